@@ -1,0 +1,73 @@
+# README.md in this folder explains every key.
+format: 1
+preset: quick
+
+# The releases are those of the XAMT paper. Keep versions in quotes.
+libraries:
+  torch:
+    package: torch
+    version: "2.12.0"
+    requires: [numpy]
+    namespaces: [torch, torch.special, torch.linalg, torch.fft, torch.nn.functional, torch.signal.windows]
+  tensorflow:
+    package: tensorflow-cpu
+    version: "2.21.0"
+    # oneDNN is on or off by default depending on the processor, and changes which kernels run.
+    environment: {TF_ENABLE_ONEDNN_OPTS: "0"}
+    namespaces:
+      - tensorflow.math
+      - tensorflow.math.special
+      - tensorflow.linalg
+      - tensorflow.signal
+      - tensorflow.nn
+      - tensorflow.bitwise
+      - tensorflow
+      - tensorflow.experimental.numpy
+  keras:
+    package: keras
+    version: "3.14.1"
+    requires: [tensorflow-cpu==2.21.0, scipy]
+    environment: {KERAS_BACKEND: tensorflow, TF_ENABLE_ONEDNN_OPTS: "0"}
+    built_on: tensorflow
+    namespaces: [keras.ops, keras.ops.numpy, keras.ops.nn, keras.ops.linalg, keras.activations, keras.losses]
+  jax:
+    package: jax
+    version: "0.10.1"
+    max_signatures: 12
+    namespaces:
+      - jax.numpy
+      - jax.numpy.linalg
+      - jax.numpy.fft
+      - jax.nn
+      - jax.scipy.special
+      - jax.scipy.linalg
+      - jax.scipy.fft
+      - jax.scipy.signal
+      - jax.lax
+      - jax.lax.linalg
+      - jax.ops
+  paddle:
+    package: paddlepaddle
+    version: "3.3.1"
+    requires: [setuptools]
+    namespaces: [paddle, paddle.linalg, paddle.fft, paddle.signal, paddle.nn.functional]
+  mindspore:
+    package: mindspore
+    version: "2.9.0"
+    namespaces:
+      - mindspore.ops
+      - mindspore.mint
+      - mindspore.mint.special
+      - mindspore.mint.linalg
+      - mindspore.mint.nn.functional
+      - mindspore.numpy
+      - mindspore.numpy.fft
+      - mindspore.scipy.linalg
+      - mindspore.scipy.fft
+  chainer:
+    package: chainer
+    version: "7.8.1"
+    # Its last release predates NumPy 1.24, and needs pkg_resources both to build and to import.
+    requires: ["numpy<1.24", scipy, "setuptools<70"]
+    build_constraints: ["setuptools<70"]
+    namespaces: [chainer.functions]

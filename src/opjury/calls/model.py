@@ -1,0 +1,79 @@
+"""The one description of a call that is generated, run, minimised, stored and printed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+# `skipped`: not run, because the same API had already died several times in the batch.
+Status = Literal["ok", "error", "crash", "hang", "out_of_memory", "skipped"]
+
+
+@lru_cache(maxsize=None)  # noqa: UP033
+def dtype_name(dtype: np.dtype) -> str:
+    """`dtype.name`, which NumPy works out anew, slowly, at every use."""
+    return dtype.name
+
+
+class Tensor(NamedTuple):
+    """`data` is always in C order. `layout` says how the library's tensor is to lie in memory."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    data: bytes
+    layout: str = "contiguous"  # or "strided", "transposed"
+
+    @classmethod
+    def of(cls, array: np.ndarray, layout: str = "contiguous") -> Tensor:
+        return cls(dtype_name(array.dtype), array.shape, array.tobytes(), layout)
+
+    @classmethod
+    def of_bfloat16(cls, array: np.ndarray) -> Tensor:
+        """From float32 values that bfloat16 holds exactly."""
+        return cls("bfloat16", array.shape, (array.reshape(-1).view("uint32") >> 16).astype("uint16").tobytes())
+
+    def array(self) -> np.ndarray:
+        """The values, perhaps read-only. NumPy has no bfloat16, so that comes as the same values in float32."""
+        if self.dtype == "bfloat16":
+            return (np.frombuffer(self.data, "uint16").astype("uint32") << 16).view("float32").reshape(self.shape)
+        return np.frombuffer(self.data, self.dtype).reshape(self.shape)
+
+
+class DType(NamedTuple):
+    """A dtype given as an argument. Each library spells it in its own way."""
+
+    name: str
+
+
+class Call(NamedTuple):
+    """Arguments are Python literals, `Tensor`s, `DType`s, and lists and tuples of these.
+
+    With `method`, the last part of `api` is looked up on the first argument. With `then`, `api` makes an
+    object, which is called on those arguments.
+    """
+
+    api: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    method: bool = False
+    then: tuple[Any, ...] | None = None
+
+
+class Outcome(NamedTuple):
+    """`values` is the result, flattened. `detail` is where in the result each value stood, or an exception's
+    text, or a signal's name. `log` is the last output of a process that died."""
+
+    status: Status
+    values: tuple[Tensor, ...] = ()
+    detail: str = ""
+    log: str = ""
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    """Apply `function` inside plain lists and tuples. Named tuples, such as `Tensor`, are leaves."""
+    if type(value) in (list, tuple):
+        return type(value)([map_leaves(function, item) for item in value])
+    return function(value)

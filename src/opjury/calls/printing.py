@@ -1,0 +1,114 @@
+"""A call as Python source. Workers evaluate the same `Dialect` templates, so a printed call is the call that ran."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opjury.calls.model import Call, DType, Outcome, Tensor
+
+# Ends the path of a result that is a Python or NumPy number, not the library's tensor.
+PLAIN_VALUE = "!"
+
+
+class Dialect(NamedTuple):
+    """How one library is spoken to. In a template, `{0}` stands for the operand."""
+
+    prelude: tuple[str, ...]  # statements that import the library and set it up
+    tensor: str  # a NumPy array as the library's tensor
+    dtype: str  # a dtype's name as the library's dtype
+    to_bfloat16: str  # a float32 tensor as bfloat16
+    to_float32: str
+    to_numpy: str
+    # A view with its last two axes swapped. Empty where tensors have no strides, and so only one layout.
+    swap_axes: str = ""
+
+    def tensor_template(self, dtype: str, layout: str) -> str:
+        """Source that makes a tensor with these properties from the array `{0}`."""
+        if not self.swap_axes:
+            layout = "contiguous"
+        memory = {"strided": "np.repeat({0}, 2, axis=-1)", "transposed": "np.swapaxes({0}, -1, -2).copy()"}
+        source = self.tensor.format(memory.get(layout, "{0}"))
+        if dtype == "bfloat16":
+            source = self.to_bfloat16.format(source)
+        return {"strided": "{0}[..., ::2]", "transposed": self.swap_axes}.get(layout, "{0}").format(source)
+
+    def array_template(self, dtype: str) -> str:
+        """Source that reads the tensor `{0}` as an array."""
+        return self.to_numpy.format(self.to_float32 if dtype == "bfloat16" else "{0}")
+
+
+def print_number(value: Any) -> str:
+    """The shortest literal that gives the same value again in the value's own dtype."""
+    if isinstance(value, (complex, np.complexfloating)):
+        return f"complex({print_number(value.real)}, {print_number(value.imag)})"
+    if not isinstance(value, (float, np.floating)):
+        return str(value)
+    if math.isnan(value):
+        return "-np.nan" if math.copysign(1, value) < 0 else "np.nan"
+    if math.isinf(value):
+        return "np.inf" if value > 0 else "-np.inf"
+    short = float(str(value))
+    # A literal is read as float64 first, and that second rounding can move it.
+    return repr(short if type(value)(short) == value else float(value))
+
+
+def print_nested(array: np.ndarray) -> str:
+    if array.ndim == 0:
+        return print_number(array[()])
+    return "[" + ", ".join(print_nested(array[row, ...]) for row in range(len(array))) + "]"
+
+
+def print_array(array: np.ndarray) -> str:
+    dtype = f'dtype="{array.dtype.name}"'
+    if array.size == 0:
+        return f"np.zeros({array.shape}, {dtype})"
+    flat = array.reshape(-1)
+    if array.size > 4 and flat.tobytes() == flat[:1].tobytes() * array.size:
+        return f"np.full({array.shape}, {print_number(flat[0])}, {dtype})"
+    return f"np.array({print_nested(array)}, {dtype})"
+
+
+def print_literal(value: Any, print_leaf: Any = None) -> str:
+    """`print_leaf` prints `Tensor`s and `DType`s."""
+    if isinstance(value, (Tensor, DType)):
+        return str(print_leaf(value))
+    if isinstance(value, (list, tuple)):
+        items = ", ".join(print_literal(item, print_leaf) for item in value)
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' if len(value) == 1 else ''})"
+    if isinstance(value, np.ndarray):
+        return print_array(value)
+    return repr(value) if isinstance(value, str) else print_number(value)
+
+
+def print_call(call: Call, dialect: Dialect, prefix: str = "t") -> tuple[list[str], str]:
+    """Statements that make the call's tensors, and the expression that makes the call."""
+    statements: list[str] = []
+
+    def print_leaf(leaf: Tensor | DType) -> str:
+        if isinstance(leaf, DType):
+            return dialect.dtype.format(leaf.name)
+        name = f"{prefix}{len(statements)}"
+        template = dialect.tensor_template(leaf.dtype, leaf.layout)
+        statements.append(f"{name} = {template.format(print_array(leaf.array()))}")
+        return name
+
+    arguments = [print_literal(value, print_leaf) for value in call.args]
+    arguments += [f"{name}={print_literal(value, print_leaf)}" for name, value in call.kwargs.items()]
+    target = f"{arguments.pop(0)}.{call.api.rpartition('.')[2]}" if call.method else call.api
+    expression = f"{target}({', '.join(arguments)})"
+    if call.then is not None:
+        expression += f"({', '.join(print_literal(value, print_leaf) for value in call.then)})"
+    return statements, expression
+
+
+def print_outputs(outcome: Outcome, dialect: Dialect, result: str) -> list[str]:
+    """For each value of the outcome, the expression that reads it as an array from the variable `result`."""
+    return [
+        f"np.asarray({result}{path[:-1]})"
+        if path.endswith(PLAIN_VALUE)
+        else dialect.array_template(value.dtype).format(result + path)
+        for value, path in zip(outcome.values, outcome.detail.split(" "))
+    ]

@@ -1,0 +1,34 @@
+"""Operations as data. Each module of `families` lists its records in `OPERATIONS`."""
+
+import importlib
+import pkgutil
+from collections.abc import Sequence
+from functools import cache
+
+from opjury.catalog import families
+from opjury.catalog.operation import Operation
+from opjury.errors import unknown
+
+
+def family_operations(module: str) -> list[Operation]:
+    return importlib.import_module(f"{families.__name__}.{module}").OPERATIONS
+
+
+@cache
+def operations() -> dict[str, Operation]:
+    found: dict[str, Operation] = {}
+    for module in pkgutil.iter_modules(families.__path__):
+        for operation in family_operations(module.name):
+            if found.setdefault(operation.name, operation) is not operation:
+                raise ValueError(f"the catalog has two records named {operation.name}")
+    return dict(sorted(found.items()))
+
+
+def select(names: Sequence[str]) -> list[Operation]:
+    """The operations with these names or aliases, or all of them if there are no names."""
+    by_name = {alias: each for each in operations().values() for alias in each.aliases} | operations()
+    for name in names:
+        if name not in by_name:
+            raise unknown("operation", name, by_name)
+    chosen = {by_name[name] for name in names}
+    return [each for each in operations().values() if not names or each in chosen]

@@ -1,0 +1,161 @@
+"""A logical input to an operation, before it is bound to any API."""
+
+import hashlib
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from opjury.calls import Tensor
+from opjury.calls.model import map_leaves
+from opjury.catalog.drawing import Domain, Draw, Slot
+from opjury.catalog.operation import Operation
+from opjury.oracles import dtypes
+from opjury.oracles.standard import Inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """All of a case but its tensors' values. `shape`, for elementwise operations, replaces every drawn shape."""
+
+    operation: Operation
+    dtype: str
+    choices: tuple[int, ...]
+    shape: tuple[int, ...] | None = None
+    layout: str = "contiguous"
+
+    @classmethod
+    def drawn(
+        cls,
+        operation: Operation,
+        dtype: str,
+        choices: Sequence[int] = (),
+        rng: random.Random | None = None,
+        plain: int | None = None,
+    ) -> "Structure":
+        draw = Draw(dtype, choices, rng, plain)
+        _draw_arguments(operation, draw)
+        return cls(operation, dtype, tuple(draw.choices))
+
+    def but(self, **fields: Any) -> "Structure":
+        return replace(self, **fields)
+
+    @cached_property
+    def template(self) -> dict[str, Any]:
+        """The arguments, with a `Slot` for each tensor."""
+        operation = self.operation
+
+        def complete(name: str, leaf: Any) -> Any:
+            if not isinstance(leaf, Slot):
+                return leaf
+            shape = leaf.shape if self.shape is None else self.shape
+            return Slot(shape, leaf.domain or operation.domains.get(name, operation.domain))
+
+        drawn = _draw_arguments(operation, Draw(self.dtype, self.choices))
+        return {name: map_leaves(lambda leaf: complete(name, leaf), value) for name, value in drawn.items()}  # noqa: B023
+
+    @cached_property
+    def _named_slots(self) -> list[tuple[str, Slot]]:
+        return [
+            (name, leaf)
+            for name, value in self.template.items()
+            for leaf in (value if type(value) in (list, tuple) else [value])
+            if isinstance(leaf, Slot)
+        ]
+
+    @cached_property
+    def slots(self) -> list[tuple[tuple[int, ...], Domain, str]]:
+        """Each tensor's shape, domain and dtype."""
+        return [(slot.shape, slot.domain, self._dtype_of(slot.domain)) for _, slot in self._named_slots if slot.domain]
+
+    def _dtype_of(self, domain: Domain) -> str:
+        complex_dtype = "complex128" if self.dtype in ("float64", "complex128") else "complex64"
+        named = {None: self.dtype, "real": dtypes.real_of(self.dtype), "complex": complex_dtype}
+        return named.get(domain.dtype) or str(domain.dtype)
+
+    @cached_property
+    def tensor_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for name, _ in self._named_slots))
+
+    @cached_property
+    def operands(self) -> tuple[str, ...]:
+        numeric = (name for name, slot in self._named_slots if slot.domain and slot.domain.dtype not in dtypes.ALL)
+        return tuple(dict.fromkeys(numeric))
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        return {name: value for name, value in self.template.items() if name not in self.tensor_names}
+
+    @cached_property
+    def signature(self) -> str:
+        """What a compiler specialises on."""
+        return repr((self.dtype, [shape for shape, _, _ in self.slots], self.parameters))
+
+    def layout_of(self, array: np.ndarray) -> str:
+        """A layout that means nothing for an array is dropped."""
+        needs = {"strided": 1, "transposed": 2}.get(self.layout, 0)
+        return self.layout if array.ndim >= needs and array.size > 1 else "contiguous"
+
+
+def _draw_arguments(operation: Operation, draw: Draw) -> dict[str, Any]:
+    return operation.draw(draw) | {name: draw.choice(*options) for name, options in operation.params.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    structure: Structure
+    arrays: tuple[np.ndarray, ...]
+
+    def _filled(self, tensors: Sequence[Any]) -> dict[str, Any]:
+        remaining = iter(tensors)
+        filled = dict(self.structure.template)
+        for name in self.structure.tensor_names:
+            filled[name] = map_leaves(lambda leaf: next(remaining) if isinstance(leaf, Slot) else leaf, filled[name])
+        return filled
+
+    @cached_property
+    def args(self) -> dict[str, Any]:
+        return self._filled(self.arrays)
+
+    @cached_property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return tuple(Tensor.of(array, self.structure.layout_of(array)) for array in self.arrays)
+
+    @cached_property
+    def wire_args(self) -> dict[str, Any]:
+        """`args` with `Tensor`s, made once for all the APIs of a group."""
+        return self._filled(self.tensors)
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(self.args, self.structure.dtype, self.structure.operands)
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        digest = hashlib.blake2b(self.structure.signature.encode(), digest_size=8)
+        for tensor in self.tensors:
+            digest.update(tensor.layout.encode() + tensor.data)
+        return digest.digest()
+
+    @property
+    def size(self) -> int:
+        return sum(array.size for array in self.arrays)
+
+    def element(self, index: int, shape: tuple[int, ...] = (1,)) -> "Case":
+        """One element of an elementwise case, repeated to fill `shape`."""
+        arrays = [np.full(shape, array.flat[index], array.dtype) for array in np.broadcast_arrays(*self.arrays)]
+        return Case(self.structure.but(shape=shape), tuple(arrays))
+
+    @cached_property
+    def twin(self) -> "Case | None":
+        """The same values in the plainest form, which must get the same answer. None if this is that form."""
+        structure = self.structure
+        if any(tensor.layout != "contiguous" for tensor in self.tensors):
+            return Case(structure.but(layout="contiguous"), self.arrays)
+        if not structure.operation.elementwise or any(array.size < 2 for array in self.arrays):
+            return None
+        uniform = all(t.data == t.data[: a.itemsize] * a.size for t, a in zip(self.tensors, self.arrays, strict=True))
+        return self.element(0) if uniform else None

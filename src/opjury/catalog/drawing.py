@@ -1,0 +1,140 @@
+"""How an operation describes its valid inputs.
+
+A record's `draw` function builds its arguments from a `Draw`, whose every decision is a small integer. The
+same integers give the same arguments, any integers give valid ones, and smaller integers give simpler ones.
+So shapes and parameters are mutated and minimised by changing integers, with no knowledge of the operation.
+"""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from opjury.calls import DType
+
+T = TypeVar("T")
+
+# Lengths on both sides of the usual vector widths. Emptiness is last because it is the least ordinary.
+LENGTHS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33, 67)
+MAX_ELEMENTS = 600
+_PLAIN_LENGTHS = (3, 4, 2, 5)
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """The values of one tensor. Ordinary ones lie in [low, high]; fuzzing goes beyond, but not past `bounds`."""
+
+    low: float = -4
+    high: float = 4
+    edges: tuple[float, ...] = ()
+    """Poles, zeros, kinks and ends of the domain. They are tried with their neighbours."""
+    bounds: tuple[float, float] | None = None
+    """What every API requires of the values. With bounds there are no NaNs or infinities."""
+    dtype: str | None = None
+    """A fixed dtype, which marks indices and masks. "real" and "complex" follow the width of the case's dtype."""
+    repair: Callable[[np.ndarray], np.ndarray] | None = None
+    """Makes widened values valid together: sorted, symmetric, distinct. Must leave valid ones as they are."""
+
+
+def between(low: float, high: float, **fields: Any) -> Domain:
+    return Domain(low, high, bounds=(low, high), **fields)
+
+
+def indices(count: int, dtype: str = "int32", **fields: Any) -> Domain:
+    return between(0, count - 1, dtype=dtype, **fields)
+
+
+MASK = between(0, 1, dtype="bool")
+
+
+class Slot(NamedTuple):
+    """A tensor whose values are yet to be chosen. No domain means the operation's."""
+
+    shape: tuple[int, ...]
+    domain: Domain | None = None
+
+
+class Draw:
+    """Replays `choices`, then draws from `rng`, or takes the simplest if there is none.
+
+    `plain` (0, 1 or 2) asks for a canonical input instead: small, of middling rank, with no two axes alike.
+    Parameters keep their first option, except in the last.
+    """
+
+    def __init__(
+        self, dtype: str, choices: Sequence[int] = (), rng: random.Random | None = None, plain: int | None = None
+    ) -> None:
+        self.dtype = dtype
+        self.choices: list[int] = []
+        self._replay, self._rng, self._plain = choices, rng, plain
+        self._lengths_drawn = 0
+
+    def _pick(self, count: int, plain: int = 0) -> int:
+        position = len(self.choices)
+        if self._plain is not None:
+            choice = plain
+        elif position < len(self._replay):
+            choice = self._replay[position]
+        else:
+            choice = self._rng.randrange(count) if self._rng else 0
+        self.choices.append(min(max(choice, 0), count - 1))
+        return self.choices[-1]
+
+    def choice(self, *options: T) -> T:
+        """List the simplest first."""
+        return options[self._pick(len(options), int(self._plain == 2))]
+
+    def flag(self) -> bool:
+        return self.choice(False, True)
+
+    def integer(self, low: int, high: int) -> int:
+        """A parameter from `low` to `high`, both included."""
+        return low + self._pick(high - low + 1, int(self._plain == 2))
+
+    def _plain_length(self) -> int:
+        self._lengths_drawn += 1
+        return _PLAIN_LENGTHS[(self._lengths_drawn - 1) % len(_PLAIN_LENGTHS)]
+
+    def size(self, low: int = 1, high: int = 6) -> int:
+        """The length of an axis, or a count."""
+        return low + self._pick(high - low + 1, self._plain_length() - low)
+
+    def shape(self, min_rank: int = 1, max_rank: int = 3, *, min_size: int = 1, empty: bool = False) -> tuple[int, ...]:
+        rank = min_rank + self._pick(max_rank - min_rank + 1, 2 - min_rank)
+        lengths = [length for length in LENGTHS if length >= min_size]
+        # A length is drawn for every possible axis, so that later choices keep their place when the rank changes.
+        drawn = [lengths[self._pick(len(lengths), self._plain_length() - lengths[0])] for _ in range(max_rank)]
+        shape = drawn[:rank][::-1]
+        for axis in range(rank):
+            if math.prod(shape) > MAX_ELEMENTS:
+                shape[axis] = max(min_size, 2 + shape[axis] % 2)
+        if empty and self._pick(12) == 11 and rank:
+            shape[0] = 0
+        return tuple(shape)
+
+    def broadcastable(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Usually `shape`; otherwise a shape that broadcasts to it."""
+        return (shape, shape, shape, shape[1:], (*shape[:-1], 1) if shape else (), ())[self._pick(6)]
+
+    def axis(self, rank: int, *, none: bool = False, negative: bool = True) -> Any:
+        """The last axis is the simplest. `none` adds None, for all axes."""
+        last = -1 if negative else rank - 1
+        others = [axis for axis in (*range(rank), *range(-rank, 0 if negative else -rank)) if axis != last]
+        options = [last, *([None] if none else []), *others]
+        canonical = (last, 0, None if none else rank - 1)[self._plain or 0]
+        return options[self._pick(len(options), options.index(canonical))]
+
+    def permutation(self, count: int) -> tuple[int, ...]:
+        """The simplest is the reversal."""
+        left = list(range(count))[::-1]
+        return tuple(left.pop(self._pick(len(left), int(self._plain == 2))) for _ in range(count))
+
+    def tensor(self, shape: Sequence[int], domain: Domain | None = None) -> Slot:
+        return Slot(tuple(shape), domain)
+
+    def own_dtype(self) -> DType:
+        """The case's dtype as an argument, for operations that create tensors."""
+        return DType(self.dtype)

@@ -1,0 +1,105 @@
+"""The record of an operation, the recipes for its unusual APIs, and families of defaults."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from opjury.catalog.drawing import Domain, Draw
+from opjury.oracles import dtypes as dtype_sets
+from opjury.oracles.rules import matches
+from opjury.oracles.special_values import TABLE
+from opjury.oracles.standard import Standard
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to call the APIs that binding by role gets wrong. Functions here take the logical arguments by keyword."""
+
+    apis: str
+    """Qualified names or shell-style patterns, separated by spaces. A full name also makes that API a candidate."""
+    reason: str
+    rename: Mapping[str, str] = field(default_factory=dict)
+    """Logical argument to parameter."""
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    """Parameters that always get these values."""
+    assume: Mapping[str, Any] = field(default_factory=dict)
+    """Logical arguments that are not passed. The API runs only the cases in which they have these values."""
+    convert: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """Logical argument to a function that gives the value to pass for it."""
+    call: Callable[..., tuple[tuple[Any, ...], dict[str, Any]]] | None = None
+    """Replaces binding altogether. Returns `arguments(...)`."""
+    when: Callable[..., Any] | None = None
+    """The cases that the API shares with the operation."""
+    dtypes: tuple[str, ...] | None = None
+    """The dtypes that the API shares with the operation."""
+    outputs: str = ""
+    """An expression in `np`, the list `out` and the logical arguments: the outputs as the reference has them."""
+    different: bool = False
+    """The API shares only a name with the operation."""
+
+
+def arguments(*args: Any, **kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    return args, kwargs
+
+
+def different(apis: str, reason: str) -> Recipe:
+    return Recipe(apis, reason, different=True)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Operation(Standard):
+    family: str
+    draw: Callable[[Draw], dict[str, Any]]
+    """The logical arguments: `x`, `y`, `z` or the list `xs` first, and the others named after their roles."""
+    aliases: tuple[str, ...] = ()
+    category: str = "general"
+    dtypes: tuple[str, ...] = dtype_sets.FLOATS
+    """The first is that of the canonical inputs."""
+    domain: Domain = field(default_factory=Domain)
+    domains: Mapping[str, Domain] = field(default_factory=dict)
+    """For the arguments whose domain is not `domain`."""
+    params: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    """Further arguments that do not depend on shapes, each with its options, the simplest first."""
+    neutral: Mapping[str, Any] = field(default_factory=dict)
+    """What an API that lacks one of these parameters does. It runs only the cases with that value."""
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    """Logical argument to further parameter names that mean it here, separated by spaces."""
+    recipes: tuple[Recipe, ...] = ()
+    kin: str = ""
+    """An operation that libraries implement with the same kernel. A defect in both is one finding."""
+
+    @property
+    def root(self) -> str:
+        return re.sub(r"_?[123]d(?=_|$)", "", self.kin or self.name)
+
+    def recipes_for(self, names: tuple[str, ...]) -> list[Recipe]:
+        return [recipe for recipe in self.recipes if matches(recipe.apis, names)]
+
+
+class Family:
+    """Defaults for records. `neutral`, `spellings`, `recipes` and `rules` add to the family's; the rest replace."""
+
+    def __init__(self, family: str, **defaults: Any) -> None:
+        self._defaults = {"family": family, **defaults}
+
+    def _with(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        merged = {**self._defaults, **fields}
+        for key in fields.keys() & self._defaults.keys():
+            if key in ("neutral", "spellings"):
+                merged[key] = {**self._defaults[key], **fields[key]}
+            elif key in ("recipes", "rules"):
+                merged[key] = (*self._defaults[key], *fields[key])
+        return merged
+
+    def but(self, **fields: Any) -> "Family":
+        return Family(**self._with(fields))
+
+    def __call__(
+        self, names: str, reference: Callable[..., Any] | None, exact: Callable[..., Any] | None = None, **fields: Any
+    ) -> Operation:
+        """`names` is the operation's name and then its aliases, separated by spaces."""
+        name, *aliases = names.split()
+        if name in TABLE:
+            fields = {"special_values": TABLE[name], "nonfinite": "specified", **fields}
+        return Operation(name=name, aliases=tuple(aliases), reference=reference, exact=exact, **self._with(fields))

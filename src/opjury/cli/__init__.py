@@ -1,0 +1,1 @@
+"""Commands. `stages` are the jobs of the workflow."""

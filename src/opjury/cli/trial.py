@@ -1,0 +1,115 @@
+"""Tries catalog records on the real libraries, without Snakemake: `python -m opjury.cli.trial --help`."""
+
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from opjury.calls import Outcome
+from opjury.catalog import family_operations, select
+from opjury.catalog.operation import Operation
+from opjury.config import Settings, load_settings
+from opjury.differential.screening import Candidate, Screen, screen_recorded
+from opjury.differential.sweeps import plan, sweep
+from opjury.errors import OpjuryError, unknown
+from opjury.matching.binding import Binding
+from opjury.matching.candidates import candidates
+from opjury.matching.discovery import Discovery, discover, library_of
+from opjury.matching.groups import Group
+from opjury.matching.recording import record
+from opjury.matching.validation import validate
+from opjury.runtime.client import Pool
+from opjury.runtime.environments import prepare, requirements
+from opjury.triage import wording
+from opjury.triage.findings import Triage
+
+_MOSTLY = 0.5
+
+
+def _match(operation: Operation, libraries: dict[str, Discovery], pool: Pool, settings: Settings) -> Group:
+    apis = {api.name: api for library in libraries.values() for api in candidates(library.apis, [operation])[operation]}
+    recordings = {}
+    for name, api in apis.items():
+        recordings |= record(operation, [api], pool[library_of(name)])
+    validation = validate(operation, apis, recordings, settings.tolerance)
+    print(f"\n== {operation.name}: {' '.join(validation.members) or 'NO MEMBERS'}")
+    for name, reason in validation.suspects.items():
+        print(f"  SUSPECT {name}: {reason}")
+    for name, reason in validation.excluded.items():
+        if not recordings[name].different:
+            declared = (
+                ", ".join(p.name + (f"={p.default}" if p.default else "") for p in s) for s in apis[name].signatures
+            )
+            print(f"  excluded {name}({' | '.join(declared)[:200]}): {reason}")
+    return Group(operation=operation.name, members=validation.members, suspects=validation.suspects)
+
+
+def _report_refusals(name: str, outcomes: dict[int, Outcome], first_of_block: set[int]) -> None:
+    """An API that refuses most blocks of the first dtype is probably called wrongly."""
+    refused = [
+        outcomes[index].detail for index in first_of_block & outcomes.keys() if outcomes[index].status == "error"
+    ]
+    if len(refused) > _MOSTLY * len(first_of_block & outcomes.keys()):
+        print(f"  mostly refuses {name}: {' '.join(Counter(refused).most_common(1)[0][0].split())[:160]}")
+
+
+def _sweep(
+    operation: Operation, group: Group, libraries: dict[str, Discovery], pool: Pool, settings: Settings
+) -> list[Candidate]:
+    blocks = plan(operation, settings.seed, settings.sweeps)
+    cases = [case for block in blocks for case in block]
+    leading = {cases.index(block[0]) for block in blocks if block[0].structure.dtype == operation.dtypes[0]}
+    bindings = [Binding(operation, libraries[library_of(name)].by_name[name]) for name in group.apis]
+    recorded = {}
+    for binding in bindings:
+        library = libraries[binding.api.library]
+        recorded[binding.api.name] = sweep(blocks, binding, pool[library.name], bool(library.dialect.swap_axes))
+        _report_refusals(binding.api.name, recorded[binding.api.name], leading)
+    screen = Screen(bindings, settings.tolerance)
+    screen_recorded(screen, cases, recorded)
+    return [each for each in screen.candidates.values() if each.bucket.verdict not in ("convention", "disagreement")]
+
+
+def main(
+    operations: Annotated[list[str] | None, typer.Argument(help="Names of operations; none means all.")] = None,
+    family: Annotated[str, typer.Option(help="A module of catalog/families. Only it is loaded.")] = "",
+    libraries: Annotated[str, typer.Option(help="Comma-separated; empty means all.")] = "",
+    signatures: Annotated[int, typer.Option(help="Of the sweeps; 0 stops after matching.")] = 12,
+) -> None:
+    """Print each operation's group, the APIs left out and why, and the minimised defects that its sweeps find."""
+    overrides = {"preset": "full", "only_libraries": libraries, "sweeps": {"signatures": signatures, "values": 4096}}
+    settings = load_settings(Path("config"), overrides)
+    chosen = family_operations(family) if family else select(operations or [])
+    if family and operations:
+        by_name = {each.name: each for each in chosen}
+        if missing := [name for name in operations if name not in by_name]:
+            raise unknown("operation", missing[0], by_name)
+        chosen = [by_name[name] for name in operations]
+    pins = Path("containers/requirements")
+    environments = [
+        prepare(name, each, requirements(name, each, pins), settings.cache) for name, each in settings.selected.items()
+    ]
+    with Pool(environments, settings.limits) as pool:
+        found = {worker.environment.name: discover(worker) for worker in [pool[name] for name in settings.selected]}
+        for operation in chosen:
+            start = time.monotonic()
+            group = _match(operation, found, pool, settings)
+            if signatures and group.apis:
+                suspected = _sweep(operation, group, found, pool, settings)
+                for defect in Triage(found, [group], pool, settings.tolerance).reduce(suspected):
+                    print(
+                        f"  {defect.seen.failure.verdict.upper()} {wording.title(defect)} [{' '.join(sorted(defect.dtypes))}]"
+                    )
+                    print(f"      {wording.brief_call(defect)[:400]}")
+                print(f"  ({time.monotonic() - start:.1f} s)")
+
+
+if __name__ == "__main__":
+    try:
+        app = typer.Typer(pretty_exceptions_enable=False, add_completion=False)
+        app.command()(main)
+        app()
+    except OpjuryError as error:
+        raise SystemExit(str(error)) from None

@@ -1,0 +1,78 @@
+"""Lays the user's config over its preset, and turns what is wrong with it into one message."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from opjury.config.model import LibrarySettings, Settings
+from opjury.errors import OpjuryError, unknown
+
+ADAPTERS = Path(__file__).parents[1] / "worker" / "adapters"
+
+
+def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in over.items():
+        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _merge(merged[key], value) if both else value
+    return merged
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(path.read_bytes()) or {}
+    except yaml.YAMLError as error:
+        raise OpjuryError(f"{path} is not valid YAML: {error}") from error
+    if not isinstance(content, dict):
+        raise OpjuryError(f"{path} must hold keys and values.")
+    return content
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    location = [str(part) for part in problem["loc"]]
+    if problem["type"] != "extra_forbidden":
+        return f"Config key {'.'.join(location)!r}: {problem['msg'].removeprefix('Value error, ')}."
+    section: type[BaseModel] = Settings
+    if len(location) > 1:
+        section = LibrarySettings if location[0] == "libraries" else type(Settings.model_fields[location[0]].default)
+    kind = f"config key under {'.'.join(location[:-1])}:" if len(location) > 1 else "config key"
+    return str(unknown(kind, location[-1], section.model_fields))
+
+
+def _check_libraries(entries: Any) -> None:
+    """An entry with no adapter is most likely a misspelt name, which says more than its missing keys would."""
+    shipped = [path.stem for path in ADAPTERS.glob("[a-z]*.py")]
+    for name, entry in entries.items() if isinstance(entries, Mapping) else ():
+        if name not in shipped and not (isinstance(entry, Mapping) and entry.get("adapter")):
+            raise OpjuryError(f"{unknown('library', str(name), shipped)} A new library needs an `adapter` file.")
+
+
+def _check_selection(settings: Settings) -> None:
+    for name in settings.only_libraries:
+        if name not in settings.libraries:
+            raise unknown("library", name, settings.libraries)
+    for name, library in settings.selected.items():
+        if library.python is None and not (library.package and library.version):
+            raise OpjuryError(f"Library {name!r} needs `package` and `version`, or `python`.")
+        for key, path in (("python", library.python), ("adapter", library.adapter)):
+            if path is not None and not path.is_file():
+                raise OpjuryError(f"Config key 'libraries.{name}.{key}': there is no file {path}.")
+
+
+def load_settings(folder: Path, overrides: Mapping[str, Any]) -> Settings:
+    """`overrides` win over `folder`/config.yaml, which wins over the preset."""
+    given = _merge(_read(folder / "config.yaml"), overrides)
+    presets = {path.stem: path for path in (folder / "presets").glob("*.yaml")}
+    preset = str(given.get("preset", "quick")).strip().lower()
+    if preset not in presets:
+        raise unknown("preset", preset, presets)
+    _check_libraries(given.get("libraries"))
+    try:
+        settings = Settings.model_validate(_merge(_read(presets[preset]), given))
+    except ValidationError as error:
+        raise OpjuryError("\n".join(map(_explain, error.errors()))) from error
+    _check_selection(settings)
+    return settings

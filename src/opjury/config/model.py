@@ -1,0 +1,138 @@
+"""Every config key, with its type and meaning. The workflow's schema is exported from here."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
+
+
+def _names(value: Any) -> Any:
+    items = value.split(",") if isinstance(value, str) else [] if value is None else value
+    if not isinstance(items, list | tuple):
+        return items
+    return list(dict.fromkeys(name for item in items if (name := str(item).strip().lower())))
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _version(value: Any) -> Any:
+    if isinstance(value, float):
+        raise ValueError(f"it was read as the number {value}, where 2.10 and 2.1 are the same; put it in quotes")
+    return str(value) if isinstance(value, int) else value
+
+
+def _default_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "opjury"
+
+
+Names = Annotated[list[str], BeforeValidator(_names)]
+Version = Annotated[str, BeforeValidator(_version)]
+# Not resolved: a venv's interpreter is a link, and following it leaves the venv.
+Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+AnyCase = BeforeValidator(_lower)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class LibrarySettings(Section):
+    package: str = ""
+    """The distribution to install."""
+    version: Version = ""
+    """Its release."""
+    requires: list[str] = []
+    """Further requirements."""
+    build_constraints: list[str] = []
+    """Limits on the tools that build source distributions."""
+    python_version: Version = "3.11"
+    """The Python of the environment that is built."""
+    python: Location | None = None
+    """An interpreter that already has the library. Nothing is installed then."""
+    adapter: Location | None = None
+    """The adapter file of a library that opjury has none for."""
+    namespaces: list[Annotated[str, Field(pattern=r"^\w+(\.\w+)*$")]] = Field(min_length=1)
+    """The modules and tensor classes to discover. An API goes by its name in the first that has it."""
+    environment: dict[str, Annotated[str, BeforeValidator(str)]] = {}
+    """Variables that change the library's behaviour. They are set in workers and in scripts."""
+    max_signatures: PositiveInt | None = None
+    """For a library that compiles each combination of dtype, shapes and parameters: how many an API is given."""
+    built_on: str | None = None
+    """The library that does this one's arithmetic, and so is no independent witness."""
+
+
+class Limits(Section):
+    seconds: PositiveFloat = 10
+    """CPU seconds for one call."""
+    memory_gib: PositiveFloat = 8
+    """Address space of the process that runs calls. torch needs 4; under 2, JAX aborts on valid code."""
+
+
+class Tolerance(Section):
+    kind: Annotated[Literal["relative", "absolute"], AnyCase] = "relative"
+    """`absolute` is the XAMT paper's oracle: an input counts only if two APIs differ by more than `absolute`."""
+    absolute: PositiveFloat = 1e-3
+    """The paper's tau."""
+
+
+class Sweeps(Section):
+    signatures: int = Field(32, ge=0, le=10_000)
+    """Combinations of dtype, shapes and parameters for each operation. 0 turns sweeps off."""
+    values: int = Field(8192, ge=256, le=1 << 20)
+    """Length of the long tensors of elementwise operations."""
+    parts: int = Field(1, ge=1, le=1000)
+    """Jobs that share one library's sweeps."""
+
+
+class Search(Section):
+    strategy: Annotated[Literal["guided", "random"], AnyCase] = "guided"
+    """Variance-guided mutation, or a new seed for every input."""
+    cases: int = Field(256, ge=0)
+    """Inputs for each group."""
+    seconds: PositiveFloat | None = None
+    """Wall time for each group, in place of `cases`. Such runs do not repeat."""
+    delta: float = Field(0.001, ge=0)
+    """The rise in the score that counts as an improvement."""
+    restart_after: PositiveInt = 20
+    """Mutations in a row without improvement before a new seed."""
+    boundary_every: int = Field(2, ge=0)
+    """Every this many mutations draw on boundary values. 0 means never."""
+    nonfinite_every: int = Field(5, ge=0)
+    """Every this many mutations draw on NaN and the infinities. 0 means never."""
+    parts: int = Field(1, ge=1, le=1000)
+    """Jobs that share the groups of a set of libraries, if it has more than half of the run's."""
+
+
+class Settings(Section):
+    format: Literal[1] = 1
+    """The version of this file's format."""
+    preset: Annotated[str, AnyCase] = "quick"
+    """A file in config/presets. Any other key overrides it."""
+    results: Path = Path("results")
+    """The folder that a run writes to."""
+    cache: Location = Field(default_factory=_default_cache)
+    """Where environments and compiled code are kept. Checkouts can share it."""
+    seed: int = Field(0, ge=0)
+    """All randomness derives from it."""
+    device: Annotated[Literal["cpu"], AnyCase] = "cpu"
+    """Where the libraries compute."""
+    runtime: Annotated[Literal["venv"], AnyCase] = "venv"
+    """What the libraries run in."""
+    only_libraries: Names = []
+    """Empty means all."""
+    only_operations: Names = []
+    """Empty means all."""
+    libraries: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], LibrarySettings]
+    """The libraries under test, by the name that they are imported as."""
+    limits: Limits = Limits()
+    tolerance: Tolerance = Tolerance()
+    sweeps: Sweeps = Sweeps()
+    search: Search = Search()
+
+    @property
+    def selected(self) -> dict[str, LibrarySettings]:
+        only = self.only_libraries or self.libraries
+        return {name: library for name, library in self.libraries.items() if name in only}

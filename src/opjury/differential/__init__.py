@@ -1,0 +1,1 @@
+"""Differential fuzzing: fixed sweeps, the variance-guided search, and the screening of both."""

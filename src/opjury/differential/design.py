@@ -1,0 +1,53 @@
+"""A covering design over dtypes, shapes and parameters: each new structure adds the most that is not yet tried."""
+
+from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
+from typing import Any
+
+from opjury.catalog.cases import Structure
+from opjury.catalog.operation import Operation
+from opjury.catalog.values import Randomness
+from opjury.oracles import dtypes
+
+_TRIES = 8
+_VECTOR_LENGTH = 16
+
+
+def _features(structure: Structure) -> set[Any]:
+    shapes = [shape for shape, _, _ in structure.slots]
+    plain = {(name, repr(value)) for name, value in structure.parameters.items()}
+    plain |= {("rank", repr([len(shape) for shape in shapes])), ("empty", repr(any(0 in shape for shape in shapes)))}
+    plain.add(("vectorised", repr(any(length >= _VECTOR_LENGTH for shape in shapes for length in shape))))
+    return plain | {(dtypes.kind(structure.dtype), *feature) for feature in plain}
+
+
+def dtype_order(operation: Operation) -> Iterator[str]:
+    """Every dtype comes early. The first comes back often, because it is the one that every library has."""
+    first, *others = operation.dtypes
+    order = [first]
+    for position, dtype in enumerate(others, 1):
+        order += [dtype, first] if position % 4 == 0 else [dtype]
+    return cycle(order)
+
+
+def covering(operation: Operation, wanted: Sequence[str], randomness: Randomness) -> list[Structure]:
+    """One structure for each dtype in `wanted`, unless the operation has no new one to offer."""
+    covered: set[Any] = set()
+    chosen: dict[str, Structure] = {}
+    for dtype in wanted:
+        drawn = (Structure.drawn(operation, dtype, rng=randomness.scalars) for _ in range(_TRIES))
+        fresh = [structure for structure in drawn if structure.signature not in chosen]
+        if fresh:
+            best = max(fresh, key=lambda structure: len(_features(structure) - covered))
+            covered |= _features(best)
+            chosen[best.signature] = best
+    return list(chosen.values())
+
+
+def structures(operation: Operation, seed: int, count: int) -> list[Structure]:
+    """The plainest structure, then the design. A larger `count` only adds to the list, so that the sweeps, the
+    search and a compiler's cache all share its start."""
+    plain = Structure.drawn(operation, operation.dtypes[0], plain=0)
+    wanted = list(islice(dtype_order(operation), 1, count))
+    designed = covering(operation, wanted, Randomness(seed, operation, "design"))
+    return [plain, *(structure for structure in designed if structure.signature != plain.signature)]

@@ -1,0 +1,1 @@
+"""Finds the APIs that implement an operation, and shows by execution that they do."""

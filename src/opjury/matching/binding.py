@@ -1,0 +1,221 @@
+"""Turns an operation's logical arguments into a call of one API, by the roles of its parameters."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from opjury.calls import Call, Outcome, Tensor
+from opjury.calls.model import map_leaves
+from opjury.catalog.cases import Case, Structure
+from opjury.catalog.operation import Operation, Recipe
+from opjury.catalog.roles import ENCODINGS, Encoding, is_recognised
+from opjury.matching.apis import Api, Parameter, match_key, normalise
+from opjury.oracles.standard import DATA_OPERANDS, Answer
+
+
+class Unbindable(Exception):
+    """No call of the API can be built for the operation. The text says why."""
+
+
+class DifferentOperation(Unbindable):
+    """The catalog says that the API shares only a name with the operation."""
+
+
+@dataclass
+class _Plan:
+    """Where each logical argument goes in one signature."""
+
+    signature: Sequence[Parameter]
+    targets: dict[str, Parameter] = field(default_factory=dict)
+    assumed: dict[str, Any] = field(default_factory=dict)
+    guessed: list[str] = field(default_factory=list)
+
+    def free(self, fixed: Mapping[str, Any]) -> list[Parameter]:
+        taken = [parameter for parameter in self.targets.values() if parameter.kind != "variadic"]
+        return [p for p in self.signature if p not in taken and p.name not in fixed and p.role != "control"]
+
+
+def _merged(recipes: Sequence[Recipe]) -> Recipe:
+    """Later recipes add to earlier ones, and win where they set the same thing."""
+
+    def last(name: str) -> Any:
+        return next((getattr(recipe, name) for recipe in reversed(recipes) if getattr(recipe, name)), None)
+
+    def united(name: str) -> dict[str, Any]:
+        return {key: value for recipe in recipes for key, value in getattr(recipe, name).items()}
+
+    conditions = [recipe.when for recipe in recipes if recipe.when]
+    return Recipe(
+        "",
+        " ".join(recipe.reason for recipe in recipes),
+        united("rename"),
+        united("fixed"),
+        united("assume"),
+        united("convert"),
+        last("call"),
+        (lambda **args: all(condition(**args) for condition in conditions)) if conditions else None,
+        last("dtypes"),
+        last("outputs") or "",
+    )
+
+
+def _by_meaning(name: str, free: Sequence[Parameter], operation: Operation, recipe: Recipe) -> Parameter | None:
+    """A recipe's word first, then the same name, the record's spellings, and the same role."""
+    if name in recipe.rename:
+        named = Parameter(name=recipe.rename[name], kind="keyword", default=None, tensor=None, role=name)
+        return next((p for p in free if p.name == named.name), named)
+    spellings = operation.spellings.get(name, "").split()
+    if name not in DATA_OPERANDS:
+        spellings.insert(0, name)
+    spelt = (p for spelling in spellings for p in free if p.name.lower() == spelling.lower())
+    return next(spelt, None) or next((p for p in free if p.role == name and name not in DATA_OPERANDS), None)
+
+
+def _plan(signature: Sequence[Parameter], example: Structure, recipe: Recipe) -> _Plan:
+    operation = example.operation
+    plan = _Plan(signature, assumed=dict(recipe.assume))
+    names = [name for name in example.template if name not in recipe.assume]
+    for name in names:
+        if parameter := _by_meaning(name, plan.free(recipe.fixed), operation, recipe):
+            plan.targets[name] = parameter
+    for name in [name for name in names if name not in plan.targets]:
+        if name in operation.neutral:
+            plan.assumed[name] = operation.neutral[name]
+            continue
+        # What is left goes by position, to a parameter that has no other known meaning.
+        unclaimed = [p for p in plan.free(recipe.fixed) if p.role == "data" or not is_recognised(p.name)]
+        parameter = next(
+            (p for p in unclaimed if p.default is None or (p.role == "data" and name in DATA_OPERANDS)), None
+        )
+        if parameter is None:
+            raise Unbindable(f"it has no parameter for `{name}`")
+        plan.targets[name] = parameter
+        if name not in DATA_OPERANDS:
+            plan.guessed.append(name)
+    if missing := [p.name for p in plan.free(recipe.fixed) if p.required]:
+        raise Unbindable(f"it requires `{missing[0]}`, which the operation does not have")
+    if any(plan.targets[name].tensor is False for name in example.tensor_names if name in plan.targets):
+        raise Unbindable("it takes a scalar where the operation has a tensor")
+    return plan
+
+
+def _best_plan(api: Api, example: Structure, recipe: Recipe) -> _Plan:
+    plans, refusals = [], []
+    for signature in api.signatures:
+        try:
+            plans.append(_plan(signature, example, recipe))
+        except Unbindable as refusal:
+            refusals.append(refusal)
+    if not plans:
+        raise refusals[0] if refusals else Unbindable("neither reflection, schemas nor its docstring give a signature")
+
+    def misfit(plan: _Plan) -> tuple[int, int, int]:
+        scalars_as_tensors = sum(bool(p.tensor) for name, p in plan.targets.items() if name in example.parameters)
+        return len(plan.assumed), len(plan.guessed), scalars_as_tensors
+
+    return min(plans, key=misfit)
+
+
+def _to_wire(value: Any, case: Case) -> Any:
+    def convert(leaf: Any) -> Any:
+        if isinstance(leaf, np.ndarray):
+            return Tensor.of(leaf, case.structure.layout_of(leaf))
+        return leaf.item() if isinstance(leaf, np.generic) else leaf
+
+    return map_leaves(convert, value)
+
+
+class Binding:
+    """One API as an implementation of one operation."""
+
+    def __init__(self, operation: Operation, api: Api) -> None:
+        self.operation, self.api = operation, api
+        recipes = operation.recipes_for(api.names)
+        for recipe in recipes:
+            if recipe.different:
+                raise DifferentOperation(recipe.reason)
+        self.recipe = _merged(recipes)
+        # Of several names for one callable, use the one that users know this operation by.
+        self.name = next((n for n in api.names if match_key(normalise(n)) == match_key(operation.name)), api.name)
+        example = Structure.drawn(operation, operation.dtypes[0], plain=0)
+        self._plan = (
+            _Plan((), assumed=dict(self.recipe.assume)) if self.recipe.call else _best_plan(api, example, self.recipe)
+        )
+        self._encodings: dict[str, Encoding] = {
+            name: ENCODINGS[name][parameter.name.lower()]
+            for name, parameter in self._plan.targets.items()
+            if parameter.name.lower() in ENCODINGS.get(name, ()) and name not in self.recipe.convert
+        }
+        self._positional = self._leading_names()
+        self._keywords = [(n, p) for n, p in self._plan.targets.items() if n not in self._positional]
+
+    def _leading_names(self) -> list[str]:
+        """Operands and required arguments go by position, as people write them, up to the first gap."""
+        leading: list[str] = []
+        for parameter in self._plan.signature:
+            names = [name for name, target in self._plan.targets.items() if target is parameter]
+            by_keyword = parameter.kind == "either" and not parameter.required and parameter.role != "data"
+            if not names or parameter.kind == "keyword" or by_keyword:
+                break
+            leading += names
+        return leading
+
+    @property
+    def is_complete(self) -> bool:
+        """Nothing was guessed, and the API has no setting that the operation does not set."""
+        return not self._plan.guessed and not self._plan.free(self.recipe.fixed)
+
+    def accepts(self, case: Case) -> bool:
+        recipe, args = self.recipe, case.args
+        if recipe.dtypes and case.structure.dtype not in recipe.dtypes:
+            return False
+        for name, value in self._plan.assumed.items():
+            if args[name] is not value and (name in case.structure.tensor_names or args[name] != value):
+                return False
+        if self._encodings and not all(encoding.accepts(args[name]) for name, encoding in self._encodings.items()):
+            return False
+        return recipe.when is None or bool(recipe.when(**args))
+
+    def call(self, case: Case) -> Call:
+        """The case must be one that the binding `accepts`."""
+        recipe, method = self.recipe, self.api.form == "method"
+        if recipe.call:
+            positional, keywords = recipe.call(**case.args)
+            return Call(
+                self.name, _to_wire(positional, case), {k: _to_wire(v, case) for k, v in keywords.items()}, method
+            )
+        values = case.wire_args
+        if recipe.convert or self._encodings:
+            values = values | {
+                name: _to_wire(convert(**case.args), case) for name, convert in recipe.convert.items() if name in values
+            }
+            values |= {name: encoding.encode(values[name]) for name, encoding in self._encodings.items()}
+        args: list[Any] = []
+        for name in self._positional:
+            spread = self._plan.targets[name].kind == "variadic" and type(values[name]) in (list, tuple)
+            args += values[name] if spread else [values[name]]
+        kwargs = {p.name: values[name] for name, p in self._keywords if not _is_default(values[name], p)}
+        return Call(self.name, tuple(args), kwargs | dict(recipe.fixed), method)
+
+    @property
+    def expressions(self) -> list[str]:
+        """What turns the API's outputs into those that the reference gives."""
+        return [expression for expression in (self.recipe.outputs, self.operation.witness) if expression]
+
+    def answer(self, outcome: Outcome, case: Case) -> Answer:
+        answer = Answer(
+            tuple(value.array() for value in outcome.values), tuple(value.dtype for value in outcome.values)
+        )
+        try:
+            for expression in self.expressions:
+                answer = answer.rewritten(expression, case.args)
+        except (IndexError, ValueError, TypeError):
+            return Answer((), ())  # the outputs do not even have the right number or shapes
+        return answer
+
+
+def _is_default(value: Any, parameter: Parameter) -> bool:
+    """Only None and False are left out. A docstring's word on other defaults is not to be trusted."""
+    return (value is None or value is False) and parameter.default == repr(value)

@@ -1,0 +1,39 @@
+"""Static matching: which APIs might implement which operation, by name, alias and category."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from opjury.catalog.operation import Operation
+from opjury.matching.apis import Api, compatible, match_key, normalise
+
+
+def _keys(operation: Operation) -> set[str]:
+    return {match_key(normalise(name)) for name in (operation.name, *operation.aliases)}
+
+
+def candidates(apis: Iterable[Api], operations: Sequence[Operation]) -> dict[Operation, list[Api]]:
+    """An API can be a candidate for several operations: `gelu` has two formulas, and `max` two meanings."""
+    by_key: dict[str, list[Operation]] = defaultdict(list)
+    by_claim: dict[str, list[Operation]] = defaultdict(list)
+    for operation in operations:
+        for key in _keys(operation):
+            by_key[key].append(operation)
+        for name in (name for recipe in operation.recipes if not recipe.different for name in recipe.apis.split()):
+            by_claim[name].append(operation)
+    found: dict[Operation, list[Api]] = {operation: [] for operation in operations}
+    for api in (api for api in apis if api.form != "class"):
+        named = [each for name in api.normalised for each in by_key.get(match_key(name), ())]
+        claimed = [each for name in api.names for each in by_claim.get(name, ())]
+        for operation in dict.fromkeys([each for each in named if compatible(api.category, each.category)] + claimed):
+            found[operation].append(api)
+    return found
+
+
+def unrecorded(apis: Sequence[Api], catalog: Sequence[Operation]) -> dict[str, list[Api]]:
+    """The functions that no record claims, by the name that they share."""
+    claimed = {api.name for members in candidates(apis, catalog).values() for api in members}
+    found: dict[str, list[Api]] = defaultdict(list)
+    for api in apis:
+        if api.name not in claimed and api.category != "random" and api.form != "class":
+            found[match_key(api.normalised[0])].append(api)
+    return found

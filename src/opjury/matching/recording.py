@@ -1,0 +1,66 @@
+"""Runs one library's candidates on their operations' canonical inputs."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from opjury.calls import Outcome
+from opjury.catalog.operation import Operation
+from opjury.catalog.values import canonical_cases
+from opjury.matching.apis import Api
+from opjury.matching.binding import Binding, DifferentOperation, Unbindable
+from opjury.runtime.client import Worker
+from opjury.store.archive import load_outcome
+
+# Agreement on a single input may be a coincidence.
+MIN_CANONICAL_INPUTS = 2
+
+
+class Recording(NamedTuple):
+    """One API's outcomes by the index of the canonical case, or why it could not be called."""
+
+    outcomes: dict[int, Outcome]
+    refusal: str = ""
+    different: bool = False
+
+    @classmethod
+    def load(cls, row: list[Any]) -> "Recording":
+        return cls({int(index): load_outcome(outcome) for index, outcome in row[0].items()}, row[1], row[2])
+
+    @property
+    def returned(self) -> set[int]:
+        return {index for index, outcome in self.outcomes.items() if outcome.status == "ok"}
+
+    @property
+    def died(self) -> bool:
+        return any(outcome.status in ("crash", "hang") for outcome in self.outcomes.values())
+
+    @property
+    def runs(self) -> bool:
+        return len(self.returned) >= MIN_CANONICAL_INPUTS
+
+    @property
+    def complaint(self) -> str:
+        """Why it does not run."""
+        failed = next((outcome for outcome in self.outcomes.values() if outcome.status != "ok"), None)
+        if failed is None:
+            return self.refusal
+        what = "raises" if failed.status == "error" else failed.status.replace("_", " ") + ":"
+        return (
+            f"{what} {' '.join(failed.detail.partition('-----')[0].split())[:200]}"  # a native stack follows the rule
+        )
+
+
+def record(operation: Operation, apis: Sequence[Api], worker: Worker) -> dict[str, Recording]:
+    cases = canonical_cases(operation)
+    recordings = {}
+    for api in apis:
+        try:
+            binding = Binding(operation, api)
+        except Unbindable as refusal:
+            recordings[api.name] = Recording({}, str(refusal), isinstance(refusal, DifferentOperation))
+            continue
+        accepted = [index for index, case in enumerate(cases) if binding.accepts(case)]
+        outcomes = worker.run([binding.call(cases[index]) for index in accepted])
+        refusal_text = "" if accepted else "it shares no canonical input with the operation"
+        recordings[api.name] = Recording(dict(zip(accepted, outcomes, strict=True)), refusal_text)
+    return recordings

@@ -1,0 +1,148 @@
+"""Classes every cross-library pair of an operation's candidates, and forms its group."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+from scipy.cluster.hierarchy import DisjointSet
+
+from opjury.catalog.operation import Operation
+from opjury.catalog.values import canonical_cases
+from opjury.config import Tolerance
+from opjury.matching.apis import Api
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import library_of
+from opjury.matching.recording import MIN_CANONICAL_INPUTS, Recording
+from opjury.oracles.agreement import beyond_absolute
+from opjury.oracles.expectation import Expectation
+from opjury.oracles.judge import judge, widened
+
+
+class Pair(NamedTuple):
+    first: str
+    second: str
+    outcome: Literal["PASS", "SKIP", "REJECT"]
+    reason: str = ""
+
+
+class Validation(BaseModel):
+    """Every candidate ends in exactly one of `members`, `suspects` and `excluded`."""
+
+    operation: str
+    pairs: list[Pair]
+    members: list[str]
+    suspects: dict[str, str]
+    """Outliers that do seem to mean this operation, and so may be wrong on ordinary input. They are fuzzed too."""
+    excluded: dict[str, str]
+
+
+class _Validator:
+    def __init__(
+        self, operation: Operation, apis: Mapping[str, Api], recordings: Mapping[str, Recording], tolerance: Tolerance
+    ) -> None:
+        self.operation, self.apis, self.recordings, self.tolerance = operation, apis, recordings, tolerance
+        cases = canonical_cases(operation)
+        self.expectations = [Expectation(operation, case.inputs) for case in cases]
+        self.bindings = {name: Binding(operation, apis[name]) for name, each in recordings.items() if each.runs}
+        self.answers = {
+            name: {
+                index: binding.answer(recordings[name].outcomes[index], cases[index])
+                for index in recordings[name].returned
+            }
+            for name, binding in self.bindings.items()
+        }
+
+    def _mismatch(self, first: str, second: str, index: int) -> str:
+        left, right = self.answers[first][index], self.answers[second][index]
+        expected = self.expectations[index].values
+        count = len(expected) if expected else max(len(left.arrays), len(right.arrays), 1)
+        if min(len(left.arrays), len(right.arrays)) < count:
+            return "the outputs differ in structure"
+        for output in range(count):
+            a, b = widened(left, output), widened(right, output)
+            if a.shape != b.shape and not a.size == b.size == 1:
+                return f"shapes {a.shape} and {b.shape} differ"
+            # Far above 1, float32's own rounding passes the paper's tolerance.
+            scale = 1 if self.tolerance.kind == "absolute" else np.maximum(1, np.nan_to_num(np.abs(b), posinf=1))
+            if beyond_absolute(a, b, self.tolerance.absolute * scale).any():
+                return f"values differ on canonical input {index}"
+        return ""
+
+    def classify(self, first: str, second: str) -> Pair:
+        for name in (first, second):
+            if self.recordings[name].refusal:
+                return Pair(first, second, "SKIP", f"{name}: {self.recordings[name].refusal}")
+        for name in (first, second):
+            if not self.recordings[name].runs:
+                return Pair(first, second, "REJECT", f"{name}: {self.recordings[name].complaint}")
+        shared = sorted(self.answers[first].keys() & self.answers[second].keys())
+        if len(shared) < MIN_CANONICAL_INPUTS:
+            return Pair(first, second, "SKIP", "they accept different canonical inputs")
+        reason = next(filter(None, (self._mismatch(first, second, index) for index in shared)), "")
+        return Pair(first, second, "REJECT" if reason else "PASS", reason)
+
+    def _largest_consistent_component(self, pairs: list[Pair]) -> list[str]:
+        components = DisjointSet(self.bindings)
+        for pair in pairs:
+            if pair.outcome == "PASS":
+                components.merge(pair.first, pair.second)
+        largest = max((sorted(each) for each in components.subsets()), key=len, default=[])
+        # PASS is not transitive. The member with most conflicts leaves until none is left.
+        conflicts = [pair for pair in combinations(largest, 2) if self.classify(*pair).outcome == "REJECT"]
+        while conflicts:
+            outlier = max(largest, key=lambda name: sum(name in pair for pair in conflicts))
+            largest.remove(outlier)
+            conflicts = [pair for pair in conflicts if outlier not in pair]
+        return largest
+
+    def _wrong_symptoms(self, name: str) -> list[set[str]]:
+        """For each canonical input that the API answered."""
+        return [
+            {
+                each.symptom
+                for each in judge(self.expectations[index], answer, self.apis[name].names)
+                if each.verdict == "wrong"
+            }
+            for index, answer in self.answers[name].items()
+        ]
+
+    def _decide_outlier(self, name: str, result: Validation) -> None:
+        symptoms = self._wrong_symptoms(name)
+        if self.operation.reference is None:
+            result.suspects[name] = "it differs from the other libraries, and no reference decides"
+        elif all("shape" in each for each in symptoms):
+            result.excluded[name] = "wrong match: its outputs never have the operation's shape"
+        elif not all(symptoms):
+            result.suspects[name] = "it is right on some canonical inputs and wrong on others"
+        elif self.bindings[name].is_complete:
+            result.suspects[name] = "it has the operation's name and parameters, no others, and other values"
+        else:
+            result.excluded[name] = "wrong match: it never gives the operation's values, and has parameters beyond it"
+
+    def run(self) -> Validation:
+        names = list(self.recordings)
+        pairs = [self.classify(a, b) for a, b in combinations(names, 2) if library_of(a) != library_of(b)]
+        if self.operation.reference is None:
+            members = self._largest_consistent_component(pairs)
+        else:
+            # The reference outranks any majority, and vouches for an API that no other library can.
+            members = [name for name in self.bindings if not any(self._wrong_symptoms(name))]
+        result = Validation(operation=self.operation.name, pairs=pairs, members=members, suspects={}, excluded={})
+        for name in (name for name in names if name not in members):
+            recording = self.recordings[name]
+            if recording.runs:
+                self._decide_outlier(name, result)
+            elif recording.died:
+                result.suspects[name] = recording.complaint
+            else:
+                result.excluded[name] = ("wrong match: " if recording.different else "") + recording.complaint
+        return result
+
+
+@np.errstate(all="ignore")
+def validate(
+    operation: Operation, apis: Mapping[str, Api], recordings: Mapping[str, Recording], tolerance: Tolerance
+) -> Validation:
+    return _Validator(operation, apis, recordings, tolerance).run()

@@ -1,0 +1,86 @@
+"""Oracles that compare answers with each other: two libraries', or one library's on two forms of an input."""
+
+from typing import Any
+
+import numpy as np
+
+from opjury.oracles import dtypes
+from opjury.oracles.expectation import Expectation
+from opjury.oracles.failures import Failure, trigger_of
+from opjury.oracles.judge import explanations, identical, representative, widened, working_precision
+from opjury.oracles.standard import Answer
+
+
+def beyond_absolute(first: np.ndarray, second: np.ndarray, tolerance: float) -> Any:
+    """The XAMT paper's test: NaN masks, infinity masks and signs, then an absolute tolerance."""
+    return ~(identical(first, second) | (np.abs(first - second) <= tolerance))
+
+
+def beyond_relative(first: np.ndarray, second: np.ndarray, eps: float, elementwise: bool) -> Any:
+    """With no reference the conditioning is unknown, so only a difference in most digits counts."""
+    finite = np.isfinite(first) & np.isfinite(second)
+    size = np.where(finite, np.maximum(np.abs(first), np.abs(second)), 0)
+    tolerance = eps**0.25 * (np.maximum(size, eps) if elementwise else size.max(initial=eps))
+    if first.dtype.kind == "c" or second.dtype.kind == "c":  # one complex infinity or NaN is as good as another
+        return np.where(finite, np.abs(first - second) > tolerance, np.isfinite(first) != np.isfinite(second))
+    return ~(identical(first, second) | (finite & (np.abs(first - second) <= tolerance)))
+
+
+def difference(
+    expectation: Expectation,
+    answers: tuple[Answer, Answer],
+    names: tuple[str, ...],
+    *,
+    absolute: float | None = None,
+    decided_too: bool = False,
+) -> Failure | None:
+    """Where two answers differ and no rule for `names` explains it. What the reference decides is left to it,
+    unless `decided_too`."""
+    first, second = answers
+    trigger = trigger_of(expectation.operands)
+    decided = expectation.values is not None and not decided_too
+    count = len(expectation.values) if expectation.values is not None else max(len(first.arrays), len(second.arrays))
+    if min(len(first.arrays), len(second.arrays)) < count:
+        return (
+            None
+            if decided
+            else Failure("disagreement", "differs", trigger, -1, 0, len(second.arrays), len(first.arrays))
+        )
+    for output in range(count):
+        left, right = widened(first, output), widened(second, output)
+        if left.size == right.size == 1:
+            left = left.reshape(right.shape)
+        if left.shape != right.shape:
+            if decided:
+                continue
+            return Failure("disagreement", "differs", trigger, output, -1, right.shape, left.shape)
+        if decided and expectation.values and expectation.values[output].shape != left.shape:
+            continue
+        precision = working_precision(first.dtypes[output], second.dtypes[output])
+        if absolute is not None:
+            off = beyond_absolute(left, right, absolute)
+        else:
+            off = beyond_relative(left, right, precision.eps if precision else 0, expectation.standard.elementwise)
+        if decided:
+            off = off & expectation.undecided(output)
+        if off.any():
+            result_dtype = min(first.dtypes[output], second.dtypes[output], key=dtypes.INEXACT.__contains__)
+            truth = expectation.values[output] if decided and expectation.values else right
+            for _, covered in explanations(expectation, names, result_dtype, truth, left):
+                off = off & ~covered
+        if off.any():
+            index = representative(np.asarray(off), expectation)
+            return Failure("disagreement", "differs", trigger, output, index, right.flat[index], left.flat[index])
+    return None
+
+
+def inconsistency(expectation: Expectation, answer: Answer, twin: Answer, names: tuple[str, ...]) -> Failure | None:
+    """`twin` is the same API's answer to the same values, alone or in contiguous tensors."""
+    if expectation.standard.elementwise:
+        pairs = zip(twin.arrays, answer.arrays, strict=False)
+        twin = Answer(tuple(np.resize(alone, full.shape) for alone, full in pairs), twin.dtypes)
+    elif trigger_of(expectation.operands) in ("nan", "infinity") or expectation.values is not None:
+        # Another layout may sum or sort in another order. That can move a NaN, or the answer to an ill-posed input.
+        return None
+    found = difference(expectation, (answer, twin), names)
+    return found and found._replace(verdict="wrong", symptom="inconsistent")

@@ -1,0 +1,84 @@
+"""Conventions that hold for every operation. One for particular APIs stands in its operation's record."""
+
+from typing import Any
+
+import numpy as np
+
+from opjury.oracles import dtypes
+from opjury.oracles.rules import Evidence, Rule
+
+
+def _subnormal(values: np.ndarray, tiny: float) -> Any:
+    if values.dtype.kind == "c":
+        return _subnormal(values.real, tiny) | _subnormal(values.imag, tiny)
+    return (values != 0) & (np.abs(values) < tiny)
+
+
+def _flushed(e: Evidence) -> Any:
+    if e.precision is None:
+        return False
+    tiny = e.precision.tiny
+    # A flushed intermediate moves a result by a few times `tiny`, scaled by any large factor beside it.
+    # float16 is computed in float32, where its subnormals are normal.
+    reach = tiny if tiny > 1e-10 else tiny / e.precision.eps
+    underflows = (np.abs(e.expected) < reach) & (np.abs(e.actual) < reach)
+    # Halving or scaling the lowest normal numbers makes subnormals too.
+    return underflows | e.touches(lambda x: _subnormal(x, tiny if tiny > 1e-10 else 8 * tiny))
+
+
+def _leaves_range(e: Evidence) -> Any:
+    if e.precision is None or e.robust or (e.elementwise and e.dtype not in dtypes.COMPLEX):
+        return False
+    # float16 is held to float32's range, because accumulating it in float32 is the norm.
+    limit = max(e.precision.max, dtypes.precision("float32").max) ** (0.45 if e.elementwise else 0.2)
+    return e.touches(lambda x: np.isfinite(x) & (x != 0) & ((np.abs(x) > limit) | (np.abs(x) < 1 / limit)))
+
+
+def _not_an_integer(e: Evidence) -> Any:
+    if e.result_dtype in dtypes.INEXACT:
+        return False
+    low, high = dtypes.integer_range(e.result_dtype)
+    expected = e.expected.real
+    return ~((expected >= low) & (expected <= high) & (expected == np.floor(expected)))
+
+
+def _integers_overflow(e: Evidence) -> Any:
+    if e.dtype in dtypes.INEXACT or e.robust or e.elementwise:
+        return False
+    # Twice the sum of magnitudes bounds sums and differences; its square bounds sums of products.
+    total = 2 * sum(np.abs(operand.astype("float64")).sum() for operand in e.operands)
+    low, high = dtypes.integer_range(e.dtype)
+    return low == 0 or total**2 > high
+
+
+SUBNORMALS = Rule(
+    "subnormal-flush",
+    "Subnormal inputs, intermediate values and results may be treated as zero.",
+    "https://github.com/jax-ml/jax/issues/16200, https://github.com/tensorflow/tensorflow/issues/11902",
+    _flushed,
+)
+INTERMEDIATE_RANGE = Rule(
+    "intermediate-range",
+    "Sums and products of very large or small numbers may overflow or underflow on the way to a result that fits.",
+    "PyTorch's note on numerical accuracy, under 'Extremal values'",
+    _leaves_range,
+)
+INTEGER_RESULT = Rule(
+    "integer-result",
+    "The result has an integer dtype that cannot hold the true value, so it wraps, saturates or is truncated.",
+    "the array API standard leaves integer overflow, division by zero and such casts to the implementation",
+    _not_an_integer,
+)
+INTEGER_OVERFLOW = Rule(
+    "integer-overflow",
+    "Sums, differences and products of these integers can leave the dtype's range on the way to the result.",
+    "the array API standard leaves integer overflow to the implementation",
+    _integers_overflow,
+)
+SCALAR_AS_VECTOR = Rule(
+    "scalar-as-vector",
+    "A single value comes back with another number of axes; it broadcasts alike.",
+    "NumPy's broadcasting rules",
+    lambda e: False,  # about shapes, so the judge applies it itself
+)
+GENERAL = (SUBNORMALS, INTERMEDIATE_RANGE, INTEGER_RESULT, INTEGER_OVERFLOW, SCALAR_AS_VECTOR)

@@ -1,0 +1,89 @@
+"""Evaluates an operation in mpmath, to confirm what NumPy and SciPy screened."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import mpmath
+import numpy as np
+
+from opjury.oracles.standard import Inputs, Standard, apply
+
+# Enough for the sum of float64's largest and smallest numbers to keep both.
+BITS = 2200
+# Series in special functions are far slower at that precision, and mpmath guards their digits itself.
+ELEMENTWISE_BITS = 256
+MAX_CPU_SECONDS = 3
+MAX_ELEMENTS = 2048
+
+
+class TooSlow(BaseException):
+    """Not an Exception, so that nothing inside mpmath swallows it."""
+
+
+@contextmanager
+def _cpu_limit(seconds: float) -> Iterator[None]:
+    def interrupt(*_: object) -> None:
+        raise TooSlow
+
+    previous = signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
+
+
+def _to_mpmath(array: np.ndarray) -> np.ndarray:
+    plain = array.astype("float64") if array.dtype.kind in "fV" else array
+    return np.array([mpmath.mpmathify(value) for value in plain.ravel().tolist()], object).reshape(array.shape)
+
+
+def _to_long_double(value: Any) -> Any:
+    value = mpmath.mpmathify(value)
+    if isinstance(value, mpmath.mpc):
+        number = np.zeros((), "clongdouble")
+        number.real, number.imag = _to_long_double(value.real), _to_long_double(value.imag)
+        return number[()]
+    if not mpmath.isfinite(value) or abs(mpmath.mag(value)) > 16000:
+        return np.longdouble(float(value))
+    return np.longdouble(mpmath.nstr(value, 25))
+
+
+def _from_mpmath(values: Any, real: bool) -> np.ndarray:
+    boxed = np.asarray(values, object)
+    array = np.array([_to_long_double(value) for value in boxed.ravel()]).reshape(boxed.shape)
+    # Outside a real domain, mpmath goes complex.
+    return np.where(array.imag == 0, array.real, np.nan) if real and array.dtype.kind == "c" else array
+
+
+def _each_element(standard: Standard, args: dict[str, Any]) -> np.ndarray:
+    assert standard.exact is not None
+    names = [name for name, value in args.items() if isinstance(value, np.ndarray)]
+    arrays = np.broadcast_arrays(*(args[name] for name in names))
+    result = np.empty(arrays[0].shape, object)
+    for index in np.ndindex(result.shape):
+        scalars = {name: array[index] for name, array in zip(names, arrays, strict=True)}
+        finite = all(mpmath.isfinite(value) for value in scalars.values() if hasattr(value, "ae"))
+        try:
+            result[index] = apply(standard.exact, args | scalars) if finite else mpmath.nan
+        except (ValueError, ZeroDivisionError):  # a pole
+            result[index] = mpmath.nan
+    return result
+
+
+def evaluate_exactly(standard: Standard, inputs: Inputs, real: list[bool]) -> list[np.ndarray] | None:
+    """NaN wherever mpmath has no value, and None if it gave up. `real` says which outputs are."""
+    assert standard.exact is not None
+    if sum(array.size for array in inputs.arrays()) > MAX_ELEMENTS:
+        return None
+    try:
+        with _cpu_limit(MAX_CPU_SECONDS), mpmath.workprec(ELEMENTWISE_BITS if standard.elementwise else BITS):
+            args = inputs.mapped(_to_mpmath)
+            result = _each_element(standard, args) if standard.elementwise else apply(standard.exact, args)
+            outputs = result if isinstance(result, list) else [result]
+            return [_from_mpmath(values, is_real) for values, is_real in zip(outputs, real, strict=True)]
+    except (TooSlow, ArithmeticError, ValueError, TypeError, MemoryError, RecursionError, mpmath.libmp.NoConvergence):
+        return None

@@ -1,0 +1,211 @@
+"""The right answer to one input, where it is decided, and how far from it an answer may fall."""
+
+from functools import cached_property, reduce
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from opjury.calls.model import dtype_name
+from opjury.oracles import dtypes
+from opjury.oracles.dtypes import Precision
+from opjury.oracles.exact import evaluate_exactly
+from opjury.oracles.standard import Inputs, Standard, apply
+
+# An answer may be off by this many times what moving the inputs by one rounding error does.
+CONDITION_FACTOR = 16
+HALF_CONDITION_FACTOR = 4
+# Half precision may be summed in its own dtype up to this length; past it, float32 is the norm.
+MAX_HALF_SUM = 64
+SCREEN_NEIGHBOURS = 4
+CONFIRM_NEIGHBOURS = 24
+_FLOAT32_EPS = dtypes.precision("float32").eps
+# What a reference raises on an input with no answer, such as the maximum of nothing or a singular system.
+_NO_ANSWER = (ArithmeticError, ValueError, IndexError)
+_NOISE = np.random.default_rng(0).uniform(0.5, 1, 4099) * np.random.default_rng(1).choice([-1, 1], 4099)
+
+
+def _noise(shape: tuple[int, ...], size: int, offset: int) -> np.ndarray:
+    return _NOISE.take(np.arange(offset, offset + size), mode="wrap").reshape(shape)
+
+
+def _largest(values: np.ndarray) -> Any:
+    magnitudes = np.abs(values)
+    return magnitudes.max(initial=0, where=np.isfinite(magnitudes))
+
+
+def _as_double(array: np.ndarray) -> np.ndarray:
+    return array.astype({"g": "float64", "G": "complex128"}.get(array.dtype.char, array.dtype), copy=False)
+
+
+class Expectation:
+    """`values` is None where there is no reference, or it has no answer. With `confirm`, mpmath has checked them.
+
+    Callers silence NumPy's floating-point warnings: overflow and NaN are the subject here.
+    """
+
+    def __init__(self, standard: Standard, inputs: Inputs, confirm: bool = False) -> None:
+        self.standard, self.inputs, self.confirm = standard, inputs, confirm
+        self.wide = inputs.mapped(self._widen)
+        self.operands = list(inputs.arrays(self.wide))
+        self.basis = "NumPy and SciPy in higher precision"
+        self.has_extra_precision = True
+        self.unconfirmed: Any = False
+        self._spreads: dict[float, list[np.ndarray]] = {}
+        self.values = self._evaluate(self.wide) if standard.reference else None
+        if self.values is not None:
+            if confirm and standard.exact:
+                self._confirm(self.values)
+            if standard.special_values and inputs.dtype in dtypes.FLOATS:
+                self._look_up(self.values)
+
+    def _widen(self, array: np.ndarray) -> np.ndarray:
+        name = dtype_name(array.dtype)
+        return array.astype(dtypes.wider(name)) if self.standard.widen or name in dtypes.INEXACT else array
+
+    def _evaluate(self, args: dict[str, Any]) -> list[np.ndarray] | None:
+        assert self.standard.reference is not None
+        try:
+            try:
+                result = apply(self.standard.reference, args)
+            except TypeError:  # most of SciPy, and LAPACK, have no long double
+                result = apply(self.standard.reference, self.inputs.mapped(_as_double, args))
+                self.has_extra_precision = False
+                self.basis = "NumPy and SciPy in float64"
+        except _NO_ANSWER:
+            return None
+        outputs = [np.asarray(each) for each in (result if isinstance(result, list | tuple) else [result])]
+        return [each if each.dtype.kind in "fc" else each.astype("longdouble") for each in outputs]
+
+    def _confirm(self, values: list[np.ndarray]) -> None:
+        if not self.standard.elementwise and not all(np.isfinite(operand).all() for operand in self.operands):
+            return
+        exact = evaluate_exactly(self.standard, self.inputs, [each.dtype.kind != "c" for each in values])
+        if exact is None:
+            # SciPy's special functions have their own defects at the extremes, so they convict nobody alone.
+            self.unconfirmed = self.standard.elementwise and self._finite_input
+            return
+        self.unconfirmed = (
+            np.isnan(exact[0]) & np.isfinite(values[0]) & self._finite_input if len(exact) == 1 else False
+        )
+        if not all(np.isnan(each).all() for each in exact):
+            self.basis, self.has_extra_precision = "mpmath", True
+        # Where NumPy makes a NaN of finite input, that input is outside the domain, whatever mpmath continues to.
+        values[:] = [np.where(np.isnan(e) | np.isnan(v), v, e) for e, v in zip(exact, values, strict=True)]
+
+    def _look_up(self, values: list[np.ndarray]) -> None:
+        for point, result in self.standard.special_values.items():
+            here: Any = True
+            for operand, value in zip(self.operands, point, strict=True):
+                here = here & (np.isnan(operand) if value != value else operand == value)
+            if here.any():
+                values[0] = np.where(here, result, values[0])
+                self.basis = "C99 Annex F and IEEE 754" if here.all() else self.basis
+
+    def touches(self, predicate: Any) -> Any:
+        """The output elements that depend on an operand element for which `predicate` holds."""
+        found: Any = np.False_
+        for operand in self.operands:
+            found = found | (predicate(operand) if self.standard.elementwise else predicate(operand).any())
+        return found
+
+    @cached_property
+    def _finite_input(self) -> Any:
+        return ~self.touches(lambda x: ~np.isfinite(x))
+
+    def undecided(self, output: int) -> Any:
+        """Where neither mathematics nor a standard says what the answer is."""
+        assert self.values is not None
+        standard, expected = self.standard, self.values[output]
+        mask = np.False_ | self.unconfirmed
+        if standard.defined is not None:
+            mask = mask | ~np.asarray(apply(standard.defined, self.wide))
+        if expected.dtype.kind == "c" or self.inputs.dtype in dtypes.COMPLEX:
+            copies = standard.accuracy == "exact" and standard.nonfinite == "specified" and not standard.elementwise
+            # Complex arithmetic on NaN and infinity is C99 Annex G, which is optional and which no library claims.
+            return mask if copies else mask | ~self._finite_input | ~np.isfinite(expected)
+        if standard.nonfinite == "specified":
+            return mask
+        if standard.nonfinite == "unspecified":
+            return mask | ~self._finite_input | np.isnan(expected)
+        made_nan = np.isnan(expected) & (self.touches(np.isinf) | ~self.touches(np.isnan))
+        if standard.elementwise:
+            return mask | made_nan
+        # One infinity less another can turn up in any rearrangement of a formula.
+        return mask | made_nan | (made_nan.any() & self.touches(np.isinf))
+
+    @property
+    def decides_everything(self) -> bool:
+        return self.values is not None and not any(self.undecided(output).any() for output in range(len(self.values)))
+
+    def _neighbour(self, eps: float, turn: int) -> dict[str, Any]:
+        positions = count()
+
+        def moved(array: np.ndarray) -> np.ndarray:
+            position = next(positions)
+            if array.dtype.kind not in "fc":
+                return array
+            if self.standard.elementwise:  # the bits of `turn` choose each operand's side
+                step: Any = 1 if turn >> (position % 2) & 1 else -1
+            else:
+                step = _noise(array.shape, array.size, 613 * turn + 211 * position)
+            if array.dtype.kind == "c":  # also crosses a branch cut, on which either side is right
+                step = step * (1 + 1j)
+            size = _largest(array) if self.standard.accuracy == "normwise" else array
+            return np.asarray(np.where(np.isfinite(array), array + size * (eps * step), array))
+
+        return self.inputs.mapped(moved, self.wide)
+
+    def near_finite(self, output: int) -> Any:
+        """Where the reference is finite beside the input. With an infinite reference that means a pole, not overflow."""
+        at_zero = self.touches(lambda x: x == 0)  # which no relative step moves
+        nearby = (self._evaluate(self._neighbour(1e-9, turn)) for turn in (0, 3))
+        finite = [np.isfinite(values[output]) for values in nearby if values is not None]
+        # Large floats are all integers, so a function with poles at the integers has no neighbour there either.
+        negative_integer = self.touches(lambda x: x.real < -(2.0**22))
+        return self._finite_input & reduce(np.logical_or, finite, at_zero | negative_integer)
+
+    def spread(self, eps: float) -> list[np.ndarray]:
+        """How far the reference moves when the inputs move by one rounding error: the conditioning."""
+        assert self.values is not None
+        if eps not in self._spreads:
+            spreads = [np.zeros(each.shape, each.real.dtype) for each in self.values]
+            turns = CONFIRM_NEIGHBOURS if self.confirm else SCREEN_NEIGHBOURS
+            for turn in range(min(2 ** len(self.operands), 4) if self.standard.elementwise else turns):
+                nearby = self._evaluate(self._neighbour(eps, turn))
+                for output, (here, there) in enumerate(zip(self.values, nearby or (), strict=False)):
+                    if here.shape == there.shape:
+                        moved = np.abs(there - here)
+                        spreads[output] = np.maximum(spreads[output], np.where(np.isfinite(moved), moved, 0))
+                if nearby is None:  # the input is on the edge of having no answer
+                    spreads = [np.full_like(each, np.inf) for each in spreads]
+            self._spreads[eps] = spreads
+        return self._spreads[eps]
+
+    @cached_property
+    def _terms(self) -> int:
+        """An upper bound on the length of any sum."""
+        return 1 if self.standard.elementwise else max((operand.size for operand in self.operands), default=1)
+
+    def rounding(self, output: int, precision: Precision) -> Any:
+        """The error that rounding explains on a well-conditioned input."""
+        assert self.values is not None
+        expected = self.values[output]
+        if self.standard.accuracy == "exact":
+            # Only an integer that comes back as a float needs rounding.
+            return 0 if self.inputs.dtype in dtypes.INEXACT else precision.eps * np.abs(expected)
+        size = _largest(expected) if self.standard.accuracy == "normwise" else np.abs(expected)
+        summing = self._terms * min(precision.eps, _FLOAT32_EPS)
+        if precision.is_half:
+            summing += min(self._terms, MAX_HALF_SUM) / 2 * precision.eps
+        return (precision.ulps * precision.eps + summing) * np.maximum(size, self.standard.floor)
+
+    def conditioning(self, output: int, precision: Precision) -> Any:
+        """The further error that the input's conditioning explains."""
+        if self.standard.accuracy == "exact":
+            return 0
+        spread = self.spread(precision.eps)[output]
+        if self.standard.accuracy == "normwise":
+            spread = spread.max(initial=0)
+        factor = HALF_CONDITION_FACTOR if precision.is_half else CONDITION_FACTOR
+        return factor * min(self._terms, MAX_HALF_SUM if precision.is_half else np.inf) ** 0.5 * spread

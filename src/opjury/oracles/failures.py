@@ -1,0 +1,54 @@
+"""What the oracles report, and the classes that failures are told apart by."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+Verdict = Literal["crash", "hang", "wrong", "inaccurate", "disagreement", "convention"]
+
+# The kinds of input, from the most ordinary. An input is of the last kind that any of its values is.
+TRIGGERS = ("ordinary", "small", "large", "infinity", "nan")
+ORDINARY_LOW, ORDINARY_HIGH = 1 / 64, 32
+
+
+class Failure(NamedTuple):
+    """`symptom` is one of:
+
+    nan, infinite   the answer is that, and should not be
+    finite          the answer is finite, and should be NaN or infinite
+    value, digits   most digits are wrong; only the last ones are
+    shape, dtype    of an output
+    inconsistent    the same value gives another answer alone, or in a contiguous tensor
+    differs         two libraries differ
+    a signal's name, hang, or the name of the rule that explains the difference
+    """
+
+    verdict: Verdict
+    symptom: str
+    trigger: str
+    output: int = 0
+    element: int = 0  # flat index into that output
+    expected: Any = None
+    actual: Any = None
+    allowed: float = 0
+
+
+def trigger_levels(values: np.ndarray) -> np.ndarray:
+    """Each value's index in TRIGGERS."""
+    size = np.abs(values if values.dtype.kind in "fc" else values.astype("float64"))
+    conditions = [np.isnan(values), np.isinf(values), size > ORDINARY_HIGH, (size < ORDINARY_LOW) & (size > 0)]
+    return np.select(conditions, [4, 3, 2, 1], 0)
+
+
+def triggers(operands: Sequence[np.ndarray], elementwise: bool) -> Any:
+    """The level of the whole input, or of each element of an elementwise one."""
+    level: Any = np.int64(0)
+    for operand in operands:
+        levels = trigger_levels(operand)
+        level = np.maximum(level, levels if elementwise else levels.max(initial=0))
+    return level
+
+
+def trigger_of(operands: Sequence[np.ndarray]) -> str:
+    return "empty" if any(operand.size == 0 for operand in operands) else TRIGGERS[triggers(operands, False)]

@@ -1,0 +1,230 @@
+"""Holds one API's answer to the reference, and gives each kind of difference its verdict."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from opjury.oracles import conventions, dtypes
+from opjury.oracles.dtypes import Precision
+from opjury.oracles.expectation import Expectation
+from opjury.oracles.failures import TRIGGERS, Failure, Verdict, trigger_of, triggers
+from opjury.oracles.rules import Evidence, Rule
+from opjury.oracles.standard import Answer
+
+_SYMPTOMS = ("nan", "infinite", "finite", "value", "digits")
+# An infinity counts as "shortly before the true limit" in the top 15% of the exponent range.
+_NEAR_OVERFLOW_EXPONENT = 0.85
+# A grossly wrong answer must also be this many times past the tolerance.
+_GROSS_MARGIN = 8
+
+
+def working_precision(*names: str) -> Precision | None:
+    """The coarsest precision and the narrowest range among the floating dtypes named."""
+    found = [dtypes.precision(name) for name in names if name in dtypes.INEXACT]
+    if len(found) < 2 or found[0] is found[1]:
+        return found[0] if found else None
+    return max(found)._replace(tiny=max(each.tiny for each in found), max=min(each.max for each in found))
+
+
+def widened(answer: Answer, output: int) -> np.ndarray:
+    return answer.arrays[output].astype(dtypes.wider(answer.dtypes[output]))
+
+
+def identical(first: np.ndarray, second: np.ndarray) -> Any:
+    """The signs of zeros and of NaNs are not compared: no library under test promises them."""
+    return (first == second) | ((first != first) & (second != second))
+
+
+def explanations(
+    expectation: Expectation, names: tuple[str, ...], result_dtype: str, expected: np.ndarray, actual: np.ndarray
+) -> Iterator[tuple[Rule, Any]]:
+    """Each rule that applies to an API with these names, and the output elements that it covers."""
+    standard, dtype = expectation.standard, expectation.inputs.dtype
+    precision = working_precision(dtype, result_dtype)
+    robust = standard.robust or standard.accuracy == "exact"
+    evidence = Evidence(
+        expectation.wide,
+        expectation.operands,
+        dtype,
+        result_dtype,
+        expected,
+        actual,
+        precision,
+        standard.elementwise,
+        robust,
+    )
+    for rule in (*standard.rules_for(names), *conventions.GENERAL):
+        yield rule, np.asarray(rule.covers(evidence), bool)
+
+
+def representative(mask: np.ndarray, expectation: Expectation) -> int:
+    """The element of `mask` whose input is nearest to 1 in magnitude, which minimises best."""
+    positions = np.flatnonzero(mask)
+    if len(positions) == 1 or not expectation.standard.elementwise:
+        return int(positions[0])
+    distance = np.zeros(len(positions))
+    for operand in expectation.operands:
+        size = np.abs(np.broadcast_to(operand, mask.shape).flat[positions]).astype("float64")
+        distance += np.nan_to_num(np.abs(np.log2(size)), nan=2000, posinf=1500)
+    return int(positions[distance.argmin()])
+
+
+class _OutputJudge:
+    def __init__(self, expectation: Expectation, answer: Answer, output: int, names: tuple[str, ...]) -> None:
+        assert expectation.values is not None
+        self.expectation, self.output, self.names = expectation, output, names
+        self.expected, self.actual = expectation.values[output], widened(answer, output)
+        self.dtype = answer.dtypes[output]
+        self.precision = working_precision(expectation.inputs.dtype, self.dtype)
+        self.allowed: Any = 0
+
+    def _whole(self, verdict: Verdict, symptom: str, expected: Any, actual: Any) -> list[Failure]:
+        """A failure of the output as a whole, unless a rule covers all of it."""
+        expectation = self.expectation
+        if np.all(expectation.undecided(self.output)) and self.expected.size:
+            return []
+        for rule, covered in explanations(expectation, self.names, self.dtype, self.expected, self.expected):
+            if rule not in conventions.GENERAL and covered.all():
+                verdict, symptom = "convention", rule.name
+                break
+        return [Failure(verdict, symptom, trigger_of(expectation.operands), self.output, 0, expected, actual)]
+
+    def failures(self) -> list[Failure]:
+        expected, actual, inputs = self.expected, self.actual, self.expectation.inputs
+        found = []
+        if actual.shape != expected.shape:
+            if not actual.size == expected.size == 1 or min(actual.ndim, expected.ndim) > 0:
+                return self._whole("wrong", "shape", expected.shape, actual.shape)
+            found = self._whole("convention", conventions.SCALAR_AS_VECTOR.name, expected.shape, actual.shape)
+            self.actual = actual.reshape(expected.shape)
+        if (
+            self.expectation.standard.keeps_precision
+            and inputs.dtype in dtypes.INEXACT
+            and self.dtype in dtypes.INEXACT
+        ):
+            if dtypes.precision(self.dtype).eps > dtypes.precision(inputs.dtype).eps:
+                kept = inputs.dtype if self.dtype in dtypes.COMPLEX else dtypes.real_of(inputs.dtype)
+                return self._whole("inaccurate", "dtype", kept, self.dtype)
+        off = self._off()
+        return found if off is None else found + self._classify(off)
+
+    def _off(self) -> np.ndarray | None:
+        """The elements that rounding and conditioning do not explain, or None if there are none."""
+        expectation, expected, actual, precision = self.expectation, self.expected, self.actual, self.precision
+        off = ~identical(actual, expected)
+        if not off.any():
+            return None
+        if precision is None:
+            return off
+        error = np.abs(actual - expected)
+        finite = np.isfinite(expected)
+        if self.dtype in dtypes.INEXACT:
+            self.allowed = expectation.rounding(self.output, precision)
+            off &= ~((error <= self.allowed) & finite)
+            if not off.any():
+                return None
+        conditioning = expectation.conditioning(self.output, precision)
+        self.allowed = self.allowed + conditioning
+        off &= ~((error <= self.allowed) & finite & np.isfinite(actual))
+        overflows = np.abs(expected) + np.where(finite, self.allowed, 0) >= precision.max
+        if actual.dtype.kind == "c" or expected.dtype.kind == "c":
+            off &= ~(overflows & ~np.isfinite(actual))
+        else:
+            in_doubt = finite & (np.abs(expected) <= self.allowed)
+            off &= ~(overflows & np.isinf(actual) & ((np.sign(actual) == np.sign(expected)) | in_doubt))
+        if not (expectation.standard.elementwise or expectation.standard.robust):
+            # With no digit determined, as for a singular matrix, a division by zero is as good as any answer.
+            scale = np.abs(expected).max() if expectation.standard.accuracy == "normwise" else np.abs(expected)
+            off &= ~(finite & (conditioning > scale))
+        return off if off.any() else None
+
+    def _at_unsigned_pole(self) -> Any:
+        """Either infinity, or NaN, will do where the reference is infinite and finite on both sides."""
+        expectation = self.expectation
+        if expectation.standard.nonfinite == "specified":
+            return np.False_
+        return np.isinf(self.expected) & ~np.isfinite(self.actual) & expectation.near_finite(self.output)
+
+    def _classify(self, off: np.ndarray) -> list[Failure]:
+        expectation, expected, actual = self.expectation, self.expected, self.actual
+        off = np.asarray(off & ~expectation.undecided(self.output))
+        if off.any() and np.isinf(expected[off]).any():
+            off = np.asarray(off & ~self._at_unsigned_pole())
+        found = []
+        for rule, covered in explanations(expectation, self.names, self.dtype, expected, actual):
+            if not off.any():
+                return found
+            if (off & covered).any():
+                found.append(self._at(off & covered, "convention", rule.name, "ordinary"))
+                off = np.asarray(off & ~covered)
+        if not off.any():
+            return found
+        symptoms, gross = self._symptoms()
+        levels = triggers(expectation.operands, expectation.standard.elementwise)
+        codes = (symptoms * len(TRIGGERS) + levels) * 2 + gross
+        empty = trigger_of(expectation.operands) == "empty"
+        for code in np.unique(np.broadcast_to(codes, off.shape)[off]):
+            symptom, level = divmod(code // 2, len(TRIGGERS))
+            verdict: Verdict = "wrong" if code % 2 else "inaccurate"
+            found.append(
+                self._at(off & (codes == code), verdict, _SYMPTOMS[symptom], "empty" if empty else TRIGGERS[level])
+            )
+        return found
+
+    def _symptoms(self) -> tuple[Any, Any]:
+        """Each element's index in _SYMPTOMS, and whether it is grossly wrong or only arguably so."""
+        expectation, expected, actual, precision = self.expectation, self.expected, self.actual, self.precision
+        size, error = np.abs(expected), np.abs(actual - expected)
+        most_digits: Any = np.True_
+        arguable: Any = np.False_
+        if precision is not None and self.dtype in dtypes.INEXACT:
+            if expectation.standard.accuracy != "exact":
+                most_digits = error > np.maximum(size * precision.eps**0.25, _GROSS_MARGIN * self.allowed)
+                # A tail too small to show beside 1, such as erfc far out.
+                arguable = error < precision.eps
+            else:
+                most_digits = error > size * precision.eps**0.25
+            arguable = arguable | (
+                np.isinf(actual) & np.isfinite(expected) & (size > precision.max**_NEAR_OVERFLOW_EXPONENT)
+            )
+            if precision.is_half and not (expectation.standard.elementwise or expectation.standard.accuracy == "exact"):
+                # Computing in half precision throughout is poor, but is what the dtype asks for.
+                arguable = arguable | ~expectation.touches(lambda x: ~np.isfinite(x))
+            size = np.where(size > precision.max, np.inf, size)
+        symptoms = np.select([np.isnan(actual), np.isinf(actual), ~np.isfinite(size), most_digits], [0, 1, 2, 3], 4)
+        return symptoms, (symptoms != 4) & ~arguable
+
+    def _at(self, mask: np.ndarray, verdict: Verdict, symptom: str, trigger: str) -> Failure:
+        index = representative(np.asarray(mask), self.expectation)
+        allowed = float(np.nan_to_num(np.broadcast_to(self.allowed, mask.shape).flat[index], posinf=0))
+        return Failure(
+            verdict, symptom, trigger, self.output, index, self.expected.flat[index], self.actual.flat[index], allowed
+        )
+
+
+def judge(expectation: Expectation, answer: Answer, names: tuple[str, ...]) -> list[Failure]:
+    """One failure for each class of difference that the reference decides. Outputs past the reference's are extras."""
+    if expectation.values is None:
+        return []
+    if len(answer.arrays) < len(expectation.values):
+        return [
+            Failure(
+                "wrong", "shape", trigger_of(expectation.operands), -1, 0, len(expectation.values), len(answer.arrays)
+            )
+        ]
+    found = []
+    for output in range(len(expectation.values)):
+        found += _OutputJudge(expectation, answer, output, names).failures()
+    if (
+        not expectation.has_extra_precision
+        and expectation.inputs.dtype in ("float64", "complex128")
+        and expectation.confirm
+    ):
+        # A float64 reference cannot convict float64 of losing its last digits.
+        return [failure for failure in found if failure.symptom != "digits" or _far_past_rounding(failure)]
+    return found
+
+
+def _far_past_rounding(failure: Failure) -> bool:
+    return bool(abs(failure.actual - failure.expected) > 1000 * failure.allowed)

@@ -1,0 +1,1 @@
+"""Environments, and the client side of workers."""

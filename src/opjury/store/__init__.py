@@ -1,0 +1,1 @@
+"""The files that jobs hand to each other, and those that users read."""

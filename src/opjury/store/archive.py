@@ -1,0 +1,95 @@
+"""The HDF5 file of one job: named documents, each a JSON text and the tensor bytes that it points into."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from opjury.calls import Outcome, Tensor
+from opjury.errors import OpjuryError
+
+FORMAT = 1
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary name that becomes `path` on success, so that no reader ever sees half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        yield partial
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+class Archive:
+    """A document is anything that JSON holds, and bytes. Equal bytes in one document are stored once."""
+
+    def __init__(self, file: h5py.File) -> None:
+        self._file = file
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._file)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._file
+
+    def __setitem__(self, name: str, document: Any) -> None:
+        blob = bytearray()
+        offsets: dict[bytes, int] = {}
+
+        def reference(data: bytes) -> dict[str, list[int]]:
+            if data not in offsets:
+                offsets[data] = len(blob)
+                blob.extend(data)
+            return {"@": [offsets[data], len(data)]}
+
+        text = json.dumps(document, default=reference, separators=(",", ":")).encode()
+        for part, content in (("json", text), ("bytes", blob)):
+            self._file.create_dataset(f"{name}/{part}", data=np.frombuffer(content, "uint8"), compression="lzf")
+
+    def __getitem__(self, name: str) -> Any:
+        blob = self._file[name]["bytes"][()].tobytes()
+
+        def resolve(entry: dict[str, Any]) -> Any:
+            return blob[entry["@"][0] : sum(entry["@"])] if "@" in entry else entry
+
+        return json.loads(self._file[name]["json"][()].tobytes(), object_hook=resolve)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Archive]:
+    with replacing(path) as partial, h5py.File(partial, "w") as file:
+        file.attrs["format"] = FORMAT
+        yield Archive(file)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Archive]:
+    try:
+        file = h5py.File(path, locking=False)
+    except OSError as error:
+        raise OpjuryError(f"Cannot read {path}: {error}. Delete it, and the next run makes it again.") from error
+    with file:
+        if file.attrs.get("format") != FORMAT:
+            raise OpjuryError(f"{path} has format {file.attrs.get('format')}, and this release reads {FORMAT}.")
+        yield Archive(file)
+
+
+def load_tensor(row: list[Any]) -> Tensor:
+    return Tensor(row[0], tuple(row[1]), row[2], row[3])
+
+
+def load_outcome(row: list[Any]) -> Outcome:
+    return Outcome(row[0], tuple(map(load_tensor, row[1])), row[2], row[3])

@@ -1,0 +1,1 @@
+"""From candidates to findings: confirm, minimise, deduplicate, describe."""

@@ -1,0 +1,136 @@
+"""Turns candidates into findings, each confirmed in a fresh fork and with a script that has been seen to fail."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opjury.calls import Tensor
+from opjury.calls.printing import print_call
+from opjury.catalog.operation import Operation
+from opjury.config import Tolerance
+from opjury.differential.screening import Candidate
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import Discovery, library_of
+from opjury.matching.groups import Group
+from opjury.oracles import dtypes
+from opjury.runtime.client import Pool
+from opjury.store.findings import Finding
+from opjury.triage import wording
+from opjury.triage.defects import Defect, Reducer
+from opjury.triage.observing import Subject
+from opjury.triage.scripts import fails_as_expected, script
+
+
+class Triaged(NamedTuple):
+    """`tensors` holds the minimal input, the answer and the reference, by their path in campaign.h5."""
+
+    finding: Finding
+    script: str | None
+    tensors: dict[str, Tensor]
+
+
+def _stored(values: np.ndarray) -> Tensor:
+    """Long double differs from machine to machine."""
+    return Tensor.of(values.astype("complex128" if values.dtype.kind == "c" else "float64"))
+
+
+class Triage:
+    def __init__(
+        self, libraries: Mapping[str, Discovery], groups: Sequence[Group], pool: Pool, tolerance: Tolerance
+    ) -> None:
+        self._libraries, self._pool = libraries, pool
+        self._groups = {group.operation: group for group in groups}
+        self._absolute = tolerance.absolute if tolerance.kind == "absolute" else None
+        self._binding = cache(self._bind)
+        self.dropped: Counter[str] = Counter()
+
+    def _bind(self, operation: Operation, api: str) -> Binding:
+        return Binding(operation, self._libraries[library_of(api)].by_name[api])
+
+    def _subject(self, candidate: Candidate) -> Subject:
+        operation, bucket = candidate.case.structure.operation, candidate.bucket
+        other = self._binding(operation, bucket.other) if bucket.other else None
+        return Subject(self._binding(operation, bucket.api), bucket.symptom, self._pool, other, self._absolute)
+
+    def _underlying_api(self, defect: Defect) -> str | None:
+        """An API of the library underneath that fails in the same way on the same input."""
+        binding = defect.subject.binding
+        base = self._libraries[binding.api.library].environment.settings.built_on
+        for name in self._groups[binding.operation.name].apis if base in self._libraries else ():
+            if library_of(name) == base:
+                beneath = Subject(self._binding(binding.operation, name), defect.subject.symptom, self._pool)
+                if beneath.observe(defect.seen.case):
+                    return name
+        return None
+
+    def _right_when_plain(self, defect: Defect) -> bool:
+        twin = defect.seen.case.twin
+        gross = defect.seen.failure.symptom in ("nan", "infinite", "finite", "value")
+        return bool(gross and twin and not defect.subject.observe(twin))
+
+    def _tensors(self, defect: Defect) -> dict[str, Tensor]:
+        seen = defect.seen
+        tensors = {f"inputs/{position}": tensor for position, tensor in enumerate(seen.case.tensors)}
+        tensors |= {f"outputs/{position}": tensor for position, tensor in enumerate(seen.outcome.values)}
+        return tensors | {
+            f"reference/{position}": _stored(each) for position, each in enumerate(seen.expectation.values or ())
+        }
+
+    def _printed_call(self, defect: Defect) -> str:
+        lines = []
+        for binding in defect.subject.bindings:
+            statements, call = print_call(binding.call(defect.seen.case), self._libraries[binding.api.library].dialect)
+            lines += [*statements, call]
+        return "\n".join(lines)
+
+    def _publish(self, defect: Defect) -> Triaged:
+        subject = defect.subject
+        again = subject.observe(defect.seen.case, fresh=True)
+        defect.seen = again or defect.seen
+        failure, library = defect.seen.failure, self._libraries[subject.binding.api.library]
+        at_odds_with_itself = self._right_when_plain(defect)
+        title, why = wording.title(defect), wording.reasoning(defect, at_odds_with_itself)
+        source, flaky = None, again is None
+        if subject.other is None:
+            source = script(defect, library, title, why, self._pool.limits.seconds)
+            (outcome,) = self._pool[library.name].run([source], fresh=True)
+            flaky |= not fails_as_expected(failure.verdict, failure.symptom, outcome)
+        blames = failure.verdict not in ("convention", "disagreement")
+        dtype = wording.result_dtype(defect)
+        died = failure.verdict in ("crash", "hang")
+        finding = Finding(
+            id=defect.identity.id,
+            title=title,
+            verdict="wrong" if at_odds_with_itself else failure.verdict,
+            kind="crash" if died else "value",
+            library=defect.identity.library or None,
+            operation=subject.binding.operation.name,
+            operations=sorted(defect.operations),
+            apis=list(dict.fromkeys([subject.binding.name, *defect.apis])),
+            dtypes=sorted(defect.dtypes, key=dtypes.ALL.index),
+            failure_class=defect.identity.failure_class,
+            symptom=failure.symptom,
+            trigger=failure.trigger,
+            call=self._printed_call(defect),
+            expected="a result or an exception" if died else wording.shown(failure.expected, dtype),
+            actual=defect.seen.outcome.detail if died else wording.shown(failure.actual, dtype),
+            why=why,
+            flaky=flaky,
+            occurrences=defect.occurrences,
+            underlying_api=self._underlying_api(defect) if blames else None,
+        )
+        return Triaged(finding, source, self._tensors(defect))
+
+    def reduce(self, candidates: Iterable[Candidate]) -> list[Defect]:
+        return Reducer(self._subject, self.dropped).reduce(candidates)
+
+    @np.errstate(all="ignore")
+    def run(self, candidates: Iterable[Candidate]) -> list[Triaged]:
+        return [self._publish(defect) for defect in self.reduce(candidates)]
+
+
+def dump(triaged: Triaged) -> list[Any]:
+    return [triaged.finding.model_dump(), triaged.script, triaged.tensors]

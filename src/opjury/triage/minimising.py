@@ -1,0 +1,194 @@
+"""Shrinks a failing case while the same failure holds: fewer elements, plainer parameters, more ordinary values.
+
+Every step makes the case simpler in a total order, so shrinking ends, and ends alike on every run.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from opjury.catalog.cases import Case, Structure
+from opjury.catalog.values import carried_over, make_case
+from opjury.oracles import dtypes
+from opjury.oracles.failures import Failure, trigger_levels
+from opjury.triage.observing import Observation, Subject
+
+MAX_ATTEMPTS = 600
+MAX_COMPILES = 16
+# Attempts that kill the worker's child each cost a fork, and those that hang cost their time limit.
+MAX_DEATHS = 40
+MAX_HANGS = 20
+HANG_SECONDS = 0.5
+_ELEMENTS_TRIED_ONE_BY_ONE = 12
+_CONFIRM_UP_TO = 8  # elements; mpmath is too slow for every attempt on more
+# An example should stay well clear of the tolerance, or its script would convince nobody.
+_CLEAR_MARGIN = 20
+
+
+def _plainness(values: np.ndarray) -> tuple[int, int, float]:
+    """Lower is plainer: ordinary values, then few digits, then magnitudes near 1."""
+    parts = np.concatenate([values.real.ravel(), values.imag.ravel()]) if values.dtype.kind == "c" else values.ravel()
+    sample = parts if parts.dtype.kind in "iu" else parts.astype("float32" if parts.itemsize < 8 else "float64")
+    digits = sum(len(str(value).partition("e")[0].replace(".", "").strip("0")) for value in sample[:256])
+    wide = parts.astype("float64")
+    finite = np.abs(wide[np.isfinite(wide) & (wide != 0)])
+    return int((4 ** trigger_levels(wide) - 1).sum()), digits, float(np.abs(np.log2(finite)).sum())
+
+
+def complexity(case: Case) -> tuple[Any, ...]:
+    structure = case.structure
+    values = [_plainness(array) for array in case.arrays]
+    oddness, digits, distance = (sum(each[part] for each in values) for part in range(3))
+    order = structure.operation.dtypes.index(structure.dtype)
+    return case.size, structure.layout != "contiguous", sum(structure.choices), order, oddness, digits, distance
+
+
+def _margin(failure: Failure) -> float:
+    if failure.symptom not in ("value", "digits") or not failure.allowed:
+        return _CLEAR_MARGIN
+    return min(float(abs(failure.actual - failure.expected)) / failure.allowed, _CLEAR_MARGIN)
+
+
+def _rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits - 1}e}") if math.isfinite(value) else value
+
+
+def _plainer_numbers(value: Any, dtype: str) -> list[Any]:
+    if dtype in dtypes.COMPLEX:
+        real, imaginary = (_plainer_numbers(part, dtypes.real_of(dtype)) for part in (value.real, value.imag))
+        return [1, *(complex(value.real, part) for part in imaginary), *(complex(part, value.imag) for part in real)]
+    number = float(value)
+    sign = math.copysign(1, number)
+    options: list[Any] = [0, 1, -1, 2, -2, 0.5, -0.5, 3, 4 * sign, 10 * sign, 20 * sign]
+    if math.isinf(number):  # a finite input is the better evidence
+        number = sign * dtypes.precision(dtype).max / 4
+    if math.isfinite(number) and number:
+        exponent = math.log10(abs(number))
+        options += [sign * 10.0 ** round(exponent * share) for share in (0.05, 0.125, 0.25, 0.5, 0.75, 0.9)]
+        options += [_rounded(number, digits) for digits in (1, 2, 3, 5, 8)]
+    return options
+
+
+class _Minimiser:
+    def __init__(self, subject: Subject, start: Observation) -> None:
+        self.subject, self.best = subject, start
+        self._complexity = complexity(start.case)
+        self._tried = {start.case.fingerprint}
+        self._signatures = {start.case.structure.signature}
+        environments = subject.pool.environments
+        self._compiles = any(environments[each.api.library].settings.max_signatures for each in subject.bindings)
+        self._deaths_left = {"hang": MAX_HANGS, "crash": MAX_DEATHS}.get(start.failure.verdict, MAX_ATTEMPTS)
+
+    def _attempt(self, case: Case) -> bool:
+        if case.fingerprint in self._tried or len(self._tried) >= MAX_ATTEMPTS or not self._deaths_left:
+            return False
+        signature = case.structure.signature
+        if self._compiles and signature not in self._signatures and len(self._signatures) >= MAX_COMPILES:
+            return False
+        # An empty tensor is small, but is another kind of input.
+        if any(new.size == 0 < old.size for new, old in zip(case.arrays, self.best.case.arrays, strict=False)):
+            return False
+        simpler = complexity(case)
+        if simpler >= self._complexity:
+            return False
+        self._tried.add(case.fingerprint)
+        self._signatures.add(signature)
+        before = self.best.failure
+        seconds = HANG_SECONDS if before.verdict == "hang" else None
+        seen = self.subject.observe(case, confirm=case.size <= _CONFIRM_UP_TO, seconds=seconds)
+        if seen is None or (before.verdict == "wrong" and seen.failure.verdict != "wrong"):
+            return False
+        if _margin(seen.failure) < _margin(before) * 0.5 and _margin(seen.failure) < _CLEAR_MARGIN / 2:
+            return False
+        self.best, self._complexity = seen, simpler
+        self._deaths_left -= 1
+        return True
+
+    def _single_elements(self) -> Iterator[Case]:
+        case, failure = self.best.case, self.best.failure
+        if not case.structure.operation.elementwise or min(array.size for array in case.arrays) == 0:
+            return
+        if failure.verdict not in ("crash", "hang") and failure.symptom != "shape":
+            lengths = (1, 2, 4, 5, 8, 9, 16, 17, 32, 33, 64)
+            shapes = [(2, 2), (4, 4)] if case.structure.layout == "transposed" else []
+            yield from (case.element(max(failure.element, 0), shape) for shape in [*((n,) for n in lengths), *shapes])
+        flat = [array.ravel() for array in np.broadcast_arrays(*case.arrays)]
+        middle = len(flat[0]) // 2
+        for half in (slice(middle), slice(middle, None)) if middle else ():
+            arrays = tuple(array[half] for array in flat)
+            yield Case(case.structure.but(shape=arrays[0].shape), arrays)
+
+    def _plainer_forms(self) -> Iterator[Case]:
+        case = self.best.case
+        structure = case.structure
+        yield Case(structure.but(layout="contiguous"), case.arrays)
+        for dtype in structure.operation.dtypes:
+            if dtype in (structure.operation.dtypes[0], "float64", "complex64", "int32", "int64"):
+                yield carried_over(case, structure.but(dtype=dtype))
+
+    def _smaller_choices(self) -> Iterator[Case]:
+        case = self.best.case
+        structure, choices = case.structure, case.structure.choices
+        proposals = [(0,) * len(choices)] + [
+            (*choices[:position], smaller, *choices[position + 1 :])
+            for step in (lambda _: 0, lambda _: 1, lambda choice: choice // 2, lambda choice: choice - 1)
+            for position, choice in sorted(enumerate(choices), key=lambda each: -each[1])
+            if 0 <= (smaller := step(choice)) < choice
+        ]
+        for proposal in proposals:
+            drawn = Structure.drawn(structure.operation, structure.dtype, proposal)
+            smaller_structure = drawn.but(shape=structure.shape, layout=structure.layout)
+            yield from (carried_over(case, smaller_structure, keep) for keep in ("oddest", "last", "first"))
+
+    def _plainer_values(self) -> Iterator[Case]:
+        case = self.best.case
+        for position, array in enumerate(case.arrays):
+            for plainer in _plainer_arrays(array, case.structure.slots[position][2]):
+                yield make_case(case.structure, [*case.arrays[:position], plainer, *case.arrays[position + 1 :]])
+
+    def run(self) -> Observation:
+        passes: list[Callable[[], Iterator[Case]]] = [
+            self._single_elements,
+            self._plainer_forms,
+            self._smaller_choices,
+            self._plainer_values,
+        ]
+        before = None
+        while before is not self.best:
+            before = self.best
+            for proposals in passes:
+                while any(map(self._attempt, proposals())):
+                    pass
+        return self.best
+
+
+def _plainer_arrays(array: np.ndarray, dtype: str) -> Iterator[np.ndarray]:
+    if array.size == 0:
+        return
+    wide = array.astype(dtypes.wider(dtype))
+    if array.size == 1 or array.tobytes() == array.flat[0].tobytes() * array.size:
+        yield from (np.full_like(wide, number) for number in _plainer_numbers(wide.flat[0], dtype))
+        return
+    odd = trigger_levels(wide) > 0
+    counting = (np.arange(wide.size).reshape(wide.shape) % 9 + 1).astype(wide.dtype)
+    yield from (np.ones_like(wide), counting, np.where(odd, wide, 1), np.where(odd, wide, counting))
+    yield from (np.where(odd, wide, np.round(wide, digits)) for digits in (0, 1, 2))
+    odd_positions = np.flatnonzero(odd)
+    for positions in np.array_split(odd_positions, 2) if len(odd_positions) > 1 else ():
+        tamed = wide.copy()
+        tamed.flat[positions] = 1
+        yield tamed
+    few = range(wide.size) if wide.size <= _ELEMENTS_TRIED_ONE_BY_ONE else odd_positions[:_ELEMENTS_TRIED_ONE_BY_ONE]
+    for position in few:
+        for number in _plainer_numbers(wide.flat[position], dtype):
+            changed = wide.copy()
+            changed.flat[position] = number
+            yield changed
+
+
+def minimise(subject: Subject, start: Observation) -> Observation | None:
+    """The simplest case found, as the confirming reference sees it. None if that clears both it and the start."""
+    smallest = _Minimiser(subject, start).run()
+    return subject.observe(smallest.case) or subject.observe(start.case)

@@ -1,0 +1,72 @@
+"""Runs a case again on a live worker, and judges it with the confirming reference."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from opjury.calls import Outcome
+from opjury.catalog.cases import Case
+from opjury.differential.screening import death
+from opjury.matching.binding import Binding
+from opjury.oracles.agreement import difference, inconsistency
+from opjury.oracles.expectation import Expectation
+from opjury.oracles.failures import Failure
+from opjury.oracles.judge import judge
+from opjury.runtime.client import Pool
+
+
+class Observation(NamedTuple):
+    """`beside` is the other library's outcome in a disagreement, and the twin's in an inconsistency."""
+
+    case: Case
+    failure: Failure
+    outcome: Outcome
+    expectation: Expectation
+    beside: Outcome | None = None
+
+
+@dataclass(frozen=True)
+class Subject:
+    """An API that is suspected of one symptom. For a disagreement, `other` is the API that it differs from."""
+
+    binding: Binding
+    symptom: str
+    pool: Pool
+    other: Binding | None = None
+    absolute: float | None = None
+
+    @property
+    def bindings(self) -> list[Binding]:
+        return [self.binding, self.other] if self.other else [self.binding]
+
+    def run(self, binding: Binding, case: Case, fresh: bool = False, seconds: float | None = None) -> Outcome:
+        return self.pool[binding.api.library].run([binding.call(case)], fresh=fresh, seconds=seconds)[0]
+
+    def observe(
+        self, case: Case, *, confirm: bool = True, fresh: bool = False, seconds: float | None = None
+    ) -> Observation | None:
+        """None unless the case shows the symptom. Of several elements that do, the worst verdict is taken."""
+        if not all(binding.accepts(case) for binding in self.bindings):
+            return None
+        binding = self.binding
+        outcome = self.run(binding, case, fresh, seconds)
+        expectation = Expectation(binding.operation, case.inputs, confirm and outcome.status == "ok")
+        beside = None
+        failures: list[Failure | None] = []
+        if outcome.status != "ok":
+            failures = [death(outcome, expectation)]
+        elif self.other:
+            beside = self.run(self.other, case, fresh, seconds)
+            if beside.status == "ok":
+                answers = (binding.answer(outcome, case), self.other.answer(beside, case))
+                names = binding.api.names + self.other.api.names
+                paper = self.absolute is not None
+                failures = [difference(expectation, answers, names, absolute=self.absolute, decided_too=paper)]
+        elif self.symptom != "inconsistent":
+            failures = [*judge(expectation, binding.answer(outcome, case), binding.api.names)]
+        elif case.twin and (beside := self.run(binding, case.twin, False, seconds)).status == "ok":
+            twin_answer = binding.answer(beside, case.twin)
+            failures = [inconsistency(expectation, binding.answer(outcome, case), twin_answer, binding.api.names)]
+        shown = [failure for failure in failures if failure and failure.symptom == self.symptom]
+        if not shown:
+            return None
+        return Observation(case, max(shown, key=lambda each: each.verdict == "wrong"), outcome, expectation, beside)

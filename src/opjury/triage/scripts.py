@@ -1,0 +1,121 @@
+"""Prints a defect as a script that needs only NumPy and the library, and fails for as long as the defect is there."""
+
+import textwrap
+
+import numpy as np
+
+from opjury.calls import Outcome, Tensor
+from opjury.calls.model import map_leaves
+from opjury.calls.printing import print_call, print_literal, print_outputs
+from opjury.catalog.cases import Case
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import Discovery
+from opjury.oracles.standard import compiled
+from opjury.triage.defects import Defect
+from opjury.triage.wording import number, result_dtype
+
+_WIDTH = 118
+
+
+def _comment(text: str) -> list[str]:
+    """Wrapping removes line breaks, so nothing in `text` can become code."""
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return [f"# {line}" for line in textwrap.wrap(printable, _WIDTH)]
+
+
+def _imports(library: Discovery, api: str) -> list[str]:
+    variables = library.environment.settings.environment
+    lines = ["import os", f"os.environ.update({variables!r})"] if variables else []
+    submodules = [f"import {module}" for module in library.submodules if api.startswith(f"{module}.")]
+    return [*lines, "import numpy as np", *library.dialect.prelude, *submodules]
+
+
+def _evaluation(
+    binding: Binding, case: Case, outcome: Outcome, library: Discovery, name: str, prefix: str = "t"
+) -> tuple[list[str], list[str]]:
+    """Statements that make the call, and an expression for each output as the reference has it."""
+    statements, call = print_call(binding.call(case), library.dialect, prefix)
+    statements.append(f"{name} = {call}")
+    outputs = print_outputs(outcome, library.dialect, name)
+    if not binding.expressions:
+        return statements, outputs
+    used = [key for key in case.args if any(key in _names(expression) for expression in binding.expressions)]
+    for key in used:
+        value = map_leaves(lambda leaf: leaf.array() if isinstance(leaf, Tensor) else leaf, case.wire_args[key])
+        statements.append(f"{key} = {print_literal(value)}")
+    statements += [f"out = [{', '.join(outputs)}]", *(f"out = {expression}" for expression in binding.expressions)]
+    if prefix != "t":
+        statements.append(f"{name} = out")
+    count = len(binding.answer(outcome, case).arrays)
+    return statements, [f"np.asarray({'out' if prefix == 't' else name}[{output}])" for output in range(count)]
+
+
+def _names(expression: str) -> set[str]:
+    code = compiled(expression)
+    return {*code.co_names, *(name for inner in code.co_consts for name in getattr(inner, "co_names", ()))}
+
+
+def _death_check(defect: Defect, library: Discovery, seconds: float) -> list[str]:
+    statements, call = print_call(defect.subject.binding.call(defect.seen.case), library.dialect)
+    if defect.seen.failure.verdict == "hang":
+        statements += ["import faulthandler", f"faulthandler.dump_traceback_later({seconds:g}, exit=True)"]
+    # A lazy library computes only when the result is read.
+    statements += ["try:", f"    print({call})", "except Exception as error:  # an ordinary exception is a fine answer"]
+    return [*statements, '    assert "INTERNAL ASSERT" not in str(error), error']
+
+
+def _value_check(defect: Defect, library: Discovery) -> list[str]:
+    seen, binding = defect.seen, defect.subject.binding
+    failure, dtype = seen.failure, result_dtype(defect)
+    statements, outputs = _evaluation(binding, seen.case, seen.outcome, library, "result")
+    if failure.output < 0:
+        count = "len(out)" if binding.expressions else "(len(result) if isinstance(result, (list, tuple)) else 1)"
+        return [*statements, f"assert {count} >= {failure.expected}, result"]
+    if failure.symptom == "dtype":
+        wide_enough = f"np.finfo(actual.dtype).eps <= np.finfo({failure.expected!r}).eps"
+        return [*statements, f"actual = {outputs[failure.output]}", f"assert {wide_enough}, actual.dtype"]
+    if isinstance(failure.expected, tuple):
+        return [
+            *statements,
+            f"actual = {outputs[failure.output]}",
+            f"assert actual.shape == {failure.expected}, actual.shape",
+        ]
+    shape = binding.answer(seen.outcome, seen.case).arrays[failure.output].shape
+    index = ", ".join(map(str, np.unravel_index(failure.element, shape))) or "()"
+    statements.append(f"actual = {outputs[failure.output]}[{index}].item()")
+    tolerance = f"rtol=0, atol={failure.allowed:.2g}"
+    if failure.symptom == "inconsistent":
+        assert seen.case.twin and seen.beside
+        more, plain = _evaluation(binding, seen.case.twin, seen.beside, library, "plain", "p")
+        where = "0" if seen.case.twin.size < seen.case.size else index
+        statements += [*more, f"expected = {plain[failure.output]}[{where}].item()"]
+        tolerance = "rtol=0.01"
+    else:
+        statements.append(f"expected = {number(failure.expected, dtype if not failure.allowed else 'float64')}")
+    if failure.symptom != "inconsistent" and not (failure.allowed and np.isfinite(failure.expected)):
+        if failure.symptom == "finite" and binding.operation.nonfinite != "specified" and np.isinf(failure.expected):
+            return [*statements, 'assert not np.isfinite(actual), f"{actual}, expected {expected}"']
+        exactly = f"np.{dtype}(expected)" if dtype in ("float32", "complex64") else "expected"
+        return [
+            *statements,
+            f"np.testing.assert_equal(actual + 0, {exactly} + 0)"
+            if dtype != "bool"
+            else "assert actual == expected, actual",
+        ]
+    return [*statements, f"np.testing.assert_allclose(actual, expected, {tolerance})"]
+
+
+def script(defect: Defect, library: Discovery, title: str, why: str, seconds: float) -> str:
+    died = defect.seen.failure.verdict in ("crash", "hang")
+    body = _death_check(defect, library, seconds) if died else _value_check(defect, library)
+    header = _comment(f"{title} ({library.name} {library.version}). {why}")
+    return "\n".join([*header, *_imports(library, defect.subject.binding.name), "", *body, ""])
+
+
+def fails_as_expected(verdict: str, symptom: str, outcome: Outcome) -> bool:
+    """Whether a script's outcome shows its defect."""
+    if verdict == "hang":  # the script's own watchdog may come first
+        return outcome.status == "hang" or (outcome.status == "crash" and "Timeout (" in outcome.log)
+    if verdict == "crash" and symptom != "internal assertion":
+        return outcome.status == "crash" and outcome.detail == symptom
+    return outcome.status == "error" and outcome.detail.startswith("AssertionError")

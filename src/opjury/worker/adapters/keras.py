@@ -1,0 +1,12 @@
+"""Keras, on the backend that KERAS_BACKEND names."""
+
+from opjury.calls.printing import Dialect
+
+DIALECT = Dialect(
+    prelude=("import keras",),
+    tensor="keras.ops.convert_to_tensor({0})",
+    dtype='"{0}"',
+    to_bfloat16='keras.ops.cast({0}, "bfloat16")',
+    to_float32='keras.ops.cast({0}, "float32")',
+    to_numpy="keras.ops.convert_to_numpy({0})",
+)

@@ -1,0 +1,14 @@
+"""MindSpore, in PyNative mode."""
+
+from opjury.calls.printing import Dialect
+
+DIALECT = Dialect(
+    # Launches are asynchronous by default, so a crash or an exception would land on a later call.
+    prelude=("import mindspore", "mindspore.runtime.launch_blocking()"),
+    tensor="mindspore.Tensor({0})",
+    dtype="mindspore.{0}",
+    to_bfloat16="{0}.astype(mindspore.bfloat16)",
+    to_float32="{0}.astype(mindspore.float32)",
+    to_numpy="{0}.asnumpy()",
+    swap_axes="{0}.swapaxes(-1, -2)",
+)

@@ -1,0 +1,133 @@
+"""The forked process that runs code under test, and the parent's handle on it."""
+
+from __future__ import annotations
+
+import ctypes
+import io
+import os
+import resource
+import select
+import signal
+import tempfile
+import time
+from contextlib import suppress
+from typing import IO, NoReturn
+
+from opjury.calls import wire
+from opjury.calls.model import Call, Outcome
+from opjury.worker.library import Library, describe_exception, is_allocation_failure
+
+# The time limit counts CPU time, so that a busy machine makes no hangs. A deadlock uses none, and gets
+# this many times the limit on the clock.
+WALL_CLOCK_FACTOR = 6
+LOG_TAIL_BYTES = 2000
+MAX_FILE_BYTES = 1 << 30
+_PR_SET_PDEATHSIG = 1
+
+
+def die_with_parent() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _run_script(source: str) -> Outcome:
+    try:
+        exec(compile(source, "<script>", "exec"), {"__name__": "__main__"})
+    except Exception as error:
+        return describe_exception(error)
+    return Outcome("ok")
+
+
+def _resident_bytes(pid: int) -> int:
+    with open(f"/proc/{pid}/statm") as statm:
+        return int(statm.read().split()[1]) * resource.getpagesize()
+
+
+class Child:
+    """Each outcome is appended to a file as it is known. So the first call without one is the call that died,
+    and the parent sleeps through a batch."""
+
+    def __init__(self, library: Library, memory_bytes: int, inherited: list[IO[bytes]]) -> None:
+        self._outcomes = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        request_read, request_write = os.pipe()
+        self._done, done_write = os.pipe()
+        self.pid = os.fork()
+        if self.pid == 0:
+            for descriptor in (request_write, self._done, *(stream.fileno() for stream in inherited)):
+                os.close(descriptor)
+            self._serve(library, memory_bytes, os.fdopen(request_read, "rb"), done_write)
+        os.close(request_read)
+        os.close(done_write)
+        self._requests = os.fdopen(request_write, "wb")
+
+    def _serve(self, library: Library, memory_bytes: int, requests: IO[bytes], done: int) -> NoReturn:
+        try:
+            die_with_parent()
+            os.dup2(self._log.fileno(), 1)
+            os.dup2(self._log.fileno(), 2)
+            resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE_BYTES, MAX_FILE_BYTES))
+            signal.signal(signal.SIGPROF, signal.SIG_DFL)
+            library.adapter.get("after_fork", lambda: None)()
+            while True:
+                payload, positions, seconds = wire.receive(requests)
+                tasks = wire.decode(payload)
+                for position in positions:
+                    task = tasks[position]
+                    signal.setitimer(signal.ITIMER_PROF, seconds)
+                    outcome = library.run(task) if isinstance(task, Call) else _run_script(task)
+                    self._outcomes.write(wire.frame(wire.encode(outcome)))
+                signal.setitimer(signal.ITIMER_PROF, 0)
+                os.write(done, b".")
+        finally:
+            os._exit(1)
+
+    def run(self, payload: bytes, positions: list[int], seconds: float) -> tuple[list[bytes], Outcome | None]:
+        """The encoded outcomes of the tasks that returned, and how the child died, if it did."""
+        for shared in (self._outcomes, self._log):  # the child shares their offsets too
+            shared.seek(0)
+            shared.truncate()
+        try:
+            wire.send(self._requests, (payload, positions, seconds))
+            death = self._wait(seconds * WALL_CLOCK_FACTOR)
+        except BrokenPipeError:
+            death = self._reap()
+        self._outcomes.seek(0)
+        written = io.BytesIO(self._outcomes.read())
+        return list(iter(lambda: wire.read_frame(written), None)), death
+
+    def _wait(self, patience: float) -> Outcome | None:
+        size, since = 0, time.monotonic()
+        while not select.select([self._done], [], [], min(patience, 1))[0]:
+            now = os.fstat(self._outcomes.fileno()).st_size
+            if now != size:
+                size, since = now, time.monotonic()
+            elif time.monotonic() - since > patience:
+                self._reap()
+                return Outcome("hang", (), "no answer, and little use of the CPU")
+        return None if os.read(self._done, 1) else self._reap()
+
+    def _reap(self) -> Outcome:
+        os.kill(self.pid, signal.SIGKILL)  # a process that is already dying keeps its own status
+        code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        self.pid = 0
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - LOG_TAIL_BYTES))
+        log = self._log.read().decode(errors="replace")
+        if code == -signal.SIGPROF:
+            return Outcome("hang", (), "no answer within the limit on CPU time")
+        cause = signal.Signals(-code).name if code < 0 else f"exit status {code}"
+        # No library sends itself SIGKILL; the kernel's out-of-memory killer does.
+        exhausted = code == -signal.SIGKILL or is_allocation_failure(log)
+        return Outcome("out_of_memory" if exhausted else "crash", (), cause, log)
+
+    def growth_bytes(self) -> int:
+        return _resident_bytes(self.pid) - _resident_bytes(os.getpid())
+
+    def close(self) -> None:
+        if self.pid:
+            self._reap()
+        os.close(self._done)
+        self._outcomes.close()
+        self._log.close()
+        with suppress(BrokenPipeError):
+            self._requests.close()

@@ -1,0 +1,112 @@
+"""One library under test: makes its tensors, calls a name and reads the result."""
+
+from __future__ import annotations
+
+import pkgutil
+import runpy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from opjury.calls.model import Call, DType, Outcome, Tensor, map_leaves
+from opjury.calls.printing import PLAIN_VALUE, Dialect
+
+MAX_DETAIL_CHARACTERS = 400
+MAX_OUTPUT_BYTES = 1 << 26
+# How the libraries' allocators word a failure.
+_ALLOCATION_FAILURES = ("bad_alloc", "allocate memory", "Out of memory", "RESOURCE_EXHAUSTED", "OOM when")
+
+
+def is_allocation_failure(text: str) -> bool:
+    return any(marker in text for marker in _ALLOCATION_FAILURES)
+
+
+class Library:
+    """Loads an adapter file, which defines `DIALECT`, and may define `schemas` and `after_fork`."""
+
+    def __init__(self, adapter: str) -> None:
+        self.adapter = runpy.run_path(adapter)
+        self.dialect: Dialect = self.adapter["DIALECT"]
+        self._scope: dict[str, Any] = {"np": np}
+        exec("\n".join(self.dialect.prelude), self._scope)
+        self.imported: list[str] = []
+        self._targets: dict[str, Any] = {}
+        self._makers: dict[tuple[str, str], Callable[[Any], Any]] = {}
+        self._read = self._compile(self.dialect.array_template("float32"))
+        self._read_bfloat16 = self._compile(self.dialect.array_template("bfloat16"))
+
+    def _compile(self, template: str) -> Callable[[Any], Any]:
+        return eval("lambda operand: " + template.format("operand"), self._scope)
+
+    def resolve(self, name: str) -> Any:
+        """By attribute, as a script would; a submodule is imported only if that fails."""
+        if name not in self._targets:
+            parent, _, last = name.rpartition(".")
+            found = getattr(self.resolve(parent), last, None) if parent else None
+            if found is None:
+                found = pkgutil.resolve_name(name)
+                self.imported.append(name)
+            self._targets[name] = found
+        return self._targets[name]
+
+    def _make(self, leaf: Any) -> Any:
+        if type(leaf) is Tensor:
+            key = (leaf.dtype, leaf.layout)
+            if key not in self._makers:
+                self._makers[key] = self._compile(self.dialect.tensor_template(*key))
+            return self._makers[key](leaf.array().copy())
+        if type(leaf) is DType:
+            return eval(self.dialect.dtype.format(leaf.name), self._scope)
+        return leaf
+
+    def _flatten(self, result: Any, path: str = "") -> Iterator[tuple[Tensor, str]]:
+        if isinstance(result, (list, tuple)):
+            for position, item in enumerate(result):
+                yield from self._flatten(item, f"{path}[{position}]")
+        elif result is not None:
+            plain = not hasattr(result, "dtype") or isinstance(result, np.generic)
+            yield self._to_tensor(result, plain), path + PLAIN_VALUE * plain
+
+    def _to_tensor(self, result: Any, plain: bool) -> Tensor:
+        if plain:
+            array = np.asarray(result)
+        elif _is_bfloat16(result.dtype):
+            return Tensor.of_bfloat16(np.asarray(self._read_bfloat16(result)))
+        else:
+            array = np.asarray(self._read(result))
+        if array.dtype.kind not in "biufc":
+            raise TypeError(f"the result is not numeric: {type(result).__name__}")
+        if array.nbytes > MAX_OUTPUT_BYTES:
+            raise MemoryError(f"the result is over the limit of {MAX_OUTPUT_BYTES} bytes")
+        return Tensor.of(array)
+
+    def run(self, call: Call) -> Outcome:
+        try:
+            args = map_leaves(self._make, call.args)
+            kwargs = {name: map_leaves(self._make, value) for name, value in call.kwargs.items()}
+            if call.method:
+                result = getattr(args[0], call.api.rpartition(".")[2])(*args[1:], **kwargs)
+            else:
+                result = self.resolve(call.api)(*args, **kwargs)
+            if call.then is not None:
+                result = result(*map_leaves(self._make, call.then))
+            leaves = list(self._flatten(result))
+            return Outcome("ok", tuple(tensor for tensor, _ in leaves), " ".join(path for _, path in leaves))
+        except Exception as error:
+            return describe_exception(error)
+
+
+_bfloat16_by_dtype: dict[Any, bool] = {}
+
+
+def _is_bfloat16(dtype: Any) -> bool:
+    if dtype not in _bfloat16_by_dtype:
+        _bfloat16_by_dtype[dtype] = "bfloat16" in str(dtype).lower()
+    return _bfloat16_by_dtype[dtype]
+
+
+def describe_exception(error: BaseException) -> Outcome:
+    detail = f"{type(error).__name__}: {error}"
+    exhausted = isinstance(error, MemoryError) or is_allocation_failure(detail)
+    return Outcome("out_of_memory" if exhausted else "error", (), detail[:MAX_DETAIL_CHARACTERS])

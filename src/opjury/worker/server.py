@@ -1,0 +1,102 @@
+"""The fork server. It imports the library and runs no operation, because most libraries hang if forked after one."""
+
+from __future__ import annotations
+
+import gc
+import importlib.metadata
+import os
+import platform
+import resource
+import sys
+import warnings
+from collections import Counter
+from typing import IO, Any
+
+import numpy as np
+
+from opjury.calls import wire
+from opjury.calls.model import Outcome
+from opjury.worker.child import Child, die_with_parent
+from opjury.worker.library import Library
+from opjury.worker.reflection import discover
+
+# Past these, an API's other calls in a batch are skipped: they would spend the budget on one defect.
+MAX_CRASHES_PER_BATCH = 3
+MAX_HANGS_PER_BATCH = 1
+# Compilers keep all that they compile, so a child that has grown by this much is replaced.
+MAX_GROWTH_BYTES = 1 << 30
+
+
+class Server:
+    def __init__(self, library: Library, memory_bytes: int, streams: list[IO[bytes]]) -> None:
+        self._library = library
+        self._memory_bytes = memory_bytes
+        self._streams = streams
+        self._child: Child | None = None
+
+    def retire_child(self) -> None:
+        if self._child is not None:
+            self._child.close()
+            self._child = None
+
+    def run(self, payload: bytes, names: list[str], seconds: float, fresh: bool) -> list[bytes]:
+        """One encoded outcome for each task in `payload`. `names` are the tasks' APIs."""
+        if fresh:
+            self.retire_child()
+        outcomes = [wire.encode(Outcome("skipped"))] * len(names)
+        pending = list(range(len(names)))
+        deaths: Counter[tuple[str, bool]] = Counter()
+        while pending:
+            if self._child is None:
+                self._child = Child(self._library, self._memory_bytes, self._streams)
+            returned, death = self._child.run(payload, pending, seconds)
+            for position, outcome in zip(pending, returned):
+                outcomes[position] = outcome
+            pending = pending[len(returned) :]
+            if death is not None or self._child.growth_bytes() > MAX_GROWTH_BYTES:
+                self.retire_child()
+            if death is not None and pending:
+                culprit = pending.pop(0)
+                outcomes[culprit] = wire.encode(death)
+                name, hung = names[culprit], death.status == "hang"
+                deaths[name, hung] += 1
+                if deaths[name, hung] >= (MAX_HANGS_PER_BATCH if hung else MAX_CRASHES_PER_BATCH):
+                    pending = [position for position in pending if names[position] != name]
+        return outcomes
+
+    def describe(self, name: str, package: str) -> dict[str, Any]:
+        return {
+            "version": importlib.metadata.version(package) if package else str(sys.modules[name].__version__),
+            "python_version": platform.python_version(),
+            "numpy_version": np.__version__,
+            "dialect": tuple(self._library.dialect),
+            "submodules": [module for module in self._library.imported if "." in module],
+        }
+
+    def discover(self, namespaces: list[str]) -> list[dict[str, Any]]:
+        return discover(self._library, namespaces)
+
+
+def main() -> None:
+    # Libraries print to stdout, so the protocol moves to descriptors of its own.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    die_with_parent()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    adapter, namespaces, memory_bytes = wire.receive(requests)
+    library = Library(adapter)
+    for namespace in namespaces:
+        library.resolve(namespace)
+    warnings.simplefilter("ignore")
+    gc.freeze()  # else each child's first collection copies the whole heap
+    server = Server(library, memory_bytes, [requests, replies])
+    wire.send(replies, "ready")
+    try:
+        while True:
+            request, arguments = wire.receive(requests)
+            wire.send(replies, getattr(server, request)(*arguments))
+    except EOFError:
+        server.retire_child()
+        os._exit(0)  # some libraries take seconds to shut down
