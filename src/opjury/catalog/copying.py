@@ -1,0 +1,50 @@
+"""What the records of operations that only move values have in common."""
+
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from opjury.catalog.drawing import Draw
+from opjury.catalog.operation import Family
+from opjury.oracles import dtypes
+
+SHAPE = Family("shape", accuracy="exact", nonfinite="specified", dtypes=dtypes.ANY)
+INDEXING = SHAPE.but(family="indexing")
+
+
+def small_shape(d: Draw, min_rank: int = 1, max_rank: int = 3) -> tuple[int, ...]:
+    """For operations whose output is a multiple of their input, or that need four axes."""
+    rank = len(d.shape(min_rank, max_rank))
+    return tuple(d.size(1, 5) for _ in range(max_rank))[:rank]
+
+
+def with_length(shape: tuple[int, ...], axis: int, length: int) -> tuple[int, ...]:
+    lengths = list(shape)
+    lengths[axis] = length
+    return tuple(lengths)
+
+
+def without_axis(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
+    return tuple(length for position, length in enumerate(shape) if position != axis % len(shape))
+
+
+def two_axes(d: Draw, rank: int) -> tuple[int, int]:
+    """Distinct axes. The first two and the last two come first, because some APIs offer nothing else."""
+    pairs = [(a, b) for a, b in permutations(range(-rank, rank), 2) if (a - b) % rank]
+    return d.choice((0, 1), (-2, -1), *pairs)
+
+
+def draw_offset(d: Draw) -> int:
+    return d.choice(0, 1, -1, 2, -2, 5, -5)
+
+
+def draw_scalar(d: Draw) -> Any:
+    """A Python number that the case's dtype holds exactly. Some do not survive a narrower type on the way."""
+    if d.dtype == "bool":
+        return d.choice(True, False)
+    if d.dtype in dtypes.INTEGERS:
+        low, high = dtypes.integer_range(d.dtype)
+        return d.choice(3, 0, high // 2, low // 2 + 1)
+    tenth = float(np.array(0.1).astype(dtypes.real_of(d.dtype)))
+    return d.choice(2.5, tenth, 0.0, -1.0, -np.inf if d.dtype in dtypes.FLOATS else 1.0)

@@ -1,0 +1,296 @@
+"""Operations that join, split, repeat and pad tensors."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from opjury.catalog.copying import SHAPE, draw_scalar, small_shape, with_length
+from opjury.catalog.drawing import Draw, between
+from opjury.catalog.operation import Operation, Recipe, arguments, different
+from opjury.oracles.dtypes import INTEGERS
+
+Padding = tuple[tuple[int, int], ...]
+
+
+def _pieces(d: Draw, shape: tuple[int, ...], axis: int) -> list[Any]:
+    """Tensors that differ only in their length along `axis`."""
+    others = [d.tensor(with_length(shape, axis, d.choice(2, 1, 3, 9, 0))) for _ in range(2)]
+    return [d.tensor(shape), *others][: d.choice(2, 3, 1)]
+
+
+def draw_concatenate(d: Draw) -> dict[str, Any]:
+    shape = d.shape(empty=True)
+    axis = d.axis(len(shape))
+    return {"xs": _pieces(d, shape, axis), "axis": axis}
+
+
+def draw_append(d: Draw) -> dict[str, Any]:
+    shape = d.shape(empty=True)
+    axis = d.axis(len(shape), none=True)
+    return {"x": d.tensor(shape), "y": d.tensor(with_length(shape, axis or 0, d.size())), "axis": axis}
+
+
+def draw_stack(d: Draw) -> dict[str, Any]:
+    shape = d.shape(0, 3, empty=True)
+    return {"xs": [d.tensor(shape)] * d.choice(2, 3, 1), "axis": d.axis(len(shape) + 1)}
+
+
+def draw_stack_along(axis: int, d: Draw, max_rank: int = 3) -> dict[str, Any]:
+    shape = d.shape(0, max_rank, empty=True)
+    return {"xs": _pieces(d, shape, axis) if len(shape) > max(axis, 1) else [d.tensor(shape)] * d.choice(2, 3, 1)}
+
+
+def draw_split(d: Draw) -> dict[str, Any]:
+    shape, sections = small_shape(d), d.choice(2, 3, 1, 4)
+    axis = d.axis(len(shape))
+    return {"x": d.tensor(with_length(shape, axis, shape[axis] * sections)), "sections": sections, "axis": axis}
+
+
+def _cuts(d: Draw, length: int) -> tuple[int, ...]:
+    return tuple(sorted(d.size(1, length - 1) for _ in range(2)))[: d.choice(1, 2)]
+
+
+def draw_split_at(d: Draw) -> dict[str, Any]:
+    shape = d.shape(min_size=2)
+    axis = d.axis(len(shape))
+    return {"x": d.tensor(shape), "sections": _cuts(d, shape[axis]), "axis": axis}
+
+
+def draw_array_split(d: Draw) -> dict[str, Any]:
+    shape = d.shape()
+    axis = d.axis(len(shape))
+    return {"x": d.tensor(shape), "sections": d.choice(2, 3, 1, 4, 7), "axis": axis}
+
+
+def draw_split_along(axis: int, min_rank: int, d: Draw) -> dict[str, Any]:
+    shape, sections = small_shape(d, min_rank, 4), d.choice(2, 3)
+    axis = min(axis, len(shape) - 1)
+    shape = with_length(shape, axis, shape[axis] * sections)
+    return {"x": d.tensor(shape), "sections": d.choice(sections, _cuts(d, shape[axis]))}
+
+
+def _sizes(x: np.ndarray, sections: tuple[int, ...], axis: int) -> list[int]:
+    return [stop - start for start, stop in pairwise((0, *sections, x.shape[axis]))]
+
+
+def draw_unstack(d: Draw) -> dict[str, Any]:
+    shape = small_shape(d, 1, 4)
+    return {"x": d.tensor(shape), "axis": d.axis(len(shape))}
+
+
+def draw_tile(d: Draw) -> dict[str, Any]:
+    shape = small_shape(d)
+    reps = tuple(d.choice(2, 1, 3, 2, 1, 3, 0) for _ in range(4))
+    return {"x": d.tensor(shape), "reps": reps[: len(shape) + d.choice(0, 0, 1, -1)] or reps[:1]}
+
+
+def draw_repeat(d: Draw) -> dict[str, Any]:
+    shape = d.shape(empty=True)
+    return {"x": d.tensor(shape), "repeats": d.choice(2, 3, 1, 0), "axis": d.axis(len(shape), none=True)}
+
+
+def draw_repeat_each(d: Draw) -> dict[str, Any]:
+    shape = d.shape()
+    axis = d.axis(len(shape))
+    return {"x": d.tensor(shape), "repeats": d.tensor((shape[axis],), between(0, 3, dtype="int64")), "axis": axis}
+
+
+def draw_meshgrid(d: Draw) -> dict[str, Any]:
+    return {"xs": [d.tensor((d.size(),)) for _ in range(3)][: d.choice(2, 3, 1)], "indexing": d.choice("ij", "xy")}
+
+
+def draw_vectors(d: Draw) -> dict[str, Any]:
+    return {"xs": [d.tensor((d.size(),)) for _ in range(3)][: d.choice(2, 3)]}
+
+
+def draw_pad(d: Draw, widest: Callable[[int], int] = lambda _: 7) -> dict[str, Any]:
+    """Up to two leading axes stay as they are, like a batch and channels."""
+    leading = (d.size(1, 2), d.size(1, 3))[: d.choice(2, 2, 2, 1, 0)]
+    padded = tuple(d.size(1, 5) for _ in range(3))[: d.choice(1, 2, 3)]
+    limit = d.choice(widest, widest, widest, lambda _: 7)
+    widths = [(d.choice(1, 2, 0, 3, 7), d.choice(2, 1, 0, 4)) for _ in range(3)]
+    padding = [(min(a, limit(length)), min(b, limit(length))) for length, (a, b) in zip(padded, widths, strict=False)]
+    return {"x": d.tensor(leading + padded), "padding": ((0, 0),) * len(leading) + tuple(padding)}
+
+
+def draw_pad_constant(d: Draw) -> dict[str, Any]:
+    # Several libraries declare the value a float, so a large integer need not survive.
+    return draw_pad(d) | {"constant": d.choice(0, 3) if d.dtype in INTEGERS else draw_scalar(d)}
+
+
+def _from_the_last_axis(padding: Padding, **_: Any) -> tuple[int, ...]:
+    """PyTorch's form: flat, backwards, and without the batch and channel axes."""
+    skipped = next((axis for axis, widths in enumerate(padding[:2]) if any(widths)), 2)
+    return tuple(width for widths in padding[min(skipped, len(padding) - 1) :][::-1] for width in widths)
+
+
+_TORCH_PADS = "torch.nn.functional.pad mindspore.ops.pad mindspore.mint.nn.functional.pad"
+_PADDLE_PAD = "paddle.nn.functional.pad"
+
+
+def _pad(mode: str, torch_mode: str, widest: Callable[[int], int]) -> Operation:
+    """`widest` is the most padding that an axis of some length gets from one copy of its values."""
+    layers = f"{_TORCH_PADS} {_PADDLE_PAD}"
+    return SHAPE(
+        f"pad_{mode} pad",
+        lambda x, padding, mode: np.pad(x, padding, mode),
+        draw=partial(draw_pad, widest=widest),
+        params={"mode": (mode,)},
+        recipes=(
+            different("jax.lax.pad", "It pads only with a constant."),
+            Recipe(
+                layers,
+                "It takes a flat list of widths from the last axis backwards, and has its own names for the modes.",
+                convert={"padding": _from_the_last_axis, "mode": lambda **_: torch_mode},
+                different=not torch_mode,
+            ),
+            Recipe(
+                f"{layers} tensorflow.* keras.*",
+                "It uses each value at most once on a side.",
+                when=lambda x, padding, **_: all(max(p) <= widest(n) for p, n in zip(padding, x.shape, strict=True)),
+            ),
+            Recipe(
+                _PADDLE_PAD,
+                "It pads all the axes after the batch and the channels.",
+                when=lambda x, padding, **_: x.ndim > 2 and padding[:2] == ((0, 0), (0, 0)),
+            ),
+        ),
+    )
+
+
+_STACK = SHAPE.but(kin="concatenate")
+_SPLIT = SHAPE.but(
+    spellings={
+        "sections": "indices_or_sections num_or_indices num_or_sections num_or_size_splits split_size_or_sections "
+        "sizes chunks"
+    }
+)
+_SPLITS_BY_SIZE = "torch.split mindspore.ops.split mindspore.mint.split"
+
+OPERATIONS = [
+    SHAPE("concatenate concat cat", np.concatenate, draw=draw_concatenate),
+    _STACK("append", np.append, draw=draw_append),
+    SHAPE("stack", np.stack, draw=draw_stack),
+    _STACK("hstack", np.hstack, draw=partial(draw_stack_along, 1)),
+    _STACK("vstack row_stack", np.vstack, draw=partial(draw_stack_along, 0)),
+    _STACK("dstack", np.dstack, draw=partial(draw_stack_along, 2)),
+    _STACK("column_stack", np.column_stack, draw=partial(draw_stack_along, 1, max_rank=2)),
+    _SPLIT(
+        "split split_axis chunk",
+        lambda x, sections, axis: np.split(x, sections, axis),
+        draw=draw_split,
+        recipes=(
+            Recipe(
+                _SPLITS_BY_SIZE,
+                "It takes the size of a piece.",
+                convert={"sections": lambda x, sections, axis: x.shape[axis] // sections},
+            ),
+            Recipe(
+                "jax.lax.split",
+                "It takes the size of each piece.",
+                convert={"sections": lambda x, sections, axis: [x.shape[axis] // sections] * sections},
+            ),
+        ),
+    ),
+    _SPLIT(
+        "split_at split split_axis tensor_split array_split",
+        lambda x, sections, axis: np.split(x, sections, axis),
+        draw=draw_split_at,
+        kin="split",
+        recipes=(
+            Recipe(
+                f"{_SPLITS_BY_SIZE} tensorflow.split jax.lax.split paddle.split",
+                "It takes the size of each piece.",
+                convert={"sections": _sizes},
+            ),
+        ),
+    ),
+    _SPLIT(
+        "array_split tensor_split",
+        lambda x, sections, axis: np.array_split(x, sections, axis),
+        draw=draw_array_split,
+        kin="split",
+    ),
+    _SPLIT("hsplit", lambda x, sections: np.hsplit(x, sections), draw=partial(draw_split_along, 1, 1), kin="split"),
+    _SPLIT("vsplit", lambda x, sections: np.vsplit(x, sections), draw=partial(draw_split_along, 0, 2), kin="split"),
+    _SPLIT("dsplit", lambda x, sections: np.dsplit(x, sections), draw=partial(draw_split_along, 2, 3), kin="split"),
+    SHAPE("unstack unbind separate", lambda x, axis: list(np.moveaxis(x, axis, 0)), draw=draw_unstack),
+    SHAPE("tile", np.tile, draw=draw_tile, spellings={"reps": "dims multiples repeats repeat_times"}),
+    SHAPE(
+        "repeat repeat_interleave repeat_elements",
+        np.repeat,
+        draw=draw_repeat,
+        spellings={"repeats": "rep"},
+        recipes=(
+            Recipe("mindspore.ops.repeat_elements", "It needs an axis.", when=lambda axis, **_: axis is not None),
+        ),
+    ),
+    SHAPE(
+        "repeat_each repeat repeat_interleave",
+        np.repeat,
+        draw=draw_repeat_each,
+        kin="repeat",
+        recipes=(
+            Recipe(
+                "chainer.functions.repeat mindspore.numpy.repeat",
+                "It takes the counts as a tuple.",
+                convert={"repeats": lambda repeats, **_: tuple(repeats.tolist())},
+            ),
+        ),
+    ),
+    SHAPE(
+        "meshgrid",
+        lambda xs, indexing: np.meshgrid(*xs, indexing=indexing),
+        draw=draw_meshgrid,
+        neutral={"indexing": "ij"},
+        recipes=(Recipe("tensorflow.*", "Its signature hides the keyword.", rename={"indexing": "indexing"}),),
+    ),
+    SHAPE(
+        "cartesian_prod",
+        lambda xs: np.stack(np.meshgrid(*xs, indexing="ij"), -1).reshape(-1, len(xs)),
+        draw=draw_vectors,
+    ),
+    SHAPE(
+        "pad",
+        lambda x, padding, constant: np.pad(x, padding, constant_values=constant),
+        draw=draw_pad_constant,
+        spellings={"constant": "constant_values value"},
+        recipes=(
+            Recipe(
+                _TORCH_PADS,
+                "It takes a flat list of widths from the last axis backwards.",
+                convert={"padding": _from_the_last_axis},
+            ),
+            Recipe(
+                _PADDLE_PAD,
+                "It takes a flat list of widths, from the first axis if it covers them all.",
+                convert={"padding": lambda padding, **_: [width for widths in padding for width in widths]},
+            ),
+            Recipe(
+                "tensorflow.experimental.numpy.pad jax.numpy.pad chainer.functions.pad",
+                "Its signature hides the keyword.",
+                rename={"constant": "constant_values"},
+                fixed={"mode": "constant"},
+            ),
+            Recipe(
+                "mindspore.numpy.pad",
+                "It takes a float only inside a tuple.",
+                convert={"constant": lambda constant, **_: (constant, constant)},
+            ),
+            Recipe(
+                "jax.lax.pad",
+                "It takes the value as a tensor, and a third width for the gaps between elements.",
+                call=lambda x, padding, constant: arguments(
+                    x, np.array(constant, x.dtype), [(*widths, 0) for widths in padding]
+                ),
+            ),
+        ),
+    ),
+    _pad("reflect", "reflect", lambda length: length - 1),
+    _pad("symmetric", "", lambda length: length),
+    _pad("edge", "replicate", lambda _: 7),
+    _pad("wrap", "circular", lambda length: length),
+]

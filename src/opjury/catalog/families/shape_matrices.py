@@ -1,0 +1,133 @@
+"""Triangles, diagonals and structured matrices."""
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from opjury.catalog.copying import SHAPE, draw_offset, small_shape, two_axes
+from opjury.catalog.drawing import Draw
+from opjury.catalog.operation import Recipe, different
+from opjury.oracles.dtypes import NUMBERS, REAL
+
+
+def draw_triangle(d: Draw) -> dict[str, Any]:
+    return {"x": d.tensor(d.shape(2, 4, empty=True)), "offset": draw_offset(d)}
+
+
+def draw_diag(d: Draw) -> dict[str, Any]:
+    shape = (d.size(1, 9), d.size(1, 9))
+    return {"x": d.tensor(shape[: d.choice(1, 2)]), "offset": draw_offset(d)}
+
+
+def draw_diagflat(d: Draw) -> dict[str, Any]:
+    return {"x": d.tensor(small_shape(d, 1, 2)), "offset": draw_offset(d)}
+
+
+def draw_diagonal(d: Draw) -> dict[str, Any]:
+    shape = d.shape(2, 4)
+    axis1, axis2 = two_axes(d, len(shape))
+    return {"x": d.tensor(shape), "offset": draw_offset(d), "axis1": axis1, "axis2": axis2}
+
+
+def draw_diag_embed(d: Draw) -> dict[str, Any]:
+    shape = small_shape(d)
+    axis1, axis2 = two_axes(d, len(shape) + 1)
+    return {"x": d.tensor(shape), "offset": draw_offset(d), "axis1": axis1, "axis2": axis2}
+
+
+def diag_embed(x: np.ndarray, offset: int, axis1: int, axis2: int) -> np.ndarray:
+    return np.moveaxis(np.apply_along_axis(np.diag, -1, x, offset), (-2, -1), (axis1, axis2))
+
+
+def draw_blocks(d: Draw) -> dict[str, Any]:
+    blocks = [d.tensor((d.size(1, 4), d.size(1, 4))[: d.choice(2, 2, 2, 1)]) for _ in range(3)]
+    return {"xs": blocks[: d.choice(2, 3, 1)]}
+
+
+def draw_vector(d: Draw) -> dict[str, Any]:
+    return {"x": d.tensor((d.size(1, 9),))}
+
+
+def draw_column_and_row(d: Draw) -> dict[str, Any]:
+    return {"x": d.tensor((d.size(1, 9),)), "y": d.tensor((d.size(1, 9),))}
+
+
+def draw_leslie(d: Draw) -> dict[str, Any]:
+    length = d.size(2, 9)
+    return {"x": d.tensor((length,)), "y": d.tensor((length - 1,))}
+
+
+def draw_vander(d: Draw) -> dict[str, Any]:
+    return draw_vector(d) | {"n": d.choice(3, 4, 2, 1, 6, None), "increasing": d.flag()}
+
+
+def vander(x: np.ndarray, n: int | None, increasing: bool) -> np.ndarray:
+    return np.vander(x, n, increasing)
+
+
+def fiedler(x: np.ndarray) -> np.ndarray:
+    return np.abs(x[:, None] - x)
+
+
+_DIAGONALS = SHAPE.but(spellings={"offset": "k"}, neutral={"offset": 0})
+_LAST_TWO = {"axis1": -2, "axis2": -1}
+_STRUCTURED = SHAPE.but(spellings={"x": "c f", "y": "r s"})
+
+OPERATIONS = [
+    _DIAGONALS("tril", lambda x, offset: np.tril(x, offset), draw=draw_triangle),
+    _DIAGONALS("triu", lambda x, offset: np.triu(x, offset), draw=draw_triangle, kin="tril"),
+    _DIAGONALS(
+        "diag",
+        lambda x, offset: np.diag(x, offset),
+        draw=draw_diag,
+        recipes=(
+            different("tensorflow.linalg.diag", "It makes a batch of matrices, as diag_embed does."),
+            Recipe("mindspore.ops.diag", "It doubles the axes of a matrix.", when=lambda x, **_: x.ndim == 1),
+        ),
+    ),
+    _DIAGONALS("diagflat", lambda x, offset: np.diagflat(x, offset), draw=draw_diagflat, kin="diag"),
+    _DIAGONALS(
+        "diagonal diag_part",
+        np.diagonal,
+        draw=draw_diagonal,
+        recipes=(
+            Recipe(
+                "tensorflow.linalg.diag_part jax.numpy.linalg.diagonal", "It uses the last two axes.", assume=_LAST_TWO
+            ),
+            Recipe(
+                "tensorflow.linalg.diag_part",
+                "Its offset must name a diagonal of the matrix.",
+                when=lambda x, offset, **_: -x.shape[-2] < offset < x.shape[-1],
+            ),
+        ),
+    ),
+    _DIAGONALS(
+        "diag_embed",
+        diag_embed,
+        draw=draw_diag_embed,
+        recipes=(
+            Recipe("tensorflow.linalg.diag", "It uses the last two axes.", rename={"x": "diagonal"}, assume=_LAST_TWO),
+        ),
+    ),
+    SHAPE("block_diag", lambda xs: scipy.linalg.block_diag(*xs), draw=draw_blocks),
+    _STRUCTURED("toeplitz", scipy.linalg.toeplitz, draw=draw_column_and_row),
+    _STRUCTURED("hankel", scipy.linalg.hankel, draw=draw_column_and_row),
+    _STRUCTURED("circulant", scipy.linalg.circulant, draw=draw_vector),
+    _STRUCTURED("leslie", scipy.linalg.leslie, draw=draw_leslie),
+    SHAPE("fiedler", fiedler, fiedler, draw=draw_vector, dtypes=REAL, accuracy="componentwise", nonfinite="propagates"),
+    SHAPE(
+        "vander",
+        vander,
+        vander,
+        draw=draw_vander,
+        dtypes=NUMBERS,
+        accuracy="componentwise",
+        nonfinite="unspecified",
+        recipes=(
+            Recipe(
+                "torch.linalg.vander mindspore.ops.vander", "Its powers always increase.", assume={"increasing": True}
+            ),
+        ),
+    ),
+]
