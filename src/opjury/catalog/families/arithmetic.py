@@ -1,0 +1,235 @@
+"""Elementwise arithmetic on two or three operands."""
+
+import operator
+from typing import Any
+
+import mpmath as mp
+import numpy as np
+
+from opjury.catalog.defaults import BINARY, draw_ternary
+from opjury.catalog.drawing import Domain, Draw
+from opjury.catalog.operation import Recipe, arguments
+from opjury.catalog.pointwise import EXTREME_TERMS, draw_binary_with_width, for_floats
+from opjury.oracles.dtypes import FLOATS, INEXACT, REAL
+from opjury.oracles.rules import Evidence, Rule
+
+ARITHMETIC = BINARY.but(nonfinite="specified")
+# Ordinary divisors stay clear of zero, which the boundary values bring.
+DIVISION = ARITHMETIC.but(domain=Domain(-9, 9), domains={"y": Domain(1, 4)})
+COMPOUND = BINARY.but(nonfinite="unspecified", rules=(EXTREME_TERMS,))
+_WITH_ROUNDING_MODE = "torch.div torch.divide paddle.divide mindspore.ops.div mindspore.ops.divide mindspore.mint.div"
+
+
+def _draw_lerp(d: Draw) -> dict[str, Any]:
+    shape = d.shape(0, 3, empty=True)
+    weight = d.tensor(d.broadcastable(shape), Domain(0, 1))
+    return {"x": d.tensor(shape), "y": d.tensor(d.broadcastable(shape)), "weight": weight}
+
+
+def _lerp(x: Any, y: Any, weight: Any) -> Any:
+    return (1 - weight) * x + weight * y
+
+
+def _add_scaled(x: Any, y: Any, alpha: int) -> Any:
+    return x + alpha * y
+
+
+def _subtract_scaled(x: Any, y: Any, alpha: int) -> Any:
+    return x - alpha * y
+
+
+def _addcmul(x: Any, y: Any, z: Any, value: int) -> Any:
+    return x + value * y * z
+
+
+def _addcdiv(x: Any, y: Any, z: Any, value: int) -> Any:
+    return x + value * y / z
+
+
+def _no_infinity(x: Any, y: Any) -> Any:
+    """The array API standard allows both Python's answers and those of floor(x / y)."""
+    return ~np.isinf(x) & ~np.isinf(y)
+
+
+def _exact_power(x: Any, y: Any) -> Any:
+    # mpmath has no signed zero to give the pole its sign.
+    return mp.nan if x == 0 and y.real < 0 else mp.power(x, y)
+
+
+def _power_is_defined(x: Any, y: Any) -> Any:
+    """A complex zero has no logarithm, so its powers have a value only as limits."""
+    return (x != 0) | (y.real > 0) | (not np.iscomplexobj(x))
+
+
+def _nextafter(x: Any, y: Any, width: str) -> Any:
+    return np.nextafter(x.astype("float64").astype(width), y.astype("float64").astype(width)).astype("float64")
+
+
+def _quotient_underflows(e: Evidence, precision: Any) -> Any:
+    return (e.args["x"] != 0) & (np.abs(e.args["x"] / e.args["y"]) < precision.tiny) & (e.actual == 0)
+
+
+QUOTIENT_UNDERFLOW = Rule(
+    "quotient-underflow",
+    "The documented formula is floor(x / y), and a tiny negative quotient rounds to zero before it is floored.",
+    "the array API standard's floor_divide",
+    for_floats(_quotient_underflows),
+)
+NEGATIVE_EXPONENT = Rule(
+    "negative-integer-exponent",
+    "An integer to a negative integer power is left to the implementation.",
+    "the array API standard's pow",
+    lambda e: (e.args["y"].real < 0) & (e.result_dtype not in INEXACT),
+)
+MINDSPORE_REMAINDER = Rule(
+    "mindspore-remainder-range",
+    "MindSpore warns that these remainders do not support a zero divisor, and are inaccurate past 2048.",
+    "docstrings of mindspore.ops.remainder, floor_mod and truncate_mod",
+    lambda e: e.touches(lambda x: np.abs(x) > 2048) | (e.args["y"] == 0),
+    "mindspore.ops.remainder mindspore.ops.floor_mod mindspore.ops.floormod mindspore.ops.truncate_mod",
+)
+POWER = ARITHMETIC.but(
+    domains={"x": Domain(0.2, 4, edges=(0,)), "y": Domain(-3, 3)}, defined=_power_is_defined, rules=(NEGATIVE_EXPONENT,)
+)
+# The documented formula adds exponentials, so errors are judged beside 1.
+LOG_OF_SUM = ARITHMETIC.but(dtypes=REAL, robust=True, floor=1)
+
+OPERATIONS = [
+    ARITHMETIC("add tensor_add", np.add, operator.add),
+    ARITHMETIC("subtract sub tensor_sub", np.subtract, operator.sub),
+    ARITHMETIC("multiply mul tensor_mul", np.multiply, operator.mul),
+    DIVISION("divide div true_divide truediv realdiv tensor_div", np.divide, operator.truediv),
+    COMPOUND(
+        "add_scaled",
+        _add_scaled,
+        _add_scaled,
+        params={"alpha": (2, 0, -3)},
+        recipes=(Recipe("torch.add paddle.add mindspore.mint.add", "`alpha` scales the second operand."),),
+        kin="add",
+    ),
+    COMPOUND(
+        "subtract_scaled",
+        _subtract_scaled,
+        _subtract_scaled,
+        params={"alpha": (2, 0, -3)},
+        recipes=(
+            Recipe(
+                "torch.sub torch.subtract paddle.subtract mindspore.mint.sub mindspore.ops.subtract",
+                "`alpha` scales the second operand.",
+            ),
+            Recipe(
+                "torch.rsub",
+                "It subtracts its first operand from its second.",
+                call=lambda x, y, alpha: arguments(y, x, alpha=alpha),
+            ),
+        ),
+        kin="subtract",
+    ),
+    COMPOUND("addcmul", _addcmul, _addcmul, draw=draw_ternary, params={"value": (1, 2, -3)}),
+    COMPOUND(
+        "addcdiv",
+        _addcdiv,
+        _addcdiv,
+        draw=draw_ternary,
+        dtypes=INEXACT,
+        domains={"z": Domain(1, 4)},
+        params={"value": (1, 2, -3)},
+    ),
+    COMPOUND(
+        "lerp",
+        _lerp,
+        _lerp,
+        draw=_draw_lerp,
+        dtypes=INEXACT,
+        recipes=(
+            Recipe(
+                "chainer.functions.linear_interpolate",
+                "It takes the weight first, and that is the weight of its first point.",
+                call=lambda x, y, weight: arguments(weight, y, x),
+            ),
+        ),
+    ),
+    ARITHMETIC(
+        "squared_difference squared_error", lambda x, y: np.abs(x - y) ** 2, lambda x, y: abs(x - y) ** 2, dtypes=REAL
+    ),
+    DIVISION("divide_no_nan", lambda x, y: np.where(y == 0, 0, x / y), lambda x, y: y and x / y, dtypes=INEXACT),
+    ARITHMETIC("multiply_no_nan", lambda x, y: np.where(y == 0, 0, x * y), operator.mul, dtypes=INEXACT),
+    DIVISION(
+        "floor_divide floordiv",
+        np.floor_divide,
+        dtypes=REAL,
+        defined=_no_infinity,
+        rules=(QUOTIENT_UNDERFLOW,),
+        recipes=(Recipe(_WITH_ROUNDING_MODE, "It floors on request.", fixed={"rounding_mode": "floor"}),),
+    ),
+    DIVISION(
+        "truncate_divide truncatediv",
+        lambda x, y: np.trunc(x / y),
+        dtypes=REAL,
+        defined=_no_infinity,
+        recipes=(Recipe(_WITH_ROUNDING_MODE, "It truncates on request.", fixed={"rounding_mode": "trunc"}),),
+    ),
+    DIVISION("remainder mod floormod", np.remainder, dtypes=REAL, rules=(MINDSPORE_REMAINDER,)),
+    DIVISION("fmod rem truncatemod", np.fmod, dtypes=REAL, rules=(MINDSPORE_REMAINDER,)),
+    DIVISION("divmod", np.divmod, dtypes=REAL, defined=_no_infinity, rules=(QUOTIENT_UNDERFLOW,), kin="remainder"),
+    POWER("power pow tensor_pow", np.power, _exact_power),
+    POWER("float_power", np.power, _exact_power, kin="power"),
+    LOG_OF_SUM("logaddexp", np.logaddexp, lambda x, y: max(x, y) + mp.log1p(mp.exp(-abs(x - y)))),
+    LOG_OF_SUM(
+        "logaddexp2",
+        np.logaddexp2,
+        lambda x, y: max(x, y) + mp.log1p(mp.exp(-abs(x - y) * mp.ln2)) / mp.ln2,
+        kin="logaddexp",
+    ),
+    ARITHMETIC(
+        "hypot",
+        np.hypot,
+        mp.hypot,
+        dtypes=REAL,
+        robust=True,
+        rules=(
+            Rule(
+                "hypot-of-nan",
+                "The documented formula is sqrt(x**2 + y**2), which is NaN even if the other operand is infinite.",
+                "docstrings of hypot in Paddle, MindSpore and Keras",
+                lambda e: e.touches(np.isnan) & np.isnan(e.actual),
+                "paddle.* mindspore.* keras.*",
+            ),
+        ),
+    ),
+    # No `exact` for the next two: they depend on the signs of zeros, which mpmath lacks.
+    ARITHMETIC("arctan2 atan2", np.arctan2, dtypes=REAL),
+    # No library promises to keep the sign of a NaN.
+    ARITHMETIC("copysign", np.copysign, dtypes=REAL, accuracy="exact", defined=lambda x, y: ~np.isnan(y)),
+    ARITHMETIC(
+        "nextafter",
+        _nextafter,
+        draw=draw_binary_with_width,
+        dtypes=FLOATS,
+        accuracy="exact",
+        recipes=(Recipe("*", "`width` is for the reference.", call=lambda x, y, width: arguments(x, y)),),
+    ),
+    ARITHMETIC(
+        "ldexp",
+        np.ldexp,
+        lambda x, y: mp.ldexp(x, int(y)),
+        dtypes=FLOATS,
+        domains={"y": Domain(-8, 8, bounds=(-200, 200), dtype="int32")},
+        robust=True,
+    ),
+    ARITHMETIC(
+        "heaviside",
+        np.heaviside,
+        dtypes=REAL,
+        accuracy="exact",
+        rules=(
+            Rule(
+                "step-at-nan",
+                "The documented cases are below, at and above zero. They do not say what NaN gives.",
+                "docstrings of heaviside in PyTorch, Paddle, Keras and mindspore.ops",
+                lambda e: np.isnan(e.args["x"]),
+                "torch.* paddle.* keras.* mindspore.ops.*",
+            ),
+        ),
+    ),
+]
