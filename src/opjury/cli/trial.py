@@ -21,7 +21,7 @@ from opjury.matching.groups import Group
 from opjury.matching.recording import record
 from opjury.matching.validation import validate
 from opjury.runtime.client import Pool
-from opjury.runtime.environments import prepare, requirements
+from opjury.runtime.environments import plan_environment
 from opjury.triage import wording
 from opjury.triage.findings import Triage
 
@@ -65,7 +65,7 @@ def _sweep(
     recorded = {}
     for binding in bindings:
         library = libraries[binding.api.library]
-        recorded[binding.api.name] = sweep(blocks, binding, pool[library.name], bool(library.dialect.swap_axes))
+        recorded[binding.api.name] = sweep(blocks, binding, pool[library.name], library.has_layouts)
         _report_refusals(binding.api.name, recorded[binding.api.name], leading)
     screen = Screen(bindings, settings.tolerance)
     screen_recorded(screen, cases, recorded)
@@ -74,23 +74,22 @@ def _sweep(
 
 def main(
     operations: Annotated[list[str] | None, typer.Argument(help="Names of operations; none means all.")] = None,
-    family: Annotated[str, typer.Option(help="A module of catalog/families. Only it is loaded.")] = "",
+    family: Annotated[str, typer.Option(help="Modules of catalog/families, comma-separated.")] = "",
     libraries: Annotated[str, typer.Option(help="Comma-separated; empty means all.")] = "",
     signatures: Annotated[int, typer.Option(help="Of the sweeps; 0 stops after matching.")] = 12,
 ) -> None:
     """Print each operation's group, the APIs left out and why, and the minimised defects that its sweeps find."""
     overrides = {"preset": "full", "only_libraries": libraries, "sweeps": {"signatures": signatures, "values": 4096}}
     settings = load_settings(Path("config"), overrides)
-    chosen = family_operations(family) if family else select(operations or [])
+    modules = family.split(",") if family else []
+    chosen = [each for module in modules for each in family_operations(module)] or select(operations or [])
     if family and operations:
         by_name = {each.name: each for each in chosen}
         if missing := [name for name in operations if name not in by_name]:
             raise unknown("operation", missing[0], by_name)
         chosen = [by_name[name] for name in operations]
     pins = Path("containers/requirements")
-    environments = [
-        prepare(name, each, requirements(name, each, pins), settings.cache) for name, each in settings.selected.items()
-    ]
+    environments = [plan_environment(name, each, pins, settings.cache) for name, each in settings.selected.items()]
     with Pool(environments, settings.limits) as pool:
         found = {worker.environment.name: discover(worker) for worker in [pool[name] for name in settings.selected]}
         for operation in chosen:

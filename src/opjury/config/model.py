@@ -1,4 +1,4 @@
-"""Every config key, with its type and meaning. The workflow's schema is exported from here."""
+"""Every config key, with its type and meaning."""
 
 import os
 from pathlib import Path
@@ -69,6 +69,10 @@ class Limits(Section):
     """CPU seconds for one call."""
     memory_gib: PositiveFloat = 8
     """Address space of the process that runs calls. torch needs 4; under 2, JAX aborts on valid code."""
+
+    @property
+    def memory_bytes(self) -> int:
+        return int(self.memory_gib * 2**30)
 
 
 class Tolerance(Section):

@@ -1,5 +1,6 @@
 """The fixed cases of an operation. They are the same for every library, so each can record them on its own."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -138,6 +139,11 @@ def plan(operation: Operation, seed: int, sweeps: Sweeps) -> list[Block]:
             laid_out.append([Case(structure, case.arrays) for case in block[:4]])
     long, short = _elementwise_blocks(operation, seed, sweeps) if operation.elementwise else ([], [])
     return [*blocks, *long, *shaped, *short, *laid_out]
+
+
+def checksum(blocks: Sequence[Block]) -> int:
+    """Inputs are made again by each job, not stored. This shows that they came out the same."""
+    return zlib.crc32(b"".join(case.fingerprint for block in blocks for case in block))
 
 
 class Allowance:

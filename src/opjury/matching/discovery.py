@@ -25,6 +25,10 @@ class Discovery(BaseModel):
     def name(self) -> str:
         return self.environment.name
 
+    @property
+    def has_layouts(self) -> bool:
+        return bool(self.dialect.swap_axes)
+
     @cached_property
     def by_name(self) -> dict[str, Api]:
         return {api.name: api for api in self.apis}

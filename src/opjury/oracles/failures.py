@@ -1,11 +1,11 @@
 """What the oracles report, and the classes that failures are told apart by."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-Verdict = Literal["crash", "hang", "wrong", "inaccurate", "disagreement", "convention"]
+from opjury.store.findings import Verdict
 
 # The kinds of input, from the most ordinary. An input is of the last kind that any of its values is.
 TRIGGERS = ("ordinary", "small", "large", "infinity", "nan")

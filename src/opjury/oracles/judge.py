@@ -8,9 +8,10 @@ import numpy as np
 from opjury.oracles import conventions, dtypes
 from opjury.oracles.dtypes import Precision
 from opjury.oracles.expectation import Expectation
-from opjury.oracles.failures import TRIGGERS, Failure, Verdict, trigger_of, triggers
+from opjury.oracles.failures import TRIGGERS, Failure, trigger_of, triggers
 from opjury.oracles.rules import Evidence, Rule
 from opjury.oracles.standard import Answer
+from opjury.store.findings import Verdict
 
 _SYMPTOMS = ("nan", "infinite", "finite", "value", "digits")
 # An infinity counts as "shortly before the true limit" in the top 15% of the exponent range.

@@ -11,7 +11,7 @@ from typing import Any, Self
 from opjury.calls import Call, Outcome, wire
 from opjury.config import Limits
 from opjury.errors import OpjuryError
-from opjury.runtime.environments import Environment
+from opjury.runtime.environments import Environment, ensure_built
 
 BOOT = Path(__file__).parents[1] / "worker" / "boot.py"
 LOG_TAIL_CHARACTERS = 4000
@@ -33,6 +33,7 @@ class Worker:
     """One library's fork server. The library is imported while the caller goes on."""
 
     def __init__(self, environment: Environment, limits: Limits) -> None:
+        ensure_built(environment)
         self.environment = environment
         self._limits = limits
         self._scratch = tempfile.TemporaryDirectory(prefix="opjury-")
@@ -50,7 +51,7 @@ class Worker:
                 )
             except OSError as error:
                 raise OpjuryError(f"Cannot start {environment.name}'s interpreter: {error}") from error
-        self._send((str(environment.adapter), environment.settings.namespaces, int(limits.memory_gib * 2**30)))
+        self._send((str(environment.adapter), environment.settings.namespaces, limits.memory_bytes))
 
     def _failure(self, cause: Exception) -> OpjuryError:
         self.process.kill()

@@ -1,14 +1,18 @@
 """A finding, as a line of findings.jsonl."""
 
-from typing import Literal
+from pathlib import Path
+from typing import Literal, get_args
 
 from pydantic import BaseModel
+
+Verdict = Literal["wrong", "crash", "hang", "inaccurate", "disagreement", "convention"]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 
 class Finding(BaseModel):
     id: str
     title: str
-    verdict: Literal["crash", "hang", "wrong", "inaccurate", "disagreement", "convention"]
+    verdict: Verdict
     kind: Literal["value", "crash"]
     library: str | None
     operation: str
@@ -33,3 +37,7 @@ class Finding(BaseModel):
     @property
     def is_defect(self) -> bool:
         return self.verdict not in ("disagreement", "convention")
+
+
+def read_findings(path: Path) -> list[Finding]:
+    return [Finding.model_validate_json(line) for line in path.read_text(encoding="utf-8").splitlines()]

@@ -12,10 +12,10 @@ from opjury.catalog.values import carried_over
 from opjury.differential.screening import Bucket, Candidate
 from opjury.oracles import conventions, dtypes
 from opjury.oracles.failures import TRIGGERS
+from opjury.store.findings import VERDICTS
 from opjury.triage.minimising import HANG_SECONDS, complexity, minimise
 from opjury.triage.observing import Observation, Subject
 
-VERDICTS = ("wrong", "crash", "hang", "inaccurate", "disagreement", "convention")
 # Slowness on more elements than this is not called a hang.
 MAX_HANG_ELEMENTS = 64
 _GENERAL_RULES = {rule.name for rule in conventions.GENERAL}

@@ -17,6 +17,7 @@ from opjury.matching.discovery import Discovery, library_of
 from opjury.matching.groups import Group
 from opjury.oracles import dtypes
 from opjury.runtime.client import Pool
+from opjury.store.archive import load_tensor
 from opjury.store.findings import Finding
 from opjury.triage import wording
 from opjury.triage.defects import Defect, Reducer
@@ -30,6 +31,13 @@ class Triaged(NamedTuple):
     finding: Finding
     script: str | None
     tensors: dict[str, Tensor]
+
+    def dump(self) -> list[Any]:
+        return [self.finding.model_dump(), self.script, self.tensors]
+
+    @classmethod
+    def load(cls, row: list[Any]) -> "Triaged":
+        return cls(Finding(**row[0]), row[1], {path: load_tensor(tensor) for path, tensor in row[2].items()})
 
 
 def _stored(values: np.ndarray) -> Tensor:
@@ -130,7 +138,3 @@ class Triage:
     @np.errstate(all="ignore")
     def run(self, candidates: Iterable[Candidate]) -> list[Triaged]:
         return [self._publish(defect) for defect in self.reduce(candidates)]
-
-
-def dump(triaged: Triaged) -> list[Any]:
-    return [triaged.finding.model_dump(), triaged.script, triaged.tensors]

@@ -115,7 +115,7 @@ def script(defect: Defect, library: Discovery, title: str, why: str, seconds: fl
 def fails_as_expected(verdict: str, symptom: str, outcome: Outcome) -> bool:
     """Whether a script's outcome shows its defect."""
     if verdict == "hang":  # the script's own watchdog may come first
-        return outcome.status == "hang" or (outcome.status == "crash" and "Timeout (" in outcome.log)
+        return outcome.status == "hang" or (outcome.status == "crash" and outcome.detail == "exit status 1")
     if verdict == "crash" and symptom != "internal assertion":
         return outcome.status == "crash" and outcome.detail == symptom
     return outcome.status == "error" and outcome.detail.startswith("AssertionError")

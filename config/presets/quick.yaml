@@ -1,0 +1,6 @@
+# Every library and every stage, on a few operations of each family.
+only_operations:
+  [add, exp, log, tanh, isclose, erfinv, i0, sum, max, logsumexp, cumsum, sort, reshape, concatenate, toeplitz,
+   matmul, inv, svd, fft, relu, sigmoid, softmax, conv2d, max_pool2d, layer_norm, mse_loss]
+sweeps: {signatures: 16, values: 8192}
+search: {cases: 192}

@@ -1,0 +1,59 @@
+"""What a rule tells its job. Each job gets only the settings that it uses, so that no other makes it rerun."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from opjury.config import Limits, Search, Settings, Sweeps, Tolerance
+
+# Stands where a library would, for the triage job of what blames no library.
+NOBODY = "disagreements"
+
+_PACKAGE = Path(__file__).parents[1]
+# The code that decides each stage's results, beyond that of the stages before it.
+_DISCOVERY = ("calls", "worker", "matching/apis.py", "catalog/roles.py")
+_MATCHING = ("catalog", "matching", "oracles")
+_FUZZING = (*_MATCHING, "differential")
+_STAGES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "discover": (_DISCOVERY, ()),
+    "record": (_MATCHING, ("limits", "only_operations")),
+    "validate": (_MATCHING, ("only_operations", "tolerance")),
+    "groups": (_MATCHING, ("only_operations",)),
+    "sweep": (_FUZZING, ("limits", "seed", "sweeps")),
+    "compare": (_FUZZING, ("seed", "sweeps", "tolerance")),
+    "search": (_FUZZING, ("limits", "seed", "search", "tolerance")),
+    "triage": (("triage",), ("limits", "tolerance")),
+    "aggregate": (("report",), ("preset", "seed", "only_operations", "limits", "tolerance", "sweeps", "search")),
+    "report": (("report",), ()),
+    "verify": ((), ("limits",)),
+}
+
+
+class Job(BaseModel):
+    code: str
+    preset: str = ""
+    seed: int = 0
+    only_operations: list[str] = []
+    limits: Limits = Limits()
+    tolerance: Tolerance = Tolerance()
+    sweeps: Sweeps = Sweeps()
+    search: Search = Search()
+
+
+@cache
+def _digest(parts: tuple[str, ...]) -> str:
+    roots = [_PACKAGE / part for part in parts]
+    files = sorted(
+        path for root in roots for path in (root, *root.rglob("*")) if path.suffix in (".py", ".html", ".md")
+    )
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
+
+
+def job_for(stage: str, settings: Settings) -> str:
+    """As JSON, for a rule's `params`."""
+    code, keys = _STAGES[stage]
+    fields: dict[str, Any] = {key: getattr(settings, key) for key in keys}
+    return Job(code=_digest(code), **fields).model_dump_json(include={"code", *keys})

@@ -1,0 +1,245 @@
+"""The workflow's jobs, one command each. Rules call them; they are no public interface."""
+
+import json
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import TypeAdapter
+
+from opjury.catalog import operations, select
+from opjury.cli.jobs import NOBODY, Job
+from opjury.differential import sweeps
+from opjury.differential.screening import Bucket, Candidate, Screen, screen_recorded
+from opjury.differential.search import Runner, mutator_for, search_group
+from opjury.errors import OpjuryError
+from opjury.matching import discovery, groups, recording, validation
+from opjury.matching.binding import Binding
+from opjury.matching.candidates import candidates
+from opjury.matching.discovery import Discovery, library_of
+from opjury.matching.groups import Group, Manifest, Matching, part_of
+from opjury.report import pages, results
+from opjury.runtime.client import Pool, Worker
+from opjury.runtime.environments import Environment, ensure_built
+from opjury.store.archive import load_outcome, reading, write_text, writing
+from opjury.store.findings import read_findings
+from opjury.triage.findings import Triage
+from opjury.triage.scripts import fails_as_expected
+from opjury.triage.verifying import run_cold
+
+app = typer.Typer(pretty_exceptions_enable=False, add_completion=False)
+JobOption = Annotated[Job, typer.Option(parser=Job.model_validate_json)]
+Output = Annotated[Path, typer.Option()]
+Inputs = Annotated[list[Path], typer.Argument()]
+_VALIDATIONS = TypeAdapter(list[validation.Validation])
+
+
+def _named(inputs: Sequence[Path], start: str) -> list[Path]:
+    """A job gets all its input files as one list, and knows them by name."""
+    return [path for path in inputs if path.name.startswith(start)]
+
+
+def _libraries(inputs: Sequence[Path]) -> dict[str, Discovery]:
+    found = (Discovery.model_validate_json(path.read_bytes()) for path in _named(inputs, "discovery"))
+    return {library.name: library for library in found}
+
+
+def _pool(libraries: dict[str, Discovery], job: Job) -> Pool:
+    return Pool((library.environment for library in libraries.values()), job.limits)
+
+
+def _bindings(group: Group, libraries: dict[str, Discovery]) -> list[Binding]:
+    return [Binding(operations()[group.operation], libraries[library_of(name)].by_name[name]) for name in group.apis]
+
+
+def _manifest(inputs: Sequence[Path]) -> Manifest:
+    return Manifest.model_validate_json(_named(inputs, "manifest")[0].read_bytes())
+
+
+@app.command()
+def environment(plan: Annotated[str, typer.Option()], output: Output) -> None:
+    ensure_built(Environment.model_validate_json(plan))
+    write_text(output, plan)
+
+
+@app.command()
+def discover(inputs: Inputs, job: JobOption, output: Output) -> None:
+    with Worker(Environment.model_validate_json(inputs[0].read_bytes()), job.limits) as worker:
+        write_text(output, discovery.discover(worker).model_dump_json())
+
+
+@app.command()
+def record(inputs: Inputs, job: JobOption, output: Output) -> None:
+    (library,) = _libraries(inputs).values()
+    with Worker(library.environment, job.limits) as worker, writing(output) as archive:
+        for operation, apis in candidates(library.apis, select(job.only_operations)).items():
+            if apis:
+                archive[operation.name] = recording.record(operation, apis, worker)
+
+
+@app.command()
+def validate(inputs: Inputs, job: JobOption, output: Output, part: int = 0, parts: int = 1) -> None:
+    apis = {api.name: api for library in _libraries(inputs).values() for api in library.apis}
+    validations = []
+    with ExitStack() as stack:
+        archives = [stack.enter_context(reading(path)) for path in _named(inputs, "record")]
+        for operation in select(job.only_operations):
+            if part_of(operation.name, parts) == part:
+                rows = {
+                    name: row
+                    for each in archives
+                    if operation.name in each
+                    for name, row in each[operation.name].items()
+                }
+                recordings = {name: recording.Recording.load(row) for name, row in rows.items()}
+                validations.append(validation.validate(operation, apis, recordings, job.tolerance))
+    write_text(output, _VALIDATIONS.dump_json(validations).decode())
+
+
+@app.command("groups")
+def form_groups(inputs: Inputs, job: JobOption, output: Output, shards: Output, parts: int = 1) -> None:
+    libraries = _libraries(inputs)
+    validations = [
+        each for path in _named(inputs, "validation") for each in _VALIDATIONS.validate_json(path.read_bytes())
+    ]
+    matching = groups.match(libraries, sorted(validations, key=lambda each: each.operation), not job.only_operations)
+    if not matching.groups:
+        reasons = [f"{name}: {why}" for each in validations for name, why in each.excluded.items()]
+        raise OpjuryError(
+            "\n".join(["The chosen libraries have no working API for the chosen operations.", *reasons[:20]])
+        )
+    shutil.rmtree(shards, ignore_errors=True)
+    for name, manifest in groups.shards(matching.groups, parts, len(libraries)).items():
+        write_text(shards / name / "manifest.json", manifest.model_dump_json())
+    write_text(output, matching.model_dump_json())
+
+
+@app.command()
+def sweep(inputs: Inputs, job: JobOption, output: Output, part: int = 0) -> None:
+    (library,) = _libraries(inputs).values()
+    with (
+        Worker(library.environment, job.limits) as worker,
+        reading(_named(inputs, "record")[0]) as records,
+        writing(output) as archive,
+    ):
+        for operation in (operations()[name] for name in records if part_of(name, job.sweeps.parts) == part):
+            recorded = {name: recording.Recording.load(row) for name, row in records[operation.name].items()}
+            bindings = [
+                Binding(operation, library.by_name[name]) for name, each in recorded.items() if each.runs or each.died
+            ]
+            if bindings:
+                print(operation.name, flush=True)
+                blocks = sweeps.plan(operation, job.seed, job.sweeps)
+                outcomes = {each.api.name: sweeps.sweep(blocks, each, worker, library.has_layouts) for each in bindings}
+                archive[operation.name] = {"checksum": sweeps.checksum(blocks), "outcomes": outcomes}
+
+
+@app.command()
+def compare(inputs: Inputs, job: JobOption, output: Output) -> None:
+    libraries = _libraries(inputs)
+    with ExitStack() as stack:
+        swept = [stack.enter_context(reading(path)) for path in _named(inputs, "sweep")]
+        archive = stack.enter_context(writing(output))
+        for group in _manifest(inputs).groups:
+            print(group.operation, flush=True)
+            blocks = sweeps.plan(operations()[group.operation], job.seed, job.sweeps)
+            documents = [each[group.operation] for each in swept if group.operation in each]
+            if {document["checksum"] for document in documents} != {sweeps.checksum(blocks)}:
+                raise OpjuryError(
+                    f"The sweeps of {group.operation} ran on other inputs than this job makes. Use --forcerun sweep."
+                )
+            rows = {name: outcomes for document in documents for name, outcomes in document["outcomes"].items()}
+            recorded = {
+                name: {int(index): load_outcome(row) for index, row in rows[name].items()} for name in group.apis
+            }
+            screen = Screen(_bindings(group, libraries), job.tolerance)
+            screen_recorded(screen, [case for block in blocks for case in block], recorded)
+            archive[group.operation] = screen.dump()
+
+
+@app.command()
+def search(inputs: Inputs, job: JobOption, output: Output) -> None:
+    libraries = _libraries(inputs)
+    with _pool(libraries, job) as pool, writing(output) as archive:
+        for group in _manifest(inputs).groups:
+            bindings = _bindings(group, libraries)
+            screen, runner = Screen(bindings, job.tolerance), Runner(bindings, libraries, pool)
+            count = search_group(screen, runner, mutator_for(screen.operation, job.seed, job.search), job.search)
+            print(f"{group.operation}: {count} inputs, {len(screen.candidates)} candidates", flush=True)
+            archive[group.operation] = screen.dump()
+
+
+def _candidates(inputs: Sequence[Path], blamed: str) -> Iterator[Candidate]:
+    for path in [*_named(inputs, "compare"), *_named(inputs, "search")]:
+        with reading(path) as archive:
+            for operation in archive:
+                for row in archive[operation]["candidates"]:
+                    bucket = Bucket(*row[0])
+                    if blamed == (NOBODY if bucket.other else library_of(bucket.api)):
+                        yield Candidate.load(operation, row)
+
+
+@app.command("triage")
+def triage_candidates(inputs: Inputs, job: JobOption, output: Output, blamed: Annotated[str, typer.Option()]) -> None:
+    libraries = _libraries(inputs)
+    manifests = [Manifest.model_validate_json(path.read_bytes()) for path in _named(inputs, "manifest")]
+    with _pool(libraries, job) as pool, writing(output) as archive:
+        triage = Triage(libraries, [group for each in manifests for group in each.groups], pool, job.tolerance)
+        archive["findings"] = [each.dump() for each in triage.run(_candidates(inputs, blamed))]
+        archive["dropped"] = triage.dropped
+
+
+@app.command()
+def aggregate(inputs: Inputs, job: JobOption, output: Output) -> None:
+    matching = Matching.model_validate_json(_named(inputs, "matching")[0].read_bytes())
+    screenings = [*_named(inputs, "compare"), *_named(inputs, "search")]
+    settings = job.model_dump(mode="json", exclude={"code"})
+    results.aggregate(output, settings, _libraries(inputs), matching, screenings, _named(inputs, "triage"))
+
+
+@app.command()
+def report(inputs: Inputs, job: JobOption, output: Output) -> None:
+    pages.write_report(inputs[0].parent, output)
+
+
+@app.command()
+def verify(inputs: Inputs, job: JobOption, output: Output, part: int = 0, parts: int = 1) -> None:
+    """Run a share of the scripts cold. The job succeeds whatever they do; `conclude` gives the verdict."""
+    libraries, listing = _libraries(inputs), _named(inputs, "findings")[0]
+    lines = []
+    for finding in [each for each in read_findings(listing) if each.repro][part::parts]:
+        assert finding.repro and finding.library
+        outcome = run_cold(listing.parent / finding.repro, libraries[finding.library].environment, job.limits)
+        shown = fails_as_expected(finding.verdict, finding.symptom, outcome)
+        line = {
+            "id": finding.id,
+            "reproduced": shown,
+            "flaky": finding.flaky,
+            "status": outcome.status,
+            "detail": outcome.detail,
+        }
+        print(line, flush=True)
+        lines.append(json.dumps(line) + "\n")
+    write_text(output, "".join(lines))
+
+
+@app.command()
+def conclude(inputs: Inputs, output: Output) -> None:
+    lines = [line for path in inputs for line in path.read_text().splitlines(keepends=True)]
+    checks = [json.loads(line) for line in lines]
+    missed = [each for each in checks if not each["reproduced"]]
+    print(f"{len(checks) - len(missed)} of {len(checks)} scripts show their finding when run cold.")
+    if firm := [f"{each['id']}: {each['status']} {each['detail']}" for each in missed if not each["flaky"]]:
+        raise OpjuryError("\n".join(["These do not, and are not marked flaky:", *firm]))
+    write_text(output, "".join(lines))
+
+
+if __name__ == "__main__":
+    try:
+        app()
+    except OpjuryError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,91 @@
+"""Seeds and mutations for the search. Every case that they make is valid for its operation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from opjury.catalog.cases import Case, Structure
+from opjury.catalog.values import (
+    Randomness,
+    boundary_values,
+    carried_over,
+    fit,
+    log_uniform,
+    nonfinite_values,
+    ordinary,
+    ordinary_case,
+)
+from opjury.config import Search
+from opjury.oracles import dtypes
+
+# Half of the seeds have one of the first few structures, which is all that a library that compiles is given.
+FAVOURED_STRUCTURES = 4
+_RESTRUCTURE_SHARE = 0.25
+_LARGEST_CHOICE = 12
+
+
+class Mutator:
+    """With `closed`, mutations stay within `structures`; otherwise those only start the seeds."""
+
+    def __init__(
+        self, structures: Sequence[Structure], randomness: Randomness, search: Search, closed: bool = False
+    ) -> None:
+        self._structures, self._search, self._closed = structures, search, closed
+        self._random, self._rng = randomness.scalars, randomness.arrays
+        self._seeds = self._mutations = 0
+
+    def seed(self) -> Case:
+        favoured = self._structures[:FAVOURED_STRUCTURES]
+        self._seeds += 1
+        if self._seeds <= len(favoured):
+            return ordinary_case(favoured[self._seeds - 1], self._rng)
+        return ordinary_case(self._random.choice(favoured if self._seeds % 2 else self._structures), self._rng)
+
+    def mutate(self, case: Case) -> Case:
+        self._mutations += 1
+        filled = [position for position, array in enumerate(case.arrays) if array.size]
+        if not filled or self._random.random() < _RESTRUCTURE_SHARE:
+            return carried_over(case, self._restructured(case.structure))
+        position = self._random.choice(filled)
+        return Case(
+            case.structure, (*case.arrays[:position], self._changed(case, position), *case.arrays[position + 1 :])
+        )
+
+    def _restructured(self, structure: Structure) -> Structure:
+        """Changes one decision, which is a length, an axis, a scalar or a flag; or else the dtype or the layout."""
+        if self._closed:
+            return self._random.choice(self._structures)
+        position = self._random.randrange(len(structure.choices) + 2) - 2
+        if position == -2:
+            return structure.but(dtype=self._random.choice(structure.operation.dtypes))
+        if position == -1:
+            return structure.but(layout=self._random.choice(("contiguous", "strided", "transposed")))
+        choices = list(structure.choices)
+        step = self._random.choice((-1, 1, self._random.randint(-_LARGEST_CHOICE, _LARGEST_CHOICE)))
+        choices[position] = abs(choices[position] + step)
+        drawn = Structure.drawn(structure.operation, structure.dtype, choices, self._random)
+        return drawn.but(shape=structure.shape, layout=structure.layout)
+
+    def _is_turn(self, interval: int) -> bool:
+        return interval > 0 and self._mutations % interval == 0
+
+    def _changed(self, case: Case, position: int) -> np.ndarray:
+        _, domain, dtype = case.structure.slots[position]
+        array = case.arrays[position].copy()
+        count = 1 + array.size // 8
+        where = self._rng.integers(array.size, size=count) if count > 1 else [self._random.randrange(array.size)]
+        if self._is_turn(self._search.nonfinite_every) and dtype in dtypes.INEXACT:
+            array.flat[where] = self._pick(nonfinite_values(dtype), count)
+        elif self._is_turn(self._search.boundary_every):
+            wide = dtype != "bool" and self._random.random() < 0.3
+            pool = log_uniform(self._rng, (count,), dtype) if wide else boundary_values(dtype, domain.edges)
+            array.flat[where] = self._pick(pool, count)
+        elif dtype in dtypes.INEXACT and self._random.random() < 0.5:
+            # Small steps let the score climb towards a pole or an overflow.
+            array.flat[where] = array.flat[where] * self._random.choice((-1, 0.5, 0.9, 0.999, 1.001, 1.1, 2))
+        else:
+            array.flat[where] = ordinary(self._rng, (count,), domain, dtype)
+        return fit(array, domain, dtype)
+
+    def _pick(self, pool: np.ndarray, count: int) -> np.ndarray:
+        return pool[self._rng.integers(len(pool), size=count) if count > 1 else [self._random.randrange(len(pool))]]

@@ -1,0 +1,53 @@
+"""Runs a published script cold, as a maintainer would: in a new interpreter with nothing imported."""
+
+import re
+import resource
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+from opjury.calls import Outcome
+from opjury.config import Limits
+from opjury.runtime.client import process_environment
+from opjury.runtime.environments import Environment, ensure_built
+
+_IMPORT_SECONDS = 120
+_LOG_TAIL_CHARACTERS = 2000
+
+
+def run_cold(script: Path, environment: Environment, limits: Limits) -> Outcome:
+    ensure_built(environment)
+
+    def limit() -> None:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_AS, (limits.memory_bytes, limits.memory_bytes))
+
+    with tempfile.TemporaryDirectory(prefix="opjury-") as scratch:
+        variables = process_environment(environment, scratch)
+        for name in environment.settings.environment:  # the script must set these itself
+            del variables[name]
+        try:
+            done = subprocess.run(
+                [environment.python, "-I", script.absolute()],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                cwd=scratch,
+                env=variables,
+                preexec_fn=limit,
+                timeout=_IMPORT_SECONDS + limits.seconds,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            return Outcome("hang")
+    log = done.stderr[-_LOG_TAIL_CHARACTERS:]
+    if done.returncode == 0:
+        return Outcome("ok", log=log)
+    if done.returncode < 0:
+        return Outcome("crash", (), signal.Signals(-done.returncode).name, log)
+    raised = re.findall(r"^Traceback \(most recent call last\):\n(?: .*\n)*(.*)", done.stderr, re.MULTILINE)
+    return (
+        Outcome("error", (), raised[-1], log) if raised else Outcome("crash", (), f"exit status {done.returncode}", log)
+    )

@@ -1,0 +1,105 @@
+"""Small libraries with planted defects, and campaigns on them through the real Snakemake."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import yaml
+
+from opjury.config import LibrarySettings
+from opjury.runtime.environments import plan_environment
+
+ROOT = Path(__file__).parents[1]
+
+CLEAN = """
+import ctypes, os, signal, sys, time
+import numpy as np
+
+__version__ = "1.0"
+
+
+def _real(function, x, **settings):
+    if x.dtype.kind != "f":
+        raise TypeError("only floats are supported")
+    return np.asarray(function(x.astype("longdouble"), **settings)).astype(x.dtype)
+
+
+def exp(x):
+    return _real(np.exp, x)
+
+
+def log(x):
+    return _real(np.log, x)
+
+
+def tanh(input):
+    return _real(np.tanh, input)
+
+
+def sum(x, dim=None, keepdim=False, name=None):
+    return _real(np.sum, x, axis=dim, keepdims=keepdim)
+
+
+def cumsum(x, axis):
+    return _real(np.cumsum, x, axis=axis)
+"""
+OPERATIONS = ["exp", "log", "tanh", "sum", "cumsum"]
+
+ADAPTER = """
+from opjury.calls.printing import Dialect
+
+DIALECT = Dialect(
+    prelude=("import sys; sys.path.insert(0, {folder!r})", "import {name}"),
+    tensor="{{0}}",
+    dtype='"{{0}}"',
+    to_bfloat16='{{0}}.astype("no bfloat16 here")',
+    to_float32='{{0}}.astype("float32")',
+    to_numpy="np.asarray({{0}})",
+    swap_axes="{{0}}.swapaxes(-1, -2)",
+)
+"""
+
+
+def plant(folder, name, source=""):
+    """Write a library that is clean but for the definitions in `source`. Returns its config entry."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.py").write_text(CLEAN + textwrap.dedent(source))
+    adapter = folder / f"{name}_adapter.py"
+    if not adapter.exists():
+        adapter.write_text(ADAPTER.format(folder=str(folder), name=name))
+    return {"python": sys.executable, "adapter": str(adapter), "namespaces": [name]}
+
+
+def environment(folder, name, source=""):
+    return plan_environment(name, LibrarySettings(**plant(folder, name, source)), folder, folder)
+
+
+def snakemake(folder, *arguments, config=None, cores=2):
+    """Run the workflow with `folder` as its working directory."""
+    command = [sys.executable, "-m", "snakemake", "--snakefile", ROOT / "Snakefile", "--cores", str(cores), *arguments]
+    if config is not None:
+        (folder / "config.yaml").write_text(yaml.safe_dump(config))
+        command += ["--configfile", "config.yaml"]
+    variables = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+    return subprocess.run(
+        command, cwd=folder, env=variables, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
+
+
+def campaign_config(libraries, **settings):
+    return {
+        "libraries": libraries,
+        "only_libraries": list(libraries),
+        "only_operations": OPERATIONS,
+        "limits": {"seconds": 1},
+        "sweeps": {"signatures": 8, "values": 512},
+        "search": {"cases": 64},
+        **settings,
+    }
+
+
+def read_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]

@@ -1,0 +1,92 @@
+import shutil
+
+import pytest
+from planted import ROOT
+
+from opjury.catalog import select
+from opjury.cli.jobs import job_for
+from opjury.config import Settings, load_settings
+from opjury.config.model import Section
+from opjury.errors import OpjuryError
+from opjury.runtime.environments import ensure_built, plan_environment
+
+CONFIG, PINS = ROOT / "config", ROOT / "containers" / "requirements"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"sead": 1}, "Unknown config key 'sead'. Did you mean 'seed'?"),
+        ({"search": {"case": 1}}, "'case'. Did you mean 'cases'?"),
+        ({"libraries": {"jax": {"verison": "1"}}}, "'verison'. Did you mean 'version'?"),
+        ({"only_libraries": "jax,pytorch"}, "Unknown library 'pytorch'. Did you mean 'torch'?"),
+        ({"libraries": {"tensorflw": {"version": "1"}}}, "Did you mean 'tensorflow'?"),
+        ({"preset": "ful"}, "Unknown preset 'ful'. Did you mean 'full'?"),
+        ({"libraries": {"jax": {"version": 2.10}}}, "put it in quotes"),
+        ({"libraries": {"jax": {"python": "/no/such/python"}}}, "there is no file /no/such/python"),
+        ({"device": "cuda"}, "'device'"),
+        ({"seed": -1}, "'seed'"),
+    ],
+)
+def test_bad_config_names_its_cause(overrides, message):
+    with pytest.raises(OpjuryError) as error:
+        load_settings(CONFIG, overrides)
+    assert message in str(error.value)
+
+
+def test_operations_go_by_name_or_alias():
+    assert [each.name for each in select(["reduce_sum", "sum"])] == ["sum"]
+    with pytest.raises(OpjuryError, match=r"Unknown operation 'erfinvv'\. Did you mean 'erfinv'"):
+        select(["erfinvv"])
+
+
+@pytest.mark.parametrize("typed", ["torch,jax", " JAX, Torch,", ["jax", "torch", "jax"]])
+def test_a_list_is_a_list_or_a_string(typed):
+    assert list(load_settings(CONFIG, {"only_libraries": typed}).selected) == ["torch", "jax"]
+
+
+def test_a_file_saved_on_windows_reads_the_same(tmp_path):
+    folder = shutil.copytree(CONFIG, tmp_path / "config")
+    saved = folder / "config.yaml"
+    saved.write_bytes(b"\xef\xbb\xbf" + saved.read_bytes().replace(b"\n", b"\r\n\r\n"))
+    assert load_settings(folder, {}) == load_settings(CONFIG, {})
+
+
+def test_a_key_overrides_its_preset_and_leaves_the_rest():
+    search = load_settings(CONFIG, {"preset": "Paper", "search": {"seconds": 1}}).search
+    assert (search.seconds, search.delta, search.restart_after) == (1, 0.001, 20)
+
+
+@pytest.mark.parametrize("preset", ["quick", "full", "paper"])
+def test_presets_name_real_operations(preset):
+    assert len(select(load_settings(CONFIG, {"preset": preset}).only_operations)) >= 20
+
+
+def test_every_key_is_documented():
+    page = (CONFIG / "README.md").read_text()
+    assert [key for section in Section.__subclasses__() for key in section.model_fields if f"{key}`" not in page] == []
+    assert Settings in Section.__subclasses__()
+
+
+def test_a_job_is_told_only_what_it_uses():
+    one, other = (load_settings(CONFIG, {"seed": seed}) for seed in (1, 2))
+    assert job_for("record", one) == job_for("record", other)
+    assert job_for("search", one) != job_for("search", other)
+
+
+def test_shipped_pins_serve_only_their_release(tmp_path):
+    settings = load_settings(CONFIG, {})
+    for name, library in settings.libraries.items():
+        assert any(line.startswith("numpy==") for line in plan_environment(name, library, PINS, tmp_path).requirements)
+    jax = settings.libraries["jax"]
+    newer = plan_environment("jax", jax.model_copy(update={"version": "9.9"}), PINS, tmp_path)
+    assert newer.requirements == ["jax==9.9"]
+    assert newer.python != plan_environment("jax", jax, PINS, tmp_path).python
+
+
+@pytest.mark.real
+def test_a_version_that_cannot_be_installed_is_named(tmp_path):
+    jax = load_settings(CONFIG, {"libraries": {"jax": {"version": "0.10.91"}}}).libraries["jax"]
+    with pytest.raises(OpjuryError, match=r"(?s)Cannot install jax \(jax==0\.10\.91\).*nearest.*0\.\d+"):
+        ensure_built(plan_environment("jax", jax, PINS, tmp_path))
+    assert not list(tmp_path.rglob("complete"))

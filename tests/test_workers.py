@@ -1,0 +1,138 @@
+import numpy as np
+import psutil
+import pytest
+from planted import environment
+
+from opjury.calls import Call, Tensor
+from opjury.config import Limits
+from opjury.errors import OpjuryError
+from opjury.matching.discovery import discover
+from opjury.runtime.client import Worker
+
+FAULTS = '''
+def segfault(): ctypes.string_at(0)
+def abort(): os.write(2, b"check failed: planted"); os.abort()
+def leave(): os._exit(3)
+def spin():
+    while True: pass
+def deadlock(): time.sleep(1000)
+def hog(): return np.ones(1 << 32, "uint8")
+def killed(): os.kill(os.getpid(), signal.SIGKILL)
+def refuse(): raise ValueError("no")
+def chatter(): print("x" * 100_000); os.write(1, b"\\0" * 64); return 1
+def pid(): return os.getpid()
+def strides(x): return [np.array(x.strides), (x, True)]
+def secret(): return "SECRET" in os.environ
+hyperbolic_tangent = tanh
+
+class Scale:
+    def __init__(self, by): self.by = by
+    def __call__(self, x): return x * self.by
+
+def builtin(*args, **kwargs):
+    """builtin(input, dim=-1, *, keepdim=False) -> Tensor"""
+'''
+ONE = Tensor.of(np.float32([1]))
+FINE = Call("lib.exp", (ONE,), {})
+
+
+def call(name, *args):
+    return Call(f"lib.{name}", args, {})
+
+
+@pytest.fixture(scope="module")
+def worker(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SECRET", "1")
+        with Worker(
+            environment(tmp_path_factory.mktemp("lib"), "lib", FAULTS), Limits(seconds=0.3, memory_gib=2)
+        ) as it:
+            yield it
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "detail"),
+    [
+        ("segfault", "crash", "SIGSEGV"),
+        ("abort", "crash", "SIGABRT"),
+        ("leave", "crash", "exit status 3"),
+        ("spin", "hang", "limit on CPU time"),
+        ("deadlock", "hang", "little use of the CPU"),
+        ("hog", "out_of_memory", "MemoryError"),
+        ("killed", "out_of_memory", "SIGKILL"),
+        ("refuse", "error", "ValueError: no"),
+    ],
+)
+def test_a_fault_is_pinned_to_its_call_and_the_batch_goes_on(worker, name, status, detail):
+    before, culprit, after = worker.run([FINE, call(name), FINE])
+    assert (culprit.status, detail in culprit.detail) == (status, True)
+    assert before == after
+    assert after.values[0].array() == np.float32(np.e)
+
+
+def test_a_crash_keeps_its_last_words(worker):
+    assert "check failed: planted" in worker.run([call("abort")])[0].log
+
+
+def test_an_api_that_keeps_crashing_is_skipped_and_others_are_not(worker):
+    statuses = [outcome.status for outcome in worker.run([call("segfault")] * 5 + [FINE])]
+    assert statuses == ["crash"] * 3 + ["skipped"] * 2 + ["ok"]
+
+
+def test_what_a_library_prints_does_not_reach_the_protocol(worker):
+    assert [outcome.status for outcome in worker.run([call("chatter"), FINE])] == ["ok", "ok"]
+
+
+def test_only_a_fresh_run_gets_a_new_process(worker):
+    first, again, fresh = (worker.run([call("pid")], fresh=fresh)[0].values for fresh in (False, False, True))
+    assert first == again != fresh
+
+
+def test_the_users_variables_stay_outside(worker):
+    assert not worker.run([call("secret")])[0].values[0].array()
+
+
+@pytest.mark.parametrize(("layout", "strides"), [("contiguous", [12, 4]), ("strided", [24, 8]), ("transposed", [4, 8])])
+def test_layouts_change_the_strides_and_not_the_values(worker, layout, strides):
+    values = np.arange(6, dtype="float32").reshape(2, 3)
+    outcome = worker.run([call("strides", Tensor.of(values, layout))])[0]
+    assert outcome.values[0].array().tolist() == strides
+    assert outcome.values[1] == Tensor.of(values)
+
+
+def test_methods_and_objects_are_forms_of_a_call(worker):
+    method, layer = worker.run(
+        [Call("lib.Tensor.repeat", (ONE, 2), {}, True), Call("lib.Scale", (3,), {}, then=(ONE,))]
+    )
+    assert method.values[0].array().tolist() == [1, 1]
+    assert layer.values[0].array().tolist() == [3]
+
+
+def test_discovery_merges_names_and_reads_docstrings(worker):
+    apis = discover(worker).by_name
+    assert apis["lib.hyperbolic_tangent"].names == ("lib.hyperbolic_tangent", "lib.tanh")
+    assert apis["lib.Scale"].form == "class"
+    assert [(p.name, p.role, p.default, p.kind) for p in apis["lib.builtin"].signatures[0]] == [
+        ("input", "data", None, "either"),
+        ("dim", "axis", "-1", "either"),
+        ("keepdim", "keepdims", "False", "keyword"),
+    ]
+
+
+def test_a_failed_import_is_an_error_with_its_log(tmp_path):
+    broken = environment(tmp_path, "lib", "raise ImportError('libplanted.so is missing')")
+    with pytest.raises(OpjuryError, match=r"(?s)lib failed to import.*libplanted.so is missing"):
+        with Worker(broken, Limits()) as worker:
+            worker.run([FINE])
+
+
+def test_a_lost_server_is_an_error_and_leaves_no_child(tmp_path):
+    with Worker(environment(tmp_path, "lib"), Limits()) as worker:
+        worker.run([FINE])
+        children = psutil.Process(worker.process.pid).children()
+        worker.process.kill()
+        with pytest.raises(OpjuryError, match="lost its fork server"):
+            worker.run([FINE])
+    _, alive = psutil.wait_procs(children, timeout=10)
+    assert children
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)

@@ -1,0 +1,83 @@
+import shlex
+import sys
+from pathlib import Path
+
+from opjury.catalog import select
+from opjury.cli.jobs import NOBODY, job_for
+from opjury.config import load_settings
+from opjury.errors import OpjuryError
+from opjury.matching.groups import libraries_of_shard
+from opjury.report.pages import closing_message
+from opjury.runtime.environments import plan_environment
+
+ROOT = Path(workflow.current_basedir.get_path_or_uri(secret_free=True)).parents[1]
+try:
+    SETTINGS = load_settings(ROOT / "config", config)
+    select(SETTINGS.only_operations)
+except OpjuryError as error:
+    sys.exit(f"Error: {error}")
+
+LIBRARIES = list(SETTINGS.selected)
+RESULTS = SETTINGS.results
+WORK = RESULTS / "work"
+LOGS = RESULTS / "logs"
+DISCOVERY = WORK / "libraries" / "{library}" / "discovery.json"
+RECORD = WORK / "libraries" / "{library}" / "record.h5"
+SWEEP = WORK / "libraries" / "{library}" / "sweep-{part}.h5"
+MANIFEST = WORK / "manifests" / "{shard}" / "manifest.json"
+COMPARE = WORK / "shards" / "{shard}" / "compare.h5"
+SEARCH = WORK / "shards" / "{shard}" / "search.h5"
+VALIDATION_PARTS = 2
+VERIFICATION_PARTS = 8
+
+# A job has one core, and BLAS would start a thread for each of the machine's.
+STAGE = f"OPENBLAS_NUM_THREADS=1 {shlex.quote(sys.executable)} -m opjury.cli.stages"
+
+
+wildcard_constraints:
+    library="[a-z0-9_]+",
+    blamed="[a-z0-9_]+",
+    shard=r"[a-z0-9_+]+-\d+",
+    part=r"\d+",
+
+
+def environment_plan(wildcards):
+    library = SETTINGS.libraries[wildcards.library]
+    pins = ROOT / "containers" / "requirements"
+    return plan_environment(wildcards.library, library, pins, SETTINGS.cache).model_dump_json()
+
+
+def own_adapter(wildcards):
+    return SETTINGS.libraries[wildcards.library].adapter or []
+
+
+def shard_discoveries(wildcards):
+    return expand(DISCOVERY, library=libraries_of_shard(wildcards.shard))
+
+
+def shard_sweeps(wildcards):
+    return expand(SWEEP, library=libraries_of_shard(wildcards.shard), part=range(SETTINGS.sweeps.parts))
+
+
+def shard_manifest(wildcards):
+    checkpoints.groups.get()
+    return expand(MANIFEST, shard=wildcards.shard)
+
+
+def shards_with(library=None):
+    names = sorted(path.name for path in Path(checkpoints.groups.get().output.manifests).glob("*-*"))
+    return [name for name in names if library is None or library in libraries_of_shard(name)]
+
+
+def triage_inputs(wildcards):
+    if wildcards.blamed == NOBODY:
+        libraries, shards = LIBRARIES, shards_with()
+    else:
+        beneath = SETTINGS.libraries[wildcards.blamed].built_on
+        libraries = [name for name in LIBRARIES if name in (wildcards.blamed, beneath)]
+        shards = shards_with(wildcards.blamed)
+    return [*expand(DISCOVERY, library=libraries), *expand([MANIFEST, COMPARE, SEARCH], shard=shards)]
+
+
+def screenings(wildcards):
+    return expand([COMPARE, SEARCH], shard=shards_with())

@@ -1,0 +1,50 @@
+rule triage:
+    input:
+        triage_inputs,
+    output:
+        WORK / "triage-{blamed}.h5",
+    log:
+        LOGS / "triage" / "{blamed}.log",
+    params:
+        job=job_for("triage", SETTINGS),
+    message:
+        "Confirming and minimising: {wildcards.blamed}"
+    shell:
+        "{STAGE} triage --job {params.job:q} --output {output:q} --blamed {wildcards.blamed}" " {input:q} >{log:q} 2>&1"
+
+
+rule aggregate:
+    input:
+        rules.groups.output.matching,
+        expand(DISCOVERY, library=LIBRARIES),
+        screenings,
+        expand(rules.triage.output, blamed=[*LIBRARIES, NOBODY]),
+    output:
+        RESULTS / "summary.json",
+        RESULTS / "campaign.h5",
+        expand(RESULTS / "{name}.jsonl", name=["findings", "groups", "pairs", "untested"]),
+        directory(RESULTS / "repro"),
+        directory(RESULTS / "drafts"),
+    log:
+        LOGS / "aggregate.log",
+    params:
+        job=job_for("aggregate", SETTINGS),
+    message:
+        "Writing the results"
+    shell:
+        "{STAGE} aggregate --job {params.job:q} --output {RESULTS:q} {input:q} >{log:q} 2>&1"
+
+
+rule write_report:
+    input:
+        rules.aggregate.output,
+    output:
+        RESULTS / "report" / "index.html",
+    log:
+        LOGS / "report.log",
+    params:
+        job=job_for("report", SETTINGS),
+    message:
+        "Writing the report"
+    shell:
+        "{STAGE} report --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"

@@ -1,0 +1,47 @@
+rule sweep:
+    input:
+        DISCOVERY,
+        RECORD,
+    output:
+        SWEEP,
+    log:
+        LOGS / "sweep" / "{library}-{part}.log",
+    params:
+        job=job_for("sweep", SETTINGS),
+    message:
+        "Running {wildcards.library} on the fixed cases, part {wildcards.part}"
+    shell:
+        "{STAGE} sweep --job {params.job:q} --output {output:q} --part {wildcards.part}" " {input:q} >{log:q} 2>&1"
+
+
+rule compare:
+    input:
+        shard_manifest,
+        shard_discoveries,
+        shard_sweeps,
+    output:
+        COMPARE,
+    log:
+        LOGS / "compare" / "{shard}.log",
+    params:
+        job=job_for("compare", SETTINGS),
+    message:
+        "Judging the fixed cases of {wildcards.shard}"
+    shell:
+        "{STAGE} compare --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
+
+
+rule search:
+    input:
+        shard_manifest,
+        shard_discoveries,
+    output:
+        SEARCH,
+    log:
+        LOGS / "search" / "{shard}.log",
+    params:
+        job=job_for("search", SETTINGS),
+    message:
+        "Searching the groups of {wildcards.shard}"
+    shell:
+        "{STAGE} search --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
