@@ -1,0 +1,80 @@
+"""What the records that reduce, scan or sort along axes share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opjury.catalog.drawing import Draw
+from opjury.catalog.operation import Recipe, arguments
+from opjury.oracles.rules import Evidence, Rule
+from opjury.oracles.standard import apply
+
+# Past the lengths at which half precision stops counting, and at which kernels start to work in blocks.
+_LONG_AXES = (2500, 4099)
+
+
+def maybe_long(d: Draw, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Rarely, the first or the last axis is long instead."""
+    where, length = d.integer(0, 15), d.choice(*_LONG_AXES)
+    short = tuple(min(size, 2) for size in shape[1:])
+    return {14: (*short, length), 15: (length, *short)}.get(where, shape)
+
+
+def draw_axes(d: Draw, *, long: bool = False) -> dict[str, Any]:
+    """A reduction over one axis, over all, or sometimes over the first and the last."""
+    shape = d.shape(empty=True)
+    axis, keepdims = d.axis(len(shape), none=True), d.flag()
+    if d.integer(0, 5) == 5 and len(shape) > 1:
+        axis = (0, len(shape) - 1)
+    return {"x": d.tensor(maybe_long(d, shape) if long else shape), "axis": axis, "keepdims": keepdims}
+
+
+def draw_long_axes(d: Draw) -> dict[str, Any]:
+    return draw_axes(d, long=True)
+
+
+def listed_axes(x: np.ndarray, axis: Any, **_: Any) -> tuple[int, ...]:
+    return tuple(range(x.ndim)) if axis is None else tuple(int(each) % x.ndim for each in np.atleast_1d(axis))
+
+
+def wants_listed_axes(apis: str) -> Recipe:
+    return Recipe(apis, "It takes a list of non-negative axes.", convert={"axis": listed_axes})
+
+
+def overloaded_for_all_axes(apis: str) -> Recipe:
+    return Recipe(
+        apis,
+        "One overload reduces everything, and another reduces one axis.",
+        call=lambda x, axis, keepdims: arguments(x) if axis is None else arguments(x, axis, keepdims),
+        when=lambda axis, keepdims, **_: isinstance(axis, int) or (axis is None and not keepdims),
+    )
+
+
+def slices_without_nan(x: np.ndarray, axis: Any, keepdims: bool = True, **_: Any) -> Any:
+    """NaN has no place in an order, and the array API standard leaves it to the implementation."""
+    return ~np.isnan(x).any(axis, keepdims=keepdims)
+
+
+def values_and_indexed(axis: str = "axis") -> str:
+    """A witness: the values, and what their indices point at where an API returns those too."""
+    return f"[out[0], np.take_along_axis(x, out[1], {axis}) if len(out) > 1 else out[0]]"
+
+
+def partial_products(product: Callable[..., Any]) -> Rule:
+    """Many moderate factors can leave the range too, in an order that is the library's to choose."""
+
+    def covers(e: Evidence) -> Any:
+        if e.precision is None:
+            return False
+        size = np.abs(e.args["x"])
+        size = np.where(np.isfinite(size) & (size != 0), size, 1)
+        largest, least = (apply(product, {**e.args, "x": side(size, 1)}) for side in (np.maximum, np.minimum))
+        return (largest > e.precision.max / 2) | (least < e.precision.tiny * 2)
+
+    return Rule(
+        "partial-product-range",
+        "The product of some of these factors overflows or underflows, so the result depends on their order.",
+        "PyTorch's note on numerical accuracy, under 'Extremal values'",
+        covers,
+    )

@@ -1,0 +1,249 @@
+"""Activation functions. Parameters are exact in binary, because several libraries hold them in float32."""
+
+from collections.abc import Callable
+from typing import Any
+
+import mpmath as mp
+import numpy as np
+import scipy.special as sp
+
+from opjury.catalog.defaults import draw_along_axis, draw_unary
+from opjury.catalog.drawing import Domain, Draw
+from opjury.catalog.operation import Family, Recipe, different
+from opjury.oracles.dtypes import FLOATS, REAL
+from opjury.oracles.rules import Evidence, Rule
+
+LAYER = Family("activation", category="nn", dtypes=FLOATS)
+POINTWISE = LAYER.but(draw=draw_unary, elementwise=True, domain=Domain(edges=(0,)))
+SOFTMAX = LAYER.but(draw=draw_along_axis, robust=True, kin="softmax")
+# The documented formulas subtract 1 from an exponential, or add 1 to an error function.
+EXPONENTIAL = POINTWISE.but(floor=1, params={"alpha": (1.0, 0.5, 2.0)}, neutral={"alpha": 1.0})
+GELU = POINTWISE.but(floor=1, kin="gelu")
+# Documented as one value "if" a comparison holds and another "otherwise", which may or may not be meant for NaN.
+BY_CASES = POINTWISE.but(defined=lambda x, **_: ~np.isnan(x), domain=Domain(edges=(-2, -0.5, 0, 0.5, 2)))
+SHRINK = BY_CASES.but(params={"threshold": (0.5, 2.0, 0.0)}, spellings={"threshold": "lambd"})
+
+_SELU_ALPHA, _SELU_SCALE = "1.6732632423543772848170429916717", "1.0507009873554804934193349852946"
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-x))
+
+
+def _softplus(x: np.ndarray, beta: float = 1) -> np.ndarray:
+    return np.logaddexp(0, beta * x) / beta
+
+
+def _exp_of_minus(x: Any) -> Any:
+    """For x >= 0. Far below every dtype's range it is zero, since mpmath is slow on huge exponents."""
+    return mp.exp(-x) if x < 1e5 else mp.mpf(0)
+
+
+def _exact_sigmoid(x: Any) -> Any:
+    tail = _exp_of_minus(abs(x))
+    return (1 if x > 0 else tail) / (1 + tail)
+
+
+def _exact_softplus(x: Any, beta: float = 1) -> Any:
+    return max(x, 0) + mp.log1p(_exp_of_minus(abs(beta * x))) / beta
+
+
+def _elu(x: np.ndarray, alpha: Any) -> np.ndarray:
+    return np.where(x > 0, x, alpha * np.expm1(x))
+
+
+def _exact_elu(x: Any, alpha: Any) -> Any:
+    return x if x > 0 else alpha * mp.expm1(max(x, -1e5))
+
+
+def _tanh_gelu(sigmoid: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x: x * sigmoid((8 / np.pi) ** 0.5 * (x + 0.044715 * x**3))
+
+
+def _gelu_form(tanh: bool) -> tuple[Recipe, ...]:
+    reason = "`approximate` selects the formula."
+    return (
+        Recipe("torch.* mindspore.*", reason, fixed={"approximate": "tanh" if tanh else "none"}),
+        Recipe("tensorflow.* keras.* jax.* paddle.*", reason, fixed={"approximate": tanh}),
+    )
+
+
+def _ramp(x: Any, half_width: float) -> Any:
+    """Rises from 0 to 1 between -half_width and half_width, for arrays and for mpmath's numbers."""
+    return np.minimum(np.maximum((x + half_width) / (2 * half_width), 0), 1)
+
+
+def _squareplus(x: Any, b: float) -> Any:
+    root = (x * x + b) ** 0.5
+    return np.where(x >= 0, (x + root) / 2, b / 2 / (root + abs(x)))[()]
+
+
+def _squareplus_formula(e: Evidence) -> Any:
+    assert e.precision is not None
+    size = np.abs(e.args["x"])
+    return (size > e.precision.max**0.5 / 2) | (np.abs(e.actual - e.expected) < 4 * e.precision.eps * size)
+
+
+def _log_softmax(x: np.ndarray, axis: int) -> np.ndarray:
+    shifted = x - x.max(axis, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)))
+
+
+def _sparsemax(x: np.ndarray, axis: int) -> np.ndarray:
+    shifted = np.moveaxis(x - x.max(axis, keepdims=True), axis, -1)
+    levels = (np.sort(shifted)[..., ::-1].cumsum(-1) - 1) / np.arange(1, x.shape[axis] + 1)
+    return np.moveaxis(np.maximum(shifted - levels.max(-1, keepdims=True), 0), -1, axis)
+
+
+def _draw_halves(d: Draw) -> dict[str, Any]:
+    shape = list(d.shape())
+    axis = d.axis(len(shape))
+    shape[axis] += shape[axis] % 2
+    return {"x": d.tensor(shape), "axis": axis}
+
+
+def _glu(x: np.ndarray, axis: int) -> np.ndarray:
+    values, gates = np.split(x, 2, axis)
+    return np.asarray(values * _sigmoid(gates))
+
+
+def _draw_prelu(d: Draw) -> dict[str, Any]:
+    shape = d.shape(2, 4)
+    return {"x": d.tensor(shape), "weight": d.tensor(shape[1:2])}
+
+
+def _prelu(x: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    return np.where(x > 0, x, x * weight.reshape(-1, *[1] * (x.ndim - 2)))
+
+
+def _finite_slopes(x: np.ndarray, weight: np.ndarray) -> Any:
+    """`max(0, x) + weight * min(0, x)` is NaN for any x if the weight is not finite."""
+    return np.isfinite(weight).reshape(-1, *[1] * (x.ndim - 2))
+
+
+def _both(formula: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """A formula of arithmetic and comparisons alone is its own `exact`."""
+    return formula, lambda x, **params: np.asarray(formula(x, **params), object)[()]
+
+
+OPERATIONS = [
+    POINTWISE("relu", *_both(lambda x: np.maximum(x, 0)), dtypes=REAL, accuracy="exact"),
+    POINTWISE(
+        "relu6",
+        *_both(lambda x: np.minimum(np.maximum(x, 0), 6)),
+        dtypes=REAL,
+        accuracy="exact",
+        domain=Domain(-4, 8, edges=(0, 6)),
+    ),
+    POINTWISE(
+        "leaky_relu",
+        *_both(lambda x, negative_slope: np.where(x > 0, x, negative_slope * x)),
+        params={"negative_slope": (0.25, 0.5, 2.0, 0.0)},
+        spellings={"negative_slope": "alpha slope"},
+    ),
+    POINTWISE(
+        "hard_tanh",
+        *_both(lambda x, min, max: np.minimum(np.maximum(x, min), max)),
+        accuracy="exact",
+        params={"min": (-1.0, -2.5, -1.0), "max": (1.0, 0.5, 1.0)},
+        neutral={"min": -1.0, "max": 1.0},
+    ),
+    EXPONENTIAL("elu", _elu, _exact_elu),
+    EXPONENTIAL("celu", lambda x, alpha: alpha * _elu(x / alpha, 1), lambda x, alpha: alpha * _exact_elu(x / alpha, 1)),
+    POINTWISE(
+        "selu",
+        lambda x: float(_SELU_SCALE) * _elu(x, float(_SELU_ALPHA)),
+        lambda x: mp.mpf(_SELU_SCALE) * _exact_elu(x, mp.mpf(_SELU_ALPHA)),
+        floor=2,  # the documented formula subtracts terms of this size
+    ),
+    GELU("gelu", lambda x: x * sp.ndtr(x), lambda x: x * mp.ncdf(max(min(x, 500), -500)), recipes=_gelu_form(False)),
+    GELU("gelu_tanh gelu", _tanh_gelu(_sigmoid), _tanh_gelu(_exact_sigmoid), recipes=_gelu_form(True)),
+    POINTWISE("sigmoid expit logistic", _sigmoid, _exact_sigmoid, category="general"),
+    POINTWISE("log_sigmoid", lambda x: -_softplus(-x), lambda x: -_exact_softplus(-x)),
+    POINTWISE(
+        "silu swish",
+        lambda x: x * _sigmoid(x),
+        lambda x: x * _exact_sigmoid(x),
+        recipes=(different("chainer.functions.swish", "It has a tensor of learned slopes."),),
+    ),
+    POINTWISE("mish", lambda x: x * np.tanh(_softplus(x)), lambda x: x * mp.tanh(min(_exact_softplus(x), 500))),
+    POINTWISE(
+        "softplus",
+        _softplus,
+        _exact_softplus,
+        domain=Domain(edges=(0, 20)),
+        params={"beta": (1, 2, 1, 0.5)},
+        neutral={"beta": 1},
+        rules=(
+            Rule(
+                "softplus-threshold",
+                "Where `beta * x` passes the threshold of 20, the result is documented to be x.",
+                "docstrings of softplus in PyTorch, Paddle and MindSpore",
+                lambda e: (e.args["beta"] * e.args["x"] >= 20) & (e.actual == e.args["x"]),
+                apis="torch.* paddle.* mindspore.*",
+            ),
+        ),
+    ),
+    POINTWISE("softsign", *_both(lambda x: x / (1 + abs(x)))),
+    POINTWISE(
+        "hard_sigmoid",
+        *_both(lambda x: _ramp(x, 3)),
+        domain=Domain(edges=(-3, 3)),
+        recipes=(different("chainer.*", "Its documented slope is 0.2, not 1/6."),),
+        rules=(
+            Rule(
+                "rounded-slope",
+                "The default slope is 1/6 rounded to seven digits.",
+                "docstring of paddle.nn.functional.hardsigmoid",
+                lambda e: np.abs(e.actual - e.expected) < 2e-7,
+                apis="paddle.*",
+            ),
+        ),
+    ),
+    POINTWISE(
+        "hard_sigmoid_fifth",
+        *_both(lambda x: _ramp(x, 2.5)),
+        domain=Domain(edges=(-2.5, 2.5)),
+        recipes=(Recipe("chainer.functions.hard_sigmoid", "Its documented slope is 0.2."),),
+    ),
+    POINTWISE("hard_silu hard_swish", *_both(lambda x: x * _ramp(x, 3)), domain=Domain(edges=(-3, 0, 3))),
+    POINTWISE("sparse_sigmoid", *_both(lambda x: _ramp(x, 1))),
+    POINTWISE("sparse_plus", *_both(lambda x: np.where(x >= 1, x, _ramp(x, 1) ** 2))),
+    POINTWISE(
+        "squareplus",
+        _squareplus,
+        _squareplus,
+        params={"b": (4, 1, 0.25)},
+        rules=(
+            Rule(
+                "squareplus-formula",
+                "The documented formula squares x, which may overflow, and cancels where x is negative.",
+                "docstrings of jax.nn.squareplus and keras.ops.squareplus",
+                _squareplus_formula,
+            ),
+        ),
+    ),
+    SHRINK("hard_shrink", *_both(lambda x, threshold: np.where(abs(x) <= threshold, 0, x)), accuracy="exact"),
+    SHRINK("soft_shrink", *_both(lambda x, threshold: x - np.minimum(np.maximum(x, -threshold), threshold))),
+    POINTWISE("tanh_shrink", lambda x: x - np.tanh(x), lambda x: x - mp.tanh(max(min(x, 500), -500)), floor=1),
+    BY_CASES(
+        "threshold thresholded_relu",
+        *_both(lambda x, threshold, value: np.where(x <= threshold, value, x)),
+        accuracy="exact",
+        params={"threshold": (0.5, -2.0, 0.0), "value": (0.0, 3.0, -1.5)},
+        spellings={"threshold": "thr", "value": "default_value"},
+    ),
+    POINTWISE(
+        "log1mexp",
+        lambda x: np.where(x < 1, np.log(-np.expm1(-x)), np.log1p(-np.exp(-x))),
+        lambda x: mp.log(-mp.expm1(-max(x, -1))) if x < 1 else mp.log1p(-_exp_of_minus(x)),
+        domain=Domain(0.1, 4, edges=(0,)),
+    ),
+    LAYER("prelu", _prelu, draw=_draw_prelu, defined=_finite_slopes, robust=True),
+    LAYER("crelu", lambda x, axis: np.maximum(np.concatenate([x, -x], axis), 0), draw=draw_along_axis, kin="relu"),
+    LAYER("glu", _glu, draw=_draw_halves),
+    SOFTMAX("softmax", lambda x, axis: np.exp(_log_softmax(x, axis))),
+    SOFTMAX("softmin", lambda x, axis: np.exp(_log_softmax(-x, axis))),
+    SOFTMAX("log_softmax", _log_softmax, floor=1, kin=""),
+    LAYER("sparsemax", _sparsemax, draw=draw_along_axis, floor=1, nonfinite="unspecified"),
+]

@@ -1,0 +1,111 @@
+"""Running reductions, differences and integrals along one axis."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opjury.catalog.axes import maybe_long, partial_products, values_and_indexed
+from opjury.catalog.defaults import draw_along_axis
+from opjury.catalog.drawing import Domain, Draw
+from opjury.catalog.operation import Family, Recipe
+from opjury.oracles.dtypes import FLOATS, INEXACT, NUMBERS, REAL
+
+# Few APIs have these, so most cases go without.
+_MOSTLY_OFF = (False, False, False, False, True)
+
+
+def _draw_scan(d: Draw) -> dict[str, Any]:
+    shape = d.shape(empty=True)
+    return {"x": d.tensor(shape), "axis": d.axis(len(shape), none=True)}
+
+
+def _draw_long_scan(d: Draw) -> dict[str, Any]:
+    drawn = _draw_scan(d)
+    return drawn | {"x": d.tensor(maybe_long(d, drawn["x"].shape))}
+
+
+def _draw_samples(d: Draw) -> dict[str, Any]:
+    shape = d.shape(min_size=3)
+    return {"x": d.tensor(shape), "axis": d.axis(len(shape))}
+
+
+def _scan(ufunc: np.ufunc, *, skip_nan: bool = False) -> Callable[..., Any]:
+    def reference(x: np.ndarray, axis: int | None, reverse: bool, exclusive: bool = False) -> np.ndarray:
+        if axis is None:
+            x, axis = x.ravel(), 0
+        if skip_nan:
+            x = np.where(np.isnan(x), ufunc.identity, x)
+        order = slice(None, None, -1 if reverse else 1)
+        result = ufunc.accumulate(np.moveaxis(x, axis, 0)[order], axis=0)
+        if exclusive:
+            result = np.concatenate([np.full_like(result[:1], ufunc.identity), result[:-1]])
+        return np.moveaxis(result[order], 0, axis)
+
+    return reference
+
+
+def _running_extreme(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda x, **along: [_scan(ufunc)(x, **along)] * 2
+
+
+def _trapezoids(x: np.ndarray, axis: int, dx: float) -> np.ndarray:
+    samples = np.moveaxis(x, axis, 0)
+    return np.moveaxis((samples[1:] + samples[:-1]) * (dx / 2), 0, axis)
+
+
+SCAN = Family(
+    "reduction",
+    draw=_draw_scan,
+    dtypes=NUMBERS,
+    params={"reverse": _MOSTLY_OFF, "exclusive": _MOSTLY_OFF},
+    neutral={"reverse": False, "exclusive": False},
+    recipes=(
+        Recipe(
+            "torch.* tensorflow.math.* jax.lax.* mindspore.ops.* mindspore.mint.*",
+            "It needs an axis, and does not flatten.",
+            when=lambda axis, **_: axis is not None,
+        ),
+        Recipe("jax.lax.*", "It takes a non-negative axis.", convert={"axis": lambda x, axis, **_: axis % x.ndim}),
+    ),
+)
+PRODUCT = SCAN.but(domain=Domain(-2.5, 2.5), rules=(partial_products(_scan(np.multiply)),), kin="cumprod")
+EXTREME = SCAN.but(
+    draw=draw_along_axis,
+    dtypes=REAL,
+    params={"reverse": _MOSTLY_OFF},
+    accuracy="exact",
+    witness=values_and_indexed(),
+    kin="cummax",
+)
+CALCULUS = Family("reduction", draw=draw_along_axis, dtypes=INEXACT)
+_SPACINGS = {"dx": (1.0, 0.25, -3.0)}
+
+OPERATIONS = [
+    SCAN("cumsum cumulative_sum", _scan(np.add), _scan(np.add), draw=_draw_long_scan),
+    SCAN("nancumsum", _scan(np.add, skip_nan=True), dtypes=FLOATS, kin="cumsum"),
+    PRODUCT("cumprod cumulative_prod", _scan(np.multiply), _scan(np.multiply)),
+    PRODUCT("nancumprod", _scan(np.multiply, skip_nan=True), dtypes=FLOATS),
+    EXTREME("cummax", _running_extreme(np.maximum)),
+    EXTREME("cummin", _running_extreme(np.minimum)),
+    SCAN("logcumsumexp cumlogsumexp cumulative_logsumexp", _scan(np.logaddexp), dtypes=FLOATS, robust=True, floor=1),
+    CALCULUS("diff", np.diff, np.diff, dtypes=NUMBERS, params={"n": (1, 2, 3)}),
+    CALCULUS("ediff1d", np.ediff1d, draw=lambda d: {"x": d.tensor(d.shape())}, dtypes=NUMBERS, kin="diff"),
+    CALCULUS(
+        "gradient",
+        np.gradient,
+        draw=_draw_samples,
+        dtypes=FLOATS,
+        params={"edge_order": (1, 1, 2)},
+        recipes=(
+            Recipe("jax.*", "It has only first-order edges, and refuses to be told so.", assume={"edge_order": 1}),
+        ),
+    ),
+    CALCULUS("trapezoid trapz", lambda x, axis, dx: _trapezoids(x, axis, dx).sum(axis), params=_SPACINGS),
+    CALCULUS(
+        "cumulative_trapezoid",
+        lambda x, axis, dx: _trapezoids(x, axis, dx).cumsum(axis),
+        params=_SPACINGS,
+        kin="trapezoid",
+    ),
+]
