@@ -1,0 +1,120 @@
+"""Norms of vectors and matrices, and the distances that they give."""
+
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from opjury.catalog.drawing import Draw
+from opjury.catalog.matrices import FACTORED, LINALG, batch, lapack, length, well_conditioned
+from opjury.catalog.operation import Recipe
+from opjury.oracles.dtypes import FLOATS
+from opjury.oracles.rules import Rule
+
+_SPECTRAL = (2, -2, "nuc")
+_MATRIX_ORDERS = ("fro", 1, inf, 2, "nuc", -1, -inf, -2)
+DISTANCE = LINALG.but(dtypes=FLOATS, category="general", params={"ord": (2.0, 1.0, 3.0, inf, 0.0, 0.5, 1.5)})
+
+
+def _draw_vector_norm(d: Draw) -> dict[str, Any]:
+    shape = d.shape()
+    return {"x": d.tensor(shape), "axis": d.axis(len(shape), none=True), "keepdims": d.flag()}
+
+
+def _draw_matrix_norm(d: Draw) -> dict[str, Any]:
+    shape = (*batch(d), d.size(), d.size())
+    axis = d.choice((-2, -1), (-2, -1), (-2, -1), (0, 1), (-1, -2), (-1, 0))
+    return {"x": d.tensor(shape), "axis": axis, "keepdims": d.flag()}
+
+
+def _matrix_norm(x: np.ndarray, **parameters: Any) -> Any:
+    return (lapack(np.linalg.norm) if parameters["ord"] in _SPECTRAL else np.linalg.norm)(x, **parameters)
+
+
+def _distance(x: np.ndarray, y: np.ndarray, ord: float, axis: int | None = -1) -> Any:
+    return np.linalg.vector_norm(x - y, ord=ord, axis=axis)
+
+
+def _draw_cdist(d: Draw) -> dict[str, Any]:
+    leading, width = d.choice((), (2,)), d.size(1, 9)
+    return {"x": d.tensor((*leading, length(d), width)), "y": d.tensor((*leading, d.size(), width))}
+
+
+def _pdist(x: np.ndarray, ord: float) -> Any:
+    first, second = np.triu_indices(len(x), 1)
+    return _distance(x[first], x[second], ord)
+
+
+def _draw_dist(d: Draw) -> dict[str, Any]:
+    shape = d.shape()
+    return {"x": d.tensor(shape), "y": d.tensor(d.broadcastable(shape))}
+
+
+def _counts_no_nan(*operands: np.ndarray, ord: float, **_: Any) -> bool:
+    """Order 0 counts the nonzero elements, and nothing says whether a NaN is counted or spreads."""
+    return ord != 0 or all(np.isfinite(operand).all() for operand in operands)
+
+
+OPERATIONS = [
+    LINALG(
+        "vector_norm norm",
+        np.linalg.vector_norm,
+        draw=_draw_vector_norm,
+        params={"ord": (2, 1, inf, 3, -inf, 0, 0.5, -1, -2)},
+        defined=_counts_no_nan,
+        recipes=(
+            Recipe(
+                "*.norm",
+                "With no axis it may take a matrix norm.",
+                when=lambda x, axis, **_: axis is not None or x.ndim == 1,
+            ),
+        ),
+    ),
+    LINALG(
+        "matrix_norm norm",
+        _matrix_norm,
+        draw=_draw_matrix_norm,
+        params={"ord": _MATRIX_ORDERS},
+        neutral={"axis": (-2, -1)},
+        accuracy="normwise",
+        recipes=(
+            Recipe(
+                "torch.norm torch.Tensor.norm mindspore.mint.norm",
+                "A numeric order gives a vector norm over both axes.",
+                when=lambda ord, **_: isinstance(ord, str),
+            ),
+        ),
+    ),
+    FACTORED(
+        "cond",
+        lapack(lambda x, ord: np.linalg.cond(x, ord)),
+        params={"ord": (None, *_MATRIX_ORDERS)},
+        defined=well_conditioned,
+        recipes=(
+            Recipe("torch.cond tensorflow.cond keras.ops.cond jax.lax.cond", "It is control flow.", different=True),
+        ),
+    ),
+    DISTANCE(
+        "cdist",
+        lambda x, y, ord: _distance(x[..., :, None, :], y[..., None, :, :], ord),
+        draw=_draw_cdist,
+        defined=_counts_no_nan,
+        rules=(
+            Rule(
+                "distance-by-matrix-product",
+                "Above 25 rows, Euclidean distances come from a matrix product by default, and its terms cancel.",
+                "docstrings of torch.cdist and paddle.cdist, under compute_mode",
+                lambda e: e.args["ord"] == 2 and max(e.args["x"].shape[-2], e.args["y"].shape[-2]) > 25,
+                "torch.cdist paddle.cdist mindspore.mint.cdist",
+            ),
+        ),
+    ),
+    DISTANCE("pdist", _pdist, draw=lambda d: {"x": d.tensor((d.size(2, 7), length(d)))}, defined=_counts_no_nan),
+    DISTANCE(
+        "dist",
+        lambda x, y, ord: _distance(x, y, ord, None),
+        draw=_draw_dist,
+        params={"ord": (2, 1, 3, inf, 0, 0.5, -inf)},
+        defined=_counts_no_nan,
+    ),
+]

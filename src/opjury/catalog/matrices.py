@@ -1,0 +1,137 @@
+"""Shapes, domains and guards that the linear algebra records share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import mpmath as mp
+import numpy as np
+
+from opjury.catalog.drawing import Domain, Draw
+from opjury.catalog.operation import Family
+from opjury.oracles.dtypes import COMPLEX, INEXACT, WIDE_FLOATS
+
+# Past this, float32 keeps under half its digits, and default cutoffs for small singular values begin to act.
+MAX_CONDITION = 1e3
+_ORDERS = (1, 2, 3, 4, 5, 6, 9, 17)
+# Repairs add entries together, so they need room below float32's largest number.
+_FINITE = (-1e15, 1e15)
+
+
+def batch(d: Draw) -> tuple[int, ...]:
+    return d.choice((), (2,), (), (1,), (2, 3))
+
+
+def order(d: Draw) -> int:
+    return _ORDERS[d.size(1, len(_ORDERS)) - 1]
+
+
+def length(d: Draw, *, empty: bool = False) -> int:
+    """Reaches past the vector widths."""
+    return d.shape(1, 1, empty=empty)[0]
+
+
+def draw_square(d: Draw) -> dict[str, Any]:
+    n = order(d)
+    return {"x": d.tensor((*batch(d), n, n))}
+
+
+def draw_matrix(d: Draw) -> dict[str, Any]:
+    return {"x": d.tensor((*batch(d), order(d), order(d)))}
+
+
+def adjoint(x: np.ndarray) -> np.ndarray:
+    return np.conj(x.mT)
+
+
+def diagonal(x: np.ndarray) -> np.ndarray:
+    return np.diagonal(x, axis1=-2, axis2=-1)
+
+
+def with_diagonal(x: np.ndarray, values: Any) -> np.ndarray:
+    changed, steps = x.copy(), np.arange(min(x.shape[-2:]))
+    changed[..., steps, steps] = values
+    return changed
+
+
+def identities(like: np.ndarray, n: int) -> np.ndarray:
+    return np.broadcast_to(np.eye(n), (*like.shape[:-2], n, n))
+
+
+def triangle(x: np.ndarray, lower: bool) -> np.ndarray:
+    return np.tril(x) if lower else np.triu(x)
+
+
+def hermitian(x: np.ndarray) -> np.ndarray:
+    """The Hermitian matrix with this lower triangle."""
+    below = np.tril(x, -1)
+    return with_diagonal(below + adjoint(below), diagonal(x).real)
+
+
+def _positive_definite(x: np.ndarray) -> np.ndarray:
+    x = hermitian(x)
+    values = np.linalg.eigvalsh(x)
+    least, size = values[..., :1], np.abs(values).max(-1, keepdims=True)
+    size = np.where(size < 1e-15, 1, size)
+    return with_diagonal(x, diagonal(x) + np.where(least > size / MAX_CONDITION, 0, size / 4 - least))
+
+
+def _nonzero_diagonal(x: np.ndarray) -> np.ndarray:
+    return with_diagonal(x, np.where(diagonal(x) == 0, 1, diagonal(x)))
+
+
+def triangular(lower: bool) -> Domain:
+    return Domain(repair=lambda x: _nonzero_diagonal(triangle(x, lower)))
+
+
+def cholesky_factor(lower: bool) -> Domain:
+    def repair(x: np.ndarray) -> np.ndarray:
+        return _nonzero_diagonal(with_diagonal(triangle(x, lower), np.abs(diagonal(x).real)))
+
+    return Domain(repair=repair)
+
+
+HERMITIAN = Domain(repair=hermitian)
+POSITIVE_DEFINITE = Domain(bounds=_FINITE, repair=_positive_definite)
+NONZERO_DIAGONAL = Domain(repair=_nonzero_diagonal)
+
+
+def lapack(reference: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps from LAPACK what it can loop on for ever, and the long double that SciPy would narrow silently."""
+
+    def guarded(*operands: np.ndarray, **parameters: Any) -> Any:
+        if not all(np.isfinite(operand).all() for operand in operands):
+            raise ValueError("a factorisation needs finite input")
+        if any(operand.dtype.char in "gG" for operand in operands):
+            raise TypeError("LAPACK has no long double")
+        return reference(*operands, **parameters)
+
+    return guarded
+
+
+def singular_values(x: np.ndarray) -> np.ndarray:
+    """For `defined`, which sees every input: NaN where there are none."""
+    double = x.astype("complex128")
+    if not np.isfinite(double).all():
+        return np.full((*x.shape[:-2], min(x.shape[-2:])), np.nan)
+    return np.linalg.svdvals(double)
+
+
+def well_conditioned(x: np.ndarray, *_: Any, **__: Any) -> bool:
+    values = singular_values(x)
+    return bool((values[..., -1] > values[..., 0] / MAX_CONDITION).all())
+
+
+def each_matrix(function: Callable[[Any], Any]) -> Callable[[np.ndarray], np.ndarray]:
+    """An mpmath function of one matrix, over a stack of them."""
+
+    def stacked(x: np.ndarray) -> np.ndarray:
+        results = [function(mp.matrix(x[index].tolist())) for index in np.ndindex(x.shape[:-2])]
+        boxed = np.array([each.tolist() if isinstance(each, mp.matrix) else each for each in results], object)
+        return boxed.reshape(x.shape[:-2] + boxed.shape[1:])
+
+    return stacked
+
+
+LINALG = Family("linalg", category="linalg", dtypes=INEXACT)
+# What a factorisation or solver makes of NaN and infinity depends on the LAPACK behind it.
+FACTORED = LINALG.but(draw=draw_square, dtypes=(*WIDE_FLOATS, *COMPLEX), accuracy="normwise", nonfinite="unspecified")
