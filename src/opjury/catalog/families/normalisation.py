@@ -1,0 +1,292 @@
+"""Normalisation layers, and similarities and distances between vectors.
+
+Epsilons and other settings are powers of two, so that a library that stores them as float32 changes nothing.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from opjury.catalog.drawing import Domain, Draw
+from opjury.catalog.layers import CHANNELS_FIRST, Sizes, channels_last, per_channel
+from opjury.catalog.operation import Family, Recipe, arguments, different
+
+VARIANCE = Domain(0.25, 4, edges=(0,), bounds=(0, 1e4))
+
+
+def _affine(d: Draw, shape: Sizes) -> dict[str, Any]:
+    """Present in the simplest case, because several APIs require them."""
+    absent = d.flag()
+    return {"weight": None if absent else d.tensor(shape), "bias": None if absent else d.tensor(shape)}
+
+
+def _has_weight(weight: Any, **_: Any) -> bool:
+    return weight is not None
+
+
+def _scaled(x: np.ndarray, weight: Any, bias: Any) -> Any:
+    return x if weight is None else x * weight + bias
+
+
+def _scaled_channels(x: np.ndarray, weight: Any, bias: Any) -> Any:
+    return x if weight is None else x * per_channel(weight, x.ndim) + per_channel(bias, x.ndim)
+
+
+def standardize(x: np.ndarray, axis: int | Sizes, eps: float) -> Any:
+    centred = x - x.mean(axis, keepdims=True)
+    return centred / ((centred * centred).mean(axis, keepdims=True) + eps) ** 0.5
+
+
+def _trailing(normalized_shape: Sizes, **_: Any) -> Sizes:
+    return tuple(range(-len(normalized_shape), 0))
+
+
+def draw_layer_norm(d: Draw) -> dict[str, Any]:
+    shape = d.shape(2, 3)
+    normalized = shape[-d.integer(1, len(shape) - 1) :]
+    return {"x": d.tensor(shape), "normalized_shape": normalized, **_affine(d, normalized)}
+
+
+def layer_norm(x: np.ndarray, normalized_shape: Sizes, weight: Any, bias: Any, eps: float) -> Any:
+    return _scaled(standardize(x, _trailing(normalized_shape), eps), weight, bias)
+
+
+def draw_rms_norm(d: Draw) -> dict[str, Any]:
+    return {name: value for name, value in draw_layer_norm(d).items() if name != "bias"}
+
+
+def rms_norm(x: np.ndarray, normalized_shape: Sizes, weight: Any, eps: float) -> Any:
+    return _scaled(x / ((x * x).mean(_trailing(normalized_shape), keepdims=True) + eps) ** 0.5, weight, 0)
+
+
+def _draw_images(d: Draw, channels: int) -> Sizes:
+    rank, lengths = d.choice(2, 1, 3), (d.choice(3, 2, 5, 17), d.size(1, 4), d.size(1, 2))
+    return (d.size(1, 3), channels, *lengths[:rank])
+
+
+def draw_batch_norm(d: Draw) -> dict[str, Any]:
+    channels = d.size()
+    statistics = {"mean": d.tensor((channels,)), "variance": d.tensor((channels,), VARIANCE)}
+    return {"x": d.tensor(_draw_images(d, channels)), **statistics, **_affine(d, (channels,))}
+
+
+def batch_norm(x: np.ndarray, mean: np.ndarray, variance: np.ndarray, weight: Any, bias: Any, eps: float) -> Any:
+    return _scaled_channels((x - per_channel(mean, x.ndim)) / per_channel(variance + eps, x.ndim) ** 0.5, weight, bias)
+
+
+def draw_group_norm(d: Draw) -> dict[str, Any]:
+    groups = d.choice(2, 3, 1)
+    channels = groups * d.size(1, 3)
+    return {"x": d.tensor(_draw_images(d, channels)), "groups": groups, **_affine(d, (channels,))}
+
+
+def group_norm(x: np.ndarray, groups: int, weight: Any, bias: Any, eps: float) -> Any:
+    return _scaled_channels(standardize(x.reshape(len(x), groups, -1), -1, eps).reshape(x.shape), weight, bias)
+
+
+def draw_instance_norm(d: Draw) -> dict[str, Any]:
+    channels = d.size()
+    return {"x": d.tensor(_draw_images(d, channels)), **_affine(d, (channels,))}
+
+
+def instance_norm(x: np.ndarray, **args: Any) -> Any:
+    return group_norm(x, x.shape[1], **args)
+
+
+def local_response_norm(x: np.ndarray, size: int, alpha: float, beta: float, k: float) -> Any:
+    squares = np.pad(x * x, [(0, 0), (size // 2, size // 2), (0, 0), (0, 0)])
+    return x / (k + alpha * sum(squares[:, start : start + x.shape[1]] for start in range(size)) / size) ** beta
+
+
+def vector_norm(x: np.ndarray, p: float, axis: int = -1, keepdims: bool = False) -> Any:
+    return (np.abs(x) ** p).sum(axis, keepdims=keepdims) ** (1 / x.dtype.type(p))
+
+
+def draw_vectors(d: Draw) -> dict[str, Any]:
+    shape = d.shape(2, 3)
+    return {"x": d.tensor(shape), "axis": d.axis(len(shape))}
+
+
+def draw_vector_pairs(d: Draw) -> dict[str, Any]:
+    shape = d.shape(2, 3)
+    return {"x": d.tensor(shape), "y": d.tensor(shape), "axis": d.axis(len(shape))}
+
+
+def draw_row_pairs(d: Draw) -> dict[str, Any]:
+    shape = d.shape(2, 2)
+    return {"x": d.tensor(shape), "y": d.tensor(shape), "keepdims": d.flag()}
+
+
+def cosine_similarity(x: np.ndarray, y: np.ndarray, axis: int, eps: float) -> Any:
+    return (x * y).sum(axis) / np.maximum(vector_norm(x, 2, axis) * vector_norm(y, 2, axis), eps)
+
+
+def _clear_of_eps(x: np.ndarray, y: np.ndarray, axis: int, eps: float) -> Any:
+    """Some libraries bound each norm by `eps`, and some their product."""
+    first, second = vector_norm(x, 2, axis), vector_norm(y, 2, axis)
+    return ~((np.minimum(np.minimum(first, second), first * second) < 2 * eps) & (first * second != 0))
+
+
+def _no_infinity(*operands: Any, **args: Any) -> bool:
+    """Scale and shift may be folded into one product and one sum, which changes where infinities cancel."""
+    return not any(np.isinf(each).any() for each in (*operands, *args.values()) if isinstance(each, np.ndarray))
+
+
+NORMALISATION = Family("normalisation", category="nn")
+LAYER = NORMALISATION.but(
+    params={"eps": (2.0**-16, 2.0**-10)},
+    defined=_no_infinity,
+    spellings={
+        "weight": "gamma scale",
+        "bias": "beta offset",
+        "mean": "running_mean",
+        "variance": "running_var var",
+        "eps": "variance_epsilon",
+    },
+)
+_KERAS_AXES = Recipe(
+    "keras.*",
+    "It takes the axes in place of their shape.",
+    rename={"normalized_shape": "axis"},
+    convert={"normalized_shape": lambda **args: list(_trailing(**args))},
+)
+_NEEDS_WEIGHT = Recipe("chainer.*", "It requires the scale and the shift.", when=_has_weight)
+_P = {"p": "order ord"}
+
+OPERATIONS = [
+    LAYER(
+        "layer_norm layer_normalization",
+        layer_norm,
+        layer_norm,
+        draw=draw_layer_norm,
+        floor=1,
+        recipes=(
+            _KERAS_AXES,
+            _NEEDS_WEIGHT,
+            Recipe(
+                "chainer.*",
+                "It normalises the rows of a matrix.",
+                call=lambda x, weight, bias, eps, **_: arguments(x, weight, bias, eps),
+                when=lambda x, **_: x.ndim == 2,
+            ),
+        ),
+    ),
+    LAYER(
+        "rms_norm rms_normalization",
+        rms_norm,
+        rms_norm,
+        draw=draw_rms_norm,
+        recipes=(
+            _KERAS_AXES,
+            Recipe(
+                "mindspore.*",
+                "It takes the axes from the shape of the scale.",
+                call=lambda x, weight, eps, **_: arguments(x, weight, eps),
+                when=_has_weight,
+            ),
+        ),
+    ),
+    LAYER(
+        "batch_norm batch_normalization fixed_batch_normalization",
+        batch_norm,
+        batch_norm,
+        draw=draw_batch_norm,
+        recipes=(
+            _NEEDS_WEIGHT,
+            different("chainer.functions.batch_normalization", "It uses the statistics of the batch."),
+            Recipe(
+                "torch.batch_norm",
+                "It has no defaults.",
+                fixed={"training": False, "momentum": 0.1, "cudnn_enabled": False},
+            ),
+            Recipe("keras.*", "It takes the axis of the channels.", fixed={"axis": 1}),
+            Recipe(
+                "tensorflow.*",
+                "It broadcasts the statistics along the last axis.",
+                convert={"x": channels_last},
+                outputs=CHANNELS_FIRST,
+            ),
+        ),
+    ),
+    LAYER(
+        "group_norm group_normalization",
+        group_norm,
+        group_norm,
+        draw=draw_group_norm,
+        floor=1,
+        recipes=(_NEEDS_WEIGHT,),
+    ),
+    LAYER("instance_norm", instance_norm, instance_norm, draw=draw_instance_norm, floor=1),
+    LAYER(
+        "standardize",
+        standardize,
+        standardize,
+        draw=draw_vectors,
+        floor=1,
+        recipes=(
+            Recipe("jax.*", "Its default algorithm is documented as less stable.", fixed={"algorithm": "stable"}),
+        ),
+    ),
+    NORMALISATION(
+        "local_response_norm local_response_normalization",
+        local_response_norm,
+        local_response_norm,
+        draw=lambda d: {"x": d.tensor((d.size(1, 2), d.size(1, 9), d.size(1, 3), d.size(1, 3)))},
+        # Libraries centre a window of even size differently. Each alpha divides exactly by each size.
+        params={"size": (3, 5, 1), "alpha": (15 / 16, 15 / 2**17), "beta": (0.75, 0.5, 1.0), "k": (1.0, 2.0)},
+        recipes=(
+            Recipe(
+                "tensorflow.*",
+                "It takes channels last and the window's radius, and does not divide alpha by the size.",
+                call=lambda x, size, alpha, beta, k: arguments(channels_last(x), size // 2, k, alpha / size, beta),
+                outputs=CHANNELS_FIRST,
+            ),
+            Recipe(
+                "chainer.*",
+                "It does not divide alpha by the size.",
+                call=lambda x, size, alpha, beta, k: arguments(x, size, k, alpha / size, beta),
+            ),
+        ),
+    ),
+    NORMALISATION(
+        "normalize l2_normalize",
+        lambda x, axis, p, eps: x / np.maximum(vector_norm(x, p, axis, True), eps),
+        draw=draw_vectors,
+        params={"p": (2, 1, 3), "eps": (2.0**-6, 2.0**-12, 0.5)},
+        neutral={"p": 2},
+        spellings=_P,
+        recipes=(
+            different("tensorflow.linalg.normalize", "It has no epsilon, and returns the norm too."),
+            different("chainer.*", "It adds epsilon to the norm."),
+            Recipe(
+                "tensorflow.math.l2_normalize",
+                "Its epsilon bounds the squared norm.",
+                convert={"eps": lambda eps, **_: eps**2},
+                # The square of a smaller epsilon is not a normal float16.
+                when=lambda x, eps, **_: x.dtype != "float16" or eps >= 2.0**-7,
+            ),
+        ),
+    ),
+    NORMALISATION(
+        "cosine_similarity",
+        cosine_similarity,
+        draw=draw_vector_pairs,
+        params={"eps": (2.0**-6, 2.0**-12)},
+        defined=_clear_of_eps,
+        floor=1,
+        recipes=(
+            Recipe(
+                "keras.losses.*",
+                "As a loss it is negated, and its epsilon is fixed.",
+                call=lambda x, y, axis, eps: arguments(x, y, axis),
+                outputs="[-out[0]]",
+            ),
+        ),
+    ),
+    NORMALISATION(
+        "pairwise_distance",
+        lambda x, y, keepdims, p, eps: vector_norm(x - y + eps, p, -1, keepdims),
+        draw=draw_row_pairs,
+        params={"p": (2.0, 1.0, 3.0, 0.5), "eps": (2.0**-20, 0.0, 0.25)},
+    ),
+]

@@ -1,0 +1,285 @@
+"""Pooling over fixed and adaptive windows, and resizing."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opjury.catalog.drawing import Domain, Draw
+from opjury.catalog.layers import (
+    CHANNELS_FIRST,
+    Padding,
+    Sizes,
+    channels_last,
+    draw_kernel,
+    draw_lengths,
+    draw_padding,
+    draw_steps,
+    is_explicit,
+    is_named,
+    pad_widths,
+    padded,
+    padding_name,
+    spans,
+    windows,
+)
+from opjury.catalog.operation import Family, Operation, Recipe, arguments
+
+
+def draw_pool(rank: int, kind: str, d: Draw) -> dict[str, Any]:
+    kernel, ones = draw_kernel(d, rank), (1,) * rank
+    dilation = draw_steps(d, rank, 2) if kind == "max" else ones
+    padding = (0,) * rank if kind == "lp" else draw_padding(d, tuple(size // 2 for size in kernel))
+    args = {
+        "x": d.tensor(
+            (d.size(1, 2), d.choice(3, 2, 1, 9 if rank < 3 else 1), *draw_lengths(d, spans(kernel, dilation)))
+        ),
+        "kernel_size": kernel,
+        "stride": tuple(d.choice(2, 1, 3) for _ in range(rank)),
+        "ceil_mode": d.flag() and padding != "same",
+    }
+    if kind == "max":
+        return args | {"padding": padding, "dilation": dilation}
+    if kind == "average":
+        return args | {"padding": padding, "count_include_pad": d.flag() and not is_named(padding)}
+    return args | {"norm_type": d.choice(2.0, 1.0, 4.0)}
+
+
+def _geometry(
+    x: np.ndarray,
+    kernel_size: Sizes,
+    stride: Sizes,
+    ceil_mode: bool,
+    padding: Padding = (),
+    dilation: Sizes = (),
+    **_: Any,
+) -> tuple[list[tuple[int, int]], list[int], bool]:
+    """The padding, how far `ceil_mode` reaches past it, and whether a last window starts beyond the input."""
+    span = spans(kernel_size, dilation or (1,) * len(stride))
+    widths = pad_widths(x.shape[2:], span, stride, padding or (0,) * len(stride))
+    overhangs, dropped = [], False
+    for length, size, step, (before, after) in zip(x.shape[2:], span, stride, widths, strict=True):
+        room = before + length + after - size
+        overhang = -room % step if ceil_mode else 0
+        outside = overhang > 0 and room + overhang >= before + length
+        overhangs.append(0 if outside else overhang)
+        dropped |= outside
+    return widths, overhangs, dropped
+
+
+def _pooled(x: np.ndarray, pad_value: float, overhang_value: float, **args: Any) -> np.ndarray:
+    widths, overhangs, _ = _geometry(x, **args)
+    extended = padded(padded(x, widths, pad_value), [(0, overhang) for overhang in overhangs], overhang_value)
+    return windows(extended, args["kernel_size"], args["stride"], args.get("dilation", (1,) * (x.ndim - 2)))
+
+
+def max_pool(x: np.ndarray, **args: Any) -> Any:
+    return _pooled(x, -np.inf, -np.inf, **args).max(-1)
+
+
+def avg_pool(x: np.ndarray, count_include_pad: bool, **args: Any) -> Any:
+    counts = _pooled(np.ones((1, 1, *x.shape[2:]), int), int(count_include_pad), 0, **args).sum(-1)
+    return _pooled(x, 0, 0, **args).sum(-1) / counts
+
+
+def lp_pool(x: np.ndarray, norm_type: float, **args: Any) -> Any:
+    return _pooled(x**norm_type, 0, 0, **args).sum(-1) ** (1 / norm_type)
+
+
+def draw_resizing(rank: int, name: str, d: Draw) -> dict[str, Any]:
+    most = (17, 9, 5)[rank - 1]
+    shape = (d.size(1, 2), d.size(1, 3), *(d.size(1, most) for _ in range(rank)))
+    return {"x": d.tensor(shape), name: tuple(d.choice(2, 3, 1, *range(4, most)) for _ in range(rank))}
+
+
+def adaptive_pool(reduce: Callable[..., Any], x: np.ndarray, output_size: Sizes) -> Any:
+    for axis, count in enumerate(output_size, 2):
+        length = x.shape[axis]
+        parts = (range(at * length // count, -(-(at + 1) * length // count)) for at in range(count))
+        x = np.stack([reduce(x.take(part, axis), axis) for part in parts], axis)
+    return x
+
+
+def resize_nearest(x: np.ndarray, size: Sizes) -> Any:
+    for axis, count in enumerate(size, 2):
+        x = x.take(np.arange(count) * x.shape[axis] // count, axis)
+    return x
+
+
+def _off_the_borders(x: np.ndarray, size: Sizes) -> Any:
+    """On the very border of two source pixels, the rounding of the scale chooses between them."""
+    clear = np.ones((), bool)
+    for length, count in zip(x.shape[2:], size, strict=True):
+        places = np.arange(count)
+        exact_scale = (length * 16) % count == 0
+        clear = np.logical_and.outer(clear, (places * length % count != 0) | (places == 0) | exact_scale)
+    return clear
+
+
+def resize_linear(x: np.ndarray, size: Sizes, align_corners: bool) -> Any:
+    for axis, count in enumerate(size, 2):
+        length, places = x.shape[axis], np.arange(count, dtype=x.dtype)
+        source = places * (length - 1) / max(count - 1, 1) if align_corners else (places + 0.5) * length / count - 0.5
+        source = source.clip(0, length - 1)
+        below = source.astype(int)
+        share = (source - below).reshape(-1, *[1] * (x.ndim - axis - 1))
+        x = x.take(below, axis) * (1 - share) + x.take(np.minimum(below + 1, length - 1), axis) * share
+    return x
+
+
+POOLING = Family("pooling", category="nn")
+WINDOWED = POOLING.but(
+    recipes=(
+        Recipe(
+            "paddle.* mindspore.* chainer.*",
+            "It does not say what becomes of a last window that starts beyond the input.",
+            when=lambda **args: not _geometry(**args)[2],
+        ),
+    )
+)
+_WIDTHS_ONLY = Recipe("torch.* mindspore.* chainer.*", "It takes padding only as widths.", when=is_explicit)
+_INTEGERS_IN_1D = Recipe(
+    "mindspore.ops.*1d torch.*.lp_pool1d",
+    "It takes its sizes as integers.",
+    convert={name: lambda name=name, **args: args[name][0] for name in ("kernel_size", "stride")},
+)
+
+
+def _named_padding(tensorflow: str, keras: str) -> tuple[Recipe, ...]:
+    reason = "It takes channels last and padding by name, and has no dilation or ceiling mode."
+
+    def shared(padding: Padding, ceil_mode: bool, dilation: Sizes = (1,), **_: Any) -> bool:
+        return is_named(padding) and not ceil_mode and max(dilation) == 1
+
+    def call(spell: Callable[[str], str], x: Any, kernel_size: Sizes, stride: Sizes, padding: Padding, **_: Any) -> Any:
+        return arguments(channels_last(x), kernel_size, stride, spell(padding_name(padding)))
+
+    return tuple(
+        Recipe(apis, reason, call=partial(call, spell), when=shared, outputs=CHANNELS_FIRST)
+        for apis, spell in ((tensorflow, str.upper), (keras, str.lower))
+    )
+
+
+def _max_pool(rank: int) -> Operation:
+    return WINDOWED(
+        f"max_pool{rank}d max_pooling_{rank}d max_pool{rank}d_with_indices",
+        max_pool,
+        draw=partial(draw_pool, rank, "max"),
+        accuracy="exact",
+        neutral={"dilation": (1,) * rank},
+        spellings={"ceil_mode": "cover_all"},
+        recipes=(_WIDTHS_ONLY, *_named_padding(f"tensorflow.nn.max_pool{rank}d", "keras.ops.max_pool")),
+    )
+
+
+def _avg_pool(rank: int) -> Operation:
+    return WINDOWED(
+        f"avg_pool{rank}d average_pooling_{rank}d",
+        avg_pool,
+        avg_pool,
+        draw=partial(draw_pool, rank, "average"),
+        neutral={"ceil_mode": False},
+        recipes=(
+            _WIDTHS_ONLY,
+            _INTEGERS_IN_1D,
+            *_named_padding(f"tensorflow.nn.avg_pool{rank}d", "keras.ops.average_pool"),
+            Recipe(
+                "paddle.* mindspore.*",
+                "It does not say whether cells past the padding count as padding.",
+                when=lambda **args: not (args["count_include_pad"] and any(_geometry(**args)[1])),
+            ),
+            Recipe(
+                "paddle.*",
+                "`exclusive`, true by default, leaves the padding out of the count.",
+                rename={"count_include_pad": "exclusive"},
+                convert={"count_include_pad": lambda count_include_pad, **_: not count_include_pad},
+            ),
+            Recipe(
+                "mindspore.ops.avg_pool[23]d",
+                "It takes both ends' padding.",
+                convert={"padding": lambda padding, **_: tuple(width for width in padding for _end in range(2))},
+            ),
+            Recipe(
+                "chainer.*_[13]d",
+                "A `pad_value` of None leaves the padding out of the count.",
+                rename={"count_include_pad": "pad_value"},
+                convert={"count_include_pad": lambda count_include_pad, **_: 0 if count_include_pad else None},
+            ),
+            Recipe(
+                "chainer.*_2d",
+                "It always counts the padding.",
+                assume={"ceil_mode": False},
+                call=lambda x, kernel_size, stride, padding, **_: arguments(x, kernel_size, stride, padding),
+                when=lambda padding, count_include_pad, **_: count_include_pad or not any(padding),
+            ),
+        ),
+    )
+
+
+def _lp_pool(rank: int) -> Operation:
+    return WINDOWED(
+        f"lp_pool{rank}d",
+        lp_pool,
+        draw=partial(draw_pool, rank, "lp"),
+        domain=Domain(0, 4),
+        # Libraries differ on whether an odd power is taken of the value or of its magnitude.
+        defined=lambda x, norm_type, **_: norm_type % 2 == 0 or not (x < 0).any(),
+        recipes=(_INTEGERS_IN_1D,),
+    )
+
+
+def _adaptive(rank: int, kind: str, keras: str, reduce: Callable[..., Any], **fields: Any) -> Operation:
+    size = {"output_size": lambda output_size, **_: output_size[0] if rank == 1 else output_size}
+    return POOLING(
+        f"adaptive_{kind}_pool{rank}d",
+        partial(adaptive_pool, reduce),
+        draw=partial(draw_resizing, rank, "output_size"),
+        recipes=(
+            Recipe("*", "A single size is an integer.", convert=size),
+            Recipe(keras, "It takes channels last.", convert={"x": channels_last}, outputs=CHANNELS_FIRST),
+        ),
+        **fields,
+    )
+
+
+def _interpolate(mode: str) -> Recipe:
+    apis = "torch.nn.functional.interpolate paddle.nn.functional.interpolate mindspore.ops.interpolate"
+    return Recipe(apis, "`mode` chooses the method.", fixed={"mode": mode})
+
+
+def _resize_linear(rank: int, mode: str, *recipes: Recipe) -> Operation:
+    return POOLING(
+        f"resize_linear{rank}d",
+        resize_linear,
+        draw=partial(draw_resizing, rank, "size"),
+        params={"align_corners": (False, True)},
+        # A rounded coordinate gives a little weight to a neighbour, however large that is.
+        accuracy="normwise",
+        nonfinite="unspecified",
+        # One output pixel cannot be aligned with both corners.
+        defined=lambda x, size, align_corners: not align_corners or min(size) > 1,
+        spellings={"size": "output_shape"},
+        recipes=(_interpolate(mode), *recipes),
+    )
+
+
+_RANKS = (1, 2, 3)
+OPERATIONS = [
+    *map(_max_pool, _RANKS),
+    *map(_avg_pool, _RANKS),
+    *map(_lp_pool, (1, 2)),
+    *(_adaptive(rank, "avg", "keras.ops.adaptive_average_pool", np.mean) for rank in _RANKS),
+    *(_adaptive(rank, "max", "keras.ops.adaptive_max_pool", np.max, accuracy="exact") for rank in _RANKS),
+    POOLING(
+        "resize_nearest2d",
+        resize_nearest,
+        draw=partial(draw_resizing, 2, "size"),
+        accuracy="exact",
+        nonfinite="specified",
+        defined=_off_the_borders,
+        recipes=(_interpolate("nearest"),),
+    ),
+    _resize_linear(1, "linear"),
+    _resize_linear(2, "bilinear", Recipe("chainer.functions.resize_images", "It is bilinear by default.")),
+]

@@ -1,0 +1,202 @@
+"""Losses on the distance from a target, and hinge and margin losses."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opjury.catalog.drawing import Domain, Draw, indices
+from opjury.catalog.families.normalisation import vector_norm
+from opjury.catalog.layers import guarded, optional
+from opjury.catalog.losses import LOSS, REDUCTIONS, SIGN, WEIGHT, draw_targets, keras_loss, numbered, reduced
+from opjury.catalog.operation import Recipe, arguments
+
+
+def huber(x: np.ndarray, target: np.ndarray, delta: float) -> Any:
+    error = np.abs(x - target)
+    return np.where(error <= delta, error * error / 2, delta * (error - delta / 2))
+
+
+def log_cosh(x: np.ndarray, target: np.ndarray) -> Any:
+    return np.logaddexp(x - target, target - x) - np.log(x.dtype.type(2))
+
+
+def draw_gaussian(d: Draw) -> dict[str, Any]:
+    args = draw_targets(d)
+    return args | {"variance": d.tensor(args["x"].shape, Domain(0.25, 4, edges=(0,), bounds=(0, 1e4)))}
+
+
+def gaussian_nll(x: np.ndarray, target: np.ndarray, variance: np.ndarray, full: bool, eps: float) -> Any:
+    variance = np.maximum(variance, eps)
+    return (np.log(variance) + (x - target) ** 2 / variance + full * np.log(2 * np.pi)) / 2
+
+
+def poisson_nll(x: np.ndarray, target: np.ndarray, log_input: bool, full: bool, eps: float) -> Any:
+    loss = np.exp(x) - target * x if log_input else x - target * np.log(x + eps)
+    stirling = target * np.log(target) - target + np.log(2 * np.pi * target) / 2
+    return loss + np.where(full & (target > 1), stirling, 0)
+
+
+def draw_poisson(d: Draw) -> dict[str, Any]:
+    args, log_input = draw_targets(d), not d.flag()
+    return args | {"x": d.tensor(args["x"].shape, None if log_input else _NON_NEGATIVE), "log_input": log_input}
+
+
+def draw_ranking(d: Draw) -> dict[str, Any]:
+    args = draw_targets(d)
+    return {"x": args["x"], "y": args["x"], **args}
+
+
+def draw_embeddings(d: Draw) -> dict[str, Any]:
+    rows = d.tensor((d.size(), d.size(1, 9)))
+    return {"x": rows, "y": rows, "target": d.tensor(rows.shape[:1], SIGN), "reduction": d.choice(*REDUCTIONS)}
+
+
+def cosine_embedding(x: np.ndarray, y: np.ndarray, target: np.ndarray, margin: float, eps: float = 0) -> Any:
+    cosine = (x * y).sum(-1) / np.sqrt(((x * x).sum(-1) + eps) * ((y * y).sum(-1) + eps))
+    return np.where(target > 0, 1 - cosine, np.maximum(cosine - margin, 0))
+
+
+def draw_triplets(d: Draw) -> dict[str, Any]:
+    rows = d.tensor((d.size(), d.size(1, 9)))
+    return {"x": rows, "y": rows, "z": rows, "reduction": d.choice(*REDUCTIONS)}
+
+
+def triplet(x: np.ndarray, y: np.ndarray, z: np.ndarray, margin: float, p: int, eps: float, swap: bool) -> Any:
+    negative = vector_norm(x - z + eps, p)
+    if swap:
+        negative = np.minimum(negative, vector_norm(y - z + eps, p))
+    return np.maximum(vector_norm(x - y + eps, p) - negative + margin, 0)
+
+
+def draw_multi_margin(d: Draw) -> dict[str, Any]:
+    rows, classes = d.size(), d.size(2, 9)
+    return {
+        "x": d.tensor((rows, classes)),
+        "target": d.tensor((rows,), indices(classes, "int64")),
+        "weight": optional(d, (classes,), WEIGHT),
+        "reduction": d.choice(*REDUCTIONS),
+    }
+
+
+def multi_margin(x: np.ndarray, target: np.ndarray, weight: Any, p: int, margin: float) -> Any:
+    chosen = np.arange(x.shape[1]) == target[:, None]
+    terms = np.where(chosen, 0, np.maximum(margin - x[chosen][:, None] + x, 0) ** p)
+    return terms.mean(-1) * (1 if weight is None else weight[target])
+
+
+_NON_NEGATIVE = Domain(0.25, 4, edges=(0, 1), bounds=(0, 1e4))
+_SQUARED = reduced(lambda x, target: (x - target) ** 2)
+_ABSOLUTE = reduced(lambda x, target: np.abs(x - target))
+_DISTANCE = LOSS.but(draw=draw_targets, floor=0)
+_MEAN_FIRST = _DISTANCE.but(
+    draw=partial(draw_targets, reductions=("mean", "none", "sum")), neutral={"reduction": "mean"}
+)
+_SIGNED = LOSS.but(draw=draw_targets, domains={"target": SIGN})
+
+OPERATIONS = [
+    _MEAN_FIRST(
+        "mse_loss mean_squared_error", _SQUARED, _SQUARED, recipes=(keras_loss("keras.losses.mean_squared_error"),)
+    ),
+    _MEAN_FIRST(
+        "l1_loss mean_absolute_error", _ABSOLUTE, _ABSOLUTE, recipes=(keras_loss("keras.losses.mean_absolute_error"),)
+    ),
+    _DISTANCE(
+        "huber_loss",
+        reduced(huber),
+        reduced(huber),
+        params={"delta": (1.0, 0.5, 3.0)},
+        recipes=(
+            keras_loss("keras.losses.huber", "delta"),
+            Recipe("paddle.nn.functional.smooth_l1_loss", "It is the Huber loss unless `is_huber` is false."),
+            Recipe(
+                "chainer.*",
+                "Its only reduction is along the second axis.",
+                assume={"reduction": "none"},
+                call=lambda x, target, delta, **_: arguments(x, target, delta, reduce="no"),
+            ),
+        ),
+    ),
+    _DISTANCE(
+        "smooth_l1_loss",
+        reduced(lambda x, target, beta: huber(x, target, beta) / beta),
+        params={"beta": (1.0, 0.5, 3.0)},
+        kin="huber_loss",
+        recipes=(
+            Recipe("paddle.*", "It is the Huber loss by default.", rename={"beta": "delta"}, fixed={"is_huber": False}),
+        ),
+    ),
+    LOSS("log_cosh_loss", reduced(log_cosh), draw=draw_targets, recipes=(keras_loss("keras.losses.log_cosh"),)),
+    LOSS(
+        "gaussian_nll_loss",
+        reduced(gaussian_nll),
+        draw=draw_gaussian,
+        params={"full": (False, True), "eps": (2.0**-12, 0.5)},
+        spellings={"variance": "var"},
+    ),
+    LOSS(
+        "poisson_nll_loss",
+        reduced(poisson_nll),
+        draw=draw_poisson,
+        domains={"target": _NON_NEGATIVE},
+        params={"full": (False, True), "eps": (2.0**-12, 0.5)},
+        recipes=(
+            numbered("torch.poisson_nll_loss"),
+            Recipe(
+                "tensorflow.nn.log_poisson_loss",
+                "It takes the target first and the logarithm of the rate, and does not reduce.",
+                assume={"reduction": "none", "log_input": True},
+                call=lambda x, target, full, **_: arguments(target, x, full),
+            ),
+        ),
+    ),
+    _SIGNED(
+        "hinge_loss",
+        reduced(lambda x, target: np.maximum(1 - x * target, 0)),
+        recipes=(keras_loss("keras.losses.hinge"),),
+    ),
+    _SIGNED(
+        "squared_hinge_loss",
+        reduced(lambda x, target: np.maximum(1 - x * target, 0) ** 2),
+        kin="hinge_loss",
+        recipes=(keras_loss("keras.losses.squared_hinge"),),
+    ),
+    _SIGNED(
+        "hinge_embedding_loss",
+        reduced(lambda x, target, margin: np.where(target > 0, x, np.maximum(margin - x, 0))),
+        params={"margin": (1.0, 0.5, 3.0)},
+        recipes=(numbered("torch.hinge_embedding_loss"),),
+    ),
+    _SIGNED("soft_margin_loss", reduced(lambda x, target: np.logaddexp(0, -x * target))),
+    _SIGNED(
+        "margin_ranking_loss",
+        reduced(lambda x, y, target, margin: np.maximum(margin - target * (x - y), 0)),
+        draw=draw_ranking,
+        params={"margin": (0.0, 0.5, 3.0)},
+        recipes=(numbered("torch.margin_ranking_loss"),),
+    ),
+    LOSS(
+        "cosine_embedding_loss",
+        reduced(cosine_embedding),
+        draw=draw_embeddings,
+        params={"margin": (0.0, 0.5, -0.5)},
+        recipes=(numbered("torch.cosine_embedding_loss"),),
+        rules=(
+            guarded(
+                "cosine-epsilon",
+                "A small constant under the square root keeps the cosine of a zero vector finite.",
+                "the source of cosine_embedding_loss in PyTorch and in Paddle",
+                "torch.* paddle.*",
+                reduced(partial(cosine_embedding, eps=1e-11)),
+            ),
+        ),
+    ),
+    LOSS(
+        "triplet_margin_loss",
+        reduced(triplet),
+        draw=draw_triplets,
+        params={"margin": (1.0, 0.5, 3.0), "p": (2, 1, 3), "eps": (2.0**-20,), "swap": (False, True)},
+        recipes=(numbered("torch.triplet_margin_loss"),),
+    ),
+    LOSS("multi_margin_loss", reduced(multi_margin), draw=draw_multi_margin, params={"p": (1, 2), "margin": (1, 2)}),
+]

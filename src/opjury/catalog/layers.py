@@ -1,0 +1,107 @@
+"""What the records of neural-network layers and losses share: windows, layouts and documented epsilons.
+
+Logical tensors have their channels first. `padding` is a width for both ends of each axis, or "same".
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from opjury.catalog.drawing import Domain, Draw, Slot
+from opjury.oracles.rules import Evidence, Rule
+from opjury.oracles.standard import apply
+
+Sizes = tuple[int, ...]
+Padding = Sizes | str
+
+CHANNELS_FIRST = "[np.moveaxis(out[0], -1, 1)]"
+
+
+def channels_last(x: np.ndarray, **_: Any) -> np.ndarray:
+    return np.moveaxis(x, 1, -1)
+
+
+def optional(d: Draw, shape: Sizes, domain: Domain | None = None) -> Slot | None:
+    return d.tensor(shape, domain) if d.flag() else None
+
+
+def per_channel(values: np.ndarray, rank: int) -> np.ndarray:
+    """A vector, shaped to broadcast along axis 1 of a tensor of this rank."""
+    return values.reshape(-1, *[1] * (rank - 2))
+
+
+def spans(kernel_size: Sizes, dilation: Sizes) -> Sizes:
+    return tuple((size - 1) * gap + 1 for size, gap in zip(kernel_size, dilation, strict=True))
+
+
+def draw_steps(d: Draw, rank: int, most: int) -> Sizes:
+    """Strides or dilations. Often all 1, because many APIs take only that for one of the two."""
+    varied, steps = d.flag(), tuple(d.integer(1, most) for _ in range(rank))
+    return steps if varied else (1,) * rank
+
+
+def draw_kernel(d: Draw, rank: int) -> Sizes:
+    return tuple(
+        d.choice(*((2, 3, 1) if axis % 2 else (3, 2, 1)), *((4, 5) if rank < 3 else ())) for axis in range(rank)
+    )
+
+
+def draw_lengths(d: Draw, least: Sizes) -> Sizes:
+    """Spatial lengths that hold at least one window."""
+    return tuple(length + d.size(0, (17, 6, 2)[len(least) - 1]) for length in least)
+
+
+def draw_padding(d: Draw, most: Sizes, *, same: bool = True) -> Padding:
+    kind = d.choice("none", "explicit", "same" if same else "explicit")
+    widths = tuple(d.integer(0, width) for width in most)
+    return "same" if kind == "same" else widths if kind == "explicit" else (0,) * len(most)
+
+
+def is_named(padding: Padding, **_: Any) -> bool:
+    """The padding is one of those called VALID and SAME."""
+    return padding == "same" or not any(padding)
+
+
+def is_explicit(padding: Padding, **_: Any) -> bool:
+    return padding != "same"
+
+
+def padding_name(padding: Padding, **_: Any) -> str:
+    return "SAME" if padding == "same" else "VALID"
+
+
+def pad_widths(lengths: Sizes, span: Sizes, stride: Sizes, padding: Padding) -> list[tuple[int, int]]:
+    """With "same" there is a window for each stride begun, and an odd cell of padding goes at the end."""
+    if not isinstance(padding, str):
+        return [(width, width) for width in padding]
+    totals = [max((n - 1) // step * step + size - n, 0) for n, size, step in zip(lengths, span, stride, strict=True)]
+    return [(total // 2, total - total // 2) for total in totals]
+
+
+def padded(x: np.ndarray, widths: list[tuple[int, int]], value: float = 0) -> np.ndarray:
+    return np.pad(x, [(0, 0), (0, 0), *widths], constant_values=value)
+
+
+def windows(x: np.ndarray, kernel_size: Sizes, stride: Sizes, dilation: Sizes) -> np.ndarray:
+    """Axes: batch, channel, the window's position along each spatial axis, and its flattened cells."""
+    view = np.lib.stride_tricks.sliding_window_view(x, spans(kernel_size, dilation), tuple(range(2, x.ndim)))  # type: ignore[call-overload]
+    view = view[(..., *(slice(None, None, step) for step in (*stride, *dilation)))]
+    return np.asarray(view.reshape(*view.shape[: x.ndim], -1))
+
+
+def cells(kernel_size: Sizes, counts: Sizes, stride: Sizes, dilation: Sizes) -> Iterator[tuple[Any, ...]]:
+    """For each cell of a kernel, the index of the places that it covers in `counts` windows."""
+    for cell in np.ndindex(kernel_size):
+        axes = zip(cell, counts, stride, dilation, strict=True)
+        yield (..., *(slice(at * gap, at * gap + (count - 1) * step + 1, step) for at, count, step, gap in axes))
+
+
+def guarded(name: str, reason: str, source: str, apis: str, formula: Callable[..., Any]) -> Rule:
+    """A deliberate clamp or epsilon. It excuses a finite answer that is off by about what `formula` is off by."""
+
+    def covers(e: Evidence) -> Any:
+        shift = np.abs(apply(formula, e.args) - e.expected)
+        return np.isfinite(e.actual) & (shift > 0) & (np.abs(e.actual - e.expected) <= 2 * shift)
+
+    return Rule(name, reason, source, covers, apis)

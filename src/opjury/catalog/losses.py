@@ -1,0 +1,61 @@
+"""What the records of losses share: reductions, and the ways in which libraries spell them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opjury.catalog.drawing import Draw, between
+from opjury.catalog.operation import Family, Recipe, arguments
+
+REDUCTIONS = ("none", "mean", "sum")
+PROBABILITY = between(0, 1, edges=(0, 1))
+WEIGHT = between(0.25, 4)
+SIGN = between(-1, 1, repair=lambda values: np.where(values < 0, -1, 1).astype(values.dtype))
+
+# Nearly every documented formula has terms near 1 that cancel, such as a margin or log(1 + x).
+LOSS = Family("loss", category="nn", floor=1)
+
+
+def reduce(losses: np.ndarray, reduction: str) -> Any:
+    return losses if reduction == "none" else losses.sum() / (losses.size if reduction == "mean" else 1)
+
+
+def reduced(formula: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands, reduction, **args: reduce(formula(*operands, **args), reduction)
+
+
+def draw_targets(d: Draw, reductions: tuple[str, ...] = REDUCTIONS) -> dict[str, Any]:
+    shape = d.shape()
+    return {"x": d.tensor(shape), "target": d.tensor(shape), "reduction": d.choice(*reductions)}
+
+
+def numbered(apis: str) -> Recipe:
+    return Recipe(
+        apis,
+        "It takes the reduction as a number.",
+        convert={"reduction": lambda **args: REDUCTIONS.index(args["reduction"])},
+    )
+
+
+def keras_loss(apis: str, *settings: str, folds: str = "mean", **fixed: Any) -> Recipe:
+    """A loss of Keras reduces the last axis, so the layout chooses between no reduction and the whole."""
+
+    def call(x: np.ndarray, target: np.ndarray, reduction: str, **args: Any) -> Any:
+        pair = [each[..., None] if reduction == "none" else each.ravel() for each in (target, x)]
+        return arguments(*pair, **{name: args[name] for name in settings}, **fixed)
+
+    return Recipe(
+        apis,
+        f"It takes the target first, and gives the {folds} along the last axis.",
+        call=call,
+        when=lambda reduction, **_: reduction in ("none", folds),
+    )
+
+
+CHAINER_REDUCTION = Recipe(
+    "chainer.*",
+    "It spells no reduction as 'no', and has no sum.",
+    convert={"reduction": lambda reduction, **_: "no" if reduction == "none" else reduction},
+    when=lambda reduction, **_: reduction != "sum",
+)
