@@ -110,6 +110,10 @@ _WINDOW = _COMPUTED.but(
     ),
 )
 
+_TENSOR_LENGTH = Recipe(
+    "mindspore.ops.*", "It takes the length as a tensor.", convert={"length": lambda length, **_: np.array(length)}
+)
+
 OPERATIONS = [
     _CONSTANT("zeros", lambda shape, dtype: np.zeros(shape), draw=draw_filled),
     _CONSTANT("ones", lambda shape, dtype: np.ones(shape), draw=draw_filled, kin="zeros"),
@@ -146,7 +150,7 @@ OPERATIONS = [
         spellings={"stop": "end limit", "step": "delta"},
         recipes=(different("torch.range paddle.range", "It includes the end."),),
     ),
-    _SPACED("linspace", linspace, draw=_spaced((0.0, -2.5, 0.1, 1000.0), (1.0, 3.0, -0.7, 0.1, 1e6)), dtypes=FLOATS),
+    _SPACED("linspace", linspace, draw=_spaced((0.0, -2.5, 0.1, 1000.0), (1.0, 3.0, -0.7, 0.1, 2e4)), dtypes=FLOATS),
     _SPACED(
         "logspace",
         lambda base, **spacing: np.longdouble(base) ** linspace(**spacing),
@@ -157,7 +161,7 @@ OPERATIONS = [
     _SPACED("geomspace", geomspace, draw=draw_geomspace, accuracy="componentwise"),
     _WINDOW("hanning hann hann_window", _window(np.hanning)),
     _WINDOW("hamming hamming_window", _window(np.hamming), kin="hanning"),
-    _WINDOW("blackman blackman_window", _window(np.blackman)),
-    _WINDOW("bartlett bartlett_window", _window(np.bartlett)),
+    _WINDOW("blackman blackman_window", _window(np.blackman), recipes=(_TENSOR_LENGTH,)),
+    _WINDOW("bartlett bartlett_window", _window(np.bartlett), recipes=(_TENSOR_LENGTH,)),
     _WINDOW("kaiser kaiser_window", _window(np.kaiser), params={"beta": (12.0, 5.0, 0.0, 8.6)}, dtypes=WIDE_FLOATS),
 ]

@@ -205,6 +205,9 @@ _COMPARE = _WRITE.but(nonfinite="unspecified", dtypes=REAL)
 _ON_INDICES = INDEXING.but(dtypes=("int64", "int32"))
 _STACKED = "It gives the coordinates as one tensor."
 _ALONG_THE_FIRST = "It writes whole slices along the first axis."
+_INT32_INDICES = Recipe(
+    "mindspore.*", "Its indices must be int32.", convert={"indices": lambda indices, **_: indices.astype("int32")}
+)
 _FAMILIES = {np.add: _COMBINE, np.subtract: _COMBINE, np.multiply: _COMBINE, np.maximum: _COMPARE, np.minimum: _COMPARE}
 
 
@@ -304,7 +307,7 @@ OPERATIONS = [
         "index_add",
         lambda x, indices, updates, axis: _written(x, _slices(x, indices, axis), updates, np.add),
         draw=draw_index_write,
-        recipes=(Recipe("mindspore.ops.scatter_add", _ALONG_THE_FIRST, assume={"axis": 0}),),
+        recipes=(Recipe("mindspore.ops.scatter_add", _ALONG_THE_FIRST, assume={"axis": 0}), _INT32_INDICES),
     ),
     _WRITE(
         "index_copy",
@@ -316,6 +319,7 @@ OPERATIONS = [
         "index_fill",
         lambda x, indices, axis, value: _written(x, _slices(x, indices, axis), np.asarray(value)),
         draw=lambda d: draw_index_select(d) | {"value": draw_scalar(d)},
+        recipes=(_INT32_INDICES,),
     ),
     _WRITE(
         "select_scatter",

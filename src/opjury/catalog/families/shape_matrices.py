@@ -125,9 +125,8 @@ OPERATIONS = [
         accuracy="componentwise",
         nonfinite="unspecified",
         recipes=(
-            Recipe(
-                "torch.linalg.vander mindspore.ops.vander", "Its powers always increase.", assume={"increasing": True}
-            ),
+            Recipe("torch.linalg.vander", "Its powers always increase.", assume={"increasing": True}),
+            Recipe("mindspore.ops.vander", "Its powers always decrease.", assume={"increasing": False}),
         ),
     ),
 ]
