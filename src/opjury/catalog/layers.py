@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Domain, Draw, Slot
+from opjury.oracles.dtypes import precision
 from opjury.oracles.rules import Evidence, Rule
 from opjury.oracles.standard import apply
 
@@ -85,7 +86,7 @@ def padded(x: np.ndarray, widths: list[tuple[int, int]], value: float = 0) -> np
 
 def windows(x: np.ndarray, kernel_size: Sizes, stride: Sizes, dilation: Sizes) -> np.ndarray:
     """Axes: batch, channel, the window's position along each spatial axis, and its flattened cells."""
-    view = np.lib.stride_tricks.sliding_window_view(x, spans(kernel_size, dilation), tuple(range(2, x.ndim)))  # type: ignore[call-overload]
+    view: Any = np.lib.stride_tricks.sliding_window_view(x, spans(kernel_size, dilation), tuple(range(2, x.ndim)))
     view = view[(..., *(slice(None, None, step) for step in (*stride, *dilation)))]
     return np.asarray(view.reshape(*view.shape[: x.ndim], -1))
 
@@ -105,3 +106,22 @@ def guarded(name: str, reason: str, source: str, apis: str, formula: Callable[..
         return np.isfinite(e.actual) & (shift > 0) & (np.abs(e.actual - e.expected) <= 2 * shift)
 
     return Rule(name, reason, source, covers, apis)
+
+
+def _powers_leave_half(e: Evidence) -> Any:
+    if e.dtype != "float16":
+        return False
+    half, power = precision("float16"), max(2, e.args.get("p", 2), e.args.get("norm_type", 2))
+    # The factor leaves room for a difference of two operands, or a short sum.
+    large = e.touches(lambda x: np.isfinite(x) & (8 * np.abs(x) ** power > half.max))
+    # A norm loses its digits when even the largest power under the root is subnormal.
+    peaks = [e.expected] if "norm_type" in e.args else [np.abs(x).max(e.args.get("axis", -1)) for x in e.operands]
+    return large or any(((peak != 0) & (peak**power < half.tiny)).any() for peak in peaks)
+
+
+HALF_PRODUCTS = Rule(
+    "half-products",
+    "A product or power in the documented formula does not fit float16, although the result may.",
+    "PyTorch's note on numerical accuracy, under 'Extremal values'",
+    _powers_leave_half,
+)

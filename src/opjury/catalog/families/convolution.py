@@ -8,6 +8,7 @@ import numpy as np
 from opjury.catalog.drawing import Draw
 from opjury.catalog.layers import (
     CHANNELS_FIRST,
+    HALF_PRODUCTS,
     Padding,
     Sizes,
     cells,
@@ -84,7 +85,7 @@ def convolve_transposed(x: np.ndarray, weight: np.ndarray, bias: Any, groups: in
     grouped = x.reshape(len(x), groups, len(weight) // groups, -1)
     filters = weight.reshape(groups, len(weight) // groups, weight.shape[1], -1)
     terms = np.einsum("ngip,giok->kngop", grouped, filters).reshape(filters.shape[-1], len(x), -1, *x.shape[2:])
-    full = np.zeros((*terms.shape[1:3], *(length + 2 * width for length, width in axes)), x.dtype)
+    full: Any = np.zeros((*terms.shape[1:3], *(length + 2 * width for length, width in axes)), x.dtype)
     places = cells(weight.shape[2:], x.shape[2:], geometry["stride"], geometry["dilation"])
     for term, place in zip(terms, places, strict=True):
         full[place] += term
@@ -139,7 +140,7 @@ def _chainer_call(x: Any, weight: Any, bias: Any, **args: Any) -> Any:
     )
 
 
-CONVOLUTION = Family("convolution", category="nn", defined=_no_zero_times_infinity)
+CONVOLUTION = Family("convolution", category="nn", defined=_no_zero_times_infinity, rules=(HALF_PRODUCTS,))
 
 
 def _convolution(rank: int) -> Operation:

@@ -8,6 +8,7 @@ import numpy as np
 from opjury.catalog.drawing import Draw
 from opjury.catalog.layers import (
     CHANNELS_FIRST,
+    HALF_PRODUCTS,
     Sizes,
     cells,
     channels_last,
@@ -167,6 +168,7 @@ OPERATIONS = [
         linear,
         linear,
         draw=draw_linear,
+        rules=(HALF_PRODUCTS,),
         spellings={"bias": "b"},
         recipes=(
             different("keras.activations.linear", "It is the identity activation."),
@@ -183,6 +185,7 @@ OPERATIONS = [
         bilinear,
         bilinear,
         draw=draw_bilinear,
+        rules=(HALF_PRODUCTS,),
         # Where an infinity meets terms of both signs, the order of the two sums decides between it and NaN.
         nonfinite="unspecified",
         recipes=(
@@ -247,6 +250,7 @@ OPERATIONS = [
         "dot_product_attention scaled_dot_product_attention",
         attention,
         draw=draw_attention,
+        rules=(HALF_PRODUCTS,),
         params={"scale": (None, 0.5, 2.0)},
         accuracy="normwise",
         nonfinite="unspecified",

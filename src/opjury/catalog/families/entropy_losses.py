@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Domain, Draw, between, indices
-from opjury.catalog.layers import guarded, optional
+from opjury.catalog.layers import HALF_PRODUCTS, guarded, optional
 from opjury.catalog.losses import (
     CHAINER_REDUCTION,
     LOSS,
@@ -179,6 +179,7 @@ OPERATIONS = [
         "binary_cross_entropy_with_logits",
         reduced(binary_with_logits),
         draw=draw_binary_logits,
+        rules=(HALF_PRODUCTS,),
         domains={"target": PROBABILITY},
         defined=_no_infinity,
         recipes=(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Domain, Draw
-from opjury.catalog.layers import CHANNELS_FIRST, Sizes, channels_last, per_channel
+from opjury.catalog.layers import CHANNELS_FIRST, HALF_PRODUCTS, Sizes, channels_last, per_channel
 from opjury.catalog.operation import Family, Recipe, arguments, different
 
 VARIANCE = Domain(0.25, 4, edges=(0,), bounds=(0, 1e4))
@@ -134,7 +134,7 @@ def _no_infinity(*operands: Any, **args: Any) -> bool:
 
 NORMALISATION = Family("normalisation", category="nn")
 LAYER = NORMALISATION.but(
-    params={"eps": (2.0**-16, 2.0**-10)},
+    params={"eps": (2.0**-15, 2.0**-10)},
     defined=_no_infinity,
     spellings={
         "weight": "gamma scale",
@@ -144,6 +144,8 @@ LAYER = NORMALISATION.but(
         "eps": "variance_epsilon",
     },
 )
+# Unlike the layers above, these are not expected to keep their sums in float32.
+FORMULA = NORMALISATION.but(rules=(HALF_PRODUCTS,))
 _KERAS_AXES = Recipe(
     "keras.*",
     "It takes the axes in place of their shape.",
@@ -227,11 +229,13 @@ OPERATIONS = [
             Recipe("jax.*", "Its default algorithm is documented as less stable.", fixed={"algorithm": "stable"}),
         ),
     ),
-    NORMALISATION(
+    FORMULA(
         "local_response_norm local_response_normalization",
         local_response_norm,
         local_response_norm,
         draw=lambda d: {"x": d.tensor((d.size(1, 2), d.size(1, 9), d.size(1, 3), d.size(1, 3)))},
+        # A running sum or a band matrix carries a NaN beyond its window.
+        nonfinite="unspecified",
         # Libraries centre a window of even size differently. Each alpha divides exactly by each size.
         params={"size": (3, 5, 1), "alpha": (15 / 16, 15 / 2**17), "beta": (0.75, 0.5, 1.0), "k": (1.0, 2.0)},
         recipes=(
@@ -248,7 +252,7 @@ OPERATIONS = [
             ),
         ),
     ),
-    NORMALISATION(
+    FORMULA(
         "normalize l2_normalize",
         lambda x, axis, p, eps: x / np.maximum(vector_norm(x, p, axis, True), eps),
         draw=draw_vectors,
@@ -267,7 +271,7 @@ OPERATIONS = [
             ),
         ),
     ),
-    NORMALISATION(
+    FORMULA(
         "cosine_similarity",
         cosine_similarity,
         draw=draw_vector_pairs,
@@ -283,7 +287,7 @@ OPERATIONS = [
             ),
         ),
     ),
-    NORMALISATION(
+    FORMULA(
         "pairwise_distance",
         lambda x, y, keepdims, p, eps: vector_norm(x - y + eps, p, -1, keepdims),
         draw=draw_row_pairs,

@@ -9,6 +9,7 @@ import numpy as np
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.layers import (
     CHANNELS_FIRST,
+    HALF_PRODUCTS,
     Padding,
     Sizes,
     channels_last,
@@ -226,6 +227,7 @@ def _lp_pool(rank: int) -> Operation:
         # Libraries differ on whether an odd power is taken of the value or of its magnitude.
         defined=lambda x, norm_type, **_: norm_type % 2 == 0 or not (x < 0).any(),
         recipes=(_INTEGERS_IN_1D,),
+        rules=(HALF_PRODUCTS,),
     )
 
 
@@ -235,6 +237,7 @@ def _adaptive(rank: int, kind: str, keras: str, reduce: Callable[..., Any], **fi
         f"adaptive_{kind}_pool{rank}d",
         partial(adaptive_pool, reduce),
         draw=partial(draw_resizing, rank, "output_size"),
+        kin=f"{kind}_pool{rank}d",
         recipes=(
             Recipe("*", "A single size is an integer.", convert=size),
             Recipe(keras, "It takes channels last.", convert={"x": channels_last}, outputs=CHANNELS_FIRST),

@@ -7,9 +7,10 @@ import numpy as np
 
 from opjury.catalog.drawing import Domain, Draw, indices
 from opjury.catalog.families.normalisation import vector_norm
-from opjury.catalog.layers import guarded, optional
-from opjury.catalog.losses import LOSS, REDUCTIONS, SIGN, WEIGHT, draw_targets, keras_loss, numbered, reduced
+from opjury.catalog.layers import HALF_PRODUCTS, guarded, optional
+from opjury.catalog.losses import LOSS, REDUCTIONS, SIGN, WEIGHT, draw_targets, keras_loss, numbered, reduce, reduced
 from opjury.catalog.operation import Recipe, arguments
+from opjury.oracles.rules import Evidence, Rule
 
 
 def huber(x: np.ndarray, target: np.ndarray, delta: float) -> Any:
@@ -35,6 +36,14 @@ def poisson_nll(x: np.ndarray, target: np.ndarray, log_input: bool, full: bool, 
     loss = np.exp(x) - target * x if log_input else x - target * np.log(x + eps)
     stirling = target * np.log(target) - target + np.log(2 * np.pi * target) / 2
     return loss + np.where(full & (target > 1), stirling, 0)
+
+
+def _stirling_cancels(e: Evidence) -> Any:
+    if not e.args["full"] or e.precision is None:
+        return False
+    target = np.maximum(e.args["target"], 1)
+    terms = reduce(target * (1 + np.log(target)), e.args["reduction"])
+    return np.abs(e.actual - e.expected) <= 8 * e.precision.eps * terms
 
 
 def draw_poisson(d: Draw) -> dict[str, Any]:
@@ -88,6 +97,7 @@ def multi_margin(x: np.ndarray, target: np.ndarray, weight: Any, p: int, margin:
 _NON_NEGATIVE = Domain(0.25, 4, edges=(0, 1), bounds=(0, 1e4))
 _SQUARED = reduced(lambda x, target: (x - target) ** 2)
 _ABSOLUTE = reduced(lambda x, target: np.abs(x - target))
+_PRODUCTS = LOSS.but(rules=(HALF_PRODUCTS,))
 _DISTANCE = LOSS.but(draw=draw_targets, floor=0)
 _MEAN_FIRST = _DISTANCE.but(
     draw=partial(draw_targets, reductions=("mean", "none", "sum")), neutral={"reduction": "mean"}
@@ -96,7 +106,11 @@ _SIGNED = LOSS.but(draw=draw_targets, domains={"target": SIGN})
 
 OPERATIONS = [
     _MEAN_FIRST(
-        "mse_loss mean_squared_error", _SQUARED, _SQUARED, recipes=(keras_loss("keras.losses.mean_squared_error"),)
+        "mse_loss mean_squared_error",
+        _SQUARED,
+        _SQUARED,
+        rules=(HALF_PRODUCTS,),
+        recipes=(keras_loss("keras.losses.mean_squared_error"),),
     ),
     _MEAN_FIRST(
         "l1_loss mean_absolute_error", _ABSOLUTE, _ABSOLUTE, recipes=(keras_loss("keras.losses.mean_absolute_error"),)
@@ -106,6 +120,7 @@ OPERATIONS = [
         reduced(huber),
         reduced(huber),
         params={"delta": (1.0, 0.5, 3.0)},
+        rules=(HALF_PRODUCTS,),
         recipes=(
             keras_loss("keras.losses.huber", "delta"),
             Recipe("paddle.nn.functional.smooth_l1_loss", "It is the Huber loss unless `is_huber` is false."),
@@ -122,22 +137,31 @@ OPERATIONS = [
         reduced(lambda x, target, beta: huber(x, target, beta) / beta),
         params={"beta": (1.0, 0.5, 3.0)},
         kin="huber_loss",
+        rules=(HALF_PRODUCTS,),
         recipes=(
             Recipe("paddle.*", "It is the Huber loss by default.", rename={"beta": "delta"}, fixed={"is_huber": False}),
         ),
     ),
     LOSS("log_cosh_loss", reduced(log_cosh), draw=draw_targets, recipes=(keras_loss("keras.losses.log_cosh"),)),
-    LOSS(
+    _PRODUCTS(
         "gaussian_nll_loss",
         reduced(gaussian_nll),
         draw=draw_gaussian,
         params={"full": (False, True), "eps": (2.0**-12, 0.5)},
         spellings={"variance": "var"},
     ),
-    LOSS(
+    _PRODUCTS(
         "poisson_nll_loss",
         reduced(poisson_nll),
         draw=draw_poisson,
+        rules=(
+            Rule(
+                "stirling-cancellation",
+                "The documented Stirling term nearly cancels the rest of the loss, which leaves their rounding errors.",
+                "docstring of torch.nn.PoissonNLLLoss",
+                _stirling_cancels,
+            ),
+        ),
         domains={"target": _NON_NEGATIVE},
         params={"full": (False, True), "eps": (2.0**-12, 0.5)},
         recipes=(
@@ -159,6 +183,7 @@ OPERATIONS = [
         "squared_hinge_loss",
         reduced(lambda x, target: np.maximum(1 - x * target, 0) ** 2),
         kin="hinge_loss",
+        rules=(HALF_PRODUCTS,),
         recipes=(keras_loss("keras.losses.squared_hinge"),),
     ),
     _SIGNED(
@@ -175,7 +200,7 @@ OPERATIONS = [
         params={"margin": (0.0, 0.5, 3.0)},
         recipes=(numbered("torch.margin_ranking_loss"),),
     ),
-    LOSS(
+    _PRODUCTS(
         "cosine_embedding_loss",
         reduced(cosine_embedding),
         draw=draw_embeddings,
@@ -191,12 +216,14 @@ OPERATIONS = [
             ),
         ),
     ),
-    LOSS(
+    _PRODUCTS(
         "triplet_margin_loss",
         reduced(triplet),
         draw=draw_triplets,
         params={"margin": (1.0, 0.5, 3.0), "p": (2, 1, 3), "eps": (2.0**-20,), "swap": (False, True)},
         recipes=(numbered("torch.triplet_margin_loss"),),
     ),
-    LOSS("multi_margin_loss", reduced(multi_margin), draw=draw_multi_margin, params={"p": (1, 2), "margin": (1, 2)}),
+    _PRODUCTS(
+        "multi_margin_loss", reduced(multi_margin), draw=draw_multi_margin, params={"p": (1, 2), "margin": (1, 2)}
+    ),
 ]
