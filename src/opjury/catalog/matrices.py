@@ -12,7 +12,8 @@ from opjury.oracles.dtypes import COMPLEX, INEXACT, WIDE_FLOATS
 
 # Past this, float32 keeps under half its digits, and default cutoffs for small singular values begin to act.
 MAX_CONDITION = 1e3
-_ORDERS = (1, 2, 3, 4, 5, 6, 9, 17)
+# Dense matrices minimise slowly, so the largest is just past the usual vector width.
+_ORDERS = (1, 2, 3, 4, 5, 6, 9)
 # Repairs add entries together, so they need room below float32's largest number.
 _FINITE = (-1e15, 1e15)
 

@@ -139,6 +139,7 @@ COSINE = TRANSFORM.but(
     params={"norm": ("ortho", None)},
     recipes=(
         Recipe("jax.* mindspore.*", "It has only type 2.", when=lambda type=2, **_: type == 2),
+        Recipe("mindspore.*", "It has only the orthonormal scaling.", when=lambda norm, **_: norm == "ortho"),
         Recipe("tensorflow.*", "It transforms only the last axis.", assume={"axis": -1}),
     ),
 )

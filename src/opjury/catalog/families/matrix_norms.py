@@ -8,7 +8,7 @@ import numpy as np
 from opjury.catalog.drawing import Draw
 from opjury.catalog.matrices import FACTORED, LINALG, batch, lapack, length, well_conditioned
 from opjury.catalog.operation import Recipe
-from opjury.oracles.dtypes import FLOATS
+from opjury.oracles.dtypes import FLOATS, WIDE_FLOATS
 from opjury.oracles.rules import Rule
 
 _SPECTRAL = (2, -2, "nuc")
@@ -92,12 +92,16 @@ OPERATIONS = [
         defined=well_conditioned,
         recipes=(
             Recipe("torch.cond tensorflow.cond keras.ops.cond jax.lax.cond", "It is control flow.", different=True),
+            Recipe("mindspore.ops.cond", "Complex input is documented as unsupported.", dtypes=WIDE_FLOATS),
         ),
     ),
     DISTANCE(
         "cdist",
         lambda x, y, ord: _distance(x[..., :, None, :], y[..., None, :, :], ord),
         draw=_draw_cdist,
+        recipes=(
+            Recipe("mindspore.*", "On the CPU it is documented for these dtypes.", dtypes=("float32", "float16")),
+        ),
         defined=_counts_no_nan,
         rules=(
             Rule(

@@ -237,6 +237,7 @@ OPERATIONS = [
                 "Without dimension numbers it takes vectors and matrices.",
                 when=lambda x, y: max(x.ndim, y.ndim) <= 2,
             ),
+            Recipe("mindspore.ops.dot", "It takes no vectors.", when=lambda x, y: min(x.ndim, y.ndim) >= 2),
         ),
     ),
     PRODUCT("vdot", np.vdot, lambda x, y: (np.conj(x) * y).sum(), draw=_draw_vdot),

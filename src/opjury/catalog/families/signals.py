@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from opjury.catalog.drawing import Draw
 from opjury.catalog.operation import Family, Recipe, arguments, different
-from opjury.oracles.dtypes import COMPLEX, INEXACT, WIDE_FLOATS
+from opjury.oracles.dtypes import COMPLEX, FLOATS, INEXACT, WIDE_FLOATS
 
 SIGNAL = Family("fft", category="signal", dtypes=WIDE_FLOATS)
 _FRAMING = {"frame_length": "sequence_length", "hop_length": "frame_step sequence_stride"}
@@ -83,7 +83,11 @@ LINES = CONVOLUTION.but(
 
 OPERATIONS = [
     LINES("convolve", np.convolve, np.convolve),
-    LINES("correlate", np.correlate),
+    LINES(
+        "correlate",
+        np.correlate,
+        recipes=(Recipe("keras.ops.correlate", "It is documented to discard imaginary parts.", dtypes=FLOATS),),
+    ),
     CONVOLUTION(
         "convolve2d",
         _direct(scipy.signal.convolve),

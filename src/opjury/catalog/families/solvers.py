@@ -24,8 +24,11 @@ from opjury.catalog.matrices import (
     with_diagonal,
 )
 from opjury.catalog.operation import Recipe, arguments, different
+from opjury.oracles.dtypes import WIDE_FLOATS
+from opjury.oracles.rules import Evidence, Rule
 
 _RIGHT_SIDE_FIRST = {"x": lambda y, **_: y, "y": lambda x, **_: x}
+_STACKS = Recipe("chainer.functions.batch_*", "It takes one stack of matrices.", when=lambda x: x.ndim == 3)
 # Scaling and squaring loses a digit or so with each doubling, and JAX documents NaN past its last.
 _MAX_EXPONENT_NORM = 64
 
@@ -34,6 +37,12 @@ def _draw_small_square(d: Draw) -> dict[str, Any]:
     """The product of more pivots than these overflows on the way, even for moderate entries."""
     n = d.size(1, 5)
     return {"x": d.tensor((*batch(d), n, n))}
+
+
+def _draw_large_square(d: Draw) -> dict[str, Any]:
+    """Large enough, at times, for the determinant to leave the range that its logarithm stays in."""
+    n, leading = order(d), batch(d)
+    return {"x": d.tensor(d.choice((*leading, n, n), (*leading, n, n), (17, 17)))}
 
 
 def _clearly_singular_or_not(x: np.ndarray) -> bool:
@@ -79,6 +88,13 @@ def _draw_cholesky_inverse(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor((*d.choice((), (), (2,)), n, n), matrices.cholesky_factor(lower)), "lower": lower}
 
 
+def _within_squared_condition(e: Evidence) -> Any:
+    assert e.precision is not None
+    values = singular_values(e.args["x"])
+    loss = 16 * e.precision.eps * np.max(values[..., 0] / values[..., -1]) ** 2
+    return (loss > 1) | (np.abs(e.actual - e.expected) <= loss * np.abs(e.expected).max())
+
+
 def _draw_lu_solve(d: Draw) -> dict[str, Any]:
     n = order(d)
     # Step i exchanges row i with itself or a later one.
@@ -118,10 +134,11 @@ def _square_root(x: np.ndarray) -> Any:
 
 
 OPERATIONS = [
-    FACTORED("det batch_det", lapack(np.linalg.det), each_matrix(mp.det), draw=_draw_small_square),
+    FACTORED("det batch_det", lapack(np.linalg.det), each_matrix(mp.det), draw=_draw_small_square, recipes=(_STACKS,)),
     FACTORED(
         "slogdet",
         lapack(lambda x: list(np.linalg.slogdet(x))),
+        draw=_draw_large_square,
         floor=1,
         defined=_clearly_singular_or_not,
         recipes=(
@@ -133,12 +150,18 @@ OPERATIONS = [
         ),
     ),
     # TensorFlow and Keras define it for positive definite matrices only.
-    FACTORED("logdet", lapack(lambda x: np.linalg.slogdet(x)[1]), domain=POSITIVE_DEFINITE, floor=1),
+    FACTORED(
+        "logdet", lapack(lambda x: np.linalg.slogdet(x)[1]), draw=_draw_large_square, domain=POSITIVE_DEFINITE, floor=1
+    ),
     FACTORED(
         "inv inverse inv_ex batch_inv",
         lapack(np.linalg.inv),
         each_matrix(mp.inverse),
-        recipes=(different("mindspore.ops.inv mindspore.Tensor.inv", "It is the reciprocal of each element."),),
+        recipes=(
+            different("mindspore.ops.inv mindspore.Tensor.inv", "It is the reciprocal of each element."),
+            Recipe("mindspore.ops.inverse", "Complex input is documented as unsupported.", dtypes=WIDE_FLOATS),
+            _STACKS,
+        ),
     ),
     FACTORED(
         "pinv pinverse",
@@ -147,6 +170,7 @@ OPERATIONS = [
         params={"rtol": (0.01, 0.25)},
         spellings={"rtol": "rcond"},
         defined=_clear_of_relative_cutoff,
+        recipes=(Recipe("paddle.*", "Complex input is documented for Hermitian matrices only.", dtypes=WIDE_FLOATS),),
     ),
     FACTORED("solve solve_ex matrix_solve", lapack(np.linalg.solve), draw=_draw_solve),
     FACTORED(
@@ -192,6 +216,16 @@ OPERATIONS = [
         "cholesky_inverse",
         lapack(lambda x, lower: _cholesky_solve(x, matrices.identities(x, x.shape[-1]), lower)),
         draw=_draw_cholesky_inverse,
+        recipes=(Recipe("keras.* paddle.*", "It is documented for real symmetric matrices.", dtypes=WIDE_FLOATS),),
+        rules=(
+            Rule(
+                "inverse-of-the-product",
+                "Multiplying the factors out before inverting, as the formula reads, squares the condition number.",
+                "docstrings of paddle.linalg.cholesky_inverse and mindspore.ops.cholesky_inverse",
+                _within_squared_condition,
+                "paddle.* mindspore.*",
+            ),
+        ),
     ),
     FACTORED(
         "lu_solve",
@@ -241,12 +275,22 @@ OPERATIONS = [
         # The default tolerance is about one rounding error, so rounding would decide the rank.
         params={"tol": (0.05, 2.5)},
         defined=_clear_of_cutoff,
+        recipes=(
+            Recipe(
+                "jax.numpy.linalg.matrix_rank",
+                "Its tolerance is documented as relative to the largest singular value.",
+                rename={"tol": "rtol"},
+                convert={"tol": lambda x, tol: float(tol / singular_values(x)[0])},
+                when=lambda x, tol: x.ndim == 2 and 1e-6 < singular_values(x)[0] < 1e6,
+            ),
+        ),
     ),
     FACTORED(
         "matrix_power",
         lapack(lambda x, n: np.linalg.matrix_power(x, n)),
         params={"n": (2, 3, 1, 0, -1, -2, 4, 5)},
         defined=lambda x, n: n >= 0 or well_conditioned(x),
+        recipes=(Recipe("mindspore.ops.*", "It is documented for float16 and float32.", dtypes=("float32",)),),
     ),
     FACTORED(
         "expm matrix_exp",
