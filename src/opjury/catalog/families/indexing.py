@@ -8,7 +8,7 @@ import numpy as np
 
 from opjury.catalog.copying import INDEXING, draw_offset, draw_scalar, small_shape, two_axes, with_length, without_axis
 from opjury.catalog.drawing import MASK, Domain, Draw, between, indices
-from opjury.catalog.operation import Operation, Recipe, arguments, different
+from opjury.catalog.operation import Family, Operation, Recipe, arguments, different
 from opjury.oracles.dtypes import NUMBERS, REAL, precision
 
 
@@ -62,7 +62,7 @@ def draw_along(d: Draw, write: bool = False, distinct: bool = False) -> dict[str
 
 
 def _along(x: np.ndarray, indices: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
-    grid = list(np.indices(indices.shape))
+    grid: list[Any] = list(np.indices(indices.shape))
     grid[axis] = indices
     return tuple(grid)
 
@@ -140,7 +140,7 @@ def draw_diagonal_scatter(d: Draw) -> dict[str, Any]:
 
 
 def diagonal_scatter(x: np.ndarray, updates: np.ndarray, offset: int, axis1: int, axis2: int) -> np.ndarray:
-    return _written(x, tuple(grid.diagonal(offset, axis1, axis2) for grid in np.indices(x.shape)), updates)
+    return _written(x, tuple(np.diagonal(grid, offset, axis1, axis2) for grid in np.indices(x.shape)), updates)
 
 
 def draw_masked(d: Draw) -> dict[str, Any]:
@@ -208,7 +208,13 @@ _ALONG_THE_FIRST = "It writes whole slices along the first axis."
 _INT32_INDICES = Recipe(
     "mindspore.*", "Its indices must be int32.", convert={"indices": lambda indices, **_: indices.astype("int32")}
 )
-_FAMILIES = {np.add: _COMBINE, np.subtract: _COMBINE, np.multiply: _COMBINE, np.maximum: _COMPARE, np.minimum: _COMPARE}
+_FAMILIES: dict[Any, Family] = {
+    np.add: _COMBINE,
+    np.subtract: _COMBINE,
+    np.multiply: _COMBINE,
+    np.maximum: _COMPARE,
+    np.minimum: _COMPARE,
+}
 
 
 def _scatter_reduce(name: str, combine: np.ufunc, reduce: str, *recipes: Recipe, kin: str = "") -> Operation:

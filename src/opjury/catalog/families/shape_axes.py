@@ -221,7 +221,7 @@ OPERATIONS = [
     ),
     SHAPE("fliplr", np.fliplr, draw=draw_matrices, kin="flip"),
     SHAPE("flipud", np.flipud, draw=draw_matrices, kin="flip"),
-    SHAPE("rot90", np.rot90, draw=draw_rot90, spellings={"axes": "dims"}),
+    SHAPE("rot90", np.rot90, draw=draw_rot90, spellings={"axes": "dims"}, kin="flip"),
     SHAPE("roll", np.roll, draw=draw_roll, spellings={"shift": "shifts"}),
     SHAPE(
         "narrow narrow_copy",

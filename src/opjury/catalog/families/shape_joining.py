@@ -139,6 +139,7 @@ def _pad(mode: str, torch_mode: str, widest: Callable[[int], int]) -> Operation:
         lambda x, padding, mode: np.pad(x, padding, mode),
         draw=partial(draw_pad, widest=widest),
         params={"mode": (mode,)},
+        kin="pad",
         recipes=(
             different("jax.lax.pad", "It pads only with a constant."),
             Recipe(
