@@ -10,7 +10,7 @@ from opjury.catalog.defaults import BINARY, draw_ternary
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Recipe, arguments
 from opjury.catalog.pointwise import EXTREME_TERMS, draw_binary_with_width, for_floats
-from opjury.oracles.dtypes import FLOATS, INEXACT, REAL
+from opjury.oracles.dtypes import COMPLEX, FLOATS, INEXACT, REAL, Precision
 from opjury.oracles.rules import Evidence, Rule
 
 ARITHMETIC = BINARY.but(nonfinite="specified")
@@ -65,10 +65,24 @@ def _nextafter(x: Any, y: Any, width: str) -> Any:
     return np.nextafter(x.astype("float64").astype(width), y.astype("float64").astype(width)).astype("float64")
 
 
-def _quotient_underflows(e: Evidence, precision: Any) -> Any:
+def _quotient_underflows(e: Evidence, precision: Precision) -> Any:
     return (e.args["x"] != 0) & (np.abs(e.args["x"] / e.args["y"]) < precision.tiny) & (e.actual == 0)
 
 
+def _factor_leaves_range(e: Evidence, precision: Precision) -> Any:
+    if e.dtype not in COMPLEX:
+        return False
+    logarithm, y = np.log(e.args["x"]), e.args["y"]
+    largest = np.maximum(np.abs(y.real * logarithm.real), np.abs(y.imag * logarithm.imag))
+    return (e.args["x"] != 0) & (largest > -np.log(precision.tiny))
+
+
+COMPLEX_FACTORS = Rule(
+    "complex-power-factors",
+    "A complex power is a power of the modulus times an exponential of the angle, and either can leave the range.",
+    "PyTorch's note on numerical accuracy, under 'Extremal values'",
+    for_floats(_factor_leaves_range),
+)
 QUOTIENT_UNDERFLOW = Rule(
     "quotient-underflow",
     "The documented formula is floor(x / y), and a tiny negative quotient rounds to zero before it is floored.",
@@ -89,7 +103,9 @@ MINDSPORE_REMAINDER = Rule(
     "mindspore.ops.remainder mindspore.ops.floor_mod mindspore.ops.floormod mindspore.ops.truncate_mod",
 )
 POWER = ARITHMETIC.but(
-    domains={"x": Domain(0.2, 4, edges=(0,)), "y": Domain(-3, 3)}, defined=_power_is_defined, rules=(NEGATIVE_EXPONENT,)
+    domains={"x": Domain(0.2, 4, edges=(0,)), "y": Domain(-3, 3)},
+    defined=_power_is_defined,
+    rules=(NEGATIVE_EXPONENT, COMPLEX_FACTORS),
 )
 # The documented formula adds exponentials, so errors are judged beside 1.
 LOG_OF_SUM = ARITHMETIC.but(dtypes=REAL, robust=True, floor=1)

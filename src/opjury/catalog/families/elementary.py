@@ -10,8 +10,8 @@ from opjury.catalog.defaults import BINARY, UNARY
 from opjury.catalog.drawing import Domain
 from opjury.catalog.operation import Recipe, arguments, different
 from opjury.catalog.pointwise import draw_unary_with_width, for_floats
-from opjury.oracles.dtypes import COMPLEX, FLOATS, INEXACT, REAL, WIDE_FLOATS
-from opjury.oracles.rules import Rule
+from opjury.oracles.dtypes import COMPLEX, FLOATS, INEXACT, REAL, WIDE_FLOATS, Precision
+from opjury.oracles.rules import Evidence, Rule
 
 MATH = UNARY.but(nonfinite="specified")
 COPY = MATH.but(accuracy="exact")
@@ -55,6 +55,11 @@ def _complex(x: Any, y: Any) -> Any:
     return x + 1j * y
 
 
+def _sine_overflows(e: Evidence, precision: Precision) -> Any:
+    argument = 3.2 * e.args["x"]
+    return (np.abs(argument) > precision.max) | (np.abs(argument.imag) > np.log(precision.max))
+
+
 SLEEF_OVERFLOW = Rule(
     "sleef-overflow",
     "On the CPU, PyTorch may use Sleef, which rounds results near the top of the range to infinity.",
@@ -68,11 +73,11 @@ SCALED_OVERFLOW = Rule(
     "docstrings of numpy.round and torch.round",
     for_floats(lambda e, precision: np.abs(e.args["x"]) * 10.0 ** e.args["decimals"] > precision.max),
 )
-PI_OVERFLOW = Rule(
-    "argument-overflow",
-    "The documented formula multiplies by pi first, which overflows at the top of the range.",
+SINE_OVERFLOW = Rule(
+    "sine-overflow",
+    "In the documented formula, pi * x or its complex sine can overflow before the division.",
     "PyTorch's note on numerical accuracy, under 'Extremal values'",
-    for_floats(lambda e, precision: np.abs(e.args["x"]) > precision.max / 3.2),
+    for_floats(_sine_overflows),
 )
 TIMES_180 = Rule(
     "argument-overflow",
@@ -89,6 +94,7 @@ OPERATIONS = [
         "sign sgn",
         np.sign,
         mp.sign,
+        recipes=(Recipe("chainer.* mindspore.numpy.*", "It is documented for real numbers only.", dtypes=REAL),),
         rules=(
             Rule(
                 "sign-of-nan",
@@ -139,7 +145,7 @@ OPERATIONS = [
     MATH("arccosh acosh", np.arccosh, mp.acosh, domain=Domain(1.1, 8, edges=(1,))),
     MATH("arctanh atanh", np.arctanh, mp.atanh, domain=UNIT),
     # Rounding pi * x leaves an error that does not shrink with the result, hence the floor.
-    UNARY("sinc", np.sinc, mp.sincpi, floor=1, rules=(PI_OVERFLOW,)),
+    UNARY("sinc", np.sinc, mp.sincpi, floor=1, rules=(SINE_OVERFLOW,)),
     MATH("deg2rad radians", np.deg2rad, mp.radians, dtypes=REAL, domain=Domain(-360, 360), rules=(TIMES_180,)),
     MATH("rad2deg degrees", np.rad2deg, mp.degrees, dtypes=REAL, rules=(TIMES_180,)),
     ROUNDING("ceil", np.ceil),
@@ -176,7 +182,22 @@ OPERATIONS = [
     COPY("imag", np.imag, dtypes=COMPLEX_FIRST),
     COPY("conj conjugate conj_physical", np.conj, dtypes=COMPLEX_FIRST),
     # Libraries document 0 for a real zero, where NumPy's answer depends on its sign.
-    MATH("angle", np.angle, mp.arg, dtypes=COMPLEX_FIRST, defined=lambda x: x != 0),
+    MATH(
+        "angle",
+        np.angle,
+        mp.arg,
+        dtypes=COMPLEX_FIRST,
+        defined=lambda x: x != 0,
+        rules=(
+            Rule(
+                "angle-of-real",
+                "TensorFlow documents zero for real input, and makes no exception for NaN.",
+                "docstring of tf.math.angle",
+                lambda e: np.isnan(e.args["x"]) & (e.actual == 0),
+                "tensorflow.math.*",
+            ),
+        ),
+    ),
     BINARY("complex", _complex, dtypes=WIDE_FLOATS, accuracy="exact"),
     BINARY(
         "polar",

@@ -8,10 +8,10 @@ import mpmath as mp
 import numpy as np
 import scipy.special as sp
 
-from opjury.catalog.defaults import UNARY, draw_binary, draw_ternary, draw_unary
+from opjury.catalog.defaults import UNARY, draw_binary, draw_ternary
 from opjury.catalog.drawing import Domain, Draw, between
 from opjury.catalog.operation import Recipe, arguments, different
-from opjury.catalog.pointwise import EXTREME_TERMS
+from opjury.catalog.pointwise import EXTREME_TERMS, for_floats
 from opjury.oracles.dtypes import FLOATS, WIDE_FLOATS
 from opjury.oracles.rules import Rule
 
@@ -91,8 +91,8 @@ def _exact_multigammaln(x: Any, p: int) -> Any:
 
 
 def _gamma_integral_is_defined(x: Any, y: Any) -> Any:
-    """The shape must be positive, and there is no limit as both arguments grow."""
-    return (x != 0) & ~np.isinf(x)
+    """The shape must be positive and finite. An empty integral is zero whatever the shape, even NaN."""
+    return (x != 0) & ~np.isinf(x) & ~(np.isnan(x) & (y == 0))
 
 
 def _zeta(x: Any, y: Any) -> Any:
@@ -146,6 +146,15 @@ ZERO_WINS = SPECIAL_BINARY.but(nonfinite="specified", defined=_zero_times_nan_is
 GAMMA_INTEGRAL = SPECIAL_BINARY.but(
     dtypes=FLOATS, domain=NOT_NEGATIVE, defined=_gamma_integral_is_defined, kin="gammainc"
 )
+LOST_PHASE = Rule(
+    "lost-phase",
+    "Floats this large are a good part of a period apart, so any value within the oscillation's envelope will do.",
+    "the conditioning of an oscillating function",
+    for_floats(
+        lambda e, precision: (np.abs(e.args["x"]) * precision.eps > 0.01) & (e.actual**2 * np.abs(e.args["x"]) < 1)
+    ),
+)
+OSCILLATING = SPECIAL.but(domain=Domain(-12, 12), rules=(LOST_PHASE,))
 SECOND_KIND = SPECIAL.but(domain=POSITIVE)
 # Recurrences add terms of either sign, which the floor allows for. Bounds keep them from overflowing.
 POLYNOMIAL = SPECIAL.but(
@@ -182,7 +191,6 @@ OPERATIONS = [
         "polygamma",
         _polygamma,
         lambda x, n: mp.polygamma(n, x) if x > 0 or x != int(x) else mp.nan,
-        draw=draw_unary,
         dtypes=FLOATS,
         domain=STEPPABLE,
         params={"n": (1, 2, 3, 6)},
@@ -236,10 +244,10 @@ OPERATIONS = [
     SPECIAL("i1 bessel_i1 modified_bessel_i1", _growing(sp.i1e), partial(mp.besseli, 1)),
     SPECIAL("i0e bessel_i0e", sp.i0e, partial(_scaled_i, 0), domain=Domain(-12, 12), robust=True),
     SPECIAL("i1e bessel_i1e", sp.i1e, partial(_scaled_i, 1), domain=Domain(-12, 12), robust=True, kin="i0e"),
-    SPECIAL("j0 bessel_j0", sp.j0, partial(mp.besselj, 0), domain=Domain(-12, 12)),
-    SPECIAL("j1 bessel_j1", sp.j1, partial(mp.besselj, 1), domain=Domain(-12, 12), kin="j0"),
-    SECOND_KIND("y0 bessel_y0", sp.y0, partial(mp.bessely, 0)),
-    SECOND_KIND("y1 bessel_y1", sp.y1, partial(mp.bessely, 1), kin="y0"),
+    OSCILLATING("j0 bessel_j0", sp.j0, partial(mp.besselj, 0)),
+    OSCILLATING("j1 bessel_j1", sp.j1, partial(mp.besselj, 1), kin="j0"),
+    OSCILLATING("y0 bessel_y0", sp.y0, partial(mp.bessely, 0), domain=POSITIVE),
+    OSCILLATING("y1 bessel_y1", sp.y1, partial(mp.bessely, 1), domain=POSITIVE, kin="y0"),
     SECOND_KIND("k0 bessel_k0 modified_bessel_k0", sp.k0, partial(mp.besselk, 0)),
     SECOND_KIND("k1 bessel_k1 modified_bessel_k1", sp.k1, partial(mp.besselk, 1), kin="k0"),
     SECOND_KIND("k0e bessel_k0e scaled_modified_bessel_k0", sp.k0e, partial(_scaled_k, 0), robust=True),
