@@ -78,3 +78,16 @@ def partial_products(product: Callable[..., Any]) -> Rule:
         "PyTorch's note on numerical accuracy, under 'Extremal values'",
         covers,
     )
+
+
+HALF_PARTIAL_SUMS = Rule(
+    "float16-partial-sums",
+    "A partial sum of these float16 values can overflow on the way to a result that fits, as it does in NumPy.",
+    "PyTorch's note on numerical accuracy, under 'Extremal values'",
+    lambda e: (
+        (e.dtype == "float16")
+        & ~np.isfinite(e.actual)
+        & np.isfinite(e.expected)
+        & (np.nansum(np.abs(e.args["x"])) > 2**14)
+    ),
+)

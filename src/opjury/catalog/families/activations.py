@@ -13,12 +13,16 @@ from opjury.catalog.operation import Family, Recipe, different
 from opjury.oracles.dtypes import FLOATS, REAL
 from opjury.oracles.rules import Evidence, Rule
 
+_NARROW = (Recipe("mindspore.ops.*", "It is documented for float16 and float32 only.", dtypes=("float32", "float16")),)
+
 LAYER = Family("activation", category="nn", dtypes=FLOATS)
 POINTWISE = LAYER.but(draw=draw_unary, elementwise=True, domain=Domain(edges=(0,)))
-SOFTMAX = LAYER.but(draw=draw_along_axis, robust=True, kin="softmax")
+SOFTMAX = LAYER.but(draw=draw_along_axis, robust=True, recipes=_NARROW, kin="softmax")
 # The documented formulas subtract 1 from an exponential, or add 1 to an error function.
-EXPONENTIAL = POINTWISE.but(floor=1, params={"alpha": (1.0, 0.5, 2.0)}, neutral={"alpha": 1.0})
+EXPONENTIAL = POINTWISE.but(floor=1, params={"alpha": (1.0, 0.5, 2.0)}, neutral={"alpha": 1.0}, recipes=_NARROW)
 GELU = POINTWISE.but(floor=1, kin="gelu")
+# The documented formulas take the logarithm of 1 plus an exponential.
+LOGARITHMIC = POINTWISE.but(floor=1)
 # Documented as one value "if" a comparison holds and another "otherwise", which may or may not be meant for NaN.
 BY_CASES = POINTWISE.but(defined=lambda x, **_: ~np.isnan(x), domain=Domain(edges=(-2, -0.5, 0, 0.5, 2)))
 SHRINK = BY_CASES.but(params={"threshold": (0.5, 2.0, 0.0)}, spellings={"threshold": "lambd"})
@@ -159,15 +163,28 @@ OPERATIONS = [
     GELU("gelu", lambda x: x * sp.ndtr(x), lambda x: x * mp.ncdf(max(min(x, 500), -500)), recipes=_gelu_form(False)),
     GELU("gelu_tanh gelu", _tanh_gelu(_sigmoid), _tanh_gelu(_exact_sigmoid), recipes=_gelu_form(True)),
     POINTWISE("sigmoid expit logistic", _sigmoid, _exact_sigmoid, category="general"),
-    POINTWISE("log_sigmoid", lambda x: -_softplus(-x), lambda x: -_exact_softplus(-x)),
+    LOGARITHMIC(
+        "log_sigmoid",
+        lambda x: -_softplus(-x),
+        lambda x: -_exact_softplus(-x),
+        recipes=_NARROW,
+    ),
     POINTWISE(
         "silu swish",
         lambda x: x * _sigmoid(x),
         lambda x: x * _exact_sigmoid(x),
         recipes=(different("chainer.functions.swish", "It has a tensor of learned slopes."),),
+        rules=(
+            Rule(
+                "subnormal-gate",
+                "The sigmoid in the documented formula is subnormal in float16 here, and may be zero.",
+                "the documented formula, x * sigmoid(x)",
+                lambda e: (e.dtype == "float16") & (e.args["x"] < -9.7) & (np.abs(e.actual) < 1e-3),
+            ),
+        ),
     ),
-    POINTWISE("mish", lambda x: x * np.tanh(_softplus(x)), lambda x: x * mp.tanh(min(_exact_softplus(x), 500))),
-    POINTWISE(
+    LOGARITHMIC("mish", lambda x: x * np.tanh(_softplus(x)), lambda x: x * mp.tanh(min(_exact_softplus(x), 500))),
+    LOGARITHMIC(
         "softplus",
         _softplus,
         _exact_softplus,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opjury.catalog.axes import maybe_long, partial_products, values_and_indexed
+from opjury.catalog.axes import HALF_PARTIAL_SUMS, maybe_long, partial_products, values_and_indexed
 from opjury.catalog.defaults import draw_along_axis
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Family, Recipe
@@ -54,6 +54,8 @@ def _trapezoids(x: np.ndarray, axis: int, dx: float) -> np.ndarray:
     return np.moveaxis((samples[1:] + samples[:-1]) * (dx / 2), 0, axis)
 
 
+_NOT_COMPLEX = Recipe("mindspore.numpy.*", "The dtypes of `mindspore.numpy` include no complex ones.", dtypes=REAL)
+
 SCAN = Family(
     "reduction",
     draw=_draw_scan,
@@ -67,6 +69,7 @@ SCAN = Family(
             when=lambda axis, **_: axis is not None,
         ),
         Recipe("jax.lax.*", "It takes a non-negative axis.", convert={"axis": lambda x, axis, **_: axis % x.ndim}),
+        _NOT_COMPLEX,
     ),
 )
 PRODUCT = SCAN.but(domain=Domain(-2.5, 2.5), rules=(partial_products(_scan(np.multiply)),), kin="cumprod")
@@ -78,12 +81,15 @@ EXTREME = SCAN.but(
     witness=values_and_indexed(),
     kin="cummax",
 )
-CALCULUS = Family("reduction", draw=draw_along_axis, dtypes=INEXACT)
-_SPACINGS = {"dx": (1.0, 0.25, -3.0)}
+CALCULUS = Family(
+    "reduction", draw=draw_along_axis, dtypes=INEXACT, recipes=(_NOT_COMPLEX,), rules=(HALF_PARTIAL_SUMS,)
+)
+# Summing all samples and taking off half of each end is as right, and makes NaN of an infinity.
+INTEGRAL = CALCULUS.but(params={"dx": (1.0, 0.25, -3.0)}, nonfinite="unspecified", kin="trapezoid")
 
 OPERATIONS = [
-    SCAN("cumsum cumulative_sum", _scan(np.add), _scan(np.add), draw=_draw_long_scan),
-    SCAN("nancumsum", _scan(np.add, skip_nan=True), dtypes=FLOATS, kin="cumsum"),
+    SCAN("cumsum cumulative_sum", _scan(np.add), _scan(np.add), draw=_draw_long_scan, rules=(HALF_PARTIAL_SUMS,)),
+    SCAN("nancumsum", _scan(np.add, skip_nan=True), dtypes=FLOATS, rules=(HALF_PARTIAL_SUMS,), kin="cumsum"),
     PRODUCT("cumprod cumulative_prod", _scan(np.multiply), _scan(np.multiply)),
     PRODUCT("nancumprod", _scan(np.multiply, skip_nan=True), dtypes=FLOATS),
     EXTREME("cummax", _running_extreme(np.maximum)),
@@ -101,11 +107,6 @@ OPERATIONS = [
             Recipe("jax.*", "It has only first-order edges, and refuses to be told so.", assume={"edge_order": 1}),
         ),
     ),
-    CALCULUS("trapezoid trapz", lambda x, axis, dx: _trapezoids(x, axis, dx).sum(axis), params=_SPACINGS),
-    CALCULUS(
-        "cumulative_trapezoid",
-        lambda x, axis, dx: _trapezoids(x, axis, dx).cumsum(axis),
-        params=_SPACINGS,
-        kin="trapezoid",
-    ),
+    INTEGRAL("trapezoid trapz", lambda x, axis, dx: _trapezoids(x, axis, dx).sum(axis)),
+    INTEGRAL("cumulative_trapezoid", lambda x, axis, dx: _trapezoids(x, axis, dx).cumsum(axis)),
 ]

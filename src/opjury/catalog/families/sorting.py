@@ -10,11 +10,16 @@ from opjury.catalog.defaults import draw_along_axis
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Family, Recipe
 from opjury.oracles.conventions import SUBNORMALS
-from opjury.oracles.dtypes import REAL
+from opjury.oracles.dtypes import COMMON_INTEGERS, REAL
 
 SORTING = Family("sorting", dtypes=REAL, accuracy="exact", nonfinite="specified")
 ALONG_AXIS = SORTING.but(draw=draw_along_axis, defined=slices_without_nan, neutral={"axis": -1})
-SORT = ALONG_AXIS.but(params={"descending": (False, True)}, neutral={"descending": False}, kin="sort")
+_LISTED_DTYPES = Recipe(
+    "mindspore.ops.*", "The docstring of `sort` lists these dtypes.", dtypes=("float32", "float16", *COMMON_INTEGERS)
+)
+SORT = ALONG_AXIS.but(
+    recipes=(_LISTED_DTYPES,), params={"descending": (False, True)}, neutral={"descending": False}, kin="sort"
+)
 PARTITION = ALONG_AXIS.but(kin="partition")
 _ASCENDING = Domain(repair=np.sort)
 
@@ -89,6 +94,7 @@ OPERATIONS = [
         lambda x: np.sort(x, 0),
         draw=lambda d: {"x": d.tensor(d.shape())},
         defined=lambda x: slices_without_nan(x, 0),
+        recipes=(_LISTED_DTYPES,),
         kin="sort",
     ),
     ALONG_AXIS(

@@ -6,11 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from opjury.catalog.axes import draw_long_axes, overloaded_for_all_axes, partial_products, wants_listed_axes
+from opjury.catalog.axes import (
+    HALF_PARTIAL_SUMS,
+    draw_axes,
+    draw_long_axes,
+    overloaded_for_all_axes,
+    partial_products,
+    wants_listed_axes,
+)
 from opjury.catalog.defaults import REDUCTION
 from opjury.catalog.drawing import Domain, Draw, between, indices
 from opjury.catalog.operation import Family, Operation, Recipe, arguments, different
-from opjury.oracles.dtypes import FLOATS, INEXACT, REAL, WIDE_FLOATS
+from opjury.oracles.dtypes import COMPLEX, FLOATS, INEXACT, REAL, WIDE_FLOATS
+from opjury.oracles.rules import Evidence, Rule
 
 
 def _has_freedom(x: np.ndarray, axis: Any, keepdims: bool, ddof: int) -> Any:
@@ -26,6 +34,30 @@ def _with_mean(spread: Callable[..., Any]) -> Callable[..., Any]:
     return lambda x, ddof, **over: [spread(x, ddof=ddof, **over), np.mean(x, **over)]
 
 
+def _finite_with_freedom(x: np.ndarray, ddof: int, **over: Any) -> Any:
+    """A one-pass algorithm subtracts the running mean, so an infinity may turn the mean into NaN."""
+    return _has_freedom(x, ddof=ddof, **over) & _no_infinity(x, **over)
+
+
+def _squares_leave_float16(e: Evidence) -> Any:
+    overflows = np.isinf(e.actual) & e.touches(lambda x: np.abs(x) >= 2**7)
+    return (e.dtype == "float16") & (overflows | ((np.abs(e.expected) < 2**-7) & (np.abs(e.actual) < 2**-7)))
+
+
+_HALF_SQUARES = Rule(
+    "float16-squares",
+    "The squared deviations overflow or underflow in float16, as they do in NumPy.",
+    "docstring of numpy.var: the variance is computed in the precision of the input",
+    _squares_leave_float16,
+)
+_CLIPPED_MOMENTS = Rule(
+    "clipped-moments",
+    "Keras clips float16 moments to the largest finite number on purpose.",
+    "source of keras.ops.moments",
+    lambda e: (e.dtype == "float16") & (np.abs(e.actual) == 65504) & (np.abs(e.expected) > 65504),
+    apis="keras.*",
+)
+
 SPREAD = REDUCTION.but(
     draw=draw_long_axes,
     dtypes=INEXACT,
@@ -34,10 +66,23 @@ SPREAD = REDUCTION.but(
     spellings={"ddof": "correction"},
     defined=_has_freedom,
     kin="var",
-    recipes=(Recipe("torch.*", "`correction` is the general form.", rename={"ddof": "correction"}),),
+    recipes=(
+        Recipe("torch.*", "`correction` is the general form.", rename={"ddof": "correction"}),
+        Recipe("paddle.*", "It is documented for real floats only.", dtypes=FLOATS),
+    ),
+    rules=(_HALF_SQUARES,),
 )
+WITH_MEAN = SPREAD.but(draw=draw_axes, dtypes=FLOATS, defined=_finite_with_freedom)
 ORDER = REDUCTION.but(dtypes=REAL, kin="median")
-MATRIX = Family("reduction", accuracy="normwise", nonfinite="unspecified", kin="cov")
+# Not in half precision, where products of ordinary deviations leave the range.
+MATRIX = Family(
+    "reduction",
+    dtypes=WIDE_FLOATS,
+    accuracy="normwise",
+    nonfinite="unspecified",
+    kin="cov",
+    recipes=(Recipe("mindspore.numpy.*", "Its result is documented to have float32 precision.", dtypes=("float32",)),),
+)
 
 
 def _lower_median(x: np.ndarray, axis: Any, keepdims: bool, quantile: Callable[..., Any] = np.quantile) -> Any:
@@ -159,18 +204,22 @@ OPERATIONS = [
     SPREAD("std reduce_std", np.std),
     SPREAD("nanvar", np.nanvar, dtypes=FLOATS, defined=_numbers_have_freedom),
     SPREAD("nanstd", np.nanstd, dtypes=FLOATS, defined=_numbers_have_freedom),
-    SPREAD(
+    WITH_MEAN(
         "var_mean moments",
         _with_mean(np.var),
-        dtypes=FLOATS,
+        rules=(_CLIPPED_MOMENTS,),
         recipes=(
             Recipe("*.moments", "It returns the mean first.", outputs="out[::-1]"),
             wants_listed_axes("*.moments"),
         ),
     ),
-    SPREAD("std_mean", _with_mean(np.std), dtypes=FLOATS),
+    WITH_MEAN("std_mean", _with_mean(np.std)),
     Family("reduction")(
-        "average", lambda x, weight, axis: np.average(x, axis, weight), draw=_draw_average, dtypes=FLOATS
+        "average",
+        lambda x, weight, axis: np.average(x, axis, weight),
+        draw=_draw_average,
+        dtypes=FLOATS,
+        rules=(HALF_PARTIAL_SUMS,),
     ),
     *_medians("median", np.median, np.quantile),
     *_medians("nanmedian", np.nanmedian, np.nanquantile, dtypes=FLOATS),
@@ -180,7 +229,7 @@ OPERATIONS = [
         "cov",
         np.cov,
         draw=_draw_observations,
-        dtypes=INEXACT,
+        dtypes=(*WIDE_FLOATS, *COMPLEX),
         params={"ddof": (1, 0)},
         recipes=(Recipe("paddle.*", "Its `ddof` is a flag.", convert={"ddof": lambda ddof, **_: bool(ddof)}),),
     ),
@@ -227,8 +276,15 @@ OPERATIONS = [
             ),
         ),
     ),
-    _segments("sum", np.sum),
-    _segments("mean", lambda x, axis: x.sum(axis) / len(x), dtypes=FLOATS, defined=_occupied, kin="segment_sum"),
+    _segments("sum", np.sum, rules=(HALF_PARTIAL_SUMS,)),
+    _segments(
+        "mean",
+        lambda x, axis: x.sum(axis) / len(x),
+        dtypes=FLOATS,
+        defined=_occupied,
+        rules=(HALF_PARTIAL_SUMS,),
+        kin="segment_sum",
+    ),
     _segments("prod", np.prod, domain=Domain(-2.5, 2.5), rules=(partial_products(_by_segment(np.prod)),)),
     _segments("max", partial(np.max, initial=-np.inf), accuracy="exact", defined=_occupied),
     _segments("min", partial(np.min, initial=np.inf), accuracy="exact", defined=_occupied, kin="segment_max"),
