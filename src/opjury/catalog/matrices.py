@@ -91,6 +91,8 @@ def cholesky_factor(lower: bool) -> Domain:
     return Domain(repair=repair)
 
 
+# For what is built on the SVD. That can loop for ever on an infinity, which `svd` itself shows once and for all.
+FINITE = Domain(bounds=_FINITE)
 HERMITIAN = Domain(repair=hermitian)
 POSITIVE_DEFINITE = Domain(bounds=_FINITE, repair=_positive_definite)
 NONZERO_DIAGONAL = Domain(repair=_nonzero_diagonal)

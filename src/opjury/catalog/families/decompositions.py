@@ -7,6 +7,7 @@ import numpy as np
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.matrices import (
     FACTORED,
+    FINITE,
     HERMITIAN,
     POSITIVE_DEFINITE,
     adjoint,
@@ -159,6 +160,7 @@ OPERATIONS = [
         "svdvals",
         lapack(np.linalg.svdvals),
         draw=draw_matrix,
+        domain=FINITE,
         recipes=(
             Recipe(
                 "tensorflow.linalg.svd keras.ops.svd mindspore.ops.svd",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Draw
-from opjury.catalog.matrices import FACTORED, LINALG, batch, lapack, length, well_conditioned
+from opjury.catalog.matrices import FACTORED, FINITE, LINALG, batch, lapack, length, well_conditioned
 from opjury.catalog.operation import Recipe
 from opjury.oracles.dtypes import FLOATS, WIDE_FLOATS
 from opjury.oracles.rules import Rule
@@ -24,7 +24,8 @@ def _draw_vector_norm(d: Draw) -> dict[str, Any]:
 def _draw_matrix_norm(d: Draw) -> dict[str, Any]:
     shape = (*batch(d), d.size(), d.size())
     axis = d.choice((-2, -1), (-2, -1), (-2, -1), (0, 1), (-1, -2), (-1, 0))
-    return {"x": d.tensor(shape), "axis": axis, "keepdims": d.flag()}
+    keepdims, ord = d.flag(), d.choice(*_MATRIX_ORDERS)
+    return {"x": d.tensor(shape, FINITE if ord in _SPECTRAL else None), "axis": axis, "keepdims": keepdims, "ord": ord}
 
 
 def _matrix_norm(x: np.ndarray, **parameters: Any) -> Any:
@@ -74,7 +75,6 @@ OPERATIONS = [
         "matrix_norm norm",
         _matrix_norm,
         draw=_draw_matrix_norm,
-        params={"ord": _MATRIX_ORDERS},
         neutral={"axis": (-2, -1)},
         accuracy="normwise",
         recipes=(
@@ -88,6 +88,7 @@ OPERATIONS = [
     FACTORED(
         "cond",
         lapack(lambda x, ord: np.linalg.cond(x, ord)),
+        domain=FINITE,
         params={"ord": (None, *_MATRIX_ORDERS)},
         defined=well_conditioned,
         recipes=(

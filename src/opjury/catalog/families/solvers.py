@@ -10,6 +10,7 @@ from opjury.catalog import matrices
 from opjury.catalog.drawing import Domain, Draw, indices
 from opjury.catalog.matrices import (
     FACTORED,
+    FINITE,
     POSITIVE_DEFINITE,
     adjoint,
     batch,
@@ -115,7 +116,7 @@ def _permutation(pivots: np.ndarray) -> np.ndarray:
 
 def _draw_lstsq(d: Draw) -> dict[str, Any]:
     columns, rows, leading = order(d), order(d), d.choice((), (), (2,))
-    return {"x": d.tensor((*leading, rows, columns)), "y": d.tensor((*leading, rows, d.size(1, 4)))}
+    return {"x": d.tensor((*leading, rows, columns), FINITE), "y": d.tensor((*leading, rows, d.size(1, 4)))}
 
 
 def _clear_of_relative_cutoff(x: np.ndarray, rtol: float) -> bool:
@@ -167,6 +168,7 @@ OPERATIONS = [
         "pinv pinverse",
         lapack(np.linalg.pinv),
         draw=draw_matrix,
+        domain=FINITE,
         params={"rtol": (0.01, 0.25)},
         spellings={"rtol": "rcond"},
         defined=_clear_of_relative_cutoff,
@@ -272,6 +274,7 @@ OPERATIONS = [
         "matrix_rank",
         lapack(np.linalg.matrix_rank),
         draw=draw_matrix,
+        domain=FINITE,
         # The default tolerance is about one rounding error, so rounding would decide the rank.
         params={"tol": (0.05, 2.5)},
         defined=_clear_of_cutoff,
