@@ -84,7 +84,21 @@ def test_a_failed_job_leaves_no_file(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-LAYERS = "errors calls worker config store runtime oracles catalog matching differential triage report cli".split()
+LAYERS = [
+    "errors",
+    "calls",
+    "worker",
+    "config",
+    "store",
+    "runtime",
+    "oracles",
+    "catalog",
+    "matching",
+    "differential",
+    "triage",
+    "report",
+    "cli",
+]
 
 
 @pytest.mark.parametrize("layer", LAYERS[1:])

@@ -121,9 +121,8 @@ def test_discovery_merges_names_and_reads_docstrings(worker):
 
 def test_a_failed_import_is_an_error_with_its_log(tmp_path):
     broken = environment(tmp_path, "lib", "raise ImportError('libplanted.so is missing')")
-    with pytest.raises(OpjuryError, match=r"(?s)lib failed to import.*libplanted.so is missing"):
-        with Worker(broken, Limits()) as worker:
-            worker.run([FINE])
+    with Worker(broken, Limits()) as worker, pytest.raises(OpjuryError, match=r"(?s)failed to import.*libplanted"):
+        worker.run([FINE])
 
 
 def test_a_lost_server_is_an_error_and_leaves_no_child(tmp_path):

@@ -30,8 +30,9 @@ SEARCH = WORK / "shards" / "{shard}" / "search.h5"
 VALIDATION_PARTS = 2
 VERIFICATION_PARTS = 8
 
-# A job has one core, and BLAS would start a thread for each of the machine's.
-STAGE = f"OPENBLAS_NUM_THREADS=1 {shlex.quote(sys.executable)} -m opjury.cli.stages"
+# A job has one core, and BLAS would start a thread for each of the machine's. Without bytecode, every job would
+# compile the package again.
+STAGE = f"OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= {shlex.quote(sys.executable)} -m opjury.cli.stages"
 
 
 wildcard_constraints:

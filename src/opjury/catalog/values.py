@@ -34,7 +34,8 @@ def _cast(values: np.ndarray, dtype: str) -> np.ndarray:
         values = values.real
     if dtype not in dtypes.INEXACT:
         wide = np.nan_to_num(values.astype("longdouble"))
-        values = np.asarray(np.clip(np.rint(wide), *map(np.longdouble, dtypes.integer_range(dtype))))
+        low, high = map(np.longdouble, dtypes.integer_range(dtype))
+        values = np.asarray(np.clip(np.rint(wide), low, high))
     return values.astype("float64").astype(dtype) if dtype == "bfloat16" else values.astype(dtype)
 
 
@@ -172,7 +173,7 @@ def _resized(array: np.ndarray, shape: tuple[int, ...], keep: Keep) -> np.ndarra
     flat = trigger_levels(array.astype(dtypes.wider(dtype_name(array.dtype)))).argmax() if keep == "oddest" else 0
     anchor = np.unravel_index(array.size - 1 if keep == "last" else flat, array.shape)
     for axis, length in enumerate((1,) * (array.ndim - len(shape)) + shape):
-        start = max(0, anchor[axis] + 1 - length)
+        start = max(0, int(anchor[axis]) + 1 - length)
         array = array.take(np.arange(start, start + length), axis, mode="wrap")
     return array.reshape(shape)
 

@@ -18,7 +18,7 @@ from opjury.matching.binding import Binding
 from opjury.matching.candidates import candidates
 from opjury.matching.discovery import Discovery, discover, library_of
 from opjury.matching.groups import Group
-from opjury.matching.recording import record
+from opjury.matching.recording import Recording, record
 from opjury.matching.validation import validate
 from opjury.runtime.client import Pool
 from opjury.runtime.environments import plan_environment
@@ -30,7 +30,7 @@ _MOSTLY = 0.5
 
 def _match(operation: Operation, libraries: dict[str, Discovery], pool: Pool, settings: Settings) -> Group:
     apis = {api.name: api for library in libraries.values() for api in candidates(library.apis, [operation])[operation]}
-    recordings = {}
+    recordings: dict[str, Recording] = {}
     for name, api in apis.items():
         recordings |= record(operation, [api], pool[library_of(name)])
     validation = validate(operation, apis, recordings, settings.tolerance)
@@ -98,9 +98,8 @@ def main(
             if signatures and group.apis:
                 suspected = _sweep(operation, group, found, pool, settings)
                 for defect in Triage(found, [group], pool, settings.tolerance).reduce(suspected):
-                    print(
-                        f"  {defect.seen.failure.verdict.upper()} {wording.title(defect)} [{' '.join(sorted(defect.dtypes))}]"
-                    )
+                    verdict, affected = defect.seen.failure.verdict.upper(), " ".join(sorted(defect.dtypes))
+                    print(f"  {verdict} {wording.title(defect)} [{affected}]")
                     print(f"      {wording.brief_call(defect)[:400]}")
                 print(f"  ({time.monotonic() - start:.1f} s)")
 

@@ -83,30 +83,30 @@ class Tolerance(Section):
 
 
 class Sweeps(Section):
-    signatures: int = Field(32, ge=0, le=10_000)
+    signatures: int = Field(default=32, ge=0, le=10_000)
     """Combinations of dtype, shapes and parameters for each operation. 0 turns sweeps off."""
-    values: int = Field(8192, ge=256, le=1 << 20)
+    values: int = Field(default=8192, ge=256, le=1 << 20)
     """Length of the long tensors of elementwise operations."""
-    parts: int = Field(1, ge=1, le=1000)
+    parts: int = Field(default=1, ge=1, le=1000)
     """Jobs that share one library's sweeps."""
 
 
 class Search(Section):
     strategy: Annotated[Literal["guided", "random"], AnyCase] = "guided"
     """Variance-guided mutation, or a new seed for every input."""
-    cases: int = Field(256, ge=0)
+    cases: int = Field(default=256, ge=0)
     """Inputs for each group."""
     seconds: PositiveFloat | None = None
     """Wall time for each group, in place of `cases`. Such runs do not repeat."""
-    delta: float = Field(0.001, ge=0)
+    delta: float = Field(default=0.001, ge=0)
     """The rise in the score that counts as an improvement."""
     restart_after: PositiveInt = 20
     """Mutations in a row without improvement before a new seed."""
-    boundary_every: int = Field(2, ge=0)
+    boundary_every: int = Field(default=2, ge=0)
     """Every this many mutations draw on boundary values. 0 means never."""
-    nonfinite_every: int = Field(5, ge=0)
+    nonfinite_every: int = Field(default=5, ge=0)
     """Every this many mutations draw on NaN and the infinities. 0 means never."""
-    parts: int = Field(1, ge=1, le=1000)
+    parts: int = Field(default=1, ge=1, le=1000)
     """Jobs that share the groups of a set of libraries, if it has more than half of the run's."""
 
 
@@ -119,7 +119,7 @@ class Settings(Section):
     """The folder that a run writes to."""
     cache: Location = Field(default_factory=_default_cache)
     """Where environments and compiled code are kept. Checkouts can share it."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """All randomness derives from it."""
     device: Annotated[Literal["cpu"], AnyCase] = "cpu"
     """Where the libraries compute."""

@@ -1,7 +1,7 @@
 """A covering design over dtypes, shapes and parameters: each new structure adds the most that is not yet tried."""
 
 from collections.abc import Iterator, Sequence
-from itertools import cycle, islice
+from itertools import combinations, cycle, islice
 from typing import Any
 
 from opjury.catalog.cases import Structure
@@ -15,7 +15,8 @@ _VECTOR_LENGTH = 16
 
 def _features(structure: Structure) -> set[Any]:
     shapes = [shape for shape, _, _ in structure.slots]
-    plain = {(name, repr(value)) for name, value in structure.parameters.items()}
+    plain: set[Any] = {(name, repr(value)) for name, value in structure.parameters.items()}
+    plain |= set(combinations(sorted(plain), 2))  # parameters go wrong in pairs, such as an axis with keepdims
     plain |= {("rank", repr([len(shape) for shape in shapes])), ("empty", repr(any(0 in shape for shape in shapes)))}
     plain.add(("vectorised", repr(any(length >= _VECTOR_LENGTH for shape in shapes for length in shape))))
     return plain | {(dtypes.kind(structure.dtype), *feature) for feature in plain}

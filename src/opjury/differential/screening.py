@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opjury.calls import Outcome
+from opjury.calls.model import dtype_name
 from opjury.catalog import operations
 from opjury.catalog.cases import Case, Structure
 from opjury.config import Tolerance
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import library_of
 from opjury.oracles.agreement import difference, inconsistency
+from opjury.oracles.dtypes import wider
 from opjury.oracles.expectation import Expectation
 from opjury.oracles.failures import Failure, trigger_of
 from opjury.oracles.judge import judge
@@ -22,6 +24,7 @@ from opjury.oracles.standard import Answer
 
 # This much of a long tensor is kept around a failure. It is aligned, so the element keeps its place in a vector.
 WINDOW = 64
+_AMPLE_MARGIN = 30
 _INTERNAL_ASSERTIONS = ("INTERNAL ASSERT FAILED",)
 
 
@@ -33,6 +36,12 @@ class Bucket(NamedTuple):
     verdict: str
     symptom: str
     trigger: str
+    other: str = ""
+
+
+class _Flag(NamedTuple):
+    api: str
+    failure: Failure
     other: str = ""
 
 
@@ -60,15 +69,15 @@ class Candidate:
         return cls(Bucket(*bucket), Case(structure, tuple(arrays)), count)
 
 
-def death(outcome: Outcome, expectation: Expectation) -> Failure | None:
+def death(outcome: Outcome, case: Case) -> Failure | None:
     """The crash oracle. An ordinary exception is no failure, and nor is running out of memory."""
+    asserted = outcome.status == "error" and any(marker in outcome.detail for marker in _INTERNAL_ASSERTIONS)
+    if not asserted and outcome.status not in ("crash", "hang"):
+        return None
+    trigger = trigger_of([array.astype(wider(dtype_name(array.dtype))) for array in case.inputs.arrays()])
     if outcome.status == "hang":
-        return Failure("hang", "hang", trigger_of(expectation.operands))
-    if outcome.status == "crash":
-        return Failure("crash", outcome.detail, trigger_of(expectation.operands))
-    if outcome.status == "error" and any(marker in outcome.detail for marker in _INTERNAL_ASSERTIONS):
-        return Failure("crash", "internal assertion", trigger_of(expectation.operands))
-    return None
+        return Failure("hang", "hang", trigger)
+    return Failure("crash", "internal assertion" if asserted else outcome.detail, trigger)
 
 
 def _window(case: Case, element: int) -> Case:
@@ -88,101 +97,105 @@ class Screen:
         self.operation = bindings[0].operation
         self._absolute = tolerance.absolute if tolerance.kind == "absolute" else None
         self.candidates: dict[Bucket, Candidate] = {}
+        self._merits: dict[Bucket, tuple[float, int]] = {}
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
         self.dtypes: dict[str, set[str]] = defaultdict(set)
         self.fingerprints: set[bytes] = set()
+        self.within_tolerance = 0  # inputs on which answers differed, but by no more than is allowed
+        self._wrong_on_ordinary_input: set[str] = set()
+        self._several_libraries = len(set(map(library_of, self.bindings))) > 1
         # APIs that the same rules and expressions apply to get the same verdict for the same bytes.
         self._treatment = {
             name: (tuple(binding.expressions), self.operation.rules_for(binding.api.names))
             for name, binding in self.bindings.items()
         }
 
-    def _keep(self, api: str, failure: Failure, case: Case, other: str = "") -> None:
+    def _keep(self, flag: _Flag, case: Case) -> None:
+        api, failure, other = flag
+        if (failure.verdict, failure.trigger, case.structure.dtype) == ("wrong", "ordinary", self.operation.dtypes[0]):
+            self._wrong_on_ordinary_input.add(api)
         bucket = Bucket(api, case.structure.dtype, failure.verdict, failure.symptom, failure.trigger, other)
-        known = self.candidates.get(bucket)
-        if known is not None:
-            known.count += 1
-            if known.case.size <= min(case.size, 2 * WINDOW):
-                return
-        if failure.verdict not in ("crash", "hang"):
-            case = _window(case, max(failure.element, 0))
-        if known is None:
-            self.candidates[bucket] = Candidate(bucket, case)
-        elif case.size < known.case.size:
-            known.case = case
+        known = self.candidates.setdefault(bucket, Candidate(bucket, case, 0))
+        known.count += 1
+        # The best example is well past the tolerance, and then small.
+        merit = (-min(failure.margin, _AMPLE_MARGIN), min(case.size, 2 * WINDOW))
+        if bucket not in self._merits or merit < self._merits[bucket]:
+            self._merits[bucket] = merit
+            known.case = case if failure.verdict in ("crash", "hang") else _window(case, max(failure.element, 0))
 
-    def _disagreement(
-        self, expectation: Expectation, case: Case, answers: Mapping[str, Answer]
-    ) -> tuple[Any, ...] | None:
+    def _disagreement(self, expectation: Expectation, answers: Mapping[str, Answer]) -> _Flag | None:
         """The first pair of libraries that differ. One API stands for all of a library's that answer alike."""
-        distinct = {(id(answer), library_of(name)): name for name, answer in reversed(answers.items())}
-        for first, second in combinations(reversed(distinct.values()), 2):
+        distinct: dict[tuple[int, str], str] = {}
+        for name, answer in answers.items():
+            distinct.setdefault((id(answer), library_of(name)), name)
+        for first, second in combinations(distinct.values(), 2):
             if library_of(first) != library_of(second) and answers[first] is not answers[second]:
                 names = self.bindings[first].api.names + self.bindings[second].api.names
-                paper = self._absolute is not None
-                found = difference(
-                    expectation, (answers[first], answers[second]), names, absolute=self._absolute, decided_too=paper
-                )
-                if found:
-                    return first, found, case, second
+                if found := difference(expectation, (answers[first], answers[second]), names, self._absolute):
+                    return _Flag(first, found, second)
         return None
 
-    def examine(
-        self, case: Case, outcomes: Mapping[str, Outcome], twins: Mapping[str, Outcome] | None = None
-    ) -> list[Answer] | None:
-        """The APIs' answers, or None if anything was found or explained. `twins` are the outcomes on `case.twin`."""
-        expectation = Expectation(self.operation, case.inputs)
-        answers: dict[str, Answer] = {}
+    def _across_libraries(
+        self, expectation: Expectation, answers: dict[str, Answer], flags: list[_Flag]
+    ) -> list[_Flag]:
+        """`flags` are the reference's."""
+        if self._absolute is not None and self._several_libraries:
+            # The paper's oracle picks the inputs, and the reference only says who is to blame.
+            found = self._disagreement(expectation, answers)
+            return [] if found is None else flags or [found]
+        if len(set(map(id, answers.values()))) < 2 or expectation.decides_everything:
+            return flags
+        # That an API differs from the others says nothing new once it is known to be wrong.
+        blamed = self._wrong_on_ordinary_input | {flag.api for flag in flags}
+        found = self._disagreement(expectation, {name: each for name, each in answers.items() if name not in blamed})
+        return [*flags, found] if found else flags
+
+    def _judge(
+        self, expectation: Expectation, case: Case, returned: Mapping[str, Outcome]
+    ) -> tuple[dict[str, Answer], list[_Flag]]:
+        answers, flags = {}, []
         judged: dict[Any, tuple[Answer, list[Failure]]] = {}
-        flagged: list[tuple[Any, ...]] = []
-        deaths = 0
-        for name, outcome in outcomes.items():
-            self.counts[name][outcome.status] += 1
-            if outcome.status != "ok":
-                if failure := death(outcome, expectation):
-                    self._keep(name, failure, case)
-                    deaths += 1
-                continue
+        for name, outcome in returned.items():
             binding, key = self.bindings[name], (outcome.values, self._treatment[name])
             if key not in judged:
                 answer = binding.answer(outcome, case)
                 judged[key] = answer, judge(expectation, answer, binding.api.names)
             answers[name], failures = judged[key]
+            flags += [_Flag(name, failure) for failure in failures]
             self.dtypes[name].add(case.structure.dtype)
-            flagged += [(name, failure, case) for failure in failures]
-            twin = twins.get(name) if twins and not failures else None
-            if twin and twin.status == "ok" and case.twin:
-                if failure := inconsistency(
-                    expectation, answers[name], binding.answer(twin, case.twin), binding.api.names
-                ):
-                    self._keep(name, failure, case)
-        if answers:
-            self.fingerprints.add(case.fingerprint)
-        flagged = self._with_disagreement(expectation, case, answers, flagged) if len(judged) > 1 else flagged
-        if self._absolute is not None and len(judged) == 1 and len(set(map(library_of, self.bindings))) > 1:
-            flagged = []
-        for entry in flagged:
-            self._keep(*entry)
-        if len(judged) > 1 and not flagged:
-            self.counts[""]["within_tolerance"] += 1
-        return None if flagged or deaths else list(answers.values())
+        return answers, flags
 
-    def _with_disagreement(
-        self, expectation: Expectation, case: Case, answers: Mapping[str, Answer], flagged: list[tuple[Any, ...]]
-    ) -> list[tuple[Any, ...]]:
-        if self._absolute is not None:
-            # The paper's oracle picks the inputs, and the reference only says who is to blame.
-            found = self._disagreement(expectation, case, answers)
-            return [] if found is None else flagged or [found]
-        if expectation.decides_everything:
-            return flagged
-        found = self._disagreement(expectation, case, answers)
-        return [*flagged, found] if found else flagged
+    def examine(
+        self, case: Case, outcomes: Mapping[str, Outcome], twins: Mapping[str, Outcome] | None = None
+    ) -> list[Answer] | None:
+        """The APIs' answers, or None if anything was found or explained. `twins` are the outcomes on `case.twin`."""
+        for name, outcome in outcomes.items():
+            self.counts[name][outcome.status] += 1
+        returned = {name: outcome for name, outcome in outcomes.items() if outcome.status == "ok"}
+        flags = [_Flag(name, failure) for name, outcome in outcomes.items() if (failure := death(outcome, case))]
+        answers: dict[str, Answer] = {}
+        if returned:
+            self.fingerprints.add(case.fingerprint)
+            expectation = Expectation(self.operation, case.inputs)
+            answers, judged = self._judge(expectation, case, returned)
+            flags += self._across_libraries(expectation, answers, judged)
+            for name in returned.keys() - {flag.api for flag in judged} if twins else ():
+                if twins and case.twin and name in twins and twins[name].status == "ok":
+                    binding = self.bindings[name]
+                    twin = binding.answer(twins[name], case.twin)
+                    if failure := inconsistency(expectation, answers[name], twin, binding.api.names):
+                        flags.append(_Flag(name, failure))
+        for flag in flags:
+            self._keep(flag, case)
+        if not flags and len({outcome.values for outcome in returned.values()}) > 1:
+            self.within_tolerance += 1
+        return None if flags else list(answers.values())
 
     def dump(self) -> dict[str, Any]:
         return {
             "candidates": [candidate.dump() for candidate in self.candidates.values()],
             "counts": self.counts,
+            "within_tolerance": self.within_tolerance,
             "dtypes": {name: sorted(found) for name, found in self.dtypes.items()},
             "fingerprints": b"".join(sorted(self.fingerprints)),
         }
@@ -193,9 +206,9 @@ def screen_recorded(screen: Screen, cases: Sequence[Case], recorded: Mapping[str
     """Examine fixed cases. `recorded` holds each API's outcomes by the index of the case."""
     index_of = {case.fingerprint: index for index, case in enumerate(cases)}
 
-    def outcomes_at(index: int | None) -> dict[str, Outcome]:
+    def outcomes_at(index: int) -> dict[str, Outcome]:
         return {name: outcomes[index] for name, outcomes in recorded.items() if index in outcomes}
 
     for index, case in enumerate(cases):
         if outcomes := outcomes_at(index):
-            screen.examine(case, outcomes, outcomes_at(index_of.get(case.twin.fingerprint)) if case.twin else None)
+            screen.examine(case, outcomes, outcomes_at(index_of.get(case.twin.fingerprint, -1)) if case.twin else None)

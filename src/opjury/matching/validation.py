@@ -5,8 +5,8 @@ from itertools import combinations
 from typing import Literal, NamedTuple
 
 import numpy as np
+import scipy
 from pydantic import BaseModel
-from scipy.cluster.hierarchy import DisjointSet
 
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import canonical_cases
@@ -84,7 +84,7 @@ class _Validator:
         return Pair(first, second, "REJECT" if reason else "PASS", reason)
 
     def _largest_consistent_component(self, pairs: list[Pair]) -> list[str]:
-        components = DisjointSet(self.bindings)
+        components = scipy.cluster.hierarchy.DisjointSet(self.bindings)
         for pair in pairs:
             if pair.outcome == "PASS":
                 components.merge(pair.first, pair.second)

@@ -27,18 +27,13 @@ def beyond_relative(first: np.ndarray, second: np.ndarray, eps: float, elementwi
 
 
 def difference(
-    expectation: Expectation,
-    answers: tuple[Answer, Answer],
-    names: tuple[str, ...],
-    *,
-    absolute: float | None = None,
-    decided_too: bool = False,
+    expectation: Expectation, answers: tuple[Answer, Answer], names: tuple[str, ...], absolute: float | None = None
 ) -> Failure | None:
     """Where two answers differ and no rule for `names` explains it. What the reference decides is left to it,
-    unless `decided_too`."""
+    except under the paper's `absolute` tolerance."""
     first, second = answers
     trigger = trigger_of(expectation.operands)
-    decided = expectation.values is not None and not decided_too
+    decided = expectation.values is not None and absolute is None
     count = len(expectation.values) if expectation.values is not None else max(len(first.arrays), len(second.arrays))
     if min(len(first.arrays), len(second.arrays)) < count:
         return (

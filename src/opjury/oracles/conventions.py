@@ -34,6 +34,19 @@ def _leaves_range(e: Evidence) -> Any:
     return e.touches(lambda x: np.isfinite(x) & (x != 0) & ((np.abs(x) > limit) | (np.abs(x) < 1 / limit)))
 
 
+def _half_sum_overflows(e: Evidence) -> Any:
+    if e.dtype != "float16" or e.robust or e.elementwise:
+        return False
+    return ~np.isfinite(e.actual) & (np.abs(e.expected) > dtypes.precision("float16").max / 32)
+
+
+def _half_in_torch(e: Evidence) -> Any:
+    if e.dtype != "float16" or e.robust or e.elementwise:
+        return False
+    # Squares of these, or a few of them summed, are past 65504.
+    return e.touches(lambda x: np.isfinite(x) & (np.abs(x) > 64))
+
+
 def _not_an_integer(e: Evidence) -> Any:
     if e.result_dtype in dtypes.INEXACT:
         return False
@@ -63,6 +76,19 @@ INTERMEDIATE_RANGE = Rule(
     "PyTorch's note on numerical accuracy, under 'Extremal values'",
     _leaves_range,
 )
+HALF_NEAR_LIMIT = Rule(
+    "half-near-limit",
+    "The result is so near float16's largest number that a short sum on the way to it overflows.",
+    "PyTorch's note on numerical accuracy, under 'Extremal values'",
+    _half_sum_overflows,
+)
+TORCH_HALF_RANGE = Rule(
+    "torch-half-range",
+    "PyTorch allows intermediate values to overflow the input's dtype, even where the result would fit.",
+    "PyTorch's note on numerical accuracy, under 'Extremal values'",
+    _half_in_torch,
+    "torch.*",
+)
 INTEGER_RESULT = Rule(
     "integer-result",
     "The result has an integer dtype that cannot hold the true value, so it wraps, saturates or is truncated.",
@@ -77,8 +103,17 @@ INTEGER_OVERFLOW = Rule(
 )
 SCALAR_AS_VECTOR = Rule(
     "scalar-as-vector",
-    "A single value comes back with another number of axes; it broadcasts alike.",
+    "A scalar comes back as a vector of one element, which broadcasts alike.",
     "NumPy's broadcasting rules",
     lambda e: False,  # about shapes, so the judge applies it itself
 )
-GENERAL = (SUBNORMALS, INTERMEDIATE_RANGE, INTEGER_RESULT, INTEGER_OVERFLOW, SCALAR_AS_VECTOR)
+KERAS_COMPLEX128 = Rule(
+    "keras-complex128",
+    "Keras narrows complex128 to complex64 on purpose, to match JAX's default.",
+    "BIT64_TO_BIT32_DTYPE in keras/src/backend/common/dtypes.py",
+    lambda e: e.dtype == "complex128",
+    "keras.*",
+)
+# These explain values, never an output's shape or dtype. (A flushed input does change what `nonzero` counts.)
+ABOUT_VALUES = (INTERMEDIATE_RANGE, HALF_NEAR_LIMIT, TORCH_HALF_RANGE, INTEGER_RESULT, INTEGER_OVERFLOW)
+GENERAL = (KERAS_COMPLEX128, SUBNORMALS, *ABOUT_VALUES, SCALAR_AS_VECTOR)

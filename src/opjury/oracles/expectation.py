@@ -1,5 +1,6 @@
 """The right answer to one input, where it is decided, and how far from it an answer may fall."""
 
+import warnings
 from functools import cached_property, reduce
 from itertools import count
 from typing import Any
@@ -23,6 +24,8 @@ _FLOAT32_EPS = dtypes.precision("float32").eps
 # What a reference raises on an input with no answer, such as the maximum of nothing or a singular system.
 _NO_ANSWER = (ArithmeticError, ValueError, IndexError)
 _NOISE = np.random.default_rng(0).uniform(0.5, 1, 4099) * np.random.default_rng(1).choice([-1, 1], 4099)
+# `np.errstate` does not reach these, which NumPy issues for the mean of nothing and the like.
+warnings.filterwarnings("ignore", "(Mean of empty|All-NaN|Degrees of freedom)", RuntimeWarning)
 
 
 def _noise(shape: tuple[int, ...], size: int, offset: int) -> np.ndarray:
@@ -157,7 +160,7 @@ class Expectation:
         return self.inputs.mapped(moved, self.wide)
 
     def near_finite(self, output: int) -> Any:
-        """Where the reference is finite beside the input. With an infinite reference that means a pole, not overflow."""
+        """Where the reference is finite beside the input, so that an infinite one is a pole and no overflow."""
         at_zero = self.touches(lambda x: x == 0)  # which no relative step moves
         nearby = (self._evaluate(self._neighbour(1e-9, turn)) for turn in (0, 3))
         finite = [np.isfinite(values[output]) for values in nearby if values is not None]
@@ -187,18 +190,24 @@ class Expectation:
         """An upper bound on the length of any sum."""
         return 1 if self.standard.elementwise else max((operand.size for operand in self.operands), default=1)
 
+    def scale(self, output: int) -> Any:
+        """What an output's errors are relative to."""
+        assert self.values is not None
+        expected = self.values[output]
+        size = _largest(expected) if self.standard.accuracy == "normwise" else np.abs(expected)
+        return np.maximum(size, self.standard.floor)
+
     def rounding(self, output: int, precision: Precision) -> Any:
         """The error that rounding explains on a well-conditioned input."""
         assert self.values is not None
         expected = self.values[output]
         if self.standard.accuracy == "exact":
-            # Only an integer that comes back as a float needs rounding.
-            return 0 if self.inputs.dtype in dtypes.INEXACT else precision.eps * np.abs(expected)
-        size = _largest(expected) if self.standard.accuracy == "normwise" else np.abs(expected)
+            # An integer may come back as a float, and a complex number may be selected by multiplying.
+            return 0 if self.inputs.dtype in dtypes.FLOATS else 4 * precision.eps * np.abs(expected)
         summing = self._terms * min(precision.eps, _FLOAT32_EPS)
         if precision.is_half:
             summing += min(self._terms, MAX_HALF_SUM) / 2 * precision.eps
-        return (precision.ulps * precision.eps + summing) * np.maximum(size, self.standard.floor)
+        return (precision.ulps * precision.eps + summing) * np.maximum(self.scale(output), precision.tiny)
 
     def conditioning(self, output: int, precision: Precision) -> Any:
         """The further error that the input's conditioning explains."""

@@ -33,6 +33,13 @@ class Failure(NamedTuple):
     actual: Any = None
     allowed: float = 0
 
+    @property
+    def margin(self) -> float:
+        """The error in units of what is allowed. Infinite for failures that are no matter of degree."""
+        if self.symptom not in ("value", "digits") or not self.allowed:
+            return np.inf
+        return float(abs(self.actual - self.expected)) / self.allowed
+
 
 def trigger_levels(values: np.ndarray) -> np.ndarray:
     """Each value's index in TRIGGERS."""

@@ -18,6 +18,7 @@ _SYMPTOMS = ("nan", "infinite", "finite", "value", "digits")
 _NEAR_OVERFLOW_EXPONENT = 0.85
 # A grossly wrong answer must also be this many times past the tolerance.
 _GROSS_MARGIN = 8
+_CONVINCING_MARGIN = 30
 
 
 def working_precision(*names: str) -> Precision | None:
@@ -55,7 +56,7 @@ def explanations(
         standard.elementwise,
         robust,
     )
-    for rule in (*standard.rules_for(names), *conventions.GENERAL):
+    for rule in standard.rules_for(names):
         yield rule, np.asarray(rule.covers(evidence), bool)
 
 
@@ -85,8 +86,9 @@ class _OutputJudge:
         expectation = self.expectation
         if np.all(expectation.undecided(self.output)) and self.expected.size:
             return []
-        for rule, covered in explanations(expectation, self.names, self.dtype, self.expected, self.expected):
-            if rule not in conventions.GENERAL and covered.all():
+        no_values = np.full_like(self.expected, np.nan)
+        for rule, covered in explanations(expectation, self.names, self.dtype, self.expected, no_values):
+            if rule not in conventions.ABOUT_VALUES and covered.size and covered.all():
                 verdict, symptom = "convention", rule.name
                 break
         return [Failure(verdict, symptom, trigger_of(expectation.operands), self.output, 0, expected, actual)]
@@ -95,18 +97,15 @@ class _OutputJudge:
         expected, actual, inputs = self.expected, self.actual, self.expectation.inputs
         found = []
         if actual.shape != expected.shape:
-            if not actual.size == expected.size == 1 or min(actual.ndim, expected.ndim) > 0:
+            if (expected.shape, actual.shape) != ((), (1,)):
                 return self._whole("wrong", "shape", expected.shape, actual.shape)
             found = self._whole("convention", conventions.SCALAR_AS_VECTOR.name, expected.shape, actual.shape)
             self.actual = actual.reshape(expected.shape)
-        if (
-            self.expectation.standard.keeps_precision
-            and inputs.dtype in dtypes.INEXACT
-            and self.dtype in dtypes.INEXACT
-        ):
-            if dtypes.precision(self.dtype).eps > dtypes.precision(inputs.dtype).eps:
-                kept = inputs.dtype if self.dtype in dtypes.COMPLEX else dtypes.real_of(inputs.dtype)
-                return self._whole("inaccurate", "dtype", kept, self.dtype)
+        floating = inputs.dtype in dtypes.INEXACT and self.dtype in dtypes.INEXACT
+        narrower = floating and dtypes.precision(self.dtype).eps > dtypes.precision(inputs.dtype).eps
+        if narrower and self.expectation.standard.keeps_precision:
+            kept = inputs.dtype if self.dtype in dtypes.COMPLEX else dtypes.real_of(inputs.dtype)
+            return self._whole("inaccurate", "dtype", kept, self.dtype)
         off = self._off()
         return found if off is None else found + self._classify(off)
 
@@ -140,19 +139,23 @@ class _OutputJudge:
             off &= ~(finite & (conditioning > scale))
         return off if off.any() else None
 
-    def _at_unsigned_pole(self) -> Any:
-        """Either infinity, or NaN, will do where the reference is infinite and finite on both sides."""
-        expectation = self.expectation
-        if expectation.standard.nonfinite == "specified":
+    def _as_good_as_infinity(self) -> Any:
+        """Where no standard says otherwise, either infinity or NaN will do at a pole. NaN also will where an
+        infinite input meets a zero or another infinity in some arrangement of a longer formula."""
+        expectation, standard = self.expectation, self.expectation.standard
+        if standard.nonfinite == "specified":
             return np.False_
-        return np.isinf(self.expected) & ~np.isfinite(self.actual) & expectation.near_finite(self.output)
+        excused = expectation.near_finite(self.output)
+        if not (standard.elementwise or standard.robust or standard.accuracy == "exact"):
+            excused = excused | (expectation.touches(np.isinf) & np.isnan(self.actual))
+        return np.isinf(self.expected) & ~np.isfinite(self.actual) & excused
 
     def _classify(self, off: np.ndarray) -> list[Failure]:
         expectation, expected, actual = self.expectation, self.expected, self.actual
         off = np.asarray(off & ~expectation.undecided(self.output))
         if off.any() and np.isinf(expected[off]).any():
-            off = np.asarray(off & ~self._at_unsigned_pole())
-        found = []
+            off = np.asarray(off & ~self._as_good_as_infinity())
+        found: list[Failure] = []
         for rule, covered in explanations(expectation, self.names, self.dtype, expected, actual):
             if not off.any():
                 return found
@@ -181,7 +184,8 @@ class _OutputJudge:
         arguable: Any = np.False_
         if precision is not None and self.dtype in dtypes.INEXACT:
             if expectation.standard.accuracy != "exact":
-                most_digits = error > np.maximum(size * precision.eps**0.25, _GROSS_MARGIN * self.allowed)
+                scale = expectation.scale(self.output)
+                most_digits = error > np.maximum(scale * precision.eps**0.25, _GROSS_MARGIN * self.allowed)
                 # A tail too small to show beside 1, such as erfc far out.
                 arguable = error < precision.eps
             else:
@@ -197,11 +201,15 @@ class _OutputJudge:
         return symptoms, (symptoms != 4) & ~arguable
 
     def _at(self, mask: np.ndarray, verdict: Verdict, symptom: str, trigger: str) -> Failure:
+        if symptom == "digits":
+            margins = np.abs(self.actual - self.expected) / self.allowed
+            mask = mask & (margins >= min(np.max(margins, initial=0, where=mask), _CONVINCING_MARGIN))
         index = representative(np.asarray(mask), self.expectation)
         allowed = float(np.nan_to_num(np.broadcast_to(self.allowed, mask.shape).flat[index], posinf=0))
-        return Failure(
-            verdict, symptom, trigger, self.output, index, self.expected.flat[index], self.actual.flat[index], allowed
-        )
+        expected, actual = self.expected.flat[index], self.actual.flat[index]
+        if self.precision and self.dtype in dtypes.FLOATS and abs(expected) > self.precision.max:
+            expected = expected * np.inf  # what the right answer rounds to
+        return Failure(verdict, symptom, trigger, self.output, index, expected, actual, allowed)
 
 
 def judge(expectation: Expectation, answer: Answer, names: tuple[str, ...]) -> list[Failure]:

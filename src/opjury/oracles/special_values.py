@@ -6,14 +6,14 @@ lists the same results for the functions that it has. Keys are operands, and 0.0
 
 from math import inf, nan, pi
 
-SOURCE = "C99 Annex F and IEEE 754"
+Results = dict[tuple[float, ...], float]
 
-_KEEPS_INFINITIES = {(inf,): inf, (-inf,): -inf, (0.0,): 0.0}
-_LOGARITHM = {(0.0,): -inf, (1.0,): 0.0, (-1.0,): nan, (inf,): inf, (-inf,): nan}
-_EXPONENTIAL = {(0.0,): 1.0, (-inf,): 0.0, (inf,): inf}
-_PERIODIC = {(inf,): nan, (-inf,): nan}
+_KEEPS_INFINITIES: Results = {(inf,): inf, (-inf,): -inf, (0.0,): 0.0}
+_LOGARITHM: Results = {(0.0,): -inf, (1.0,): 0.0, (-1.0,): nan, (inf,): inf, (-inf,): nan}
+_EXPONENTIAL: Results = {(0.0,): 1.0, (-inf,): 0.0, (inf,): inf}
+_PERIODIC: Results = {(inf,): nan, (-inf,): nan}
 
-TABLE: dict[str, dict[tuple[float, ...], float]] = {
+TABLE: dict[str, Results] = {
     **dict.fromkeys(("sinh", "arcsinh", "cbrt", "ceil", "floor", "trunc", "rint"), _KEEPS_INFINITIES),
     **dict.fromkeys(("log", "log2", "log10"), _LOGARITHM),
     **dict.fromkeys(("exp", "exp2"), _EXPONENTIAL),

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from opjury.calls.model import dtype_name
+from opjury.oracles.conventions import GENERAL
 from opjury.oracles.rules import Rule, matches
 
 # These logical arguments are given to references by position, and are bound to APIs by position.
@@ -47,7 +48,7 @@ class Standard:
     rules: tuple[Rule, ...] = ()
 
     def rules_for(self, names: tuple[str, ...]) -> tuple[Rule, ...]:
-        return tuple(rule for rule in self.rules if matches(rule.apis, names))
+        return tuple(rule for rule in (*self.rules, *GENERAL) if matches(rule.apis, names))
 
 
 class Inputs(NamedTuple):

@@ -30,7 +30,7 @@ class Coverage:
         self.counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self.dtypes: dict[tuple[str, str], set[str]] = defaultdict(set)
         self.cases: dict[str, set[bytes]] = defaultdict(set)
-        self.candidates = 0
+        self.candidates = self.within_tolerance = 0
         for path in screenings:
             with reading(path) as archive:
                 for operation in archive:
@@ -46,6 +46,7 @@ class Coverage:
             prints[i : i + _FINGERPRINT_BYTES] for i in range(0, len(prints), _FINGERPRINT_BYTES)
         )
         self.candidates += len(screened["candidates"])
+        self.within_tolerance += screened["within_tolerance"]
 
 
 def _group_line(group: Group, libraries: Mapping[str, Discovery], coverage: Coverage) -> dict[str, Any]:
@@ -142,7 +143,7 @@ def aggregate(
         "libraries": {name: _library_entry(library, matching) for name, library in libraries.items()},
         "funnel": matching.funnel,
         "distinct_cases": sum(map(len, coverage.cases.values())),
-        "cases_differing_within_tolerance": outcomes.pop("within_tolerance", 0),
+        "cases_differing_within_tolerance": coverage.within_tolerance,
         "outcomes": dict(sorted(outcomes.items())),
         "candidates": {"buckets": coverage.candidates, "dropped": dict(sorted(dropped.items()))},
         "verdicts": dict(Counter(finding.verdict for finding in findings)),

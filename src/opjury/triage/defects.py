@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +13,14 @@ from opjury.differential.screening import Bucket, Candidate
 from opjury.oracles import conventions, dtypes
 from opjury.oracles.failures import TRIGGERS
 from opjury.store.findings import VERDICTS
-from opjury.triage.minimising import HANG_SECONDS, complexity, minimise
+from opjury.triage.classes import NARROWED, failure_class, likely_causes
+from opjury.triage.minimising import HANG_SECONDS, complexity, minimise, tamed
 from opjury.triage.observing import Observation, Subject
 
 # Slowness on more elements than this is not called a hang.
 MAX_HANG_ELEMENTS = 64
+# The tolerance is an estimate. An error that is barely past it is not worth a maintainer's time.
+MIN_MARGIN = 3
 _GENERAL_RULES = {rule.name for rule in conventions.GENERAL}
 
 
@@ -34,25 +37,11 @@ class Identity(NamedTuple):
         return hashlib.sha256("\n".join(self).encode()).hexdigest()[:12]
 
 
-def failure_class(seen: Observation) -> str:
-    """As coarse as one cause usually is: lost digits and wrong values nearby are one, a NaN is another."""
-    failure, numbers = seen.failure, dtypes.kind(seen.case.structure.dtype)
-    trigger = "non-finite" if failure.trigger in ("nan", "infinity") else failure.trigger
-    if failure.verdict == "convention" or failure.symptom == "dtype":
-        return failure.symptom
-    if failure.verdict == "disagreement":
-        return f"differs/{'non-finite' if trigger == 'non-finite' else 'finite'}"
-    if failure.verdict == "crash":
-        return f"{failure.symptom}/{'empty' if trigger == 'empty' else numbers}"
-    if failure.symptom in ("shape", "hang") or trigger == "empty":
-        return f"{failure.symptom if failure.symptom in ('shape', 'hang') else 'value'}/{trigger}"
-    distinct = {"non-finite": ("nan",), "small": ()}.get(trigger, ("nan", "infinite"))
-    return f"{numbers}/{trigger}/{failure.symptom if failure.symptom in distinct else 'value'}"
-
-
 def identity(subject: Subject, seen: Observation) -> Identity:
     library = "" if subject.other else subject.binding.api.library
     root = "" if seen.failure.symptom in _GENERAL_RULES else subject.binding.operation.root
+    if seen.failure.symptom == "dtype":  # a namespace's functions share the helper that narrows
+        root = subject.binding.name.rpartition(".")[0]
     return Identity(
         library, root, "crash" if seen.failure.verdict in ("crash", "hang") else "value", failure_class(seen)
     )
@@ -77,8 +66,10 @@ class Defect:
         self.occurrences += candidate.count
 
     def offer(self, subject: Subject, seen: Observation) -> None:
-        def merit(each: Observation) -> tuple[int, int, int]:
+        def merit(each: Observation) -> tuple[int, ...]:
             return (
+                # Lost digits are how narrowing shows on ordinary input.
+                self.identity.failure_class == NARROWED and each.failure.trigger != "ordinary",
                 VERDICTS.index(each.failure.verdict),
                 dtypes.ALL.index(each.case.structure.dtype),
                 complexity(each.case)[0],
@@ -124,7 +115,9 @@ class Reducer:
         for defect, example in examples:
             if bucket.dtype in subject.binding.operation.dtypes:
                 case = carried_over(example.case, example.case.structure.but(dtype=bucket.dtype))
-                if subject.observe(case, seconds=HANG_SECONDS if bucket.verdict == "hang" else None):
+                if replace(subject, symptom=example.failure.symptom).observe(
+                    case, seconds=HANG_SECONDS if bucket.verdict == "hang" else None
+                ):
                     return defect
         return None
 
@@ -136,14 +129,19 @@ class Reducer:
         if defect := self._known(subject, bucket, examples):
             defect.add(subject, candidate)
             return
-        start = subject.observe(
-            candidate.case, confirm=False, seconds=HANG_SECONDS if bucket.verdict == "hang" else None
-        )
-        seen = start and minimise(subject, start)
+        seconds = HANG_SECONDS if bucket.verdict == "hang" else None
+        start = subject.observe(candidate.case, confirm=False, seconds=seconds)
+        if start is None:
+            self.dropped["did not happen again"] += 1
+            return
+        subject, start = tamed(subject, start)
+        seen = minimise(subject, start)
         if seen is None:
-            self.dropped["not confirmed by the precise reference" if start else "did not happen again"] += 1
+            self.dropped["not confirmed by the precise reference"] += 1
         elif seen.failure.verdict == "hang" and seen.case.size > MAX_HANG_ELEMENTS:
             self.dropped["slow only on a large input"] += 1
+        elif seen.failure.margin < MIN_MARGIN:
+            self.dropped["too near the tolerance to convince"] += 1
         else:
             found = identity(subject, seen)
             defect = self._defects.setdefault(found, Defect(found, subject, seen))
@@ -151,21 +149,26 @@ class Reducer:
             defect.add(subject, candidate)
             examples.append((defect, seen))
 
-    def _fold_into_ordinary(self) -> None:
-        """A formula that is wrong on ordinary numbers is wrong on large and small ones too, by the same defect."""
+    def _is_consequence(self, defect: Defect, cause: Defect) -> bool:
+        if not defect.apis.keys() <= cause.apis.keys():
+            return False
+        if cause.identity.failure_class == NARROWED:
+            return True
+        # A lesser defect never swallows a graver one.
+        return VERDICTS.index(cause.seen.failure.verdict) <= VERDICTS.index(defect.seen.failure.verdict)
+
+    def _fold_consequences(self) -> None:
         for key, defect in list(self._defects.items()):
-            numbers, _, rest = key.failure_class.partition("/")
-            if rest in ("small/value", "large/value"):
-                ordinary = self._defects.get(key._replace(failure_class=f"{numbers}/ordinary/value"))
-                as_severe = ordinary and VERDICTS.index(ordinary.seen.failure.verdict) <= VERDICTS.index(
-                    defect.seen.failure.verdict
-                )
-                if ordinary and as_severe and defect.apis.keys() <= ordinary.apis.keys():
-                    ordinary.absorb(self._defects.pop(key))
+            classes = likely_causes(key.failure_class)
+            if defect.seen.case.structure.dtype == "float64" and defect.seen.failure.trigger in ("small", "large"):
+                classes.append(NARROWED)  # float32 is right, so this is its range showing
+            causes = (self._defects.get(key._replace(failure_class=each)) for each in classes)
+            if cause := next((c for c in causes if c and c is not defect and self._is_consequence(defect, c)), None):
+                cause.absorb(self._defects.pop(key))
 
     @np.errstate(all="ignore")
     def reduce(self, candidates: Iterable[Candidate]) -> list[Defect]:
         for candidate in sorted(candidates, key=_order):
             self._reduce(candidate)
-        self._fold_into_ordinary()
+        self._fold_consequences()
         return list(self._defects.values())

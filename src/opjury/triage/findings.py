@@ -20,6 +20,7 @@ from opjury.runtime.client import Pool
 from opjury.store.archive import load_tensor
 from opjury.store.findings import Finding
 from opjury.triage import wording
+from opjury.triage.classes import NARROWED
 from opjury.triage.defects import Defect, Reducer
 from opjury.triage.observing import Subject
 from opjury.triage.scripts import fails_as_expected, script
@@ -108,11 +109,12 @@ class Triage:
             flaky |= not fails_as_expected(failure.verdict, failure.symptom, outcome)
         blames = failure.verdict not in ("convention", "disagreement")
         dtype = wording.result_dtype(defect)
+        narrowed = defect.identity.failure_class == NARROWED
         died = failure.verdict in ("crash", "hang")
         finding = Finding(
             id=defect.identity.id,
             title=title,
-            verdict="wrong" if at_odds_with_itself else failure.verdict,
+            verdict="inaccurate" if narrowed else "wrong" if at_odds_with_itself else failure.verdict,
             kind="crash" if died else "value",
             library=defect.identity.library or None,
             operation=subject.binding.operation.name,

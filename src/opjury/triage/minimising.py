@@ -5,17 +5,20 @@ Every step makes the case simpler in a total order, so shrinking ends, and ends 
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from opjury.catalog.cases import Case, Structure
-from opjury.catalog.values import carried_over, make_case
+from opjury.catalog.values import carried_over, make_case, ordinary
 from opjury.oracles import dtypes
-from opjury.oracles.failures import Failure, trigger_levels
+from opjury.oracles.failures import trigger_levels
 from opjury.triage.observing import Observation, Subject
 
-MAX_ATTEMPTS = 600
+MAX_PROPOSALS = 1500
+MAX_ATTEMPTS = 250
 MAX_COMPILES = 16
 # Attempts that kill the worker's child each cost a fork, and those that hang cost their time limit.
 MAX_DEATHS = 40
@@ -24,14 +27,14 @@ HANG_SECONDS = 0.5
 _ELEMENTS_TRIED_ONE_BY_ONE = 12
 _CONFIRM_UP_TO = 8  # elements; mpmath is too slow for every attempt on more
 # An example should stay well clear of the tolerance, or its script would convince nobody.
-_CLEAR_MARGIN = 20
+_CLEAR_MARGIN = 10
 
 
 def _plainness(values: np.ndarray) -> tuple[int, int, float]:
     """Lower is plainer: ordinary values, then few digits, then magnitudes near 1."""
     parts = np.concatenate([values.real.ravel(), values.imag.ravel()]) if values.dtype.kind == "c" else values.ravel()
     sample = parts if parts.dtype.kind in "iu" else parts.astype("float32" if parts.itemsize < 8 else "float64")
-    digits = sum(len(str(value).partition("e")[0].replace(".", "").strip("0")) for value in sample[:256])
+    digits = sum(len(str(value).partition("e")[0].replace(".", "").strip("0")) for value in sample[:32])
     wide = parts.astype("float64")
     finite = np.abs(wide[np.isfinite(wide) & (wide != 0)])
     return int((4 ** trigger_levels(wide) - 1).sum()), digits, float(np.abs(np.log2(finite)).sum())
@@ -43,12 +46,6 @@ def complexity(case: Case) -> tuple[Any, ...]:
     oddness, digits, distance = (sum(each[part] for each in values) for part in range(3))
     order = structure.operation.dtypes.index(structure.dtype)
     return case.size, structure.layout != "contiguous", sum(structure.choices), order, oddness, digits, distance
-
-
-def _margin(failure: Failure) -> float:
-    if failure.symptom not in ("value", "digits") or not failure.allowed:
-        return _CLEAR_MARGIN
-    return min(float(abs(failure.actual - failure.expected)) / failure.allowed, _CLEAR_MARGIN)
 
 
 def _rounded(value: float, digits: int) -> float:
@@ -79,10 +76,15 @@ class _Minimiser:
         self._signatures = {start.case.structure.signature}
         environments = subject.pool.environments
         self._compiles = any(environments[each.api.library].settings.max_signatures for each in subject.bindings)
+        self._proposals_left = MAX_PROPOSALS
         self._deaths_left = {"hang": MAX_HANGS, "crash": MAX_DEATHS}.get(start.failure.verdict, MAX_ATTEMPTS)
 
+    def _has_budget(self, _: Case) -> bool:
+        self._proposals_left -= 1
+        return self._proposals_left > 0 and len(self._tried) < MAX_ATTEMPTS and self._deaths_left > 0
+
     def _attempt(self, case: Case) -> bool:
-        if case.fingerprint in self._tried or len(self._tried) >= MAX_ATTEMPTS or not self._deaths_left:
+        if case.fingerprint in self._tried or case.size > self.best.case.size:
             return False
         signature = case.structure.signature
         if self._compiles and signature not in self._signatures and len(self._signatures) >= MAX_COMPILES:
@@ -100,7 +102,7 @@ class _Minimiser:
         seen = self.subject.observe(case, confirm=case.size <= _CONFIRM_UP_TO, seconds=seconds)
         if seen is None or (before.verdict == "wrong" and seen.failure.verdict != "wrong"):
             return False
-        if _margin(seen.failure) < _margin(before) * 0.5 and _margin(seen.failure) < _CLEAR_MARGIN / 2:
+        if seen.failure.margin < min(before.margin, _CLEAR_MARGIN):
             return False
         self.best, self._complexity = seen, simpler
         self._deaths_left -= 1
@@ -159,7 +161,7 @@ class _Minimiser:
         while before is not self.best:
             before = self.best
             for proposals in passes:
-                while any(map(self._attempt, proposals())):
+                while any(map(self._attempt, takewhile(self._has_budget, proposals()))):
                     pass
         return self.best
 
@@ -186,6 +188,28 @@ def _plainer_arrays(array: np.ndarray, dtype: str) -> Iterator[np.ndarray]:
             changed = wide.copy()
             changed.flat[position] = number
             yield changed
+
+
+def tamed(subject: Subject, start: Observation) -> tuple[Subject, Observation]:
+    """If the answer is still wrong with the odd values made ordinary, that is the better failure.
+
+    An index that is off by one shows as a misplaced NaN too. This does not hold for elementwise operations, where
+    another value is simply another input.
+    """
+    case, failure = start.case, start.failure
+    blames = failure.verdict in ("wrong", "inaccurate") and failure.symptom in ("nan", "infinite", "finite", "value")
+    if not blames or failure.trigger in ("ordinary", "empty") or case.structure.operation.elementwise:
+        return subject, start
+    arrays = []
+    for array, (_, domain, dtype) in zip(case.arrays, case.structure.slots, strict=True):
+        wide = array.astype(dtypes.wider(dtype))
+        plain = ordinary(np.random.default_rng(len(arrays)), array.shape, domain, dtype).astype(wide.dtype)
+        arrays.append(array if domain.dtype in dtypes.ALL else np.where(trigger_levels(wide) > 0, plain, wide))
+    plainer = replace(subject, symptom="value")
+    seen = plainer.observe(make_case(case.structure, arrays), confirm=False)
+    if seen is None or seen.failure.verdict != "wrong":
+        return subject, start
+    return plainer, seen
 
 
 def minimise(subject: Subject, start: Observation) -> Observation | None:

@@ -53,14 +53,13 @@ class Subject:
         beside = None
         failures: list[Failure | None] = []
         if outcome.status != "ok":
-            failures = [death(outcome, expectation)]
+            failures = [death(outcome, case)]
         elif self.other:
             beside = self.run(self.other, case, fresh, seconds)
             if beside.status == "ok":
                 answers = (binding.answer(outcome, case), self.other.answer(beside, case))
                 names = binding.api.names + self.other.api.names
-                paper = self.absolute is not None
-                failures = [difference(expectation, answers, names, absolute=self.absolute, decided_too=paper)]
+                failures = [difference(expectation, answers, names, self.absolute)]
         elif self.symptom != "inconsistent":
             failures = [*judge(expectation, binding.answer(outcome, case), binding.api.names)]
         elif case.twin and (beside := self.run(binding, case.twin, False, seconds)).status == "ok":

@@ -10,11 +10,13 @@ from opjury.calls.printing import print_call, print_literal, print_outputs
 from opjury.catalog.cases import Case
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
+from opjury.oracles.dtypes import INEXACT
 from opjury.oracles.standard import compiled
 from opjury.triage.defects import Defect
 from opjury.triage.wording import number, result_dtype
 
 _WIDTH = 118
+_QUIET_EXIT = "exit status 0"  # as when LAPACK rejects an argument
 
 
 def _comment(text: str) -> list[str]:
@@ -57,6 +59,11 @@ def _names(expression: str) -> set[str]:
 
 def _death_check(defect: Defect, library: Discovery, seconds: float) -> list[str]:
     statements, call = print_call(defect.subject.binding.call(defect.seen.case), library.dialect)
+    if defect.seen.failure.symptom == _QUIET_EXIT:
+        body = [f"        {line}" for line in (*statements, f"print({call})")]
+        fork = "if os.fork() == 0:  # a child makes the call, since a status of 0 would look like success"
+        check = 'assert os.waitstatus_to_exitcode(os.wait()[1]) == 42, "the call ended the process"'
+        return ["import os", fork, "    try:", *body, "    finally:", "        os._exit(42)", check]
     if defect.seen.failure.verdict == "hang":
         statements += ["import faulthandler", f"faulthandler.dump_traceback_later({seconds:g}, exit=True)"]
     # A lazy library computes only when the result is read.
@@ -83,26 +90,18 @@ def _value_check(defect: Defect, library: Discovery) -> list[str]:
     shape = binding.answer(seen.outcome, seen.case).arrays[failure.output].shape
     index = ", ".join(map(str, np.unravel_index(failure.element, shape))) or "()"
     statements.append(f"actual = {outputs[failure.output]}[{index}].item()")
-    tolerance = f"rtol=0, atol={failure.allowed:.2g}"
     if failure.symptom == "inconsistent":
         assert seen.case.twin and seen.beside
         more, plain = _evaluation(binding, seen.case.twin, seen.beside, library, "plain", "p")
         where = "0" if seen.case.twin.size < seen.case.size else index
         statements += [*more, f"expected = {plain[failure.output]}[{where}].item()"]
-        tolerance = "rtol=0.01"
-    else:
-        statements.append(f"expected = {number(failure.expected, dtype if not failure.allowed else 'float64')}")
-    if failure.symptom != "inconsistent" and not (failure.allowed and np.isfinite(failure.expected)):
-        if failure.symptom == "finite" and binding.operation.nonfinite != "specified" and np.isinf(failure.expected):
-            return [*statements, 'assert not np.isfinite(actual), f"{actual}, expected {expected}"']
-        exactly = f"np.{dtype}(expected)" if dtype in ("float32", "complex64") else "expected"
-        return [
-            *statements,
-            f"np.testing.assert_equal(actual + 0, {exactly} + 0)"
-            if dtype != "bool"
-            else "assert actual == expected, actual",
-        ]
-    return [*statements, f"np.testing.assert_allclose(actual, expected, {tolerance})"]
+        return [*statements, "np.testing.assert_allclose(actual, expected, rtol=0.01)"]
+    statements.append(f"expected = {number(failure.expected, 'float64' if dtype in INEXACT else dtype)}")
+    if failure.allowed and np.isfinite(failure.expected):
+        return [*statements, f"np.testing.assert_allclose(actual, expected, rtol=0, atol={failure.allowed:.3g})"]
+    if failure.symptom == "finite" and np.isinf(failure.expected):  # at a pole, NaN or the other sign may be right
+        return [*statements, 'assert not np.isfinite(actual), f"{actual}, expected {expected}"']
+    return [*statements, "np.testing.assert_array_equal(actual, expected)"]
 
 
 def script(defect: Defect, library: Discovery, title: str, why: str, seconds: float) -> str:
@@ -116,6 +115,6 @@ def fails_as_expected(verdict: str, symptom: str, outcome: Outcome) -> bool:
     """Whether a script's outcome shows its defect."""
     if verdict == "hang":  # the script's own watchdog may come first
         return outcome.status == "hang" or (outcome.status == "crash" and outcome.detail == "exit status 1")
-    if verdict == "crash" and symptom != "internal assertion":
+    if verdict == "crash" and symptom not in ("internal assertion", _QUIET_EXIT):
         return outcome.status == "crash" and outcome.detail == symptom
     return outcome.status == "error" and outcome.detail.startswith("AssertionError")

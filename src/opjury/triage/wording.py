@@ -8,6 +8,7 @@ from opjury.calls import DType, Tensor
 from opjury.calls.printing import print_literal, print_nested, print_number
 from opjury.oracles import conventions, dtypes
 from opjury.oracles.rules import Rule
+from opjury.triage.classes import NARROWED
 from opjury.triage.defects import Defect
 from opjury.triage.observing import Observation
 
@@ -27,9 +28,11 @@ def number(value: Any, dtype: str = "float64") -> str:
         return repr(value)
     if dtype not in dtypes.INEXACT and np.isfinite(value) and value == np.floor(value.real):
         return str(bool(value)) if dtype == "bool" and value in (0, 1) else str(int(value.real))
-    narrow = dtype in dtypes.INEXACT and dtypes.real_of(dtype) != "float64" and not 1e38 < abs(value) < np.inf
-    kinds = (np.complex64, np.complex128) if value.dtype.kind == "c" else (np.float32, np.float64)
-    return print_number(kinds[0 if narrow and not 0 < abs(value) < 1e-38 else 1](value)).replace("-np.nan", "np.nan")
+    size = float(np.abs(value))
+    in_range = not (1e38 < size < np.inf or 0 < size < 1e-38)
+    narrow = dtype in dtypes.INEXACT and dtypes.real_of(dtype) != "float64" and in_range
+    single, double = (np.complex64, np.complex128) if value.dtype.kind == "c" else (np.float32, np.float64)
+    return print_number(single(value) if narrow else double(value)).replace("-np.nan", "np.nan")
 
 
 def shown(value: Any, dtype: str) -> str:
@@ -97,7 +100,7 @@ def title(defect: Defect) -> str:
     if failure.verdict == "hang":
         return f"{name} does not return for {where}"
     if failure.verdict == "crash":
-        return f"{name} crashes ({failure.symptom}) on {where}"
+        return f"{name} {'ends the process' if 'exit' in failure.symptom else 'crashes'} ({failure.symptom}) on {where}"
     if failure.symptom == "dtype":
         return f"{name} returns {failure.actual} for {seen.case.structure.dtype} input"
     if failure.symptom == "shape":
@@ -106,6 +109,8 @@ def title(defect: Defect) -> str:
     if failure.symptom == "inconsistent":
         plainly = "alone" if "equal" in where else "in a contiguous one"
         return f"{name} returns {actual} for {where}, but {expected} {plainly}"
+    if defect.identity.failure_class == NARROWED:
+        return f"{name} has only float32's precision for {where}: {actual} instead of {expected}"
     if failure.symptom == "digits":
         return f"{name} loses digits for {where}: {actual} instead of {expected}"
     return f"{name} returns {actual} instead of {expected} for {where}"
@@ -137,6 +142,8 @@ def reasoning(defect: Defect, right_when_plain: bool) -> str:
     elif failure.symptom in ("value", "digits") and failure.allowed:
         error = float(abs(failure.actual - failure.expected))
         sentences.append(f"The error is {error:.2g}; rounding and conditioning explain at most {failure.allowed:.2g}.")
+    if defect.identity.failure_class == NARROWED:
+        sentences.append("The result is float64, but is only as good as one computed in float32.")
     if right_when_plain:
         sentences.append("The same API gives the right answer for the same values alone or in a contiguous tensor.")
     return " ".join(sentences)

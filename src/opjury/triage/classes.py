@@ -1,0 +1,70 @@
+"""Which failures are one defect. A class is as coarse as one cause usually is."""
+
+import numpy as np
+
+from opjury.oracles import dtypes
+from opjury.triage.observing import Observation
+
+NARROWED = "narrowed"
+HALF = "half-precision"
+_SINGLE = dtypes.precision("float32")
+
+
+def is_narrowed(seen: Observation) -> bool:
+    """Whether a float64 answer is what a detour through float32 gives: its digits, or its range."""
+    failure, expectation = seen.failure, seen.expectation
+    numeric = failure.symptom in ("nan", "infinite", "finite", "value", "digits")
+    if seen.case.structure.dtype not in ("float64", "complex128") or not numeric or expectation.values is None:
+        return False
+    if expectation.standard.accuracy == "exact":  # nothing else can make a copy overflow or vanish
+        sizes = np.abs(np.concatenate([operand.ravel() for operand in [*expectation.operands, np.zeros(0)]]))
+        if (np.isfinite(sizes) & (sizes > _SINGLE.max)).any() or 0 < abs(failure.expected) < _SINGLE.tiny:
+            return True
+    allowed = expectation.rounding(failure.output, _SINGLE) + expectation.conditioning(failure.output, _SINGLE)
+    here = np.broadcast_to(allowed, expectation.values[failure.output].shape).flat[failure.element]
+    # Farther out, an answer that is merely unstable would pass for this too.
+    plain = failure.trigger == "ordinary" or expectation.standard.accuracy == "exact"
+    return bool(plain and abs(failure.actual - failure.expected) <= max(here, _SINGLE.eps * abs(failure.expected)))
+
+
+def failure_class(seen: Observation) -> str:
+    failure, dtype, standard = seen.failure, seen.case.structure.dtype, seen.expectation.standard
+    numbers = dtypes.kind(dtype)
+    trigger = "non-finite" if failure.trigger in ("nan", "infinity") else failure.trigger
+    if failure.verdict == "convention" or failure.symptom == "dtype":
+        return failure.symptom
+    if failure.verdict == "disagreement":
+        return f"differs/{'non-finite' if trigger == 'non-finite' else 'finite'}"
+    if failure.verdict == "crash":
+        return f"{failure.symptom}/{'empty' if trigger == 'empty' else numbers}"
+    if failure.symptom in ("shape", "hang") or trigger == "empty":
+        return f"{failure.symptom if failure.symptom in ('shape', 'hang') else 'value'}/{trigger}"
+    if is_narrowed(seen):
+        return NARROWED
+    if dtype in ("float16", "bfloat16") and trigger != "non-finite":  # the minimiser found float32 to be right
+        return HALF
+    # Lost digits and wrong values nearby are one defect. Only an elementwise function has separate formulas for
+    # separate ranges, so only there is a NaN or an infinity from finite input another.
+    distinct = ("nan",) if trigger == "non-finite" else ("nan", "infinite") if standard.elementwise else ()
+    return f"{numbers}/{trigger}/{failure.symptom if failure.symptom in distinct and trigger != 'small' else 'value'}"
+
+
+def likely_causes(failure_class: str) -> list[str]:
+    """The classes whose defect would also give this one's failures, in the same APIs."""
+    if failure_class == HALF:
+        return ["real/ordinary/value", "real/large/infinite", "real/large/nan", "real/large/value", "real/small/value"]
+    if failure_class.count("/") != 2:
+        return []
+    numbers, trigger, symptom = failure_class.split("/")
+    causes = [] if numbers == "real" else [f"real/{trigger}/{symptom}"]
+    if trigger in ("small", "large") and symptom == "value":
+        causes += [f"{numbers}/ordinary/value", "real/ordinary/value"]
+    # A cast to float32 also drops imaginary parts and the low bits of integers, and overflows.
+    if (numbers, trigger) in (
+        ("integer", "large"),
+        ("complex", "ordinary"),
+        ("complex", "small"),
+        ("complex", "large"),
+    ):
+        causes.append(NARROWED)
+    return causes

@@ -1,0 +1,154 @@
+import ml_dtypes
+import mpmath
+import numpy as np
+import pytest
+import scipy.special
+
+from opjury.oracles.agreement import difference, inconsistency
+from opjury.oracles.expectation import Expectation
+from opjury.oracles.judge import judge
+from opjury.oracles.rules import Rule
+from opjury.oracles.standard import Answer, Inputs, Standard
+
+inf, nan = np.inf, np.nan
+EXP = Standard(name="exp", reference=np.exp, exact=mpmath.exp, elementwise=True)
+SIN = Standard(name="sin", reference=np.sin, elementwise=True)
+ERFC = Standard(name="erfc", reference=scipy.special.erfc, elementwise=True)
+GAMMA = Standard(name="gamma", reference=lambda x: np.abs(scipy.special.gamma(x)), elementwise=True)
+SILU = Standard(name="silu", reference=lambda x: x * scipy.special.expit(x), elementwise=True)
+HALF = Standard(name="half", reference=lambda x: x // 2, elementwise=True)
+SUM = Standard(name="sum", reference=np.sum)
+NORM = Standard(name="norm", reference=lambda x: np.sqrt(np.sum(x * x)))
+INV = Standard(name="inv", reference=np.linalg.inv, accuracy="normwise", nonfinite="unspecified")
+
+
+@pytest.fixture(autouse=True)
+def _quiet():
+    with np.errstate(all="ignore"):
+        yield
+
+
+def expect(standard, x, dtype="float32", confirm=False):
+    return Expectation(standard, Inputs({"x": np.array(x, dtype)}, dtype, ("x",)), confirm)
+
+
+def answer(values, dtype="float32"):
+    return Answer((np.array(values, dtype).astype("float32" if dtype == "bfloat16" else dtype),), (dtype,))
+
+
+def verdicts(standard, x, actual, dtype="float32", result=None, name="lib.f", confirm=False):
+    found = judge(expect(standard, x, dtype, confirm), answer(actual, result or dtype), (name,))
+    return [(failure.verdict, failure.symptom) for failure in found]
+
+
+@pytest.mark.parametrize("dtype", ["float16", ml_dtypes.bfloat16, "float32", "float64"])
+def test_correct_rounding_is_never_a_failure_even_where_it_overflows_or_underflows(dtype):
+    x = np.linspace(-800, 800, 4001).astype(dtype)
+    right = np.exp(x.astype("float64").astype("longdouble")).astype("float64")
+    assert verdicts(EXP, x, right, np.dtype(dtype).name) == []
+
+
+@pytest.mark.parametrize(
+    ("standard", "x", "actual", "wanted"),
+    [
+        (EXP, 20, np.exp(20) * (1 + 1e-6), []),  # hundreds off, which an absolute tolerance would flag
+        (EXP, -10, 2 * np.exp(-10), [("wrong", "value")]),  # which an absolute tolerance would miss
+        (EXP, 1, 2.7195, [("inaccurate", "digits")]),
+        (EXP, 1, nan, [("wrong", "nan")]),
+        (EXP, 1, inf, [("wrong", "infinite")]),
+        (EXP, 88, inf, [("inaccurate", "infinite")]),  # shortly before the true limit
+        (EXP, 100, nan, [("wrong", "nan")]),
+        (EXP, 100, 3e38, [("wrong", "finite")]),
+        (EXP, nan, 0, [("wrong", "finite")]),
+        (EXP, [1, 1], [[np.e, np.e]], [("wrong", "shape")]),
+        (EXP, 1, [np.e], [("convention", "scalar-as-vector")]),
+        (EXP, -90, 0, [("convention", "subnormal-flush")]),
+        (ERFC, 5, 0, [("inaccurate", "value")]),  # a lost tail
+        (SIN, 1e7, 0.9, []),  # one rounding of the input moves it as far
+        (SIN, 1e7, nan, [("wrong", "nan")]),  # but never to NaN
+        (SILU, -inf, 0, []),
+        (SILU, -inf, nan, []),
+        (GAMMA, 0, -inf, []),
+        (GAMMA, 0, 1e13, [("wrong", "finite")]),
+        (SUM, [1e6, 0.01, -1e6], 0, []),  # cancellation
+        (SUM, [1, 2, 3], 6.01, [("inaccurate", "digits")]),
+        (SUM, [1, inf, -inf], inf, []),
+        (SUM, [1, nan], 1, [("wrong", "finite")]),
+        (NORM, [3e20, 4e20], inf, [("convention", "intermediate-range")]),
+        (NORM, [3, 4], inf, [("wrong", "infinite")]),
+        (INV, [[1, 1], [1, 1 + 2**-23]], np.full((2, 2), nan), []),
+        (INV, [[1, 2], [2, 4]], np.eye(2), []),
+        (INV, [[1, nan], [0, 1]], np.eye(2), []),
+        (INV, [[2, 0], [0, 2]], np.eye(2), [("wrong", "value")]),
+    ],
+)
+def test_verdicts(standard, x, actual, wanted):
+    assert verdicts(standard, x, actual) == wanted
+
+
+def test_the_allowance_grows_with_the_length_of_a_sum():
+    assert verdicts(SUM, np.ones(50_000), 50_000 * 1.002) == []
+    assert verdicts(SUM, np.ones(5), 5 * 1.002) == [("inaccurate", "digits")]
+
+
+def test_half_precision_may_not_stop_counting():
+    assert verdicts(SUM, np.ones(4096), 2048, "float16") == [("inaccurate", "value")]
+
+
+def test_integers_are_exact_until_they_overflow():
+    assert verdicts(HALF, 2**62 + 2, 2**61, "int64") == [("wrong", "value")]
+    assert verdicts(HALF, 2**62 + 2, 2**61 + 1, "int64") == []
+    assert verdicts(SUM, [127, 1], -128, "int8") == [("convention", "integer-result")]
+
+
+def test_a_result_may_be_wider_than_its_input_but_not_narrower():
+    assert verdicts(EXP, 1, np.e, "float64", "float32") == [("inaccurate", "dtype")]
+    assert verdicts(EXP, 1, np.float32(np.e), "float32", "float64") == []
+
+
+def test_a_rule_explains_only_its_inputs_and_its_apis():
+    rule = Rule("saturates", "Documented.", "docstring", lambda e: e.args["x"] > 50, "lib.*")
+    standard = Standard(name="exp", reference=np.exp, elementwise=True, rules=(rule,))
+    assert verdicts(standard, [60, 1], [0, 0]) == [("convention", "saturates"), ("wrong", "value")]
+    assert verdicts(standard, [60], [0], name="other.f") == [("wrong", "value")]
+
+
+def test_mpmath_overrules_a_faulty_screening_reference():
+    faulty = Standard(name="exp", reference=lambda x: np.exp(x) + 1, exact=mpmath.exp, elementwise=True)
+    assert verdicts(faulty, 1, np.e) == [("wrong", "value")]
+    assert verdicts(faulty, 1, np.e, confirm=True) == []
+
+
+def test_the_cited_table_overrules_scipy():
+    table = {(-inf,): inf}
+    standard = Standard(name="f", reference=lambda x: x, elementwise=True, nonfinite="specified", special_values=table)
+    assert verdicts(standard, -inf, inf) == []
+    assert verdicts(standard, -inf, -inf) == [("wrong", "infinite")]
+
+
+def test_libraries_disagree_only_where_the_reference_is_silent():
+    assert difference(expect(SILU, [-inf]), (answer([0]), answer([nan])), ("a.f", "b.f")).verdict == "disagreement"
+    assert difference(expect(SILU, [1]), (answer([0]), answer([nan])), ("a.f", "b.f")) is None
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "flagged"),
+    [
+        (1, 1.0009, False),
+        (1, 1.0011, True),
+        (1e8, 1e8 + 8, True),
+        (nan, nan, False),
+        (inf, -inf, True),
+        (nan, inf, True),
+    ],
+)
+def test_the_papers_oracle(first, second, flagged):
+    found = difference(expect(EXP, [1]), (answer([first]), answer([second])), ("a.f", "b.f"), absolute=1e-3)
+    assert (found is not None) == flagged
+
+
+def test_self_consistency_needs_no_reference():
+    expectation = expect(Standard(name="f", reference=None, elementwise=True), [2, 2, 2])
+    assert inconsistency(expectation, answer([5, 5, 5.000001]), answer([5]), ("a.f",)) is None
+    found = inconsistency(expectation, answer([5, nan, 5]), answer([5]), ("a.f",))
+    assert (found.verdict, found.symptom, found.element) == ("wrong", "inconsistent", 1)

@@ -1,0 +1,59 @@
+"""One small campaign on all seven libraries, at the shipped pins."""
+
+import json
+
+import pytest
+from planted import read_lines, snakemake
+
+pytestmark = pytest.mark.real
+LIBRARIES = {"torch", "tensorflow", "keras", "jax", "paddle", "mindspore", "chainer"}
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("real")
+    operations = ["erfinv", "isclose", "toeplitz", "i0", "matmul", "cosh", "gelu"]
+    done = snakemake(
+        folder, config={"only_operations": operations, "search": {"cases": 32}, "sweeps": {"signatures": 8}}
+    )
+    assert done.returncode == 0, done.stdout
+    return folder / "results"
+
+
+def blaming(results, api):
+    findings = read_lines(results / "findings.jsonl")
+    return [each for each in findings if api in each["apis"] and each["verdict"] in ("wrong", "inaccurate")]
+
+
+def test_all_seven_are_matched(results):
+    assert json.loads((results / "summary.json").read_text())["libraries"].keys() == LIBRARIES
+    groups = {group["operation"]: group for group in read_lines(results / "groups.jsonl")}
+    assert {api["library"] for api in groups["matmul"]["apis"]} == LIBRARIES
+    assert all(api["outcomes"]["ok"] >= 10 for api in groups["matmul"]["apis"])
+
+
+@pytest.mark.parametrize(
+    ("api", "verdict", "failure_class"),
+    [
+        ("tensorflow.math.erfinv", "wrong", "real/ordinary/infinite"),  # the XAMT paper's three listings
+        ("keras.ops.isclose", "wrong", "real/non-finite/value"),
+        ("jax.scipy.linalg.toeplitz", "wrong", "real/non-finite/nan"),
+        ("torch.special.i0", "inaccurate", "real/large/infinite"),  # which every library gets wrong alike
+    ],
+)
+def test_known_defects_are_found(results, api, verdict, failure_class):
+    assert (verdict, failure_class) in [(each["verdict"], each["failure_class"]) for each in blaming(results, api)]
+
+
+def test_keras_is_linked_to_tensorflow(results):
+    (tensorflow,) = [each for each in blaming(results, "tensorflow.math.erfinv") if each["verdict"] == "wrong"]
+    assert tensorflow["id"] in [each["same_as"] for each in blaming(results, "keras.ops.erfinv")]
+
+
+@pytest.mark.parametrize("api", ["torch.matmul", "jax.numpy.matmul", "jax.nn.gelu"])
+def test_rounding_and_documented_defaults_are_not_blamed(results, api):
+    assert [each["title"] for each in blaming(results, api) if each["trigger"] == "ordinary"] == []
+
+
+def test_every_script_failed_in_a_fresh_fork(results):
+    assert [each["title"] for each in read_lines(results / "findings.jsonl") if each["flaky"]] == []

@@ -1,0 +1,130 @@
+"""Sweeps and triage in one process, on defects that need a length, a layout, a parameter or luck."""
+
+import subprocess
+import sys
+
+import pytest
+from planted import environment
+
+from opjury.catalog import operations
+from opjury.config import Limits, Sweeps, Tolerance
+from opjury.differential.screening import Screen, screen_recorded
+from opjury.differential.sweeps import plan, sweep
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import discover
+from opjury.matching.groups import Group
+from opjury.report.pages import render
+from opjury.runtime.client import Pool
+from opjury.triage.findings import Triage
+from opjury.triage.ranking import rank
+from opjury.triage.scripts import _comment
+
+
+def triaged(folder, name, sources, seed=0, built_on=None):
+    """The findings that blame a library, with their scripts."""
+    environments = [environment(folder, library, source) for library, source in sources.items()]
+    environments[-1].settings = environments[-1].settings.model_copy(update={"built_on": built_on})
+    with Pool(environments, Limits(seconds=1)) as pool:
+        libraries = {library: discover(pool[library]) for library in sources}
+        operation = operations()[name]
+        bindings = [Binding(operation, each.by_name[f"{each.name}.{name}"]) for each in libraries.values()]
+        blocks = plan(operation, seed, Sweeps(signatures=12, values=512))
+        screen = Screen(bindings, Tolerance())
+        recorded = {each.api.name: sweep(blocks, each, pool[each.api.library], True) for each in bindings}
+        screen_recorded(screen, [case for block in blocks for case in block], recorded)
+        triage = Triage(libraries, [Group(operation=name, members=list(recorded))], pool, Tolerance())
+        return [each for each in triage.run(screen.candidates.values()) if each.finding.is_defect]
+
+
+def exit_status(script):
+    return subprocess.run([sys.executable, "-B", "-c", script], capture_output=True).returncode
+
+
+VECTOR_BODY = """
+def tanh(x):
+    y = _real(np.tanh, x).reshape(-1)
+    body = y.size // 8 * 8
+    y[:body][np.abs(x.reshape(-1)[:body]) > 100] = np.inf
+    return y.reshape(x.shape)
+"""
+
+
+def test_a_defect_of_the_vector_body_keeps_just_enough_length(tmp_path):
+    ((finding, script, tensors),) = triaged(tmp_path, "tanh", {"lib": VECTOR_BODY})
+    assert (finding.verdict, tensors["inputs/0"].shape) == ("wrong", (8,))
+    assert "in a tensor of 8 equal elements" in finding.title
+    assert "right answer for the same values alone" in finding.why
+    assert len(script.splitlines()) <= 25
+
+
+def test_ids_do_not_depend_on_the_seed(tmp_path):
+    first, second = (triaged(tmp_path, "tanh", {"lib": VECTOR_BODY}, seed) for seed in (1, 2))
+    assert [each.finding.id for each in first] == [each.finding.id for each in second] != []
+
+
+def test_self_consistency_decides_where_the_reference_does_not(tmp_path):
+    source = """
+    def exp(x):
+        if x.dtype.kind != "c":
+            raise TypeError("complex only")
+        y = np.exp(x.astype("clongdouble")).astype(x.dtype)
+        return np.where(np.isfinite(x) | (x.size < 4), y, np.nan).astype(x.dtype)
+    """
+    ((finding, script, _),) = triaged(tmp_path, "exp", {"lib": source})
+    assert (finding.symptom, finding.flaky, exit_status(script)) == ("inconsistent", False, 1)
+
+
+def test_a_defect_of_one_layout_keeps_it(tmp_path):
+    source = "def cumsum(x, axis): return _real(np.cumsum, x.ravel('K').reshape(x.shape), axis=axis)"
+    found = triaged(tmp_path, "cumsum", {"lib": source})
+    assert "in a transposed tensor" in found[0].finding.title
+    assert found[0].tensors["inputs/0"].shape == (2, 2)
+
+
+def test_a_defect_of_one_parameter_keeps_it_and_is_one_finding(tmp_path):
+    source = "def sum(x, axis=None, keepdims=False): return _real(np.sum, x, axis=axis)"
+    ((finding, script, _),) = triaged(tmp_path, "sum", {"lib": source})
+    assert (finding.symptom, "keepdims=True" in finding.call, exit_status(script)) == ("shape", True, 1)
+
+
+def test_what_a_fresh_process_does_not_show_is_flaky(tmp_path):
+    source = """
+    calls = 0
+    def exp(x):
+        global calls
+        calls += 1
+        return _real(np.exp, x) * x.dtype.type(1 if calls < 3 else 2)
+    """
+    found = triaged(tmp_path, "exp", {"lib": source})
+    assert found
+    assert all(each.finding.flaky for each in found)
+
+
+def test_a_wrappers_finding_links_to_the_library_underneath(tmp_path):
+    found = triaged(tmp_path, "tanh", {"base": VECTOR_BODY, "wrapper": VECTOR_BODY}, built_on="base")
+    base, wrapper = rank([each.finding for each in found])
+    assert (base.library, base.same_as) == ("base", None)
+    assert (wrapper.underlying_api, wrapper.same_as) == ("base.tanh", base.id)
+
+
+@pytest.mark.parametrize("text", ["a\nraise SystemExit(3)", "a\rraise SystemExit(3)", "a\x0c\x00'''"])
+def test_text_in_a_script_stays_a_comment(text):
+    assert exit_status("\n".join(_comment(text))) == 0
+
+
+def test_text_in_the_report_and_the_draft_stays_text(tmp_path):
+    finding = triaged(tmp_path, "tanh", {"lib": VECTOR_BODY})[0].finding
+    finding.title = "<script>alert(1)</script>"
+    library = dict.fromkeys(
+        ("version", "device", "python_version", "numpy_version", "tested_apis", "discovered_apis"), "1"
+    )
+    summary = {
+        "libraries": {"lib": library},
+        "machine": {"system": "", "processor": ""},
+        "funnel": {"matched_apis": 1, "groups": 1},
+        "settings": {"preset": "quick", "seed": 0},
+        "distinct_cases": 1,
+    }
+    context = {"verdicts": [], "tally": {}, "scripts": {}, "groups": [], "untested": []}
+    assert "<script>" not in render("report.html", summary=summary, findings=[finding], **context)
+    assert "````python\n```\n````" in render("draft.md", summary=summary, finding=finding, script="```")
