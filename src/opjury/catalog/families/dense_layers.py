@@ -224,6 +224,11 @@ OPERATIONS = [
         draw=draw_fold,
         recipes=(
             Recipe(
+                "keras.*",
+                "It traces a graph on every call, which is affordable only for small kernels in one dtype.",
+                when=lambda x, kernel_size, **_: math.prod(kernel_size) <= 6 and x.dtype == "float32",
+            ),
+            Recipe(
                 "mindspore.ops.fold",
                 "It takes the output's size as a tensor.",
                 convert={"output_size": lambda output_size, **_: np.array(output_size, "int32")},
