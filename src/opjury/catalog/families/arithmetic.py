@@ -9,7 +9,7 @@ import numpy as np
 from opjury.catalog.defaults import BINARY, draw_ternary
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Recipe, arguments
-from opjury.catalog.pointwise import EXTREME_TERMS, draw_binary_with_width, for_floats
+from opjury.catalog.pointwise import EXTREME_TERMS, INTEGER_AS_FLOAT, draw_binary_with_width, for_floats
 from opjury.oracles.dtypes import COMPLEX, FLOATS, INEXACT, REAL, Precision
 from opjury.oracles.rules import Evidence, Rule
 
@@ -49,6 +49,13 @@ def _addcdiv(x: Any, y: Any, z: Any, value: int) -> Any:
 def _no_infinity(x: Any, y: Any) -> Any:
     """The array API standard allows both Python's answers and those of floor(x / y)."""
     return ~np.isinf(x) & ~np.isinf(y)
+
+
+def _power(x: Any, y: Any) -> Any:
+    if np.iscomplexobj(x):
+        return np.power(x, y)
+    # The long double pow mistakes the sign of an exponent of -2**63 when the base is zero or infinite.
+    return np.where(np.isinf(x) | (x == 0), np.power(x.astype("float64"), y.astype("float64")), np.power(x, y))
 
 
 def _exact_power(x: Any, y: Any) -> Any:
@@ -102,10 +109,17 @@ MINDSPORE_REMAINDER = Rule(
     lambda e: e.touches(lambda x: np.abs(x) > 2048) | (e.args["y"] == 0),
     "mindspore.ops.remainder mindspore.ops.floor_mod mindspore.ops.floormod mindspore.ops.truncate_mod",
 )
+INFINITE_DIVISOR = Rule(
+    "infinite-divisor",
+    "The documented formula multiplies the rounded quotient by the divisor, which is NaN for an infinite one.",
+    "docstring of mindspore.mint.remainder",
+    lambda e: np.isinf(e.args["y"]) & np.isnan(e.actual),
+    "mindspore.mint.*",
+)
 POWER = ARITHMETIC.but(
     domains={"x": Domain(0.2, 4, edges=(0,)), "y": Domain(-3, 3)},
     defined=_power_is_defined,
-    rules=(NEGATIVE_EXPONENT, COMPLEX_FACTORS),
+    rules=(NEGATIVE_EXPONENT, COMPLEX_FACTORS, INTEGER_AS_FLOAT),
 )
 # The documented formula adds exponentials, so errors are judged beside 1.
 LOG_OF_SUM = ARITHMETIC.but(dtypes=REAL, robust=True, floor=1)
@@ -185,11 +199,19 @@ OPERATIONS = [
         defined=_no_infinity,
         recipes=(Recipe(_WITH_ROUNDING_MODE, "It truncates on request.", fixed={"rounding_mode": "trunc"}),),
     ),
-    DIVISION("remainder mod floormod", np.remainder, dtypes=REAL, rules=(MINDSPORE_REMAINDER,)),
-    DIVISION("fmod rem truncatemod", np.fmod, dtypes=REAL, rules=(MINDSPORE_REMAINDER,)),
+    DIVISION("remainder mod floormod", np.remainder, dtypes=REAL, rules=(MINDSPORE_REMAINDER, INFINITE_DIVISOR)),
+    DIVISION("fmod rem truncatemod", np.fmod, dtypes=REAL, rules=(MINDSPORE_REMAINDER, INFINITE_DIVISOR)),
     DIVISION("divmod", np.divmod, dtypes=REAL, defined=_no_infinity, rules=(QUOTIENT_UNDERFLOW,), kin="remainder"),
-    POWER("power pow tensor_pow", np.power, _exact_power),
-    POWER("float_power", np.power, _exact_power, kin="power"),
+    POWER("power pow tensor_pow", _power, _exact_power),
+    POWER(
+        "float_power",
+        _power,
+        _exact_power,
+        recipes=(
+            Recipe("mindspore.numpy.*", "It documents a cast to float32.", dtypes=("float32", "float16", "int32")),
+        ),
+        kin="power",
+    ),
     LOG_OF_SUM("logaddexp", np.logaddexp, lambda x, y: max(x, y) + mp.log1p(mp.exp(-abs(x - y)))),
     LOG_OF_SUM(
         "logaddexp2",
@@ -201,6 +223,7 @@ OPERATIONS = [
         "hypot",
         np.hypot,
         mp.hypot,
+        recipes=(Recipe("mindspore.numpy.*", "It documents only floating dtypes.", dtypes=FLOATS),),
         dtypes=REAL,
         robust=True,
         rules=(

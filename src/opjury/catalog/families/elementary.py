@@ -9,13 +9,14 @@ import numpy as np
 from opjury.catalog.defaults import BINARY, UNARY
 from opjury.catalog.drawing import Domain
 from opjury.catalog.operation import Recipe, arguments, different
-from opjury.catalog.pointwise import draw_unary_with_width, for_floats
+from opjury.catalog.pointwise import INTEGER_AS_FLOAT, draw_unary_with_width, for_floats
 from opjury.oracles.dtypes import COMPLEX, FLOATS, INEXACT, REAL, WIDE_FLOATS, Precision
 from opjury.oracles.rules import Evidence, Rule
 
 MATH = UNARY.but(nonfinite="specified")
 COPY = MATH.but(accuracy="exact")
 ROUNDING = COPY.but(dtypes=REAL, domain=Domain(-9, 9, edges=(3.5, -3.5, 4.5)))
+PERIODIC = MATH.but(rules=(INTEGER_AS_FLOAT,))
 COMPLEX_FIRST = (*COMPLEX, *REAL)
 POSITIVE = Domain(0.1, 8, edges=(0,))
 UNIT = Domain(-0.95, 0.95, edges=(-1, 1))
@@ -87,7 +88,13 @@ TIMES_180 = Rule(
 )
 
 OPERATIONS = [
-    MATH("abs absolute fabs", np.abs, abs, robust=True),
+    MATH(
+        "abs absolute fabs",
+        np.abs,
+        abs,
+        robust=True,
+        recipes=(Recipe("mindspore.numpy.*", "It documents a cast of other dtypes to float32.", dtypes=FLOATS),),
+    ),
     COPY("negative neg", np.negative),
     COPY("positive", np.positive),
     MATH(
@@ -118,7 +125,12 @@ OPERATIONS = [
     MATH("reciprocal_no_nan", lambda x: np.where(x == 0, 0, 1 / x), lambda x: x and 1 / x, dtypes=INEXACT),
     MATH("exp tensor_exp", np.exp, mp.exp),
     MATH("exp2", np.exp2, lambda x: mp.exp(x * mp.ln2)),
-    MATH("expm1 tensor_expm1", np.expm1, mp.expm1),
+    MATH(
+        "expm1 tensor_expm1",
+        np.expm1,
+        mp.expm1,
+        recipes=(Recipe("mindspore.numpy.*", "It documents only these dtypes.", dtypes=("float32", "float16")),),
+    ),
     MATH("log", np.log, mp.log, domain=POSITIVE),
     MATH("log2", np.log2, lambda x: mp.log(x, 2), domain=POSITIVE),
     MATH("log10", np.log10, mp.log10, domain=POSITIVE),
@@ -132,9 +144,9 @@ OPERATIONS = [
         params={"eps": (None, 0.25, 2.0**-7)},  # 1 - eps is exact in every dtype
         neutral={"eps": None},
     ),
-    MATH("sin", np.sin, mp.sin),
-    MATH("cos", np.cos, mp.cos),
-    MATH("tan", np.tan, mp.tan, domain=Domain(-1.4, 1.4)),
+    PERIODIC("sin", np.sin, mp.sin),
+    PERIODIC("cos", np.cos, mp.cos),
+    PERIODIC("tan", np.tan, mp.tan, domain=Domain(-1.4, 1.4)),
     MATH("arcsin asin", np.arcsin, mp.asin, domain=UNIT),
     MATH("arccos acos", np.arccos, mp.acos, domain=UNIT),
     MATH("arctan atan", np.arctan, mp.atan),

@@ -1,6 +1,7 @@
 """Special functions: error functions, the gamma family, Bessel functions, integrals and polynomials."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,8 +13,8 @@ from opjury.catalog.defaults import UNARY, draw_binary, draw_ternary
 from opjury.catalog.drawing import Domain, Draw, between
 from opjury.catalog.operation import Recipe, arguments, different
 from opjury.catalog.pointwise import EXTREME_TERMS, for_floats
-from opjury.oracles.dtypes import FLOATS, WIDE_FLOATS
-from opjury.oracles.rules import Rule
+from opjury.oracles.dtypes import FLOATS, WIDE_FLOATS, Precision
+from opjury.oracles.rules import Evidence, Rule
 
 SPECIAL = UNARY.but(family="special", dtypes=(*FLOATS, "int32"))
 SPECIAL_BINARY = SPECIAL.but(draw=draw_binary)
@@ -61,6 +62,17 @@ def _erfcinv(x: Any) -> Any:
 
 def _lgamma(x: Any) -> Any:
     return mp.loggamma(x).real
+
+
+def _gammasgn(x: Any) -> Any:
+    # SciPy's takes the parity of a C int, which a very negative argument overflows.
+    negative = np.where(x == np.floor(x), np.nan, 1 - 2 * (np.floor(x) % 2))
+    return np.where(x > 0, 1, negative)
+
+
+def _fresnel_phase_is_lost(e: Evidence, precision: Precision) -> Any:
+    size = np.abs(e.args["x"])
+    return (size**2 * precision.eps > 0.01) & (np.abs(e.actual - e.expected) * size < 1)
 
 
 def _digamma(x: Any) -> Any:
@@ -155,6 +167,7 @@ LOST_PHASE = Rule(
     ),
 )
 OSCILLATING = SPECIAL.but(domain=Domain(-12, 12), rules=(LOST_PHASE,))
+FRESNEL = SPECIAL.but(rules=(replace(LOST_PHASE, covers=for_floats(_fresnel_phase_is_lost)),))
 SECOND_KIND = SPECIAL.but(domain=POSITIVE)
 # Recurrences add terms of either sign, which the floor allows for. Bounds keep them from overflowing.
 POLYNOMIAL = SPECIAL.but(
@@ -183,7 +196,7 @@ OPERATIONS = [
         domain=POLES,
         recipes=(different("mindspore.*", "It draws random numbers."),),
     ),
-    SPECIAL("gammasgn", sp.gammasgn, dtypes=FLOATS, accuracy="exact"),
+    SPECIAL("gammasgn", _gammasgn, dtypes=FLOATS, accuracy="exact"),
     # Near their zeros these are differences of terms of about 1, hence the floors.
     SPECIAL("lgamma gammaln", sp.gammaln, _lgamma, domain=POLES, floor=1, robust=True),
     SPECIAL("digamma psi", sp.digamma, _digamma, domain=POLES, floor=1),
@@ -274,13 +287,13 @@ OPERATIONS = [
     SPECIAL(
         "dawsn", sp.dawsn, lambda x: 1 / (2 * x) if abs(x) > _HUGE else mp.erfi(x) * mp.exp(-x * x) * mp.sqrt(mp.pi) / 2
     ),
-    SPECIAL(
+    FRESNEL(
         "fresnel_sin",
         lambda x: sp.fresnel(x)[0],
         lambda x: mp.fresnels(max(min(x, _HUGE**2), -(_HUGE**2))),
         recipes=(Recipe("jax.scipy.special.fresnel", "It gives both integrals.", outputs="out[:1]"),),
     ),
-    SPECIAL(
+    FRESNEL(
         "fresnel_cos",
         lambda x: sp.fresnel(x)[1],
         lambda x: mp.fresnelc(max(min(x, _HUGE**2), -(_HUGE**2))),
