@@ -13,6 +13,7 @@ from opjury.oracles.rules import Rule
 
 _SPECTRAL = (2, -2, "nuc")
 _MATRIX_ORDERS = ("fro", 1, inf, 2, "nuc", -1, -inf, -2)
+_REAL_ONLY = Recipe("mindspore.ops.norm", "Complex input is documented as unsupported.", dtypes=FLOATS)
 DISTANCE = LINALG.but(dtypes=FLOATS, category="general", params={"ord": (2.0, 1.0, 3.0, inf, 0.0, 0.5, 1.5)})
 
 
@@ -69,6 +70,7 @@ OPERATIONS = [
                 "With no axis it may take a matrix norm.",
                 when=lambda x, axis, **_: axis is not None or x.ndim == 1,
             ),
+            _REAL_ONLY,
         ),
     ),
     LINALG(
@@ -83,6 +85,7 @@ OPERATIONS = [
                 "A numeric order gives a vector norm over both axes.",
                 when=lambda ord, **_: isinstance(ord, str),
             ),
+            _REAL_ONLY,
         ),
     ),
     FACTORED(
