@@ -1,11 +1,10 @@
 """Convolution of signals, framing, and the short-time Fourier transform."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy
 import scipy.fft
-import scipy.signal
 from numpy.lib.stride_tricks import sliding_window_view
 
 from opjury.catalog.drawing import Draw
@@ -30,8 +29,13 @@ def _draw_planes(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor([n + d.integer(0, 4) for n in kernel]), "y": d.tensor(kernel)}
 
 
-def _direct(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda x, y, mode: function(x, y, mode, "direct")
+# `scipy.signal` takes most of a second to import, so it is looked up only when one of these runs.
+def _convolve(x: np.ndarray, y: np.ndarray, mode: str) -> Any:
+    return scipy.signal.convolve(x, y, mode, method="direct")
+
+
+def _correlate2d(x: np.ndarray, y: np.ndarray, mode: str) -> Any:
+    return scipy.signal.correlate2d(x, y, mode)
 
 
 def _frames(x: np.ndarray, frame_length: int, hop_length: int) -> np.ndarray:
@@ -90,18 +94,18 @@ OPERATIONS = [
     ),
     CONVOLUTION(
         "convolve2d",
-        _direct(scipy.signal.convolve),
+        _convolve,
         draw=_draw_planes,
         recipes=(Recipe("jax.scipy.signal.convolve", "It takes any number of axes."),),
     ),
     CONVOLUTION(
         "correlate2d",
-        scipy.signal.correlate2d,
+        _correlate2d,
         draw=_draw_planes,
     ),
     CONVOLUTION(
         "fftconvolve",
-        _direct(scipy.signal.convolve),
+        _convolve,
         draw=_draw_planes,
         dtypes=(*WIDE_FLOATS, *COMPLEX),
         accuracy="normwise",
