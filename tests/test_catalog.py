@@ -86,7 +86,8 @@ def test_sweeps_reach_what_kernels_get_wrong():
     sums = swept("sum", "float32")
     assert {case.structure.layout for case in sums} == {"contiguous", "strided", "transposed"}
     assert any(np.isnan(case.arrays[0]).sum() == 1 for case in sums)
-    assert {(case.args["axis"] is None, case.args["keepdims"]) for case in sums} >= {(True, False), (False, True)}
+    every = [block[0] for block in plan(OPERATIONS["sum"], 0, Sweeps(signatures=16))]
+    assert len({(case.args["axis"] is None, case.args["keepdims"]) for case in every}) == 4
 
 
 def test_sweeps_follow_from_the_seed():

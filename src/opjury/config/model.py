@@ -65,7 +65,7 @@ class LibrarySettings(Section):
 
 
 class Limits(Section):
-    seconds: PositiveFloat = 10
+    seconds: PositiveFloat = 5
     """CPU seconds for one call."""
     memory_gib: PositiveFloat = 8
     """Address space of the process that runs calls. torch needs 4; under 2, JAX aborts on valid code."""

@@ -25,6 +25,9 @@ from opjury.triage.defects import Defect, Reducer
 from opjury.triage.observing import Subject
 from opjury.triage.scripts import fails_as_expected, script
 
+# A fresh process gets this many times the time limit: it may have to compile, and slow is not hung.
+_PATIENCE = 3
+
 
 class Triaged(NamedTuple):
     """`tensors` holds the minimal input, the answer and the reference, by their path in campaign.h5."""
@@ -95,17 +98,21 @@ class Triage:
             lines += [*statements, call]
         return "\n".join(lines)
 
-    def _publish(self, defect: Defect) -> Triaged:
-        subject = defect.subject
-        again = subject.observe(defect.seen.case, fresh=True)
+    def _publish(self, defect: Defect) -> Triaged | None:
+        subject, seconds = defect.subject, self._pool.limits.seconds * _PATIENCE
+        again = subject.observe(defect.seen.case, fresh=True, seconds=seconds)
+        if again is None and defect.seen.failure.verdict == "hang":
+            self.dropped["slow, but returns"] += 1
+            return None
         defect.seen = again or defect.seen
         failure, library = defect.seen.failure, self._libraries[subject.binding.api.library]
         at_odds_with_itself = self._right_when_plain(defect)
         title, why = wording.title(defect), wording.reasoning(defect, at_odds_with_itself)
         source, flaky = None, again is None
         if subject.other is None:
-            source = script(defect, library, title, why, self._pool.limits.seconds)
-            (outcome,) = self._pool[library.name].run([source], fresh=True)
+            source = script(defect, library, title, why, seconds)
+            patience = None if failure.verdict == "hang" else seconds  # a hang has just had its time
+            (outcome,) = self._pool[library.name].run([source], fresh=True, seconds=patience)
             flaky |= not fails_as_expected(failure.verdict, failure.symptom, outcome)
         blames = failure.verdict not in ("convention", "disagreement")
         dtype = wording.result_dtype(defect)
@@ -139,4 +146,4 @@ class Triage:
 
     @np.errstate(all="ignore")
     def run(self, candidates: Iterable[Candidate]) -> list[Triaged]:
-        return [self._publish(defect) for defect in self.reduce(candidates)]
+        return list(filter(None, map(self._publish, self.reduce(candidates))))

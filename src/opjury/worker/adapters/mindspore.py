@@ -1,5 +1,7 @@
 """MindSpore, in PyNative mode."""
 
+import sys
+
 from opjury.calls.printing import Dialect
 
 DIALECT = Dialect(
@@ -12,3 +14,8 @@ DIALECT = Dialect(
     to_numpy="{0}.asnumpy()",
     swap_axes="{0}.swapaxes(-1, -2)",
 )
+
+
+def after_fork() -> None:
+    """Its pool of spinning threads ignores OMP_NUM_THREADS, and makes a long tensor five times as costly."""
+    sys.modules["mindspore"].device_context.cpu.op_tuning.threads_num(1)
