@@ -16,6 +16,7 @@ from opjury.oracles.standard import Inputs, Standard, apply
 # An answer may be off by this many times what moving the inputs by one rounding error does.
 CONDITION_FACTOR = 16
 HALF_CONDITION_FACTOR = 4
+TERM_ULPS = 4
 # Half precision may be summed in its own dtype up to this length; past it, float32 is the norm.
 MAX_HALF_SUM = 64
 SCREEN_NEIGHBOURS = 4
@@ -173,13 +174,15 @@ class Expectation:
         assert self.values is not None
         if eps not in self._spreads:
             spreads = [np.zeros(each.shape, each.real.dtype) for each in self.values]
+            # A real neighbour with no finite value lies past a domain's edge. A complex one is a sign of chaos.
+            unbounded = np.inf if self.inputs.dtype in dtypes.COMPLEX else 0
             turns = CONFIRM_NEIGHBOURS if self.confirm else SCREEN_NEIGHBOURS
             for turn in range(min(2 ** len(self.operands), 4) if self.standard.elementwise else turns):
                 nearby = self._evaluate(self._neighbour(eps, turn))
                 for output, (here, there) in enumerate(zip(self.values, nearby or (), strict=False)):
                     if here.shape == there.shape:
                         moved = np.abs(there - here)
-                        spreads[output] = np.maximum(spreads[output], np.where(np.isfinite(moved), moved, 0))
+                        spreads[output] = np.maximum(spreads[output], np.where(np.isfinite(moved), moved, unbounded))
                 if nearby is None:  # the input is on the edge of having no answer
                     spreads = [np.full_like(each, np.inf) for each in spreads]
             self._spreads[eps] = spreads
@@ -217,4 +220,17 @@ class Expectation:
         if self.standard.accuracy == "normwise":
             spread = spread.max(initial=0)
         factor = HALF_CONDITION_FACTOR if precision.is_half else CONDITION_FACTOR
-        return factor * min(self._terms, MAX_HALF_SUM if precision.is_half else np.inf) ** 0.5 * spread
+        terms = min(self._terms, MAX_HALF_SUM if precision.is_half else np.inf)
+        return factor * terms**0.5 * spread + TERM_ULPS * precision.eps * self._largest_term
+
+    @cached_property
+    def _largest_term(self) -> Any:
+        """A formula may be rearranged, as a layer's scale and shift are folded into one. Terms as large as an
+        operand, or as a product of two, can then cancel where the reference is insensitive to them."""
+        if self.standard.robust or not self.operands:
+            return 0
+        if self.standard.elementwise:  # a complex product mixes the parts of its factors
+            mixes = self.inputs.dtype in dtypes.COMPLEX and len(self.operands) > 2
+            return reduce(np.maximum, map(np.abs, self.operands)) if mixes else 0
+        first, second, *_ = *sorted(map(_largest, self.operands), reverse=True), 1
+        return first * max(second, 1)

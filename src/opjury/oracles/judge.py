@@ -140,20 +140,22 @@ class _OutputJudge:
         return off if off.any() else None
 
     def _as_good_as_infinity(self) -> Any:
-        """Where no standard says otherwise, either infinity or NaN will do at a pole. NaN also will where an
-        infinite input meets a zero or another infinity in some arrangement of a longer formula."""
+        """Where no standard says otherwise, either infinity or NaN will do at a pole. NaN also will for an
+        infinite result of a longer formula, where some arrangement has an infinity meet a zero or another."""
         expectation, standard = self.expectation, self.expectation.standard
         if standard.nonfinite == "specified":
             return np.False_
-        excused = expectation.near_finite(self.output)
-        if not (standard.elementwise or standard.robust or standard.accuracy == "exact"):
-            excused = excused | (expectation.touches(np.isinf) & np.isnan(self.actual))
-        return np.isinf(self.expected) & ~np.isfinite(self.actual) & excused
+        excused = np.isinf(self.expected)
+        if excused.any():
+            excused = excused & expectation.near_finite(self.output)
+        if self.precision and not (standard.elementwise or standard.robust or standard.accuracy == "exact"):
+            excused = excused | ((np.abs(self.expected) > self.precision.max) & np.isnan(self.actual))
+        return ~np.isfinite(self.actual) & excused
 
     def _classify(self, off: np.ndarray) -> list[Failure]:
         expectation, expected, actual = self.expectation, self.expected, self.actual
         off = np.asarray(off & ~expectation.undecided(self.output))
-        if off.any() and np.isinf(expected[off]).any():
+        if not np.isfinite(actual[off]).all():
             off = np.asarray(off & ~self._as_good_as_infinity())
         found: list[Failure] = []
         for rule, covered in explanations(expectation, self.names, self.dtype, expected, actual):

@@ -49,22 +49,20 @@ def failure_class(seen: Observation) -> str:
     return f"{numbers}/{trigger}/{failure.symptom if failure.symptom in distinct and trigger != 'small' else 'value'}"
 
 
-def likely_causes(failure_class: str) -> list[str]:
-    """The classes whose defect would also give this one's failures, in the same APIs."""
-    if failure_class == HALF:
+def likely_causes(seen: Observation) -> list[str]:
+    """The classes whose defect would also give this failure, in the same APIs."""
+    own, trigger = failure_class(seen), seen.failure.trigger
+    if own == HALF:
         return ["real/ordinary/value", "real/large/infinite", "real/large/nan", "real/large/value", "real/small/value"]
-    if failure_class.count("/") != 2:
+    if own == NARROWED:  # a clamp at float32's largest number stops infinities too
+        return ["real/non-finite/value"] if trigger == "large" else []
+    if own.count("/") != 2:
         return []
-    numbers, trigger, symptom = failure_class.split("/")
-    causes = [] if numbers == "real" else [f"real/{trigger}/{symptom}"]
-    if trigger in ("small", "large") and symptom == "value":
+    numbers, _, rest = own.partition("/")
+    causes = [] if numbers == "real" else [f"real/{rest}"]
+    if rest in ("small/value", "large/value"):
         causes += [f"{numbers}/ordinary/value", "real/ordinary/value"]
-    # A cast to float32 also drops imaginary parts and the low bits of integers, and overflows.
-    if (numbers, trigger) in (
-        ("integer", "large"),
-        ("complex", "ordinary"),
-        ("complex", "small"),
-        ("complex", "large"),
-    ):
+    # A cast to float32 also drops imaginary parts and the low bits of integers, and has a smaller range.
+    if trigger not in ("nan", "infinity") and seen.case.structure.dtype != "float32":
         causes.append(NARROWED)
     return causes

@@ -159,11 +159,9 @@ class Reducer:
 
     def _fold_consequences(self) -> None:
         for key, defect in list(self._defects.items()):
-            classes = likely_causes(key.failure_class)
-            if defect.seen.case.structure.dtype == "float64" and defect.seen.failure.trigger in ("small", "large"):
-                classes.append(NARROWED)  # float32 is right, so this is its range showing
+            classes = likely_causes(defect.seen)
             causes = (self._defects.get(key._replace(failure_class=each)) for each in classes)
-            if cause := next((c for c in causes if c and c is not defect and self._is_consequence(defect, c)), None):
+            if cause := next((c for c in causes if c and self._is_consequence(defect, c)), None):
                 cause.absorb(self._defects.pop(key))
 
     @np.errstate(all="ignore")

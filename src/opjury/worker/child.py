@@ -9,7 +9,6 @@ import resource
 import select
 import signal
 import tempfile
-import time
 from contextlib import suppress
 from typing import IO, NoReturn
 
@@ -17,9 +16,10 @@ from opjury.calls import wire
 from opjury.calls.model import Call, Outcome
 from opjury.worker.library import Library, describe_exception, is_allocation_failure
 
-# The time limit counts CPU time, so that a busy machine makes no hangs. A deadlock uses none, and gets
-# this many times the limit on the clock.
-WALL_CLOCK_FACTOR = 6
+# The time limit counts CPU time, so that a busy machine makes no hangs. A deadlock uses none, so a call also
+# hangs if it gets less than this share of a core for that long.
+IDLE_SHARE = 0.02
+MIN_IDLE_SECONDS = 2
 LOG_TAIL_BYTES = 2000
 MAX_FILE_BYTES = 1 << 30
 _PR_SET_PDEATHSIG = 1
@@ -40,6 +40,12 @@ def _run_script(source: str) -> Outcome:
 def _resident_bytes(pid: int) -> int:
     with open(f"/proc/{pid}/statm") as statm:
         return int(statm.read().split()[1]) * resource.getpagesize()
+
+
+def _cpu_seconds(pid: int) -> float:
+    with open(f"/proc/{pid}/stat") as stat:
+        fields = stat.read().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 class Child:
@@ -89,20 +95,19 @@ class Child:
             shared.truncate()
         try:
             wire.send(self._requests, (payload, positions, seconds))
-            death = self._wait(seconds * WALL_CLOCK_FACTOR)
+            death = self._wait(max(seconds, MIN_IDLE_SECONDS))
         except BrokenPipeError:
             death = self._reap()
         self._outcomes.seek(0)
         written = io.BytesIO(self._outcomes.read())
         return list(iter(lambda: wire.read_frame(written), None)), death
 
-    def _wait(self, patience: float) -> Outcome | None:
-        size, since = 0, time.monotonic()
-        while not select.select([self._done], [], [], min(patience, 1))[0]:
-            now = os.fstat(self._outcomes.fileno()).st_size
-            if now != size:
-                size, since = now, time.monotonic()
-            elif time.monotonic() - since > patience:
+    def _wait(self, seconds: float) -> Outcome | None:
+        used, size = _cpu_seconds(self.pid), 0
+        while not select.select([self._done], [], [], seconds)[0]:
+            used_before, size_before = used, size
+            used, size = _cpu_seconds(self.pid), os.fstat(self._outcomes.fileno()).st_size
+            if size == size_before and used - used_before < IDLE_SHARE * seconds:
                 self._reap()
                 return Outcome("hang", (), "no answer, and little use of the CPU")
         return None if os.read(self._done, 1) else self._reap()

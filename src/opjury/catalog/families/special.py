@@ -79,9 +79,14 @@ def _digamma(x: Any) -> Any:
     return mp.digamma(x) if x >= 0 else mp.digamma(1 - x) - mp.pi * mp.cospi(x) / mp.sinpi(x)
 
 
-def _polygamma(x: Any, n: int) -> Any:
-    # At a pole SciPy gives an infinity whose sign means nothing, and it has no answer at minus infinity.
-    return np.where((x <= 0) & (x == np.floor(x)), np.nan, sp.polygamma(n, x))
+def _with_poles(function: Callable[..., Any]) -> Callable[..., Any]:
+    """SciPy gives NaN at some poles, which would let a finite answer pass. At minus infinity there is no answer."""
+
+    def reference(x: Any, **settings: Any) -> Any:
+        at_pole = (x < 0) & (x == np.floor(x))
+        return np.where(at_pole, np.where(np.isinf(x), np.nan, np.inf), function(x, **settings))
+
+    return reference
 
 
 def _order_as_tensor(dtype: str | None, shaped: bool = True) -> Callable[..., Any]:
@@ -191,7 +196,7 @@ OPERATIONS = [
     SPECIAL("log_ndtr", sp.log_ndtr, _log_ndtr, domain=Domain(-24, 6), robust=True),
     SPECIAL(
         "gamma",
-        sp.gamma,
+        _with_poles(sp.gamma),
         mp.gamma,
         domain=POLES,
         recipes=(different("mindspore.*", "It draws random numbers."),),
@@ -199,10 +204,10 @@ OPERATIONS = [
     SPECIAL("gammasgn", _gammasgn, dtypes=FLOATS, accuracy="exact"),
     # Near their zeros these are differences of terms of about 1, hence the floors.
     SPECIAL("lgamma gammaln", sp.gammaln, _lgamma, domain=POLES, floor=1, robust=True),
-    SPECIAL("digamma psi", sp.digamma, _digamma, domain=POLES, floor=1),
+    SPECIAL("digamma psi", _with_poles(sp.digamma), _digamma, domain=POLES, floor=1),
     SPECIAL(
         "polygamma",
-        _polygamma,
+        _with_poles(lambda x, n: sp.polygamma(n, x)),
         lambda x, n: mp.polygamma(n, x) if x > 0 or x != int(x) else mp.nan,
         dtypes=FLOATS,
         domain=STEPPABLE,
