@@ -14,7 +14,7 @@ from opjury.oracles.standard import Inputs, Standard, apply
 BITS = 2200
 # Series in special functions are far slower at that precision, and mpmath guards their digits itself.
 ELEMENTWISE_BITS = 256
-MAX_CPU_SECONDS = 3
+MAX_CPU_SECONDS = 2
 MAX_ELEMENTS = 2048
 
 

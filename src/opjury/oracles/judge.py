@@ -190,8 +190,6 @@ class _OutputJudge:
                 most_digits = error > np.maximum(scale * precision.eps**0.25, _GROSS_MARGIN * self.allowed)
                 # A tail too small to show beside 1, such as erfc far out.
                 arguable = error < precision.eps
-            else:
-                most_digits = error > size * precision.eps**0.25
             arguable = arguable | (
                 np.isinf(actual) & np.isfinite(expected) & (size > precision.max**_NEAR_OVERFLOW_EXPONENT)
             )

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -39,6 +40,7 @@ class Worker:
         self._scratch = tempfile.TemporaryDirectory(prefix="opjury-")
         self._log = Path(self._scratch.name) / "worker.log"
         self._ready = False
+        self.deaths: Counter[str] = Counter()
         with self._log.open("wb") as log:
             try:
                 self.process = subprocess.Popen(
@@ -86,7 +88,9 @@ class Worker:
             return []
         names = [task.api if isinstance(task, Call) else "" for task in tasks]
         replies = self.ask("run", wire.encode(list(tasks)), names, seconds or self._limits.seconds, fresh)
-        return [wire.decode(reply) for reply in replies]
+        outcomes: list[Outcome] = [wire.decode(reply) for reply in replies]
+        self.deaths.update(outcome.status for outcome in outcomes if outcome.status in ("crash", "hang"))
+        return outcomes
 
     def close(self) -> None:
         self.process.kill()  # its child dies with it

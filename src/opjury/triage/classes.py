@@ -43,10 +43,13 @@ def failure_class(seen: Observation) -> str:
         return NARROWED
     if dtype in ("float16", "bfloat16") and trigger != "non-finite":  # the minimiser found float32 to be right
         return HALF
-    # Lost digits and wrong values nearby are one defect. Only an elementwise function has separate formulas for
-    # separate ranges, so only there is a NaN or an infinity from finite input another.
-    distinct = ("nan",) if trigger == "non-finite" else ("nan", "infinite") if standard.elementwise else ()
-    return f"{numbers}/{trigger}/{failure.symptom if failure.symptom in distinct and trigger != 'small' else 'value'}"
+    # Only a function of one variable has separate formulas for separate ranges, so only there is a NaN or an
+    # infinity from finite input another defect than a wrong value, or large input another than small.
+    unary = standard.elementwise and len(seen.expectation.operands) == 1
+    if not unary and trigger == "small":
+        trigger = "large"
+    distinct = ("nan",) if trigger == "non-finite" else ("nan", "infinite") if unary and trigger != "small" else ()
+    return f"{numbers}/{trigger}/{failure.symptom if failure.symptom in distinct else 'value'}"
 
 
 def likely_causes(seen: Observation) -> list[str]:
@@ -62,6 +65,8 @@ def likely_causes(seen: Observation) -> list[str]:
     causes = [] if numbers == "real" else [f"real/{rest}"]
     if rest in ("small/value", "large/value"):
         causes += [f"{numbers}/ordinary/value", "real/ordinary/value"]
+    if trigger == "infinity" and not seen.expectation.standard.elementwise:
+        causes += [f"{numbers}/large/value"] if rest == "non-finite/value" else []  # a clamp stops both
     # A cast to float32 also drops imaginary parts and the low bits of integers, and has a smaller range.
     if trigger not in ("nan", "infinity") and seen.case.structure.dtype != "float32":
         causes.append(NARROWED)

@@ -21,6 +21,8 @@ from opjury.triage.observing import Observation, Subject
 MAX_HANG_ELEMENTS = 64
 # The tolerance is an estimate. An error that is barely past it is not worth a maintainer's time.
 MIN_MARGIN = 3
+# Once this many candidates of a bucket have shrunk to one defect, the rest are confirmed and not shrunk.
+_ENOUGH_EXAMPLES = 2
 _GENERAL_RULES = {rule.name for rule in conventions.GENERAL}
 
 
@@ -133,6 +135,14 @@ class Reducer:
         start = subject.observe(candidate.case, confirm=False, seconds=seconds)
         if start is None:
             self.dropped["did not happen again"] += 1
+            return
+        alike = [each for each, seen in examples if dtypes.kind(seen.case.structure.dtype) == dtypes.kind(bucket.dtype)]
+        if (
+            len(alike) >= _ENOUGH_EXAMPLES
+            and alike[-1] is alike[-2]
+            and subject.observe(candidate.case, seconds=seconds)
+        ):
+            alike[-1].add(subject, candidate)
             return
         subject, start = tamed(subject, start)
         seen = minimise(subject, start)

@@ -104,13 +104,16 @@ class Triage:
         if again is None and defect.seen.failure.verdict == "hang":
             self.dropped["slow, but returns"] += 1
             return None
+        # An answer that changes from run to run comes from memory that was never written, and may be right by luck.
+        flaky = again is None or again.outcome.values != defect.seen.outcome.values
         defect.seen = again or defect.seen
-        failure, library = defect.seen.failure, self._libraries[subject.binding.api.library]
+        failure = defect.seen.failure
         at_odds_with_itself = self._right_when_plain(defect)
         title, why = wording.title(defect), wording.reasoning(defect, at_odds_with_itself)
-        source, flaky = None, again is None
+        source = None
         if subject.other is None:
-            source = script(defect, library, title, why, seconds)
+            library = self._libraries[subject.binding.api.library]
+            source = script(defect, library, f"{title} ({library.name} {library.version}). {why}", seconds, flaky)
             patience = None if failure.verdict == "hang" else seconds  # a hang has just had its time
             (outcome,) = self._pool[library.name].run([source], fresh=True, seconds=patience)
             flaky |= not fails_as_expected(failure.verdict, failure.symptom, outcome)

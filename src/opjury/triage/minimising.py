@@ -17,12 +17,12 @@ from opjury.oracles import dtypes
 from opjury.oracles.failures import trigger_levels
 from opjury.triage.observing import Observation, Subject
 
-MAX_PROPOSALS = 1500
-MAX_ATTEMPTS = 250
+MAX_PROPOSALS = 1200
+MAX_ATTEMPTS = 200
 MAX_COMPILES = 16
 # Attempts that kill the worker's child each cost a fork, and those that hang cost their time limit.
-MAX_DEATHS = 40
-MAX_HANGS = 20
+MAX_CRASHES = 20
+MAX_HANGS = 14
 HANG_SECONDS = 0.5
 _ELEMENTS_TRIED_ONE_BY_ONE = 12
 _CONFIRM_UP_TO = 8  # elements; mpmath is too slow for every attempt on more
@@ -77,11 +77,14 @@ class _Minimiser:
         environments = subject.pool.environments
         self._compiles = any(environments[each.api.library].settings.max_signatures for each in subject.bindings)
         self._proposals_left = MAX_PROPOSALS
-        self._deaths_left = {"hang": MAX_HANGS, "crash": MAX_DEATHS}.get(start.failure.verdict, MAX_ATTEMPTS)
+        self._deaths = subject.pool[subject.binding.api.library].deaths
+        self._deaths_before = self._deaths.copy()
 
     def _has_budget(self, _: Case) -> bool:
         self._proposals_left -= 1
-        return self._proposals_left > 0 and len(self._tried) < MAX_ATTEMPTS and self._deaths_left > 0
+        deaths = self._deaths - self._deaths_before
+        alive = deaths["crash"] < MAX_CRASHES and deaths["hang"] < MAX_HANGS
+        return alive and self._proposals_left > 0 and len(self._tried) < MAX_ATTEMPTS
 
     def _attempt(self, case: Case) -> bool:
         if case.fingerprint in self._tried or case.size > self.best.case.size:
@@ -105,7 +108,6 @@ class _Minimiser:
         if seen.failure.margin < min(before.margin, _CLEAR_MARGIN):
             return False
         self.best, self._complexity = seen, simpler
-        self._deaths_left -= 1
         return True
 
     def _single_elements(self) -> Iterator[Case]:

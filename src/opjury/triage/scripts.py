@@ -16,6 +16,7 @@ from opjury.triage.defects import Defect
 from opjury.triage.wording import number, result_dtype
 
 _WIDTH = 118
+_FLAKY_TRIES = 100
 _QUIET_EXIT = "exit status 0"  # as when LAPACK rejects an argument
 
 
@@ -104,11 +105,12 @@ def _value_check(defect: Defect, library: Discovery) -> list[str]:
     return [*statements, "np.testing.assert_array_equal(actual, expected)"]
 
 
-def script(defect: Defect, library: Discovery, title: str, why: str, seconds: float) -> str:
+def script(defect: Defect, library: Discovery, heading: str, seconds: float, flaky: bool) -> str:
     died = defect.seen.failure.verdict in ("crash", "hang")
     body = _death_check(defect, library, seconds) if died else _value_check(defect, library)
-    header = _comment(f"{title} ({library.name} {library.version}). {why}")
-    return "\n".join([*header, *_imports(library, defect.subject.binding.name), "", *body, ""])
+    if flaky:
+        body = [f"for _ in range({_FLAKY_TRIES}):  # it does not happen every time", *(f"    {line}" for line in body)]
+    return "\n".join([*_comment(heading), *_imports(library, defect.subject.binding.name), "", *body, ""])
 
 
 def fails_as_expected(verdict: str, symptom: str, outcome: Outcome) -> bool:
