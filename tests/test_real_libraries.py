@@ -35,7 +35,7 @@ def test_all_seven_are_matched(results):
 @pytest.mark.parametrize(
     ("api", "verdict", "failure_class"),
     [
-        ("tensorflow.math.erfinv", "wrong", "real/ordinary/infinite"),  # the XAMT paper's three listings
+        ("tensorflow.math.erfinv", "wrong", "real/ordinary/not-finite"),  # the XAMT paper's three listings
         ("keras.ops.isclose", "wrong", "real/non-finite/value"),
         ("jax.scipy.linalg.toeplitz", "wrong", "real/non-finite/nan"),
         ("torch.special.i0", "inaccurate", "real/large/infinite"),  # which every library gets wrong alike

@@ -48,8 +48,12 @@ def failure_class(seen: Observation) -> str:
     unary = standard.elementwise and len(seen.expectation.operands) == 1
     if not unary and trigger == "small":
         trigger = "large"
-    distinct = ("nan",) if trigger == "non-finite" else ("nan", "infinite") if unary and trigger != "small" else ()
-    return f"{numbers}/{trigger}/{failure.symptom if failure.symptom in distinct else 'value'}"
+    if trigger == "ordinary":
+        symptom = "not-finite" if unary and failure.symptom in ("nan", "infinite") else "value"
+    else:
+        distinct = ("nan",) if trigger == "non-finite" else ("nan", "infinite") if unary and trigger == "large" else ()
+        symptom = failure.symptom if failure.symptom in distinct else "value"
+    return f"{numbers}/{trigger}/{symptom}"
 
 
 def likely_causes(seen: Observation) -> list[str]:
@@ -59,6 +63,8 @@ def likely_causes(seen: Observation) -> list[str]:
         return ["real/ordinary/value", "real/large/infinite", "real/large/nan", "real/large/value", "real/small/value"]
     if own == NARROWED:  # a clamp at float32's largest number stops infinities too
         return ["real/non-finite/value"] if trigger == "large" else []
+    if own.startswith("shape/") and trigger != "ordinary":
+        return ["shape/ordinary"]
     if own.count("/") != 2:
         return []
     numbers, _, rest = own.partition("/")

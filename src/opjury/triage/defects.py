@@ -96,6 +96,7 @@ def _order(candidate: Candidate) -> tuple[object, ...]:
         VERDICTS.index(bucket.verdict),
         trigger,
         dtypes.ALL.index(bucket.dtype),
+        bucket.api.count("."),  # the main namespace gives the example
         candidate.case.size,
         bucket,
     )

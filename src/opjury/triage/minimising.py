@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,24 @@ from opjury.oracles import dtypes
 from opjury.oracles.failures import trigger_levels
 from opjury.triage.observing import Observation, Subject
 
-MAX_PROPOSALS = 1200
-MAX_ATTEMPTS = 200
-MAX_COMPILES = 16
-# Attempts that kill the worker's child each cost a fork, and those that hang cost their time limit.
-MAX_CRASHES = 20
-MAX_HANGS = 14
-HANG_SECONDS = 0.5
+
+class _Budget(NamedTuple):
+    """Counts, not seconds, so that a run repeats. A crash costs a fork, and a hang its whole time limit."""
+
+    attempts: int = 200
+    compiles: int = 16
+    crashes: int = 20
+    hangs: int = 1
+
+
+_BUDGETS = {
+    "hang": _Budget(hangs=14),
+    # What blames nobody gets a readable example, not the smallest.
+    "disagreement": _Budget(attempts=40, compiles=4, crashes=2),
+    "convention": _Budget(attempts=40, compiles=4, crashes=2),
+}
+_PROPOSALS_PER_ATTEMPT = 6
+HANG_SECONDS = 1
 _ELEMENTS_TRIED_ONE_BY_ONE = 12
 _CONFIRM_UP_TO = 8  # elements; mpmath is too slow for every attempt on more
 # An example should stay well clear of the tolerance, or its script would convince nobody.
@@ -76,21 +87,22 @@ class _Minimiser:
         self._signatures = {start.case.structure.signature}
         environments = subject.pool.environments
         self._compiles = any(environments[each.api.library].settings.max_signatures for each in subject.bindings)
-        self._proposals_left = MAX_PROPOSALS
+        self._budget = _BUDGETS.get(start.failure.verdict, _Budget())
+        self._proposals_left = _PROPOSALS_PER_ATTEMPT * self._budget.attempts
         self._deaths = subject.pool[subject.binding.api.library].deaths
         self._deaths_before = self._deaths.copy()
 
     def _has_budget(self, _: Case) -> bool:
         self._proposals_left -= 1
         deaths = self._deaths - self._deaths_before
-        alive = deaths["crash"] < MAX_CRASHES and deaths["hang"] < MAX_HANGS
-        return alive and self._proposals_left > 0 and len(self._tried) < MAX_ATTEMPTS
+        alive = deaths["crash"] < self._budget.crashes and deaths["hang"] < self._budget.hangs
+        return alive and self._proposals_left > 0 and len(self._tried) < self._budget.attempts
 
     def _attempt(self, case: Case) -> bool:
         if case.fingerprint in self._tried or case.size > self.best.case.size:
             return False
         signature = case.structure.signature
-        if self._compiles and signature not in self._signatures and len(self._signatures) >= MAX_COMPILES:
+        if self._compiles and signature not in self._signatures and len(self._signatures) >= self._budget.compiles:
             return False
         # An empty tensor is small, but is another kind of input.
         if any(new.size == 0 < old.size for new, old in zip(case.arrays, self.best.case.arrays, strict=False)):

@@ -182,7 +182,9 @@ OPERATIONS = [
     ARITHMETIC(
         "squared_difference squared_error", lambda x, y: np.abs(x - y) ** 2, lambda x, y: abs(x - y) ** 2, dtypes=REAL
     ),
-    DIVISION("divide_no_nan", lambda x, y: np.where(y == 0, 0, x / y), lambda x, y: y and x / y, dtypes=INEXACT),
+    DIVISION(
+        "divide_no_nan", lambda x, y: np.where(y == 0, 0, x / y), lambda x, y: y and x / y, dtypes=INEXACT, kin="divide"
+    ),
     ARITHMETIC("multiply_no_nan", lambda x, y: np.where(y == 0, 0, x * y), operator.mul, dtypes=INEXACT),
     DIVISION(
         "floor_divide floordiv",
@@ -195,12 +197,15 @@ OPERATIONS = [
     DIVISION(
         "truncate_divide truncatediv",
         lambda x, y: np.trunc(x / y),
+        kin="floor_divide",
         dtypes=REAL,
         defined=_no_infinity,
         recipes=(Recipe(_WITH_ROUNDING_MODE, "It truncates on request.", fixed={"rounding_mode": "trunc"}),),
     ),
     DIVISION("remainder mod floormod", np.remainder, dtypes=REAL, rules=(MINDSPORE_REMAINDER, INFINITE_DIVISOR)),
-    DIVISION("fmod rem truncatemod", np.fmod, dtypes=REAL, rules=(MINDSPORE_REMAINDER, INFINITE_DIVISOR)),
+    DIVISION(
+        "fmod rem truncatemod", np.fmod, dtypes=REAL, kin="remainder", rules=(MINDSPORE_REMAINDER, INFINITE_DIVISOR)
+    ),
     DIVISION("divmod", np.divmod, dtypes=REAL, defined=_no_infinity, rules=(QUOTIENT_UNDERFLOW,), kin="remainder"),
     POWER("power pow tensor_pow", _power, _exact_power),
     POWER(

@@ -122,7 +122,13 @@ OPERATIONS = [
         lambda x: 1 / x,
         recipes=(Recipe("mindspore.ops.inv", "It is the elementwise reciprocal, not a matrix inverse."),),
     ),
-    MATH("reciprocal_no_nan", lambda x: np.where(x == 0, 0, 1 / x), lambda x: x and 1 / x, dtypes=INEXACT),
+    MATH(
+        "reciprocal_no_nan",
+        lambda x: np.where(x == 0, 0, 1 / x),
+        lambda x: x and 1 / x,
+        dtypes=INEXACT,
+        kin="reciprocal",
+    ),
     MATH("exp tensor_exp", np.exp, mp.exp),
     MATH("exp2", np.exp2, lambda x: mp.exp(x * mp.ln2)),
     MATH(

@@ -14,7 +14,9 @@ from opjury.oracles.rules import Rule
 _SPECTRAL = (2, -2, "nuc")
 _MATRIX_ORDERS = ("fro", 1, inf, 2, "nuc", -1, -inf, -2)
 _REAL_ONLY = Recipe("mindspore.ops.norm", "Complex input is documented as unsupported.", dtypes=FLOATS)
-DISTANCE = LINALG.but(dtypes=FLOATS, category="general", params={"ord": (2.0, 1.0, 3.0, inf, 0.0, 0.5, 1.5)})
+DISTANCE = LINALG.but(
+    dtypes=FLOATS, category="general", kin="cdist", params={"ord": (2.0, 1.0, 3.0, inf, 0.0, 0.5, 1.5)}
+)
 
 
 def _draw_vector_norm(d: Draw) -> dict[str, Any]:

@@ -242,10 +242,10 @@ OPERATIONS = [
     ),
     PRODUCT("vdot", np.vdot, lambda x, y: (np.conj(x) * y).sum(), draw=_draw_vdot),
     PRODUCT("vecdot", _vecdot, _vecdot, draw=_draw_vecdot),
-    PRODUCT("inner", np.inner, np.inner, draw=_draw_inner),
+    PRODUCT("inner", np.inner, np.inner, draw=_draw_inner, kin="matmul"),
     PRODUCT("outer ger", np.outer, np.outer, draw=lambda d: _pair(d, *_outer_shapes(d))),
-    PRODUCT("matvec mv", _matvec, _matvec, draw=_draw_matvec),
-    PRODUCT("tensordot", np.tensordot, np.tensordot, draw=_draw_tensordot, spellings={"axes": "dims"}),
+    PRODUCT("matvec mv", _matvec, _matvec, draw=_draw_matvec, kin="matmul"),
+    PRODUCT("tensordot", np.tensordot, np.tensordot, draw=_draw_tensordot, kin="matmul", spellings={"axes": "dims"}),
     PRODUCT(
         "einsum",
         _einsum,
@@ -264,9 +264,9 @@ OPERATIONS = [
     # The order of the products is the library's to choose, and it decides where infinities cancel.
     PRODUCT("multi_dot chain_matmul", _chain, _chain, draw=_draw_chain, nonfinite="unspecified"),
     PRODUCT("trace", np.trace, np.trace, draw=_draw_trace, neutral={"offset": 0, "axis1": -2, "axis2": -1}),
-    _accumulating("addmm", np.matmul, _mm_shapes),
-    _accumulating("baddbmm", np.matmul, _bmm_shapes),
-    _accumulating("addbmm", lambda y, z: (y @ z).sum(0), _bmm_shapes),
-    _accumulating("addmv", np.matmul, _mv_shapes),
+    _accumulating("addmm", np.matmul, _mm_shapes, kin="matmul"),
+    _accumulating("baddbmm", np.matmul, _bmm_shapes, kin="matmul"),
+    _accumulating("addbmm", lambda y, z: (y @ z).sum(0), _bmm_shapes, kin="matmul"),
+    _accumulating("addmv", np.matmul, _mv_shapes, kin="matmul"),
     _accumulating("addr", np.outer, _outer_shapes),
 ]
