@@ -10,7 +10,7 @@ import numpy as np
 
 from opjury.catalog.values import carried_over
 from opjury.differential.screening import Bucket, Candidate
-from opjury.oracles import conventions, dtypes
+from opjury.oracles import dtypes
 from opjury.oracles.failures import TRIGGERS
 from opjury.store.findings import VERDICTS
 from opjury.triage.classes import NARROWED, failure_class, likely_causes
@@ -23,14 +23,13 @@ MAX_HANG_ELEMENTS = 64
 MIN_MARGIN = 3
 # Once this many candidates of a bucket have shrunk to one defect, the rest are confirmed and not shrunk.
 _ENOUGH_EXAMPLES = 2
-_GENERAL_RULES = {rule.name for rule in conventions.GENERAL}
 
 
 class Identity(NamedTuple):
     """What makes two failures one defect. It holds no input, seed or version, so it lasts from run to run."""
 
     library: str
-    operation: str  # stands for all of the library's callables for that operation and its kin
+    operation: str  # stands for all of the library's callables for that operation and its kin; empty for a rule
     kind: str
     failure_class: str
 
@@ -41,7 +40,7 @@ class Identity(NamedTuple):
 
 def identity(subject: Subject, seen: Observation) -> Identity:
     library = "" if subject.other else subject.binding.api.library
-    root = "" if seen.failure.symptom in _GENERAL_RULES else subject.binding.operation.root
+    root = "" if seen.failure.verdict == "convention" else subject.binding.operation.root
     if seen.failure.symptom == "dtype":  # a namespace's functions share the helper that narrows
         root = subject.binding.name.rpartition(".")[0]
     return Identity(
@@ -126,7 +125,7 @@ class Reducer:
 
     def _reduce(self, candidate: Candidate) -> None:
         bucket, subject = candidate.bucket, self._subject_for(candidate)
-        operation = "" if bucket.symptom in _GENERAL_RULES else subject.binding.operation.name
+        operation = "" if bucket.verdict == "convention" else subject.binding.operation.name
         library = "" if subject.other else subject.binding.api.library
         examples = self._examples.setdefault((library, operation, bucket.verdict, bucket.symptom, bucket.trigger), [])
         if defect := self._known(subject, bucket, examples):

@@ -94,9 +94,7 @@ def title(defect: Defect) -> str:
     if defect.subject.other:
         return f"{name} gives {actual} and {defect.subject.other.name} gives {expected} for {where}"
     if failure.verdict == "convention":
-        return (
-            f"{name if defect.identity.operation else defect.identity.library} follows the convention {failure.symptom}"
-        )
+        return f"{defect.identity.library}, {failure.symptom}: {name} gives {actual} for {where}, not {expected}"
     if failure.verdict == "hang":
         return f"{name} does not return for {where}"
     if failure.verdict == "crash":
