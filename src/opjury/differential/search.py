@@ -22,10 +22,11 @@ from opjury.oracles import dtypes
 from opjury.oracles.standard import Answer
 from opjury.runtime.client import Pool
 
-# A batch holds this many steps of this many independent searches. Switching between seven libraries for every
-# input would cost more than the calls.
-CHAINS = 4
+# A batch holds several steps of several independent searches, because switching between seven libraries for every
+# input would cost more than the calls. A small budget gets fewer searches, so that each can still climb.
+MIN_CHAINS, MAX_CHAINS = 4, 16
 STEPS = 8
+_CASES_PER_CHAIN = 128
 _SEED_STRUCTURES = 24
 _LONG = (256,)
 # An API that has failed this often on a dtype, and never returned on it, is taken not to support it.
@@ -133,12 +134,13 @@ def mutator_for(operation: Operation, seed: int, search: Search) -> Mutator:
 @np.errstate(all="ignore")
 def search_group(screen: Screen, runner: Runner, mutator: Mutator, search: Search) -> int:
     """Spend the budget, whatever is found on the way. Returns the number of inputs."""
-    chains = [Chain() for _ in range(CHAINS)]
+    affordable = MAX_CHAINS if search.seconds else search.cases // _CASES_PER_CHAIN
+    chains = [Chain() for _ in range(min(max(affordable, MIN_CHAINS), MAX_CHAINS))]
     deadline = search.seconds and time.monotonic() + search.seconds
     done = 0
     while time.monotonic() < deadline if deadline else done < search.cases:
         if search.strategy == "random":
-            cases = [mutator.mutate(mutator.seed()) for _ in range(CHAINS * STEPS)]
+            cases = [mutator.mutate(mutator.seed()) for _ in range(len(chains) * STEPS)]
         else:
             cases = [case for chain in chains for case in chain.propose(mutator, STEPS)]
         cases = cases if deadline else cases[: search.cases - done]

@@ -6,7 +6,7 @@ import numpy as np
 
 from opjury.oracles import dtypes
 from opjury.oracles.expectation import Expectation
-from opjury.oracles.failures import Failure, trigger_of
+from opjury.oracles.failures import Failure
 from opjury.oracles.judge import explanations, identical, representative, widened, working_precision
 from opjury.oracles.standard import Answer
 
@@ -32,7 +32,7 @@ def difference(
     """Where two answers differ and no rule for `names` explains it. What the reference decides is left to it,
     except under the paper's `absolute` tolerance."""
     first, second = answers
-    trigger = trigger_of(expectation.operands)
+    trigger = expectation.trigger
     decided = expectation.values is not None and absolute is None
     count = len(expectation.values) if expectation.values is not None else max(len(first.arrays), len(second.arrays))
     if min(len(first.arrays), len(second.arrays)) < count:
@@ -50,6 +50,8 @@ def difference(
                 continue
             return Failure("disagreement", "differs", trigger, output, -1, right.shape, left.shape)
         if decided and expectation.values and expectation.values[output].shape != left.shape:
+            continue
+        if identical(left, right).all():
             continue
         precision = working_precision(first.dtypes[output], second.dtypes[output])
         if absolute is not None:
@@ -74,7 +76,7 @@ def inconsistency(expectation: Expectation, answer: Answer, twin: Answer, names:
     if expectation.standard.elementwise:
         pairs = zip(twin.arrays, answer.arrays, strict=False)
         twin = Answer(tuple(np.resize(alone, full.shape) for alone, full in pairs), twin.dtypes)
-    elif trigger_of(expectation.operands) in ("nan", "infinity") or expectation.values is not None:
+    elif expectation.trigger in ("nan", "infinity") or expectation.values is not None:
         # Another layout may sum or sort in another order. That can move a NaN, or the answer to an ill-posed input.
         return None
     found = difference(expectation, (answer, twin), names)

@@ -1,9 +1,10 @@
 """The right answer to one input, where it is decided, and how far from it an answer may fall."""
 
 import warnings
-from functools import cached_property, reduce
+from collections.abc import Callable
+from functools import cached_property, reduce, wraps
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,7 +12,10 @@ from opjury.calls.model import dtype_name
 from opjury.oracles import dtypes
 from opjury.oracles.dtypes import Precision
 from opjury.oracles.exact import evaluate_exactly
+from opjury.oracles.failures import trigger_of
 from opjury.oracles.standard import Inputs, Standard, apply
+
+T = TypeVar("T")
 
 # An answer may be off by this many times what moving the inputs by one rounding error does.
 CONDITION_FACTOR = 16
@@ -27,6 +31,19 @@ _NO_ANSWER = (ArithmeticError, ValueError, IndexError)
 _NOISE = np.random.default_rng(0).uniform(0.5, 1, 4099) * np.random.default_rng(1).choice([-1, 1], 4099)
 # `np.errstate` does not reach these, which NumPy issues for the mean of nothing and the like.
 warnings.filterwarnings("ignore", "(Mean of empty|All-NaN|Degrees of freedom)", RuntimeWarning)
+
+
+def _per_answer(method: Callable[..., T]) -> Callable[..., T]:
+    """Every API of a group asks the same of one expectation, so it is worked out once."""
+
+    @wraps(method)
+    def remembered(self: "Expectation", *arguments: Any) -> T:
+        key = (method, *arguments)
+        if key not in self.memory:
+            self.memory[key] = method(self, *arguments)
+        return self.memory[key]
+
+    return remembered
 
 
 def _noise(shape: tuple[int, ...], size: int, offset: int) -> np.ndarray:
@@ -55,7 +72,7 @@ class Expectation:
         self.basis = "NumPy and SciPy in higher precision"
         self.has_extra_precision = True
         self.unconfirmed: Any = False
-        self._spreads: dict[float, list[np.ndarray]] = {}
+        self.memory: dict[tuple[Any, ...], Any] = {}
         self.values = self._evaluate(self.wide) if standard.reference else None
         if self.values is not None:
             if confirm and standard.exact:
@@ -114,9 +131,14 @@ class Expectation:
         return found
 
     @cached_property
+    def trigger(self) -> str:
+        return trigger_of(self.operands)
+
+    @cached_property
     def _finite_input(self) -> Any:
         return ~self.touches(lambda x: ~np.isfinite(x))
 
+    @_per_answer
     def undecided(self, output: int) -> Any:
         """Where neither mathematics nor a standard says what the answer is."""
         assert self.values is not None
@@ -160,6 +182,7 @@ class Expectation:
 
         return self.inputs.mapped(moved, self.wide)
 
+    @_per_answer
     def near_finite(self, output: int) -> Any:
         """Where the reference is finite beside the input, so that an infinite one is a pole and no overflow."""
         at_zero = self.touches(lambda x: x == 0)  # which no relative step moves
@@ -169,30 +192,30 @@ class Expectation:
         negative_integer = self.touches(lambda x: x.real < -(2.0**22))
         return self._finite_input & reduce(np.logical_or, finite, at_zero | negative_integer)
 
+    @_per_answer
     def spread(self, eps: float) -> list[np.ndarray]:
         """How far the reference moves when the inputs move by one rounding error: the conditioning."""
         assert self.values is not None
-        if eps not in self._spreads:
-            spreads = [np.zeros(each.shape, each.real.dtype) for each in self.values]
-            # A real neighbour with no finite value lies past a domain's edge. A complex one is a sign of chaos.
-            unbounded = np.inf if self.inputs.dtype in dtypes.COMPLEX else 0
-            turns = CONFIRM_NEIGHBOURS if self.confirm else SCREEN_NEIGHBOURS
-            for turn in range(min(2 ** len(self.operands), 4) if self.standard.elementwise else turns):
-                nearby = self._evaluate(self._neighbour(eps, turn))
-                for output, (here, there) in enumerate(zip(self.values, nearby or (), strict=False)):
-                    if here.shape == there.shape:
-                        moved = np.abs(there - here)
-                        spreads[output] = np.maximum(spreads[output], np.where(np.isfinite(moved), moved, unbounded))
-                if nearby is None:  # the input is on the edge of having no answer
-                    spreads = [np.full_like(each, np.inf) for each in spreads]
-            self._spreads[eps] = spreads
-        return self._spreads[eps]
+        spreads = [np.zeros(each.shape, each.real.dtype) for each in self.values]
+        # A real neighbour with no finite value lies past a domain's edge. A complex one is a sign of chaos.
+        unbounded = np.inf if self.inputs.dtype in dtypes.COMPLEX else 0
+        turns = CONFIRM_NEIGHBOURS if self.confirm else SCREEN_NEIGHBOURS
+        for turn in range(min(2 ** len(self.operands), 4) if self.standard.elementwise else turns):
+            nearby = self._evaluate(self._neighbour(eps, turn))
+            for output, (here, there) in enumerate(zip(self.values, nearby or (), strict=False)):
+                if here.shape == there.shape:
+                    moved = np.abs(there - here)
+                    spreads[output] = np.maximum(spreads[output], np.where(np.isfinite(moved), moved, unbounded))
+            if nearby is None:  # the input is on the edge of having no answer
+                spreads = [np.full_like(each, np.inf) for each in spreads]
+        return spreads
 
     @cached_property
     def _terms(self) -> int:
         """An upper bound on the length of any sum."""
         return 1 if self.standard.elementwise else max((operand.size for operand in self.operands), default=1)
 
+    @_per_answer
     def scale(self, output: int) -> Any:
         """What an output's errors are relative to."""
         assert self.values is not None
@@ -200,6 +223,7 @@ class Expectation:
         size = _largest(expected) if self.standard.accuracy == "normwise" else np.abs(expected)
         return np.maximum(size, self.standard.floor)
 
+    @_per_answer
     def rounding(self, output: int, precision: Precision) -> Any:
         """The error that rounding explains on a well-conditioned input."""
         assert self.values is not None
@@ -212,6 +236,7 @@ class Expectation:
             summing += min(self._terms, MAX_HALF_SUM) / 2 * precision.eps
         return (precision.ulps * precision.eps + summing) * np.maximum(self.scale(output), precision.tiny)
 
+    @_per_answer
     def conditioning(self, output: int, precision: Precision) -> Any:
         """The further error that the input's conditioning explains."""
         if self.standard.accuracy == "exact":

@@ -8,7 +8,7 @@ import numpy as np
 from opjury.oracles import conventions, dtypes
 from opjury.oracles.dtypes import Precision
 from opjury.oracles.expectation import Expectation
-from opjury.oracles.failures import TRIGGERS, Failure, trigger_of, triggers
+from opjury.oracles.failures import TRIGGERS, Failure, triggers
 from opjury.oracles.rules import Evidence, Rule
 from opjury.oracles.standard import Answer
 from opjury.store.findings import Verdict
@@ -91,7 +91,7 @@ class _OutputJudge:
             if rule not in conventions.ABOUT_VALUES and covered.size and covered.all():
                 verdict, symptom = "convention", rule.name
                 break
-        return [Failure(verdict, symptom, trigger_of(expectation.operands), self.output, 0, expected, actual)]
+        return [Failure(verdict, symptom, expectation.trigger, self.output, 0, expected, actual)]
 
     def failures(self) -> list[Failure]:
         expected, actual, inputs = self.expected, self.actual, self.expectation.inputs
@@ -112,6 +112,9 @@ class _OutputJudge:
     def _off(self) -> np.ndarray | None:
         """The elements that rounding and conditioning do not explain, or None if there are none."""
         expectation, expected, actual, precision = self.expectation, self.expected, self.actual, self.precision
+        rounded = precision is not None and self.dtype in dtypes.INEXACT
+        if rounded and (np.abs(actual - expected) < expectation.rounding(self.output, precision)).all():
+            return None  # as nearly every answer does
         off = ~identical(actual, expected)
         if not off.any():
             return None
@@ -119,7 +122,7 @@ class _OutputJudge:
             return off
         error = np.abs(actual - expected)
         finite = np.isfinite(expected)
-        if self.dtype in dtypes.INEXACT:
+        if rounded:
             self.allowed = expectation.rounding(self.output, precision)
             off &= ~((error <= self.allowed) & finite)
             if not off.any():
@@ -169,7 +172,7 @@ class _OutputJudge:
         symptoms, gross = self._symptoms()
         levels = triggers(expectation.operands, expectation.standard.elementwise)
         codes = (symptoms * len(TRIGGERS) + levels) * 2 + gross
-        empty = trigger_of(expectation.operands) == "empty"
+        empty = expectation.trigger == "empty"
         for code in np.unique(np.broadcast_to(codes, off.shape)[off]):
             symptom, level = divmod(code // 2, len(TRIGGERS))
             verdict: Verdict = "wrong" if code % 2 else "inaccurate"
@@ -217,11 +220,7 @@ def judge(expectation: Expectation, answer: Answer, names: tuple[str, ...]) -> l
     if expectation.values is None:
         return []
     if len(answer.arrays) < len(expectation.values):
-        return [
-            Failure(
-                "wrong", "shape", trigger_of(expectation.operands), -1, 0, len(expectation.values), len(answer.arrays)
-            )
-        ]
+        return [Failure("wrong", "shape", expectation.trigger, -1, 0, len(expectation.values), len(answer.arrays))]
     found = []
     for output in range(len(expectation.values)):
         found += _OutputJudge(expectation, answer, output, names).failures()

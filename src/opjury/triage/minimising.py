@@ -214,7 +214,7 @@ def tamed(subject: Subject, start: Observation) -> tuple[Subject, Observation]:
     blames = failure.verdict in ("wrong", "inaccurate") and failure.symptom in ("nan", "infinite", "finite", "value")
     if not blames or failure.trigger in ("ordinary", "empty") or case.structure.operation.elementwise:
         return subject, start
-    arrays = []
+    arrays: list[np.ndarray] = []
     for array, (_, domain, dtype) in zip(case.arrays, case.structure.slots, strict=True):
         wide = array.astype(dtypes.wider(dtype))
         plain = ordinary(np.random.default_rng(len(arrays)), array.shape, domain, dtype).astype(wide.dtype)
