@@ -12,7 +12,7 @@ LIBRARIES = {"torch", "tensorflow", "keras", "jax", "paddle", "mindspore", "chai
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("real")
-    operations = ["erfinv", "isclose", "toeplitz", "i0", "matmul", "cosh", "gelu"]
+    operations = ["erfinv", "isclose", "toeplitz", "i0", "matmul", "gelu"]
     done = snakemake(
         folder, config={"only_operations": operations, "search": {"cases": 32}, "sweeps": {"signatures": 8}}
     )

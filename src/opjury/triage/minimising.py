@@ -111,9 +111,10 @@ class _Minimiser:
         if simpler >= self._complexity:
             return False
         self._tried.add(case.fingerprint)
-        self._signatures.add(signature)
         before = self.best.failure
-        seconds = HANG_SECONDS if before.verdict == "hang" else None
+        # A small input that is already compiled and still takes this long would make every further attempt slow.
+        seconds = HANG_SECONDS if before.verdict == "hang" or signature in self._signatures else None
+        self._signatures.add(signature)
         seen = self.subject.observe(case, confirm=case.size <= _CONFIRM_UP_TO, seconds=seconds)
         if seen is None or (before.verdict == "wrong" and seen.failure.verdict != "wrong"):
             return False

@@ -79,7 +79,7 @@ def _value_check(defect: Defect, library: Discovery) -> list[str]:
     if failure.output < 0:
         count = "len(out)" if binding.expressions else "(len(result) if isinstance(result, (list, tuple)) else 1)"
         return [*statements, f"assert {count} >= {failure.expected}, result"]
-    if failure.symptom == "dtype":
+    if isinstance(failure.expected, str):  # a dtype
         wide_enough = f"np.finfo(actual.dtype).eps <= np.finfo({failure.expected!r}).eps"
         return [*statements, f"actual = {outputs[failure.output]}", f"assert {wide_enough}, actual.dtype"]
     if isinstance(failure.expected, tuple):
