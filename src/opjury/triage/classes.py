@@ -16,9 +16,10 @@ def is_narrowed(seen: Observation) -> bool:
     numeric = failure.symptom in ("nan", "infinite", "finite", "value", "digits")
     if seen.case.structure.dtype not in ("float64", "complex128") or not numeric or expectation.values is None:
         return False
-    if expectation.standard.accuracy == "exact":  # nothing else can make a copy overflow or vanish
+    # A copy that overflows or vanishes, and that the minimiser has brought near to float32's limits.
+    if expectation.standard.accuracy == "exact":
         sizes = np.abs(np.concatenate([operand.ravel() for operand in [*expectation.operands, np.zeros(0)]]))
-        if (np.isfinite(sizes) & (sizes > _SINGLE.max)).any() or 0 < abs(failure.expected) < _SINGLE.tiny:
+        if ((sizes > _SINGLE.max) & (sizes < _SINGLE.max**2)).any() or 0 < abs(failure.expected) < _SINGLE.tiny:
             return True
     allowed = expectation.rounding(failure.output, _SINGLE) + expectation.conditioning(failure.output, _SINGLE)
     here = np.broadcast_to(allowed, expectation.values[failure.output].shape).flat[failure.element]
@@ -45,7 +46,7 @@ def failure_class(seen: Observation) -> str:
         return HALF
     # Only a function of one variable has separate formulas for separate ranges, so only there is a NaN or an
     # infinity from finite input another defect than a wrong value, or large input another than small.
-    unary = standard.elementwise and len(seen.expectation.operands) == 1
+    unary = standard.elementwise and len(seen.case.arrays) == 1
     if not unary and trigger == "small":
         trigger = "large"
     if trigger == "ordinary":

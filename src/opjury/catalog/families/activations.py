@@ -14,6 +14,13 @@ from opjury.oracles.dtypes import FLOATS, REAL
 from opjury.oracles.rules import Evidence, Rule
 
 _NARROW = (Recipe("mindspore.ops.*", "It is documented for float16 and float32 only.", dtypes=("float32", "float16")),)
+_CLIPPED_LOGITS = Rule(
+    "clipped-logits",
+    "Paddle clips shifted logits at -64 on purpose, so no probability is below about 1e-28.",
+    "ValueClip in Paddle's CPU softmax kernel",
+    lambda e: (e.expected < np.exp(-64)) & (e.actual < 2 * np.exp(-64)),
+    apis="paddle.*",
+)
 
 LAYER = Family("activation", category="nn", dtypes=FLOATS)
 POINTWISE = LAYER.but(draw=draw_unary, elementwise=True, domain=Domain(edges=(0,)))
@@ -199,6 +206,12 @@ OPERATIONS = [
                 lambda e: (e.args["beta"] * e.args["x"] >= 20) & (e.actual == e.args["x"]),
                 apis="torch.* paddle.* mindspore.*",
             ),
+            Rule(
+                "scaled-argument",
+                "The documented formula multiplies by `beta` first, which overflows at the top of the range.",
+                "the documented formula, log(1 + exp(beta * x)) / beta",
+                lambda e: e.precision and np.isinf(e.actual) & (e.args["beta"] * e.args["x"] > e.precision.max),
+            ),
         ),
     ),
     POINTWISE("softsign", *_both(lambda x: x / (1 + abs(x)))),
@@ -259,7 +272,7 @@ OPERATIONS = [
     LAYER("prelu", _prelu, draw=_draw_prelu, defined=_finite_slopes, robust=True),
     LAYER("crelu", lambda x, axis: np.maximum(np.concatenate([x, -x], axis), 0), draw=draw_along_axis, kin="relu"),
     LAYER("glu", _glu, draw=_draw_halves),
-    SOFTMAX("softmax", lambda x, axis: np.exp(_log_softmax(x, axis))),
+    SOFTMAX("softmax", lambda x, axis: np.exp(_log_softmax(x, axis)), rules=(_CLIPPED_LOGITS,)),
     SOFTMAX("softmin", lambda x, axis: np.exp(_log_softmax(-x, axis))),
     SOFTMAX("log_softmax", _log_softmax, floor=1, kin=""),
     LAYER("sparsemax", _sparsemax, draw=draw_along_axis, floor=1, nonfinite="unspecified"),

@@ -166,9 +166,9 @@ OPERATIONS = [
     UNARY("sinc", np.sinc, mp.sincpi, floor=1, rules=(SINE_OVERFLOW,)),
     MATH("deg2rad radians", np.deg2rad, mp.radians, dtypes=REAL, domain=Domain(-360, 360), rules=(TIMES_180,)),
     MATH("rad2deg degrees", np.rad2deg, mp.degrees, dtypes=REAL, rules=(TIMES_180,)),
-    ROUNDING("ceil", np.ceil),
+    ROUNDING("ceil", np.ceil, kin="floor"),
     ROUNDING("floor", np.floor),
-    ROUNDING("trunc fix", np.trunc),
+    ROUNDING("trunc fix", np.trunc, kin="floor"),
     ROUNDING(
         "rint round around",
         np.rint,

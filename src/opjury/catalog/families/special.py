@@ -124,13 +124,13 @@ def _zeta(x: Any, y: Any) -> Any:
 
 
 def _growing(scaled: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """SciPy's i0 and i1 overflow early, and give NaN at infinity."""
+    """SciPy's i0 and i1 overflow early."""
+    return lambda x: scaled(x) * np.exp(np.abs(x).astype("longdouble"))
 
-    def reference(x: Any) -> Any:
-        value = scaled(x)
-        return np.where(np.isinf(x), np.copysign(np.inf, value), value * np.exp(np.abs(x).astype("longdouble")))
 
-    return reference
+def _not_at_infinity(x: Any) -> Any:
+    """The limit is infinite, but SciPy gives NaN there, and the libraries take SciPy as their standard."""
+    return ~np.isinf(x)
 
 
 def _scaled_i(order: int, x: Any) -> Any:
@@ -258,8 +258,8 @@ OPERATIONS = [
         nonfinite="unspecified",
         recipes=(Recipe("jax.scipy.special.zeta", "Its second operand is optional.", rename={"y": "q"}),),
     ),
-    SPECIAL("i0 bessel_i0 modified_bessel_i0", _growing(sp.i0e), partial(mp.besseli, 0)),
-    SPECIAL("i1 bessel_i1 modified_bessel_i1", _growing(sp.i1e), partial(mp.besseli, 1)),
+    SPECIAL("i0 bessel_i0 modified_bessel_i0", _growing(sp.i0e), partial(mp.besseli, 0), defined=_not_at_infinity),
+    SPECIAL("i1 bessel_i1 modified_bessel_i1", _growing(sp.i1e), partial(mp.besseli, 1), defined=_not_at_infinity),
     SPECIAL("i0e bessel_i0e", sp.i0e, partial(_scaled_i, 0), domain=Domain(-12, 12), robust=True),
     SPECIAL("i1e bessel_i1e", sp.i1e, partial(_scaled_i, 1), domain=Domain(-12, 12), robust=True, kin="i0e"),
     OSCILLATING("j0 bessel_j0", sp.j0, partial(mp.besselj, 0)),
