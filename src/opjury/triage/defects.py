@@ -13,7 +13,7 @@ from opjury.differential.screening import Bucket, Candidate
 from opjury.oracles import dtypes
 from opjury.oracles.failures import TRIGGERS
 from opjury.store.findings import VERDICTS
-from opjury.triage.classes import NARROWED, failure_class, likely_causes
+from opjury.triage.classes import HALF, NARROWED, failure_class, likely_causes
 from opjury.triage.minimising import HANG_SECONDS, complexity, minimise, tamed
 from opjury.triage.observing import Observation, Subject
 
@@ -162,8 +162,8 @@ class Reducer:
     def _is_consequence(self, defect: Defect, cause: Defect) -> bool:
         if not defect.apis.keys() <= cause.apis.keys():
             return False
-        if cause.identity.failure_class == NARROWED:
-            return True
+        if cause.identity.failure_class == NARROWED or defect.identity.failure_class == HALF:
+            return True  # a narrower dtype makes any defect look graver
         # A lesser defect never swallows a graver one.
         return VERDICTS.index(cause.seen.failure.verdict) <= VERDICTS.index(defect.seen.failure.verdict)
 
