@@ -93,9 +93,9 @@ def convolve_transposed(x: np.ndarray, weight: np.ndarray, bias: Any, groups: in
     return result if bias is None else result + per_channel(bias, x.ndim)
 
 
-def _no_zero_times_infinity(x: np.ndarray, weight: np.ndarray, **_: Any) -> Any:
-    """A kernel may multiply by the zeros of padding and dilation or skip them, which shows only on such values."""
-    return np.isfinite(weight).all() and not np.isinf(x).any()
+def _no_zero_times_infinity(x: np.ndarray, weight: np.ndarray, groups: int = 1, **_: Any) -> Any:
+    """A kernel may multiply by zeros, for padding, dilation or other groups, or skip them. Only such values show it."""
+    return np.isfinite(weight).all() and not (np.isinf(x) if groups == 1 else ~np.isfinite(x)).any()
 
 
 def _filter_last(weight: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Sorting, selection and searching. Where ties leave indices free, the values that they point at are judged."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,6 @@ from opjury.catalog.axes import slices_without_nan, values_and_indexed
 from opjury.catalog.defaults import draw_along_axis
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Family, Recipe
-from opjury.oracles.conventions import SUBNORMALS
 from opjury.oracles.dtypes import COMMON_INTEGERS, REAL
 
 SORTING = Family("sorting", dtypes=REAL, accuracy="exact", nonfinite="specified")
@@ -69,8 +67,6 @@ UNIQUE = SORTING.but(
     draw=lambda d: {"x": d.tensor((d.size(1, 12),))},
     domain=Domain(-2, 2),
     defined=_no_nan,
-    # Flushing merges values, and so changes the shape, which only a record's own rules may explain.
-    rules=(replace(SUBNORMALS),),
     kin="unique",
 )
 _UNSORTED = "It does not promise to sort the values."
