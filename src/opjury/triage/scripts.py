@@ -17,6 +17,8 @@ from opjury.triage.wording import number, result_dtype
 
 _WIDTH = 118
 _FLAKY_TRIES = 100
+# Near a pole the tolerance is so wide that printing it would only distract from a NaN or an infinity.
+_LOOSE = 0.01
 _QUIET_EXIT = "exit status 0"  # as when LAPACK rejects an argument
 
 
@@ -98,6 +100,8 @@ def _value_check(defect: Defect, library: Discovery) -> list[str]:
         statements += [*more, f"expected = {plain[failure.output]}[{where}].item()"]
         return [*statements, "np.testing.assert_allclose(actual, expected, rtol=0.01)"]
     statements.append(f"expected = {number(failure.expected, 'float64' if dtype in INEXACT else dtype)}")
+    if failure.symptom in ("nan", "infinite") and failure.allowed > _LOOSE * abs(failure.expected) > 0:
+        return [*statements, 'assert np.isfinite(actual), f"{actual}, expected {expected}"']
     if failure.allowed and np.isfinite(failure.expected):
         return [*statements, f"np.testing.assert_allclose(actual, expected, rtol=0, atol={failure.allowed:.3g})"]
     if failure.symptom == "finite" and np.isinf(failure.expected):  # at a pole, NaN or the other sign may be right
