@@ -8,7 +8,16 @@ libraries:
     package: torch
     version: "2.12.0"
     requires: [numpy]
-    namespaces: [torch, torch.special, torch.linalg, torch.fft, torch.nn.functional, torch.signal.windows]
+    namespaces:
+      - torch
+      - torch.special
+      - torch.linalg
+      - torch.fft
+      - torch.nn.functional
+      - torch.signal.windows
+      - torch.Tensor
+      - torch.nn
+      - torch.distributions
   tensorflow:
     package: tensorflow-cpu
     version: "2.21.0"
@@ -23,13 +32,25 @@ libraries:
       - tensorflow.bitwise
       - tensorflow
       - tensorflow.experimental.numpy
+      - tensorflow.image
+      - tensorflow.Tensor
+      - tensorflow.compat.v1.distributions
   keras:
     package: keras
     version: "3.14.1"
     requires: [tensorflow-cpu==2.21.0, scipy]
     environment: {KERAS_BACKEND: tensorflow, TF_ENABLE_ONEDNN_OPTS: "0"}
     built_on: tensorflow
-    namespaces: [keras.ops, keras.ops.numpy, keras.ops.nn, keras.ops.linalg, keras.activations, keras.losses]
+    namespaces:
+      - keras.ops
+      - keras.ops.numpy
+      - keras.ops.nn
+      - keras.ops.linalg
+      - keras.ops.image
+      - keras.activations
+      - keras.losses
+      - keras.metrics
+      - keras.layers
   jax:
     package: jax
     version: "0.10.1"
@@ -46,11 +67,29 @@ libraries:
       - jax.lax
       - jax.lax.linalg
       - jax.ops
+      - jax.image
+      - jax.scipy.stats
+      - jax.scipy.stats.*
+      - jax.scipy.ndimage
+      - jax.scipy.integrate
+      - jax.Array
   paddle:
     package: paddlepaddle
     version: "3.3.1"
     requires: [setuptools]
-    namespaces: [paddle, paddle.linalg, paddle.fft, paddle.signal, paddle.nn.functional]
+    namespaces:
+      - paddle
+      - paddle.linalg
+      - paddle.fft
+      - paddle.signal
+      - paddle.nn.functional
+      - paddle.geometric
+      - paddle.audio.functional
+      - paddle.vision.ops
+      - paddle.vision.transforms
+      - paddle.Tensor
+      - paddle.nn
+      - paddle.distribution
   mindspore:
     package: mindspore
     version: "2.9.0"
@@ -64,10 +103,15 @@ libraries:
       - mindspore.numpy.fft
       - mindspore.scipy.linalg
       - mindspore.scipy.fft
+      - mindspore.Tensor
+      - mindspore.nn
+      - mindspore.mint.nn
+      - mindspore.nn.probability.distribution
+      - mindspore.nn.probability.bijector
   chainer:
     package: chainer
     version: "7.8.1"
     # Its last release predates NumPy 1.24, and needs pkg_resources both to build and to import.
     requires: ["numpy<1.24", scipy, "setuptools<70"]
     build_constraints: ["setuptools<70"]
-    namespaces: [chainer.functions]
+    namespaces: [chainer.functions, chainer.links, chainer.distributions]

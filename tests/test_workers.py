@@ -3,11 +3,12 @@ import psutil
 import pytest
 from planted import environment
 
-from opjury.calls import Call, Tensor
+from opjury.calls import Call, Step, Tensor
 from opjury.config import Limits
 from opjury.errors import OpjuryError
 from opjury.matching.discovery import discover
 from opjury.runtime.client import Worker
+from opjury.runtime.launching import BOOT, sharing_servers
 
 FAULTS = '''
 def segfault(): ctypes.string_at(0)
@@ -102,7 +103,7 @@ def test_layouts_change_the_strides_and_not_the_values(worker, layout, strides):
 
 def test_methods_and_objects_are_forms_of_a_call(worker):
     method, layer = worker.run(
-        [Call("lib.Tensor.repeat", (ONE, 2), {}, True), Call("lib.Scale", (3,), {}, then=(ONE,))]
+        [Call("lib.Tensor.repeat", (ONE, 2), {}, True), Call("lib.Scale", (3,), {}, then=(Step("", (ONE,), {}),))]
     )
     assert method.values[0].array().tolist() == [1, 1]
     assert layer.values[0].array().tolist() == [3]
@@ -128,10 +129,32 @@ def test_a_failed_import_is_an_error_with_its_log(tmp_path):
 def test_a_lost_server_is_an_error_and_leaves_no_child(tmp_path):
     with Worker(environment(tmp_path, "lib"), Limits()) as worker:
         worker.run([FINE])
-        children = psutil.Process(worker.process.pid).children()
-        worker.process.kill()
+        (server,) = [each for each in psutil.Process().children() if str(BOOT) in each.cmdline()]
+        children = server.children()
+        server.kill()
         with pytest.raises(OpjuryError, match="lost its fork server"):
             worker.run([FINE])
     _, alive = psutil.wait_procs(children, timeout=10)
     assert children
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
+
+
+def test_jobs_share_one_import_and_nothing_outlives_the_run(tmp_path):
+    counted = environment(tmp_path, "lib", f"open({str(tmp_path / 'imports')!r}, 'a').write('.')")
+    with sharing_servers():
+        for _ in range(2):
+            with Worker(counted, Limits()) as first, Worker(counted, Limits()) as second:
+                assert first.run(["import os; os.abort()"])[0].detail == "SIGABRT"
+                assert second.run([FINE])[0].status == "ok"
+        started = [each for each in psutil.Process().children(True) if each.status() != psutil.STATUS_ZOMBIE]
+    assert (tmp_path / "imports").read_text() == "."
+    assert started
+    assert psutil.wait_procs(started, timeout=10)[1] == []
+
+
+def test_a_shared_server_that_fails_to_import_tells_every_job_why(tmp_path):
+    broken = environment(tmp_path, "lib", "raise ImportError('libplanted.so is missing')")
+    with sharing_servers():
+        for _ in range(2):
+            with Worker(broken, Limits()) as worker, pytest.raises(OpjuryError, match=r"(?s)to import.*libplanted"):
+                worker.run([FINE])

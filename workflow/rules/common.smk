@@ -1,5 +1,7 @@
+import atexit
 import shlex
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 from opjury.catalog import select
@@ -9,6 +11,7 @@ from opjury.errors import OpjuryError
 from opjury.matching.groups import libraries_of_shard
 from opjury.report.pages import closing_message
 from opjury.runtime.environments import plan_environment
+from opjury.runtime.launching import sharing_servers
 
 ROOT = Path(workflow.current_basedir.get_path_or_uri(secret_free=True)).parents[1]
 try:
@@ -40,6 +43,12 @@ wildcard_constraints:
     blamed="[a-z0-9_]+",
     shard=r"[a-z0-9_+]+-\d+",
     part=r"\d+",
+
+
+def share_servers_until_exit():
+    stack = ExitStack()
+    stack.enter_context(sharing_servers())
+    atexit.register(stack.close)
 
 
 def environment_plan(wildcards):

@@ -48,18 +48,27 @@ class DType(NamedTuple):
     name: str
 
 
+class Step(NamedTuple):
+    """One use of the object that a call made. `member` is a dotted path on it, or empty for the object itself.
+    That is called, or only read if `args` is None."""
+
+    member: str
+    args: tuple[Any, ...] | None
+    kwargs: dict[str, Any]
+
+
 class Call(NamedTuple):
     """Arguments are Python literals, `Tensor`s, `DType`s, and lists and tuples of these.
 
     With `method`, the last part of `api` is looked up on the first argument. With `then`, `api` makes an
-    object, which is called on those arguments.
+    object, such as a layer. The steps set its weights and mode, and the last gives the result.
     """
 
     api: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     method: bool = False
-    then: tuple[Any, ...] | None = None
+    then: tuple[Step, ...] = ()
 
 
 class Outcome(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,6 +84,25 @@ def print_literal(value: Any, print_leaf: Any = None) -> str:
     return repr(value) if isinstance(value, str) else print_number(value)
 
 
+def print_expressions(call: Call, print_leaf: Callable[[Any], str], name: str) -> list[str]:
+    """The last expression gives the result. Any before it prepare an object, in the variable `name`."""
+
+    def listed(args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        keywords = (f"{key}={print_literal(value, print_leaf)}" for key, value in kwargs.items())
+        return f"({', '.join([*(print_literal(value, print_leaf) for value in args), *keywords])})"
+
+    if call.method:
+        made = f"{print_literal(call.args[0], print_leaf)}.{call.api.rpartition('.')[2]}"
+        made += listed(call.args[1:], call.kwargs)
+    else:
+        made = call.api + listed(call.args, call.kwargs)
+    steps = [
+        "." * bool(step.member) + step.member + ("" if step.args is None else listed(step.args, step.kwargs))
+        for step in call.then
+    ]
+    return [f"{name} = {made}", *(name + step for step in steps)] if len(steps) > 1 else [made + "".join(steps)]
+
+
 def print_call(call: Call, dialect: Dialect, prefix: str = "t") -> tuple[list[str], str]:
     """Statements that make the call's tensors, and the expression that makes the call."""
     statements: list[str] = []
@@ -95,13 +115,8 @@ def print_call(call: Call, dialect: Dialect, prefix: str = "t") -> tuple[list[st
         statements.append(f"{name} = {template.format(print_array(leaf.array()))}")
         return name
 
-    arguments = [print_literal(value, print_leaf) for value in call.args]
-    arguments += [f"{name}={print_literal(value, print_leaf)}" for name, value in call.kwargs.items()]
-    target = f"{arguments.pop(0)}.{call.api.rpartition('.')[2]}" if call.method else call.api
-    expression = f"{target}({', '.join(arguments)})"
-    if call.then is not None:
-        expression += f"({', '.join(print_literal(value, print_leaf) for value in call.then)})"
-    return statements, expression
+    *preparation, expression = print_expressions(call, print_leaf, "layer")
+    return statements + preparation, expression
 
 
 def print_outputs(outcome: Outcome, dialect: Dialect, result: str) -> list[str]:

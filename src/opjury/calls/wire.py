@@ -10,11 +10,11 @@ import pickle
 import struct
 from typing import IO, Any
 
-from opjury.calls.model import Call, DType, Outcome, Tensor
+from opjury.calls.model import Call, DType, Outcome, Step, Tensor
 
 MAX_MESSAGE_BYTES = 1 << 30
 _LENGTH = struct.Struct("<Q")
-_ALLOWED = {(kind.__module__, kind.__name__): kind for kind in (Call, DType, Outcome, Tensor, complex)}
+_ALLOWED = {(kind.__module__, kind.__name__): kind for kind in (Call, DType, Outcome, Step, Tensor, complex)}
 
 
 class WireError(Exception):

@@ -1,10 +1,11 @@
 """The record of an operation, the recipes for its unusual APIs, and families of defaults."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from opjury.calls import Step
 from opjury.catalog.drawing import Domain, Draw
 from opjury.oracles import dtypes as dtype_sets
 from opjury.oracles.rules import matches
@@ -29,6 +30,8 @@ class Recipe:
     """Logical argument to a function that gives the value to pass for it."""
     call: Callable[..., tuple[tuple[Any, ...], dict[str, Any]]] | None = None
     """Replaces binding altogether. Returns `arguments(...)`."""
+    then: Callable[..., Sequence[Step]] | None = None
+    """With it, `call` gives a constructor's arguments, and this what is done with the object: a list of `step`s."""
     when: Callable[..., Any] | None = None
     """The cases that the API shares with the operation."""
     dtypes: tuple[str, ...] | None = None
@@ -41,6 +44,15 @@ class Recipe:
 
 def arguments(*args: Any, **kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     return args, kwargs
+
+
+def step(member: str, /, *args: Any, **kwargs: Any) -> Step:
+    """Call a method of the object, such as `weight.set_value`, or the object itself if `member` is empty."""
+    return Step(member, args, kwargs)
+
+
+def attribute(member: str) -> Step:
+    return Step(member, None, {})
 
 
 def different(apis: str, reason: str) -> Recipe:

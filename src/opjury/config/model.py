@@ -54,8 +54,8 @@ class LibrarySettings(Section):
     """An interpreter that already has the library. Nothing is installed then."""
     adapter: Location | None = None
     """The adapter file of a library that opjury has none for."""
-    namespaces: list[Annotated[str, Field(pattern=r"^\w+(\.\w+)*$")]] = Field(min_length=1)
-    """The modules and tensor classes to discover. An API goes by its name in the first that has it."""
+    namespaces: list[Annotated[str, Field(pattern=r"^\w+(\.\w+)*(\.\*)?$")]] = Field(min_length=1)
+    """The modules and tensor classes to discover; `.*` means submodules. An API is named by the first that has it."""
     environment: dict[str, Annotated[str, BeforeValidator(str)]] = {}
     """Variables that change the library's behaviour. They are set in workers and in scripts."""
     max_signatures: PositiveInt | None = None

@@ -106,7 +106,7 @@ class Screen:
         self._several_libraries = len(set(map(library_of, self.bindings))) > 1
         # APIs that the same rules and expressions apply to get the same verdict for the same bytes.
         self._treatment = {
-            name: (tuple(binding.expressions), self.operation.rules_for(binding.api.names))
+            name: (tuple(binding.expressions), self.operation.rules_for(binding.api.known_as))
             for name, binding in self.bindings.items()
         }
 
@@ -130,7 +130,7 @@ class Screen:
             distinct.setdefault((id(answer), library_of(name)), name)
         for first, second in combinations(distinct.values(), 2):
             if library_of(first) != library_of(second) and answers[first] is not answers[second]:
-                names = self.bindings[first].api.names + self.bindings[second].api.names
+                names = self.bindings[first].api.known_as + self.bindings[second].api.known_as
                 if found := difference(expectation, (answers[first], answers[second]), names, self._absolute):
                     return _Flag(first, found, second)
         return None
@@ -159,7 +159,7 @@ class Screen:
             binding, key = self.bindings[name], (outcome.values, self._treatment[name])
             if key not in judged:
                 answer = binding.answer(outcome, case)
-                judged[key] = answer, judge(expectation, answer, binding.api.names)
+                judged[key] = answer, judge(expectation, answer, binding.api.known_as)
             answers[name], failures = judged[key]
             flags += [_Flag(name, failure) for failure in failures]
             self.dtypes[name].add(case.structure.dtype)
@@ -183,7 +183,7 @@ class Screen:
                 if twins and case.twin and name in twins and twins[name].status == "ok":
                     binding = self.bindings[name]
                     twin = binding.answer(twins[name], case.twin)
-                    if failure := inconsistency(expectation, answers[name], twin, binding.api.names):
+                    if failure := inconsistency(expectation, answers[name], twin, binding.api.known_as):
                         flags.append(_Flag(name, failure))
         for flag in flags:
             self._keep(flag, case)

@@ -1,6 +1,8 @@
 """What discovery learns of each callable, with its name and parameters normalised."""
 
 import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -10,8 +12,12 @@ from opjury.catalog.roles import role_of
 _BACKEND_SUFFIX = re.compile(r"(_v\d+|_eager_fallback|_ext)+$")
 _RANDOM = re.compile(
     r"rand|dropout|bernoulli|multinomial|shuffle|rrelu|gumbel|sampler$|^(standard_)?(normal|uniform|poisson|binomial)$"
-    r"|^standard_|seed|^gaussian$|zoneout|^empty|^rng_|_rng_"
+    r"|^standard_|seed|^gaussian$|zoneout|^empty|^rng_|_rng_|^new_empty"
+    r"|^(normal|uniform|exponential|geometric|cauchy|log_normal)_$|^gaussian_noise"
 )
+_OPERATORS = {"truediv": "divide", "floordiv": "floor_divide", "mod": "remainder", "pos": "positive"}
+_OPERATORS |= {name: f"bitwise_{name}" for name in ("and", "or", "xor")}
+_OPERATORS |= {"invert": "bitwise_not", "lshift": "left_shift", "rshift": "right_shift"}
 _NAMESPACE_CATEGORIES = {
     "random": "random",
     "image": "image",
@@ -21,6 +27,12 @@ _NAMESPACE_CATEGORIES = {
     "nn": "nn",
     "activations": "nn",
     "losses": "nn",
+    "layers": "nn",
+    "links": "nn",
+    "vision": "image",
+    "stats": "distribution",
+    "distribution": "distribution",
+    "distributions": "distribution",
 }
 
 
@@ -30,6 +42,7 @@ class Parameter(BaseModel, frozen=True):
     default: str | None  # source text; None if it is required
     tensor: bool | None  # None where the library declares no type
     role: str
+    setting: bool = False  # it belongs to a layer's constructor
 
     @property
     def required(self) -> bool:
@@ -43,6 +56,12 @@ class Api(BaseModel, frozen=True):
     category: str
     form: Literal["function", "method", "class"]
     signatures: tuple[tuple[Parameter, ...], ...]
+    mirrors: tuple[str, ...] = ()  # for a method, a layer or an in-place form: the names of the plain function
+
+    @property
+    def known_as(self) -> tuple[str, ...]:
+        """The names whose recipes and conventions apply. A method's documentation is that of its function."""
+        return self.names + self.mirrors
 
     @property
     def name(self) -> str:
@@ -52,24 +71,28 @@ class Api(BaseModel, frozen=True):
 def normalise(name: str) -> str:
     """`tf.nn.MaxPool2D_v2` gives `max_pool2d`."""
     last = name.rpartition(".")[2]
+    if last.startswith("__"):
+        return _OPERATORS.get(last.strip("_"), last.strip("_"))
     snake = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", last).lower()
     return re.sub(r"_(?=[123]d(_|$))", "", _BACKEND_SUFFIX.sub("", snake))
 
 
 def match_key(normalised: str) -> str:
-    """Libraries disagree on where words end (`logsoftmax`), but a last underscore means in place."""
-    return re.sub(r"_(?!$)", "", normalised)
+    """Libraries disagree on where words end (`logsoftmax`), and a last underscore only means in place."""
+    return normalised.replace("_", "")
+
+
+def _namespace_category(name: str) -> str:
+    """The innermost namespace that has one decides."""
+    parts = reversed(name.split(".")[1:-1])
+    return next((_NAMESPACE_CATEGORIES[part] for part in parts if part in _NAMESPACE_CATEGORIES), "general")
 
 
 def category_of(names: list[str]) -> str:
-    if any(_RANDOM.search(normalise(name)) for name in names):
+    found = set(map(_namespace_category, names))
+    # A distribution's class is named like its sampler, but its density is not random.
+    if found != {"distribution"} and any(_RANDOM.search(normalise(name)) for name in names):
         return "random"
-    found = {
-        next(
-            (_NAMESPACE_CATEGORIES[part] for part in name.split(".")[1:-1] if part in _NAMESPACE_CATEGORIES), "general"
-        )
-        for name in names
-    }
     return found.pop() if len(found) == 1 else "general"
 
 
@@ -77,11 +100,35 @@ def compatible(api_category: str, operation_category: str) -> bool:
     """Only obvious mismatches are excluded, such as `linalg.normalize` for the activation, or `image.transpose`."""
     if api_category == operation_category:
         return api_category != "random"
-    return "general" in (api_category, operation_category) and api_category not in ("random", "image")
+    apart = ("random", "image", "distribution")
+    return "general" in (api_category, operation_category) and api_category not in apart
+
+
+def _with_mirror(api: Api, functions: Mapping[str, list[Api]]) -> Api:
+    """Of several functions with its name, the one with most parameters in common, and then the first."""
+
+    def parameters(each: Api) -> set[str]:
+        return {p.name for signature in each.signatures for p in signature if p.role not in ("data", "control")}
+
+    if api.form == "function" and not api.name.endswith("_"):
+        return api
+    keys = [key for name in api.normalised for key in (match_key(name), match_key(name).removesuffix("loss"))]
+    namesakes = [each for key in keys for each in functions.get(key, ()) if compatible(each.category, api.category)]
+    mirror = min(namesakes, key=lambda each: len(parameters(each) ^ parameters(api)), default=None)
+    return api.model_copy(update={"mirrors": mirror.names}) if mirror else api
+
+
+def describe_apis(library: str, entries: Sequence[dict[str, Any]]) -> list[Api]:
+    """From the entries of a worker's reflection."""
+    apis = [describe_api(library, entry) for entry in entries]
+    functions: dict[str, list[Api]] = defaultdict(list)
+    for api in apis:
+        for name in api.normalised if api.form == "function" and not api.name.endswith("_") else ():
+            functions[match_key(name)].append(api)
+    return [_with_mirror(api, functions) for api in apis]
 
 
 def describe_api(library: str, entry: dict[str, Any]) -> Api:
-    """From an entry of a worker's reflection."""
     return Api(
         library=library,
         names=entry["names"],

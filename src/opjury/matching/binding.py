@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opjury.calls import Call, Outcome, Tensor
+from opjury.calls import Call, DType, Outcome, Step, Tensor
 from opjury.calls.model import map_leaves
 from opjury.catalog.cases import Case, Structure
 from opjury.catalog.operation import Operation, Recipe
@@ -55,10 +55,27 @@ def _merged(recipes: Sequence[Recipe]) -> Recipe:
         united("assume"),
         united("convert"),
         last("call"),
+        last("then"),
         (lambda **args: all(condition(**args) for condition in conditions)) if conditions else None,
         last("dtypes"),
         last("outputs") or "",
     )
+
+
+def _recipe_for(operation: Operation, api: Api) -> Recipe:
+    """A method or a layer also gets its function's recipes, unless one is written for it by name."""
+    recipes = operation.recipes_for(api.known_as)
+    if api.mirrors and any(set(recipe.apis.split()) & set(api.names) for recipe in recipes):
+        recipes = operation.recipes_for(api.names)
+    constructing = [recipe for recipe in operation.recipes_for(api.names) if recipe.then]
+    recipes = constructing if api.form == "class" and constructing else [each for each in recipes if not each.then]
+    for recipe in recipes:
+        if recipe.different:
+            raise DifferentOperation(recipe.reason)
+    merged = _merged(recipes)
+    if api.form == "class" and merged.call and not merged.then:
+        raise Unbindable("its function is called by a recipe, which says nothing of the class")
+    return merged
 
 
 def _by_meaning(name: str, free: Sequence[Parameter], operation: Operation, recipe: Recipe) -> Parameter | None:
@@ -127,16 +144,16 @@ def _to_wire(value: Any, case: Case) -> Any:
     return map_leaves(convert, value)
 
 
+def _keywords_to_wire(keywords: Mapping[str, Any], case: Case) -> dict[str, Any]:
+    return {name: _to_wire(value, case) for name, value in keywords.items()}
+
+
 class Binding:
     """One API as an implementation of one operation."""
 
     def __init__(self, operation: Operation, api: Api) -> None:
         self.operation, self.api = operation, api
-        recipes = operation.recipes_for(api.names)
-        for recipe in recipes:
-            if recipe.different:
-                raise DifferentOperation(recipe.reason)
-        self.recipe = _merged(recipes)
+        self.recipe = _recipe_for(operation, api)
         # Of several names for one callable, use the one that users know this operation by.
         self.name = next((n for n in api.names if match_key(normalise(n)) == match_key(operation.name)), api.name)
         example = Structure.drawn(operation, operation.dtypes[0], plain=0)
@@ -157,7 +174,7 @@ class Binding:
         for parameter in self._plan.signature:
             names = [name for name, target in self._plan.targets.items() if target is parameter]
             by_keyword = parameter.kind == "either" and not parameter.required and parameter.role != "data"
-            if not names or parameter.kind == "keyword" or by_keyword:
+            if not names or parameter.kind == "keyword" or parameter.setting or by_keyword:
                 break
             leading += names
         return leading
@@ -183,9 +200,11 @@ class Binding:
         recipe, method = self.recipe, self.api.form == "method"
         if recipe.call:
             positional, keywords = recipe.call(**case.args)
-            return Call(
-                self.name, _to_wire(positional, case), {k: _to_wire(v, case) for k, v in keywords.items()}, method
+            steps = tuple(
+                Step(member, _to_wire(args, case), _keywords_to_wire(kwargs, case))
+                for member, args, kwargs in (recipe.then(**case.args) if recipe.then else ())
             )
+            return Call(self.name, _to_wire(positional, case), _keywords_to_wire(keywords, case), method, steps)
         values = case.wire_args
         if recipe.convert or self._encodings:
             values = values | {
@@ -197,7 +216,17 @@ class Binding:
             spread = self._plan.targets[name].kind == "variadic" and type(values[name]) in (list, tuple)
             args += values[name] if spread else [values[name]]
         kwargs = {p.name: values[name] for name, p in self._keywords if not _is_default(values[name], p)}
-        return Call(self.name, tuple(args), kwargs | dict(recipe.fixed), method)
+        kwargs |= recipe.fixed
+        if self.api.form != "class":
+            return Call(self.name, tuple(args), kwargs, method)
+        inputs = {p.name: kwargs.pop(p.name) for p in self._plan.signature if not p.setting and p.name in kwargs}
+        if any(p.name == "dtype" and p.setting for p in self._plan.signature):
+            kwargs.setdefault("dtype", DType(case.structure.dtype))
+        return Call(self.name, (), kwargs, then=(Step("", tuple(args), inputs),))
+
+    def label(self, case: Case) -> str:
+        """Its name, with the member that gives the result if it is a class."""
+        return ".".join(filter(None, [self.name, *(step.member for step in self.call(case).then[-1:])]))
 
     @property
     def expressions(self) -> list[str]:

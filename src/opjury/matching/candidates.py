@@ -21,9 +21,13 @@ def candidates(apis: Iterable[Api], operations: Sequence[Operation]) -> dict[Ope
         for name in (name for recipe in operation.recipes if not recipe.different for name in recipe.apis.split()):
             by_claim[name].append(operation)
     found: dict[Operation, list[Api]] = {operation: [] for operation in operations}
-    for api in (api for api in apis if api.form != "class"):
-        named = [each for name in api.normalised for each in by_key.get(match_key(name), ())]
-        claimed = [each for name in api.names for each in by_claim.get(name, ())]
+    for api in apis:
+        # A class that is no layer has no signature, and is called only as a recipe says.
+        names = api.normalised if api.form != "class" or api.signatures else ()
+        named = [each for name in names for each in by_key.get(match_key(name), ())]
+        claimed = [each for name in api.known_as if name in api.names or names for each in by_claim.get(name, ())]
+        if api.form == "class" and names:  # `BCELoss` and `CrossEntropyLoss` add a word to their function's name
+            named += [each for name in api.mirrors for each in by_key.get(match_key(normalise(name)), ())]
         for operation in dict.fromkeys([each for each in named if compatible(api.category, each.category)] + claimed):
             found[operation].append(api)
     return found

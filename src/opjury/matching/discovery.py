@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from opjury.calls.printing import Dialect
-from opjury.matching.apis import Api, describe_api
+from opjury.matching.apis import Api, describe_apis
 from opjury.runtime.client import Worker
 from opjury.runtime.environments import Environment
 
@@ -38,7 +38,7 @@ def discover(worker: Worker) -> Discovery:
     name, settings = worker.environment.name, worker.environment.settings
     # A user's own interpreter may have the library from another distribution, or from none.
     description = worker.ask("describe", name, "" if settings.python else settings.package)
-    apis = [describe_api(name, entry) for entry in worker.ask("discover", settings.namespaces)]
+    apis = describe_apis(name, worker.ask("discover", settings.namespaces))
     return Discovery(environment=worker.environment, apis=apis, **description)
 
 

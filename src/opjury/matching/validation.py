@@ -102,7 +102,7 @@ class _Validator:
         return [
             {
                 each.symptom
-                for each in judge(self.expectations[index], answer, self.apis[name].names)
+                for each in judge(self.expectations[index], answer, self.apis[name].known_as)
                 if each.verdict == "wrong"
             }
             for index, answer in self.answers[name].items()

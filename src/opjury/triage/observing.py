@@ -58,13 +58,13 @@ class Subject:
             beside = self.run(self.other, case, fresh, seconds)
             if beside.status == "ok":
                 answers = (binding.answer(outcome, case), self.other.answer(beside, case))
-                names = binding.api.names + self.other.api.names
+                names = binding.api.known_as + self.other.api.known_as
                 failures = [difference(expectation, answers, names, self.absolute)]
         elif self.symptom != "inconsistent":
-            failures = [*judge(expectation, binding.answer(outcome, case), binding.api.names)]
+            failures = [*judge(expectation, binding.answer(outcome, case), binding.api.known_as)]
         elif case.twin and (beside := self.run(binding, case.twin, False, seconds)).status == "ok":
             twin_answer = binding.answer(beside, case.twin)
-            failures = [inconsistency(expectation, binding.answer(outcome, case), twin_answer, binding.api.names)]
+            failures = [inconsistency(expectation, binding.answer(outcome, case), twin_answer, binding.api.known_as)]
         shown = [failure for failure in failures if failure and failure.symptom == self.symptom]
         if not shown:
             return None

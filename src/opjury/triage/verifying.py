@@ -9,8 +9,8 @@ from pathlib import Path
 
 from opjury.calls import Outcome
 from opjury.config import Limits
-from opjury.runtime.client import process_environment
 from opjury.runtime.environments import Environment, ensure_built
+from opjury.runtime.launching import process_environment
 
 _IMPORT_SECONDS = 120
 _LOG_TAIL_CHARACTERS = 2000

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from opjury.calls import DType, Tensor
-from opjury.calls.printing import print_literal, print_nested, print_number
+from opjury.calls.printing import print_expressions, print_nested, print_number
 from opjury.oracles import conventions, dtypes
 from opjury.oracles.rules import Rule
 from opjury.triage.classes import NARROWED
@@ -80,19 +80,16 @@ def brief_call(defect: Defect) -> str:
             return value.name
         return print_nested(value.array()) if value.data else f"empty{value.shape}"
 
-    keywords = [f"{name}={print_literal(value, leaf)}" for name, value in call.kwargs.items()]
-    return f"{call.api}({', '.join([*(print_literal(value, leaf) for value in call.args), *keywords])})".replace(
-        "np.", ""
-    )
+    return "; ".join(print_expressions(call, leaf, "layer")).replace("np.", "")
 
 
 def title(defect: Defect) -> str:
-    seen, name = defect.seen, defect.subject.binding.name
+    seen, name = defect.seen, defect.subject.binding.label(defect.seen.case)
     failure, dtype = seen.failure, result_dtype(defect)
     where = _input(seen) + _form(seen)
     actual, expected = shown(failure.actual, dtype), shown(failure.expected, dtype)
     if defect.subject.other:
-        return f"{name} gives {actual} and {defect.subject.other.name} gives {expected} for {where}"
+        return f"{name} gives {actual} and {defect.subject.other.label(seen.case)} gives {expected} for {where}"
     if failure.verdict == "convention":
         return f"{defect.identity.library}, {failure.symptom}: {name} gives {actual} for {where}, not {expected}"
     if failure.verdict == "hang":

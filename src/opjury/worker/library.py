@@ -5,6 +5,8 @@ from __future__ import annotations
 import pkgutil
 import runpy
 from collections.abc import Callable, Iterator
+from inspect import ismodule
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,7 @@ def is_allocation_failure(text: str) -> bool:
 
 
 class Library:
-    """Loads an adapter file, which defines `DIALECT`, and may define `schemas` and `after_fork`."""
+    """Loads an adapter file, which defines `DIALECT`, and may define `schemas`, `LAYER_SETTINGS` and `after_fork`."""
 
     def __init__(self, adapter: str) -> None:
         self.adapter = runpy.run_path(adapter)
@@ -49,6 +51,18 @@ class Library:
                 self.imported.append(name)
             self._targets[name] = found
         return self._targets[name]
+
+    def expand(self, namespaces: list[str]) -> list[str]:
+        """Imports them. A name that ends in `.*` stands for its public submodules."""
+        expanded = []
+        for namespace in namespaces:
+            parent = namespace.removesuffix(".*")
+            members = sorted(vars(self.resolve(parent)).items()) if parent != namespace else None
+            modules = [f"{parent}.{name}" for name, each in members or () if name[0] != "_" and ismodule(each)]
+            expanded += [namespace] if members is None else modules
+        for namespace in expanded:
+            self.resolve(namespace)
+        return expanded
 
     def _make(self, leaf: Any) -> Any:
         if type(leaf) is Tensor:
@@ -81,16 +95,22 @@ class Library:
             raise MemoryError(f"the result is over the limit of {MAX_OUTPUT_BYTES} bytes")
         return Tensor.of(array)
 
+    def _apply(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        made = {name: map_leaves(self._make, value) for name, value in kwargs.items()}
+        return target(*map_leaves(self._make, args), **made)
+
     def run(self, call: Call) -> Outcome:
         try:
-            args = map_leaves(self._make, call.args)
-            kwargs = {name: map_leaves(self._make, value) for name, value in call.kwargs.items()}
             if call.method:
-                result = getattr(args[0], call.api.rpartition(".")[2])(*args[1:], **kwargs)
+                method = getattr(self._make(call.args[0]), call.api.rpartition(".")[2])
+                made = self._apply(method, call.args[1:], call.kwargs)
             else:
-                result = self.resolve(call.api)(*args, **kwargs)
-            if call.then is not None:
-                result = result(*map_leaves(self._make, call.then))
+                made = self._apply(self.resolve(call.api), call.args, call.kwargs)
+            result = made
+            for step in call.then:
+                result = attrgetter(step.member)(made) if step.member else made
+                if step.args is not None:
+                    result = self._apply(result, step.args, step.kwargs)
             leaves = list(self._flatten(result))
             return Outcome("ok", tuple(tensor for tensor, _ in leaves), " ".join(path for _, path in leaves))
         except Exception as error:

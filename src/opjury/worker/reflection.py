@@ -15,6 +15,12 @@ _KINDS = {
     inspect.Parameter.KEYWORD_ONLY: "keyword",
     inspect.Parameter.VAR_POSITIONAL: "variadic",
 }
+# What a layer computes is in one of these. `__call__` only wraps it.
+_FORWARD_METHODS = ("forward", "construct", "call")
+_UNARY_OPERATORS = "abs neg pos invert"
+_BINARY_OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift lt le gt ge eq ne"
+_OPERANDS = {f"__{name}__": ("self",) for name in _UNARY_OPERATORS.split()}
+_OPERANDS.update({f"__{name}__": ("self", "other") for name in _BINARY_OPERATORS.split()})
 
 
 def parameter(name: str, kind: str = "either", default: str | None = None, tensor: bool | None = None) -> dict:
@@ -56,7 +62,21 @@ def from_docstring(name: str, docstring: str) -> list[Signature]:
     return [_parse_parameters(text) for text in re.findall(pattern, docstring, re.MULTILINE)]
 
 
+def _layer_signatures(library: Library, layer: type) -> list[Signature]:
+    """The inputs, then the constructor's parameters, which are marked as settings. None if the class is no layer."""
+    forward = next((getattr(layer, name) for name in _FORWARD_METHODS if hasattr(layer, name)), None)
+    inputs, settings = _from_inspection(forward), _from_inspection(layer.__init__)  # type: ignore[misc]
+    if not inputs or not settings:
+        return []
+    named = {each["name"]: each for each in [*library.adapter.get("LAYER_SETTINGS", []), *settings[0][1:]]}
+    return [inputs[0][1:] + [{**each, "setting": True} for each in named.values() if each["kind"] != "variadic"]]
+
+
 def _signatures(library: Library, name: str, target: Any, method: bool) -> list[Signature]:
+    if inspect.isclass(target):
+        return _layer_signatures(library, target)
+    if name in _OPERANDS:
+        return [[parameter(operand, "positional") for operand in _OPERANDS[name]]]
     inspected = _from_inspection(target)
     # `(*args, **kwargs)` is a wrapper's, and says next to nothing.
     if any(each["name"] not in ("args", "self") for signature in inspected for each in signature):
@@ -70,11 +90,12 @@ def discover(library: Library, namespaces: list[str]) -> list[dict[str, Any]]:
     """One entry per distinct callable. Its names come in the order of the namespaces."""
     entries: dict[int, dict[str, Any]] = {}
     alive = []  # an id is unique only while its object lives
-    for namespace in namespaces:
+    for namespace in library.expand(namespaces):
         owner = library.resolve(namespace)
         method = inspect.isclass(owner)
         for name in sorted(dir(owner)):
-            target = None if name.startswith("_") else getattr(owner, name, None)
+            operator = method and name in _OPERANDS and getattr(owner, name) is not getattr(object, name, None)
+            target = getattr(owner, name, None) if operator or not name.startswith("_") else None
             if not callable(target) or getattr(target, "__module__", None) == "typing":
                 continue
             if id(target) not in entries:

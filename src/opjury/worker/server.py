@@ -7,10 +7,14 @@ import importlib.metadata
 import os
 import platform
 import resource
+import select
+import shutil
+import signal
+import socket
 import sys
 import warnings
 from collections import Counter
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 
 import numpy as np
 
@@ -77,26 +81,48 @@ class Server:
         return discover(self._library, namespaces)
 
 
+def _serve(library: Library, memory_bytes: int, requests: IO[bytes], replies: IO[bytes]) -> NoReturn:
+    die_with_parent()
+    server = Server(library, memory_bytes, [requests, replies])
+    try:
+        wire.send(replies, "ready")
+        while True:
+            request, arguments = wire.receive(requests)
+            wire.send(replies, getattr(server, request)(*arguments))
+    except (EOFError, ConnectionError):
+        server.retire_child()
+        os._exit(0)  # some libraries take seconds to shut down
+
+
+def _serve_many(library: Library, memory_bytes: int, listening: int, lifeline: int) -> NoReturn:
+    """Fork a server for each job that connects, until the run closes the other end of `lifeline`."""
+    listener = socket.socket(fileno=listening)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for them
+    while lifeline not in select.select([listening, lifeline], [], [])[0]:
+        with listener.accept()[0] as connection:
+            if os.fork() == 0:
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                listener.close()
+                descriptor = connection.detach()
+                _serve(library, memory_bytes, os.fdopen(os.dup(descriptor), "rb"), os.fdopen(descriptor, "wb"))
+    shutil.rmtree(os.getcwd(), ignore_errors=True)  # its scratch folder, which outlives the job that made it
+    os._exit(0)
+
+
 def main() -> None:
     # Libraries print to stdout, so the protocol moves to descriptors of its own.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    die_with_parent()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
-    adapter, namespaces, memory_bytes = wire.receive(requests)
+    adapter, namespaces, memory_bytes, sharing = wire.receive(requests)
+    if not sharing:
+        die_with_parent()
     library = Library(adapter)
-    for namespace in namespaces:
-        library.resolve(namespace)
+    library.expand(namespaces)
     warnings.simplefilter("ignore")
     gc.freeze()  # else each child's first collection copies the whole heap
-    server = Server(library, memory_bytes, [requests, replies])
-    wire.send(replies, "ready")
-    try:
-        while True:
-            request, arguments = wire.receive(requests)
-            wire.send(replies, getattr(server, request)(*arguments))
-    except EOFError:
-        server.retire_child()
-        os._exit(0)  # some libraries take seconds to shut down
+    if sharing:
+        _serve_many(library, memory_bytes, *sharing)
+    _serve(library, memory_bytes, requests, replies)

@@ -1,0 +1,114 @@
+"""Starts a library's fork server: for one job alone, or once for all the jobs of a run on this machine.
+
+Most jobs of a campaign would otherwise spend longer importing their libraries than using them.
+"""
+
+import hashlib
+import os
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from filelock import FileLock
+
+from opjury.calls import wire
+from opjury.config import Limits
+from opjury.errors import OpjuryError
+from opjury.runtime.environments import Environment
+
+BOOT = Path(__file__).parents[1] / "worker" / "boot.py"
+SHARED_FOLDER = "OPJURY_SHARED_SERVERS"
+# A job has one core, and a sum split among threads would round differently from machine to machine.
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"),
+    "1",
+)
+_LIFELINE = "lifeline"
+_MAX_SOCKET_PATH = 107
+
+
+class Link(NamedTuple):
+    requests: IO[bytes]
+    replies: IO[bytes]
+    log: Path
+
+
+def process_environment(environment: Environment, scratch: str) -> dict[str, str]:
+    """Code under test sees a scratch folder as its home, and none of the user's variables but the search paths."""
+    kept = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH", "LANG") if name in os.environ}
+    private = {"HOME": scratch, "TMPDIR": scratch, "OPJURY_COMPILE_CACHE": str(environment.compile_cache)}
+    return kept | private | ONE_THREAD | environment.settings.environment
+
+
+def _start(environment: Environment, limits: Limits, scratch: Path, sharing: tuple[int, ...] = ()) -> subprocess.Popen:
+    with (scratch / "worker.log").open("wb") as log:
+        try:
+            process = subprocess.Popen(
+                [environment.python, "-I", "-B", BOOT],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                cwd=scratch,
+                env=process_environment(environment, str(scratch)),
+                pass_fds=sharing,
+                start_new_session=bool(sharing),  # it must outlive the job that happens to start it
+            )
+        except OSError as error:
+            raise OpjuryError(f"Cannot start {environment.name}'s interpreter: {error}") from error
+    assert process.stdin is not None
+    with suppress(BrokenPipeError):  # reading its first reply fails too, and shows its log
+        settings = (str(environment.adapter), environment.settings.namespaces, limits.memory_bytes, sharing)
+        wire.send(process.stdin, settings)
+    return process
+
+
+def _private(environment: Environment, limits: Limits, stack: ExitStack) -> Link:
+    scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="opjury-")))
+    process = stack.enter_context(_start(environment, limits, scratch))
+    stack.callback(process.kill)  # its child dies with it
+    assert process.stdin is not None and process.stdout is not None
+    return Link(process.stdin, process.stdout, scratch / "worker.log")
+
+
+def _shared(environment: Environment, limits: Limits, address: Path, stack: ExitStack) -> Link:
+    scratch = address.with_suffix("")
+    connection = stack.enter_context(socket.socket(socket.AF_UNIX))
+    with FileLock(address.with_suffix(".lock")):
+        if connection.connect_ex(str(address)):  # nobody listens yet, or not any more
+            address.unlink(missing_ok=True)
+            scratch.mkdir(exist_ok=True)
+            with socket.create_server(str(address), family=socket.AF_UNIX, backlog=socket.SOMAXCONN) as listener:
+                connection.connect(str(address))
+                lifeline = os.open(address.parent / _LIFELINE, os.O_RDONLY | os.O_NONBLOCK)
+                _start(environment, limits, scratch, (listener.fileno(), lifeline))
+                os.close(lifeline)
+    requests, replies = stack.enter_context(connection.makefile("wb")), stack.enter_context(connection.makefile("rb"))
+    return Link(requests, replies, scratch / "worker.log")
+
+
+def launch(environment: Environment, limits: Limits, stack: ExitStack) -> Link:
+    """Returns at once, while the library is imported. Closing `stack` ends the server."""
+    folder = os.environ.get(SHARED_FOLDER)
+    if folder:
+        key = hashlib.sha256(f"{environment.model_dump_json()}{limits.memory_bytes}".encode()).hexdigest()[:12]
+        address = Path(folder) / f"{key}.socket"
+        if len(os.fsencode(address)) <= _MAX_SOCKET_PATH:
+            return _shared(environment, limits, address, stack)
+    return _private(environment, limits, stack)
+
+
+@contextmanager
+def sharing_servers() -> Iterator[None]:
+    """Processes started inside share their servers. Those end when this does, or when its process dies."""
+    with tempfile.TemporaryDirectory(prefix="opjury-", ignore_cleanup_errors=True) as folder:
+        os.mkfifo(Path(folder) / _LIFELINE)
+        with open(Path(folder) / _LIFELINE, "r+b", buffering=0):
+            os.environ[SHARED_FOLDER] = folder
+            try:
+                yield
+            finally:
+                del os.environ[SHARED_FOLDER]
