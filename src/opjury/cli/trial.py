@@ -14,12 +14,14 @@ from opjury.config import Settings, load_settings
 from opjury.differential.screening import Candidate, Screen, screen_recorded
 from opjury.differential.sweeps import plan, sweep
 from opjury.errors import OpjuryError, unknown
+from opjury.matching.apis import Api
 from opjury.matching.binding import Binding
 from opjury.matching.candidates import candidates
 from opjury.matching.discovery import Discovery, discover, library_of
 from opjury.matching.groups import Group
 from opjury.matching.recording import Recording, record
 from opjury.matching.validation import validate
+from opjury.oracles.rules import matches
 from opjury.runtime.client import Pool
 from opjury.runtime.environments import plan_environment
 from opjury.triage import wording
@@ -28,8 +30,8 @@ from opjury.triage.findings import Triage
 _MOSTLY = 0.5
 
 
-def _match(operation: Operation, libraries: dict[str, Discovery], pool: Pool, settings: Settings) -> Group:
-    apis = {api.name: api for library in libraries.values() for api in candidates(library.apis, [operation])[operation]}
+def _match(operation: Operation, found: list[Api], pool: Pool, settings: Settings) -> Group:
+    apis = {api.name: api for api in found}
     recordings: dict[str, Recording] = {}
     for name, api in apis.items():
         recordings |= record(operation, [api], pool[library_of(name)])
@@ -76,6 +78,7 @@ def main(
     operations: Annotated[list[str] | None, typer.Argument(help="Names of operations; none means all.")] = None,
     family: Annotated[str, typer.Option(help="Modules of catalog/families, comma-separated.")] = "",
     libraries: Annotated[str, typer.Option(help="Comma-separated; empty means all.")] = "",
+    apis: Annotated[str, typer.Option(help="Only these: shell-style patterns, separated by spaces.")] = "*",
     signatures: Annotated[int, typer.Option(help="Of the sweeps; 0 stops after matching.")] = 12,
 ) -> None:
     """Print each operation's group, the APIs left out and why, and the minimised defects that its sweeps find."""
@@ -92,9 +95,12 @@ def main(
     environments = [plan_environment(name, each, pins, settings.cache) for name, each in settings.selected.items()]
     with Pool(environments, settings.limits) as pool:
         found = {worker.environment.name: discover(worker) for worker in [pool[name] for name in settings.selected]}
-        for operation in chosen:
+        wanted = [api for library in found.values() for api in library.apis if matches(apis, (api.name,))]
+        for operation, members in candidates(wanted, chosen).items():
+            if not members and apis != "*":
+                continue
             start = time.monotonic()
-            group = _match(operation, found, pool, settings)
+            group = _match(operation, members, pool, settings)
             if signatures and group.apis:
                 suspected = _sweep(operation, group, found, pool, settings)
                 for defect in Triage(found, [group], pool, settings.tolerance).reduce(suspected):
