@@ -25,7 +25,9 @@ def candidates(apis: Iterable[Api], operations: Sequence[Operation]) -> dict[Ope
         # A class that is no layer has no signature, and is called only as a recipe says.
         names = api.normalised if api.form != "class" or api.signatures else ()
         named = [each for name in names for each in by_key.get(match_key(name), ())]
-        claimed = [each for name in api.known_as if name in api.names or names for each in by_claim.get(name, ())]
+        # An operator has none of the settings by which its function stands for other operations.
+        inherits = names and not api.name.endswith("__")
+        claimed = [each for name in (api.known_as if inherits else api.names) for each in by_claim.get(name, ())]
         if api.form == "class" and names:  # `BCELoss` and `CrossEntropyLoss` add a word to their function's name
             named += [each for name in api.mirrors for each in by_key.get(match_key(normalise(name)), ())]
         for operation in dict.fromkeys([each for each in named if compatible(api.category, each.category)] + claimed):
