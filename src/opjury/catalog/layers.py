@@ -72,6 +72,26 @@ def padding_name(padding: Padding, **_: Any) -> str:
     return "SAME" if padding == "same" else "VALID"
 
 
+def same_at_unit_stride(padding: Padding, stride: Sizes, **_: Any) -> bool:
+    return padding != "same" or max(stride) == 1
+
+
+def transposed_lengths(
+    x: np.ndarray, weight: np.ndarray, stride: Sizes, padding: Sizes, output_padding: Sizes, dilation: Sizes, **_: Any
+) -> Sizes:
+    axes = zip(x.shape[2:], stride, spans(weight.shape[2:], dilation), padding, output_padding, strict=True)
+    return tuple((length - 1) * step + span - 2 * width + extra for length, step, span, width, extra in axes)
+
+
+def filter_last(weight: np.ndarray) -> np.ndarray:
+    return np.moveaxis(weight, (0, 1), (-1, -2))
+
+
+def by_channel(weight: np.ndarray, groups: int) -> np.ndarray:
+    """A depthwise weight with the axes multiplier, input channel, height and width."""
+    return weight.reshape(groups, -1, *weight.shape[2:]).swapaxes(0, 1)
+
+
 def pad_widths(lengths: Sizes, span: Sizes, stride: Sizes, padding: Padding) -> list[tuple[int, int]]:
     """With "same" there is a window for each stride begun, and an odd cell of padding goes at the end."""
     if not isinstance(padding, str):
@@ -124,4 +144,21 @@ HALF_PRODUCTS = Rule(
     "A product or power in the documented formula does not fit float16, although the result may.",
     "PyTorch's note on numerical accuracy, under 'Extremal values'",
     _powers_leave_half,
+)
+
+
+def _statistics_leave_half(e: Evidence) -> Any:
+    # Up to this size a norm itself fits float16, so a sum of powers kept in float32 would give the right answer.
+    moderate = ~e.touches(lambda x: ~(np.abs(x) <= 960))
+    ordinary = np.isfinite(e.expected) & (np.abs(e.expected) >= precision("float16").tiny)
+    collapsed = ~np.isfinite(e.actual) | (e.actual == 0)
+    return _powers_leave_half(e) & ~(moderate & ordinary & collapsed)
+
+
+HALF_STATISTICS = Rule(
+    "half-statistics",
+    "A power in the documented formula leaves float16's range. That does not excuse a NaN, an infinity or a zero "
+    "where input and result are ordinary numbers, because sums of powers are normally kept in float32.",
+    "PyTorch's note on numerical accuracy, under 'Extremal values'",
+    _statistics_leave_half,
 )

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Draw, between
-from opjury.catalog.operation import Family, Recipe, arguments
+from opjury.catalog.layer_classes import own_dtype
+from opjury.catalog.operation import Family, Recipe, arguments, step
 
 REDUCTIONS = ("none", "mean", "sum")
 PROBABILITY = between(0, 1, edges=(0, 1))
@@ -51,6 +52,24 @@ def keras_loss(apis: str, *settings: str, folds: str = "mean", **fixed: Any) -> 
         call=call,
         when=lambda reduction, **_: reduction in ("none", folds),
     )
+
+
+def keras_loss_class(apis: str, *settings: str, classes: bool = False, **fields: Any) -> Recipe:
+    """It folds the last axis, of `classes` or else by its mean, and then reduces as it is told.
+
+    `settings` are logical arguments that it takes under their own names. Of the `fields`, `fixed` adds constants.
+    """
+    fixed = fields.pop("fixed", {})
+
+    def call(x: np.ndarray, reduction: str, **args: Any) -> Any:
+        named = {name: args[name] for name in settings}
+        spelt = "sum_over_batch_size" if reduction == "mean" else reduction
+        return arguments(**named, **fixed, reduction=spelt, dtype=own_dtype(x))
+
+    def then(x: np.ndarray, target: np.ndarray, reduction: str, **_: Any) -> Any:
+        return [step("", *(each if classes or reduction == "mean" else each[..., None] for each in (target, x)))]
+
+    return Recipe(apis, "It takes the target first, and folds the last axis.", call=call, then=then, **fields)
 
 
 CHAINER_REDUCTION = Recipe(

@@ -9,7 +9,9 @@ import scipy.special as sp
 
 from opjury.catalog.defaults import draw_along_axis, draw_unary
 from opjury.catalog.drawing import Domain, Draw
-from opjury.catalog.operation import Family, Recipe, different
+from opjury.catalog.layer_classes import layer, link
+from opjury.catalog.layers import per_channel
+from opjury.catalog.operation import Family, Recipe, arguments, different
 from opjury.oracles.dtypes import FLOATS, REAL
 from opjury.oracles.rules import Evidence, Rule
 
@@ -75,7 +77,7 @@ def _gelu_form(tanh: bool) -> tuple[Recipe, ...]:
     reason = "`approximate` selects the formula."
     return (
         Recipe("torch.* mindspore.*", reason, fixed={"approximate": "tanh" if tanh else "none"}),
-        Recipe("tensorflow.* keras.* jax.* paddle.*", reason, fixed={"approximate": tanh}),
+        Recipe("tensorflow.* keras.* jax.* paddle.* mindspore.nn.GELU", reason, fixed={"approximate": tanh}),
     )
 
 
@@ -124,12 +126,30 @@ def _draw_prelu(d: Draw) -> dict[str, Any]:
 
 
 def _prelu(x: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    return np.where(x > 0, x, x * weight.reshape(-1, *[1] * (x.ndim - 2)))
+    return np.where(x > 0, x, x * per_channel(weight, x.ndim))
 
 
 def _finite_slopes(x: np.ndarray, weight: np.ndarray) -> Any:
     """`max(0, x) + weight * min(0, x)` is NaN for any x if the weight is not finite."""
-    return np.isfinite(weight).reshape(-1, *[1] * (x.ndim - 2))
+    return per_channel(np.isfinite(weight), x.ndim)
+
+
+def _one_slope_each(weight: np.ndarray, **_: Any) -> Any:
+    return arguments(len(weight))
+
+
+_PRELU_LAYERS = (
+    layer("torch.nn.PReLU", _one_slope_each, {"weight": "weight"}),
+    layer("paddle.nn.PReLU", _one_slope_each, {"_weight": "weight"}),
+    layer("mindspore.nn.PReLUExt", _one_slope_each, {"weight": "weight"}),
+    layer("mindspore.nn.PReLU", lambda x, weight: arguments(len(weight), weight)),
+    layer(
+        "keras.layers.PReLU",
+        lambda x, weight: arguments(shared_axes=list(range(2, x.ndim)) or None),
+        {"alpha": lambda x, weight: per_channel(weight, x.ndim)},
+    ),
+    link("chainer.links.PReLU", lambda x, weight: arguments(weight.shape, weight)),
+)
 
 
 def _both(formula: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -198,6 +218,7 @@ OPERATIONS = [
         domain=Domain(edges=(0, 20)),
         params={"beta": (1, 2, 1, 0.5)},
         neutral={"beta": 1},
+        recipes=(different("mindspore.nn.probability.*", "It is a bijector, whose call is told a method's name."),),
         rules=(
             Rule(
                 "softplus-threshold",
@@ -269,7 +290,7 @@ OPERATIONS = [
         lambda x: mp.log(-mp.expm1(-max(x, -1))) if x < 1 else mp.log1p(-_exp_of_minus(x)),
         domain=Domain(0.1, 4, edges=(0,)),
     ),
-    LAYER("prelu", _prelu, draw=_draw_prelu, defined=_finite_slopes, robust=True),
+    LAYER("prelu", _prelu, draw=_draw_prelu, defined=_finite_slopes, robust=True, recipes=_PRELU_LAYERS),
     LAYER("crelu", lambda x, axis: np.maximum(np.concatenate([x, -x], axis), 0), draw=draw_along_axis, kin="relu"),
     LAYER("glu", _glu, draw=_draw_halves),
     SOFTMAX("softmax", lambda x, axis: np.exp(_log_softmax(x, axis)), rules=(_CLIPPED_LOGITS,)),

@@ -5,18 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from opjury.catalog.convolution_classes import DEPTHWISE_LAYERS, convolution_layers, transposed_layers
 from opjury.catalog.drawing import Draw
+from opjury.catalog.layer_classes import both_ends
 from opjury.catalog.layers import (
     CHANNELS_FIRST,
     HALF_PRODUCTS,
     Padding,
     Sizes,
+    by_channel,
     cells,
     channels_last,
     draw_kernel,
     draw_lengths,
     draw_padding,
     draw_steps,
+    filter_last,
     is_explicit,
     is_named,
     optional,
@@ -24,7 +28,9 @@ from opjury.catalog.layers import (
     padded,
     padding_name,
     per_channel,
+    same_at_unit_stride,
     spans,
+    transposed_lengths,
     windows,
 )
 from opjury.catalog.operation import Family, Operation, Recipe, arguments
@@ -73,13 +79,6 @@ def convolve(
     return result if bias is None else result + per_channel(bias, x.ndim)
 
 
-def transposed_lengths(
-    x: np.ndarray, weight: np.ndarray, stride: Sizes, padding: Sizes, output_padding: Sizes, dilation: Sizes, **_: Any
-) -> Sizes:
-    axes = zip(x.shape[2:], stride, spans(weight.shape[2:], dilation), padding, output_padding, strict=True)
-    return tuple((length - 1) * step + span - 2 * width + extra for length, step, span, width, extra in axes)
-
-
 def convolve_transposed(x: np.ndarray, weight: np.ndarray, bias: Any, groups: int, **geometry: Sizes) -> Any:
     axes = list(zip(transposed_lengths(x, weight, **geometry), geometry["padding"], strict=True))
     grouped = x.reshape(len(x), groups, len(weight) // groups, -1)
@@ -98,15 +97,11 @@ def _no_zero_times_infinity(x: np.ndarray, weight: np.ndarray, groups: int = 1, 
     return np.isfinite(weight).all() and not (np.isinf(x) if groups == 1 else ~np.isfinite(x)).any()
 
 
-def _filter_last(weight: np.ndarray) -> np.ndarray:
-    return np.moveaxis(weight, (0, 1), (-1, -2))
-
-
 def _named_call(dilation_name: str, x: Any, weight: Any, stride: Sizes, padding: Padding, **args: Any) -> Any:
     name = padding_name(padding)
     return arguments(
         channels_last(x),
-        _filter_last(weight),
+        filter_last(weight),
         tuple(stride),
         name.lower() if dilation_name == "dilation_rate" else name,
         **{dilation_name: args["dilation"]},
@@ -150,6 +145,7 @@ def _convolution(rank: int) -> Operation:
         convolve,
         draw=partial(draw_convolution, rank),
         recipes=(
+            *convolution_layers(rank),
             *_channels_last_recipes(f"tensorflow.nn.conv{rank}d tensorflow.nn.convolution", "keras.ops.conv"),
             Recipe(
                 "tensorflow.nn.conv3[d]",
@@ -167,7 +163,7 @@ def _convolution(rank: int) -> Operation:
             Recipe(
                 "torch.* mindspore.mint.*",
                 "It pads to the same size only at stride 1.",
-                when=lambda padding, stride, **_: padding != "same" or max(stride) == 1,
+                when=same_at_unit_stride,
             ),
             Recipe(f"mindspore.ops.conv{rank}d", "`pad_mode` says how to read `padding`.", call=_mindspore_call),
             Recipe(
@@ -181,7 +177,7 @@ def _convolution(rank: int) -> Operation:
 
 
 def _named_transposed_call(dilation_name: str, x: Any, weight: Any, **args: Any) -> Any:
-    operands, stride = (channels_last(x), _filter_last(weight)), list(args["stride"])
+    operands, stride = (channels_last(x), filter_last(weight)), list(args["stride"])
     if dilation_name == "dilation_rate":
         return arguments(*operands, stride, "valid", args["output_padding"], dilation_rate=args["dilation"])
     shape = [len(x), *transposed_lengths(x, weight, **args), weight.shape[1]]
@@ -191,7 +187,7 @@ def _named_transposed_call(dilation_name: str, x: Any, weight: Any, **args: Any)
 def _lax_transposed_call(x: Any, weight: Any, stride: Sizes, dilation: Sizes, **args: Any) -> Any:
     axes = zip(spans(weight.shape[2:], dilation), args["padding"], args["output_padding"], strict=True)
     widths = [(span - 1 - width, span - 1 - width + extra) for span, width, extra in axes]
-    return arguments(channels_last(x), _filter_last(weight), stride, widths, dilation, transpose_kernel=True)
+    return arguments(channels_last(x), filter_last(weight), stride, widths, dilation, transpose_kernel=True)
 
 
 def _transposed(rank: int) -> Operation:
@@ -203,6 +199,7 @@ def _transposed(rank: int) -> Operation:
         draw=partial(draw_transposed, rank),
         neutral={"bias": None},
         recipes=(
+            *transposed_layers(rank),
             *_channels_last_recipes(
                 f"tensorflow.nn.conv{rank}d_transpose",
                 "keras.ops.conv_transpose",
@@ -220,7 +217,7 @@ def _transposed(rank: int) -> Operation:
                 "mindspore.ops.conv3d_transpos[e]",
                 "It takes both ends' padding, in the mode `pad`.",
                 fixed={"pad_mode": "pad"},
-                convert={"padding": lambda padding, **_: tuple(width for width in padding for _end in range(2))},
+                convert={"padding": both_ends},
             ),
             Recipe(
                 f"chainer.functions.deconvolution_{rank}d",
@@ -231,14 +228,9 @@ def _transposed(rank: int) -> Operation:
     )
 
 
-def _by_channel(weight: np.ndarray, groups: int) -> np.ndarray:
-    """Axes: input channel, multiplier, height, width."""
-    return weight.reshape(groups, -1, *weight.shape[2:])
-
-
 def _named_depthwise_call(dilation_name: str, weight: Any, stride: Sizes, **args: Any) -> Any:
     strides = stride if dilation_name == "dilation_rate" else (1, *stride, 1)
-    return _named_call(dilation_name, weight=_by_channel(weight, args["groups"]).swapaxes(0, 1), stride=strides, **args)
+    return _named_call(dilation_name, weight=by_channel(weight, args["groups"]), stride=strides, **args)
 
 
 DEPTHWISE = CONVOLUTION(
@@ -247,6 +239,7 @@ DEPTHWISE = CONVOLUTION(
     convolve,
     draw=partial(draw_convolution, 2, depthwise=True),
     recipes=(
+        *DEPTHWISE_LAYERS,
         *_channels_last_recipes(
             "tensorflow.nn.depthwise_conv2d", "keras.ops.depthwise_conv", call=_named_depthwise_call
         ),
@@ -261,7 +254,7 @@ DEPTHWISE = CONVOLUTION(
             assume={"dilation": (1, 1)},
             when=is_explicit,
             call=lambda x, weight, bias, stride, padding, groups, **_: arguments(
-                x, _by_channel(weight, groups).swapaxes(0, 1), bias, stride, padding
+                x, by_channel(weight, groups), bias, stride, padding
             ),
         ),
     ),

@@ -1,27 +1,17 @@
-"""Dense layers, attention, and the rearrangements of image patches that go with convolutions."""
+"""Dense layers and attention."""
 
-import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from opjury.catalog.drawing import Draw
+from opjury.catalog.layer_classes import WEIGHT_AND_BIAS, layer, link, paddle_attribute
 from opjury.catalog.layers import (
-    CHANNELS_FIRST,
     HALF_PRODUCTS,
-    Sizes,
-    cells,
-    channels_last,
-    draw_kernel,
-    draw_lengths,
-    draw_padding,
-    draw_steps,
     optional,
-    padded,
-    spans,
-    windows,
 )
-from opjury.catalog.operation import Family, Recipe, arguments, different
+from opjury.catalog.operation import Family, Recipe, arguments, different, step
 
 
 def draw_linear(d: Draw) -> dict[str, Any]:
@@ -47,76 +37,6 @@ def bilinear(x: np.ndarray, y: np.ndarray, weight: np.ndarray, bias: Any) -> Any
     return np.einsum("ni,oij,nj->no", x, weight, y) + (0 if bias is None else bias)
 
 
-def _draw_patches(d: Draw) -> tuple[Sizes, dict[str, Any]]:
-    kernel, stride, dilation = draw_kernel(d, 2), draw_steps(d, 2, 3), draw_steps(d, 2, 2)
-    padding = draw_padding(d, (2, 2), same=False)
-    geometry = {"kernel_size": kernel, "stride": stride, "padding": padding, "dilation": dilation}
-    return draw_lengths(d, spans(kernel, dilation)), geometry
-
-
-def _counts(lengths: Sizes, kernel_size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes) -> Sizes:
-    axes = zip(lengths, padding, spans(kernel_size, dilation), stride, strict=True)
-    return tuple((length + 2 * width - span) // step + 1 for length, width, span, step in axes)
-
-
-def draw_unfold(d: Draw) -> dict[str, Any]:
-    lengths, geometry = _draw_patches(d)
-    return {"x": d.tensor((d.size(1, 2), d.size(1, 3), *lengths)), **geometry}
-
-
-def unfold(x: np.ndarray, kernel_size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes) -> Any:
-    patches = windows(padded(x, [(width, width) for width in padding]), kernel_size, stride, dilation)
-    return np.moveaxis(patches, -1, 2).reshape(len(x), x.shape[1] * patches.shape[-1], -1)
-
-
-def draw_fold(d: Draw) -> dict[str, Any]:
-    lengths, geometry = _draw_patches(d)
-    shape = (d.size(1, 2), d.size(1, 2) * math.prod(geometry["kernel_size"]), math.prod(_counts(lengths, **geometry)))
-    return {"x": d.tensor(shape), "output_size": lengths, **geometry}
-
-
-def fold(x: np.ndarray, output_size: Sizes, kernel_size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes) -> Any:
-    counts = _counts(output_size, kernel_size, stride, padding, dilation)
-    patches = x.reshape(len(x), -1, math.prod(kernel_size), *counts)
-    (height, width), (top, left) = output_size, padding
-    full = np.zeros((*patches.shape[:2], height + 2 * top, width + 2 * left), x.dtype)
-    for cell, place in enumerate(cells(kernel_size, counts, stride, dilation)):
-        full[place] += patches[:, :, cell]
-    return full[..., top : top + height, left : left + width]
-
-
-def draw_deep(d: Draw) -> dict[str, Any]:
-    factor = d.choice(2, 3)
-    return {"x": d.tensor((d.size(1, 2), d.size(1, 3) * factor**2, d.size(1, 4), d.size(1, 4))), "factor": factor}
-
-
-def draw_wide(d: Draw) -> dict[str, Any]:
-    factor = d.choice(2, 3)
-    shape = (d.size(1, 2), d.size(1, 3), d.size(1, 4) * factor, d.size(1, 4) * factor)
-    return {"x": d.tensor(shape), "factor": factor}
-
-
-def draw_channel_groups(d: Draw) -> dict[str, Any]:
-    groups = d.choice(2, 3, 1)
-    return {"x": d.tensor((d.size(1, 2), groups * d.size(1, 4), d.size(1, 4), d.size(1, 4))), "groups": groups}
-
-
-def channel_shuffle(x: np.ndarray, groups: int) -> Any:
-    return x.reshape(len(x), groups, -1, *x.shape[2:]).swapaxes(1, 2).reshape(x.shape)
-
-
-def pixel_shuffle(x: np.ndarray, factor: int) -> Any:
-    batch, _, height, width = x.shape
-    blocks = x.reshape(batch, -1, factor, factor, height, width)
-    return blocks.transpose(0, 1, 4, 2, 5, 3).reshape(batch, -1, height * factor, width * factor)
-
-
-def pixel_unshuffle(x: np.ndarray, factor: int) -> Any:
-    batch, height, width = len(x), x.shape[2] // factor, x.shape[3] // factor
-    blocks = x.reshape(batch, -1, height, factor, width, factor)
-    return blocks.transpose(0, 1, 3, 5, 2, 4).reshape(batch, -1, height, width)
-
-
 def draw_attention(d: Draw) -> dict[str, Any]:
     batch, heads, queries, keys, depth = d.size(1, 2), d.size(1, 3), d.size(), d.size(), d.size(1, 8)
     causal = d.flag()
@@ -136,31 +56,58 @@ def attention(query: np.ndarray, key: np.ndarray, value: np.ndarray, is_causal: 
 
 
 LAYER = Family("convolution", category="nn")
-PATCHES = LAYER.but(
-    spellings={"kernel_size": "kernel_sizes", "output_size": "output_sizes"},
-    recipes=(
-        Recipe(
-            "paddle.*",
-            "It takes lists.",
-            convert={
-                name: lambda name=name, **args: list(args[name])
-                for name in ("kernel_size", "stride", "padding", "dilation")
-            },
-        ),
+
+
+def _features(flag: str) -> Callable[..., Any]:
+    """The sizes of each input and of the output, and the setting `flag` that says whether there is a bias."""
+
+    def settings(weight: np.ndarray, bias: Any, **_: Any) -> Any:
+        present = paddle_attribute(bias) if flag == "bias_attr" else bias is not None
+        return arguments(*weight.shape[1:], len(weight), **{flag: present})
+
+    return settings
+
+
+def _transposed(weight: np.ndarray, **_: Any) -> Any:
+    return weight.T
+
+
+def _row(bias: Any, **_: Any) -> Any:
+    return None if bias is None else bias[None]
+
+
+def _outputs_last(weight: np.ndarray, **_: Any) -> Any:
+    return np.moveaxis(weight, 0, -1)
+
+
+_LINEAR_LAYERS = (
+    layer("torch.nn.Linear", _features("bias"), WEIGHT_AND_BIAS),
+    layer("mindspore.nn.Linear", _features("bias"), WEIGHT_AND_BIAS),
+    layer("mindspore.nn.Dense", _features("has_bias"), WEIGHT_AND_BIAS),
+    layer("paddle.nn.Linear", _features("bias_attr"), {"weight": _transposed, "bias": "bias"}),
+    layer(
+        "keras.layers.Dense",
+        lambda x, weight, bias: arguments(len(weight), use_bias=bias is not None),
+        {"kernel": _transposed, "bias": "bias"},
+    ),
+    Recipe(
+        "chainer.links.Linear",
+        "It takes its weights as initial values, holds them in float32, and is told the number of batch axes.",
+        call=lambda x, weight, bias: arguments(*weight.shape[::-1], bias is None, weight, bias),
+        then=lambda x, **_: [step("", x, n_batch_axes=x.ndim - 1)],
+        dtypes=("float32",),
     ),
 )
-COPY = LAYER.but(
-    accuracy="exact", nonfinite="specified", spellings={"factor": "upscale_factor downscale_factor block_size r"}
+_BILINEAR_LAYERS = (
+    layer("torch.nn.Bilinear", _features("bias"), WEIGHT_AND_BIAS),
+    layer("mindspore.nn.BiDense", _features("has_bias"), WEIGHT_AND_BIAS),
+    layer("paddle.nn.Bilinear", _features("bias_attr"), {"weight": "weight", "bias": _row}),
+    link(
+        "chainer.links.Bilinear",
+        lambda weight, **_: arguments(*weight.shape[1:], len(weight), nobias=True, initialW=_outputs_last(weight)),
+        assume={"bias": None},
+    ),
 )
-_CHANNELS_LAST = Recipe(
-    "tensorflow.* keras.*", "It takes channels last.", convert={"x": channels_last}, outputs=CHANNELS_FIRST
-)
-
-
-def _not_random(name: str) -> tuple[Recipe, ...]:
-    apis = f"torch.{name} paddle.nn.functional.{name} mindspore.ops.{name}"
-    return (Recipe(apis, "It is a fixed rearrangement, although its name suggests a random one."),)
-
 
 OPERATIONS = [
     LAYER(
@@ -171,8 +118,9 @@ OPERATIONS = [
         rules=(HALF_PRODUCTS,),
         spellings={"bias": "b"},
         recipes=(
+            *_LINEAR_LAYERS,
             different("keras.activations.linear", "It is the identity activation."),
-            Recipe("paddle.*", "Its weight has the inputs first.", convert={"weight": lambda weight, **_: weight.T}),
+            Recipe("paddle.*", "Its weight has the inputs first.", convert={"weight": _transposed}),
             Recipe(
                 "chainer.*",
                 "It flattens every axis after the batch axes.",
@@ -189,67 +137,15 @@ OPERATIONS = [
         # Where an infinity meets terms of both signs, the order of the two sums decides between it and NaN.
         nonfinite="unspecified",
         recipes=(
-            Recipe(
-                "paddle.*",
-                "Its bias is a row.",
-                convert={"bias": lambda bias, **_: None if bias is None else bias[None]},
-            ),
+            *_BILINEAR_LAYERS,
+            Recipe("paddle.*", "Its bias is a row.", convert={"bias": _row}),
             Recipe(
                 "chainer.*",
                 "Its weight has the outputs last, and it takes a bias only with two linear terms.",
                 assume={"bias": None},
-                convert={"weight": lambda weight, **_: np.moveaxis(weight, 0, -1)},
+                convert={"weight": _outputs_last},
             ),
         ),
-    ),
-    PATCHES(
-        "im2col unfold",
-        unfold,
-        draw=draw_unfold,
-        accuracy="exact",
-        nonfinite="specified",
-        recipes=(
-            different("paddle.unfold *.Tensor.unfold", "It slides a window along one axis."),
-            Recipe(
-                "chainer.*",
-                "It keeps the windows' rows and columns apart.",
-                outputs="[out[0].reshape(*out[0].shape[:2], -1)]",
-            ),
-        ),
-    ),
-    PATCHES(
-        "fold",
-        fold,
-        fold,
-        draw=draw_fold,
-        recipes=(
-            Recipe(
-                "keras.*",
-                "It traces a graph on every call, which is affordable only for small kernels in one dtype.",
-                when=lambda x, kernel_size, **_: math.prod(kernel_size) <= 6 and x.dtype == "float32",
-            ),
-            Recipe(
-                "mindspore.ops.fold",
-                "It takes the output's size as a tensor.",
-                convert={"output_size": lambda output_size, **_: np.array(output_size, "int32")},
-            ),
-        ),
-    ),
-    COPY("pixel_shuffle", pixel_shuffle, draw=draw_deep, recipes=_not_random("pixel_shuffle")),
-    COPY("pixel_unshuffle", pixel_unshuffle, draw=draw_wide, recipes=_not_random("pixel_unshuffle")),
-    COPY("channel_shuffle", channel_shuffle, draw=draw_channel_groups, recipes=_not_random("channel_shuffle")),
-    # These two have the place in the block as the major part of the channel index; pixel_shuffle has it as the minor.
-    COPY(
-        "depth_to_space depth2space",
-        lambda x, factor: pixel_shuffle(channel_shuffle(x, factor**2), factor),
-        draw=draw_deep,
-        recipes=(_CHANNELS_LAST,),
-    ),
-    COPY(
-        "space_to_depth space2depth",
-        lambda x, factor: channel_shuffle(pixel_unshuffle(x, factor), x.shape[1]),
-        draw=draw_wide,
-        recipes=(_CHANNELS_LAST,),
     ),
     LAYER(
         "dot_product_attention scaled_dot_product_attention",

@@ -15,6 +15,7 @@ from opjury.catalog.losses import (
     WEIGHT,
     draw_targets,
     keras_loss,
+    keras_loss_class,
     numbered,
     reduce,
     reduced,
@@ -128,6 +129,18 @@ def _labels_first(apis: str, assume: dict[str, Any], **fixed: Any) -> Recipe:
     )
 
 
+def _abbreviated(name: str) -> Recipe:
+    apis = " ".join(f"{namespace}.nn.{name}" for namespace in ("torch", "paddle", "mindspore", "mindspore.mint"))
+    return Recipe(apis, "The class abbreviates its function's name.")
+
+
+def _mindspore_softmax_loss(assume: dict[str, Any], **fixed: Any) -> Recipe:
+    return Recipe(
+        "mindspore.nn.SoftmaxCrossEntropyWithLogits", "`sparse` chooses the kind of target.", fixed=fixed, assume=assume
+    )
+
+
+_LOGITS = {"from_logits": True}
 _UNWEIGHTED = {"weight": None, "pos_weight": None}
 _PLAIN_CLASSES = {"weight": None, "ignore_index": NO_CLASS, "label_smoothing": 0.0}
 _CLASSES = LOSS.but(
@@ -148,7 +161,9 @@ OPERATIONS = [
         domain=PROBABILITY,
         recipes=(
             _labels_first("keras.ops.binary_crossentropy", {"weight": None}),
+            _abbreviated("BCELoss"),
             keras_loss("keras.losses.binary_crossentropy"),
+            keras_loss_class("keras.losses.BinaryCrossentropy", assume={"weight": None}),
             Recipe("keras.losses.*", "It has no weights.", assume={"weight": None}),
         ),
         rules=(
@@ -186,6 +201,10 @@ OPERATIONS = [
             numbered("torch.binary_cross_entropy_with_logits"),
             _labels_first("tensorflow.nn.sigmoid_cross_entropy_with_logits", _UNWEIGHTED),
             _labels_first("keras.ops.binary_crossentropy", _UNWEIGHTED, from_logits=True),
+            _abbreviated("BCEWithLogitsLoss"),
+            keras_loss("keras.losses.binary_crossentropy", from_logits=True),
+            keras_loss_class("keras.losses.BinaryCrossentropy", fixed=_LOGITS, assume=_UNWEIGHTED),
+            Recipe("keras.losses.*", "It has no weights.", assume=_UNWEIGHTED),
             Recipe(
                 "tensorflow.nn.weighted_cross_entropy_with_logits",
                 "It takes the target first, requires the weight of positives, and does not reduce.",
@@ -207,7 +226,15 @@ OPERATIONS = [
         params={"label_smoothing": (0.0, 0.25, 0.0)},
         recipes=(
             _labels_first("tensorflow.nn.sparse_softmax_cross_entropy_with_logits", _PLAIN_CLASSES),
-            _labels_first("keras.ops.sparse_categorical_crossentropy", _PLAIN_CLASSES, from_logits=True),
+            _labels_first(
+                "keras.ops.sparse_categorical_crossentropy keras.losses.sparse_categorical_crossentropy",
+                _PLAIN_CLASSES,
+                from_logits=True,
+            ),
+            keras_loss_class(
+                "keras.losses.SparseCategoricalCrossentropy", classes=True, fixed=_LOGITS, assume=_PLAIN_CLASSES
+            ),
+            _mindspore_softmax_loss(_PLAIN_CLASSES, sparse=True),
             Recipe(
                 "paddle.*",
                 "It smooths by making the labels soft, and documents other weights and no ignoring for those.",
@@ -239,7 +266,11 @@ OPERATIONS = [
                 outputs="[out[0].ravel() if reduction == 'none' else out[0]]",
             ),
             _labels_first("tensorflow.nn.softmax_cross_entropy_with_logits", {}),
-            _labels_first("keras.ops.categorical_crossentropy", {}, from_logits=True),
+            _labels_first(
+                "keras.ops.categorical_crossentropy keras.losses.categorical_crossentropy", {}, from_logits=True
+            ),
+            keras_loss_class("keras.losses.CategoricalCrossentropy", classes=True, fixed=_LOGITS),
+            _mindspore_softmax_loss({}, sparse=False),
         ),
     ),
     LOSS(

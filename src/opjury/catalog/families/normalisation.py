@@ -1,4 +1,4 @@
-"""Normalisation layers, and similarities and distances between vectors.
+"""Normalisation layers.
 
 Epsilons and other settings are powers of two, so that a library that stores them as float32 changes nothing.
 """
@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Domain, Draw
-from opjury.catalog.layers import CHANNELS_FIRST, HALF_PRODUCTS, Sizes, channels_last, per_channel
+from opjury.catalog.layers import CHANNELS_FIRST, HALF_STATISTICS, Sizes, channels_last, per_channel
+from opjury.catalog.normalisation_classes import (
+    CHAINER_BATCH_NORM,
+    GROUP_NORM_LAYERS,
+    INSTANCE_NORM_LAYERS,
+    LAYER_NORM_LAYERS,
+    RMS_NORM_LAYERS,
+    batch_norm_layers,
+    trailing,
+)
 from opjury.catalog.operation import Family, Recipe, arguments, different
 
 VARIANCE = Domain(0.25, 4, edges=(0,), bounds=(0, 1e4))
@@ -37,10 +46,6 @@ def standardize(x: np.ndarray, axis: int | Sizes, eps: float) -> Any:
     return centred / ((centred * centred).mean(axis, keepdims=True) + eps) ** 0.5
 
 
-def _trailing(normalized_shape: Sizes, **_: Any) -> Sizes:
-    return tuple(range(-len(normalized_shape), 0))
-
-
 def draw_layer_norm(d: Draw) -> dict[str, Any]:
     shape = d.shape(2, 3)
     normalized = shape[-d.integer(1, len(shape) - 1) :]
@@ -48,7 +53,7 @@ def draw_layer_norm(d: Draw) -> dict[str, Any]:
 
 
 def layer_norm(x: np.ndarray, normalized_shape: Sizes, weight: Any, bias: Any, eps: float) -> Any:
-    return _scaled(standardize(x, _trailing(normalized_shape), eps), weight, bias)
+    return _scaled(standardize(x, trailing(normalized_shape), eps), weight, bias)
 
 
 def draw_rms_norm(d: Draw) -> dict[str, Any]:
@@ -56,7 +61,7 @@ def draw_rms_norm(d: Draw) -> dict[str, Any]:
 
 
 def rms_norm(x: np.ndarray, normalized_shape: Sizes, weight: Any, eps: float) -> Any:
-    return _scaled(x / ((x * x).mean(_trailing(normalized_shape), keepdims=True) + eps) ** 0.5, weight, 0)
+    return _scaled(x / ((x * x).mean(trailing(normalized_shape), keepdims=True) + eps) ** 0.5, weight, 0)
 
 
 def _draw_images(d: Draw, channels: int) -> Sizes:
@@ -72,6 +77,19 @@ def draw_batch_norm(d: Draw) -> dict[str, Any]:
 
 def batch_norm(x: np.ndarray, mean: np.ndarray, variance: np.ndarray, weight: Any, bias: Any, eps: float) -> Any:
     return _scaled_channels((x - per_channel(mean, x.ndim)) / per_channel(variance + eps, x.ndim) ** 0.5, weight, bias)
+
+
+def batch_norm_training(x: np.ndarray, weight: Any, bias: Any, eps: float) -> Any:
+    return _scaled_channels(standardize(x, (0, *range(2, x.ndim)), eps), weight, bias)
+
+
+def _chainer_training(x: np.ndarray, weight: Any, bias: Any, eps: float) -> Any:
+    return arguments(x, weight, bias, eps=eps)
+
+
+def _with_running_statistics(x: np.ndarray, weight: Any, bias: Any, eps: float) -> Any:
+    """After the weights come `training`, the momentum and epsilon."""
+    return arguments(x, np.zeros_like(weight), np.ones_like(weight), weight, bias, True, 0.5, eps)
 
 
 def draw_group_norm(d: Draw) -> dict[str, Any]:
@@ -107,26 +125,6 @@ def draw_vectors(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(shape), "axis": d.axis(len(shape))}
 
 
-def draw_vector_pairs(d: Draw) -> dict[str, Any]:
-    shape = d.shape(2, 3)
-    return {"x": d.tensor(shape), "y": d.tensor(shape), "axis": d.axis(len(shape))}
-
-
-def draw_row_pairs(d: Draw) -> dict[str, Any]:
-    shape = d.shape(2, 2)
-    return {"x": d.tensor(shape), "y": d.tensor(shape), "keepdims": d.flag()}
-
-
-def cosine_similarity(x: np.ndarray, y: np.ndarray, axis: int, eps: float) -> Any:
-    return (x * y).sum(axis) / np.maximum(vector_norm(x, 2, axis) * vector_norm(y, 2, axis), eps)
-
-
-def _clear_of_eps(x: np.ndarray, y: np.ndarray, axis: int, eps: float) -> Any:
-    """Some libraries bound each norm by `eps`, and some their product."""
-    first, second = vector_norm(x, 2, axis), vector_norm(y, 2, axis)
-    return ~((np.minimum(np.minimum(first, second), first * second) < 2 * eps) & (first * second != 0))
-
-
 def _no_infinity(*operands: Any, **args: Any) -> bool:
     """Scale and shift may be folded into one product and one sum, which changes where infinities cancel."""
     return not any(np.isinf(each).any() for each in (*operands, *args.values()) if isinstance(each, np.ndarray))
@@ -144,16 +142,15 @@ LAYER = NORMALISATION.but(
         "eps": "variance_epsilon",
     },
 )
-# Unlike the layers above, these are not expected to keep their sums in float32.
-FORMULA = NORMALISATION.but(rules=(HALF_PRODUCTS,))
+# Unlike the layers above, these may lose digits to float16's range. They may not lose the whole result.
+FORMULA = NORMALISATION.but(rules=(HALF_STATISTICS,))
 _KERAS_AXES = Recipe(
     "keras.*",
     "It takes the axes in place of their shape.",
     rename={"normalized_shape": "axis"},
-    convert={"normalized_shape": lambda **args: list(_trailing(**args))},
+    convert={"normalized_shape": lambda **args: list(trailing(**args))},
 )
 _NEEDS_WEIGHT = Recipe("chainer.*", "It requires the scale and the shift.", when=_has_weight)
-_P = {"p": "order ord"}
 
 OPERATIONS = [
     LAYER(
@@ -163,6 +160,7 @@ OPERATIONS = [
         draw=draw_layer_norm,
         floor=1,
         recipes=(
+            *LAYER_NORM_LAYERS,
             _KERAS_AXES,
             _NEEDS_WEIGHT,
             Recipe(
@@ -179,6 +177,7 @@ OPERATIONS = [
         rms_norm,
         draw=draw_rms_norm,
         recipes=(
+            *RMS_NORM_LAYERS,
             _KERAS_AXES,
             Recipe(
                 "mindspore.*",
@@ -195,7 +194,11 @@ OPERATIONS = [
         draw=draw_batch_norm,
         recipes=(
             _NEEDS_WEIGHT,
-            different("chainer.functions.batch_normalization", "It uses the statistics of the batch."),
+            *batch_norm_layers(training=False),
+            different(
+                "chainer.functions.batch_normalization chainer.links.BatchNormalization",
+                "It uses the statistics of the batch.",
+            ),
             Recipe(
                 "torch.batch_norm",
                 "It has no defaults.",
@@ -211,14 +214,53 @@ OPERATIONS = [
         ),
     ),
     LAYER(
+        "batch_norm_training",
+        batch_norm_training,
+        batch_norm_training,
+        draw=draw_instance_norm,
+        floor=1,
+        kin="batch_norm",
+        recipes=(
+            *batch_norm_layers(training=True),
+            CHAINER_BATCH_NORM,
+            Recipe("chainer.functions.batch_normalization", "It uses the batch's statistics.", call=_chainer_training),
+            _NEEDS_WEIGHT,
+            Recipe(
+                "torch.nn.functional.batch_norm",
+                "With `training` it uses the batch's statistics.",
+                fixed={"running_mean": None, "running_var": None, "training": True},
+            ),
+            Recipe(
+                "paddle.nn.functional.batch_norm mindspore.ops.batch_norm",
+                "With `training` it uses the batch's statistics, but still requires running ones to update.",
+                call=_with_running_statistics,
+                when=_has_weight,
+            ),
+        ),
+    ),
+    LAYER(
         "group_norm group_normalization",
         group_norm,
         group_norm,
         draw=draw_group_norm,
         floor=1,
-        recipes=(_NEEDS_WEIGHT,),
+        recipes=(*GROUP_NORM_LAYERS, _NEEDS_WEIGHT),
     ),
-    LAYER("instance_norm", instance_norm, instance_norm, draw=draw_instance_norm, floor=1),
+    LAYER(
+        "instance_norm",
+        instance_norm,
+        instance_norm,
+        draw=draw_instance_norm,
+        floor=1,
+        recipes=(
+            *INSTANCE_NORM_LAYERS,
+            Recipe(
+                "torch.instance_norm",
+                "It has no defaults.",
+                call=lambda x, weight, bias, eps: arguments(x, weight, bias, None, None, True, 0.1, eps, False),
+            ),
+        ),
+    ),
     LAYER(
         "standardize",
         standardize,
@@ -251,46 +293,5 @@ OPERATIONS = [
                 call=lambda x, size, alpha, beta, k: arguments(x, size, k, alpha / size, beta),
             ),
         ),
-    ),
-    FORMULA(
-        "normalize l2_normalize",
-        lambda x, axis, p, eps: x / np.maximum(vector_norm(x, p, axis, True), eps),
-        draw=draw_vectors,
-        params={"p": (2, 1, 3), "eps": (2.0**-6, 2.0**-12, 0.5)},
-        neutral={"p": 2},
-        spellings=_P,
-        recipes=(
-            different("tensorflow.linalg.normalize", "It has no epsilon, and returns the norm too."),
-            different("chainer.*", "It adds epsilon to the norm."),
-            Recipe(
-                "tensorflow.math.l2_normalize",
-                "Its epsilon bounds the squared norm.",
-                convert={"eps": lambda eps, **_: eps**2},
-                # The square of a smaller epsilon is not a normal float16.
-                when=lambda x, eps, **_: x.dtype != "float16" or eps >= 2.0**-7,
-            ),
-        ),
-    ),
-    FORMULA(
-        "cosine_similarity",
-        cosine_similarity,
-        draw=draw_vector_pairs,
-        params={"eps": (2.0**-6, 2.0**-12)},
-        defined=_clear_of_eps,
-        floor=1,
-        recipes=(
-            Recipe(
-                "keras.losses.*",
-                "As a loss it is negated, and its epsilon is fixed.",
-                call=lambda x, y, axis, eps: arguments(x, y, axis),
-                outputs="[-out[0]]",
-            ),
-        ),
-    ),
-    FORMULA(
-        "pairwise_distance",
-        lambda x, y, keepdims, p, eps: vector_norm(x - y + eps, p, -1, keepdims),
-        draw=draw_row_pairs,
-        params={"p": (2.0, 1.0, 3.0, 0.5), "eps": (2.0**-20, 0.0, 0.25)},
     ),
 ]

@@ -1,4 +1,4 @@
-"""Pooling over fixed and adaptive windows, and resizing."""
+"""Pooling over fixed and adaptive windows."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Domain, Draw
+from opjury.catalog.layer_classes import CHANNELS_LAST, bare, both_ends, layer
 from opjury.catalog.layers import (
     CHANNELS_FIRST,
     HALF_PRODUCTS,
@@ -69,6 +70,14 @@ def _geometry(
     return widths, overhangs, dropped
 
 
+def _keeps_every_window(**args: Any) -> bool:
+    return not _geometry(**args)[2]
+
+
+def _count_is_plain(count_include_pad: bool = False, **args: Any) -> bool:
+    return not (count_include_pad and any(_geometry(**args)[1]))
+
+
 def _pooled(x: np.ndarray, pad_value: float, overhang_value: float, **args: Any) -> np.ndarray:
     widths, overhangs, _ = _geometry(x, **args)
     extended = padded(padded(x, widths, pad_value), [(0, overhang) for overhang in overhangs], overhang_value)
@@ -102,40 +111,13 @@ def adaptive_pool(reduce: Callable[..., Any], x: np.ndarray, output_size: Sizes)
     return x
 
 
-def resize_nearest(x: np.ndarray, size: Sizes) -> Any:
-    for axis, count in enumerate(size, 2):
-        x = x.take(np.arange(count) * x.shape[axis] // count, axis)
-    return x
-
-
-def _off_the_borders(x: np.ndarray, size: Sizes) -> Any:
-    """On the very border of two source pixels, the rounding of the scale chooses between them."""
-    clear = np.ones((), bool)
-    for length, count in zip(x.shape[2:], size, strict=True):
-        places = np.arange(count)
-        exact_scale = (length * 16) % count == 0
-        clear = np.logical_and.outer(clear, (places * length % count != 0) | (places == 0) | exact_scale)
-    return clear
-
-
-def resize_linear(x: np.ndarray, size: Sizes, align_corners: bool) -> Any:
-    for axis, count in enumerate(size, 2):
-        length, places = x.shape[axis], np.arange(count, dtype=x.dtype)
-        source = places * (length - 1) / max(count - 1, 1) if align_corners else (places + 0.5) * length / count - 0.5
-        source = source.clip(0, length - 1)
-        below = source.astype(int)
-        share = (source - below).reshape(-1, *[1] * (x.ndim - axis - 1))
-        x = x.take(below, axis) * (1 - share) + x.take(np.minimum(below + 1, length - 1), axis) * share
-    return x
-
-
 POOLING = Family("pooling", category="nn")
 WINDOWED = POOLING.but(
     recipes=(
         Recipe(
             "paddle.* mindspore.* chainer.*",
             "It does not say what becomes of a last window that starts beyond the input.",
-            when=lambda **args: not _geometry(**args)[2],
+            when=_keeps_every_window,
         ),
     )
 )
@@ -147,7 +129,7 @@ _INTEGERS_IN_1D = Recipe(
 )
 
 
-def _named_padding(tensorflow: str, keras: str) -> tuple[Recipe, ...]:
+def _named_padding(tensorflow: str, keras: str, keras_layer: str) -> tuple[Recipe, ...]:
     reason = "It takes channels last and padding by name, and has no dilation or ceiling mode."
 
     def shared(padding: Padding, ceil_mode: bool, dilation: Sizes = (1,), **_: Any) -> bool:
@@ -156,10 +138,29 @@ def _named_padding(tensorflow: str, keras: str) -> tuple[Recipe, ...]:
     def call(spell: Callable[[str], str], x: Any, kernel_size: Sizes, stride: Sizes, padding: Padding, **_: Any) -> Any:
         return arguments(channels_last(x), kernel_size, stride, spell(padding_name(padding)))
 
-    return tuple(
-        Recipe(apis, reason, call=partial(call, spell), when=shared, outputs=CHANNELS_FIRST)
-        for apis, spell in ((tensorflow, str.upper), (keras, str.lower))
+    def settings(kernel_size: Sizes, stride: Sizes, padding: Padding, **_: Any) -> Any:
+        return arguments(kernel_size, stride, padding_name(padding).lower())
+
+    return (
+        Recipe(tensorflow, reason, call=partial(call, str.upper), when=shared, outputs=CHANNELS_FIRST),
+        Recipe(keras, reason, call=partial(call, str.lower), when=shared, outputs=CHANNELS_FIRST),
+        layer(keras_layer, settings, layout=CHANNELS_LAST, when=shared),
     )
+
+
+def _mindspore_settings(x: Any, kernel_size: Sizes, stride: Sizes, padding: Padding, **rest: Any) -> Any:
+    """Only the mode `pad` has further settings, except that an average can be told to leave out the padding."""
+    sizes = bare(kernel_size), bare(stride)
+    if isinstance(padding, str):
+        return arguments(*sizes, "same", **({"count_include_pad": False} if "count_include_pad" in rest else {}))
+    if not any(padding) and not rest["ceil_mode"] and max(rest.get("dilation", (1,))) == 1:
+        return arguments(*sizes, "valid")
+    return arguments(*sizes, "pad", bare(padding), **rest)
+
+
+def _suits_mindspore(**args: Any) -> bool:
+    undilated = args["padding"] != "same" or max(args.get("dilation", (1,))) == 1
+    return undilated and _keeps_every_window(**args) and _count_is_plain(**args)
 
 
 def _max_pool(rank: int) -> Operation:
@@ -170,7 +171,11 @@ def _max_pool(rank: int) -> Operation:
         accuracy="exact",
         neutral={"dilation": (1,) * rank},
         spellings={"ceil_mode": "cover_all"},
-        recipes=(_WIDTHS_ONLY, *_named_padding(f"tensorflow.nn.max_pool{rank}d", "keras.ops.max_pool")),
+        recipes=(
+            _WIDTHS_ONLY,
+            *_named_padding(f"tensorflow.nn.max_pool{rank}d", "keras.ops.max_pool", f"keras.layers.MaxPool{rank}D"),
+            layer(f"mindspore.nn.MaxPool{rank}d", _mindspore_settings, when=_suits_mindspore),
+        ),
     )
 
 
@@ -184,11 +189,14 @@ def _avg_pool(rank: int) -> Operation:
         recipes=(
             _WIDTHS_ONLY,
             _INTEGERS_IN_1D,
-            *_named_padding(f"tensorflow.nn.avg_pool{rank}d", "keras.ops.average_pool"),
+            *_named_padding(
+                f"tensorflow.nn.avg_pool{rank}d", "keras.ops.average_pool", f"keras.layers.AveragePooling{rank}D"
+            ),
+            layer(f"mindspore.nn.AvgPool{rank}d", _mindspore_settings, when=_suits_mindspore),
             Recipe(
                 "paddle.* mindspore.*",
                 "It does not say whether cells past the padding count as padding.",
-                when=lambda **args: not (args["count_include_pad"] and any(_geometry(**args)[1])),
+                when=_count_is_plain,
             ),
             Recipe(
                 "paddle.*",
@@ -199,8 +207,9 @@ def _avg_pool(rank: int) -> Operation:
             Recipe(
                 "mindspore.ops.avg_pool[23]d",
                 "It takes both ends' padding.",
-                convert={"padding": lambda padding, **_: tuple(width for width in padding for _end in range(2))},
+                convert={"padding": both_ends},
             ),
+            Recipe(f"mindspore.nn.AvgPool{rank}dExt", "Unlike its function, it takes one width for both ends."),
             Recipe(
                 "chainer.*_[13]d",
                 "A `pad_value` of None leaves the padding out of the count.",
@@ -231,8 +240,9 @@ def _lp_pool(rank: int) -> Operation:
     )
 
 
-def _adaptive(rank: int, kind: str, keras: str, reduce: Callable[..., Any], **fields: Any) -> Operation:
-    size = {"output_size": lambda output_size, **_: output_size[0] if rank == 1 else output_size}
+def _adaptive(rank: int, kind: str, word: str, reduce: Callable[..., Any], **fields: Any) -> Operation:
+    size = {"output_size": lambda output_size, **_: bare(output_size)}
+    keras = f"keras.ops.adaptive_{word}_pool keras.layers.Adaptive{word.title()}Pooling{rank}D"
     return POOLING(
         f"adaptive_{kind}_pool{rank}d",
         partial(adaptive_pool, reduce),
@@ -246,43 +256,11 @@ def _adaptive(rank: int, kind: str, keras: str, reduce: Callable[..., Any], **fi
     )
 
 
-def _interpolate(mode: str) -> Recipe:
-    apis = "torch.nn.functional.interpolate paddle.nn.functional.interpolate mindspore.ops.interpolate"
-    return Recipe(apis, "`mode` chooses the method.", fixed={"mode": mode})
-
-
-def _resize_linear(rank: int, mode: str, *recipes: Recipe) -> Operation:
-    return POOLING(
-        f"resize_linear{rank}d",
-        resize_linear,
-        draw=partial(draw_resizing, rank, "size"),
-        params={"align_corners": (False, True)},
-        # A rounded coordinate gives a little weight to a neighbour, however large that is.
-        accuracy="normwise",
-        nonfinite="unspecified",
-        # One output pixel cannot be aligned with both corners.
-        defined=lambda x, size, align_corners: not align_corners or min(size) > 1,
-        spellings={"size": "output_shape"},
-        recipes=(_interpolate(mode), *recipes),
-    )
-
-
 _RANKS = (1, 2, 3)
 OPERATIONS = [
     *map(_max_pool, _RANKS),
     *map(_avg_pool, _RANKS),
     *map(_lp_pool, (1, 2)),
-    *(_adaptive(rank, "avg", "keras.ops.adaptive_average_pool", np.mean) for rank in _RANKS),
-    *(_adaptive(rank, "max", "keras.ops.adaptive_max_pool", np.max, accuracy="exact") for rank in _RANKS),
-    POOLING(
-        "resize_nearest2d",
-        resize_nearest,
-        draw=partial(draw_resizing, 2, "size"),
-        accuracy="exact",
-        nonfinite="specified",
-        defined=_off_the_borders,
-        recipes=(_interpolate("nearest"),),
-    ),
-    _resize_linear(1, "linear"),
-    _resize_linear(2, "bilinear", Recipe("chainer.functions.resize_images", "It is bilinear by default.")),
+    *(_adaptive(rank, "avg", "average", np.mean) for rank in _RANKS),
+    *(_adaptive(rank, "max", "max", np.max, accuracy="exact") for rank in _RANKS),
 ]

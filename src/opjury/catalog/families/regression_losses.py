@@ -8,8 +8,19 @@ import numpy as np
 from opjury.catalog.drawing import Domain, Draw, indices
 from opjury.catalog.families.normalisation import vector_norm
 from opjury.catalog.layers import HALF_PRODUCTS, guarded, optional
-from opjury.catalog.losses import LOSS, REDUCTIONS, SIGN, WEIGHT, draw_targets, keras_loss, numbered, reduce, reduced
-from opjury.catalog.operation import Recipe, arguments
+from opjury.catalog.losses import (
+    LOSS,
+    REDUCTIONS,
+    SIGN,
+    WEIGHT,
+    draw_targets,
+    keras_loss,
+    keras_loss_class,
+    numbered,
+    reduce,
+    reduced,
+)
+from opjury.catalog.operation import Recipe, arguments, step
 from opjury.oracles.rules import Evidence, Rule
 
 
@@ -94,6 +105,12 @@ def multi_margin(x: np.ndarray, target: np.ndarray, weight: Any, p: int, margin:
     return terms.mean(-1) * (1 if weight is None else weight[target])
 
 
+def _keras(name: str, *settings: str) -> tuple[Recipe, Recipe]:
+    """The function and its class."""
+    camel = name.title().replace("_", "")
+    return keras_loss(f"keras.losses.{name}", *settings), keras_loss_class(f"keras.losses.{camel}", *settings)
+
+
 _NON_NEGATIVE = Domain(0.25, 4, edges=(0, 1), bounds=(0, 1e4))
 _SQUARED = reduced(lambda x, target: (x - target) ** 2)
 _ABSOLUTE = reduced(lambda x, target: np.abs(x - target))
@@ -110,10 +127,13 @@ OPERATIONS = [
         _SQUARED,
         _SQUARED,
         rules=(HALF_PRODUCTS,),
-        recipes=(keras_loss("keras.losses.mean_squared_error"),),
+        recipes=_keras("mean_squared_error"),
     ),
     _MEAN_FIRST(
-        "l1_loss mean_absolute_error", _ABSOLUTE, _ABSOLUTE, recipes=(keras_loss("keras.losses.mean_absolute_error"),)
+        "l1_loss mean_absolute_error",
+        _ABSOLUTE,
+        _ABSOLUTE,
+        recipes=(*_keras("mean_absolute_error"), Recipe("mindspore.nn.MAELoss", "It is the same loss.")),
     ),
     _DISTANCE(
         "huber_loss",
@@ -122,7 +142,7 @@ OPERATIONS = [
         params={"delta": (1.0, 0.5, 3.0)},
         rules=(HALF_PRODUCTS,),
         recipes=(
-            keras_loss("keras.losses.huber", "delta"),
+            *_keras("huber", "delta"),
             Recipe("paddle.nn.functional.smooth_l1_loss", "It is the Huber loss unless `is_huber` is false."),
             Recipe(
                 "chainer.*",
@@ -142,7 +162,7 @@ OPERATIONS = [
             Recipe("paddle.*", "It is the Huber loss by default.", rename={"beta": "delta"}, fixed={"is_huber": False}),
         ),
     ),
-    LOSS("log_cosh_loss", reduced(log_cosh), draw=draw_targets, recipes=(keras_loss("keras.losses.log_cosh"),)),
+    LOSS("log_cosh_loss", reduced(log_cosh), draw=draw_targets, recipes=_keras("log_cosh")),
     _PRODUCTS(
         "gaussian_nll_loss",
         reduced(gaussian_nll),
@@ -167,6 +187,12 @@ OPERATIONS = [
         recipes=(
             numbered("torch.poisson_nll_loss"),
             Recipe(
+                "torch.nn.PoissonNLLLoss",
+                "Its input has the name of one of its settings.",
+                call=lambda x, target, **settings: arguments(**settings),
+                then=lambda x, target, **_: [step("", x, target)],
+            ),
+            Recipe(
                 "tensorflow.nn.log_poisson_loss",
                 "It takes the target first and the logarithm of the rate, and does not reduce.",
                 assume={"reduction": "none", "log_input": True},
@@ -177,14 +203,14 @@ OPERATIONS = [
     _SIGNED(
         "hinge_loss",
         reduced(lambda x, target: np.maximum(1 - x * target, 0)),
-        recipes=(keras_loss("keras.losses.hinge"),),
+        recipes=_keras("hinge"),
     ),
     _SIGNED(
         "squared_hinge_loss",
         reduced(lambda x, target: np.maximum(1 - x * target, 0) ** 2),
         kin="hinge_loss",
         rules=(HALF_PRODUCTS,),
-        recipes=(keras_loss("keras.losses.squared_hinge"),),
+        recipes=_keras("squared_hinge"),
     ),
     _SIGNED(
         "hinge_embedding_loss",
@@ -224,6 +250,17 @@ OPERATIONS = [
         recipes=(numbered("torch.triplet_margin_loss"),),
     ),
     _PRODUCTS(
-        "multi_margin_loss", reduced(multi_margin), draw=draw_multi_margin, params={"p": (1, 2), "margin": (1, 2)}
+        "multi_margin_loss",
+        reduced(multi_margin),
+        draw=draw_multi_margin,
+        params={"p": (1, 2), "margin": (1, 2)},
+        recipes=(
+            Recipe(
+                "mindspore.nn.MultiMarginLoss",
+                "It requires its margin to be a float.",
+                call=lambda x, target, margin, **settings: arguments(margin=float(margin), **settings),
+                then=lambda x, target, **_: [step("", x, target)],
+            ),
+        ),
     ),
 ]

@@ -1,0 +1,140 @@
+"""How each library's convolution layers are built. Logical weights are laid out as in PyTorch."""
+
+from typing import Any
+
+import numpy as np
+
+from opjury.catalog.layer_classes import (
+    CHANNELS_LAST,
+    WEIGHT_AND_BIAS,
+    Weights,
+    bare,
+    both_ends,
+    layer,
+    link,
+    paddle_attribute,
+)
+from opjury.catalog.layers import (
+    Padding,
+    Sizes,
+    by_channel,
+    filter_last,
+    is_explicit,
+    is_named,
+    padding_name,
+    same_at_unit_stride,
+    transposed_lengths,
+)
+from opjury.catalog.operation import Recipe, arguments
+
+_KERAS_WEIGHTS: Weights = {"kernel": lambda weight, **_: filter_last(weight), "bias": "bias"}
+# MindSpore holds a one-dimensional kernel as a two-dimensional one of height 1.
+_MINDSPORE_WEIGHTS: Weights = {
+    "weight": lambda weight, **_: weight[:, :, None] if weight.ndim == 3 else weight,
+    "bias": "bias",
+}
+
+
+def _sizes(x: np.ndarray, weight: np.ndarray, groups: int, output_padding: Sizes = (), **_: Any) -> tuple[Any, ...]:
+    """Input channels, output channels and the kernel's size. Only a transposed convolution has `output_padding`."""
+    return x.shape[1], weight.shape[1] * groups if output_padding else len(weight), weight.shape[2:]
+
+
+def _geometry(x: np.ndarray, weight: np.ndarray, bias: Any, **geometry: Any) -> dict[str, Any]:
+    return geometry
+
+
+def _torch(**args: Any) -> Any:
+    return arguments(*_sizes(**args), **_geometry(**args), bias=args["bias"] is not None)
+
+
+def _paddle(**args: Any) -> Any:
+    return arguments(*_sizes(**args), **_geometry(**args), bias_attr=paddle_attribute(args["bias"]))
+
+
+def _mindspore(padding: Padding, **args: Any) -> Any:
+    inputs, outputs, kernel = _sizes(**args)
+    extra = {"output_padding": args["output_padding"]} if any(args.get("output_padding", ())) else {}
+    if isinstance(padding, str) or (is_named(padding) and "output_padding" not in args):
+        mode: dict[str, Any] = {"pad_mode": padding_name(padding).lower()}
+    else:
+        mode = {"pad_mode": "pad", "padding": padding[0] if len(padding) == 1 else both_ends(padding)}
+    settings = {"dilation": bare(args["dilation"]), "group": args["groups"], "has_bias": args["bias"] is not None}
+    return arguments(inputs, outputs, bare(kernel), bare(args["stride"]), **mode, **settings, **extra)
+
+
+def _keras_settings(stride: Sizes, padding: Padding, dilation: Sizes, bias: Any, **_: Any) -> dict[str, Any]:
+    name = padding_name(padding).lower()
+    return {"strides": stride, "padding": name, "dilation_rate": dilation, "use_bias": bias is not None}
+
+
+def _keras(**args: Any) -> Any:
+    own = "output_padding" if "output_padding" in args else "groups"
+    return arguments(*_sizes(**args)[1:], **_keras_settings(**args), **{own: args[own]})
+
+
+def _suits_keras(stride: Sizes, padding: Padding, dilation: Sizes, **_: Any) -> bool:
+    """Its layers refuse a stride together with a dilation."""
+    return is_named(padding) and (max(stride) == 1 or max(dilation) == 1)
+
+
+def _chainer_weights(weight: np.ndarray, bias: Any, **_: Any) -> dict[str, Any]:
+    return {"initialW": weight, **({"nobias": True} if bias is None else {"initial_bias": bias})}
+
+
+def _chainer(**args: Any) -> Any:
+    size = {"outsize": transposed_lengths(**args)} if "output_padding" in args else {}
+    settings = {"dilate": args["dilation"], "groups": args["groups"], **size, **_chainer_weights(**args)}
+    return arguments(*_sizes(**args), args["stride"], args["padding"], **settings)
+
+
+def convolution_layers(rank: int) -> tuple[Recipe, ...]:
+    return (
+        layer(f"torch.nn.Conv{rank}d", _torch, WEIGHT_AND_BIAS, when=same_at_unit_stride),
+        layer(f"mindspore.mint.nn.Conv{rank}d", _torch, WEIGHT_AND_BIAS, when=same_at_unit_stride),
+        layer(f"paddle.nn.Conv{rank}D", _paddle, WEIGHT_AND_BIAS),
+        layer(f"mindspore.nn.Conv{rank}d", _mindspore, _MINDSPORE_WEIGHTS),
+        layer(f"keras.layers.Conv{rank}D", _keras, _KERAS_WEIGHTS, layout=CHANNELS_LAST, when=_suits_keras),
+        link(f"chainer.links.Convolution{rank}D", _chainer, when=is_explicit),
+    )
+
+
+def transposed_layers(rank: int) -> tuple[Recipe, ...]:
+    # Below three dimensions MindSpore has no `output_padding`, or documents it as a padding of the finished output.
+    unpadded = {"output_padding": (0,) * rank} if rank < 3 else {}
+    return (
+        layer(f"torch.nn.ConvTranspose{rank}d", _torch, WEIGHT_AND_BIAS),
+        layer(f"mindspore.mint.nn.ConvTranspose{rank}d", _torch, WEIGHT_AND_BIAS),
+        layer(f"paddle.nn.Conv{rank}DTranspose", _paddle, WEIGHT_AND_BIAS),
+        layer(f"mindspore.nn.Conv{rank}dTranspose", _mindspore, _MINDSPORE_WEIGHTS, assume=unpadded),
+        layer(
+            f"keras.layers.Conv{rank}DTranspose",
+            _keras,
+            _KERAS_WEIGHTS,
+            layout=CHANNELS_LAST,
+            when=_suits_keras,
+            assume={"groups": 1},
+        ),
+        link(f"chainer.links.Deconvolution{rank}D", _chainer),
+    )
+
+
+def _keras_depthwise(weight: np.ndarray, groups: int, **args: Any) -> Any:
+    return arguments(weight.shape[2:], depth_multiplier=len(weight) // groups, **_keras_settings(**args))
+
+
+def _chainer_depthwise(weight: np.ndarray, bias: Any, stride: Sizes, padding: Sizes, groups: int, **_: Any) -> Any:
+    weights = _chainer_weights(by_channel(weight, groups), bias)
+    return arguments(groups, len(weight) // groups, weight.shape[2:], stride, padding, **weights)
+
+
+DEPTHWISE_LAYERS = (
+    layer(
+        "keras.layers.DepthwiseConv2D",
+        _keras_depthwise,
+        {"kernel": lambda weight, groups, **_: filter_last(by_channel(weight, groups)), "bias": "bias"},
+        layout=CHANNELS_LAST,
+        when=_suits_keras,
+    ),
+    link("chainer.links.DepthwiseConvolution2D", _chainer_depthwise, assume={"dilation": (1, 1)}, when=is_explicit),
+)

@@ -1,0 +1,91 @@
+"""Unit vectors, and similarities and distances between vectors. Epsilons are powers of two, as float32 holds them."""
+
+from typing import Any
+
+import numpy as np
+
+from opjury.catalog.drawing import Draw
+from opjury.catalog.families.normalisation import FORMULA, NORMALISATION, draw_vectors, vector_norm
+from opjury.catalog.layer_classes import layer
+from opjury.catalog.layers import HALF_PRODUCTS
+from opjury.catalog.operation import Recipe, arguments, different
+
+
+def draw_vector_pairs(d: Draw) -> dict[str, Any]:
+    shape = d.shape(2, 3)
+    return {"x": d.tensor(shape), "y": d.tensor(shape), "axis": d.axis(len(shape))}
+
+
+def draw_row_pairs(d: Draw) -> dict[str, Any]:
+    shape = d.shape(2, 2)
+    return {"x": d.tensor(shape), "y": d.tensor(shape), "keepdims": d.flag()}
+
+
+def cosine_similarity(x: np.ndarray, y: np.ndarray, axis: int, eps: float) -> Any:
+    return (x * y).sum(axis) / np.maximum(vector_norm(x, 2, axis) * vector_norm(y, 2, axis), eps)
+
+
+def _clear_of_eps(x: np.ndarray, y: np.ndarray, axis: int, eps: float) -> Any:
+    """Some libraries bound each norm by `eps`, and some their product."""
+    first, second = vector_norm(x, 2, axis), vector_norm(y, 2, axis)
+    return ~((np.minimum(np.minimum(first, second), first * second) < 2 * eps) & (first * second != 0))
+
+
+_P = {"p": "order ord"}
+
+OPERATIONS = [
+    FORMULA(
+        "normalize l2_normalize",
+        lambda x, axis, p, eps: x / np.maximum(vector_norm(x, p, axis, True), eps),
+        draw=draw_vectors,
+        params={"p": (2, 1, 3), "eps": (2.0**-6, 2.0**-12, 0.5)},
+        neutral={"p": 2},
+        spellings=_P,
+        recipes=(
+            different("tensorflow.linalg.normalize", "It has no epsilon, and returns the norm too."),
+            different("chainer.*", "It adds epsilon to the norm."),
+            layer(
+                "keras.layers.UnitNormalization",
+                lambda axis, **_: arguments(axis=axis),
+                assume={"p": 2},
+                # Its epsilon is fixed, and smaller than any here.
+                when=lambda x, axis, eps, **_: (np.abs(x).max(axis) >= eps).all(),
+            ),
+            Recipe(
+                "tensorflow.math.l2_normalize",
+                "Its epsilon bounds the squared norm.",
+                convert={"eps": lambda eps, **_: eps**2},
+                # The square of a smaller epsilon is not a normal float16.
+                when=lambda x, eps, **_: x.dtype != "float16" or eps >= 2.0**-7,
+            ),
+        ),
+    ),
+    FORMULA(
+        "cosine_similarity",
+        cosine_similarity,
+        draw=draw_vector_pairs,
+        params={"eps": (2.0**-6, 2.0**-12)},
+        defined=_clear_of_eps,
+        floor=1,
+        recipes=(
+            Recipe(
+                "keras.losses.*",
+                "As a loss it is negated, and its epsilon is fixed.",
+                call=lambda x, y, axis, eps: arguments(x, y, axis),
+                outputs="[-out[0]]",
+            ),
+            layer(
+                "keras.losses.CosineSimilarity",
+                lambda axis, **_: arguments(axis=axis, reduction="none"),
+                outputs="[-out[0]]",
+            ),
+        ),
+    ),
+    NORMALISATION(
+        "pairwise_distance",
+        lambda x, y, keepdims, p, eps: vector_norm(x - y + eps, p, -1, keepdims),
+        draw=draw_row_pairs,
+        rules=(HALF_PRODUCTS,),
+        params={"p": (2.0, 1.0, 3.0, 0.5), "eps": (2.0**-20, 0.0, 0.25)},
+    ),
+]
