@@ -9,7 +9,7 @@ from opjury.catalog.values import Randomness, canonical_cases, carried_over, mak
 from opjury.config import Search, Sweeps
 from opjury.differential.design import structures
 from opjury.differential.search import mutator_for
-from opjury.differential.sweeps import checksum, plan
+from opjury.differential.sweeps import Plan
 from opjury.oracles.exact import evaluate_exactly
 from opjury.oracles.expectation import Expectation
 from opjury.oracles.special_values import TABLE
@@ -73,7 +73,7 @@ def test_kin_are_operations():
 
 
 def swept(name, dtype, seed=0):
-    blocks = plan(OPERATIONS[name], seed, Sweeps(signatures=16))
+    blocks = Plan(OPERATIONS[name], seed, Sweeps(signatures=16)).fixed
     return [case for block in blocks for case in block if case.structure.dtype == dtype]
 
 
@@ -85,13 +85,16 @@ def test_sweeps_reach_what_kernels_get_wrong():
     assert 2**53 + 1 in np.concatenate([case.arrays[0].ravel() for case in swept("add", "int64")]).tolist()
     sums = swept("sum", "float32")
     assert {case.structure.layout for case in sums} == {"contiguous", "strided", "transposed"}
-    assert any(np.isnan(case.arrays[0]).sum() == 1 for case in sums)
-    every = [block[0] for block in plan(OPERATIONS["sum"], 0, Sweeps(signatures=16))]
+    lone = [np.isnan(case.arrays[0]) for case in sums if case.structure.signature == sums[0].structure.signature]
+    assert np.any([mask for mask in lone if mask.sum() == 1], axis=0).all(), "a NaN stands at each position"
+    assert max(case.size for case in swept("mean", "float16")) > np.finfo("float16").max.item()
+    assert 2**64 - 1 in np.concatenate([case.arrays[0].ravel() for case in swept("add", "uint64")]).tolist()
+    every = [block[0] for block in Plan(OPERATIONS["sum"], 0, Sweeps(signatures=16)).fixed]
     assert len({(case.args["axis"] is None, case.args["keepdims"]) for case in every}) == 4
 
 
 def test_sweeps_follow_from_the_seed():
-    first, again, other = (checksum(plan(OPERATIONS["sum"], seed, Sweeps())) for seed in (0, 0, 1))
+    first, again, other = (Plan(OPERATIONS["sum"], seed, Sweeps()).checksum for seed in (0, 0, 1))
     assert first == again != other
 
 

@@ -9,7 +9,8 @@ from planted import environment
 from opjury.catalog import operations
 from opjury.config import Limits, Sweeps, Tolerance
 from opjury.differential.screening import Screen, screen_recorded
-from opjury.differential.sweeps import plan, sweep
+from opjury.differential.sweeping import sweep
+from opjury.differential.sweeps import Plan
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import discover
 from opjury.matching.groups import Group
@@ -28,10 +29,10 @@ def triaged(folder, name, sources, seed=0, built_on=None):
         libraries = {library: discover(pool[library]) for library in sources}
         operation = operations()[name]
         bindings = [Binding(operation, each.by_name[f"{each.name}.{name}"]) for each in libraries.values()]
-        blocks = plan(operation, seed, Sweeps(signatures=12, values=512))
+        plan = Plan(operation, seed, Sweeps(signatures=12, values=512))
         screen = Screen(bindings, Tolerance())
-        recorded = {each.api.name: sweep(blocks, each, pool[each.api.library], True) for each in bindings}
-        screen_recorded(screen, [case for block in blocks for case in block], recorded)
+        recorded = {each.api.name: sweep(plan, each, pool[each.api.library], True) for each in bindings}
+        screen_recorded(screen, plan, recorded)
         triage = Triage(libraries, [Group(operation=name, members=list(recorded))], pool, Tolerance())
         return [each for each in triage.run(screen.candidates.values()) if each.finding.is_defect]
 

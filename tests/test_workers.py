@@ -4,11 +4,12 @@ import pytest
 from planted import environment
 
 from opjury.calls import Call, Step, Tensor
+from opjury.calls.printing import print_call
 from opjury.config import Limits
 from opjury.errors import OpjuryError
 from opjury.matching.discovery import discover
 from opjury.runtime.client import Worker
-from opjury.runtime.launching import BOOT, sharing_servers
+from opjury.runtime.launching import sharing_servers
 
 FAULTS = '''
 def segfault(): ctypes.string_at(0)
@@ -126,10 +127,27 @@ def test_a_failed_import_is_an_error_with_its_log(tmp_path):
         worker.run([FINE])
 
 
+def test_a_call_in_steps_prints_as_it_runs(tmp_path):
+    source = """
+    class Affine:
+        def __init__(self, shift):
+            self.shift, self.weight = shift, np.zeros(1)
+
+        def __call__(self, x, twice=False):
+            return (x * self.weight + self.shift) * (1 + twice)
+    """
+    call = Call("lib.Affine", (2,), {}, then=(Step("weight.fill", (3,), {}), Step("", (ONE,), {"twice": True})))
+    with Worker(environment(tmp_path, "lib", source), Limits()) as worker:
+        statements, expression = print_call(call, discover(worker).dialect)
+        script = "\n".join(["import numpy as np, lib", *statements, f"assert ({expression} == 10).all()"])
+        called, read, printed = worker.run([call, call._replace(then=(Step("shift", None, {}),)), script])
+    assert (called.values[0].array().item(), read.values[0].array().item(), printed.status) == (10, 2, "ok")
+
+
 def test_a_lost_server_is_an_error_and_leaves_no_child(tmp_path):
     with Worker(environment(tmp_path, "lib"), Limits()) as worker:
-        worker.run([FINE])
-        (server,) = [each for each in psutil.Process().children() if str(BOOT) in each.cmdline()]
+        (asked,) = worker.run(["import os; raise ValueError(os.getppid())"])
+        server = psutil.Process(int(asked.detail.split()[1]))
         children = server.children()
         server.kill()
         with pytest.raises(OpjuryError, match="lost its fork server"):
@@ -141,12 +159,13 @@ def test_a_lost_server_is_an_error_and_leaves_no_child(tmp_path):
 
 def test_jobs_share_one_import_and_nothing_outlives_the_run(tmp_path):
     counted = environment(tmp_path, "lib", f"open({str(tmp_path / 'imports')!r}, 'a').write('.')")
+    before = set(psutil.Process().children(True))
     with sharing_servers():
         for _ in range(2):
             with Worker(counted, Limits()) as first, Worker(counted, Limits()) as second:
                 assert first.run(["import os; os.abort()"])[0].detail == "SIGABRT"
                 assert second.run([FINE])[0].status == "ok"
-        started = [each for each in psutil.Process().children(True) if each.status() != psutil.STATUS_ZOMBIE]
+        started = set(psutil.Process().children(True)) - before
     assert (tmp_path / "imports").read_text() == "."
     assert started
     assert psutil.wait_procs(started, timeout=10)[1] == []

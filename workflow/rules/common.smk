@@ -57,6 +57,11 @@ def environment_plan(wildcards):
     return plan_environment(wildcards.library, library, pins, SETTINGS.cache).model_dump_json()
 
 
+def slowest_first(library):
+    """A library that compiles takes longest, so its jobs must not be the last to start."""
+    return 1 if library in SETTINGS.libraries and SETTINGS.libraries[library].max_signatures else 0.5
+
+
 def own_adapter(wildcards):
     return SETTINGS.libraries[wildcards.library].adapter or []
 

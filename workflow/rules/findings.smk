@@ -5,6 +5,7 @@ rule triage:
         WORK / "triage-{blamed}.h5",
     log:
         LOGS / "triage" / "{blamed}.log",
+    priority: lambda wildcards: slowest_first(wildcards.blamed)
     params:
         job=job_for("triage", SETTINGS),
     message:

@@ -6,6 +6,7 @@ rule sweep:
         SWEEP,
     log:
         LOGS / "sweep" / "{library}-{part}.log",
+    priority: lambda wildcards: slowest_first(wildcards.library)
     params:
         job=job_for("sweep", SETTINGS),
     message:

@@ -5,7 +5,7 @@ rule record:
         RECORD,
     log:
         LOGS / "record" / "{library}.log",
-    priority: 1
+    priority: 1.5
     params:
         job=job_for("record", SETTINGS),
     message:
@@ -22,7 +22,7 @@ rule validate:
         WORK / "validation-{part}.json",
     log:
         LOGS / "validate" / "{part}.log",
-    priority: 1
+    priority: 1.5
     params:
         job=job_for("validate", SETTINGS),
     message:
@@ -41,7 +41,7 @@ checkpoint groups:
         manifests=directory(WORK / "manifests"),
     log:
         LOGS / "groups.log",
-    priority: 1
+    priority: 1.5
     params:
         job=job_for("groups", SETTINGS),
         parts=SETTINGS.search.parts,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from opjury.catalog import families
+from opjury.catalog.generic import generic, is_generic
 from opjury.catalog.operation import Operation
 from opjury.errors import unknown
 
@@ -22,6 +23,11 @@ def operations() -> dict[str, Operation]:
             if found.setdefault(operation.name, operation) is not operation:
                 raise ValueError(f"the catalog has two records named {operation.name}")
     return dict(sorted(found.items()))
+
+
+def named(name: str) -> Operation:
+    """A record, or the stand-in for one."""
+    return generic(name) if is_generic(name) else operations()[name]
 
 
 def select(names: Sequence[str]) -> list[Operation]:

@@ -12,11 +12,14 @@ from opjury.oracles.standard import apply
 
 # Past the lengths at which half precision stops counting, and at which kernels start to work in blocks.
 _LONG_AXES = (2500, 4099)
+_PAST_FLOAT16 = 70_001  # a count that is itself infinite in float16
 
 
 def maybe_long(d: Draw, shape: tuple[int, ...]) -> tuple[int, ...]:
     """Rarely, the first or the last axis is long instead."""
     where, length = d.integer(0, 15), d.choice(*_LONG_AXES)
+    if d.is_longest():
+        return (*[1] * (len(shape) - 1), _PAST_FLOAT16)
     short = tuple(min(size, 2) for size in shape[1:])
     return {14: (*short, length), 15: (length, *short)}.get(where, shape)
 

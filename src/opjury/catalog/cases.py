@@ -35,8 +35,9 @@ class Structure:
         choices: Sequence[int] = (),
         rng: random.Random | None = None,
         plain: int | None = None,
+        longest: bool = False,
     ) -> "Structure":
-        draw = Draw(dtype, choices, rng, plain)
+        draw = Draw(dtype, choices, rng, plain, longest)
         _draw_arguments(operation, draw)
         return cls(operation, dtype, tuple(draw.choices))
 

@@ -20,6 +20,8 @@ T = TypeVar("T")
 # Lengths on both sides of the usual vector widths. Emptiness is last because it is the least ordinary.
 LENGTHS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33, 67)
 MAX_ELEMENTS = 600
+# A decision that no random draw or mutation reaches.
+LONGEST = 1000
 _PLAIN_LENGTHS = (3, 4, 2, 5)
 
 
@@ -65,11 +67,17 @@ class Draw:
     """
 
     def __init__(
-        self, dtype: str, choices: Sequence[int] = (), rng: random.Random | None = None, plain: int | None = None
+        self,
+        dtype: str,
+        choices: Sequence[int] = (),
+        rng: random.Random | None = None,
+        plain: int | None = None,
+        longest: bool = False,
     ) -> None:
         self.dtype = dtype
         self.choices: list[int] = []
         self._replay, self._rng, self._plain = choices, rng, plain
+        self._longest = longest
         self._lengths_drawn = 0
 
     def _pick(self, count: int, plain: int = 0) -> int:
@@ -89,6 +97,12 @@ class Draw:
 
     def flag(self) -> bool:
         return self.choice(False, True)
+
+    def is_longest(self) -> bool:
+        """Whether to make the one input that is too long to be drawn often."""
+        replayed = list(self._replay[len(self.choices) :][:1]) == [LONGEST]
+        self.choices.append(LONGEST if self._longest or replayed else 0)
+        return bool(self.choices[-1])
 
     def integer(self, low: int, high: int) -> int:
         """A parameter from `low` to `high`, both included."""

@@ -67,7 +67,7 @@ class Operation(Standard):
     aliases: tuple[str, ...] = ()
     category: str = "general"
     dtypes: tuple[str, ...] = dtype_sets.FLOATS
-    """The first is that of the canonical inputs."""
+    """The first is that of the canonical inputs. The common integers bring the other widths with them."""
     domain: Domain = field(default_factory=Domain)
     domains: Mapping[str, Domain] = field(default_factory=dict)
     """For the arguments whose domain is not `domain`."""
@@ -80,6 +80,10 @@ class Operation(Standard):
     recipes: tuple[Recipe, ...] = ()
     kin: str = ""
     """An operation that libraries implement with the same kernel. A defect in both is one finding."""
+
+    def __post_init__(self) -> None:
+        if set(dtype_sets.COMMON_INTEGERS) <= set(self.dtypes):
+            object.__setattr__(self, "dtypes", tuple(dict.fromkeys(self.dtypes + dtype_sets.RARE)))
 
     @property
     def root(self) -> str:

@@ -24,7 +24,7 @@ _STAGES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "groups": (_MATCHING, ("only_operations",)),
     "sweep": (_FUZZING, ("limits", "seed", "sweeps")),
     "compare": (_FUZZING, ("seed", "sweeps", "tolerance")),
-    "search": (_FUZZING, ("limits", "seed", "search", "tolerance")),
+    "search": (_FUZZING, ("limits", "seed", "search", "sweeps", "tolerance")),
     "triage": (("triage",), ("limits", "tolerance")),
     "aggregate": (("report",), ("preset", "seed", "only_operations", "limits", "tolerance", "sweeps", "search")),
     "report": (("report",), ()),

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,15 +12,18 @@ from typing import Annotated
 import typer
 from pydantic import TypeAdapter
 
-from opjury.catalog import operations, select
+from opjury.catalog import named, select
+from opjury.catalog.generic import is_generic
 from opjury.cli.jobs import NOBODY, Job
-from opjury.differential import sweeps
+from opjury.differential import sweeping
 from opjury.differential.screening import Bucket, Candidate, Screen, screen_recorded
 from opjury.differential.search import Runner, mutator_for, search_group
+from opjury.differential.sweeping import sweep_live
+from opjury.differential.sweeps import Plan
 from opjury.errors import OpjuryError
 from opjury.matching import discovery, groups, recording, validation
 from opjury.matching.binding import Binding
-from opjury.matching.candidates import candidates
+from opjury.matching.candidates import candidates, generic_candidates
 from opjury.matching.discovery import Discovery, library_of
 from opjury.matching.groups import Group, Manifest, Matching, part_of
 from opjury.report import pages, results
@@ -53,7 +57,7 @@ def _pool(libraries: dict[str, Discovery], job: Job) -> Pool:
 
 
 def _bindings(group: Group, libraries: dict[str, Discovery]) -> list[Binding]:
-    return [Binding(operations()[group.operation], libraries[library_of(name)].by_name[name]) for name in group.apis]
+    return [Binding(named(group.operation), libraries[library_of(name)].by_name[name]) for name in group.apis]
 
 
 def _manifest(inputs: Sequence[Path]) -> Manifest:
@@ -76,7 +80,10 @@ def discover(inputs: Inputs, job: JobOption, output: Output) -> None:
 def record(inputs: Inputs, job: JobOption, output: Output) -> None:
     (library,) = _libraries(inputs).values()
     with Worker(library.environment, job.limits) as worker, writing(output) as archive:
-        for operation, apis in candidates(library.apis, select(job.only_operations)).items():
+        chosen = select(job.only_operations)
+        # Unknown functions come last, so that no state that one changes can reach the others.
+        unknown = {} if job.only_operations else generic_candidates(library.apis, chosen)
+        for operation, apis in (candidates(library.apis, chosen) | unknown).items():
             if apis:
                 archive[operation.name] = recording.record(operation, apis, worker)
 
@@ -87,7 +94,8 @@ def validate(inputs: Inputs, job: JobOption, output: Output, part: int = 0, part
     validations = []
     with ExitStack() as stack:
         archives = [stack.enter_context(reading(path)) for path in _named(inputs, "record")]
-        for operation in select(job.only_operations):
+        holders = Counter(name for each in archives for name in each if is_generic(name))
+        for operation in [*select(job.only_operations), *(named(name) for name, n in holders.items() if n > 1)]:
             if part_of(operation.name, parts) == part:
                 rows = {
                     name: row
@@ -126,16 +134,16 @@ def sweep(inputs: Inputs, job: JobOption, output: Output, part: int = 0) -> None
         reading(_named(inputs, "record")[0]) as records,
         writing(output) as archive,
     ):
-        for operation in (operations()[name] for name in records if part_of(name, job.sweeps.parts) == part):
+        for operation in (named(n) for n in records if not is_generic(n) and part_of(n, job.sweeps.parts) == part):
             recorded = {name: recording.Recording.load(row) for name, row in records[operation.name].items()}
             bindings = [
                 Binding(operation, library.by_name[name]) for name, each in recorded.items() if each.runs or each.died
             ]
             if bindings:
                 print(operation.name, flush=True)
-                blocks = sweeps.plan(operation, job.seed, job.sweeps)
-                outcomes = {each.api.name: sweeps.sweep(blocks, each, worker, library.has_layouts) for each in bindings}
-                archive[operation.name] = {"checksum": sweeps.checksum(blocks), "outcomes": outcomes}
+                plan = Plan(operation, job.seed, job.sweeps)
+                outcomes = {each.api.name: sweeping.sweep(plan, each, worker, library.has_layouts) for each in bindings}
+                archive[operation.name] = {"checksum": plan.checksum, "outcomes": outcomes}
 
 
 @app.command()
@@ -144,11 +152,11 @@ def compare(inputs: Inputs, job: JobOption, output: Output) -> None:
     with ExitStack() as stack:
         swept = [stack.enter_context(reading(path)) for path in _named(inputs, "sweep")]
         archive = stack.enter_context(writing(output))
-        for group in _manifest(inputs).groups:
+        for group in (each for each in _manifest(inputs).groups if not is_generic(each.operation)):
             print(group.operation, flush=True)
-            blocks = sweeps.plan(operations()[group.operation], job.seed, job.sweeps)
+            plan = Plan(named(group.operation), job.seed, job.sweeps)
             documents = [each[group.operation] for each in swept if group.operation in each]
-            if {document["checksum"] for document in documents} != {sweeps.checksum(blocks)}:
+            if {document["checksum"] for document in documents} != {plan.checksum}:
                 raise OpjuryError(
                     f"The sweeps of {group.operation} ran on other inputs than this job makes. Use --forcerun sweep."
                 )
@@ -157,7 +165,7 @@ def compare(inputs: Inputs, job: JobOption, output: Output) -> None:
                 name: {int(index): load_outcome(row) for index, row in rows[name].items()} for name in group.apis
             }
             screen = Screen(_bindings(group, libraries), job.tolerance)
-            screen_recorded(screen, [case for block in blocks for case in block], recorded)
+            screen_recorded(screen, plan, recorded)
             archive[group.operation] = screen.dump()
 
 
@@ -167,8 +175,11 @@ def search(inputs: Inputs, job: JobOption, output: Output) -> None:
     with _pool(libraries, job) as pool, writing(output) as archive:
         for group in _manifest(inputs).groups:
             bindings = _bindings(group, libraries)
-            screen, runner = Screen(bindings, job.tolerance), Runner(bindings, libraries, pool)
-            count = search_group(screen, runner, mutator_for(screen.operation, job.seed, job.search), job.search)
+            screen = Screen(bindings, job.tolerance)
+            if is_generic(group.operation):  # no library could know beforehand that it would have a counterpart
+                sweep_live(screen, Plan(screen.operation, job.seed, job.sweeps), libraries, pool)
+            mutator = mutator_for(screen.operation, job.seed, job.search)
+            count = search_group(screen, Runner(bindings, libraries, pool, mutator.favoured), mutator, job.search)
             print(f"{group.operation}: {count} inputs, {len(screen.candidates)} candidates", flush=True)
             archive[group.operation] = screen.dump()
 

@@ -1,18 +1,17 @@
 """Tries catalog records on the real libraries, without Snakemake: `python -m opjury.cli.trial --help`."""
 
 import time
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from opjury.calls import Outcome
 from opjury.catalog import family_operations, select
 from opjury.catalog.operation import Operation
 from opjury.config import Settings, load_settings
-from opjury.differential.screening import Candidate, Screen, screen_recorded
-from opjury.differential.sweeps import plan, sweep
+from opjury.differential.screening import Candidate, Screen
+from opjury.differential.sweeping import sweep_live
+from opjury.differential.sweeps import Plan
 from opjury.errors import OpjuryError, unknown
 from opjury.matching.apis import Api
 from opjury.matching.binding import Binding
@@ -26,8 +25,6 @@ from opjury.runtime.client import Pool
 from opjury.runtime.environments import plan_environment
 from opjury.triage import wording
 from opjury.triage.findings import Triage
-
-_MOSTLY = 0.5
 
 
 def _match(operation: Operation, found: list[Api], pool: Pool, settings: Settings) -> Group:
@@ -48,29 +45,15 @@ def _match(operation: Operation, found: list[Api], pool: Pool, settings: Setting
     return Group(operation=operation.name, members=validation.members, suspects=validation.suspects)
 
 
-def _report_refusals(name: str, outcomes: dict[int, Outcome], first_of_block: set[int]) -> None:
-    """An API that refuses most blocks of the first dtype is probably called wrongly."""
-    refused = [
-        outcomes[index].detail for index in first_of_block & outcomes.keys() if outcomes[index].status == "error"
-    ]
-    if len(refused) > _MOSTLY * len(first_of_block & outcomes.keys()):
-        print(f"  mostly refuses {name}: {' '.join(Counter(refused).most_common(1)[0][0].split())[:160]}")
-
-
 def _sweep(
     operation: Operation, group: Group, libraries: dict[str, Discovery], pool: Pool, settings: Settings
 ) -> list[Candidate]:
-    blocks = plan(operation, settings.seed, settings.sweeps)
-    cases = [case for block in blocks for case in block]
-    leading = {cases.index(block[0]) for block in blocks if block[0].structure.dtype == operation.dtypes[0]}
     bindings = [Binding(operation, libraries[library_of(name)].by_name[name]) for name in group.apis]
-    recorded = {}
-    for binding in bindings:
-        library = libraries[binding.api.library]
-        recorded[binding.api.name] = sweep(blocks, binding, pool[library.name], library.has_layouts)
-        _report_refusals(binding.api.name, recorded[binding.api.name], leading)
     screen = Screen(bindings, settings.tolerance)
-    screen_recorded(screen, cases, recorded)
+    sweep_live(screen, Plan(operation, settings.seed, settings.sweeps), libraries, pool)
+    for name, depth in screen.depths.items():
+        if shortfall := depth.shortfall():
+            print(f"  shallow {name}: {shortfall}")
     return [each for each in screen.candidates.values() if each.bucket.verdict not in ("convention", "disagreement")]
 
 

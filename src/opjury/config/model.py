@@ -87,6 +87,8 @@ class Sweeps(Section):
     """Combinations of dtype, shapes and parameters for each operation. 0 turns sweeps off."""
     values: int = Field(default=8192, ge=256, le=1 << 20)
     """Length of the long tensors of elementwise operations."""
+    min_cases: int = Field(default=100, ge=0, le=1000)
+    """An API gets further cases until it has returned on this many. 0 leaves it at the fixed ones."""
     parts: int = Field(default=1, ge=1, le=1000)
     """Jobs that share one library's sweeps."""
 

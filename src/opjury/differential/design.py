@@ -24,7 +24,7 @@ def _features(structure: Structure) -> set[Any]:
 
 def dtype_order(operation: Operation) -> Iterator[str]:
     """Every dtype comes early. The first comes back often, because it is the one that every library has."""
-    first, *others = operation.dtypes
+    first, *others = (dtype for dtype in operation.dtypes if dtype not in dtypes.RARE)
     order = [first]
     for position, dtype in enumerate(others, 1):
         order += [dtype, first] if position % 4 == 0 else [dtype]

@@ -19,7 +19,7 @@ from opjury.config import Search
 from opjury.oracles import dtypes
 
 # Half of the seeds have one of the first few structures, which is all that a library that compiles is given.
-FAVOURED_STRUCTURES = 4
+FAVOURED_STRUCTURES = 3
 _RESTRUCTURE_SHARE = 0.25
 _LARGEST_CHOICE = 12
 
@@ -33,13 +33,14 @@ class Mutator:
         self._structures, self._search, self._closed = structures, search, closed
         self._random, self._rng = randomness.scalars, randomness.arrays
         self._seeds = self._mutations = 0
+        self.favoured = [ordinary_case(structure, self._rng) for structure in structures[:FAVOURED_STRUCTURES]]
 
     def seed(self) -> Case:
-        favoured = self._structures[:FAVOURED_STRUCTURES]
         self._seeds += 1
-        if self._seeds <= len(favoured):
-            return ordinary_case(favoured[self._seeds - 1], self._rng)
-        return ordinary_case(self._random.choice(favoured if self._seeds % 2 else self._structures), self._rng)
+        if self._seeds <= len(self.favoured):
+            return self.favoured[self._seeds - 1]
+        among = self._structures[: FAVOURED_STRUCTURES if self._seeds % 2 else None]
+        return ordinary_case(self._random.choice(among), self._rng)
 
     def mutate(self, case: Case) -> Case:
         self._mutations += 1

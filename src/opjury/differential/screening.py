@@ -10,9 +10,12 @@ import numpy as np
 
 from opjury.calls import Outcome
 from opjury.calls.model import dtype_name
-from opjury.catalog import operations
+from opjury.catalog import named
 from opjury.catalog.cases import Case, Structure
+from opjury.catalog.generic import is_generic
 from opjury.config import Tolerance
+from opjury.differential.depth import Depth
+from opjury.differential.sweeps import Plan
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import library_of
 from opjury.oracles.agreement import difference, inconsistency
@@ -59,9 +62,7 @@ class Candidate:
     @classmethod
     def load(cls, operation: str, row: list[Any]) -> "Candidate":
         bucket, count, (dtype, choices, shape, layout), contents = row
-        structure = Structure(
-            operations()[operation], dtype, tuple(choices), None if shape is None else tuple(shape), layout
-        )
+        structure = Structure(named(operation), dtype, tuple(choices), None if shape is None else tuple(shape), layout)
         arrays = [
             np.frombuffer(data, kind).reshape(size)
             for data, (size, _, kind) in zip(contents, structure.slots, strict=True)
@@ -100,9 +101,11 @@ class Screen:
         self._merits: dict[Bucket, tuple[float, int]] = {}
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
         self.dtypes: dict[str, set[str]] = defaultdict(set)
+        self.depths: dict[str, Depth] = {}  # of the sweeps alone
         self.fingerprints: set[bytes] = set()
         self.within_tolerance = 0  # inputs on which answers differed, but by no more than is allowed
         self._wrong_on_ordinary_input: set[str] = set()
+        self._is_understood = not is_generic(self.operation.name)  # else its result may rightly depend on layout
         self._several_libraries = len(set(map(library_of, self.bindings))) > 1
         # APIs that the same rules and expressions apply to get the same verdict for the same bytes.
         self._treatment = {
@@ -179,7 +182,7 @@ class Screen:
             expectation = Expectation(self.operation, case.inputs)
             answers, judged = self._judge(expectation, case, returned)
             flags += self._across_libraries(expectation, answers, judged)
-            for name in returned.keys() - {flag.api for flag in judged} if twins else ():
+            for name in returned.keys() - {flag.api for flag in judged} if twins and self._is_understood else ():
                 if twins and case.twin and name in twins and twins[name].status == "ok":
                     binding = self.bindings[name]
                     twin = binding.answer(twins[name], case.twin)
@@ -197,18 +200,24 @@ class Screen:
             "counts": self.counts,
             "within_tolerance": self.within_tolerance,
             "dtypes": {name: sorted(found) for name, found in self.dtypes.items()},
+            "depths": {name: depth.dump() for name, depth in self.depths.items()},
             "fingerprints": b"".join(sorted(self.fingerprints)),
         }
 
 
 @np.errstate(all="ignore")
-def screen_recorded(screen: Screen, cases: Sequence[Case], recorded: Mapping[str, Mapping[int, Outcome]]) -> None:
-    """Examine fixed cases. `recorded` holds each API's outcomes by the index of the case."""
-    index_of = {case.fingerprint: index for index, case in enumerate(cases)}
+def screen_recorded(screen: Screen, plan: Plan, recorded: Mapping[str, Mapping[int, Outcome]]) -> None:
+    """Examine the sweeps. `recorded` holds each API's outcomes by the index of the case."""
+    cases = plan.cases(index for outcomes in recorded.values() for index in outcomes)
+    index_of = {case.fingerprint: index for index, case in cases.items()}
+    for name in recorded:
+        screen.depths[name] = Depth(plan.min_cases)
+        for index, outcome in recorded[name].items():
+            screen.depths[name].add(cases[index], outcome)
 
     def outcomes_at(index: int) -> dict[str, Outcome]:
         return {name: outcomes[index] for name, outcomes in recorded.items() if index in outcomes}
 
-    for index, case in enumerate(cases):
+    for index, case in cases.items():
         if outcomes := outcomes_at(index):
             screen.examine(case, outcomes, outcomes_at(index_of.get(case.twin.fingerprint, -1)) if case.twin else None)

@@ -15,7 +15,7 @@ from opjury.config import Search
 from opjury.differential.design import structures
 from opjury.differential.mutation import FAVOURED_STRUCTURES, Mutator
 from opjury.differential.screening import Screen
-from opjury.differential.sweeps import Allowance
+from opjury.differential.sweeping import Allowance
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.oracles import dtypes
@@ -84,15 +84,22 @@ class Chain:
 
 
 class Runner:
-    """Runs batches of cases through every API of a group, and learns what is not worth running."""
+    """Runs batches of cases through every API of a group, and learns what is not worth running.
 
-    def __init__(self, bindings: Sequence[Binding], libraries: dict[str, Discovery], pool: Pool) -> None:
+    A library that compiles spends its few signatures on `favoured` cases, most of which the sweeps compile too.
+    """
+
+    def __init__(
+        self, bindings: Sequence[Binding], libraries: dict[str, Discovery], pool: Pool, favoured: Sequence[Case] = ()
+    ) -> None:
         self._pool = pool
         self._members: dict[str, list[tuple[Binding, Allowance]]] = defaultdict(list)
         for binding in bindings:
             library = libraries[binding.api.library]
             most = library.environment.settings.max_signatures
             allowance = Allowance(most and min(most, FAVOURED_STRUCTURES), library.has_layouts)
+            for case in filter(binding.accepts, favoured):
+                allowance.spend(case.structure)
             self._members[library.name].append((binding, allowance))
         self._history: dict[tuple[Binding, str], Counter[str]] = defaultdict(Counter)
         self._given_up: set[tuple[Binding, str]] = set()
@@ -127,7 +134,8 @@ class Runner:
 def mutator_for(operation: Operation, seed: int, search: Search) -> Mutator:
     pool = structures(operation, seed, _SEED_STRUCTURES)
     if operation.elementwise:  # long tensors carry many values at once
-        pool = [each.but(shape=_LONG) if position % 2 == 0 else each for position, each in enumerate(pool)]
+        lengthened = [each.but(shape=_LONG) if position % 2 == 0 else each for position, each in enumerate(pool)]
+        pool = [pool[0], *lengthened]
     return Mutator(pool, Randomness(seed, operation, "search"), search)
 
 

@@ -1,12 +1,14 @@
 """The fixed cases of an operation. They are the same for every library, so each can record them on its own."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
 
 import numpy as np
 
-from opjury.calls import Outcome
 from opjury.catalog.cases import Case, Structure
+from opjury.catalog.drawing import LONGEST
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import (
     Randomness,
@@ -16,13 +18,13 @@ from opjury.catalog.values import (
     make_case,
     nonfinite_values,
     ordinary,
+    ordinary_case,
 )
 from opjury.config import Sweeps
+from opjury.differential.depth import settings_of
 from opjury.differential.design import covering, structures
 from opjury.differential.patterns import patterned_cases
-from opjury.matching.binding import Binding
 from opjury.oracles import dtypes
-from opjury.runtime.client import Worker
 
 # Cases with one signature. The first is ordinary: an API that refuses it is spared the others.
 Block = list[Case]
@@ -35,6 +37,12 @@ _EXTRA_PARAMETER_SETS = 3
 _LAYOUT_STRUCTURES = 4
 # Long tensors already carry an elementwise operation's values, so its small shapes need few.
 _ELEMENTWISE_PATTERNS = 2
+_POSITIONS = 12
+_RARE_VALUES = 1024
+CANONICAL_STRUCTURES = 3
+_RESERVE_REPEATS = 8 * CANONICAL_STRUCTURES
+_RESERVE_STRUCTURES = 200
+_MAX_BLOCK_LENGTH = 32
 
 
 def _special_columns(structure: Structure, rng: np.random.Generator, length: int) -> list[np.ndarray]:
@@ -107,7 +115,7 @@ def _short_blocks(structure: Structure, rng: np.random.Generator) -> Iterator[Bl
 
 def _elementwise_blocks(operation: Operation, seed: int, sweeps: Sweeps) -> tuple[list[Block], list[Block]]:
     randomness = Randomness(seed, operation, "elementwise")
-    plain = [Structure.drawn(operation, dtype, plain=0) for dtype in operation.dtypes]
+    plain = [Structure.drawn(operation, dtype, plain=0) for dtype in operation.dtypes if dtype not in dtypes.RARE]
     varied = [each for each in plain if each.parameters]
     # One dtype of each kind, because parameters reach each kind by its own code.
     by_kind = list({dtypes.kind(each.dtype): each.dtype for each in reversed(varied)}.values())[::-1]
@@ -117,72 +125,120 @@ def _elementwise_blocks(operation: Operation, seed: int, sweeps: Sweeps) -> tupl
     return long, [block for structure in plain for block in _short_blocks(structure, randomness.arrays)]
 
 
-@np.errstate(all="ignore")
-def plan(operation: Operation, seed: int, sweeps: Sweeps) -> list[Block]:
-    """The blocks, the most valuable first, because a library that compiles gets only the first few."""
+def _at_each_position(structure: Structure, rng: np.random.Generator) -> Block:
+    """One value that is not finite among ordinary ones. A comparison that drops it does so only at some positions."""
+    base = ordinary_case(structure, rng)
+    places = [
+        (operand, position)
+        for operand, (_, domain, dtype) in enumerate(structure.slots)
+        for position in range(base.arrays[operand].size if dtype in dtypes.INEXACT and not domain.bounds else 0)
+    ]
+    block = [base]
+    for value, most in ((np.nan, _POSITIONS), (np.inf, _POSITIONS // 2)):
+        for pick in sorted(rng.permutation(len(places))[:most]):
+            arrays = [array.copy() for array in base.arrays]
+            arrays[places[pick][0]].flat[places[pick][1]] = value
+            block.append(make_case(structure, arrays))
+    return block
+
+
+def _longest_blocks(operation: Operation) -> list[Block]:
+    """More elements than half precision can count. They are all equal, so that a script can print them."""
+    halves = [dtype for dtype in ("float16", "bfloat16") if dtype in operation.dtypes]
+    longest = [Structure.drawn(operation, dtype, plain=0, longest=True) for dtype in halves]
+    return [
+        [make_case(structure, [np.full(shape, 0.25) for shape, _, _ in structure.slots])]
+        for structure in longest
+        if LONGEST in structure.choices
+    ]
+
+
+def _laid_out(shaped: Sequence[Block]) -> Iterator[Block]:
+    wide_enough = [block for block in shaped if any(a.ndim > 1 and min(a.shape[-2:]) > 1 for a in block[0].arrays)]
+    for block in wide_enough[:_LAYOUT_STRUCTURES]:
+        for layout in ("strided", "transposed"):
+            structure = block[0].structure.but(layout=layout)
+            yield [Case(structure, case.arrays) for case in block[:4]]
+
+
+def _fixed_blocks(operation: Operation, seed: int, sweeps: Sweeps) -> list[Block]:
+    """The most valuable first, because a library that compiles gets only the first few."""
     canonical = canonical_cases(operation)
     blocks = [canonical[start : start + 2] for start in range(0, len(canonical), 2)]
     if not sweeps.signatures:
         return blocks
     rng = Randomness(seed, operation, "sweep").arrays
-    count, most = (
-        (sweeps.signatures // 2, _ELEMENTWISE_PATTERNS) if operation.elementwise else (sweeps.signatures, None)
-    )
-    shaped = [patterned_cases(structure, rng, most) for structure in structures(operation, seed, count)]
-    laid_out = []
-    wide_enough = [
-        block for block in shaped if any(array.ndim > 1 and min(array.shape[-2:]) > 1 for array in block[0].arrays)
-    ]
-    for block in wide_enough[:_LAYOUT_STRUCTURES]:
-        for layout in ("strided", "transposed"):
-            structure = block[0].structure.but(layout=layout)
-            laid_out.append([Case(structure, case.arrays) for case in block[:4]])
-    long, short = _elementwise_blocks(operation, seed, sweeps) if operation.elementwise else ([], [])
-    return [*blocks, *long, *shaped, *short, *laid_out]
+    rare = [Structure.drawn(operation, dtype, plain=0) for dtype in operation.dtypes if dtype in dtypes.RARE]
+    if operation.elementwise:
+        designed = structures(operation, seed, sweeps.signatures // 2)
+        shaped = [patterned_cases(structure, rng, _ELEMENTWISE_PATTERNS) for structure in designed]
+        long, short = _elementwise_blocks(operation, seed, sweeps)
+        blocks += [*long, *shaped, *short, *(_long_block(structure, rng, _RARE_VALUES) for structure in rare)]
+    else:
+        designed = structures(operation, seed, sweeps.signatures)
+        shaped = [patterned_cases(structure, rng) for structure in designed]
+        longest = _longest_blocks(operation)
+        blocks += [*longest[:1], _at_each_position(designed[0], rng), *shaped, *longest[1:]]
+        blocks += [patterned_cases(structure, rng) for structure in rare]
+    return [*blocks, *_laid_out(shaped)]
 
 
-def checksum(blocks: Sequence[Block]) -> int:
-    """Inputs are made again by each job, not stored. This shows that they came out the same."""
-    return zlib.crc32(b"".join(case.fingerprint for block in blocks for case in block))
+class Plan:
+    """Numbered blocks: the fixed ones, a probe for each dtype and canonical structure, and a reserve for the APIs
+    that the fixed ones leave short of depth. The last two kinds are made only when they are asked for."""
 
+    @np.errstate(all="ignore")
+    def __init__(self, operation: Operation, seed: int, sweeps: Sweeps) -> None:
+        self.operation, self._seed = operation, seed
+        self.min_cases = sweeps.min_cases if sweeps.signatures else 0
+        self.fixed = _fixed_blocks(operation, seed, sweeps)
+        self._blocks = dict(enumerate(self.fixed))
+        self._first_reserve = len(self.fixed) + len(operation.dtypes) * CANONICAL_STRUCTURES
+        self._structure = cache(self._draw)
 
-class Allowance:
-    """Which cases an API is given: those that its library can tell apart, and can afford to compile."""
+    @property
+    def checksum(self) -> int:
+        """Inputs are made again by each job, not stored. This shows that they came out the same."""
+        return zlib.crc32(b"".join(case.fingerprint for block in self.fixed for case in block))
 
-    def __init__(self, max_signatures: int | None, has_layouts: bool) -> None:
-        self._most, self._has_layouts = max_signatures, has_layouts
-        self._signatures: set[str] = set()
+    @cached_property
+    def varied(self) -> set[str]:
+        """The logical parameters that take more than one value in the first dtype."""
+        first = [block[0].structure for block in self.fixed if block[0].structure.dtype == self.operation.dtypes[0]]
+        settings = {setting for structure in first for setting in settings_of(structure).items()}
+        return {name for name, count in Counter(name for name, _ in settings).items() if count > 1}
 
-    def admits(self, structure: Structure) -> bool:
-        if structure.layout != "contiguous" and not self._has_layouts:
-            return False
-        return self._most is None or len(self._signatures) < self._most or structure.signature in self._signatures
+    def probe(self, dtype: str, variant: int) -> int:
+        return len(self.fixed) + self.operation.dtypes.index(dtype) * CANONICAL_STRUCTURES + variant
 
-    def spend(self, structure: Structure) -> None:
-        self._signatures.add(structure.signature)
+    def reserve(self) -> Iterator[tuple[int, Structure]]:
+        """New values for the canonical structures, which are compiled already, and then new structures."""
+        for number in range(self._first_reserve, self._first_reserve + _RESERVE_REPEATS + _RESERVE_STRUCTURES):
+            yield number, self._structure(number)
 
-    def refund(self, structure: Structure) -> None:
-        """A refusal compiles nothing."""
-        self._signatures.discard(structure.signature)
+    def _randomness(self, number: int) -> Randomness:
+        return Randomness(self._seed, self.operation, f"block {number}")
 
+    def _draw(self, number: int) -> Structure:
+        position, variant = divmod(number - len(self.fixed), CANONICAL_STRUCTURES)
+        dtype = self.operation.dtypes[position if number < self._first_reserve else 0]
+        if number < self._first_reserve + _RESERVE_REPEATS:
+            return Structure.drawn(self.operation, dtype, plain=variant)
+        return Structure.drawn(self.operation, dtype, rng=self._randomness(number).scalars)
 
-def sweep(blocks: Sequence[Block], binding: Binding, worker: Worker, has_layouts: bool) -> dict[int, Outcome]:
-    """One API's outcomes, by the index of the case among all the blocks' cases."""
-    allowance = Allowance(worker.environment.settings.max_signatures, has_layouts)
-    outcomes: dict[int, Outcome] = {}
-    hung: set[str] = set()  # each hang costs the whole time limit, so one for a dtype is enough
-    start = 0
-    for block in blocks:
-        structure = block[0].structure
-        indexed = [(index, case) for index, case in enumerate(block, start) if binding.accepts(case)]
-        start += len(block)
-        if not indexed or structure.dtype in hung or not allowance.admits(structure):
-            continue
-        ran = worker.run([binding.call(indexed[0][1])])
-        if ran[0].status == "ok":
-            allowance.spend(structure)
-            ran += worker.run([binding.call(case) for _, case in indexed[1:]])
-        if any(outcome.status == "hang" for outcome in ran):
-            hung.add(structure.dtype)
-        outcomes |= {index: outcome for (index, _), outcome in zip(indexed, ran, strict=False)}
-    return outcomes
+    @np.errstate(all="ignore")
+    def example(self, number: int) -> Case:
+        """The first case of a reserve block, without the cost of the others."""
+        return ordinary_case(self._structure(number), self._randomness(number).arrays)
+
+    @np.errstate(all="ignore")
+    def indexed(self, number: int) -> list[tuple[int, Case]]:
+        """A block's cases, each with its index in the plan."""
+        if number not in self._blocks:
+            self._blocks[number] = patterned_cases(self._structure(number), self._randomness(number).arrays)
+        return list(enumerate(self._blocks[number], number * _MAX_BLOCK_LENGTH))
+
+    def cases(self, indices: Iterable[int]) -> dict[int, Case]:
+        """Those of the blocks that hold these indices, in order."""
+        numbers = sorted({index // _MAX_BLOCK_LENGTH for index in indices})
+        return {index: case for number in numbers for index, case in self.indexed(number)}

@@ -15,6 +15,12 @@ _RANDOM = re.compile(
     r"|^standard_|seed|^gaussian$|zoneout|^empty|^rng_|_rng_|^new_empty"
     r"|^(normal|uniform|exponential|geometric|cauchy|log_normal)_$|^gaussian_noise"
 )
+# Names that are about the library's state, devices, files, other processes or the tracing of gradients.
+_STATEFUL = re.compile(
+    r"(^|_)(set|get|enabled?|disable|register|hook|init|load|save|print|file|cuda|cpu|xpu|device|pin|share|storage|ptr"
+    r"|grad|backward|assign|assert|autocast|scope|config|send|recv|barrier|dlpack|summary)(_|$)"
+    r"|^(all_?(gather|reduce|to)|reduce_scatter|broadcast$|p(sum|max|min|mean|permute|broadcast))"
+)
 _OPERATORS = {"truediv": "divide", "floordiv": "floor_divide", "mod": "remainder", "pos": "positive"}
 _OPERATORS |= {name: f"bitwise_{name}" for name in ("and", "or", "xor")}
 _OPERATORS |= {"invert": "bitwise_not", "lshift": "left_shift", "rshift": "right_shift"}
@@ -94,6 +100,10 @@ def category_of(names: list[str]) -> str:
     if found != {"distribution"} and any(_RANDOM.search(normalise(name)) for name in names):
         return "random"
     return found.pop() if len(found) == 1 else "general"
+
+
+def is_stateful(api: Api) -> bool:
+    return any(_STATEFUL.search(name) for name in api.normalised)
 
 
 def compatible(api_category: str, operation_category: str) -> bool:

@@ -184,6 +184,17 @@ class Binding:
         """Nothing was guessed, and the API has no setting that the operation does not set."""
         return not self._plan.guessed and not self._plan.free(self.recipe.fixed)
 
+    @property
+    def is_plain(self) -> bool:
+        """Every argument goes to a parameter whose name says that it is for that."""
+        targets = self._plan.targets.items()
+        return all(p.role == ("data" if name in DATA_OPERANDS else name) for name, p in targets)
+
+    @property
+    def assumed(self) -> set[str]:
+        """The logical parameters that the API does not have."""
+        return set(self._plan.assumed)
+
     def accepts(self, case: Case) -> bool:
         recipe, args = self.recipe, case.args
         if recipe.dtypes and case.structure.dtype not in recipe.dtypes:

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from opjury.catalog.generic import FAMILIES, MARK, generic
 from opjury.catalog.operation import Operation
-from opjury.matching.apis import Api, compatible, match_key, normalise
+from opjury.matching.apis import Api, compatible, is_stateful, match_key, normalise
+from opjury.matching.binding import Binding, Unbindable
 
 
 def _keys(operation: Operation) -> set[str]:
@@ -36,10 +38,27 @@ def candidates(apis: Iterable[Api], operations: Sequence[Operation]) -> dict[Ope
 
 
 def unrecorded(apis: Sequence[Api], catalog: Sequence[Operation]) -> dict[str, list[Api]]:
-    """The functions that no record claims, by the name that they share."""
+    """The functions and methods that no record claims and that are safe to try, by the name that they share."""
     claimed = {api.name for members in candidates(apis, catalog).values() for api in members}
     found: dict[str, list[Api]] = defaultdict(list)
     for api in apis:
-        if api.name not in claimed and api.category != "random" and api.form != "class":
+        if api.name not in claimed and api.category != "random" and api.form != "class" and not is_stateful(api):
             found[match_key(api.normalised[0])].append(api)
     return found
+
+
+def _takes(operation: Operation, api: Api) -> bool:
+    try:
+        return Binding(operation, api).is_plain
+    except Unbindable:
+        return False
+
+
+def generic_candidates(apis: Sequence[Api], catalog: Sequence[Operation]) -> dict[Operation, list[Api]]:
+    """Each unrecorded API under every generic family that its parameters fit."""
+    found = {
+        operation: [api for api in members if _takes(operation, api)]
+        for key, members in unrecorded(apis, catalog).items()
+        for operation in (generic(f"{key}{MARK}{family}") for family in FAMILIES)
+    }
+    return {operation: members for operation, members in found.items() if members}

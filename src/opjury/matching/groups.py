@@ -2,18 +2,20 @@
 
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import Literal
 
 from pydantic import BaseModel
 
-from opjury.catalog import operations
+from opjury.catalog import named, operations
+from opjury.catalog.generic import FAMILIES, MARK, is_generic
+from opjury.matching.apis import Api, is_stateful
 from opjury.matching.candidates import candidates, unrecorded
 from opjury.matching.discovery import Discovery, library_of
 from opjury.matching.validation import Pair, Validation
 
-NO_RECORD = "the catalog has no operation of this name"
+NO_RECORD = "the catalog has no operation of this name, and no generic family suits it and another library's"
 
 
 class Group(BaseModel):
@@ -29,6 +31,10 @@ class Group(BaseModel):
     def libraries(self) -> list[str]:
         return sorted(set(map(library_of, self.apis)))
 
+    @property
+    def is_cross_library(self) -> bool:
+        return len(set(map(library_of, self.members))) > 1
+
 
 class Manifest(BaseModel):
     """All that a shard's jobs know of the groups. It is small, so Snakemake compares it by content."""
@@ -42,9 +48,31 @@ class Matching(Manifest):
     pairs: dict[str, list[Pair]]
     untested: dict[str, str]
 
+    @property
+    def cross_library_apis(self) -> set[str]:
+        return {name for group in self.groups if group.is_cross_library for name in group.members}
+
 
 def part_of(operation: str, parts: int) -> int:
     return zlib.crc32(operation.encode()) % parts
+
+
+def _witnesses(apis: Iterable[str], libraries: Mapping[str, Discovery]) -> set[str]:
+    return {libraries[name].environment.settings.built_on or name for name in map(library_of, apis)}
+
+
+def _one_family_each(validations: Sequence[Validation], libraries: Mapping[str, Discovery]) -> list[Validation]:
+    """Of an unrecorded name's generic families, the one on which most APIs agree, if independent ones do."""
+    tried: dict[str, list[Validation]] = defaultdict(list)
+    for validation in validations:
+        if not is_generic(validation.operation) or len(_witnesses(validation.members, libraries)) > 1:
+            tried[validation.operation.partition(MARK)[0] + MARK * is_generic(validation.operation)].append(validation)
+
+    def misfit(validation: Validation) -> tuple[int, int]:
+        family = validation.operation.partition(MARK)[2]
+        return -len(validation.members), list(FAMILIES).index(family) if family else 0
+
+    return [min(alternatives, key=misfit) for alternatives in tried.values()]
 
 
 def _settle(validations: Sequence[Validation], libraries: Mapping[str, Discovery]) -> list[Group]:
@@ -57,8 +85,7 @@ def _settle(validations: Sequence[Validation], libraries: Mapping[str, Discovery
                 validation.excluded[name] = f"wrong match: it implements {implements[name]}"
                 del validation.suspects[name]
         group = Group(operation=validation.operation, members=validation.members, suspects=validation.suspects)
-        witnesses = {libraries[name].environment.settings.built_on or name for name in group.libraries}
-        if operations()[group.operation].reference is None and len(witnesses) < 2:
+        if named(group.operation).reference is None and len(_witnesses(group.apis, libraries)) < 2:
             validation.excluded |= dict.fromkeys(group.apis, "it has no reference and no independent counterpart")
         elif group.apis:
             groups.append(group)
@@ -76,39 +103,53 @@ def _untested(
     }
     reasons |= {name: f"{each.operation}: {why}" for each in validations for name, why in each.excluded.items()}
     tested = {name for group in groups for name in group.apis}
-    by_kind = {"class": "it is a class, and its state is not aligned", "random": "its result is random or undefined"}
-    return {
-        api.name: reasons.get(api.name) or by_kind.get(api.form) or by_kind.get(api.category) or NO_RECORD
-        for api in apis
-        if api.name not in tested
-    }
+    return {api.name: reasons.get(api.name) or _why_no_candidate(api) for api in apis if api.name not in tested}
+
+
+def _why_no_candidate(api: Api) -> str:
+    if api.category == "random":
+        return "its result is random or undefined"
+    if api.form == "class":
+        return "it is a layer that no record describes" if api.signatures else "it is a class, and no layer"
+    return "it is about state, devices, files or other processes" if is_stateful(api) else NO_RECORD
+
+
+def _all_pairs(
+    libraries: Mapping[str, Discovery], validations: Sequence[Validation], whole_catalog: bool
+) -> dict[str, list[Pair]]:
+    """With `whole_catalog`, names that libraries share but that nothing could validate count as candidates too."""
+    pairs = {validation.operation: list(validation.pairs) for validation in validations}
+    generic_for = {name.partition(MARK)[0]: name for name in pairs if is_generic(name)}
+    apis = [api for library in libraries.values() for api in library.apis] if whole_catalog else []
+    for key, found in unrecorded(apis, list(operations().values())).items():
+        listed = pairs.setdefault(generic_for.get(key, key), [])
+        classed = {frozenset(pair[:2]) for pair in listed}
+        across = [(a.name, b.name) for a, b in combinations(found, 2) if a.library != b.library]
+        listed += [Pair(*names, "SKIP", NO_RECORD) for names in across if frozenset(names) not in classed]
+    return {name: found for name, found in sorted(pairs.items()) if found}
 
 
 def match(libraries: Mapping[str, Discovery], validations: Sequence[Validation], whole_catalog: bool) -> Matching:
-    """With `whole_catalog`, names that libraries share but the catalog lacks count as candidates too."""
+    validations = _one_family_each(validations, libraries)
     groups = _settle(validations, libraries)
-    pairs = {validation.operation: validation.pairs for validation in validations}
-    if whole_catalog:
-        apis = [api for library in libraries.values() for api in library.apis]
-        for name, found in unrecorded(apis, list(operations().values())).items():
-            across = [
-                Pair(a.name, b.name, "SKIP", NO_RECORD) for a, b in combinations(found, 2) if a.library != b.library
-            ]
-            pairs.setdefault(name, []).extend(across)
-    pairs = {name: found for name, found in sorted(pairs.items()) if found}
+    pairs = _all_pairs(libraries, validations, whole_catalog)
     outcomes = Counter(pair.outcome for found in pairs.values() for pair in found)
-    validated = [group for group in groups if group.members]
-    funnel = {
+    matching = Matching(groups=groups, funnel={}, pairs=pairs, untested=_untested(libraries, validations, groups))
+    across = matching.cross_library_apis
+    matching.funnel = {
         "candidates": len(pairs),
         "pairs": outcomes.total(),
         "pass": outcomes["PASS"],
         "skip": outcomes["SKIP"],
         "reject": outcomes["REJECT"],
-        "groups": len(validated),
-        "cross_library_groups": sum(len(set(map(library_of, group.members))) > 1 for group in validated),
-        "matched_apis": len({name for group in validated for name in group.members}),
+        "groups": sum(bool(group.members) for group in groups),
+        "matched_apis": len({name for group in groups for name in group.members}),
+        # As the XAMT paper counts: only groups that span libraries, and each name of a callable.
+        "cross_library_groups": sum(group.is_cross_library for group in groups),
+        "cross_library_apis": len(across),
+        "cross_library_names": sum(len(libraries[library_of(name)].by_name[name].names) for name in across),
     }
-    return Matching(groups=groups, funnel=funnel, pairs=pairs, untested=_untested(libraries, validations, groups))
+    return matching
 
 
 def shards(groups: Sequence[Group], parts: int, library_count: int) -> dict[str, Manifest]:

@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 from pydantic import BaseModel
 
+from opjury.catalog.generic import is_generic
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import canonical_cases
 from opjury.config import Tolerance
@@ -97,6 +98,14 @@ class _Validator:
             conflicts = [pair for pair in conflicts if outlier not in pair]
         return largest
 
+    def _computes(self, name: str) -> bool:
+        """Anything agrees on a constant, a shape or a copy, so those are no evidence of one operation."""
+        firsts = {index: answer.arrays[0] for index, answer in self.answers[name].items() if answer.arrays}
+        inputs = {index: self.expectations[index].inputs.args["x"] for index in firsts}
+        # Each canonical structure comes with two sets of values, one after the other.
+        varies = any(not np.array_equal(out, firsts.get(index ^ 1, out)) for index, out in firsts.items())
+        return varies and not all(np.array_equal(out, inputs[index]) for index, out in firsts.items())
+
     def _wrong_symptoms(self, name: str) -> list[set[str]]:
         """For each canonical input that the API answered."""
         return [
@@ -126,6 +135,9 @@ class _Validator:
         pairs = [self.classify(a, b) for a, b in combinations(names, 2) if library_of(a) != library_of(b)]
         if self.operation.reference is None:
             members = self._largest_consistent_component(pairs)
+            if is_generic(self.operation.name) and not all(map(self._computes, members)):
+                excluded = dict.fromkeys(names, "it returns its input, or what does not depend on the values")
+                return Validation(operation=self.operation.name, pairs=[], members=[], suspects={}, excluded=excluded)
         else:
             # The reference outranks any majority, and vouches for an API that no other library can.
             members = [name for name in self.bindings if not any(self._wrong_symptoms(name))]

@@ -14,7 +14,10 @@ INTEGERS = (*SIGNED, "uint8", "uint16", "uint32", "uint64")
 BOOL = ("bool",)
 ALL = (*FLOATS, *COMPLEX, *INTEGERS, *BOOL)
 
-# The sets that most operations use. Other widths of integer share their kernels' templates with these.
+# These share their kernels' templates with the common integers, so they get fewer cases.
+RARE = ("int16", "uint16", "uint32", "uint64")
+
+# The sets that most operations use.
 WIDE_FLOATS = ("float32", "float64")
 COMMON_INTEGERS = ("int32", "int64", "uint8", "int8")
 INEXACT = (*FLOATS, *COMPLEX)

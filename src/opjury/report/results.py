@@ -11,7 +11,7 @@ from typing import Any
 
 import h5py
 
-from opjury.catalog import operations
+from opjury.catalog import named
 from opjury.matching.discovery import Discovery, library_of
 from opjury.matching.groups import Group, Matching
 from opjury.report.pages import render
@@ -30,6 +30,7 @@ class Coverage:
         self.counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self.dtypes: dict[tuple[str, str], set[str]] = defaultdict(set)
         self.cases: dict[str, set[bytes]] = defaultdict(set)
+        self.depths: dict[tuple[str, str], dict[str, Any]] = {}
         self.candidates = self.within_tolerance = 0
         for path in screenings:
             with reading(path) as archive:
@@ -41,6 +42,7 @@ class Coverage:
             self.counts[operation, api].update(counts)
         for api, found in screened["dtypes"].items():
             self.dtypes[operation, api].update(found)
+        self.depths |= {(operation, api): depth for api, depth in screened["depths"].items()}
         prints = screened["fingerprints"]
         self.cases[operation].update(
             prints[i : i + _FINGERPRINT_BYTES] for i in range(0, len(prints), _FINGERPRINT_BYTES)
@@ -57,9 +59,10 @@ def _group_line(group: Group, libraries: Mapping[str, Discovery], coverage: Cove
             "aliases": libraries[library_of(name)].by_name[name].names[1:],
             "dtypes": sorted(coverage.dtypes[group.operation, name]),
             "outcomes": dict(sorted(coverage.counts[group.operation, name].items())),
+            **coverage.depths[group.operation, name],
         }
 
-    operation = operations()[group.operation]
+    operation = named(group.operation)
     return {
         "operation": operation.name,
         "family": operation.family,
@@ -80,6 +83,7 @@ def _library_entry(library: Discovery, matching: Matching) -> dict[str, Any]:
         "environment": library.environment.settings.environment,
         "discovered_apis": len(library.apis),
         "tested_apis": sum(api.name not in matching.untested for api in library.apis),
+        "cross_library_apis": sum(library_of(name) == library.name for name in matching.cross_library_apis),
     }
 
 
@@ -144,6 +148,7 @@ def aggregate(
         "funnel": matching.funnel,
         "distinct_cases": sum(map(len, coverage.cases.values())),
         "cases_differing_within_tolerance": coverage.within_tolerance,
+        "depth": {"apis": len(coverage.depths), "short": sum(bool(d["shortfall"]) for d in coverage.depths.values())},
         "outcomes": dict(sorted(outcomes.items())),
         "candidates": {"buckets": coverage.candidates, "dropped": dict(sorted(dropped.items()))},
         "verdicts": dict(Counter(finding.verdict for finding in findings)),

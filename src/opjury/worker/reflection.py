@@ -19,8 +19,8 @@ _KINDS = {
 _FORWARD_METHODS = ("forward", "construct", "call")
 _UNARY_OPERATORS = "abs neg pos invert"
 _BINARY_OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift lt le gt ge eq ne"
-_OPERANDS = {f"__{name}__": ("self",) for name in _UNARY_OPERATORS.split()}
-_OPERANDS.update({f"__{name}__": ("self", "other") for name in _BINARY_OPERATORS.split()})
+_OPERANDS = {f"__{name}__": ["self"] for name in _UNARY_OPERATORS.split()}
+_OPERANDS.update({f"__{name}__": ["self", "other"] for name in _BINARY_OPERATORS.split()})
 
 
 def parameter(name: str, kind: str = "either", default: str | None = None, tensor: bool | None = None) -> dict:

@@ -1,0 +1,89 @@
+"""How thoroughly one API has been tested, and where that falls short."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from opjury.calls import Outcome
+from opjury.catalog.cases import Case, Structure
+from opjury.oracles import dtypes
+
+MIN_SHAPES = 3
+MIN_VALUES = 2  # of each logical parameter
+
+
+def settings_of(structure: Structure) -> dict[str, str]:
+    """Whether an optional tensor is given counts as a parameter too."""
+    given = dict.fromkeys(structure.tensor_names, "a tensor")
+    return given | {name: repr(value) for name, value in structure.parameters.items()}
+
+
+def _shapes(structure: Structure) -> tuple[Any, ...]:
+    return tuple(shape for shape, _, _ in structure.slots)
+
+
+class Depth:
+    """Only a case that the API returned on counts."""
+
+    def __init__(self, min_cases: int) -> None:
+        self._min_cases = min_cases
+        self._cases: set[bytes] = set()
+        self._shapes: set[tuple[Any, ...]] = set()
+        self._offered: dict[str, set[str]] = defaultdict(set)
+        self._values: dict[str, set[str]] = defaultdict(set)
+        self._refusals: Counter[str] = Counter()
+        self._last: tuple[Structure, str] | None = None
+        self.kinds: set[str] = set()
+
+    def add(self, case: Case, outcome: Outcome) -> None:
+        structure = case.structure
+        if outcome.status == "ok":
+            self._cases.add(case.fingerprint)
+        elif structure.dtype == structure.operation.dtypes[0] and outcome.detail:
+            self._refusals[" ".join(outcome.detail.split())[:120]] += 1
+        if self._last == (structure, outcome.status):
+            return
+        self._last = (structure, outcome.status)
+        for name, value in settings_of(structure).items():
+            self._offered[name].add(value)
+            if outcome.status == "ok":
+                self._values[name].add(value)
+        if outcome.status == "ok":
+            self._shapes.add(_shapes(structure))
+            self.kinds.add(dtypes.kind(structure.dtype))
+
+    @property
+    def _takes_tensors(self) -> bool:
+        return self._shapes != {()}
+
+    @property
+    def lacks_cases(self) -> bool:
+        return self._takes_tensors and len(self._cases) < self._min_cases
+
+    @property
+    def lacks_shapes(self) -> bool:
+        return self._takes_tensors and len(self._shapes) < MIN_SHAPES
+
+    def lacks_values(self, parameter: str) -> bool:
+        return len(self._values[parameter]) < MIN_VALUES
+
+    def is_widened_by(self, structure: Structure, parameters: set[str]) -> bool:
+        """Whether the structure has a shape, or a value of one of `parameters`, that is still wanted."""
+        return (self.lacks_shapes and _shapes(structure) not in self._shapes) or any(
+            name in parameters and self.lacks_values(name) and value not in self._values[name]
+            for name, value in settings_of(structure).items()
+        )
+
+    def shortfall(self) -> str:
+        """Empty if there is none. A parameter of which the API can be given only one value is not the API's."""
+        lacking = [f"only {len(self._cases)} cases"] * self.lacks_cases
+        lacking += [f"only {len(self._shapes)} of {MIN_SHAPES} shapes"] * self.lacks_shapes
+        varied = [name for name, values in self._offered.items() if len(values) >= MIN_VALUES]
+        lacking += [f"one value of `{name}`" for name in varied if self.lacks_values(name)]
+        if not lacking:
+            return ""
+        if self._refusals:
+            return f"{', '.join(lacking)}, because it fails on others: {self._refusals.most_common(1)[0][0]}"
+        return f"{', '.join(lacking)}, because the generator found no others that it shares with the operation"
+
+    def dump(self) -> dict[str, Any]:
+        return {"distinct_cases": len(self._cases), "shapes": len(self._shapes), "shortfall": self.shortfall()}

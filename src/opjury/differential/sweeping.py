@@ -1,0 +1,114 @@
+"""Takes one API through an operation's fixed cases, and then through the reserve until it is tested in depth."""
+
+from collections.abc import Mapping
+
+from opjury.calls import Outcome
+from opjury.catalog.cases import Structure
+from opjury.differential.depth import Depth
+from opjury.differential.screening import Screen, screen_recorded
+from opjury.differential.sweeps import CANONICAL_STRUCTURES, Plan
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import Discovery
+from opjury.oracles import dtypes
+from opjury.runtime.client import Pool, Worker
+
+# An API that refuses this many blocks of the reserve has shown what it takes.
+_MAX_RESERVE_REFUSALS = 24
+
+
+class Allowance:
+    """Which cases an API is given: those that its library can tell apart, and can afford to compile."""
+
+    def __init__(self, max_signatures: int | None, has_layouts: bool) -> None:
+        self._most, self._has_layouts = max_signatures, has_layouts
+        self._signatures: set[str] = set()
+
+    def admits(self, structure: Structure) -> bool:
+        if structure.layout != "contiguous" and not self._has_layouts:
+            return False
+        return self._most is None or len(self._signatures) < self._most or structure.signature in self._signatures
+
+    def spend(self, structure: Structure) -> None:
+        self._signatures.add(structure.signature)
+
+    def refund(self, structure: Structure) -> None:
+        """A refusal compiles nothing."""
+        self._signatures.discard(structure.signature)
+
+
+class _Sweep:
+    def __init__(self, plan: Plan, binding: Binding, worker: Worker, has_layouts: bool) -> None:
+        self._plan, self._binding, self._worker = plan, binding, worker
+        self._allowance = Allowance(worker.environment.settings.max_signatures, has_layouts)
+        self._depth = Depth(plan.min_cases)
+        self._supported: dict[str, bool] = {}
+        self._variant = 0  # a canonical structure that the API takes
+        self._done: set[int] = set()
+        self.outcomes: dict[int, Outcome] = {}
+
+    def _run(self, number: int) -> str:
+        """The status of the block's first case that the API shares, or nothing if there is none."""
+        indexed = [(index, case) for index, case in self._plan.indexed(number) if self._binding.accepts(case)]
+        if not indexed or number in self._done:
+            return ""
+        self._done.add(number)
+        structure = indexed[0][1].structure
+        ran = self._worker.run([self._binding.call(indexed[0][1])])
+        if ran[0].status == "ok":
+            self._allowance.spend(structure)
+            self._supported[structure.dtype] = True
+            ran += self._worker.run([self._binding.call(case) for _, case in indexed[1:]])
+        for (index, case), outcome in zip(indexed, ran, strict=False):
+            self.outcomes[index] = outcome
+            self._depth.add(case, outcome)
+            if outcome.status == "hang":  # each costs the whole time limit, so one for a dtype is enough
+                self._supported[structure.dtype] = False
+        return ran[0].status
+
+    def _probe(self, dtype: str) -> None:
+        """A refusal may be about a shape or a parameter. On a structure that the API takes, it is about the dtype."""
+        if dtype not in self._supported and self._run(self._plan.probe(dtype, self._variant)) == "error":
+            self._supported[dtype] = False
+
+    def _affords(self, structure: Structure) -> bool:
+        return self._supported.get(structure.dtype, True) and self._allowance.admits(structure)
+
+    def _top_up(self) -> None:
+        """What adds a kind of number, a shape or a parameter's value is worth compiling, past the allowance."""
+        plan, depth = self._plan, self._depth
+        for dtype in plan.operation.dtypes:
+            if dtypes.kind(dtype) not in depth.kinds:
+                self._probe(dtype)
+        parameters = plan.varied - self._binding.assumed
+        refusals = 0
+        for number, structure in plan.reserve():
+            lacking = depth.lacks_cases or depth.lacks_shapes or any(map(depth.lacks_values, parameters))
+            if not lacking or refusals >= _MAX_RESERVE_REFUSALS or not self._supported.get(structure.dtype):
+                return
+            if depth.is_widened_by(structure, parameters) or (depth.lacks_cases and self._affords(structure)):
+                refusals += self._binding.accepts(plan.example(number)) and self._run(number) != "ok"
+
+    def run(self) -> None:
+        taken = [number for number in range(CANONICAL_STRUCTURES) if self._run(number) == "ok"]
+        self._variant = taken[0] if taken else 0
+        for number, block in enumerate(self._plan.fixed):
+            if self._affords(block[0].structure) and self._run(number) == "error" and taken:
+                self._probe(block[0].structure.dtype)
+        if self._plan.min_cases:
+            self._top_up()
+
+
+def sweep(plan: Plan, binding: Binding, worker: Worker, has_layouts: bool) -> dict[int, Outcome]:
+    """One API's outcomes, by the index of the case in the plan."""
+    run = _Sweep(plan, binding, worker, has_layouts)
+    run.run()
+    return run.outcomes
+
+
+def sweep_live(screen: Screen, plan: Plan, libraries: Mapping[str, Discovery], pool: Pool) -> None:
+    """Sweep and judge a whole group in one process."""
+    recorded = {
+        name: sweep(plan, binding, pool[binding.api.library], libraries[binding.api.library].has_layouts)
+        for name, binding in screen.bindings.items()
+    }
+    screen_recorded(screen, plan, recorded)
