@@ -25,7 +25,7 @@ def is_allocation_failure(text: str) -> bool:
 
 
 class Library:
-    """Loads an adapter file, which defines `DIALECT`, and may define `schemas`, `LAYER_SETTINGS` and `after_fork`."""
+    """Loads an adapter file, which defines `DIALECT`. docs/catalog.md lists what else it may define."""
 
     def __init__(self, adapter: str) -> None:
         self.adapter = runpy.run_path(adapter)
@@ -68,6 +68,8 @@ class Library:
         if type(leaf) is Tensor:
             key = (leaf.dtype, leaf.layout)
             if key not in self._makers:
+                if leaf.dtype in self.adapter.get("MISREAD_DTYPES", ()):
+                    raise TypeError(f"the library has no {leaf.dtype}")
                 self._makers[key] = self._compile(self.dialect.tensor_template(*key))
             return self._makers[key](leaf.array().copy())
         if type(leaf) is DType:

@@ -11,3 +11,5 @@ DIALECT = Dialect(
     to_numpy="{0}.numpy()",
     swap_axes="paddle.swapaxes({0}, -1, -2)",
 )
+# Paddle reads NumPy's uint16 as the bits of bfloat16, which NumPy lacks.
+MISREAD_DTYPES = ("uint16",)
