@@ -107,13 +107,13 @@ SCALAR_AS_VECTOR = Rule(
     "NumPy's broadcasting rules",
     lambda e: False,  # about shapes, so the judge applies it itself
 )
-KERAS_COMPLEX128 = Rule(
-    "keras-complex128",
-    "Keras narrows complex128 to complex64 on purpose, to match JAX's default.",
+KERAS_NARROWING = Rule(
+    "keras-narrowing",
+    "Keras narrows complex128 to complex64 and uint64 to uint32 on purpose, to match JAX's default.",
     "BIT64_TO_BIT32_DTYPE in keras/src/backend/common/dtypes.py",
-    lambda e: e.dtype == "complex128",
+    lambda e: e.dtype in ("complex128", "uint64"),
     "keras.*",
 )
 # These explain values, never an output's shape or dtype. (A flushed input does change what `nonzero` counts.)
 ABOUT_VALUES = (INTERMEDIATE_RANGE, HALF_NEAR_LIMIT, TORCH_HALF_RANGE, INTEGER_RESULT, INTEGER_OVERFLOW)
-GENERAL = (KERAS_COMPLEX128, SUBNORMALS, *ABOUT_VALUES, SCALAR_AS_VECTOR)
+GENERAL = (KERAS_NARROWING, SUBNORMALS, *ABOUT_VALUES, SCALAR_AS_VECTOR)
