@@ -1,14 +1,20 @@
 """What the records of probability distributions share: one description of a distribution gives all its recipes."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
+
+import mpmath as mp
+import numpy as np
 
 from opjury.calls import Step
 from opjury.catalog.drawing import Domain, Draw, between
 from opjury.catalog.operation import Family, Operation, Recipe, arguments, attribute, step
-from opjury.oracles.dtypes import WIDE_FLOATS
+from opjury.catalog.pointwise import EXTREME_TERMS, for_floats
+from opjury.oracles.dtypes import WIDE_FLOATS, Precision
+from opjury.oracles.rules import Evidence, Rule
+from opjury.oracles.standard import apply
 
 DISTRIBUTION = Family("distribution", category="distribution", elementwise=True, dtypes=WIDE_FLOATS)
 
@@ -23,6 +29,9 @@ PADDLE = "paddle.distribution"
 TENSORFLOW = "tensorflow.compat.v1.distributions"
 MINDSPORE = "mindspore.nn.probability.distribution"
 CHAINER = "chainer.distributions"
+
+DENSITY = "logpdf pdf"
+TAILS = "cdf logcdf sf logsf"
 
 # Quantities have SciPy's names. These depend on the parameters alone, and the others on a point `x` too.
 _STATISTICS = ("entropy", "mean", "variance", "stddev", "mode")
@@ -110,3 +119,69 @@ class Distribution:
             "recipes": (*recipes, *fields.get("recipes", ())),
         }
         return self.family(f"{self.name}_{quantity}", reference, exact, **(defaults | fields | added))
+
+
+def _same_probability(e: Evidence, precision: Precision) -> Any:
+    return np.abs(np.exp(e.actual) - np.exp(e.expected)) < 64 * precision.eps
+
+
+LOG_OF_ROUNDED = Rule(
+    "log-of-rounded-probability",
+    "With no formula of its own, it is the logarithm of a probability that has cancelled or underflowed in the tail.",
+    "the fallbacks in the base classes of SciPy's, TensorFlow's and MindSpore's distributions",
+    for_floats(_same_probability),
+)
+
+
+def _rounded_level(quantile: Callable[..., Any]) -> Rule:
+    def covers(e: Evidence, precision: Precision) -> Any:
+        args = {name: value.astype("float64") for name, value in e.args.items()}
+        levels = (np.clip(args["x"] + side * 2 * precision.eps, 0, 1) for side in (-1, 1))
+        low, high = (apply(quantile, args | {"x": level}) for level in levels)
+        return (low <= e.actual) & (e.actual <= high)
+
+    return Rule(
+        "rounded-level",
+        "The usual formula adds the probability to 1/2 or to 1, so the answer is that for one a rounding error away.",
+        "the textbook quantile functions, such as erfinv(2q - 1) and tan(pi (q - 1/2))",
+        for_floats(covers),
+    )
+
+
+class Continuous(Distribution):
+    """A univariate distribution with a density. Its methods give the records that share one formula."""
+
+    def density(self, logpdf: Callable[..., Any], *, floor: float = 1, **fields: Any) -> list[Operation]:
+        """`logpdf` and `pdf`. Exponentiating magnifies the rounding of a large logarithm, hence the second floor."""
+        fields["rules"] = (EXTREME_TERMS, *fields.get("rules", ()))
+        fields["nonfinite"] = "unspecified"  # an infinity is in no support
+        records = [self("logpdf", logpdf, floor=floor, **fields)]
+        if self._is_shared("pdf"):
+            records.append(self("pdf", lambda x, **given: np.exp(logpdf(x, **given)), floor=1e-4, **fields))
+        return records
+
+    def tail(
+        self,
+        quantity: str,
+        reference: Callable[..., Any],
+        exact: Callable[..., Any] | None = None,
+        *,
+        log: Callable[..., Any] | None = None,
+        fallbacks: str = "*",
+        **fields: Any,
+    ) -> list[Operation]:
+        """`cdf` or `sf`, and its logarithm. `fallbacks` are the APIs that have no formula of their own for that."""
+        records = [self(quantity, reference, exact, floor=1, **fields)]
+        if self._is_shared(f"log{quantity}"):
+            fields["rules"] = (replace(LOG_OF_ROUNDED, apis=fallbacks), EXTREME_TERMS, *fields.get("rules", ()))
+            log = log or (lambda x, **given: np.log(reference(x, **given)))
+            exact_log = exact and (lambda x, **given: mp.log(exact(x, **given)))
+            records.append(self(f"log{quantity}", log, exact_log, floor=1, **fields))
+        return records
+
+    def quantile(self, ppf: Callable[..., Any], **fields: Any) -> Operation:
+        fields["rules"] = (_rounded_level(ppf), *fields.get("rules", ()))
+        return self("ppf", ppf, floor=1, **fields)
+
+    def _is_shared(self, quantity: str) -> bool:
+        return sum(quantity in form.offers.split() for form in self.forms) > 1
