@@ -10,6 +10,7 @@ from opjury.catalog.defaults import BINARY, draw_ternary
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Recipe, arguments
 from opjury.catalog.pointwise import EXTREME_TERMS, INTEGER_AS_FLOAT, draw_binary_with_width, for_floats
+from opjury.catalog.stand_ins import keras_merge, primitive
 from opjury.oracles.dtypes import COMPLEX, FLOATS, INEXACT, REAL, Precision
 from opjury.oracles.rules import Evidence, Rule
 
@@ -105,9 +106,10 @@ NEGATIVE_EXPONENT = Rule(
 MINDSPORE_REMAINDER = Rule(
     "mindspore-remainder-range",
     "MindSpore warns that these remainders do not support a zero divisor, and are inaccurate past 2048.",
-    "docstrings of mindspore.ops.remainder, floor_mod and truncate_mod",
+    "docstrings of mindspore.ops.remainder, floor_mod and truncate_mod, and of mindspore.Tensor.remainder",
     lambda e: e.touches(lambda x: np.abs(x) > 2048) | (e.args["y"] == 0),
-    "mindspore.ops.remainder mindspore.ops.floor_mod mindspore.ops.floormod mindspore.ops.truncate_mod",
+    "mindspore.ops.remainder mindspore.ops.floor_mod mindspore.ops.floormod mindspore.ops.truncate_mod "
+    "mindspore.Tensor.remainder* mindspore.Tensor.__mod__",
 )
 INFINITE_DIVISOR = Rule(
     "infinite-divisor",
@@ -125,9 +127,9 @@ POWER = ARITHMETIC.but(
 LOG_OF_SUM = ARITHMETIC.but(dtypes=REAL, robust=True, floor=1)
 
 OPERATIONS = [
-    ARITHMETIC("add tensor_add", np.add, operator.add),
-    ARITHMETIC("subtract sub tensor_sub", np.subtract, operator.sub),
-    ARITHMETIC("multiply mul tensor_mul", np.multiply, operator.mul),
+    ARITHMETIC("add tensor_add", np.add, operator.add, recipes=keras_merge("add")),
+    ARITHMETIC("subtract sub tensor_sub", np.subtract, operator.sub, recipes=keras_merge("subtract")),
+    ARITHMETIC("multiply mul tensor_mul", np.multiply, operator.mul, recipes=keras_merge("multiply")),
     DIVISION("divide div true_divide truediv realdiv tensor_div", np.divide, operator.truediv),
     COMPOUND(
         "add_scaled",
@@ -183,9 +185,20 @@ OPERATIONS = [
         "squared_difference squared_error", lambda x, y: np.abs(x - y) ** 2, lambda x, y: abs(x - y) ** 2, dtypes=REAL
     ),
     DIVISION(
-        "divide_no_nan", lambda x, y: np.where(y == 0, 0, x / y), lambda x, y: y and x / y, dtypes=INEXACT, kin="divide"
+        "divide_no_nan",
+        lambda x, y: np.where(y == 0, 0, x / y),
+        lambda x, y: y and x / y,
+        dtypes=INEXACT,
+        recipes=(primitive("DivNoNan"),),
+        kin="divide",
     ),
-    ARITHMETIC("multiply_no_nan", lambda x, y: np.where(y == 0, 0, x * y), operator.mul, dtypes=INEXACT),
+    ARITHMETIC(
+        "multiply_no_nan",
+        lambda x, y: np.where(y == 0, 0, x * y),
+        operator.mul,
+        dtypes=INEXACT,
+        recipes=(primitive("MulNoNan"),),
+    ),
     DIVISION(
         "floor_divide floordiv",
         np.floor_divide,

@@ -7,6 +7,7 @@ import numpy as np
 from opjury.catalog.defaults import BINARY, UNARY, draw_unary
 from opjury.catalog.drawing import MASK, Domain, Draw
 from opjury.catalog.operation import Recipe, arguments, different
+from opjury.catalog.stand_ins import keras_merge, primitive
 from opjury.oracles import dtypes
 from opjury.oracles.dtypes import ANY, BOOL, COMPLEX, INTEGERS, NUMBERS, REAL
 from opjury.oracles.rules import Evidence, Rule
@@ -82,6 +83,7 @@ def _on_the_threshold(e: Evidence) -> Any:
 CLIP = PREDICATE.but(dtypes=REAL, spellings={"min": "xmin", "max": "xmax"})
 SHIFT = INTEGRAL.but(draw=_draw_shift)
 DIVISORS = INTEGRAL.but(domain=Domain(-24, 24), defined=_have_magnitudes)
+_LOGICAL_TILDE = "mindspore.Tensor.__invert__"
 EXTREMUM = COMPARISON.but(kin="maximum")
 
 OPERATIONS = [
@@ -92,9 +94,9 @@ OPERATIONS = [
         recipes=(different("torch.equal mindspore.mint.equal", "It compares whole tensors and gives one bool."),),
     ),
     COMPARISON("not_equal ne", np.not_equal, dtypes=ANY, kin="equal"),
-    COMPARISON("less lt tensor_lt", np.less),
+    COMPARISON("less lt tensor_lt less_than", np.less),
     COMPARISON("less_equal le tensor_le", np.less_equal, kin="less"),
-    COMPARISON("greater gt tensor_gt", np.greater, kin="less"),
+    COMPARISON("greater gt tensor_gt greater_than", np.greater, kin="less"),
     COMPARISON("greater_equal ge tensor_ge", np.greater_equal, kin="less"),
     COMPARISON(
         "isclose",
@@ -116,6 +118,8 @@ OPERATIONS = [
         recipes=(
             Recipe("jax.lax.max torch.max mindspore.mint.max", "With two tensors it is the elementwise maximum."),
             Recipe("torch.clamp_min", "Its lower limit may be a tensor.", rename={"y": "min"}),
+            different("mindspore.Tensor.max", "It only reduces."),
+            *keras_merge("maximum"),
         ),
     ),
     EXTREMUM(
@@ -124,6 +128,8 @@ OPERATIONS = [
         recipes=(
             Recipe("jax.lax.min torch.min mindspore.mint.min", "With two tensors it is the elementwise minimum."),
             Recipe("torch.clamp_max", "Its upper limit may be a tensor.", rename={"y": "max"}),
+            different("mindspore.Tensor.min", "It only reduces."),
+            *keras_merge("minimum"),
         ),
     ),
     COMPARISON("fmax", np.fmax),
@@ -143,13 +149,26 @@ OPERATIONS = [
             ),
         ),
     ),
-    CLIP("clip_by_tensors clip clamp clip_by_value", _clip, draw=_draw_clip_by_tensors, kin="clip"),
+    CLIP(
+        "clip_by_tensors clip clamp clip_by_value",
+        _clip,
+        draw=_draw_clip_by_tensors,
+        recipes=(different("paddle.*", "Each limit is documented to be a single number."),),
+        kin="clip",
+    ),
     COMPARISON(
         "where",
         lambda x, y, condition: np.where(condition, x, y),
         draw=_draw_where,
         dtypes=ANY,
-        recipes=(Recipe("jax.lax.select mindspore.ops.select", "It chooses between two tensors by a mask."),),
+        recipes=(
+            Recipe("jax.lax.select mindspore.ops.select", "It chooses between two tensors by a mask."),
+            Recipe(
+                "torch.Tensor.where",
+                "The mask follows the tensor.",
+                call=lambda x, y, condition: arguments(x, condition, y),
+            ),
+        ),
     ),
     PREDICATE("isnan", np.isnan),
     PREDICATE("isinf", np.isinf),
@@ -182,11 +201,21 @@ OPERATIONS = [
     LOGICAL("logical_and", np.logical_and),
     LOGICAL("logical_or", np.logical_or, kin="logical_and"),
     LOGICAL("logical_xor", np.logical_xor, kin="logical_and"),
-    LOGICAL("logical_not", np.logical_not, draw=draw_unary),
+    LOGICAL(
+        "logical_not",
+        np.logical_not,
+        draw=draw_unary,
+        recipes=(Recipe(_LOGICAL_TILDE, "MindSpore defines `~` as logical negation."),),
+    ),
     BITWISE("bitwise_and", np.bitwise_and),
     BITWISE("bitwise_or", np.bitwise_or, kin="bitwise_and"),
     BITWISE("bitwise_xor", np.bitwise_xor, kin="bitwise_and"),
-    BITWISE("invert bitwise_not bitwise_invert", np.invert, draw=draw_unary),
+    BITWISE(
+        "invert bitwise_not bitwise_invert",
+        np.invert,
+        draw=draw_unary,
+        recipes=(different(_LOGICAL_TILDE, "It is logical negation."),),
+    ),
     SHIFT("left_shift bitwise_left_shift shift_left", np.left_shift),
     SHIFT(
         "right_shift bitwise_right_shift",
@@ -207,7 +236,12 @@ OPERATIONS = [
     ),
     INTEGRAL("bitwise_count", np.bitwise_count, draw=draw_unary),
     # Unlike bitwise_count, it counts the bits of a negative number and not those of its magnitude.
-    INTEGRAL("population_count", lambda x: np.bitwise_count(_unsigned(x)), draw=draw_unary),
+    INTEGRAL(
+        "population_count",
+        lambda x: np.bitwise_count(_unsigned(x)),
+        draw=draw_unary,
+        recipes=(primitive("PopulationCount"),),
+    ),
     DIVISORS("gcd", np.gcd),
     DIVISORS("lcm", _lcm, kin="gcd"),
 ]

@@ -9,7 +9,8 @@ from opjury.calls import DType
 from opjury.catalog.copying import SHAPE, draw_offset, draw_scalar
 from opjury.catalog.defaults import draw_unary
 from opjury.catalog.drawing import Draw
-from opjury.catalog.operation import Recipe, different
+from opjury.catalog.operation import Recipe, arguments, different
+from opjury.catalog.stand_ins import methods, renamed
 from opjury.oracles.dtypes import FLOATS, WIDE_FLOATS
 
 
@@ -80,6 +81,14 @@ def _window(symmetric: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
     return reference
 
 
+def _new(name: str) -> Recipe:
+    return Recipe(
+        methods(f"new_{name}"),
+        "It takes the dtype from the tensor that it is called on.",
+        call=lambda shape, dtype, **value: arguments(np.zeros(1, dtype.name), shape, *value.values()),
+    )
+
+
 _CONSTANT = SHAPE.but(family="creation")
 _MATRIX = _CONSTANT.but(
     draw=draw_matrix, neutral={"offset": 0}, spellings={"n": "num_rows row", "m": "num_columns col", "offset": "k"}
@@ -115,15 +124,34 @@ _TENSOR_LENGTH = Recipe(
 )
 
 OPERATIONS = [
-    _CONSTANT("zeros", lambda shape, dtype: np.zeros(shape), draw=draw_filled),
-    _CONSTANT("ones", lambda shape, dtype: np.ones(shape), draw=draw_filled, kin="zeros"),
-    _CONSTANT("full", lambda shape, fill_value, dtype: np.full(shape, fill_value), draw=draw_full),
-    _CONSTANT("zeros_like", np.zeros_like, draw=draw_unary),
+    _CONSTANT("zeros", lambda shape, dtype: np.zeros(shape), draw=draw_filled, recipes=(_new("zeros"),)),
+    _CONSTANT("ones", lambda shape, dtype: np.ones(shape), draw=draw_filled, recipes=(_new("ones"),), kin="zeros"),
+    _CONSTANT(
+        "full",
+        lambda shape, fill_value, dtype: np.full(shape, fill_value),
+        draw=draw_full,
+        recipes=(
+            _new("full"),
+            different("mindspore.Tensor.fill*", "It keeps its tensor's shape, as full_like does."),
+            Recipe(
+                "tensorflow.fill",
+                "It takes the dtype from the value.",
+                call=lambda shape, fill_value, dtype: arguments(shape, np.array(fill_value, dtype.name)),
+            ),
+            Recipe(
+                "mindspore.ops.fill",
+                "It takes the dtype first.",
+                call=lambda shape, fill_value, dtype: arguments(dtype, shape, fill_value),
+            ),
+        ),
+    ),
+    _CONSTANT("zeros_like", np.zeros_like, draw=draw_unary, recipes=(renamed(methods("zero_")),)),
     _CONSTANT("ones_like", np.ones_like, draw=draw_unary, kin="zeros_like"),
     _CONSTANT(
         "full_like",
         lambda x, fill_value: np.full(x.shape, fill_value),
         draw=lambda d: draw_unary(d) | {"fill_value": draw_scalar(d)},
+        recipes=(renamed(f"torch.fill {methods('fill_')}", call=lambda x, fill_value: arguments(x, fill_value)),),
         kin="full",
     ),
     _MATRIX("eye", lambda n, m, offset, dtype: np.eye(n, m, offset)),
@@ -134,7 +162,7 @@ OPERATIONS = [
         kin="eye",
         recipes=(
             different(
-                "tensorflow.identity jax.nn.identity mindspore.ops.identity chainer.functions.identity",
+                "tensorflow.identity jax.nn.identity mindspore.ops.identity chainer.functions.identity *.Identity",
                 "It returns its input.",
             ),
         ),

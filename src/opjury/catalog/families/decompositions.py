@@ -22,7 +22,7 @@ from opjury.catalog.operation import Recipe, different
 
 _SIDES = {"lower": (True, False)}
 _SIZES = {"full_matrices": (False, True)}
-_PACKED_LU = "tensorflow.linalg.lu paddle.linalg.lu jax.lax.linalg.lu torch.lu"
+_PACKED_LU = "tensorflow.linalg.lu paddle.linalg.lu jax.lax.linalg.lu torch.lu torch.Tensor.lu"
 # Real and imaginary parts are sorted apart, because no order of complex eigenvalues survives rounding.
 _SPECTRUM = "np.sort(np.stack([out[0].real, out[0].imag, np.abs(out[0])]))"
 _LOWER_FACTOR = "(np.tril(out[0], -1) + np.eye(*x.shape[-2:], dtype=out[0].dtype))[..., : min(x.shape[-2:])]"
@@ -131,7 +131,7 @@ OPERATIONS = [
                 "reduced",
             ),
             _qr_mode("jax.scipy.linalg.qr", "full", "economic"),
-            _some("torch.qr torch.Tensor.qr"),
+            _some("torch.qr torch.Tensor.qr mindspore.Tensor.qr"),
         ),
     ),
     FACTORED(
@@ -208,7 +208,7 @@ OPERATIONS = [
         _lu,
         draw=draw_matrix,
         witness="[out[0] @ out[1] @ out[2], np.triu(out[1]), np.tril(out[2], -1)]",
-        recipes=(different(f"{_PACKED_LU} *.Tensor.lu", "It returns the packed factors, as lu_factor does."),),
+        recipes=(different(_PACKED_LU, "It returns the packed factors, as lu_factor does."),),
         kin="lu_factor",
     ),
     FACTORED(

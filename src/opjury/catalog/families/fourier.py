@@ -8,7 +8,7 @@ import numpy as np
 import scipy.fft
 
 from opjury.catalog.drawing import Domain, Draw
-from opjury.catalog.operation import Family, Operation, Recipe
+from opjury.catalog.operation import Family, Operation, Recipe, arguments, step
 from opjury.oracles.dtypes import COMPLEX, WIDE_FLOATS
 
 FFT = Family("fft", category="signal", dtypes=WIDE_FLOATS)
@@ -84,6 +84,18 @@ def _draw_grid(d: Draw, count: int | None, half: bool = False) -> dict[str, Any]
     return {"x": d.tensor(shape, _half_spectrum(shape, transformed, s) if half else None), "s": s, "axes": axes}
 
 
+def _with_size(name: str) -> Recipe:
+    inverse, real = name.startswith("i"), "rfft" in name
+    return Recipe(
+        "mindspore.ops.FFTWithSize",
+        "Its settings choose the transform. It takes the last axes, and neither pads nor crops them.",
+        assume={"s": None},
+        call=lambda **_: arguments(3, inverse, real),
+        then=lambda x, **_: [step("", x)],
+        dtypes=WIDE_FLOATS if real and not inverse else COMPLEX,
+    )
+
+
 def _forms(name: str, dtypes: tuple[str, ...], *recipes: Recipe, half: bool = False) -> list[Operation]:
     """The transform along one axis, along two, and along any number."""
     family = FOURIER.but(dtypes=dtypes, recipes=recipes)
@@ -97,7 +109,8 @@ def _forms(name: str, dtypes: tuple[str, ...], *recipes: Recipe, half: bool = Fa
             neutral = {"s": None, "axes": tuple(range(-count, 0)), "norm": "backward"}
             params = {"norm": ("backward",)} if count == 3 else {"norm": ("backward", "ortho", "backward", "forward")}
             draw = partial(_draw_grid, count=count, half=half)
-            forms.append(family(names, grid, draw=draw, params=params, neutral=neutral, kin=name))
+            own = (_with_size(name),) if count == 3 else ()
+            forms.append(family(names, grid, draw=draw, params=params, neutral=neutral, recipes=own, kin=name))
     return forms
 
 

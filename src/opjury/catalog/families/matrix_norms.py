@@ -72,6 +72,7 @@ OPERATIONS = [
                 "With no axis it may take a matrix norm.",
                 when=lambda x, axis, **_: axis is not None or x.ndim == 1,
             ),
+            Recipe("tensorflow.math.reduce_euclidean_norm", "It has only this order.", assume={"ord": 2}),
             _REAL_ONLY,
         ),
     ),

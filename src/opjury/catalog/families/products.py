@@ -8,7 +8,8 @@ import numpy as np
 
 from opjury.catalog.drawing import Draw
 from opjury.catalog.matrices import LINALG, batch, length
-from opjury.catalog.operation import Operation, Recipe, arguments
+from opjury.catalog.operation import Operation, Recipe, arguments, different
+from opjury.catalog.stand_ins import keras_merge
 from opjury.oracles.dtypes import INEXACT
 
 # Narrower integers overflow on nearly every product.
@@ -206,7 +207,14 @@ def _all_finite(xs: list[np.ndarray]) -> bool:
 OPERATIONS = [
     PRODUCT("matmul", np.matmul, np.matmul, draw=_draw_matmul),
     PRODUCT("mm", np.matmul, np.matmul, draw=lambda d: _pair(d, *_mm_shapes(d)), kin="matmul"),
-    PRODUCT("bmm batch_matmul", np.matmul, np.matmul, draw=lambda d: _pair(d, *_bmm_shapes(d)), kin="matmul"),
+    PRODUCT(
+        "bmm batch_matmul",
+        np.matmul,
+        np.matmul,
+        draw=lambda d: _pair(d, *_bmm_shapes(d)),
+        recipes=keras_merge("dot", axes=(2, 1)),
+        kin="matmul",
+    ),
     PRODUCT(
         "matmul_transposed",
         _matmul_transposed,
@@ -238,10 +246,12 @@ OPERATIONS = [
                 when=lambda x, y: max(x.ndim, y.ndim) <= 2,
             ),
             Recipe("mindspore.ops.dot", "It takes no vectors.", when=lambda x, y: min(x.ndim, y.ndim) >= 2),
+            different("keras.layers.*", "It multiplies sample by sample, as bmm does."),
         ),
+        kin="matmul",
     ),
-    PRODUCT("vdot", np.vdot, lambda x, y: (np.conj(x) * y).sum(), draw=_draw_vdot),
-    PRODUCT("vecdot", _vecdot, _vecdot, draw=_draw_vecdot),
+    PRODUCT("vdot", np.vdot, lambda x, y: (np.conj(x) * y).sum(), draw=_draw_vdot, kin="matmul"),
+    PRODUCT("vecdot", _vecdot, _vecdot, draw=_draw_vecdot, kin="matmul"),
     PRODUCT("inner", np.inner, np.inner, draw=_draw_inner, kin="matmul"),
     PRODUCT("outer ger", np.outer, np.outer, draw=lambda d: _pair(d, *_outer_shapes(d))),
     PRODUCT("matvec mv", _matvec, _matvec, draw=_draw_matvec, kin="matmul"),
@@ -253,6 +263,7 @@ OPERATIONS = [
         draw=_draw_einsum,
         defined=lambda xs, equation: _all_finite(xs) or not _sums_before_multiplying(xs, equation),
         recipes=(Recipe("*", "The equation comes first.", call=lambda xs, equation: arguments(equation, *xs)),),
+        kin="matmul",
     ),
     PRODUCT(
         "kron",
@@ -262,7 +273,7 @@ OPERATIONS = [
     ),
     PRODUCT("cross", np.cross, np.cross, draw=_draw_cross, neutral={"axis": -1}),
     # The order of the products is the library's to choose, and it decides where infinities cancel.
-    PRODUCT("multi_dot chain_matmul", _chain, _chain, draw=_draw_chain, nonfinite="unspecified"),
+    PRODUCT("multi_dot chain_matmul", _chain, _chain, draw=_draw_chain, nonfinite="unspecified", kin="matmul"),
     PRODUCT("trace", np.trace, np.trace, draw=_draw_trace, neutral={"offset": 0, "axis1": -2, "axis2": -1}),
     _accumulating("addmm", np.matmul, _mm_shapes, kin="matmul"),
     _accumulating("baddbmm", np.matmul, _bmm_shapes, kin="matmul"),

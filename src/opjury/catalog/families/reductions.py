@@ -8,6 +8,7 @@ import numpy as np
 from opjury.catalog.axes import (
     draw_axes,
     draw_long_axes,
+    listed_axes,
     overloaded_for_all_axes,
     partial_products,
     slices_without_nan,
@@ -153,8 +154,21 @@ OPERATIONS = [
     POSITION("nanargmax", np.nanargmax, dtypes=FLOATS, defined=_beats_nan(-np.inf), rules=(_ANY_TIE,), kin="argmax"),
     POSITION("nanargmin", np.nanargmin, dtypes=FLOATS, defined=_beats_nan(np.inf), rules=(_ANY_TIE,), kin="argmax"),
     TRUTH("all reduce_all", np.all),
-    TRUTH("any reduce_any", np.any, kin="all"),
-    TRUTH("count_nonzero", np.count_nonzero, draw=draw_long_axes, dtypes=ANY),
+    TRUTH("any reduce_any sometrue", np.any, kin="all"),
+    TRUTH(
+        "count_nonzero",
+        np.count_nonzero,
+        draw=draw_long_axes,
+        dtypes=ANY,
+        recipes=(
+            Recipe(
+                "mindspore.Tensor.count_nonzero",
+                "On the CPU only its older overload runs.",
+                rename={"axis": "axis", "keepdims": "keep_dims"},
+                convert={"axis": listed_axes},
+            ),
+        ),
+    ),
     COMPARISON(
         "allclose",
         np.allclose,

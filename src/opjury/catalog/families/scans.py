@@ -8,7 +8,7 @@ import numpy as np
 from opjury.catalog.axes import HALF_PARTIAL_SUMS, maybe_long, partial_products, values_and_indexed
 from opjury.catalog.defaults import draw_along_axis
 from opjury.catalog.drawing import Domain, Draw
-from opjury.catalog.operation import Family, Recipe
+from opjury.catalog.operation import Family, Recipe, different
 from opjury.oracles.dtypes import FLOATS, INEXACT, NUMBERS, REAL
 
 # Few APIs have these, so most cases go without.
@@ -105,6 +105,7 @@ OPERATIONS = [
         params={"edge_order": (1, 1, 2)},
         recipes=(
             Recipe("jax.*", "It has only first-order edges, and refuses to be told so.", assume={"edge_order": 1}),
+            different("paddle.Tensor.gradient", "It reads what backpropagation stored."),
         ),
     ),
     INTEGRAL("trapezoid trapz", lambda x, axis, dx: _trapezoids(x, axis, dx).sum(axis)),

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from opjury.calls import DType
 from opjury.catalog.copying import SHAPE, small_shape, two_axes, with_length
 from opjury.catalog.defaults import draw_unary
 from opjury.catalog.drawing import Draw
-from opjury.catalog.operation import Recipe, arguments, different
+from opjury.catalog.operation import Recipe, arguments, different, step
+from opjury.catalog.stand_ins import keras_on_one_sample, methods, renamed, shaped_like
 
 
 def draw_reshape(d: Draw) -> dict[str, Any]:
@@ -140,6 +142,21 @@ def _unit_steps(step: tuple[int, ...], **_: Any) -> bool:
     return set(step) == {1}
 
 
+def _cropping(count: int) -> Recipe:
+    def margins(x: np.ndarray, start: tuple[int, ...], stop: tuple[int, ...], **_: Any) -> Any:
+        cut = [(first, length - last) for first, last, length in zip(start, stop, x.shape, strict=True)]
+        return arguments([(0, 0)] * (count - x.ndim) + cut, data_format="channels_first", dtype=DType(x.dtype.name))
+
+    return Recipe(
+        f"keras.layers.Cropping{count}D",
+        "It takes the margins to remove from the axes after a batch and channels, and has no steps.",
+        call=margins,
+        then=lambda x, **_: [step("", x[(None,) * (count + 2 - x.ndim)])],
+        when=lambda x, **cut: x.ndim <= count and _unit_steps(**cut),
+        outputs="[out[0][(0,) * (out[0].ndim - x.ndim)]]",
+    )
+
+
 _LAX_TAKES_AXES = Recipe(
     "jax.lax.*",
     "It takes a sequence of axes.",
@@ -153,14 +170,24 @@ OPERATIONS = [
         "reshape",
         lambda x, shape: x.reshape(shape),
         draw=draw_reshape,
-        recipes=(Recipe("mindspore.mint.reshape", "It has no signature.", call=lambda x, shape: arguments(x, shape)),),
+        recipes=(
+            Recipe("mindspore.mint.reshape", "It has no signature.", call=lambda x, shape: arguments(x, shape)),
+            renamed("torch.Tensor.view paddle.view mindspore.Tensor.view", call=lambda x, shape: arguments(x, shape)),
+            shaped_like(
+                f"{methods('reshape_as', 'view_as')} mindspore.ops.view_as", lambda x, shape: x.reshape(shape).shape
+            ),
+            keras_on_one_sample("Reshape", lambda x, shape: (shape,)),
+        ),
     ),
     SHAPE(
         "transpose permute permute_dims",
         np.transpose,
         draw=draw_transpose,
         spellings={"axes": "perm permutation dims axis"},
-        recipes=(different("torch.transpose mindspore.mint.transpose", "It swaps two axes."),),
+        recipes=(
+            different("torch.transpose mindspore.mint.transpose", "It swaps two axes."),
+            keras_on_one_sample("Permute", lambda x, axes: (tuple(axis % x.ndim + 1 for axis in axes),)),
+        ),
     ),
     SHAPE(
         "swapaxes swapdims",
@@ -174,11 +201,25 @@ OPERATIONS = [
                 "It numbers its two axes from 0.",
                 call=lambda x, axis1, axis2: arguments(x, axis1, axis2),
             ),
+            different("paddle.transpose_", "Unlike its function, it takes only a whole permutation."),
         ),
     ),
     SHAPE("moveaxis movedim", np.moveaxis, draw=draw_moveaxis, kin="transpose"),
     SHAPE("rollaxis", lambda x, axis, start: np.rollaxis(x, axis, start), draw=draw_rollaxis),
-    SHAPE("matrix_transpose", lambda x: x.swapaxes(-1, -2), draw=draw_matrices, kin="transpose"),
+    SHAPE(
+        "matrix_transpose",
+        lambda x: x.swapaxes(-1, -2),
+        draw=draw_matrices,
+        recipes=(
+            Recipe(
+                f"torch.t paddle.t_ mindspore.ops.t mindspore.mint.t {methods('t', 't_')}",
+                "It has another name, and takes one matrix.",
+                call=lambda x: arguments(x),
+                when=lambda x: x.ndim == 2,
+            ),
+        ),
+        kin="transpose",
+    ),
     SHAPE("adjoint", lambda x: x.swapaxes(-1, -2).conj(), draw=draw_matrices),
     SHAPE("squeeze", np.squeeze, draw=draw_squeeze, recipes=(_LAX_TAKES_AXES,)),
     SHAPE("expand_dims unsqueeze", np.expand_dims, draw=draw_expand_dims, recipes=(_LAX_TAKES_AXES,)),
@@ -189,9 +230,15 @@ OPERATIONS = [
         draw=draw_flatten,
         neutral={"start": 0, "end": -1},
         spellings={"start": "start_dim start_axis", "end": "end_dim stop_axis"},
+        recipes=(keras_on_one_sample("Flatten", lambda x, **_: (), assume={"start": 0, "end": -1}),),
     ),
     SHAPE("unflatten", unflatten, draw=draw_unflatten),
-    SHAPE("broadcast_to expand", np.broadcast_to, draw=draw_broadcast_to),
+    SHAPE(
+        "broadcast_to expand",
+        np.broadcast_to,
+        draw=draw_broadcast_to,
+        recipes=(shaped_like(f"{methods('expand_as')} mindspore.ops.expand_as", lambda x, shape: shape),),
+    ),
     SHAPE(
         "broadcast_arrays broadcast_tensors",
         lambda xs: np.broadcast_arrays(*xs),
@@ -258,6 +305,8 @@ OPERATIONS = [
                 "It takes the axes to cut.",
                 call=lambda x, start, stop, step: arguments(x, list(range(x.ndim)), start, stop, step),
             ),
+            _cropping(2),
+            _cropping(3),
         ),
     ),
 ]

@@ -1,18 +1,16 @@
-"""Operations that join, split, repeat and pad tensors."""
+"""Operations that join, split and repeat tensors."""
 
-from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from opjury.catalog.copying import SHAPE, draw_scalar, small_shape, with_length
+from opjury.calls import DType
+from opjury.catalog.copying import SHAPE, small_shape, with_length
 from opjury.catalog.drawing import Draw, between
-from opjury.catalog.operation import Operation, Recipe, arguments, different
-from opjury.oracles.dtypes import INTEGERS
-
-Padding = tuple[tuple[int, int], ...]
+from opjury.catalog.operation import Recipe, arguments, different
+from opjury.catalog.stand_ins import methods
 
 
 def _pieces(d: Draw, shape: tuple[int, ...], axis: int) -> list[Any]:
@@ -106,62 +104,6 @@ def draw_vectors(d: Draw) -> dict[str, Any]:
     return {"xs": [d.tensor((d.size(),)) for _ in range(3)][: d.choice(2, 3)]}
 
 
-def draw_pad(d: Draw, widest: Callable[[int], int] = lambda _: 7) -> dict[str, Any]:
-    """Up to two leading axes stay as they are, like a batch and channels."""
-    leading = (d.size(1, 2), d.size(1, 3))[: d.choice(2, 2, 2, 1, 0)]
-    padded = tuple(d.size(1, 5) for _ in range(3))[: d.choice(1, 2, 3)]
-    limit = d.choice(widest, widest, widest, lambda _: 7)
-    widths = [(d.choice(1, 2, 0, 3, 7), d.choice(2, 1, 0, 4)) for _ in range(3)]
-    padding = [(min(a, limit(length)), min(b, limit(length))) for length, (a, b) in zip(padded, widths, strict=False)]
-    return {"x": d.tensor(leading + padded), "padding": ((0, 0),) * len(leading) + tuple(padding)}
-
-
-def draw_pad_constant(d: Draw) -> dict[str, Any]:
-    # Several libraries declare the value a float, so a large integer need not survive.
-    return draw_pad(d) | {"constant": d.choice(0, 3) if d.dtype in INTEGERS else draw_scalar(d)}
-
-
-def _from_the_last_axis(padding: Padding, **_: Any) -> tuple[int, ...]:
-    """PyTorch's form: flat, backwards, and without the batch and channel axes."""
-    skipped = next((axis for axis, widths in enumerate(padding[:2]) if any(widths)), 2)
-    return tuple(width for widths in padding[min(skipped, len(padding) - 1) :][::-1] for width in widths)
-
-
-_TORCH_PADS = "torch.nn.functional.pad mindspore.ops.pad mindspore.mint.nn.functional.pad"
-_PADDLE_PAD = "paddle.nn.functional.pad"
-
-
-def _pad(mode: str, torch_mode: str, widest: Callable[[int], int]) -> Operation:
-    """`widest` is the most padding that an axis of some length gets from one copy of its values."""
-    layers = f"{_TORCH_PADS} {_PADDLE_PAD}"
-    return SHAPE(
-        f"pad_{mode} pad",
-        lambda x, padding, mode: np.pad(x, padding, mode),
-        draw=partial(draw_pad, widest=widest),
-        params={"mode": (mode,)},
-        kin="pad",
-        recipes=(
-            different("jax.lax.pad", "It pads only with a constant."),
-            Recipe(
-                layers,
-                "It takes a flat list of widths from the last axis backwards, and has its own names for the modes.",
-                convert={"padding": _from_the_last_axis, "mode": lambda **_: torch_mode},
-                different=not torch_mode,
-            ),
-            Recipe(
-                f"{layers} tensorflow.* keras.*",
-                "It uses each value at most once on a side.",
-                when=lambda x, padding, **_: all(max(p) <= widest(n) for p, n in zip(padding, x.shape, strict=True)),
-            ),
-            Recipe(
-                _PADDLE_PAD,
-                "It pads all the axes after the batch and the channels.",
-                when=lambda x, padding, **_: x.ndim > 2 and padding[:2] == ((0, 0), (0, 0)),
-            ),
-        ),
-    )
-
-
 _STACK = SHAPE.but(kin="concatenate")
 _SPLIT = SHAPE.but(
     spellings={
@@ -169,10 +111,23 @@ _SPLIT = SHAPE.but(
         "sizes chunks"
     }
 )
+_TILING_METHODS = methods("repeat")
+_TILES = different(_TILING_METHODS, "It repeats the whole tensor, as tile does.")
 _SPLITS_BY_SIZE = "torch.split mindspore.ops.split mindspore.mint.split"
 
 OPERATIONS = [
-    SHAPE("concatenate concat cat", np.concatenate, draw=draw_concatenate),
+    SHAPE(
+        "concatenate concat cat",
+        np.concatenate,
+        draw=draw_concatenate,
+        recipes=(
+            Recipe(
+                "keras.layers.concatenate",
+                "Like every layer, it casts to float32 unless it is given a dtype.",
+                call=lambda xs, axis: arguments(xs, axis, dtype=DType(xs[0].dtype.name)),
+            ),
+        ),
+    ),
     _STACK("append", np.append, draw=draw_append),
     SHAPE("stack", np.stack, draw=draw_stack),
     _STACK("hstack", np.hstack, draw=partial(draw_stack_along, 1)),
@@ -207,6 +162,11 @@ OPERATIONS = [
                 "It takes the size of each piece.",
                 convert={"sections": _sizes},
             ),
+            Recipe(
+                f"torch.split_with_sizes {methods('split_with_sizes')}",
+                "It has another name, and takes the size of each piece.",
+                call=lambda x, sections, axis: arguments(x, _sizes(x, sections, axis), axis),
+            ),
         ),
     ),
     _SPLIT(
@@ -219,13 +179,27 @@ OPERATIONS = [
     _SPLIT("vsplit", lambda x, sections: np.vsplit(x, sections), draw=partial(draw_split_along, 0, 2), kin="split"),
     _SPLIT("dsplit", lambda x, sections: np.dsplit(x, sections), draw=partial(draw_split_along, 2, 3), kin="split"),
     SHAPE("unstack unbind separate", lambda x, axis: list(np.moveaxis(x, axis, 0)), draw=draw_unstack),
-    SHAPE("tile", np.tile, draw=draw_tile, spellings={"reps": "dims multiples repeats repeat_times"}),
+    SHAPE(
+        "tile",
+        np.tile,
+        draw=draw_tile,
+        spellings={"reps": "dims multiples repeats repeat_times"},
+        recipes=(
+            Recipe(
+                _TILING_METHODS,
+                "It has another name, and needs a count for every axis.",
+                call=lambda x, reps: arguments(x, reps),
+                when=lambda x, reps: len(reps) >= x.ndim,
+            ),
+        ),
+    ),
     SHAPE(
         "repeat repeat_interleave repeat_elements",
         np.repeat,
         draw=draw_repeat,
         spellings={"repeats": "rep"},
         recipes=(
+            _TILES,
             Recipe("mindspore.ops.repeat_elements", "It needs an axis.", when=lambda axis, **_: axis is not None),
         ),
     ),
@@ -235,6 +209,7 @@ OPERATIONS = [
         draw=draw_repeat_each,
         kin="repeat",
         recipes=(
+            _TILES,
             Recipe(
                 "chainer.functions.repeat mindspore.numpy.repeat",
                 "It takes the counts as a tuple.",
@@ -254,44 +229,4 @@ OPERATIONS = [
         lambda xs: np.stack(np.meshgrid(*xs, indexing="ij"), -1).reshape(-1, len(xs)),
         draw=draw_vectors,
     ),
-    SHAPE(
-        "pad",
-        lambda x, padding, constant: np.pad(x, padding, constant_values=constant),
-        draw=draw_pad_constant,
-        spellings={"constant": "constant_values value"},
-        recipes=(
-            Recipe(
-                _TORCH_PADS,
-                "It takes a flat list of widths from the last axis backwards.",
-                convert={"padding": _from_the_last_axis},
-            ),
-            Recipe(
-                _PADDLE_PAD,
-                "It takes a flat list of widths, from the first axis if it covers them all.",
-                convert={"padding": lambda padding, **_: [width for widths in padding for width in widths]},
-            ),
-            Recipe(
-                "tensorflow.experimental.numpy.pad jax.numpy.pad chainer.functions.pad",
-                "Its signature hides the keyword.",
-                rename={"constant": "constant_values"},
-                fixed={"mode": "constant"},
-            ),
-            Recipe(
-                "mindspore.numpy.pad",
-                "It takes a float only inside a tuple.",
-                convert={"constant": lambda constant, **_: (constant, constant)},
-            ),
-            Recipe(
-                "jax.lax.pad",
-                "It takes the value as a tensor, and a third width for the gaps between elements.",
-                call=lambda x, padding, constant: arguments(
-                    x, np.array(constant, x.dtype), [(*widths, 0) for widths in padding]
-                ),
-            ),
-        ),
-    ),
-    _pad("reflect", "reflect", lambda length: length - 1),
-    _pad("symmetric", "", lambda length: length),
-    _pad("edge", "replicate", lambda _: 7),
-    _pad("wrap", "circular", lambda length: length),
 ]

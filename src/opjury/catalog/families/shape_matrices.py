@@ -7,7 +7,7 @@ import scipy.linalg
 
 from opjury.catalog.copying import SHAPE, draw_offset, small_shape, two_axes
 from opjury.catalog.drawing import Draw
-from opjury.catalog.operation import Recipe, different
+from opjury.catalog.operation import Recipe, arguments, different, step
 from opjury.oracles.dtypes import NUMBERS, REAL
 
 
@@ -53,6 +53,13 @@ def draw_column_and_row(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor((d.size(1, 9),)), "y": d.tensor((d.size(1, 9),))}
 
 
+def _square_toeplitz(x: np.ndarray, y: np.ndarray) -> Any:
+    column, row = np.zeros((2, max(len(x), len(y))), x.dtype)
+    column[: len(x)], row[: len(y)] = x, y
+    row[0] = x[0]  # which of the two gives the diagonal is not promised
+    return arguments(column, row)
+
+
 def draw_leslie(d: Draw) -> dict[str, Any]:
     length = d.size(2, 9)
     return {"x": d.tensor((length,)), "y": d.tensor((length - 1,))}
@@ -83,7 +90,11 @@ OPERATIONS = [
         draw=draw_diag,
         recipes=(
             different("tensorflow.linalg.diag", "It makes a batch of matrices, as diag_embed does."),
-            Recipe("mindspore.ops.diag", "It doubles the axes of a matrix.", when=lambda x, **_: x.ndim == 1),
+            Recipe(
+                "mindspore.ops.diag tensorflow.linalg.tensor_diag",
+                "It doubles the axes of a matrix.",
+                when=lambda x, **_: x.ndim == 1,
+            ),
         ),
     ),
     _DIAGONALS("diagflat", lambda x, offset: np.diagflat(x, offset), draw=draw_diagflat, kin="diag"),
@@ -111,7 +122,20 @@ OPERATIONS = [
         ),
     ),
     SHAPE("block_diag", lambda xs: scipy.linalg.block_diag(*xs), draw=draw_blocks),
-    _STRUCTURED("toeplitz", scipy.linalg.toeplitz, draw=draw_column_and_row),
+    _STRUCTURED(
+        "toeplitz",
+        scipy.linalg.toeplitz,
+        draw=draw_column_and_row,
+        recipes=(
+            Recipe(
+                "tensorflow.linalg.LinearOperatorToeplitz",
+                "It is square, so the shorter side is filled with zeros and cut off again.",
+                call=_square_toeplitz,
+                then=lambda x, y: [step("to_dense")],
+                outputs="[out[0][: len(x), : len(y)]]",
+            ),
+        ),
+    ),
     _STRUCTURED("hankel", scipy.linalg.hankel, draw=draw_column_and_row),
     _STRUCTURED("circulant", scipy.linalg.circulant, draw=draw_vector),
     _STRUCTURED("leslie", scipy.linalg.leslie, draw=draw_leslie),

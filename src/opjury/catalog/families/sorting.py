@@ -13,7 +13,9 @@ from opjury.oracles.dtypes import COMMON_INTEGERS, REAL
 SORTING = Family("sorting", dtypes=REAL, accuracy="exact", nonfinite="specified")
 ALONG_AXIS = SORTING.but(draw=draw_along_axis, defined=slices_without_nan, neutral={"axis": -1})
 _LISTED_DTYPES = Recipe(
-    "mindspore.ops.*", "The docstring of `sort` lists these dtypes.", dtypes=("float32", "float16", *COMMON_INTEGERS)
+    "mindspore.ops.* mindspore.Tensor.*",
+    "The docstring of `sort` lists these dtypes.",
+    dtypes=("float32", "float16", *COMMON_INTEGERS),
 )
 SORT = ALONG_AXIS.but(
     recipes=(_LISTED_DTYPES,), params={"descending": (False, True)}, neutral={"descending": False}, kin="sort"

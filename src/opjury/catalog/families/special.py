@@ -13,6 +13,7 @@ from opjury.catalog.defaults import UNARY, draw_binary, draw_ternary
 from opjury.catalog.drawing import Domain, Draw, between
 from opjury.catalog.operation import Recipe, arguments, different
 from opjury.catalog.pointwise import EXTREME_TERMS, for_floats
+from opjury.catalog.stand_ins import primitive
 from opjury.oracles.dtypes import FLOATS, WIDE_FLOATS, Precision
 from opjury.oracles.rules import Evidence, Rule
 
@@ -216,6 +217,7 @@ OPERATIONS = [
             Recipe("tensorflow.* jax.lax.*", "The order is a tensor of floats.", call=_order_as_tensor(None)),
             Recipe("jax.scipy.* chainer.*", "The order is a tensor of integers.", call=_order_as_tensor("int32")),
             Recipe("mindspore.*", "The order is a tensor of one integer.", call=_order_as_tensor("int64", False)),
+            Recipe("torch.Tensor.polygamma", "The order follows the tensor.", call=lambda x, n: arguments(x, n)),
         ),
     ),
     SPECIAL(
@@ -227,7 +229,18 @@ OPERATIONS = [
         spellings={"p": "d"},
         floor=1,
     ),
-    GAMMA_INTEGRAL("gammainc igamma", sp.gammainc, lambda x, y: mp.gammainc(x, 0, y, regularized=True)),
+    GAMMA_INTEGRAL(
+        "gammainc igamma",
+        sp.gammainc,
+        lambda x, y: mp.gammainc(x, 0, y, regularized=True),
+        recipes=(
+            Recipe(
+                "mindspore.nn.IGamma",
+                "It sums its series in a Python loop, which is slow for large operands though it ends.",
+                when=lambda x, y: (x < 100).all() and (y < 100).all(),
+            ),
+        ),
+    ),
     GAMMA_INTEGRAL("gammaincc igammac", sp.gammaincc, lambda x, y: mp.gammainc(x, y, regularized=True)),
     SPECIAL_BINARY("beta", sp.beta, mp.beta, domain=between(0.01, 100), dtypes=FLOATS, kin="betaln"),
     SPECIAL_BINARY(
@@ -237,6 +250,13 @@ OPERATIONS = [
         domain=Domain(0.2, 20, bounds=(1e-30, 1e30)),  # within which mpmath keeps both terms of x + y
         dtypes=FLOATS,
         floor=1,
+        recipes=(
+            Recipe(
+                "tensorflow.math.lbeta",
+                "It takes any number of operands along the last axis.",
+                call=lambda x, y: arguments(np.stack(np.broadcast_arrays(x, y), -1)),
+            ),
+        ),
     ),
     SPECIAL(
         "betainc",
@@ -246,6 +266,7 @@ OPERATIONS = [
         dtypes=FLOATS,
         domain=Domain(0.2, 8, bounds=(1e-3, 1e3)),  # mpmath cannot confirm much larger shapes
         domains={"z": between(0, 1)},
+        recipes=(primitive("Betainc"),),
     ),
     SPECIAL_BINARY(
         "zeta",

@@ -209,7 +209,7 @@ OPERATIONS = [
         _with_mean(np.var),
         rules=(_CLIPPED_MOMENTS,),
         recipes=(
-            Recipe("*.moments", "It returns the mean first.", outputs="out[::-1]"),
+            Recipe("*.moments *.Moments", "It returns the mean first.", outputs="out[::-1]"),
             wants_listed_axes("*.moments"),
         ),
     ),
@@ -219,6 +219,7 @@ OPERATIONS = [
         lambda x, weight, axis: np.average(x, axis, weight),
         draw=_draw_average,
         dtypes=FLOATS,
+        recipes=(different("keras.layers.*", "It averages a list of tensors element by element."),),
         rules=(HALF_PARTIAL_SUMS,),
     ),
     *_medians("median", np.median, np.quantile),

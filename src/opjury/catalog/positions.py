@@ -1,0 +1,60 @@
+"""What the records that read and write at indices and masks share. Indices are always in range."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from opjury.catalog.copying import with_length
+from opjury.catalog.drawing import MASK, Domain, Draw, indices
+
+
+def positions(count: int) -> Domain:
+    return indices(count, "int64")
+
+
+def _without_repeats(drawn: np.ndarray, count: int) -> np.ndarray:
+    kept: list[int] = []
+    for position in map(int, drawn):
+        kept.append(next(free for step in range(count) if (free := (position + step) % count) not in kept))
+    return np.array(kept)
+
+
+def distinct_positions(count: int, axis: int = 0) -> Domain:
+    """No library says which of two writes to one place wins."""
+    return indices(count, "int64", repair=lambda each: np.apply_along_axis(_without_repeats, axis, each, count))
+
+
+def coordinates(shape: tuple[int, ...], distinct: bool = False) -> Domain:
+    """Each row along the last axis names one position in `shape`."""
+
+    def repair(rows: np.ndarray) -> np.ndarray:
+        flat = np.ravel_multi_index(tuple(np.moveaxis(rows.astype("int64"), -1, 0)), shape, mode="wrap")
+        return np.stack(np.unravel_index(_without_repeats(flat, math.prod(shape)) if distinct else flat, shape), -1)
+
+    return indices(max(shape), "int64", repair=repair)
+
+
+def by_rows(indices: np.ndarray) -> tuple[np.ndarray, ...]:
+    return tuple(np.moveaxis(indices, -1, 0))
+
+
+def draw_index_select(d: Draw) -> dict[str, Any]:
+    shape = d.shape()
+    axis = d.axis(len(shape))
+    return {"x": d.tensor(shape), "indices": d.tensor((d.size(0, 9),), positions(shape[axis])), "axis": axis}
+
+
+def draw_along(d: Draw, write: bool = False, distinct: bool = False) -> dict[str, Any]:
+    """One index for each element that is read or written."""
+    shape = d.shape()
+    axis = d.axis(len(shape))
+    chosen = with_length(shape, axis, min(d.size(), shape[axis] if distinct else 6))
+    domain = distinct_positions(shape[axis], axis) if distinct else positions(shape[axis])
+    updates = {"updates": d.tensor(chosen)} if write else {}
+    return {"x": d.tensor(shape), "indices": d.tensor(chosen, domain), **updates, "axis": axis}
+
+
+def draw_masked(d: Draw) -> dict[str, Any]:
+    shape = d.shape(empty=True)
+    return {"x": d.tensor(shape), "mask": d.tensor(d.broadcastable(shape), MASK)}
