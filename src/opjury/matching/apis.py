@@ -18,7 +18,7 @@ _RANDOM = re.compile(
 # Names that are about the library's state, devices, files, other processes or the tracing of gradients.
 _STATEFUL = re.compile(
     r"(^|_)(set|get|enabled?|disable|register|hook|init|load|save|print|file|cuda|cpu|xpu|device|pin|share|storage|ptr"
-    r"|grad|backward|assign|assert|autocast|scope|config|send|recv|barrier|dlpack|summary)(_|$)"
+    r"|grad|backward|assign|assert|autocast|scope|config|i?send|i?recv|barrier|reshard|move|dlpack|summary|ipu|mtia)(_|$)"
     r"|^(all_?(gather|reduce|to)|reduce_scatter|broadcast$|p(sum|max|min|mean|permute|broadcast))"
 )
 _OPERATORS = {"truediv": "divide", "floordiv": "floor_divide", "mod": "remainder", "pos": "positive"}

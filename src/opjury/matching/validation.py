@@ -100,11 +100,11 @@ class _Validator:
 
     def _computes(self, name: str) -> bool:
         """Anything agrees on a constant, a shape or a copy, so those are no evidence of one operation."""
-        firsts = {index: answer.arrays[0] for index, answer in self.answers[name].items() if answer.arrays}
-        inputs = {index: self.expectations[index].inputs.args["x"] for index in firsts}
+        flat = {index: np.concatenate([[], *answer.arrays], None) for index, answer in self.answers[name].items()}
+        inputs = {index: self.expectations[index].inputs.args["x"].ravel() for index in flat}
         # Each canonical structure comes with two sets of values, one after the other.
-        varies = any(not np.array_equal(out, firsts.get(index ^ 1, out)) for index, out in firsts.items())
-        return varies and not all(np.array_equal(out, inputs[index]) for index, out in firsts.items())
+        varies = any(not np.array_equal(out, flat.get(index ^ 1, out)) for index, out in flat.items())
+        return varies and not all(np.array_equal(out, inputs[index]) for index, out in flat.items())
 
     def _wrong_symptoms(self, name: str) -> list[set[str]]:
         """For each canonical input that the API answered."""
