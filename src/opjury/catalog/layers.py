@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Domain, Draw, Slot
+from opjury.catalog.operation import Recipe
 from opjury.oracles.dtypes import precision
 from opjury.oracles.rules import Evidence, Rule
 from opjury.oracles.standard import apply
@@ -17,6 +18,11 @@ Sizes = tuple[int, ...]
 Padding = Sizes | str
 
 CHANNELS_FIRST = "[np.moveaxis(out[0], -1, 1)]"
+
+
+def no_double(apis: str, reason: str = "It is not documented for float64.") -> Recipe:
+    """Write a class as a pattern, so that it still inherits its function's recipes."""
+    return Recipe(apis, reason, dtypes=("float32", "float16", "bfloat16"))
 
 
 def channels_last(x: np.ndarray, **_: Any) -> np.ndarray:
@@ -148,9 +154,10 @@ HALF_PRODUCTS = Rule(
 
 
 def _statistics_leave_half(e: Evidence) -> Any:
-    # Up to this size a norm itself fits float16, so a sum of powers kept in float32 would give the right answer.
-    moderate = ~e.touches(lambda x: ~(np.abs(x) <= 960))
-    ordinary = np.isfinite(e.expected) & (np.abs(e.expected) >= precision("float16").tiny)
+    half = precision("float16")
+    # Past this size the norm itself may not fit float16, however it was summed.
+    moderate = ~e.touches(lambda x: ~(np.abs(x) <= half.max / 32))
+    ordinary = np.isfinite(e.expected) & (np.abs(e.expected) >= half.tiny)
     collapsed = ~np.isfinite(e.actual) | (e.actual == 0)
     return _powers_leave_half(e) & ~(moderate & ordinary & collapsed)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from opjury.catalog.drawing import Draw, between
 from opjury.catalog.layer_classes import own_dtype
+from opjury.catalog.layers import no_double
 from opjury.catalog.operation import Family, Recipe, arguments, step
 
 REDUCTIONS = ("none", "mean", "sum")
@@ -72,6 +73,9 @@ def keras_loss_class(apis: str, *settings: str, classes: bool = False, **fields:
     return Recipe(apis, "It takes the target first, and folds the last axis.", call=call, then=then, **fields)
 
 
+SINGLE_PRECISION_CLASS = no_double(
+    "mindspore.nn.*", "The class cannot be told a dtype, and casts its losses to float32 to reduce them."
+)
 CHAINER_REDUCTION = Recipe(
     "chainer.*",
     "It spells no reduction as 'no', and has no sum.",

@@ -153,7 +153,7 @@ LAYER_NORM_LAYERS = (
     ),
     link(
         "chainer.links.LayerNormalization",
-        lambda x, **args: arguments(x.shape[1], **_chainer_settings(**args)),
+        lambda **args: arguments(**_chainer_settings(**args)),  # given a size too, it refuses arrays as weights
         when=lambda x, **_: x.ndim == 2,
     ),
 )

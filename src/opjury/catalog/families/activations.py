@@ -10,7 +10,7 @@ import scipy.special as sp
 from opjury.catalog.defaults import draw_along_axis, draw_unary
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.layer_classes import layer, link
-from opjury.catalog.layers import per_channel
+from opjury.catalog.layers import no_double, per_channel
 from opjury.catalog.operation import Family, Recipe, arguments, different
 from opjury.oracles.dtypes import FLOATS, REAL
 from opjury.oracles.rules import Evidence, Rule
@@ -178,6 +178,7 @@ OPERATIONS = [
         accuracy="exact",
         params={"min": (-1.0, -2.5, -1.0), "max": (1.0, 0.5, 1.0)},
         neutral={"min": -1.0, "max": 1.0},
+        recipes=(no_double("mindspore.nn.*"),),
     ),
     EXPONENTIAL("elu", _elu, _exact_elu),
     EXPONENTIAL("celu", lambda x, alpha: alpha * _elu(x / alpha, 1), lambda x, alpha: alpha * _exact_elu(x / alpha, 1)),
@@ -200,7 +201,10 @@ OPERATIONS = [
         "silu swish",
         lambda x: x * _sigmoid(x),
         lambda x: x * _exact_sigmoid(x),
-        recipes=(different("chainer.functions.swish", "It has a tensor of learned slopes."),),
+        recipes=(
+            different("chainer.functions.swish", "It has a tensor of learned slopes."),
+            no_double("mindspore.nn.*"),
+        ),
         rules=(
             Rule(
                 "subnormal-gate",
@@ -283,6 +287,7 @@ OPERATIONS = [
         accuracy="exact",
         params={"threshold": (0.5, -2.0, 0.0), "value": (0.0, 3.0, -1.5)},
         spellings={"threshold": "thr", "value": "default_value"},
+        recipes=_NARROW,
     ),
     POINTWISE(
         "log1mexp",

@@ -115,6 +115,7 @@ OPERATIONS = [
         linear,
         linear,
         draw=draw_linear,
+        kin="matmul",
         rules=(HALF_PRODUCTS,),
         spellings={"bias": "b"},
         recipes=(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Domain, Draw, between, indices
-from opjury.catalog.layers import HALF_PRODUCTS, guarded, optional
+from opjury.catalog.layers import HALF_PRODUCTS, guarded, no_double, optional
 from opjury.catalog.losses import (
     CHAINER_REDUCTION,
     LOSS,
@@ -94,8 +94,8 @@ def nll(
 
 
 def _finite_where_ignored(x: np.ndarray, target: np.ndarray, ignore_index: int, **_: Any) -> Any:
-    """A row may be ignored by multiplying its loss by zero."""
-    return np.isfinite(x[target == ignore_index]).all()
+    """A row may be ignored by multiplying its loss by zero. Plus infinity is the logarithm of no probability."""
+    return np.isfinite(x[target == ignore_index]).all() and not (x == np.inf).any()
 
 
 def _distributions(values: np.ndarray) -> np.ndarray:
@@ -146,7 +146,9 @@ _PLAIN_CLASSES = {"weight": None, "ignore_index": NO_CLASS, "label_smoothing": 0
 _CLASSES = LOSS.but(
     draw=draw_classes,
     defined=_finite_where_ignored,
+    kin="cross_entropy",
     recipes=(
+        no_double("mindspore.*"),
         Recipe(
             "mindspore.ops.*", "Its classes are int32.", convert={"target": lambda target, **_: target.astype("int32")}
         ),
@@ -162,6 +164,7 @@ OPERATIONS = [
         recipes=(
             _labels_first("keras.ops.binary_crossentropy", {"weight": None}),
             _abbreviated("BCELoss"),
+            no_double("mindspore.*"),
             keras_loss("keras.losses.binary_crossentropy"),
             keras_loss_class("keras.losses.BinaryCrossentropy", assume={"weight": None}),
             Recipe("keras.losses.*", "It has no weights.", assume={"weight": None}),
@@ -202,6 +205,7 @@ OPERATIONS = [
             _labels_first("tensorflow.nn.sigmoid_cross_entropy_with_logits", _UNWEIGHTED),
             _labels_first("keras.ops.binary_crossentropy", _UNWEIGHTED, from_logits=True),
             _abbreviated("BCEWithLogitsLoss"),
+            no_double("mindspore.*"),
             keras_loss("keras.losses.binary_crossentropy", from_logits=True),
             keras_loss_class("keras.losses.BinaryCrossentropy", fixed=_LOGITS, assume=_UNWEIGHTED),
             Recipe("keras.losses.*", "It has no weights.", assume=_UNWEIGHTED),
@@ -217,6 +221,7 @@ OPERATIONS = [
         "multilabel_soft_margin_loss",
         reduced(lambda x, target: binary_with_logits(x, target).mean(-1)),
         draw=draw_multilabel,
+        kin="mse_loss",  # by the helper that reduces both
         defined=_no_infinity,
     ),
     _CLASSES("nll_loss", nll, domain=Domain(-4, 0), floor=0),
@@ -271,6 +276,7 @@ OPERATIONS = [
             ),
             keras_loss_class("keras.losses.CategoricalCrossentropy", classes=True, fixed=_LOGITS),
             _mindspore_softmax_loss({}, sparse=False),
+            no_double("mindspore.*"),
         ),
     ),
     LOSS(

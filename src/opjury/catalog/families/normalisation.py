@@ -3,6 +3,7 @@
 Epsilons and other settings are powers of two, so that a library that stores them as float32 changes nothing.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from opjury.catalog.normalisation_classes import (
     trailing,
 )
 from opjury.catalog.operation import Family, Recipe, arguments, different
+from opjury.oracles.conventions import HALF_NEAR_LIMIT, INTERMEDIATE_RANGE, TORCH_HALF_RANGE
+from opjury.oracles.rules import Rule
 
 VARIANCE = Domain(0.25, 4, edges=(0,), bounds=(0, 1e4))
 
@@ -130,6 +133,16 @@ def _no_infinity(*operands: Any, **args: Any) -> bool:
     return not any(np.isinf(each).any() for each in (*operands, *args.values()) if isinstance(each, np.ndarray))
 
 
+def _although_robust(rule: Rule) -> Rule:
+    return replace(rule, covers=lambda e: rule.covers(e._replace(robust=False)))
+
+
+# Dividing by a norm cancels nothing, so the tolerance must not grow with the input, or it would pass a result of
+# all zeros. `robust` says so, but also withdraws the general rules on range, which do hold here.
+SCALE_FREE: dict[str, Any] = {
+    "robust": True,
+    "rules": tuple(map(_although_robust, (INTERMEDIATE_RANGE, HALF_NEAR_LIMIT, TORCH_HALF_RANGE))),
+}
 NORMALISATION = Family("normalisation", category="nn")
 LAYER = NORMALISATION.but(
     params={"eps": (2.0**-15, 2.0**-10)},
@@ -176,6 +189,7 @@ OPERATIONS = [
         rms_norm,
         rms_norm,
         draw=draw_rms_norm,
+        **SCALE_FREE,
         recipes=(
             *RMS_NORM_LAYERS,
             _KERAS_AXES,

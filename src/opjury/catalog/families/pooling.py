@@ -233,6 +233,7 @@ def _lp_pool(rank: int) -> Operation:
         lp_pool,
         draw=partial(draw_pool, rank, "lp"),
         domain=Domain(0, 4),
+        kin="avg_pool",  # it is commonly an average of powers
         # Libraries differ on whether an odd power is taken of the value or of its magnitude.
         defined=lambda x, norm_type, **_: norm_type % 2 == 0 or not (x < 0).any(),
         recipes=(_INTEGERS_IN_1D,),

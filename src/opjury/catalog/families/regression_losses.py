@@ -7,11 +7,12 @@ import numpy as np
 
 from opjury.catalog.drawing import Domain, Draw, indices
 from opjury.catalog.families.normalisation import vector_norm
-from opjury.catalog.layers import HALF_PRODUCTS, guarded, optional
+from opjury.catalog.layers import HALF_PRODUCTS, guarded, no_double, optional
 from opjury.catalog.losses import (
     LOSS,
     REDUCTIONS,
     SIGN,
+    SINGLE_PRECISION_CLASS,
     WEIGHT,
     draw_targets,
     keras_loss,
@@ -115,7 +116,8 @@ _NON_NEGATIVE = Domain(0.25, 4, edges=(0, 1), bounds=(0, 1e4))
 _SQUARED = reduced(lambda x, target: (x - target) ** 2)
 _ABSOLUTE = reduced(lambda x, target: np.abs(x - target))
 _PRODUCTS = LOSS.but(rules=(HALF_PRODUCTS,))
-_DISTANCE = LOSS.but(draw=draw_targets, floor=0)
+# These share the helper that reduces them, and little else can go wrong in them.
+_DISTANCE = LOSS.but(draw=draw_targets, floor=0, kin="mse_loss")
 _MEAN_FIRST = _DISTANCE.but(
     draw=partial(draw_targets, reductions=("mean", "none", "sum")), neutral={"reduction": "mean"}
 )
@@ -127,13 +129,16 @@ OPERATIONS = [
         _SQUARED,
         _SQUARED,
         rules=(HALF_PRODUCTS,),
-        recipes=_keras("mean_squared_error"),
+        recipes=(*_keras("mean_squared_error"), SINGLE_PRECISION_CLASS),
     ),
     _MEAN_FIRST(
         "l1_loss mean_absolute_error",
         _ABSOLUTE,
         _ABSOLUTE,
-        recipes=(*_keras("mean_absolute_error"), Recipe("mindspore.nn.MAELoss", "It is the same loss.")),
+        recipes=(
+            *_keras("mean_absolute_error"),
+            no_double("mindspore.nn.MAELoss", "It is the same loss, reduced in float32."),
+        ),
     ),
     _DISTANCE(
         "huber_loss",
@@ -143,6 +148,7 @@ OPERATIONS = [
         rules=(HALF_PRODUCTS,),
         recipes=(
             *_keras("huber", "delta"),
+            no_double("mindspore.nn.*"),
             Recipe("paddle.nn.functional.smooth_l1_loss", "It is the Huber loss unless `is_huber` is false."),
             Recipe(
                 "chainer.*",
@@ -156,7 +162,6 @@ OPERATIONS = [
         "smooth_l1_loss",
         reduced(lambda x, target, beta: huber(x, target, beta) / beta),
         params={"beta": (1.0, 0.5, 3.0)},
-        kin="huber_loss",
         rules=(HALF_PRODUCTS,),
         recipes=(
             Recipe("paddle.*", "It is the Huber loss by default.", rename={"beta": "delta"}, fixed={"is_huber": False}),
@@ -186,6 +191,7 @@ OPERATIONS = [
         params={"full": (False, True), "eps": (2.0**-12, 0.5)},
         recipes=(
             numbered("torch.poisson_nll_loss"),
+            SINGLE_PRECISION_CLASS,
             Recipe(
                 "torch.nn.PoissonNLLLoss",
                 "Its input has the name of one of its settings.",
@@ -216,6 +222,7 @@ OPERATIONS = [
         "hinge_embedding_loss",
         reduced(lambda x, target, margin: np.where(target > 0, x, np.maximum(margin - x, 0))),
         params={"margin": (1.0, 0.5, 3.0)},
+        kin="margin_ranking_loss",
         recipes=(numbered("torch.hinge_embedding_loss"),),
     ),
     _SIGNED("soft_margin_loss", reduced(lambda x, target: np.logaddexp(0, -x * target))),
@@ -231,7 +238,7 @@ OPERATIONS = [
         reduced(cosine_embedding),
         draw=draw_embeddings,
         params={"margin": (0.0, 0.5, -0.5)},
-        recipes=(numbered("torch.cosine_embedding_loss"),),
+        recipes=(numbered("torch.cosine_embedding_loss"), SINGLE_PRECISION_CLASS),
         rules=(
             guarded(
                 "cosine-epsilon",
@@ -246,6 +253,7 @@ OPERATIONS = [
         "triplet_margin_loss",
         reduced(triplet),
         draw=draw_triplets,
+        kin="vector_norm",
         params={"margin": (1.0, 0.5, 3.0), "p": (2, 1, 3), "eps": (2.0**-20,), "swap": (False, True)},
         recipes=(numbered("torch.triplet_margin_loss"),),
     ),

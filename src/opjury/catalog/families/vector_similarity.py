@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Draw
-from opjury.catalog.families.normalisation import FORMULA, NORMALISATION, draw_vectors, vector_norm
+from opjury.catalog.families.normalisation import FORMULA, NORMALISATION, SCALE_FREE, draw_vectors, vector_norm
 from opjury.catalog.layer_classes import layer
 from opjury.catalog.layers import HALF_PRODUCTS
 from opjury.catalog.operation import Recipe, arguments, different
@@ -31,10 +31,11 @@ def _clear_of_eps(x: np.ndarray, y: np.ndarray, axis: int, eps: float) -> Any:
     return ~((np.minimum(np.minimum(first, second), first * second) < 2 * eps) & (first * second != 0))
 
 
+_BY_NORM = FORMULA.but(**SCALE_FREE)
 _P = {"p": "order ord"}
 
 OPERATIONS = [
-    FORMULA(
+    _BY_NORM(
         "normalize l2_normalize",
         lambda x, axis, p, eps: x / np.maximum(vector_norm(x, p, axis, True), eps),
         draw=draw_vectors,
@@ -49,7 +50,7 @@ OPERATIONS = [
                 lambda axis, **_: arguments(axis=axis),
                 assume={"p": 2},
                 # Its epsilon is fixed, and smaller than any here.
-                when=lambda x, axis, eps, **_: (np.abs(x).max(axis) >= eps).all(),
+                when=lambda x, axis, eps, **_: (np.abs(x.astype("float64")) >= eps).any(axis).all(),
             ),
             Recipe(
                 "tensorflow.math.l2_normalize",
@@ -60,7 +61,7 @@ OPERATIONS = [
             ),
         ),
     ),
-    FORMULA(
+    _BY_NORM(
         "cosine_similarity",
         cosine_similarity,
         draw=draw_vector_pairs,
@@ -85,6 +86,7 @@ OPERATIONS = [
         "pairwise_distance",
         lambda x, y, keepdims, p, eps: vector_norm(x - y + eps, p, -1, keepdims),
         draw=draw_row_pairs,
+        kin="vector_norm",
         rules=(HALF_PRODUCTS,),
         params={"p": (2.0, 1.0, 3.0, 0.5), "eps": (2.0**-20, 0.0, 0.25)},
     ),
