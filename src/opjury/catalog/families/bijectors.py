@@ -10,6 +10,7 @@ from opjury.catalog.distributions import DISTRIBUTION, PADDLE, TORCH
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.families.distributions_multivariate import SIMPLEX, draw_vectors
 from opjury.catalog.operation import Recipe, arguments, step
+from opjury.oracles.rules import Rule
 
 _MINDSPORE = "mindspore.nn.probability.bijector"
 
@@ -74,15 +75,32 @@ def stick_breaking_log_det(x: np.ndarray) -> Any:
     return _log_slope(x - _pieces_after(x)).sum(-1) + _log_rests(x)[..., :-1].sum(-1)
 
 
+def _linear_tail(start: float, source: str, apis: str = "*") -> Rule:
+    return Rule(
+        "linear-softplus",
+        "Past a threshold, softplus is taken to be the identity, which drops a term too small for float32.",
+        source,
+        lambda e: (np.abs(e.args["x"]) >= start) & (np.abs(e.actual - e.expected) < 1e-6),
+        apis,
+    )
+
+
+_THRESHOLD = "the `threshold` parameter of softplus in PyTorch and in Paddle"
 _POINTWISE = DISTRIBUTION.but(draw=partial(draw_points, ()), domain=Domain(bounds=(-1e4, 1e4)), floor=1)
 _STICKS = _POINTWISE.but(draw=partial(draw_vectors, ("x",)), elementwise=False, domain=Domain(-2, 2, bounds=(-4, 4)))
 
 OPERATIONS = [
-    _POINTWISE("sigmoid_log_det", _log_slope, recipes=_log_det("SigmoidTransform", lambda x: 1 / (1 + np.exp(-x)))),
+    _POINTWISE(
+        "sigmoid_log_det",
+        _log_slope,
+        recipes=_log_det("SigmoidTransform", lambda x: 1 / (1 + np.exp(-x))),
+        rules=(_linear_tail(20, _THRESHOLD),),
+    ),
     _POINTWISE(
         "tanh_log_det",
         lambda x: _log_slope(2 * x) + np.log(x.dtype.type(4)),
         recipes=_log_det("TanhTransform", np.tanh),
+        rules=(_linear_tail(10, _THRESHOLD),),
     ),
     _POINTWISE(
         "power_log_det",
@@ -97,6 +115,8 @@ OPERATIONS = [
         lambda x: x + np.log(-np.expm1(-x)),
         domain=Domain(0.1, 8, bounds=(1e-30, 1e30)),
         recipes=(_member(f"{TORCH}.SoftplusTransform", "inv"), _member(f"{_MINDSPORE}.Softplus", "inverse")),
+        rules=(_linear_tail(14, "the source of MindSpore's Softplus bijector", "mindspore.*"),),
+        kin="expm1",
     ),
     _STICKS(
         "stick_breaking",
@@ -110,12 +130,16 @@ OPERATIONS = [
         "stick_breaking_inverse",
         stick_breaking_inverse,
         domain=SIMPLEX,
+        kin="stick_breaking",
         recipes=(
             _member(f"{TORCH}.StickBreakingTransform", "inv"),
             _member(f"{PADDLE}.StickBreakingTransform", "inverse"),
         ),
     ),
     _STICKS(
-        "stick_breaking_log_det", stick_breaking_log_det, recipes=_log_det("StickBreakingTransform", stick_breaking)
+        "stick_breaking_log_det",
+        stick_breaking_log_det,
+        kin="stick_breaking",
+        recipes=_log_det("StickBreakingTransform", stick_breaking),
     ),
 ]

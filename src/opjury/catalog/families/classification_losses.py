@@ -68,11 +68,6 @@ OPERATIONS = [
         "multilabel_margin_loss",
         reduced(multilabel_margin),
         draw=draw_label_sets,
-        recipes=(
-            Recipe(
-                "mindspore.*", "Its classes are int32.", convert={"target": lambda target, **_: target.astype("int32")}
-            ),
-        ),
     ),
     _LOGITS(
         "sigmoid_focal_loss",

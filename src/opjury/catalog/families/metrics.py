@@ -140,7 +140,7 @@ OPERATIONS = [
         r2_score,
         draw=draw_regression,
         params={"averaged": (True, False)},
-        # Libraries have their own conventions for a constant target, and one that is nearly so rounds to it.
+        # Libraries have their own conventions for a constant target. Near one, a streaming metric's sums cancel.
         defined=lambda x, target, **_: (target.var(0) > 1e-3 * (1 + (target**2).mean(0))).all(),
         recipes=(
             _keras("R2Score", lambda averaged, **_: {"class_aggregation": "uniform_average" if averaged else None}),

@@ -291,8 +291,8 @@ def early_reset_gru(x: np.ndarray, states: Arrays, weights: Arrays) -> Any:
 def _chainer_gru(x: np.ndarray, states: Arrays, weights: Arrays) -> list[Step]:
     """Its second gate says how much to replace, not how much to keep, so the signs of those weights change."""
     steps = [
-        step(f"{link}{gate}.{member}.__setattr__", "array", -part if gate == "_z" else part)
-        for (link, member), weight in zip(("WW", "UW", "Wb", "Ub"), weights, strict=True)
+        step(f"{member.format(gate)}.__setattr__", "array", -part if gate == "_z" else part)
+        for member, weight in zip(("W{}.W", "U{}.W", "W{}.b", "U{}.b"), weights, strict=True)
         for gate, part in zip(("_r", "_z", ""), np.split(weight, 3), strict=True)
     ]
     return [*steps, step("", states[0], x)]

@@ -4,7 +4,7 @@
 has two dense layers: the projections of query, key and value stacked, and that of the output.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -79,7 +79,7 @@ def transformer_layer(
         scale, shift = weights[start + 4 + 2 * block :][:2]
         return (h - h.mean(-1, keepdims=True)) / np.sqrt(h.var(-1, keepdims=True) + _EPS) * scale + shift
 
-    blocks = [
+    blocks: list[Callable[[np.ndarray], Any]] = [
         lambda h: attention(h, h, weights, num_heads, causal),
         *(partial(attention, y=y, weights=weights[4:], num_heads=num_heads, causal=False) for y in memory),
         feed_forward,
