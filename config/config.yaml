@@ -83,12 +83,12 @@ libraries:
       - paddle.fft
       - paddle.signal
       - paddle.nn.functional
+      - paddle.nn
       - paddle.geometric
       - paddle.audio.functional
       - paddle.vision.ops
       - paddle.vision.transforms
       - paddle.Tensor
-      - paddle.nn
       - paddle.distribution
   mindspore:
     package: mindspore

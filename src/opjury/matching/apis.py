@@ -65,6 +65,11 @@ class Api(BaseModel, frozen=True):
     mirrors: tuple[str, ...] = ()  # for a method, a layer or an in-place form: the names of the plain function
 
     @property
+    def is_derived(self) -> bool:
+        """It is a method, a class or an in-place form."""
+        return self.form != "function" or self.name.endswith("_")
+
+    @property
     def known_as(self) -> tuple[str, ...]:
         """The names whose recipes and conventions apply. A method's documentation is that of its function."""
         return self.names + self.mirrors
@@ -120,7 +125,7 @@ def _with_mirror(api: Api, functions: Mapping[str, list[Api]]) -> Api:
     def parameters(each: Api) -> set[str]:
         return {p.name for signature in each.signatures for p in signature if p.role not in ("data", "control")}
 
-    if api.form == "function" and not api.name.endswith("_"):
+    if not api.is_derived:
         return api
     keys = [key for name in api.normalised for key in (match_key(name), match_key(name).removesuffix("loss"))]
     namesakes = [each for key in keys for each in functions.get(key, ()) if compatible(each.category, api.category)]
@@ -133,7 +138,7 @@ def describe_apis(library: str, entries: Sequence[dict[str, Any]]) -> list[Api]:
     apis = [describe_api(library, entry) for entry in entries]
     functions: dict[str, list[Api]] = defaultdict(list)
     for api in apis:
-        for name in api.normalised if api.form == "function" and not api.name.endswith("_") else ():
+        for name in () if api.is_derived else api.normalised:
             functions[match_key(name)].append(api)
     return [_with_mirror(api, functions) for api in apis]
 

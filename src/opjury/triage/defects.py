@@ -42,7 +42,7 @@ def identity(subject: Subject, seen: Observation) -> Identity:
     library = "" if subject.other else subject.binding.api.library
     root = "" if seen.failure.verdict == "convention" else subject.binding.operation.root
     if seen.failure.symptom == "dtype":  # a namespace's functions share the helper that narrows
-        root = subject.binding.name.rpartition(".")[0]
+        root = (*subject.binding.api.mirrors, subject.binding.name)[0].rpartition(".")[0]
     return Identity(
         library, root, "crash" if seen.failure.verdict in ("crash", "hang") else "value", failure_class(seen)
     )
@@ -67,17 +67,18 @@ class Defect:
         self.occurrences += candidate.count
 
     def offer(self, subject: Subject, seen: Observation) -> None:
-        def merit(each: Observation) -> tuple[int, ...]:
+        def merit(whose: Subject, each: Observation) -> tuple[int, ...]:
             return (
                 # Lost digits are how narrowing shows on ordinary input.
                 self.identity.failure_class == NARROWED and each.failure.trigger != "ordinary",
                 VERDICTS.index(each.failure.verdict),
+                whose.binding.api.is_derived,
                 dtypes.ALL.index(each.case.structure.dtype),
                 complexity(each.case)[0],
             )
 
         self.dtypes.add(seen.case.structure.dtype)
-        if merit(seen) < merit(self.seen):
+        if merit(subject, seen) < merit(self.subject, self.seen):
             self.subject, self.seen = subject, seen
 
     def absorb(self, other: "Defect") -> None:
@@ -86,7 +87,7 @@ class Defect:
         self.occurrences += other.occurrences
 
 
-def _order(candidate: Candidate) -> tuple[object, ...]:
+def _order(candidate: Candidate, subject: Subject) -> tuple[object, ...]:
     bucket = candidate.bucket
     trigger = (*TRIGGERS, "empty").index(bucket.trigger)
     operation = candidate.case.structure.operation.name
@@ -95,7 +96,8 @@ def _order(candidate: Candidate) -> tuple[object, ...]:
         VERDICTS.index(bucket.verdict),
         trigger,
         dtypes.ALL.index(bucket.dtype),
-        bucket.api.count("."),  # the main namespace gives the example
+        subject.binding.api.is_derived,
+        bucket.api.count("."),  # a plain function of the main namespace gives the example
         candidate.case.size,
         bucket,
     )
@@ -176,7 +178,7 @@ class Reducer:
 
     @np.errstate(all="ignore")
     def reduce(self, candidates: Iterable[Candidate]) -> list[Defect]:
-        for candidate in sorted(candidates, key=_order):
+        for candidate in sorted(candidates, key=lambda each: _order(each, self._subject_for(each))):
             self._reduce(candidate)
         self._fold_consequences()
         return list(self._defects.values())
