@@ -1,0 +1,41 @@
+"""Padding with values that are computed from the tensor, as NumPy's further modes do."""
+
+from typing import Any
+
+import numpy as np
+
+from opjury.catalog.copying import small_shape
+from opjury.catalog.drawing import Draw
+from opjury.catalog.operation import Family, Operation, Recipe, arguments
+from opjury.oracles.dtypes import REAL, WIDE_FLOATS
+
+PADDING = Family("shape", dtypes=WIDE_FLOATS, nonfinite="unspecified")
+_LENGTHS = {"stat_length": (None, 2, 1)}
+
+
+def _draw_padding(d: Draw) -> dict[str, Any]:
+    shape = tuple(length + 1 for length in small_shape(d, 1, 2))
+    widths = [(d.choice(1, 0, 2, 3), d.choice(2, 1, 0, 7)) for _ in range(2)]
+    return {"x": d.tensor(shape), "padding": tuple(widths[: len(shape)])}
+
+
+def _padding(name: str, mode: str, settings: dict[str, Any] | None = None, **fields: Any) -> Operation:
+    def reference(x: np.ndarray, padding: Any, **options: Any) -> np.ndarray:
+        return np.pad(x, padding, mode, **options, **settings or {})  # type: ignore[call-overload]
+
+    recipe = Recipe(
+        "jax.numpy.pad mindspore.numpy.pad",
+        "Its `mode` says how the values are computed.",
+        call=lambda x, padding, **options: arguments(x, padding, mode, **options, **settings or {}),
+    )
+    return PADDING(f"pad_{name}", reference, draw=_draw_padding, recipes=(recipe,), **fields)
+
+
+OPERATIONS = [
+    _padding("maximum", "maximum", params=_LENGTHS, dtypes=REAL, accuracy="exact"),
+    _padding("minimum", "minimum", params=_LENGTHS, dtypes=REAL, accuracy="exact", kin="pad_maximum"),
+    _padding("mean", "mean", params=_LENGTHS, kin="pad_maximum"),
+    _padding("linear_ramp", "linear_ramp", params={"end_values": (0, 2, -3)}, floor=1),
+    _padding("odd_reflect", "reflect", {"reflect_type": "odd"}),
+    _padding("odd_symmetric", "symmetric", {"reflect_type": "odd"}, kin="pad_odd_reflect"),
+]

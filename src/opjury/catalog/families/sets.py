@@ -1,0 +1,129 @@
+"""Operations that ask which values are equal. Libraries differ, on purpose, on whether NaNs are one value or many."""
+
+from typing import Any
+
+import numpy as np
+
+from opjury.catalog.copying import small_shape
+from opjury.catalog.drawing import Domain, Draw
+from opjury.catalog.operation import Family, Recipe
+from opjury.oracles.dtypes import REAL, WIDE_FLOATS
+
+
+def _without_nan(*operands: np.ndarray, **_: Any) -> bool:
+    return not any(np.isnan(operand).any() for operand in operands)
+
+
+def _whole_near_zero(values: np.ndarray) -> np.ndarray:
+    """Random floats never repeat, so ordinary ones are rounded."""
+    return np.where((np.abs(values) > 0.01) & (np.abs(values) < 3), np.rint(values), values)
+
+
+def _few(d: Draw, low: float = -2, high: float = 2) -> Domain:
+    """Integers repeat as they are, and a repair would round the widest."""
+    return Domain(low, high, repair=_whole_near_zero if "float" in d.dtype else None)
+
+
+def _draw_vector(d: Draw) -> dict[str, Any]:
+    return {"x": d.tensor((d.size(1, 12) + d.choice(4, 0, 30),), _few(d))}
+
+
+def _draw_two_sets(d: Draw) -> dict[str, Any]:
+    return {"x": d.tensor((d.choice(4, 1, 7),), _few(d)), "y": d.tensor((d.choice(3, 1, 7),), _few(d))}
+
+
+def _draw_slices(d: Draw) -> dict[str, Any]:
+    shape = small_shape(d, 2, 3)
+    return {"x": d.tensor(shape, _few(d, 0, 1)), "axis": d.axis(len(shape))}
+
+
+def _unique_slices(x: np.ndarray, axis: int) -> np.ndarray:
+    """By the ranks of the values, because NumPy compares slices of long doubles with their padding."""
+    values, ranks = np.unique(x, return_inverse=True)
+    return values[np.unique(ranks.reshape(x.shape), axis=axis)]
+
+
+def _run_lengths(x: np.ndarray) -> list[np.ndarray]:
+    starts = np.append(True, x[1:] != x[:-1])
+    runs = starts.cumsum() - 1
+    return [x[starts], runs, np.bincount(runs)]
+
+
+def _draw_mode(d: Draw) -> dict[str, Any]:
+    shape = d.shape()
+    return {"x": d.tensor(shape, _few(d, -1, 1)), "axis": d.axis(len(shape)), "keepdims": d.flag()}
+
+
+def _highest_count(x: np.ndarray, axis: int, keepdims: bool) -> np.ndarray:
+    last = np.moveaxis(x, axis, -1)
+    counts = np.moveaxis((last[..., None] == last[..., None, :]).sum(-1), -1, axis)
+    return counts.max(axis, keepdims=keepdims)
+
+
+def _draw_equivalents(d: Draw) -> dict[str, Any]:
+    shape = small_shape(d)
+    other = d.choice(d.broadcastable(shape), (*shape[:-1], shape[-1] + 1))
+    domain = _few(d, 1, d.choice(1.4, 2))
+    return {"x": d.tensor(shape, domain), "y": d.tensor(other, domain)}
+
+
+def _on_request(apis: str, *flags: str) -> Recipe:
+    return Recipe(apis, "It gives these outputs on request.", fixed=dict.fromkeys(flags, True))
+
+
+SETS = Family("sorting", dtypes=REAL, accuracy="exact", nonfinite="specified", defined=_without_nan)
+_UNIQUE = SETS.but(draw=_draw_vector, kin="unique")
+# Few dtypes, because JAX compiles each step anew for every length that the values give it.
+_TWO_SETS = _UNIQUE.but(
+    draw=_draw_two_sets, dtypes=(*WIDE_FLOATS, "int32", "int64"), spellings={"x": "ar1", "y": "ar2"}
+)
+
+OPERATIONS = [
+    _TWO_SETS("intersect1d", np.intersect1d),
+    _TWO_SETS("setdiff1d", np.setdiff1d),
+    _UNIQUE(
+        "unique_inverse",
+        lambda x: [np.unique(x), x],
+        # Not every API sorts the values, so the indices are judged by what they rebuild.
+        witness="[np.sort(out[0]), out[0].take(out[1], mode='clip')]",
+        recipes=(
+            _on_request("torch.unique paddle.unique mindspore.mint.unique mindspore.numpy.unique", "return_inverse"),
+            Recipe("tensorflow.unique mindspore.ops.unique", "It always gives the inverse."),
+        ),
+    ),
+    _UNIQUE(
+        "unique_first_indices",
+        lambda x: np.unique(x, return_index=True),
+        recipes=(_on_request("jax.numpy.unique paddle.unique", "return_index"),),
+    ),
+    SETS(
+        "unique_slices",
+        _unique_slices,
+        draw=_draw_slices,
+        recipes=(
+            Recipe("torch.unique jax.numpy.unique paddle.unique mindspore.mint.unique", "It takes an axis on request."),
+        ),
+    ),
+    SETS(
+        "run_lengths",
+        _run_lengths,
+        draw=_draw_vector,
+        kin="unique_consecutive",
+        recipes=(
+            _on_request(
+                "torch.unique_consecutive paddle.unique_consecutive mindspore.ops.unique_consecutive",
+                "return_inverse",
+                "return_counts",
+            ),
+        ),
+    ),
+    SETS(
+        "mode",
+        _highest_count,
+        draw=_draw_mode,
+        # Any of several equally common values will do, so the answer is judged by how often it occurs.
+        witness="[(x == (out[0] if keepdims else np.expand_dims(out[0], axis))).sum(axis, keepdims=keepdims)]",
+        recipes=(Recipe("jax.scipy.stats.mode", "It is among the statistics."),),
+    ),
+    SETS("array_equiv", np.array_equiv, draw=_draw_equivalents, defined=None, spellings={"x": "a1", "y": "a2"}),
+]
