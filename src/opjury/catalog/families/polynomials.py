@@ -1,9 +1,13 @@
-"""Polynomials, with the highest power first, and linear interpolation."""
+"""Polynomials, with the highest power first, orthogonal polynomials, and linear interpolation."""
 
+from collections.abc import Callable
 from typing import Any
 
+import mpmath as mp
 import numpy as np
+import scipy.special as sp
 
+from opjury.catalog.defaults import UNARY
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.matrices import LINALG, length
 from opjury.catalog.operation import Recipe
@@ -44,6 +48,19 @@ def _draw_interp(d: Draw) -> dict[str, Any]:
     }
 
 
+def _degree_first(function: Callable[[int, Any], Any]) -> Callable[..., Any]:
+    return lambda x, n: function(n, x)
+
+
+# Recurrences add terms of either sign, which the floor allows for. Bounds keep them from overflowing.
+ORTHOGONAL = UNARY.but(
+    family="special",
+    dtypes=WIDE_FLOATS,
+    domain=Domain(-2, 2, bounds=(-100, 100)),
+    params={"n": (2, 0, 1, 3, 7, 10)},
+    floor=1,
+)
+
 OPERATIONS = [
     LINALG(
         "polyval",
@@ -78,4 +95,9 @@ OPERATIONS = [
         # A slope between infinite values depends on how the formula is arranged.
         defined=lambda x, y, z, **_: np.isfinite(z).all(),
     ),
+    ORTHOGONAL("chebyshev_polynomial_t", _degree_first(sp.eval_chebyt), _degree_first(mp.chebyt)),
+    ORTHOGONAL("chebyshev_polynomial_u", _degree_first(sp.eval_chebyu), _degree_first(mp.chebyu)),
+    ORTHOGONAL("hermite_polynomial_h", _degree_first(sp.eval_hermite), _degree_first(mp.hermite)),
+    ORTHOGONAL("laguerre_polynomial_l", _degree_first(sp.eval_laguerre), lambda x, n: mp.laguerre(n, 0, x)),
+    ORTHOGONAL("legendre_polynomial_p", _degree_first(sp.eval_legendre), _degree_first(mp.legendre)),
 ]

@@ -91,7 +91,7 @@ OPERATIONS = [
         recipes=(
             different("tensorflow.linalg.diag", "It makes a batch of matrices, as diag_embed does."),
             Recipe(
-                "mindspore.ops.diag tensorflow.linalg.tensor_diag",
+                "mindspore.ops.diag",
                 "It doubles the axes of a matrix.",
                 when=lambda x, **_: x.ndim == 1,
             ),

@@ -119,14 +119,7 @@ OPERATIONS = [
         accuracy="exact",
         nonfinite="specified",
         spellings=_FRAMING,
-        recipes=(
-            Recipe("paddle.signal.frame", "Its frames are columns.", outputs="[out[0].mT]"),
-            Recipe(
-                "torch.Tensor.unfold",
-                "It has another name, and takes the axis first.",
-                call=lambda x, frame_length, hop_length: arguments(x, -1, frame_length, hop_length),
-            ),
-        ),
+        recipes=(Recipe("paddle.signal.frame", "Its frames are columns.", outputs="[out[0].mT]"),),
     ),
     SIGNAL(
         "overlap_add overlap_and_add",

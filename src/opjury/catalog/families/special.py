@@ -1,4 +1,4 @@
-"""Special functions: error functions, the gamma family, Bessel functions, integrals and polynomials."""
+"""Special functions: error functions, the gamma family, Bessel functions and integrals."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,7 +14,7 @@ from opjury.catalog.drawing import Domain, Draw, between
 from opjury.catalog.operation import Recipe, arguments, different
 from opjury.catalog.pointwise import EXTREME_TERMS, for_floats
 from opjury.catalog.stand_ins import primitive
-from opjury.oracles.dtypes import FLOATS, WIDE_FLOATS, Precision
+from opjury.oracles.dtypes import FLOATS, Precision
 from opjury.oracles.rules import Evidence, Rule
 
 SPECIAL = UNARY.but(family="special", dtypes=(*FLOATS, "int32"))
@@ -113,6 +113,11 @@ def _gamma_integral_is_defined(x: Any, y: Any) -> Any:
     return (x != 0) & ~np.isinf(x) & ~(np.isnan(x) & (y == 0))
 
 
+def _within_rounding_of_log_gammas(e: Evidence, precision: Precision) -> Any:
+    terms = np.abs(sp.gammaln((e.args["x"] + e.args["y"]).astype("float64")))
+    return (terms > precision.max) | (np.abs(e.actual - e.expected) <= 16 * precision.eps * terms)
+
+
 def _zeta(x: Any, y: Any) -> Any:
     if x <= 1 or y <= 0:
         return mp.nan
@@ -149,10 +154,6 @@ def _zero_times_nan_is_open(x: Any, y: Any) -> Any:
     return ~((x == 0) & np.isnan(y))
 
 
-def _degree_first(function: Callable[[int, Any], Any]) -> Callable[..., Any]:
-    return lambda x, n: function(n, x)
-
-
 PLAIN_FORMULA = Rule(
     "no-case-for-zero",
     "MindSpore documents the plain formula, with no special case where the first operand is zero.",
@@ -175,10 +176,6 @@ LOST_PHASE = Rule(
 OSCILLATING = SPECIAL.but(domain=Domain(-12, 12), rules=(LOST_PHASE,))
 FRESNEL = SPECIAL.but(rules=(replace(LOST_PHASE, covers=for_floats(_fresnel_phase_is_lost)),))
 SECOND_KIND = SPECIAL.but(domain=POSITIVE)
-# Recurrences add terms of either sign, which the floor allows for. Bounds keep them from overflowing.
-POLYNOMIAL = SPECIAL.but(
-    dtypes=WIDE_FLOATS, domain=Domain(-2, 2, bounds=(-100, 100)), params={"n": (2, 0, 1, 3, 7, 10)}, floor=1
-)
 
 OPERATIONS = [
     SPECIAL("erf", sp.erf, mp.erf),
@@ -255,6 +252,15 @@ OPERATIONS = [
                 "tensorflow.math.lbeta",
                 "It takes any number of operands along the last axis.",
                 call=lambda x, y: arguments(np.stack(np.broadcast_arrays(x, y), -1)),
+            ),
+        ),
+        rules=(
+            Rule(
+                "log-gammas-cancel",
+                "The documented formula is a difference of log-gammas, which cancel for a large operand.",
+                "docstring of tf.math.lbeta",
+                for_floats(_within_rounding_of_log_gammas),
+                "tensorflow.*",
             ),
         ),
     ),
@@ -351,9 +357,4 @@ OPERATIONS = [
         kin="xlogy",
     ),
     ZERO_WINS("xdivy", lambda x, y: np.where(x == 0, 0, x / y), lambda x, y: x and x / y, domains={"y": POSITIVE}),
-    POLYNOMIAL("chebyshev_polynomial_t", _degree_first(sp.eval_chebyt), _degree_first(mp.chebyt)),
-    POLYNOMIAL("chebyshev_polynomial_u", _degree_first(sp.eval_chebyu), _degree_first(mp.chebyu)),
-    POLYNOMIAL("hermite_polynomial_h", _degree_first(sp.eval_hermite), _degree_first(mp.hermite)),
-    POLYNOMIAL("laguerre_polynomial_l", _degree_first(sp.eval_laguerre), lambda x, n: mp.laguerre(n, 0, x)),
-    POLYNOMIAL("legendre_polynomial_p", _degree_first(sp.eval_legendre), _degree_first(mp.legendre)),
 ]
