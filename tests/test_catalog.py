@@ -1,5 +1,7 @@
 """What every record must satisfy. The references are checked against each other here."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -69,7 +71,8 @@ def test_the_table_of_special_values_agrees_with_the_references(name):
 
 
 def test_kin_are_operations():
-    assert {operation.kin for operation in OPERATIONS.values()} - {""} <= OPERATIONS.keys()
+    roots = {replace(operation, kin="").root for operation in OPERATIONS.values()}
+    assert {operation.root for operation in OPERATIONS.values()} <= roots
 
 
 def swept(name, dtype, seed=0):

@@ -10,7 +10,7 @@ import numpy as np
 
 from opjury.calls.model import Call, DType, Outcome, Tensor
 
-# Ends the path of a result that is a Python or NumPy number, not the library's tensor.
+# Ends the path of a result that is Python's or NumPy's, not the library's tensor.
 PLAIN_VALUE = "!"
 
 

@@ -15,6 +15,7 @@ BITS = 2200
 # Series in special functions are far slower at that precision, and mpmath guards their digits itself.
 ELEMENTWISE_BITS = 256
 MAX_CPU_SECONDS = 2
+SECONDS_PER_ELEMENT = 0.1  # a series that converges takes milliseconds
 MAX_ELEMENTS = 2048
 
 
@@ -77,10 +78,12 @@ def _each_element(standard: Standard, args: dict[str, Any]) -> np.ndarray:
 def evaluate_exactly(standard: Standard, inputs: Inputs, real: list[bool]) -> list[np.ndarray] | None:
     """NaN wherever mpmath has no value, and None if it gave up. `real` says which outputs are."""
     assert standard.exact is not None
-    if sum(array.size for array in inputs.arrays()) > MAX_ELEMENTS:
+    size = sum(array.size for array in inputs.arrays())
+    if size > MAX_ELEMENTS:
         return None
+    seconds = min(MAX_CPU_SECONDS, SECONDS_PER_ELEMENT * (size + 2)) if standard.elementwise else MAX_CPU_SECONDS
     try:
-        with _cpu_limit(MAX_CPU_SECONDS), mpmath.workprec(ELEMENTWISE_BITS if standard.elementwise else BITS):
+        with _cpu_limit(seconds), mpmath.workprec(ELEMENTWISE_BITS if standard.elementwise else BITS):
             args = inputs.mapped(_to_mpmath)
             result = _each_element(standard, args) if standard.elementwise else apply(standard.exact, args)
             outputs = result if isinstance(result, list) else [result]

@@ -81,7 +81,7 @@ class Library:
             for position, item in enumerate(result):
                 yield from self._flatten(item, f"{path}[{position}]")
         elif result is not None:
-            plain = not hasattr(result, "dtype") or isinstance(result, np.generic)
+            plain = not hasattr(result, "dtype") or isinstance(result, (np.generic, np.ndarray))
             yield self._to_tensor(result, plain), path + PLAIN_VALUE * plain
 
     def _to_tensor(self, result: Any, plain: bool) -> Tensor:
