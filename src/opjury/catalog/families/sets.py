@@ -102,6 +102,11 @@ OPERATIONS = [
         draw=_draw_slices,
         recipes=(
             Recipe("torch.unique jax.numpy.unique paddle.unique mindspore.mint.unique", "It takes an axis on request."),
+            Recipe(
+                "paddle.unique",
+                "It swaps the axis with the first, so it orders the slices of a later axis by other elements.",
+                when=lambda x, axis: axis % x.ndim < 2,
+            ),
         ),
     ),
     SETS(
