@@ -1,6 +1,7 @@
 """The workflow's jobs, one command each. Rules call them; they are no public interface."""
 
 import json
+import logging
 import shutil
 import sys
 from collections import Counter
@@ -35,6 +36,7 @@ from opjury.triage.findings import Triage
 from opjury.triage.scripts import fails_as_expected
 from opjury.triage.verifying import run_cold
 
+_LOG = logging.getLogger(__name__)
 app = typer.Typer(pretty_exceptions_enable=False, add_completion=False)
 JobOption = Annotated[Job, typer.Option(parser=Job.model_validate_json)]
 Output = Annotated[Path, typer.Option()]
@@ -140,7 +142,7 @@ def sweep(inputs: Inputs, job: JobOption, output: Output, part: int = 0) -> None
                 Binding(operation, library.by_name[name]) for name, each in recorded.items() if each.runs or each.died
             ]
             if bindings:
-                print(operation.name, flush=True)
+                _LOG.info(operation.name)
                 plan = Plan(operation, job.seed, job.sweeps)
                 outcomes = {each.api.name: sweeping.sweep(plan, each, worker, library.has_layouts) for each in bindings}
                 archive[operation.name] = {"checksum": plan.checksum, "outcomes": outcomes}
@@ -153,7 +155,7 @@ def compare(inputs: Inputs, job: JobOption, output: Output) -> None:
         swept = [stack.enter_context(reading(path)) for path in _named(inputs, "sweep")]
         archive = stack.enter_context(writing(output))
         for group in (each for each in _manifest(inputs).groups if not is_generic(each.operation)):
-            print(group.operation, flush=True)
+            _LOG.info(group.operation)
             plan = Plan(named(group.operation), job.seed, job.sweeps)
             documents = [each[group.operation] for each in swept if group.operation in each]
             if {document["checksum"] for document in documents} != {plan.checksum}:
@@ -180,7 +182,7 @@ def search(inputs: Inputs, job: JobOption, output: Output) -> None:
                 sweep_live(screen, Plan(screen.operation, job.seed, job.sweeps), libraries, pool)
             mutator = mutator_for(screen.operation, job.seed, job.search)
             count = search_group(screen, Runner(bindings, libraries, pool, mutator.favoured), mutator, job.search)
-            print(f"{group.operation}: {count} inputs, {len(screen.candidates)} candidates", flush=True)
+            _LOG.info(f"{group.operation}: {count} inputs, {len(screen.candidates)} candidates")
             archive[group.operation] = screen.dump()
 
 
@@ -250,6 +252,7 @@ def conclude(inputs: Inputs, output: Output) -> None:
 
 
 if __name__ == "__main__":
+    logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO)
     try:
         app()
     except OpjuryError as error:

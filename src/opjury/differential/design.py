@@ -1,12 +1,12 @@
 """A covering design over dtypes, shapes and parameters: each new structure adds the most that is not yet tried."""
 
+import random
 from collections.abc import Iterator, Sequence
 from itertools import combinations, cycle, islice
 from typing import Any
 
 from opjury.catalog.cases import Structure
 from opjury.catalog.operation import Operation
-from opjury.catalog.values import Randomness
 from opjury.oracles import dtypes
 
 _TRIES = 8
@@ -31,12 +31,17 @@ def dtype_order(operation: Operation) -> Iterator[str]:
     return cycle(order)
 
 
-def covering(operation: Operation, wanted: Sequence[str], randomness: Randomness) -> list[Structure]:
-    """One structure for each dtype in `wanted`, unless the operation has no new one to offer."""
+def covering(operation: Operation, wanted: Sequence[str], key: str) -> list[Structure]:
+    """One structure for each dtype in `wanted`, unless the operation has no new one to offer.
+
+    The draws follow from `key` and not from the operation. So related operations get the same shapes, and a library
+    that compiles each primitive for each shape does that once for all of them.
+    """
     covered: set[Any] = set()
     chosen: dict[str, Structure] = {}
-    for dtype in wanted:
-        drawn = (Structure.drawn(operation, dtype, rng=randomness.scalars) for _ in range(_TRIES))
+    for position, dtype in enumerate(wanted):
+        sources = (random.Random(f"{key}/{position}/{attempt}") for attempt in range(_TRIES))
+        drawn = (Structure.drawn(operation, dtype, rng=source) for source in sources)
         fresh = [structure for structure in drawn if structure.signature not in chosen]
         if fresh:
             best = max(fresh, key=lambda structure: len(_features(structure) - covered))
@@ -50,5 +55,5 @@ def structures(operation: Operation, seed: int, count: int) -> list[Structure]:
     search and a compiler's cache all share its start."""
     plain = Structure.drawn(operation, operation.dtypes[0], plain=0)
     wanted = list(islice(dtype_order(operation), 1, count))
-    designed = covering(operation, wanted, Randomness(seed, operation, "design"))
+    designed = covering(operation, wanted, f"design {seed}")
     return [plain, *(structure for structure in designed if structure.signature != plain.signature)]

@@ -119,7 +119,7 @@ def _elementwise_blocks(operation: Operation, seed: int, sweeps: Sweeps) -> tupl
     varied = [each for each in plain if each.parameters]
     # One dtype of each kind, because parameters reach each kind by its own code.
     by_kind = list({dtypes.kind(each.dtype): each.dtype for each in reversed(varied)}.values())[::-1]
-    others = covering(operation, by_kind * _EXTRA_PARAMETER_SETS, randomness)
+    others = covering(operation, by_kind * _EXTRA_PARAMETER_SETS, f"parameters {seed}")
     distinct = {each.but(shape=()).signature: each for each in [*plain, *others]}.values()
     long = [_long_block(structure, randomness.arrays, sweeps.values) for structure in distinct]
     return long, [block for structure in plain for block in _short_blocks(structure, randomness.arrays)]

@@ -13,7 +13,7 @@ _BACKEND_SUFFIX = re.compile(r"(_v\d+|_eager_fallback|_ext)+$")
 _RANDOM = re.compile(
     r"rand|dropout|bernoulli|multinomial|shuffle|rrelu|gumbel|sampler$|^(standard_)?(normal|uniform|poisson|binomial)$"
     r"|^standard_|seed|^gaussian$|zoneout|^empty|^rng_|_rng_|^new_empty"
-    r"|^(normal|uniform|exponential|geometric|cauchy|log_normal)_$|^gaussian_noise"
+    r"|^(normal|uniform|exponential|geometric|cauchy|log_normal)_$|^gaussian_noise|lowrank"
 )
 # Names that are about the library's state, devices, files, other processes or the tracing of gradients.
 _STATEFUL = re.compile(

@@ -219,6 +219,8 @@ def judge(expectation: Expectation, answer: Answer, names: tuple[str, ...]) -> l
     """One failure for each class of difference that the reference decides. Outputs past the reference's are extras."""
     if expectation.values is None:
         return []
+    if not answer.arrays and not expectation.decides_everything:
+        return []  # a witness cannot be worked out from an answer that may be anything
     if len(answer.arrays) < len(expectation.values):
         return [Failure("wrong", "shape", expectation.trigger, -1, 0, len(expectation.values), len(answer.arrays))]
     found = []

@@ -1,6 +1,7 @@
 """Reduces one library's candidates to distinct defects."""
 
 import hashlib
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,7 @@ from opjury.triage.classes import HALF, NARROWED, failure_class, likely_causes
 from opjury.triage.minimising import HANG_SECONDS, complexity, minimise, tamed
 from opjury.triage.observing import Observation, Subject
 
+_LOG = logging.getLogger(__name__)
 # Slowness on more elements than this is not called a hang.
 MAX_HANG_ELEMENTS = 64
 # The tolerance is an estimate. An error that is barely past it is not worth a maintainer's time.
@@ -179,6 +181,7 @@ class Reducer:
     @np.errstate(all="ignore")
     def reduce(self, candidates: Iterable[Candidate]) -> list[Defect]:
         for candidate in sorted(candidates, key=lambda each: _order(each, self._subject_for(each))):
+            _LOG.info("%s: %s", candidate.case.structure.operation.name, " ".join(candidate.bucket))
             self._reduce(candidate)
         self._fold_consequences()
         return list(self._defects.values())

@@ -1,5 +1,6 @@
 """Turns candidates into findings, each confirmed in a fresh fork and with a script that has been seen to fail."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -25,6 +26,7 @@ from opjury.triage.defects import Defect, Reducer
 from opjury.triage.observing import Subject
 from opjury.triage.scripts import fails_as_expected, script
 
+_LOG = logging.getLogger(__name__)
 # A fresh process gets this many times the time limit: it may have to compile, and slow is not hung.
 _PATIENCE = 3
 
@@ -100,6 +102,7 @@ class Triage:
 
     def _publish(self, defect: Defect) -> Triaged | None:
         subject, seconds = defect.subject, self._pool.limits.seconds * _PATIENCE
+        _LOG.info("publishing %s", " ".join(defect.identity))
         again = subject.observe(defect.seen.case, fresh=True, seconds=seconds)
         if again is None and defect.seen.failure.verdict == "hang":
             self.dropped["slow, but returns"] += 1
