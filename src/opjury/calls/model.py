@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -79,6 +80,11 @@ class Outcome(NamedTuple):
     values: tuple[Tensor, ...] = ()
     detail: str = ""
     log: str = ""
+
+    @property
+    def gist(self) -> str:
+        """`detail` on one line, without rules and the native stack that some libraries append."""
+        return " ".join(re.sub(r"-{5,}|- C\+\+ Call Stack.*", " ", self.detail, flags=re.DOTALL).split())[:200]
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:

@@ -39,7 +39,7 @@ class Depth:
         if outcome.status == "ok":
             self._cases.add(case.fingerprint)
         elif structure.dtype == structure.operation.dtypes[0] and outcome.detail:
-            self._refusals[" ".join(outcome.detail.split())[:120]] += 1
+            self._refusals[outcome.gist] += 1
         if self._last == (structure, outcome.status):
             return
         self._last = (structure, outcome.status)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from opjury.calls import Outcome
-from opjury.catalog.cases import Structure
+from opjury.catalog.cases import Case, Structure
 from opjury.differential.depth import Depth
 from opjury.differential.screening import Screen, screen_recorded
 from opjury.differential.sweeps import CANONICAL_STRUCTURES, Plan
@@ -14,6 +14,10 @@ from opjury.runtime.client import Pool, Worker
 
 # An API that refuses this many blocks of the reserve has shown what it takes.
 _MAX_RESERVE_REFUSALS = 24
+# An API that has hung will do so in other dtypes too. Triage gives a hang the full time again.
+_SECONDS_ONCE_HUNG = 2
+# A method or a layer runs the kernel of its function, which gets every case. This many reach each common dtype.
+_MIRROR_SIGNATURES = 12
 
 
 class Allowance:
@@ -39,12 +43,17 @@ class Allowance:
 class _Sweep:
     def __init__(self, plan: Plan, binding: Binding, worker: Worker, has_layouts: bool) -> None:
         self._plan, self._binding, self._worker = plan, binding, worker
-        self._allowance = Allowance(worker.environment.settings.max_signatures, has_layouts)
+        most = worker.environment.settings.max_signatures or (_MIRROR_SIGNATURES if binding.api.mirrors else None)
+        self._allowance = Allowance(most, has_layouts)
         self._depth = Depth(plan.min_cases)
         self._supported: dict[str, bool] = {}
         self._variant = 0  # a canonical structure that the API takes
+        self._seconds: float | None = None
         self._done: set[int] = set()
         self.outcomes: dict[int, Outcome] = {}
+
+    def _send(self, indexed: list[tuple[int, Case]]) -> list[Outcome]:
+        return self._worker.run([self._binding.call(case) for _, case in indexed], seconds=self._seconds)
 
     def _run(self, number: int) -> str:
         """The status of the block's first case that the API shares, or nothing if there is none."""
@@ -53,16 +62,19 @@ class _Sweep:
             return ""
         self._done.add(number)
         structure = indexed[0][1].structure
-        ran = self._worker.run([self._binding.call(indexed[0][1])])
+        # Until a dtype is known to work, its first case goes alone, so that a refusal spares the others.
+        alone = len(indexed) if self._supported.get(structure.dtype) else 1
+        ran = self._send(indexed[:alone])
         if ran[0].status == "ok":
             self._allowance.spend(structure)
             self._supported[structure.dtype] = True
-            ran += self._worker.run([self._binding.call(case) for _, case in indexed[1:]])
+            ran += self._send(indexed[alone:])
         for (index, case), outcome in zip(indexed, ran, strict=False):
             self.outcomes[index] = outcome
             self._depth.add(case, outcome)
             if outcome.status == "hang":  # each costs the whole time limit, so one for a dtype is enough
                 self._supported[structure.dtype] = False
+                self._seconds = _SECONDS_ONCE_HUNG
         return ran[0].status
 
     def _probe(self, dtype: str) -> None:

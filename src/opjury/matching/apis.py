@@ -125,12 +125,16 @@ def _with_mirror(api: Api, functions: Mapping[str, list[Api]]) -> Api:
     def parameters(each: Api) -> set[str]:
         return {p.name for signature in each.signatures for p in signature if p.role not in ("data", "control")}
 
-    if not api.is_derived:
+    if not api.is_derived and api.signatures:
         return api
     keys = [key for name in api.normalised for key in (match_key(name), match_key(name).removesuffix("loss"))]
     namesakes = [each for key in keys for each in functions.get(key, ()) if compatible(each.category, api.category)]
     mirror = min(namesakes, key=lambda each: len(parameters(each) ^ parameters(api)), default=None)
-    return api.model_copy(update={"mirrors": mirror.names}) if mirror else api
+    if mirror is None:
+        return api
+    # A builtin that declares nothing is most likely its namesake under another name. Validation will tell.
+    signatures = api.signatures or (() if api.is_derived else mirror.signatures)
+    return api.model_copy(update={"mirrors": mirror.names, "signatures": signatures})
 
 
 def describe_apis(library: str, entries: Sequence[dict[str, Any]]) -> list[Api]:
@@ -138,7 +142,7 @@ def describe_apis(library: str, entries: Sequence[dict[str, Any]]) -> list[Api]:
     apis = [describe_api(library, entry) for entry in entries]
     functions: dict[str, list[Api]] = defaultdict(list)
     for api in apis:
-        for name in () if api.is_derived else api.normalised:
+        for name in () if api.is_derived or not api.signatures else api.normalised:
             functions[match_key(name)].append(api)
     return [_with_mirror(api, functions) for api in apis]
 

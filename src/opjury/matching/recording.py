@@ -45,9 +45,7 @@ class Recording(NamedTuple):
         if failed is None:
             return self.refusal
         what = "raises" if failed.status == "error" else failed.status.replace("_", " ") + ":"
-        return (
-            f"{what} {' '.join(failed.detail.partition('-----')[0].split())[:200]}"  # a native stack follows the rule
-        )
+        return f"{what} {failed.gist}"
 
 
 def record(operation: Operation, apis: Sequence[Api], worker: Worker) -> dict[str, Recording]:

@@ -1,6 +1,7 @@
 """Classes every cross-library pair of an operation's candidates, and forms its group."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from itertools import combinations
 from typing import Literal, NamedTuple
 
@@ -55,6 +56,13 @@ class _Validator:
             for name, binding in self.bindings.items()
         }
 
+    @cached_property
+    def _vouched_for(self) -> set[str]:
+        """The APIs that the reference finds right on every canonical input."""
+        if self.operation.reference is None:
+            return set()
+        return {name for name in self.bindings if not any(self._wrong_symptoms(name))}
+
     def _mismatch(self, first: str, second: str, index: int) -> str:
         left, right = self.answers[first][index], self.answers[second][index]
         expected = self.expectations[index].values
@@ -81,6 +89,8 @@ class _Validator:
         shared = sorted(self.answers[first].keys() & self.answers[second].keys())
         if len(shared) < MIN_CANONICAL_INPUTS:
             return Pair(first, second, "SKIP", "they accept different canonical inputs")
+        if self.tolerance.kind == "relative" and {first, second} <= self._vouched_for:
+            return Pair(first, second, "PASS")  # on an ill-conditioned input, two right answers may differ
         reason = next(filter(None, (self._mismatch(first, second, index) for index in shared)), "")
         return Pair(first, second, "REJECT" if reason else "PASS", reason)
 
@@ -140,7 +150,7 @@ class _Validator:
                 return Validation(operation=self.operation.name, pairs=[], members=[], suspects={}, excluded=excluded)
         else:
             # The reference outranks any majority, and vouches for an API that no other library can.
-            members = [name for name in self.bindings if not any(self._wrong_symptoms(name))]
+            members = [name for name in self.bindings if name in self._vouched_for]
         result = Validation(operation=self.operation.name, pairs=pairs, members=members, suspects={}, excluded={})
         for name in (name for name in names if name not in members):
             recording = self.recordings[name]

@@ -88,7 +88,7 @@ _CAST = SHAPE.but(
 
 OPERATIONS = [
     SHAPE(
-        "copy clone deepcopy detach stop_gradient contiguous",
+        "copy clone deepcopy detach stop_gradient contiguous asarray array as_tensor convert_to_tensor",
         lambda x: x,
         draw=draw_unary,
         recipes=(

@@ -56,7 +56,8 @@ def resize_linear(x: np.ndarray, size: Sizes, align_corners: bool) -> Any:
 
 
 def _interpolate(mode: str) -> Recipe:
-    functions = "torch.nn.functional.interpolate paddle.nn.functional.interpolate mindspore.ops.interpolate"
+    namespaces = ("torch.nn.functional", "paddle.nn.functional", "mindspore.ops")
+    functions = " ".join(f"{namespace}.{name}" for namespace in namespaces for name in ("interpolate", "upsample"))
     classes = "torch.nn.Upsample paddle.nn.Upsample mindspore.nn.Upsample"
     return Recipe(f"{functions} {classes}", "`mode` chooses the method.", fixed={"mode": mode})
 

@@ -289,7 +289,7 @@ OPERATIONS = [
         spellings={"start": "begin start_indices", "stop": "end limit_indices", "step": "strides"},
         recipes=(
             Recipe(
-                "tensorflow.slice keras.ops.slice mindspore.ops.slice",
+                "tensorflow.slice keras.ops.slice mindspore.ops.slice jax.lax.dynamic_slice",
                 "It takes the size of the result, and has no steps.",
                 call=_by_size,
                 when=_unit_steps,

@@ -189,7 +189,7 @@ def _occupied(x: np.ndarray, indices: np.ndarray, num_segments: int) -> Any:
 
 def _segments(name: str, reduce: Callable[..., Any], **fields: Any) -> Operation:
     in_order = Recipe(
-        f"tensorflow.math.segment_{name}",
+        f"tensorflow.math.segment_{name} paddle.geometric.segment_{name}",
         "It needs sorted ids, and takes the number of segments from the last.",
         call=lambda x, indices, **_: arguments(x, indices),
         when=lambda indices, num_segments, **_: (np.diff(indices) >= 0).all() and indices[-1] == num_segments - 1,
