@@ -108,8 +108,11 @@ class Runner:
         history = self._history[key]
         history[status] += 1
         unsupported = history["error"] >= _MAX_FAILURES and not history["ok"]
-        if unsupported or history["hang"] or history["crash"] >= _MAX_CRASHES:
+        if unsupported or history["crash"] >= _MAX_CRASHES:
             self._given_up.add(key)
+        if status == "hang":  # each costs the whole time limit, and other widths share the loop
+            binding, kind = key[0], dtypes.kind(key[1])
+            self._given_up.update((binding, dtype) for dtype in dtypes.ALL if dtypes.kind(dtype) == kind)
 
     def run(self, cases: Sequence[Case]) -> list[dict[str, Outcome]]:
         results: list[dict[str, Outcome]] = [{} for _ in cases]

@@ -112,6 +112,7 @@ class Reducer:
         self._subject_for = subject_for
         self._defects: dict[Identity, Defect] = {}
         self._examples: dict[tuple[str, ...], list[tuple[Defect, Observation]]] = {}
+        self._merely_slow: set[tuple[str, str, str]] = set()
         self.dropped = dropped
 
     def _known(self, subject: Subject, bucket: Bucket, examples: list[tuple[Defect, Observation]]) -> Defect | None:
@@ -136,6 +137,9 @@ class Reducer:
             defect.add(subject, candidate)
             return
         seconds = HANG_SECONDS if bucket.verdict == "hang" else None
+        if bucket.verdict == "hang" and (library, operation, bucket.trigger) in self._merely_slow:
+            self.dropped["slow, as another candidate of its kind proved to be"] += 1
+            return
         start = subject.observe(candidate.case, confirm=False, seconds=seconds)
         if start is None:
             self.dropped["did not happen again"] += 1
@@ -150,10 +154,11 @@ class Reducer:
             return
         subject, start = tamed(subject, start)
         seen = minimise(subject, start)
-        if seen is None:
-            self.dropped["not confirmed by the precise reference"] += 1
-        elif seen.failure.verdict == "hang" and seen.case.size > MAX_HANG_ELEMENTS:
+        if bucket.verdict == "hang" and (seen is None or seen.case.size > MAX_HANG_ELEMENTS):
+            self._merely_slow.add((library, operation, bucket.trigger))  # learning that took twenty seconds
             self.dropped["slow only on a large input"] += 1
+        elif seen is None:
+            self.dropped["not confirmed by the precise reference"] += 1
         elif seen.failure.margin < MIN_MARGIN:
             self.dropped["too near the tolerance to convince"] += 1
         else:

@@ -28,7 +28,7 @@ class _Budget(NamedTuple):
 
 
 _BUDGETS = {
-    "hang": _Budget(hangs=14),
+    "hang": _Budget(attempts=45, hangs=14),
     # What blames nobody gets a readable example, not the smallest.
     "disagreement": _Budget(attempts=40, compiles=4, crashes=2),
     "convention": _Budget(attempts=40, compiles=4, crashes=2),
