@@ -22,6 +22,7 @@ from opjury.catalog.losses import (
     reduced,
 )
 from opjury.catalog.operation import Recipe, arguments, step
+from opjury.oracles.dtypes import precision
 from opjury.oracles.rules import Evidence, Rule
 
 
@@ -42,6 +43,11 @@ def draw_gaussian(d: Draw) -> dict[str, Any]:
 def gaussian_nll(x: np.ndarray, target: np.ndarray, variance: np.ndarray, full: bool, eps: float) -> Any:
     variance = np.maximum(variance, eps)
     return (np.log(variance) + (x - target) ** 2 / variance + full * np.log(2 * np.pi)) / 2
+
+
+def _quotient_leaves_half(e: Evidence) -> Any:
+    quotients = (e.args["x"] - e.args["target"]) ** 2 / np.maximum(e.args["variance"], e.args["eps"])
+    return e.dtype == "float16" and np.isinf(e.actual) & (quotients > precision("float16").max).any()
 
 
 def poisson_nll(x: np.ndarray, target: np.ndarray, log_input: bool, full: bool, eps: float) -> Any:
@@ -174,6 +180,14 @@ OPERATIONS = [
         draw=draw_gaussian,
         params={"full": (False, True), "eps": (2.0**-12, 0.5)},
         spellings={"variance": "var"},
+        rules=(
+            Rule(
+                "half-quotient",
+                "A squared error over its variance does not fit float16, although the mean of the terms may.",
+                "PyTorch's note on numerical accuracy, under 'Extremal values'",
+                _quotient_leaves_half,
+            ),
+        ),
     ),
     _PRODUCTS(
         "poisson_nll_loss",
