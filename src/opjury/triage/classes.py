@@ -42,8 +42,8 @@ def failure_class(seen: Observation) -> str:
         return f"{failure.symptom if failure.symptom in ('shape', 'hang') else 'value'}/{trigger}"
     if is_narrowed(seen):
         return NARROWED
-    if dtype in ("float16", "bfloat16") and trigger != "non-finite":  # the minimiser found float32 to be right
-        return HALF
+    if dtype in ("float16", "bfloat16") and (trigger != "non-finite" or failure.symptom == "digits"):
+        return HALF  # the minimiser found float32 to be right
     # Only a function of one variable has separate formulas for separate ranges, so only there is a NaN or an
     # infinity from finite input another defect than a wrong value, or large input another than small.
     unary = standard.elementwise and len(seen.case.arrays) == 1

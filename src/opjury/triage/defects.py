@@ -75,6 +75,7 @@ class Defect:
                 self.identity.failure_class == NARROWED and each.failure.trigger != "ordinary",
                 VERDICTS.index(each.failure.verdict),
                 whose.binding.api.is_derived,
+                bool(whose.binding.operation.kin),
                 dtypes.ALL.index(each.case.structure.dtype),
                 complexity(each.case)[0],
             )
@@ -171,6 +172,10 @@ class Reducer:
     def _is_consequence(self, defect: Defect, cause: Defect) -> bool:
         if not defect.apis.keys() <= cause.apis.keys():
             return False
+        numbers = dtypes.kind(defect.seen.case.structure.dtype)
+        further_out = cause.seen.failure.trigger == "ordinary" != defect.seen.failure.trigger
+        if further_out and cause.identity.failure_class != NARROWED and numbers not in map(dtypes.kind, cause.dtypes):
+            return False  # ordinary values of this kind of number are right, so the cause is another
         if cause.identity.failure_class == NARROWED or defect.identity.failure_class == HALF:
             return True  # a narrower dtype makes any defect look graver
         # A lesser defect never swallows a graver one.

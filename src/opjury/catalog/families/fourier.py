@@ -100,8 +100,10 @@ def _forms(name: str, dtypes: tuple[str, ...], *recipes: Recipe, half: bool = Fa
     """The transform along one axis, along two, and along any number."""
     family = FOURIER.but(dtypes=dtypes, recipes=recipes)
     line, grid = getattr(scipy.fft, name), getattr(scipy.fft, f"{name}n")
+    listed = Recipe("tensorflow.signal.*", "It takes the length in a list.", convert={"n": lambda n, **_: n and [n]})
+    defaults = {"n": None, "axis": -1, "norm": "backward"}
     forms = [
-        family(name, line, draw=partial(_draw_line, half=half), neutral={"n": None, "axis": -1, "norm": "backward"}),
+        family(name, line, draw=partial(_draw_line, half=half), neutral=defaults, recipes=(listed,)),
         family(f"{name}n", grid, draw=partial(_draw_grid, count=None, half=half), kin=name),
     ]
     for count, names in {2: f"{name}2 {name}2d", 3: f"{name}3d"}.items():
