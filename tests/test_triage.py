@@ -113,6 +113,17 @@ def test_text_in_a_script_stays_a_comment(text):
     assert exit_status("\n".join(_comment(text))) == 0
 
 
+def test_a_loss_of_large_integers_is_not_put_down_to_a_defect_of_floats(tmp_path):
+    source = """
+    def negative(x):
+        if x.dtype == "int64":
+            return (-x.astype("float64").clip(-(2.0**62), 2.0**62)).astype(x.dtype)
+        return _real(lambda x: np.where(x == 2, x, -x), x)
+    """
+    found = triaged(tmp_path, "negative", {"lib": source})
+    assert sorted(each.finding.failure_class for each in found) == ["integer/large/value", "real/ordinary/value"]
+
+
 def test_text_in_the_report_and_the_draft_stays_text(tmp_path):
     finding = triaged(tmp_path, "tanh", {"lib": VECTOR_BODY})[0].finding
     finding.title = "<script>alert(1)</script>"
@@ -125,6 +136,7 @@ def test_text_in_the_report_and_the_draft_stays_text(tmp_path):
         "funnel": {"matched_apis": 1, "groups": 1},
         "settings": {"preset": "quick", "seed": 0},
         "distinct_cases": 1,
+        "depth": {"apis": 1, "short": 0},
     }
     context = {"verdicts": [], "tally": {}, "scripts": {}, "groups": [], "untested": []}
     assert "<script>" not in render("report.html", summary=summary, findings=[finding], **context)

@@ -21,6 +21,7 @@ from opjury.catalog.distributions import (
 )
 from opjury.catalog.drawing import Domain, Draw, between
 from opjury.catalog.operation import Operation, Recipe, arguments
+from opjury.oracles.rules import Rule
 
 # Several libraries clamp a probability to epsilon from either end on purpose, and MindSpore refuses the ends.
 CHANCE = Domain(0.1, 0.9, edges=(0.5,), bounds=(2.0**-8, 1 - 2.0**-8))
@@ -211,7 +212,20 @@ OPERATIONS = [
     BINOMIAL("variance", lambda total_count, probs: total_count * probs * (1 - probs), draw=_BINOMIAL_STATISTIC),
     *masses(POISSON, _poisson_logpmf, FACTORIAL_FLOOR),
     POISSON("cdf", lambda x, rate: special.gammaincc(np.round(x) + 1, rate), floor=1),
-    POISSON("entropy", lambda rate: summed_entropy(lambda k: _poisson_logpmf(k, rate), 100, rate), floor=4),
+    POISSON(
+        "entropy",
+        lambda rate: summed_entropy(lambda k: _poisson_logpmf(k, rate), 100, rate),
+        floor=4,
+        rules=(
+            Rule(
+                "truncated-sum",
+                "The sum is truncated, and documented to be right to a relative error of 1e-5.",
+                "docstring of jax.scipy.stats.poisson.entropy",
+                lambda e: np.abs(e.actual - e.expected) < 1e-5 * np.abs(e.expected),
+                "jax.*",
+            ),
+        ),
+    ),
     *masses(GEOMETRIC, lambda x, probs: x * np.log1p(-probs) + np.log(probs), 1),
     GEOMETRIC("cdf", lambda x, probs: -np.expm1((np.round(x) + 1) * np.log1p(-probs)), floor=1),
     GEOMETRIC("entropy", lambda probs: _bernoulli_entropy(probs) / probs, floor=1),

@@ -112,6 +112,11 @@ def _pad(mode: str, widest: Callable[[int], int], torch_mode: str = "", layer: s
                 "It pads all the axes after the batch and the channels.",
                 when=lambda x, padding, **_: x.ndim > 2 and padding[:2] == ((0, 0), (0, 0)),
             ),
+            Recipe(
+                "chainer.*",
+                "It calls NumPy's pad, which before 1.25 wraps wrongly past one copy. That is not Chainer's to mend.",
+                when=fits if mode == "wrap" else None,
+            ),
             _mindspore_layer(mode, when=fits) if mirrors else different("mindspore.nn.Pad", "It lacks this mode."),
             *(_layers(_named(layer), _widths_only, fits) if layer else ()),
         ),

@@ -20,6 +20,7 @@ from opjury.catalog.positions import (
 )
 from opjury.catalog.stand_ins import renamed
 from opjury.oracles.dtypes import NUMBERS, REAL
+from opjury.oracles.rules import Rule
 
 
 def _along(x: np.ndarray, indices: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
@@ -221,7 +222,20 @@ OPERATIONS = [
             ),
         ),
     ),
-    _WRITE("diagonal_scatter", diagonal_scatter, draw=draw_diagonal_scatter),
+    _WRITE(
+        "diagonal_scatter",
+        diagonal_scatter,
+        draw=draw_diagonal_scatter,
+        rules=(
+            Rule(
+                "no-infinities",
+                "Infinite elements are documented as not supported.",
+                "docstring of mindspore.ops.diagonal_scatter",
+                lambda e: e.touches(np.isinf),
+                "mindspore.*",
+            ),
+        ),
+    ),
     INDEXING(
         "masked_fill",
         lambda x, mask, value: np.where(mask, np.asarray(value), x),

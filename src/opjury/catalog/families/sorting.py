@@ -9,6 +9,7 @@ from opjury.catalog.defaults import draw_along_axis
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Family, Recipe
 from opjury.oracles.dtypes import COMMON_INTEGERS, REAL
+from opjury.oracles.rules import Rule
 
 SORTING = Family("sorting", dtypes=REAL, accuracy="exact", nonfinite="specified")
 ALONG_AXIS = SORTING.but(draw=draw_along_axis, defined=slices_without_nan, neutral={"axis": -1})
@@ -73,6 +74,14 @@ UNIQUE = SORTING.but(
 )
 _UNSORTED = "It does not promise to sort the values."
 
+_INFINITY_GOES_LAST = Rule(
+    "infinity-goes-last",
+    "With an infinity, the result is documented to be the length of the sequence.",
+    "docstrings of paddle.searchsorted and paddle.bucketize",
+    lambda e: e.touches(np.isinf),
+    "paddle.*",
+)
+
 OPERATIONS = [
     SORT("sort", lambda x, **order: [_sorted(x, **order)] * 2, witness=values_and_indexed()),
     SORT("argsort", _sorted, witness="[np.take_along_axis(x, out[0], axis)]"),
@@ -118,6 +127,7 @@ OPERATIONS = [
         draw=_draw_search,
         params={"side": ("left", "right")},
         defined=lambda x, y, side: ~np.isnan(y) & ~np.isnan(x).any(),  # NaN has no place in an order
+        rules=(_INFINITY_GOES_LAST,),
     ),
     SORTING(
         "digitize bucketize",
@@ -127,6 +137,7 @@ OPERATIONS = [
         neutral={"right": False},
         defined=_strict_bins,
         kin="searchsorted",
+        rules=(_INFINITY_GOES_LAST,),
         recipes=(
             Recipe(
                 "*.bucketize",

@@ -201,7 +201,23 @@ OPERATIONS = [
     ),
     SPECIAL("gammasgn", _gammasgn, dtypes=FLOATS, accuracy="exact"),
     # Near their zeros these are differences of terms of about 1, hence the floors.
-    SPECIAL("lgamma gammaln", sp.gammaln, _lgamma, domain=POLES, floor=1, robust=True),
+    SPECIAL(
+        "lgamma gammaln",
+        sp.gammaln,
+        _lgamma,
+        domain=POLES,
+        floor=1,
+        robust=True,
+        rules=(
+            Rule(
+                "scipy-gammaln",
+                "Chainer returns what SciPy's gammaln does, and that keeps the sign of minus infinity.",
+                "the source of chainer.functions.lgamma",
+                lambda e: np.isneginf(e.args["x"]),
+                "chainer.*",
+            ),
+        ),
+    ),
     SPECIAL("digamma psi", _with_poles(sp.digamma), _digamma, domain=POLES, floor=1),
     SPECIAL(
         "polygamma",
