@@ -83,11 +83,13 @@ def _long_block(structure: Structure, rng: np.random.Generator, length: int) -> 
         if "64" in dtypes.real_of(structure.dtype)
         else 0.08
     )
-    return [
-        mixed([0]),
-        mixed([0, moderate, moderate, 1, 1]),
-        make_case(structure, _special_columns(structure, rng, length)),
-    ]
+    *others, last = special = _special_columns(structure, rng, length)
+    block = [mixed([0]), mixed([0, moderate, moderate, 1, 1]), make_case(structure, special)]
+    if others and last.dtype.kind in "iu":
+        # One zero divisor or negative exponent makes many APIs refuse the whole tensor, and so hides the rest.
+        tamed = [make_case(structure, [*others, np.where(kept, last, 1)]) for kept in (last > 0, last != 0)]
+        return [*tamed, *block]
+    return block
 
 
 def _short_blocks(structure: Structure, rng: np.random.Generator) -> Iterator[Block]:

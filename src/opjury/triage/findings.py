@@ -116,10 +116,17 @@ class Triage:
         source = None
         if subject.other is None:
             library = self._libraries[subject.binding.api.library]
-            source = script(defect, library, f"{title} ({library.name} {library.version}). {why}", seconds, flaky)
-            patience = None if failure.verdict == "hang" else seconds  # a hang has just had its time
-            (outcome,) = self._pool[library.name].run([source], fresh=True, seconds=patience)
-            flaky |= not fails_as_expected(failure.verdict, failure.symptom, outcome)
+            heading = f"{title} ({library.name} {library.version}). {why}"
+            for flaky in dict.fromkeys((flaky, True)):  # noqa: B020 (a flaky defect's script tries many times)
+                source = script(defect, library, heading, seconds, flaky)
+                patience = None if failure.verdict == "hang" else seconds  # a hang has just had its time
+                (outcome,) = self._pool[library.name].run([source], fresh=True, seconds=patience)
+                if fails_as_expected(failure.verdict, failure.symptom, outcome):
+                    break
+            else:
+                self.dropped["no script shows it in a fresh process"] += 1
+                _LOG.warning("no script shows this: %s\n%s", title, source)
+                return None
         blames = failure.verdict not in ("convention", "disagreement")
         dtype = wording.result_dtype(defect)
         narrowed = defect.identity.failure_class == NARROWED
