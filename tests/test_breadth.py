@@ -32,6 +32,9 @@ FIRST = """
 def namesake(x):
     return x + 1
 
+def fragile(x):
+    os.abort()
+
 def flip(x, axis):
     if x.ndim != 2:
         raise ValueError("only matrices")
@@ -89,10 +92,11 @@ def test_an_unrecorded_name_gets_the_family_on_which_its_members_agree(results):
 def test_what_is_left_out_has_its_reason(results):
     reasons = {line["api"]: line["reason"] for line in read_lines(results / "untested.jsonl")}
     assert "about state" in reasons["able.set_scale"]
+    assert "crash: SIGABRT" in reasons["able.fragile"]
     assert "random" in reasons["able.rand_like"]
     assert all("no generic family" in reasons[f"able.{name}"] for name in ("namesake", "passes_through", "count_axes"))
     summary = json.loads((results / "summary.json").read_text())
-    assert summary["libraries"]["able"]["discovered_apis"] == summary["libraries"]["able"]["tested_apis"] + 5
+    assert summary["libraries"]["able"]["discovered_apis"] == summary["libraries"]["able"]["tested_apis"] + 6
 
 
 def test_a_layer_is_made_from_the_parameters_and_its_script_shows_the_defect(results):

@@ -21,6 +21,7 @@ CONFIG, PINS = ROOT / "config", ROOT / "containers" / "requirements"
         ({"libraries": {"jax": {"verison": "1"}}}, "'verison'. Did you mean 'version'?"),
         ({"only_libraries": "jax,pytorch"}, "Unknown library 'pytorch'. Did you mean 'torch'?"),
         ({"libraries": {"tensorflw": {"version": "1"}}}, "Did you mean 'tensorflow'?"),
+        ({"libraries": {"keras": {"built_on": "tensorflw"}}}, "Did you mean 'tensorflow'?"),
         ({"preset": "ful"}, "Unknown preset 'ful'. Did you mean 'full'?"),
         ({"libraries": {"jax": {"version": 2.10}}}, "put it in quotes"),
         ({"libraries": {"jax": {"python": "/no/such/python"}}}, "there is no file /no/such/python"),

@@ -124,6 +124,18 @@ def test_a_loss_of_large_integers_is_not_put_down_to_a_defect_of_floats(tmp_path
     assert sorted(each.finding.failure_class for each in found) == ["integer/large/value", "real/ordinary/value"]
 
 
+def test_overflow_does_not_excuse_a_wrong_sum_of_small_unsigned_integers(tmp_path):
+    source = """
+    def cumsum(x, axis):
+        if x.dtype.kind == "u":
+            return np.cumsum(x, axis, dtype=x.dtype) + x.dtype.type(1)
+        return _real(np.cumsum, x, axis=axis)
+    """
+    assert "integer/ordinary/value" in [
+        each.finding.failure_class for each in triaged(tmp_path, "cumsum", {"lib": source})
+    ]
+
+
 def test_text_in_the_report_and_the_draft_stays_text(tmp_path):
     finding = triaged(tmp_path, "tanh", {"lib": VECTOR_BODY})[0].finding
     finding.title = "<script>alert(1)</script>"

@@ -177,3 +177,10 @@ def test_a_shared_server_that_fails_to_import_tells_every_job_why(tmp_path):
         for _ in range(2):
             with Worker(broken, Limits()) as worker, pytest.raises(OpjuryError, match=r"(?s)to import.*libplanted"):
                 worker.run([FINE])
+
+
+def test_a_failing_set_up_is_an_error_and_no_crash_of_the_library(tmp_path):
+    broken = environment(tmp_path, "lib")
+    broken.adapter.write_text(broken.adapter.read_text() + "def after_fork(): raise KeyError('no such setting')")
+    with Worker(broken, Limits()) as worker, pytest.raises(OpjuryError, match="no such setting"):
+        worker.run([FINE])

@@ -1,4 +1,4 @@
-# Every library and every stage, on a few operations of each family.
+# Every library and every stage, on a core set of operations.
 only_operations:
   [add, exp, log, tanh, isclose, erfinv, i0, sum, max, logsumexp, cumsum, sort, reshape, concatenate, toeplitz,
    matmul, inv, svd, fft, relu, sigmoid, softmax, conv2d, max_pool2d, layer_norm, mse_loss]

@@ -25,6 +25,15 @@ def no_double(apis: str, reason: str = "It is not documented for float64.") -> R
     return Recipe(apis, reason, dtypes=("float32", "float16", "bfloat16"))
 
 
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-x))
+
+
+def log_softmax(x: np.ndarray, axis: int = 1) -> np.ndarray:
+    shifted = x - x.max(axis, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)))
+
+
 def channels_last(x: np.ndarray, **_: Any) -> np.ndarray:
     return np.moveaxis(x, 1, -1)
 

@@ -14,7 +14,8 @@ NOBODY = "disagreements"
 
 _PACKAGE = Path(__file__).parents[1]
 # The code that decides each stage's results, beyond that of the stages before it.
-_DISCOVERY = ("calls", "worker", "matching/apis.py", "catalog/roles.py")
+_PLUMBING = ("calls", "worker", "runtime", "store", "cli/stages.py")
+_DISCOVERY = (*_PLUMBING, "matching/apis.py", "matching/discovery.py", "catalog/roles.py")
 _MATCHING = ("catalog", "matching", "oracles")
 _FUZZING = (*_MATCHING, "differential")
 _STAGES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {

@@ -4,7 +4,6 @@ import json
 import logging
 import shutil
 import sys
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -96,8 +95,8 @@ def validate(inputs: Inputs, job: JobOption, output: Output, part: int = 0, part
     validations = []
     with ExitStack() as stack:
         archives = [stack.enter_context(reading(path)) for path in _named(inputs, "record")]
-        holders = Counter(name for each in archives for name in each if is_generic(name))
-        for operation in [*select(job.only_operations), *(named(name) for name, n in holders.items() if n > 1)]:
+        unknown = sorted({name for each in archives for name in each if is_generic(name)})
+        for operation in [*select(job.only_operations), *map(named, unknown)]:
             if part_of(operation.name, parts) == part:
                 rows = {
                     name: row

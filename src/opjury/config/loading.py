@@ -55,6 +55,8 @@ def _check_selection(settings: Settings) -> None:
         if name not in settings.libraries:
             raise unknown("library", name, settings.libraries)
     for name, library in settings.selected.items():
+        if library.built_on is not None and library.built_on not in settings.libraries:
+            raise unknown("library", library.built_on, settings.libraries)
         if library.python is None and not (library.package and library.version):
             raise OpjuryError(f"Library {name!r} needs `package` and `version`, or `python`.")
         for key, path in (("python", library.python), ("adapter", library.adapter)):

@@ -104,8 +104,13 @@ class _Sweep:
         taken = [number for number in range(CANONICAL_STRUCTURES) if self._run(number) == "ok"]
         self._variant = taken[0] if taken else 0
         for number, block in enumerate(self._plan.fixed):
-            if self._affords(block[0].structure) and self._run(number) == "error" and taken:
-                self._probe(block[0].structure.dtype)
+            dtype = block[0].structure.dtype
+            unproven = dtype not in self._supported
+            if self._affords(block[0].structure) and self._run(number) == "error" and taken and unproven:
+                self._probe(dtype)
+                if self._supported.get(dtype):  # so the refusal was about that one case, and the others may run
+                    self._done.remove(number)
+                    self._run(number)
         if self._plan.min_cases:
             self._top_up()
 

@@ -26,7 +26,7 @@ from opjury.differential.design import covering, structures
 from opjury.differential.patterns import patterned_cases
 from opjury.oracles import dtypes
 
-# Cases with one signature. The first is ordinary, and shows whether an API takes the signature.
+# Cases with one signature.
 Block = list[Case]
 
 BODY_AND_TAIL = 67  # a multiple of every vector width, and then some

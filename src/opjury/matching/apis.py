@@ -11,7 +11,7 @@ from opjury.catalog.roles import role_of
 
 _BACKEND_SUFFIX = re.compile(r"(_v\d+|_eager_fallback|_ext)+$")
 _RANDOM = re.compile(
-    r"rand|dropout|bernoulli|multinomial|shuffle|rrelu|gumbel|sampler$|^(standard_)?(normal|uniform|poisson|binomial)$"
+    r"rand|dropout|bernoulli|multinomial|shuffle|rrelu|gumbel|(?<!grid_)sampler$|^(standard_)?(normal|uniform|poisson|binomial)$"
     r"|^standard_|seed|^gaussian$|zoneout|^empty|^rng_|_rng_|^new_empty"
     r"|^(normal|uniform|exponential|geometric|cauchy|log_normal)_$|^gaussian_noise|lowrank"
 )
@@ -101,8 +101,8 @@ def _namespace_category(name: str) -> str:
 
 def category_of(names: list[str]) -> str:
     found = set(map(_namespace_category, names))
-    # A distribution's class is named like its sampler, but its density is not random.
-    if found != {"distribution"} and any(_RANDOM.search(normalise(name)) for name in names):
+    # A distribution's class is named like its sampler, but its density is not random, nor are Bernoulli numbers.
+    if found != {"distribution"} and any(_RANDOM.search(normalise(name)) and ".special." not in name for name in names):
         return "random"
     return found.pop() if len(found) == 1 else "general"
 

@@ -15,7 +15,9 @@ from opjury.matching.candidates import candidates, unrecorded
 from opjury.matching.discovery import Discovery, library_of
 from opjury.matching.validation import Pair, Validation
 
-NO_RECORD = "the catalog has no operation of this name, and no generic family suits it and another library's"
+NO_RECORD = "no record in the catalog claims it"
+NO_FAMILY = f"{NO_RECORD}, and no generic family suits it and another library's"
+_DEATHS = ("crash", "hang")
 
 
 class Group(BaseModel):
@@ -81,7 +83,7 @@ def _settle(validations: Sequence[Validation], libraries: Mapping[str, Discovery
     groups = []
     for validation in validations:
         for name in [name for name in validation.suspects if name in implements]:
-            if not validation.suspects[name].startswith(("it is right on some", "crash", "hang")):
+            if not validation.suspects[name].startswith(("it is right on some", *_DEATHS)):
                 validation.excluded[name] = f"wrong match: it implements {implements[name]}"
                 del validation.suspects[name]
         group = Group(operation=validation.operation, members=validation.members, suspects=validation.suspects)
@@ -92,18 +94,33 @@ def _settle(validations: Sequence[Validation], libraries: Mapping[str, Discovery
     return groups
 
 
+def _reasons_from(validations: Sequence[Validation]) -> dict[str, str]:
+    """For every candidate that is no member. Of the generic families that did not suit, only a death is news."""
+    reasons = {}
+    for each in validations:
+        if is_generic(each.operation):
+            deaths = {name: why for name, why in each.suspects.items() if why.startswith(_DEATHS)}
+            reasons |= {name: f"{each.operation}: {why}, on input that may be invalid" for name, why in deaths.items()}
+        else:
+            reasons |= {name: f"{each.operation}: {why}" for name, why in each.excluded.items()}
+            alone = "it was fuzzed as a suspect, but no API validated the group"
+            reasons |= {name: f"{each.operation}: {alone}, since {why}" for name, why in each.suspects.items()}
+    return reasons
+
+
 def _untested(
-    libraries: Mapping[str, Discovery], validations: Sequence[Validation], groups: Sequence[Group]
+    libraries: Mapping[str, Discovery], validations: Sequence[Validation], groups: Sequence[Group], whole_catalog: bool
 ) -> dict[str, str]:
     apis = [api for library in libraries.values() for api in library.apis]
-    reasons = {
-        api.name: "its operation is not in this run"
-        for found in candidates(apis, list(operations().values())).values()
-        for api in found
+    claimed = candidates(apis, list(operations().values())).values()
+    reasons = {api.name: "its operation is not in this run" for found in claimed for api in found}
+    reasons |= _reasons_from(validations)
+    tested = {name for group in groups if group.members for name in group.apis}
+    return {
+        api.name: reasons.get(api.name) or _why_no_candidate(api) or (NO_FAMILY if whole_catalog else NO_RECORD)
+        for api in apis
+        if api.name not in tested
     }
-    reasons |= {name: f"{each.operation}: {why}" for each in validations for name, why in each.excluded.items()}
-    tested = {name for group in groups for name in group.apis}
-    return {api.name: reasons.get(api.name) or _why_no_candidate(api) for api in apis if api.name not in tested}
 
 
 def _why_no_candidate(api: Api) -> str:
@@ -111,7 +128,7 @@ def _why_no_candidate(api: Api) -> str:
         return "its result is random or undefined"
     if api.form == "class":
         return "it is a layer that no record describes" if api.signatures else "it is a class, and no layer"
-    return "it is about state, devices, files or other processes" if is_stateful(api) else NO_RECORD
+    return "it is about state, devices, files or other processes" if is_stateful(api) else ""
 
 
 def _all_pairs(
@@ -125,16 +142,17 @@ def _all_pairs(
         listed = pairs.setdefault(generic_for.get(key, key), [])
         classed = {frozenset(pair[:2]) for pair in listed}
         across = [(a.name, b.name) for a, b in combinations(found, 2) if a.library != b.library]
-        listed += [Pair(*names, "SKIP", NO_RECORD) for names in across if frozenset(names) not in classed]
+        listed += [Pair(*names, "SKIP", NO_FAMILY) for names in across if frozenset(names) not in classed]
     return {name: found for name, found in sorted(pairs.items()) if found}
 
 
 def match(libraries: Mapping[str, Discovery], validations: Sequence[Validation], whole_catalog: bool) -> Matching:
-    validations = _one_family_each(validations, libraries)
-    groups = _settle(validations, libraries)
-    pairs = _all_pairs(libraries, validations, whole_catalog)
+    chosen = _one_family_each(validations, libraries)
+    groups = _settle(chosen, libraries)
+    pairs = _all_pairs(libraries, chosen, whole_catalog)
+    untested = _untested(libraries, validations, groups, whole_catalog)
     outcomes = Counter(pair.outcome for found in pairs.values() for pair in found)
-    matching = Matching(groups=groups, funnel={}, pairs=pairs, untested=_untested(libraries, validations, groups))
+    matching = Matching(groups=groups, funnel={}, pairs=pairs, untested=untested)
     across = matching.cross_library_apis
     matching.funnel = {
         "candidates": len(pairs),
@@ -155,7 +173,7 @@ def match(libraries: Mapping[str, Discovery], validations: Sequence[Validation],
 def shards(groups: Sequence[Group], parts: int, library_count: int) -> dict[str, Manifest]:
     """A shard's groups have the same libraries, so that upgrading any other reruns none of them.
 
-    Every shard pays for importing its libraries. Most groups have most libraries, so only those sets are split.
+    Every shard pays for starting its workers. Most groups have most libraries, so only those sets are split.
     """
     dealt: dict[str, list[Group]] = defaultdict(list)
     for group in groups:

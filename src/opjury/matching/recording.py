@@ -40,8 +40,9 @@ class Recording(NamedTuple):
 
     @property
     def complaint(self) -> str:
-        """Why it does not run."""
-        failed = next((outcome for outcome in self.outcomes.values() if outcome.status != "ok"), None)
+        """Why it does not run. A death says more than an exception."""
+        failures = [outcome for outcome in self.outcomes.values() if outcome.status != "ok"]
+        failed = min(failures, key=lambda outcome: outcome.status not in ("crash", "hang"), default=None)
         if failed is None:
             return self.refusal
         what = "raises" if failed.status == "error" else failed.status.replace("_", " ") + ":"

@@ -146,8 +146,7 @@ class _Validator:
         if self.operation.reference is None:
             members = self._largest_consistent_component(pairs)
             if is_generic(self.operation.name) and not all(map(self._computes, members)):
-                excluded = dict.fromkeys(names, "it returns its input, or what does not depend on the values")
-                return Validation(operation=self.operation.name, pairs=[], members=[], suspects={}, excluded=excluded)
+                members = []
         else:
             # The reference outranks any majority, and vouches for an API that no other library can.
             members = [name for name in self.bindings if name in self._vouched_for]

@@ -56,12 +56,13 @@ def _not_an_integer(e: Evidence) -> Any:
 
 
 def _integers_overflow(e: Evidence) -> Any:
-    if e.dtype in dtypes.INEXACT or e.robust or e.elementwise:
+    if e.dtype not in dtypes.INTEGERS or e.robust or e.elementwise:
         return False
     # Twice the sum of magnitudes bounds sums and differences; its square bounds sums of products.
     total = 2 * sum(np.abs(operand.astype("float64")).sum() for operand in e.operands)
     low, high = dtypes.integer_range(e.dtype)
-    return low == 0 or total**2 > high
+    wrapped_below_zero = (low == 0) & (np.abs(e.actual - e.expected) > high / 2)
+    return wrapped_below_zero | (total**2 > high)
 
 
 SUBNORMALS = Rule(

@@ -9,6 +9,7 @@ import resource
 import select
 import signal
 import tempfile
+import traceback
 from contextlib import suppress
 from typing import IO, NoReturn
 
@@ -65,6 +66,8 @@ class Child:
         os.close(request_read)
         os.close(done_write)
         self._requests = os.fdopen(request_write, "wb")
+        if not os.read(self._done, 1):  # or every call would seem to crash
+            raise RuntimeError(f"a forked process could not be set up:\n{self._reap().log}")
 
     def _serve(self, library: Library, memory_bytes: int, requests: IO[bytes], done: int) -> NoReturn:
         try:
@@ -75,6 +78,7 @@ class Child:
             resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE_BYTES, MAX_FILE_BYTES))
             signal.signal(signal.SIGPROF, signal.SIG_DFL)
             library.adapter.get("after_fork", lambda: None)()
+            os.write(done, b".")
             while True:
                 payload, positions, seconds = wire.receive(requests)
                 tasks = wire.decode(payload)
@@ -85,6 +89,8 @@ class Child:
                     self._outcomes.write(wire.frame(wire.encode(outcome)))
                 signal.setitimer(signal.ITIMER_PROF, 0)
                 os.write(done, b".")
+        except Exception:
+            traceback.print_exc()
         finally:
             os._exit(1)
 

@@ -25,7 +25,7 @@ def is_allocation_failure(text: str) -> bool:
 
 
 class Library:
-    """Loads an adapter file, which defines `DIALECT`. docs/catalog.md lists what else it may define."""
+    """Loads an adapter file, which defines `DIALECT`. docs/extending.md lists what else it may define."""
 
     def __init__(self, adapter: str) -> None:
         self.adapter = runpy.run_path(adapter)

@@ -63,7 +63,7 @@ def from_docstring(name: str, docstring: str) -> list[Signature]:
 
 
 def _layer_signatures(library: Library, layer: type) -> list[Signature]:
-    """The inputs, then the constructor's parameters, which are marked as settings. None if the class is no layer."""
+    """The inputs, then the constructor's parameters, which are marked as settings. Empty if it is no layer."""
     forward = next((getattr(layer, name) for name in _FORWARD_METHODS if hasattr(layer, name)), None)
     inputs, settings = _from_inspection(forward), _from_inspection(layer.__init__)  # type: ignore[misc]
     if not inputs or not settings:

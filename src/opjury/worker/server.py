@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import faulthandler
 import gc
 import importlib.metadata
 import os
@@ -29,6 +30,8 @@ MAX_CRASHES_PER_BATCH = 3
 MAX_HANGS_PER_BATCH = 1
 # Compilers keep all that they compile, so a child that has grown by this much is replaced.
 MAX_GROWTH_BYTES = 1 << 30
+# Ample for a cold network filesystem. An import that takes longer has hung, and the log shows where.
+MAX_IMPORT_SECONDS = 900
 
 
 class Server:
@@ -94,11 +97,21 @@ def _serve(library: Library, memory_bytes: int, requests: IO[bytes], replies: IO
         os._exit(0)  # some libraries take seconds to shut down
 
 
+def _has_writer(pipe: int) -> bool:
+    """`select` alone would wait for ever on a named pipe whose writer left before it was opened."""
+    try:
+        return bool(os.read(pipe, 1))
+    except BlockingIOError:
+        return True
+
+
 def _serve_many(library: Library, memory_bytes: int, listening: int, lifeline: int) -> NoReturn:
     """Fork a server for each job that connects, until the run closes the other end of `lifeline`."""
     listener = socket.socket(fileno=listening)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for them
-    while lifeline not in select.select([listening, lifeline], [], [])[0]:
+    while _has_writer(lifeline):
+        if listening not in select.select([listening, lifeline], [], [])[0]:
+            continue
         with listener.accept()[0] as connection:
             if os.fork() == 0:
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -119,8 +132,10 @@ def main() -> None:
     adapter, namespaces, memory_bytes, sharing = wire.receive(requests)
     if not sharing:
         die_with_parent()
+    faulthandler.dump_traceback_later(MAX_IMPORT_SECONDS, exit=True)
     library = Library(adapter)
     library.expand(namespaces)
+    faulthandler.cancel_dump_traceback_later()
     warnings.simplefilter("ignore")
     gc.freeze()  # else each child's first collection copies the whole heap
     if sharing:

@@ -10,7 +10,7 @@ import scipy.special as sp
 from opjury.catalog.defaults import draw_along_axis, draw_unary
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.layer_classes import layer, link
-from opjury.catalog.layers import no_double, per_channel
+from opjury.catalog.layers import log_softmax, no_double, per_channel, sigmoid
 from opjury.catalog.operation import Family, Recipe, arguments, different
 from opjury.oracles.dtypes import FLOATS, REAL
 from opjury.oracles.rules import Evidence, Rule
@@ -37,10 +37,6 @@ BY_CASES = POINTWISE.but(defined=lambda x, **_: ~np.isnan(x), domain=Domain(edge
 SHRINK = BY_CASES.but(params={"threshold": (0.5, 2.0, 0.0)}, spellings={"threshold": "lambd"})
 
 _SELU_ALPHA, _SELU_SCALE = "1.6732632423543772848170429916717", "1.0507009873554804934193349852946"
-
-
-def _sigmoid(x: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-x))
 
 
 def _softplus(x: np.ndarray, beta: float = 1) -> np.ndarray:
@@ -97,11 +93,6 @@ def _squareplus_formula(e: Evidence) -> Any:
     return (size > e.precision.max**0.5 / 2) | (np.abs(e.actual - e.expected) < 4 * e.precision.eps * size)
 
 
-def _log_softmax(x: np.ndarray, axis: int) -> np.ndarray:
-    shifted = x - x.max(axis, keepdims=True)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)))
-
-
 def _sparsemax(x: np.ndarray, axis: int) -> np.ndarray:
     shifted = np.moveaxis(x - x.max(axis, keepdims=True), axis, -1)
     levels = (np.sort(shifted)[..., ::-1].cumsum(-1) - 1) / np.arange(1, x.shape[axis] + 1)
@@ -117,7 +108,7 @@ def _draw_halves(d: Draw) -> dict[str, Any]:
 
 def _glu(x: np.ndarray, axis: int) -> np.ndarray:
     values, gates = np.split(x, 2, axis)
-    return np.asarray(values * _sigmoid(gates))
+    return np.asarray(values * sigmoid(gates))
 
 
 def _draw_prelu(d: Draw) -> dict[str, Any]:
@@ -189,8 +180,8 @@ OPERATIONS = [
         floor=2,  # the documented formula subtracts terms of this size
     ),
     GELU("gelu", lambda x: x * sp.ndtr(x), lambda x: x * mp.ncdf(max(min(x, 500), -500)), recipes=_gelu_form(False)),
-    GELU("gelu_tanh gelu", _tanh_gelu(_sigmoid), _tanh_gelu(_exact_sigmoid), recipes=_gelu_form(True)),
-    POINTWISE("sigmoid expit logistic", _sigmoid, _exact_sigmoid, category="general"),
+    GELU("gelu_tanh gelu", _tanh_gelu(sigmoid), _tanh_gelu(_exact_sigmoid), recipes=_gelu_form(True)),
+    POINTWISE("sigmoid expit logistic", sigmoid, _exact_sigmoid, category="general"),
     LOGARITHMIC(
         "log_sigmoid",
         lambda x: -_softplus(-x),
@@ -199,7 +190,7 @@ OPERATIONS = [
     ),
     POINTWISE(
         "silu swish",
-        lambda x: x * _sigmoid(x),
+        lambda x: x * sigmoid(x),
         lambda x: x * _exact_sigmoid(x),
         recipes=(
             different("chainer.functions.swish", "It has a tensor of learned slopes."),
@@ -298,8 +289,8 @@ OPERATIONS = [
     LAYER("prelu", _prelu, draw=_draw_prelu, defined=_finite_slopes, robust=True, recipes=_PRELU_LAYERS),
     LAYER("crelu", lambda x, axis: np.maximum(np.concatenate([x, -x], axis), 0), draw=draw_along_axis, kin="relu"),
     LAYER("glu", _glu, draw=_draw_halves),
-    SOFTMAX("softmax", lambda x, axis: np.exp(_log_softmax(x, axis)), rules=(_CLIPPED_LOGITS,)),
-    SOFTMAX("softmin", lambda x, axis: np.exp(_log_softmax(-x, axis))),
-    SOFTMAX("log_softmax", _log_softmax, floor=1, kin=""),
+    SOFTMAX("softmax", lambda x, axis: np.exp(log_softmax(x, axis)), rules=(_CLIPPED_LOGITS,)),
+    SOFTMAX("softmin", lambda x, axis: np.exp(log_softmax(-x, axis))),
+    SOFTMAX("log_softmax", log_softmax, floor=1, kin=""),
     LAYER("sparsemax", _sparsemax, draw=draw_along_axis, floor=1, nonfinite="unspecified"),
 ]

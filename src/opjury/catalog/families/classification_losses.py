@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Domain, Draw, between, indices
-from opjury.catalog.families.entropy_losses import KERAS_EPSILON, binary_with_logits, log_softmax
-from opjury.catalog.layers import guarded
+from opjury.catalog.families.entropy_losses import KERAS_EPSILON, binary_with_logits
+from opjury.catalog.layers import guarded, log_softmax
 from opjury.catalog.losses import LOSS, REDUCTIONS, draw_targets, keras_loss, reduced
 from opjury.catalog.operation import Recipe, arguments, step
 from opjury.oracles.dtypes import WIDE_FLOATS

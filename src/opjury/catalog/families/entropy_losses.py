@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Domain, Draw, between, indices
-from opjury.catalog.layers import HALF_PRODUCTS, guarded, no_double, optional
+from opjury.catalog.layers import HALF_PRODUCTS, guarded, log_softmax, no_double, optional
 from opjury.catalog.losses import (
     CHAINER_REDUCTION,
     LOSS,
@@ -63,11 +63,6 @@ def draw_multilabel(d: Draw) -> dict[str, Any]:
     shape = (d.size(), d.size(1, 9))
     labels = between(0, 1, repair=np.round)
     return {"x": d.tensor(shape), "target": d.tensor(shape, labels), "reduction": d.choice(*REDUCTIONS)}
-
-
-def log_softmax(x: np.ndarray) -> Any:
-    shifted = x - x.max(1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
 
 
 def draw_classes(d: Draw) -> dict[str, Any]:

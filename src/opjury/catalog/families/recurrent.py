@@ -12,6 +12,7 @@ import numpy as np
 
 from opjury.calls import DType, Step
 from opjury.catalog.drawing import Domain, Draw, Slot, between
+from opjury.catalog.layers import sigmoid
 from opjury.catalog.operation import Family, Operation, Recipe, arguments, step
 from opjury.oracles.dtypes import WIDE_FLOATS
 
@@ -30,18 +31,14 @@ _NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 _REASON = "Its weights are set one by one, in its own layout."
 
 
-def _sigmoid(x: np.ndarray) -> Any:
-    return 1 / (1 + np.exp(-x))
-
-
 def _lstm(fed: np.ndarray, carried: np.ndarray, states: Arrays) -> list[np.ndarray]:
     admit, forget, update, emit = np.split(fed + carried, 4, -1)
-    memory = _sigmoid(forget) * states[1] + _sigmoid(admit) * np.tanh(update)
-    return [_sigmoid(emit) * np.tanh(memory), memory]
+    memory = sigmoid(forget) * states[1] + sigmoid(admit) * np.tanh(update)
+    return [sigmoid(emit) * np.tanh(memory), memory]
 
 
 def _gru(fed: np.ndarray, carried: np.ndarray, states: Arrays) -> list[np.ndarray]:
-    reset, keep, _ = np.split(_sigmoid(fed + carried), 3, -1)
+    reset, keep, _ = np.split(sigmoid(fed + carried), 3, -1)
     size = keep.shape[-1]
     return [keep * states[0] + (1 - keep) * np.tanh(fed[:, -size:] + reset * carried[:, -size:])]
 
@@ -284,7 +281,7 @@ def early_reset_gru(x: np.ndarray, states: Arrays, weights: Arrays) -> Any:
     """The first GRU, whose reset gate acts before the state's matrix."""
     fed = np.split(x @ weights[0].T + weights[2] + weights[3], 3, -1)
     matrices = np.split(weights[1], 3)
-    reset, keep = (_sigmoid(fed[gate] + states[0] @ matrices[gate].T) for gate in (0, 1))
+    reset, keep = (sigmoid(fed[gate] + states[0] @ matrices[gate].T) for gate in (0, 1))
     return keep * states[0] + (1 - keep) * np.tanh(fed[2] + (reset * states[0]) @ matrices[2].T)
 
 
