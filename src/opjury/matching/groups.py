@@ -96,7 +96,7 @@ def _settle(validations: Sequence[Validation], libraries: Mapping[str, Discovery
 
 def _reasons_from(validations: Sequence[Validation]) -> dict[str, str]:
     """For every candidate that is no member. Of the generic families that did not suit, only a death is news."""
-    reasons = {}
+    reasons: dict[str, str] = {}
     for each in validations:
         if is_generic(each.operation):
             deaths = {name: why for name, why in each.suspects.items() if why.startswith(_DEATHS)}
