@@ -10,6 +10,7 @@ from opjury.catalog.defaults import draw_along_axis
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Family, Recipe, different
 from opjury.oracles.dtypes import FLOATS, INEXACT, NUMBERS, REAL
+from opjury.oracles.rules import Rule
 
 # Few APIs have these, so most cases go without.
 _MOSTLY_OFF = (False, False, False, False, True)
@@ -87,8 +88,22 @@ CALCULUS = Family(
 # Summing all samples and taking off half of each end is as right, and makes NaN of an infinity.
 INTEGRAL = CALCULUS.but(params={"dx": (1.0, 0.25, -3.0)}, nonfinite="unspecified", kin="trapezoid")
 
+_NUMPY_HALF = Rule(
+    "numpy-half-sum",
+    "Chainer returns what NumPy's cumsum does, and that keeps the running sum in float16.",
+    "the source of chainer.functions.cumsum",
+    lambda e: e.dtype == "float16" and e.actual == np.cumsum(e.args["x"].astype("float16"), e.args["axis"]),
+    "chainer.*",
+)
+
 OPERATIONS = [
-    SCAN("cumsum cumulative_sum", _scan(np.add), _scan(np.add), draw=_draw_long_scan, rules=(HALF_PARTIAL_SUMS,)),
+    SCAN(
+        "cumsum cumulative_sum",
+        _scan(np.add),
+        _scan(np.add),
+        draw=_draw_long_scan,
+        rules=(HALF_PARTIAL_SUMS, _NUMPY_HALF),
+    ),
     SCAN("nancumsum", _scan(np.add, skip_nan=True), dtypes=FLOATS, rules=(HALF_PARTIAL_SUMS,), kin="cumsum"),
     PRODUCT("cumprod cumulative_prod", _scan(np.multiply), _scan(np.multiply)),
     PRODUCT("nancumprod", _scan(np.multiply, skip_nan=True), dtypes=FLOATS),
