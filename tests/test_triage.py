@@ -8,8 +8,8 @@ from planted import environment
 
 from opjury.catalog import operations
 from opjury.config import Limits, Sweeps, Tolerance
-from opjury.differential.screening import Screen, screen_recorded
-from opjury.differential.sweeping import sweep
+from opjury.differential.screening import Screen
+from opjury.differential.sweeping import sweep_live
 from opjury.differential.sweeps import Plan
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import discover
@@ -31,9 +31,8 @@ def triaged(folder, name, sources, seed=0, built_on=None):
         bindings = [Binding(operation, each.by_name[f"{each.name}.{name}"]) for each in libraries.values()]
         plan = Plan(operation, seed, Sweeps(signatures=12, values=512))
         screen = Screen(bindings, Tolerance())
-        recorded = {each.api.name: sweep(plan, each, pool[each.api.library], True) for each in bindings}
-        screen_recorded(screen, plan, recorded)
-        triage = Triage(libraries, [Group(operation=name, members=list(recorded))], pool, Tolerance())
+        sweep_live(screen, plan, libraries, pool)
+        triage = Triage(libraries, [Group(operation=name, members=list(screen.bindings))], pool, Tolerance())
         return [each for each in triage.run(screen.candidates.values()) if each.finding.is_defect]
 
 

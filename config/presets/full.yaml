@@ -1,3 +1,3 @@
 # Every operation in the catalog.
 sweeps: {signatures: 24, values: 8192, parts: 2}
-search: {cases: 128, parts: 1}
+search: {cases: 96, parts: 1}

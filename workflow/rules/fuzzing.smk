@@ -36,6 +36,7 @@ rule search:
     input:
         shard_manifest,
         shard_discoveries,
+        shard_sweeps,
     output:
         SEARCH,
     log:

@@ -138,3 +138,12 @@ def each_matrix(function: Callable[[Any], Any]) -> Callable[[np.ndarray], np.nda
 LINALG = Family("linalg", category="linalg", dtypes=INEXACT)
 # What a factorisation or solver makes of NaN and infinity depends on the LAPACK behind it.
 FACTORED = LINALG.but(draw=draw_square, dtypes=(*WIDE_FLOATS, *COMPLEX), accuracy="normwise", nonfinite="unspecified")
+
+
+def permutation_of(x: np.ndarray, permutation_size: int) -> np.ndarray:
+    """The order of the rows after the swaps that the pivots `x` list."""
+    rows = np.tile(np.arange(permutation_size), (*x.shape[:-1], 1))
+    for *at, i in np.ndindex(x.shape):
+        other = int(x[(*at, i)])
+        rows[(*at, [i, other])] = rows[(*at, [other, i])]
+    return rows

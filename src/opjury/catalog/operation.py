@@ -40,6 +40,8 @@ class Recipe:
     """An expression in `np`, the list `out` and the logical arguments: the outputs as the reference has them."""
     different: bool = False
     """The API shares only a name with the operation."""
+    slow: bool = False
+    """Every call takes tens of milliseconds or more. The API gets what depth requires, and no search."""
 
 
 def arguments(*args: Any, **kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -57,6 +59,10 @@ def attribute(member: str) -> Step:
 
 def different(apis: str, reason: str) -> Recipe:
     return Recipe(apis, reason, different=True)
+
+
+def slow(apis: str, reason: str) -> Recipe:
+    return Recipe(apis, reason, slow=True)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

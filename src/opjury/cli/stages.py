@@ -4,6 +4,7 @@ import json
 import logging
 import shutil
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,7 +18,7 @@ from opjury.catalog.generic import is_generic
 from opjury.cli.jobs import NOBODY, Job
 from opjury.differential import sweeping
 from opjury.differential.screening import Bucket, Candidate, Screen, screen_recorded
-from opjury.differential.search import Runner, mutator_for, search_group
+from opjury.differential.search import Runner, mutator_for, search_group, worth_searching
 from opjury.differential.sweeping import sweep_live
 from opjury.differential.sweeps import Plan
 from opjury.errors import OpjuryError
@@ -40,6 +41,7 @@ app = typer.Typer(pretty_exceptions_enable=False, add_completion=False)
 JobOption = Annotated[Job, typer.Option(parser=Job.model_validate_json)]
 Output = Annotated[Path, typer.Option()]
 Inputs = Annotated[list[Path], typer.Argument()]
+_GAPS = "#gaps"  # in a sweep's file, beside the operations
 _VALIDATIONS = TypeAdapter(list[validation.Validation])
 
 
@@ -135,6 +137,7 @@ def sweep(inputs: Inputs, job: JobOption, output: Output, part: int = 0) -> None
         reading(_named(inputs, "record")[0]) as records,
         writing(output) as archive,
     ):
+        gaps = {}
         for operation in (named(n) for n in records if not is_generic(n) and part_of(n, job.sweeps.parts) == part):
             recorded = {name: recording.Recording.load(row) for name, row in records[operation.name].items()}
             bindings = [
@@ -143,8 +146,11 @@ def sweep(inputs: Inputs, job: JobOption, output: Output, part: int = 0) -> None
             if bindings:
                 _LOG.info(operation.name)
                 plan = Plan(operation, job.seed, job.sweeps)
-                outcomes = {each.api.name: sweeping.sweep(plan, each, worker, library.has_layouts) for each in bindings}
+                swept = sweeping.sweep(plan, bindings, worker, library.has_layouts)
+                outcomes = {name: each.outcomes for name, each in swept.items()}
                 archive[operation.name] = {"checksum": plan.checksum, "outcomes": outcomes}
+                gaps[operation.name] = {name: each.gaps for name, each in swept.items()}
+        archive[_GAPS] = gaps
 
 
 @app.command()
@@ -173,6 +179,11 @@ def compare(inputs: Inputs, job: JobOption, output: Output) -> None:
 @app.command()
 def search(inputs: Inputs, job: JobOption, output: Output) -> None:
     libraries = _libraries(inputs)
+    gaps: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    for path in _named(inputs, "sweep"):
+        with reading(path) as swept:
+            for operation, by_api in swept[_GAPS].items():
+                gaps[operation] |= by_api
     with _pool(libraries, job) as pool, writing(output) as archive:
         for group in _manifest(inputs).groups:
             bindings = _bindings(group, libraries)
@@ -180,7 +191,11 @@ def search(inputs: Inputs, job: JobOption, output: Output) -> None:
             if is_generic(group.operation):  # no library could know beforehand that it would have a counterpart
                 sweep_live(screen, Plan(screen.operation, job.seed, job.sweeps), libraries, pool)
             mutator = mutator_for(screen.operation, job.seed, job.search)
-            count = search_group(screen, Runner(bindings, libraries, pool, mutator.favoured), mutator, job.search)
+            searched = worth_searching(bindings) if job.sweeps.signatures else bindings
+            runner = Runner(searched, libraries, pool, mutator.favoured)
+            for binding in searched:
+                runner.avoid(binding, gaps[group.operation].get(binding.api.name, ()))
+            count = search_group(screen, runner, mutator, job.search)
             _LOG.info(f"{group.operation}: {count} inputs, {len(screen.candidates)} candidates")
             archive[group.operation] = screen.dump()
 

@@ -81,6 +81,11 @@ def death(outcome: Outcome, case: Case) -> Failure | None:
     return Failure("crash", "internal assertion" if asserted else outcome.detail, trigger)
 
 
+def hang_seconds(case: Case) -> float:
+    """The time limit once a hang is known, when many more are to come. A finding gets the full time again."""
+    return 0.25 if case.size <= 1024 else 1
+
+
 def _window(case: Case, element: int) -> Case:
     structure = case.structure
     if not structure.operation.elementwise or structure.shape is None or structure.shape[0] <= 2 * WINDOW:

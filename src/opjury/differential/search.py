@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -104,6 +104,10 @@ class Runner:
         self._history: dict[tuple[Binding, str], Counter[str]] = defaultdict(Counter)
         self._given_up: set[tuple[Binding, str]] = set()
 
+    def avoid(self, binding: Binding, gaps: Iterable[str]) -> None:
+        """The dtypes that the sweeps found the API to refuse or to hang on."""
+        self._given_up.update((binding, dtype) for dtype in gaps)
+
     def _learn(self, key: tuple[Binding, str], status: str) -> None:
         history = self._history[key]
         history[status] += 1
@@ -132,6 +136,12 @@ class Runner:
                 if not self._history[key]["ok"]:
                     allowance.refund(case.structure)
         return results
+
+
+def worth_searching(bindings: Sequence[Binding]) -> list[Binding]:
+    """After the sweeps: not a slow API, nor a method or a layer whose function is searched."""
+    functions = {name for each in bindings if not each.api.mirrors for name in each.api.names}
+    return [each for each in bindings if not each.is_slow and not functions.intersection(each.api.mirrors)]
 
 
 def mutator_for(operation: Operation, seed: int, search: Search) -> Mutator:

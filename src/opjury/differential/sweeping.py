@@ -1,11 +1,12 @@
 """Takes one API through an operation's fixed cases, and then through the reserve until it is tested in depth."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from opjury.calls import Outcome
 from opjury.catalog.cases import Case, Structure
 from opjury.differential.depth import Depth
-from opjury.differential.screening import Screen, screen_recorded
+from opjury.differential.screening import Screen, hang_seconds, screen_recorded
 from opjury.differential.sweeps import CANONICAL_STRUCTURES, Plan
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
@@ -14,10 +15,18 @@ from opjury.runtime.client import Pool, Worker
 
 # An API that refuses this many blocks of the reserve has shown what it takes.
 _MAX_RESERVE_REFUSALS = 24
-# An API that has hung will do so in other dtypes too. Triage gives a hang the full time again.
-_SECONDS_ONCE_HUNG = 2
 # A method or a layer runs the kernel of its function, which gets every case. This many reach each common dtype.
 _MIRROR_SIGNATURES = 12
+_SLOW_SIGNATURES = 5
+# Beyond the canonical ones and a long tensor of each dtype, for an elementwise operation that has to be compiled.
+_ELEMENTWISE_SHAPES = 2
+
+
+class Swept(NamedTuple):
+    """`outcomes` are by the index of the case in the plan. `gaps` are the dtypes that the API refuses or hangs on."""
+
+    outcomes: dict[int, Outcome]
+    gaps: list[str]
 
 
 class Allowance:
@@ -40,20 +49,29 @@ class Allowance:
         self._signatures.discard(structure.signature)
 
 
+def _max_signatures(plan: Plan, binding: Binding, compiled: int | None) -> int | None:
+    if binding.is_slow:
+        return _SLOW_SIGNATURES
+    if compiled and plan.operation.elementwise and not plan.varied:
+        return min(compiled, CANONICAL_STRUCTURES + len(plan.operation.dtypes) + _ELEMENTWISE_SHAPES)
+    return compiled or (_MIRROR_SIGNATURES if binding.api.mirrors else None)
+
+
 class _Sweep:
-    def __init__(self, plan: Plan, binding: Binding, worker: Worker, has_layouts: bool) -> None:
+    def __init__(self, plan: Plan, binding: Binding, worker: Worker, has_layouts: bool, hangs: bool) -> None:
         self._plan, self._binding, self._worker = plan, binding, worker
-        most = worker.environment.settings.max_signatures or (_MIRROR_SIGNATURES if binding.api.mirrors else None)
+        most = _max_signatures(plan, binding, worker.environment.settings.max_signatures)
         self._allowance = Allowance(most, has_layouts)
         self._depth = Depth(plan.min_cases)
         self._supported: dict[str, bool] = {}
         self._variant = 0  # a canonical structure that the API takes
-        self._seconds: float | None = None
+        self.hangs = hangs  # then other dtypes and the operation's other APIs will too
         self._done: set[int] = set()
         self.outcomes: dict[int, Outcome] = {}
 
     def _send(self, indexed: list[tuple[int, Case]]) -> list[Outcome]:
-        return self._worker.run([self._binding.call(case) for _, case in indexed], seconds=self._seconds)
+        seconds = hang_seconds(indexed[0][1]) if self.hangs and indexed else None
+        return self._worker.run([self._binding.call(case) for _, case in indexed], seconds=seconds)
 
     def _run(self, number: int) -> str:
         """The status of the block's first case that the API shares, or nothing if there is none."""
@@ -74,7 +92,7 @@ class _Sweep:
             self._depth.add(case, outcome)
             if outcome.status == "hang":  # each costs the whole time limit, so one for a dtype is enough
                 self._supported[structure.dtype] = False
-                self._seconds = _SECONDS_ONCE_HUNG
+                self.hangs = True
         return ran[0].status
 
     def _probe(self, dtype: str) -> None:
@@ -100,7 +118,7 @@ class _Sweep:
             if depth.is_widened_by(structure, parameters) or (depth.lacks_cases and self._affords(structure)):
                 refusals += self._binding.accepts(plan.example(number)) and self._run(number) != "ok"
 
-    def run(self) -> None:
+    def run(self) -> Swept:
         taken = [number for number in range(CANONICAL_STRUCTURES) if self._run(number) == "ok"]
         self._variant = taken[0] if taken else 0
         for number, block in enumerate(self._plan.fixed):
@@ -113,19 +131,22 @@ class _Sweep:
                     self._run(number)
         if self._plan.min_cases:
             self._top_up()
+        return Swept(self.outcomes, [dtype for dtype, supported in self._supported.items() if not supported])
 
 
-def sweep(plan: Plan, binding: Binding, worker: Worker, has_layouts: bool) -> dict[int, Outcome]:
-    """One API's outcomes, by the index of the case in the plan."""
-    run = _Sweep(plan, binding, worker, has_layouts)
-    run.run()
-    return run.outcomes
+def sweep(plan: Plan, bindings: Sequence[Binding], worker: Worker, has_layouts: bool) -> dict[str, Swept]:
+    """One library's APIs for the operation, by name."""
+    swept, hangs = {}, False
+    for binding in bindings:
+        run = _Sweep(plan, binding, worker, has_layouts, hangs)
+        swept[binding.api.name], hangs = run.run(), run.hangs
+    return swept
 
 
 def sweep_live(screen: Screen, plan: Plan, libraries: Mapping[str, Discovery], pool: Pool) -> None:
     """Sweep and judge a whole group in one process."""
-    recorded = {
-        name: sweep(plan, binding, pool[binding.api.library], libraries[binding.api.library].has_layouts)
-        for name, binding in screen.bindings.items()
-    }
-    screen_recorded(screen, plan, recorded)
+    swept: dict[str, Swept] = {}
+    for name, library in libraries.items():
+        if bindings := [each for each in screen.bindings.values() if each.api.library == name]:
+            swept |= sweep(plan, bindings, pool[name], library.has_layouts)
+    screen_recorded(screen, plan, {name: each.outcomes for name, each in swept.items()})

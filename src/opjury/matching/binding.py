@@ -191,6 +191,10 @@ class Binding:
         return all(p.role == ("data" if name in DATA_OPERANDS else name) for name, p in targets)
 
     @property
+    def is_slow(self) -> bool:
+        return any(recipe.slow for recipe in self.operation.recipes_for(self.api.known_as))
+
+    @property
     def assumed(self) -> set[str]:
         """The logical parameters that the API does not have."""
         return set(self._plan.assumed)

@@ -15,7 +15,7 @@ from opjury.oracles import dtypes
 from opjury.oracles.failures import TRIGGERS
 from opjury.store.findings import VERDICTS
 from opjury.triage.classes import HALF, NARROWED, failure_class, likely_causes
-from opjury.triage.minimising import HANG_SECONDS, complexity, minimise, tamed
+from opjury.triage.minimising import complexity, minimise, tamed
 from opjury.triage.observing import Observation, Subject
 
 _LOG = logging.getLogger(__name__)
@@ -113,7 +113,7 @@ class Reducer:
         self._subject_for = subject_for
         self._defects: dict[Identity, Defect] = {}
         self._examples: dict[tuple[str, ...], list[tuple[Defect, Observation]]] = {}
-        self._merely_slow: set[tuple[str, str, str]] = set()
+        self._hangs: dict[tuple[str, ...], Defect | None] = {}  # None where it proved merely slow
         self.dropped = dropped
 
     def _known(self, subject: Subject, bucket: Bucket, examples: list[tuple[Defect, Observation]]) -> Defect | None:
@@ -123,11 +123,32 @@ class Reducer:
         for defect, example in examples:
             if bucket.dtype in subject.binding.operation.dtypes:
                 case = carried_over(example.case, example.case.structure.but(dtype=bucket.dtype))
-                if replace(subject, symptom=example.failure.symptom).observe(
-                    case, seconds=HANG_SECONDS if bucket.verdict == "hang" else None
-                ):
+                if replace(subject, symptom=example.failure.symptom).observe(case):
                     return defect
         return None
+
+    def _keep(self, subject: Subject, seen: Observation, candidate: Candidate) -> Defect:
+        found = identity(subject, seen)
+        defect = self._defects.setdefault(found, Defect(found, subject, seen))
+        defect.offer(subject, seen)
+        defect.add(subject, candidate)
+        return defect
+
+    def _reduce_hang(self, candidate: Candidate) -> None:
+        """Shrinking one takes twenty time limits, so that is done once for an operation and a kind of number."""
+        subject = self._subject_for(candidate)
+        key = (subject.binding.api.library, subject.binding.operation.root, dtypes.kind(candidate.bucket.dtype))
+        if key in self._hangs and self._hangs[key] is None:
+            self.dropped["slow, as another candidate of its kind proved to be"] += 1
+        elif (start := subject.observe(candidate.case, confirm=False)) is None:
+            self.dropped["did not happen again"] += 1
+        elif known := self._hangs.get(key):
+            known.add(subject, candidate)
+        elif (seen := minimise(subject, start)) is None or seen.case.size > MAX_HANG_ELEMENTS:
+            self._hangs[key] = None
+            self.dropped["slow only on a large input"] += 1
+        else:
+            self._hangs[key] = self._keep(subject, seen, candidate)
 
     def _reduce(self, candidate: Candidate) -> None:
         bucket, subject = candidate.bucket, self._subject_for(candidate)
@@ -137,37 +158,22 @@ class Reducer:
         if defect := self._known(subject, bucket, examples):
             defect.add(subject, candidate)
             return
-        seconds = HANG_SECONDS if bucket.verdict == "hang" else None
-        if bucket.verdict == "hang" and (library, operation, bucket.trigger) in self._merely_slow:
-            self.dropped["slow, as another candidate of its kind proved to be"] += 1
-            return
-        start = subject.observe(candidate.case, confirm=False, seconds=seconds)
+        start = subject.observe(candidate.case, confirm=False)
         if start is None:
             self.dropped["did not happen again"] += 1
             return
         alike = [each for each, seen in examples if dtypes.kind(seen.case.structure.dtype) == dtypes.kind(bucket.dtype)]
-        if (
-            len(alike) >= _ENOUGH_EXAMPLES
-            and alike[-1] is alike[-2]
-            and subject.observe(candidate.case, seconds=seconds)
-        ):
+        if len(alike) >= _ENOUGH_EXAMPLES and alike[-1] is alike[-2] and subject.observe(candidate.case):
             alike[-1].add(subject, candidate)
             return
         subject, start = tamed(subject, start)
         seen = minimise(subject, start)
-        if bucket.verdict == "hang" and (seen is None or seen.case.size > MAX_HANG_ELEMENTS):
-            self._merely_slow.add((library, operation, bucket.trigger))  # learning that took twenty seconds
-            self.dropped["slow only on a large input"] += 1
-        elif seen is None:
+        if seen is None:
             self.dropped["not confirmed by the precise reference"] += 1
         elif seen.failure.margin < MIN_MARGIN:
             self.dropped["too near the tolerance to convince"] += 1
         else:
-            found = identity(subject, seen)
-            defect = self._defects.setdefault(found, Defect(found, subject, seen))
-            defect.offer(subject, seen)
-            defect.add(subject, candidate)
-            examples.append((defect, seen))
+            examples.append((self._keep(subject, seen, candidate), seen))
 
     def _is_consequence(self, defect: Defect, cause: Defect) -> bool:
         if not defect.apis.keys() <= cause.apis.keys():
@@ -192,6 +198,6 @@ class Reducer:
     def reduce(self, candidates: Iterable[Candidate]) -> list[Defect]:
         for candidate in sorted(candidates, key=lambda each: _order(each, self._subject_for(each))):
             _LOG.info("%s: %s", candidate.case.structure.operation.name, " ".join(candidate.bucket))
-            self._reduce(candidate)
+            (self._reduce_hang if candidate.bucket.verdict == "hang" else self._reduce)(candidate)
         self._fold_consequences()
         return list(self._defects.values())

@@ -119,7 +119,7 @@ class Triage:
             heading = f"{title} ({library.name} {library.version}). {why}"
             for flaky in dict.fromkeys((flaky, True)):  # noqa: B020 (a flaky defect's script tries many times)
                 source = script(defect, library, heading, seconds, flaky)
-                patience = None if failure.verdict == "hang" else seconds  # a hang has just had its time
+                patience = 1 if failure.verdict == "hang" else seconds  # a hang has just had its time
                 (outcome,) = self._pool[library.name].run([source], fresh=True, seconds=patience)
                 if fails_as_expected(failure.verdict, failure.symptom, outcome):
                     break
@@ -159,4 +159,9 @@ class Triage:
 
     @np.errstate(all="ignore")
     def run(self, candidates: Iterable[Candidate]) -> list[Triaged]:
-        return list(filter(None, map(self._publish, self.reduce(candidates))))
+        published = list(filter(None, map(self._publish, self.reduce(candidates))))
+        # A kernel that reads out of bounds gives a wrong value or dies, as memory happens to lie.
+        unsafe = {each.finding.operation for each in published if each.finding.symptom == "SIGSEGV"}
+        for finding, _, _ in published:
+            finding.flaky |= finding.verdict == "wrong" and finding.operation in unsafe
+        return published

@@ -28,13 +28,13 @@ class _Budget(NamedTuple):
 
 
 _BUDGETS = {
-    "hang": _Budget(attempts=45, hangs=14),
+    "hang": _Budget(attempts=45, hangs=20),
     # What blames nobody gets a readable example, not the smallest.
     "disagreement": _Budget(attempts=40, compiles=4, crashes=2),
     "convention": _Budget(attempts=40, compiles=4, crashes=2),
 }
 _PROPOSALS_PER_ATTEMPT = 6
-HANG_SECONDS = 1
+_SLOW_SECONDS = 1
 _ELEMENTS_TRIED_ONE_BY_ONE = 12
 _CONFIRM_UP_TO = 8  # elements; mpmath is too slow for every attempt on more
 # An example should stay well clear of the tolerance, or its script would convince nobody.
@@ -113,7 +113,7 @@ class _Minimiser:
         self._tried.add(case.fingerprint)
         before = self.best.failure
         # A small input that is already compiled and still takes this long would make every further attempt slow.
-        seconds = HANG_SECONDS if before.verdict == "hang" or signature in self._signatures else None
+        seconds = _SLOW_SECONDS if signature in self._signatures else None
         self._signatures.add(signature)
         seen = self.subject.observe(case, confirm=case.size <= _CONFIRM_UP_TO, seconds=seconds)
         if seen is None or (before.verdict == "wrong" and seen.failure.verdict != "wrong"):

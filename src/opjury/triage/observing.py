@@ -1,11 +1,13 @@
 """Runs a case again on a live worker, and judges it with the confirming reference."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from opjury.calls import Outcome
 from opjury.catalog.cases import Case
-from opjury.differential.screening import death
+from opjury.catalog.operation import Operation
+from opjury.differential.screening import death, hang_seconds
 from opjury.matching.binding import Binding
 from opjury.oracles.agreement import difference, inconsistency
 from opjury.oracles.expectation import Expectation
@@ -22,6 +24,21 @@ class Observation(NamedTuple):
     outcome: Outcome
     expectation: Expectation
     beside: Outcome | None = None
+
+
+@lru_cache(maxsize=1)
+def _known_expectations(operation: Operation) -> dict[tuple[bytes, bool], Expectation]:
+    """Candidates come in the order of their operations, so only the current one's are kept."""
+    return {}
+
+
+def _expectation(case: Case, confirm: bool) -> Expectation:
+    """An operation's APIs mostly fail on the same inputs, and mpmath takes up to seconds for each."""
+    operation = case.structure.operation
+    known, key = _known_expectations(operation), (case.fingerprint, confirm)
+    if key not in known:
+        known[key] = Expectation(operation, case.inputs, confirm)
+    return known[key]
 
 
 @dataclass(frozen=True)
@@ -48,8 +65,10 @@ class Subject:
         if not all(binding.accepts(case) for binding in self.bindings):
             return None
         binding = self.binding
+        if self.symptom == "hang" and not fresh:
+            seconds = hang_seconds(case)
         outcome = self.run(binding, case, fresh, seconds)
-        expectation = Expectation(binding.operation, case.inputs, confirm and outcome.status == "ok")
+        expectation = _expectation(case, confirm and outcome.status == "ok")
         beside = None
         failures: list[Failure | None] = []
         if outcome.status != "ok":

@@ -77,7 +77,7 @@ class Child:
             resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
             resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE_BYTES, MAX_FILE_BYTES))
             signal.signal(signal.SIGPROF, signal.SIG_DFL)
-            library.adapter.get("after_fork", lambda: None)()
+            library.wake()
             os.write(done, b".")
             while True:
                 payload, positions, seconds = wire.receive(requests)

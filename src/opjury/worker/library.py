@@ -5,6 +5,7 @@ from __future__ import annotations
 import pkgutil
 import runpy
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from inspect import ismodule
 from operator import attrgetter
 from typing import Any
@@ -40,6 +41,13 @@ class Library:
 
     def _compile(self, template: str) -> Callable[[Any], Any]:
         return eval("lambda operand: " + template.format("operand"), self._scope)
+
+    def wake(self) -> None:
+        """After a fork. A library sets itself up in its first operation, which must not count against a time limit."""
+        self.adapter.get("after_fork", lambda: None)()
+        with suppress(Exception):
+            one = self._make(Tensor.of(np.ones(1, "float32")))
+            self._read(one + one)
 
     def resolve(self, name: str) -> Any:
         """By attribute, as a script would; a submodule is imported only if that fails."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Domain, Draw, between, indices
-from opjury.catalog.operation import Family, Recipe, arguments, step
+from opjury.catalog.operation import Family, Recipe, arguments, slow, step
 from opjury.oracles.dtypes import WIDE_FLOATS
 
 Range = tuple[float, float]
@@ -38,7 +38,7 @@ def _draw_weighted(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(shape), "weight": d.tensor(shape, _WEIGHTS), **grid, "density": d.flag()}
 
 
-def _clear_of_edges(*operands: np.ndarray, **_: Any) -> bool:
+def _clear_of_quarters(*operands: np.ndarray, **_: Any) -> bool:
     """Rounding may put a value that is beside an edge on its other side. Every edge is a multiple of a quarter."""
     distances = (np.abs(operand - np.rint(operand * 4) / 4) for operand in operands)
     return not any(((distance > 0) & (distance < 1e-5)).any() for distance in distances)
@@ -78,7 +78,8 @@ _BINS = Family(
     accuracy="exact",
     nonfinite="unspecified",
     keeps_precision=False,
-    defined=_clear_of_edges,
+    defined=_clear_of_quarters,
+    recipes=(slow("mindspore.numpy.histogram*", "It is composed of hundreds of small operations."),),
 )
 _CLASSES = Family("reduction", dtypes=("int32", "int64"), accuracy="exact")
 

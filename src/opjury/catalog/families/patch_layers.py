@@ -149,6 +149,7 @@ OPERATIONS = [
                 "keras.*",
                 "It traces a graph on every call, which is affordable only for small kernels in one dtype.",
                 when=lambda x, kernel_size, **_: math.prod(kernel_size) <= 6 and x.dtype == "float32",
+                slow=True,
             ),
             Recipe(
                 "mindspore.ops.fold",

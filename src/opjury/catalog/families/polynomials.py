@@ -10,7 +10,7 @@ import scipy.special as sp
 from opjury.catalog.defaults import UNARY
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.matrices import LINALG, length
-from opjury.catalog.operation import Recipe
+from opjury.catalog.operation import Recipe, slow
 from opjury.oracles.dtypes import WIDE_FLOATS
 
 # Higher powers of moderate numbers overflow on the way.
@@ -94,6 +94,7 @@ OPERATIONS = [
         accuracy="normwise",
         # A slope between infinite values depends on how the formula is arranged.
         defined=lambda x, y, z, **_: np.isfinite(z).all(),
+        recipes=(slow("mindspore.numpy.*", "It is composed of hundreds of small operations."),),
     ),
     ORTHOGONAL("chebyshev_polynomial_t", _degree_first(sp.eval_chebyt), _degree_first(mp.chebyt)),
     ORTHOGONAL("chebyshev_polynomial_u", _degree_first(sp.eval_chebyu), _degree_first(mp.chebyu)),

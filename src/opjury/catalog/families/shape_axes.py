@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from opjury.calls import DType
+from opjury.catalog.axes import listed_axes
 from opjury.catalog.copying import SHAPE, small_shape, two_axes, with_length
 from opjury.catalog.defaults import draw_unary
 from opjury.catalog.drawing import Draw
@@ -103,7 +104,7 @@ def draw_flip(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(shape), "axis": d.choice(axis, axis, two_axes(d, len(shape)) if shape[1:] else axis)}
 
 
-def _listed_axes(x: np.ndarray, axis: Any, **_: Any) -> tuple[int, ...]:
+def _signed_axes(x: np.ndarray, axis: Any, **_: Any) -> tuple[int, ...]:
     return tuple(range(x.ndim)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
 
 
@@ -160,7 +161,7 @@ def _cropping(count: int) -> Recipe:
 _LAX_TAKES_AXES = Recipe(
     "jax.lax.*",
     "It takes a sequence of axes.",
-    convert={"axis": _listed_axes},
+    convert={"axis": _signed_axes},
     when=lambda axis, **_: axis is not None,
 )
 _AT_LEAST = SHAPE.but(draw=draw_unary)
@@ -257,12 +258,12 @@ OPERATIONS = [
             Recipe(
                 "torch.flip tensorflow.reverse paddle.flip mindspore.ops.flip mindspore.ops.reverse",
                 "It takes a sequence of axes.",
-                convert={"axis": _listed_axes},
+                convert={"axis": _signed_axes},
             ),
             Recipe(
                 "jax.lax.rev",
                 "It takes a sequence of axes, counted from the front.",
-                convert={"axis": lambda x, axis: tuple(each % x.ndim for each in _listed_axes(x, axis))},
+                convert={"axis": listed_axes},
             ),
         ),
     ),

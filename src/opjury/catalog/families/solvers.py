@@ -107,13 +107,6 @@ def _draw_lu_solve(d: Draw) -> dict[str, Any]:
     }
 
 
-def _permutation(pivots: np.ndarray) -> np.ndarray:
-    rows = np.arange(len(pivots), dtype="int32")
-    for step, other in enumerate(pivots):
-        rows[[step, other]] = rows[[other, step]]
-    return rows
-
-
 def _draw_lstsq(d: Draw) -> dict[str, Any]:
     columns, rows, leading = order(d), order(d), d.choice((), (), (2,))
     return {"x": d.tensor((*leading, rows, columns), FINITE), "y": d.tensor((*leading, rows, d.size(1, 4)))}
@@ -252,7 +245,7 @@ OPERATIONS = [
             Recipe(
                 "tensorflow.linalg.lu_solve",
                 "Here a permutation stands for the pivots.",
-                call=lambda x, y, pivots: arguments(x, _permutation(pivots), y),
+                call=lambda x, y, pivots: arguments(x, matrices.permutation_of(pivots, len(pivots)).astype("int32"), y),
             ),
         ),
     ),

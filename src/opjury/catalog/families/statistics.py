@@ -16,7 +16,7 @@ from opjury.catalog.axes import (
 )
 from opjury.catalog.defaults import REDUCTION
 from opjury.catalog.drawing import Domain, Draw, between, indices
-from opjury.catalog.operation import Family, Operation, Recipe, arguments, different
+from opjury.catalog.operation import Family, Operation, Recipe, arguments, different, slow
 from opjury.oracles.dtypes import COMPLEX, FLOATS, INEXACT, REAL, WIDE_FLOATS
 from opjury.oracles.rules import Evidence, Rule
 
@@ -91,10 +91,18 @@ def _lower_median(x: np.ndarray, axis: Any, keepdims: bool, quantile: Callable[.
     return quantile(x, 0.5, axis=axis, keepdims=keepdims, method="lower")
 
 
+_ROW_BY_ROW = slow("keras.*nanmedian keras.*nanquantile", "It loops over the rows in Python.")
+
+
 def _medians(name: str, mean: Callable[..., Any], quantile: Callable[..., Any], **fields: Any) -> list[Operation]:
     lower = f"torch.{name} mindspore.*"
     return [
-        ORDER(name, mean, recipes=(different(lower, "It returns the lower of the two middle values."),), **fields),
+        ORDER(
+            name,
+            mean,
+            recipes=(different(lower, "It returns the lower of the two middle values."), _ROW_BY_ROW),
+            **fields,
+        ),
         ORDER(
             f"{name}_low {name}",
             partial(_lower_median, quantile=quantile),
@@ -124,7 +132,7 @@ def _quantile(name: str, reference: Callable[..., Any], percentile: str) -> Oper
         neutral={"method": "linear"},
         spellings={"method": "interpolation"},
         defined=_no_infinity,
-        recipes=(Recipe(percentile, "It takes `q` in percent.", convert={"q": lambda q, **_: 100 * q}),),
+        recipes=(Recipe(percentile, "It takes `q` in percent.", convert={"q": lambda q, **_: 100 * q}), _ROW_BY_ROW),
     )
 
 

@@ -18,6 +18,7 @@ from opjury.catalog.matrices import (
     identities,
     lapack,
     order,
+    permutation_of,
     well_conditioned,
 )
 from opjury.catalog.operation import Recipe, arguments, step
@@ -101,14 +102,6 @@ def _draw_pivots(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor((*batch(d), count), _pivots(rows, count)), "permutation_size": rows}
 
 
-def _permutation(x: np.ndarray, permutation_size: int) -> np.ndarray:
-    rows = np.tile(np.arange(permutation_size), (*x.shape[:-1], 1))
-    for *at, i in np.ndindex(x.shape):
-        other = int(x[(*at, i)])
-        rows[(*at, [i, other])] = rows[(*at, [other, i])]
-    return rows
-
-
 def _draw_packed(d: Draw) -> dict[str, Any]:
     rows, other, leading = order(d), order(d), batch(d)
     columns = d.choice(rows, other)
@@ -119,7 +112,7 @@ def _draw_packed(d: Draw) -> dict[str, Any]:
 def _lu_unpack(x: np.ndarray, pivots: np.ndarray) -> list[np.ndarray]:
     rows, count = x.shape[-2], pivots.shape[-1]
     lower = np.tril(x, -1) + np.eye(*x.shape[-2:])
-    return [np.eye(rows)[_permutation(pivots, rows)].mT, lower[..., :count], np.triu(x)[..., :count, :]]
+    return [np.eye(rows)[permutation_of(pivots, rows)].mT, lower[..., :count], np.triu(x)[..., :count, :]]
 
 
 def _diagonals(rows: int, columns: int, band: tuple[int, int]) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -242,7 +235,7 @@ OPERATIONS = [
         nonfinite="unspecified",
         recipes=(Recipe("*", "Its pivots count from one.", call=lambda x, pivots: arguments(x, pivots + 1)),),
     ),
-    COPYING("lu_pivots_to_permutation", _permutation, draw=_draw_pivots, dtypes=("int32",)),
+    COPYING("lu_pivots_to_permutation", permutation_of, draw=_draw_pivots, dtypes=("int32",)),
     BAND(
         "pack_band",
         _pack_band,
