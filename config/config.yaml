@@ -7,7 +7,7 @@ libraries:
   torch:
     package: torch
     version: "2.12.0"
-    requires: [numpy]
+    requires: [numpy, expecttest]  # its test inputs import the second
     namespaces:
       - torch
       - torch.special
@@ -18,6 +18,16 @@ libraries:
       - torch.Tensor
       - torch.nn
       - torch.distributions
+    crash_namespaces:
+      - torch.sparse
+      - torch.masked
+      - torch.nested
+      - torch.nn.init
+      - torch.nn.grad
+      - torch.nn.utils.rnn
+      - torch.ao.nn.quantized
+      - torch.ao.nn.quantized.functional
+    developer_modules: [torch._refs, torch._decomp.decompositions, torch._linalg_utils, torch._lowrank, torch.functional]
   tensorflow:
     package: tensorflow-cpu
     version: "2.21.0"
@@ -35,6 +45,21 @@ libraries:
       - tensorflow.image
       - tensorflow.Tensor
       - tensorflow.compat.v1.distributions
+    crash_namespaces:
+      - tensorflow.raw_ops
+      - tensorflow.random
+      - tensorflow.sparse
+      - tensorflow.ragged
+      - tensorflow.strings
+      - tensorflow.sets
+      - tensorflow.quantization
+      - tensorflow.audio
+      - tensorflow.io
+      - tensorflow.compat.v1
+      - tensorflow.compat.v1.nn
+      - tensorflow.compat.v1.image
+      - tensorflow.compat.v1.losses
+    developer_modules: [tensorflow.python.ops]
   keras:
     package: keras
     version: "3.14.1"
@@ -51,9 +76,12 @@ libraries:
       - keras.losses
       - keras.metrics
       - keras.layers
+    crash_namespaces: [keras.random, keras.initializers, keras.regularizers, keras.constraints]
+    developer_modules: [keras.src.backend.tensorflow]
   jax:
     package: jax
     version: "0.10.1"
+    requires: [absl-py]  # its test inputs import it
     max_signatures: 12
     namespaces:
       - jax.numpy
@@ -73,6 +101,8 @@ libraries:
       - jax.scipy.ndimage
       - jax.scipy.integrate
       - jax.Array
+    crash_namespaces: [jax.random]
+    developer_modules: [jax._src.lax]
   paddle:
     package: paddlepaddle
     version: "3.3.1"
@@ -90,6 +120,8 @@ libraries:
       - paddle.vision.transforms
       - paddle.Tensor
       - paddle.distribution
+    crash_namespaces: [paddle.sparse, paddle.incubate, paddle.incubate.nn.functional, paddle.metric, paddle.text]
+    developer_modules: [paddle.tensor, paddle.nn.functional]
   mindspore:
     package: mindspore
     version: "2.9.0"
@@ -108,6 +140,7 @@ libraries:
       - mindspore.mint.nn
       - mindspore.nn.probability.distribution
       - mindspore.nn.probability.bijector
+    developer_modules: [mindspore.ops.operations, mindspore.ops.function]
   chainer:
     package: chainer
     version: "7.8.1"
@@ -115,3 +148,4 @@ libraries:
     requires: ["numpy<1.24", scipy, "setuptools<70"]
     build_constraints: ["setuptools<70"]
     namespaces: [chainer.functions, chainer.links, chainer.distributions]
+    developer_modules: [chainer.utils.conv, chainer.utils.conv_nd]

@@ -67,7 +67,7 @@ def warble(x):
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("breadth")
     libraries = {"able": plant(folder, "able", SHARED + FIRST), "baker": plant(folder, "baker", SHARED + SECOND)}
-    done = snakemake(folder, config=campaign_config(libraries, preset="full", only_operations=[]))
+    done = snakemake(folder, "differential", config=campaign_config(libraries, preset="full", only_operations=[]))
     assert done.returncode == 0, done.stdout
     return folder / "results"
 

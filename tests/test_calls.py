@@ -95,6 +95,7 @@ LAYERS = [
     "catalog",
     "matching",
     "differential",
+    "crashes",
     "triage",
     "report",
     "cli",

@@ -34,7 +34,7 @@ def frobnicate(x):
 
 
 def run(folder, libraries, *arguments, cores=2, **settings):
-    done = snakemake(folder, *arguments, config=campaign_config(libraries, **settings), cores=cores)
+    done = snakemake(folder, "differential", *arguments, config=campaign_config(libraries, **settings), cores=cores)
     assert done.returncode == 0, done.stdout
     return done.stdout
 
@@ -47,7 +47,7 @@ def plant_three(folder):
 def campaign(tmp_path_factory):
     folder = tmp_path_factory.mktemp("a campaign")  # the space is on purpose
     libraries = plant_three(folder)
-    return folder, libraries, run(folder, libraries, "differential", "verify")
+    return folder, libraries, run(folder, libraries, "verify")
 
 
 def defects(results):
@@ -146,6 +146,7 @@ def test_a_clean_library_gives_no_finding_and_an_upgrade_reruns_only_its_own_job
         "Confirming and minimising: disagreements",
         "Discovering the APIs of charlie",
         "Forming the groups",
+        "Gathering the comparisons",
         "Judging the fixed cases of able+baker+charlie-0",
         "Preparing the environment of charlie",
         "Running charlie on the canonical inputs",

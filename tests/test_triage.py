@@ -18,7 +18,7 @@ from opjury.report.pages import render
 from opjury.runtime.client import Pool
 from opjury.triage.findings import Triage
 from opjury.triage.ranking import rank
-from opjury.triage.scripts import _comment
+from opjury.triage.scripts import comment
 
 
 def triaged(folder, name, sources, seed=0, built_on=None):
@@ -108,8 +108,8 @@ def test_a_wrappers_finding_links_to_the_library_underneath(tmp_path):
 
 
 @pytest.mark.parametrize("text", ["a\nraise SystemExit(3)", "a\rraise SystemExit(3)", "a\x0c\x00'''"])
-def test_text_in_a_script_stays_a_comment(text):
-    assert exit_status("\n".join(_comment(text))) == 0
+def test_text_in_a_script_stays_acomment(text):
+    assert exit_status("\n".join(comment(text))) == 0
 
 
 def test_a_loss_of_large_integers_is_not_put_down_to_a_defect_of_floats(tmp_path):

@@ -2,3 +2,5 @@
 tolerance: {kind: absolute, absolute: 0.001}
 sweeps: {signatures: 0}
 search: {strategy: guided, seconds: 60, delta: 0.001, restart_after: 20, parts: 16}
+# Orion's: every rule on every argument, and 1,000 calls of each API.
+crashes: {cases_per_api: 1000, parts: 16}

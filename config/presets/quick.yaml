@@ -4,3 +4,4 @@ only_operations:
    matmul, inv, svd, fft, relu, sigmoid, softmax, conv2d, max_pool2d, layer_norm, mse_loss]
 sweeps: {signatures: 16, values: 8192}
 search: {cases: 192}
+crashes: {sources: [catalog, examples, schemas], cases: 4000, cases_by_library: {jax: 200}}

@@ -7,11 +7,14 @@ from pathlib import Path
 from opjury.catalog import select
 from opjury.cli.jobs import NOBODY, job_for
 from opjury.config import load_settings
+from opjury.config.loading import script_files
 from opjury.errors import OpjuryError
 from opjury.matching.groups import libraries_of_shard
 from opjury.report.pages import closing_message
+from opjury.report.results import BRANCHES, LISTS
 from opjury.runtime.environments import plan_environment
 from opjury.runtime.launching import sharing_servers
+from opjury.runtime.sandbox import NO_BUBBLEWRAP, bubblewrap
 
 ROOT = Path(workflow.current_basedir.get_path_or_uri(secret_free=True)).parents[1]
 try:
@@ -30,12 +33,19 @@ SWEEP = WORK / "libraries" / "{library}" / "sweep-{part}.h5"
 MANIFEST = WORK / "manifests" / "{shard}" / "manifest.json"
 COMPARE = WORK / "shards" / "{shard}" / "compare.h5"
 SEARCH = WORK / "shards" / "{shard}" / "search.h5"
+SEEDS = WORK / "libraries" / "{library}" / "seeds.h5"
+MUTANTS = WORK / "libraries" / "{library}" / "mutants-{part}.h5"
+CRASHES = WORK / "libraries" / "{library}" / "crashes.h5"
+REPLAY = WORK / "libraries" / "{library}" / "replay.h5"
+BRANCH = WORK / "branches" / "{branch}.h5"
 VALIDATION_PARTS = 2
 VERIFICATION_PARTS = 8
 
 # A job has one core, and BLAS would start a thread for each of the machine's. Without bytecode, every job would
 # compile the package again.
-STAGE = f"OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= {shlex.quote(sys.executable)} -m opjury.cli.stages"
+PYTHON = f"OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= {shlex.quote(sys.executable)}"
+STAGE = f"{PYTHON} -m opjury.cli.stages"
+CRASH_STAGE = f"{PYTHON} -m opjury.cli.crash_stages"
 
 
 wildcard_constraints:
@@ -49,6 +59,23 @@ def share_servers_until_exit():
     stack = ExitStack()
     stack.enter_context(sharing_servers())
     atexit.register(stack.close)
+
+
+def wanted_branches():
+    """Both targets end in the same files, so the command line has to say which is meant. `verify` alone means those
+    that have results."""
+    targets = set(workflow.dag_settings.targets)
+    named = [name for name in BRANCHES if name in targets or "all" in targets]
+    present = [name for name in BRANCHES if targets == {"verify"} and Path(str(BRANCH).format(branch=name)).exists()]
+    return named or present or list(BRANCHES)
+
+
+def library_job(stage):
+    return lambda wildcards: job_for(stage, SETTINGS, wildcards.library)
+
+
+def own_scripts(wildcards):
+    return [file for path in SETTINGS.crashes.scripts.get(wildcards.library, ()) for file in script_files(path)]
 
 
 def environment_plan(wildcards):

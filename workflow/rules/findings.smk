@@ -14,16 +14,31 @@ rule triage:
         "{STAGE} triage --job {params.job:q} --output {output:q} --blamed {wildcards.blamed}" " {input:q} >{log:q} 2>&1"
 
 
-rule aggregate:
+rule gather:
     input:
         rules.groups.output.matching,
         expand(DISCOVERY, library=LIBRARIES),
         screenings,
         expand(rules.triage.output, blamed=[*LIBRARIES, NOBODY]),
     output:
+        expand(BRANCH, branch="differential"),
+    log:
+        LOGS / "gather" / "differential.log",
+    params:
+        job=job_for("gather", SETTINGS),
+    message:
+        "Gathering the comparisons"
+    shell:
+        "{STAGE} gather --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
+
+
+rule aggregate:
+    input:
+        lambda wildcards: expand(BRANCH, branch=wanted_branches()),
+    output:
         RESULTS / "summary.json",
         RESULTS / "campaign.h5",
-        expand(RESULTS / "{name}.jsonl", name=["findings", "groups", "pairs", "untested"]),
+        expand(RESULTS / "{name}.jsonl", name=["findings", *LISTS]),
         directory(RESULTS / "repro"),
         directory(RESULTS / "drafts"),
     log:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Union
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def dtype_name(dtype: np.dtype) -> str:
 
 
 class Tensor(NamedTuple):
-    """`data` is always in C order. `layout` says how the library's tensor is to lie in memory."""
+    """`data` is in C order, or one element that fills the shape. `layout` says how the tensor is to lie in memory."""
 
     dtype: str
     shape: tuple[int, ...]
@@ -36,11 +37,19 @@ class Tensor(NamedTuple):
         """From float32 values that bfloat16 holds exactly."""
         return cls("bfloat16", array.shape, (array.reshape(-1).view("uint32") >> 16).astype("uint16").tobytes())
 
+    @classmethod
+    def filled(cls, shape: tuple[int, ...], value: Any, dtype: str) -> Tensor:
+        element = np.array(value, "float32" if dtype == "bfloat16" else dtype)
+        return (cls.of_bfloat16(element) if dtype == "bfloat16" else cls.of(element))._replace(shape=shape)
+
     def array(self) -> np.ndarray:
         """The values, perhaps read-only. NumPy has no bfloat16, so that comes as the same values in float32."""
         if self.dtype == "bfloat16":
-            return (np.frombuffer(self.data, "uint16").astype("uint32") << 16).view("float32").reshape(self.shape)
-        return np.frombuffer(self.data, self.dtype).reshape(self.shape)
+            flat = (np.frombuffer(self.data, "uint16").astype("uint32") << 16).view("float32")
+        else:
+            flat = np.frombuffer(self.data, self.dtype)
+        fills = len(flat) == 1 != math.prod(self.shape)
+        return np.broadcast_to(flat[0], self.shape) if fills else flat.reshape(self.shape)
 
 
 class DType(NamedTuple):
@@ -59,7 +68,7 @@ class Step(NamedTuple):
 
 
 class Call(NamedTuple):
-    """Arguments are Python literals, `Tensor`s, `DType`s, and lists and tuples of these.
+    """Arguments are Python literals, `Tensor`s, `DType`s, other calls, and lists and tuples of these.
 
     With `method`, the last part of `api` is looked up on the first argument. With `then`, `api` makes an
     object, such as a layer. The steps set its weights and mode, and the last gives the result.
@@ -74,17 +83,37 @@ class Call(NamedTuple):
 
 class Outcome(NamedTuple):
     """`values` is the result, flattened. `detail` is where in the result each value stood, or an exception's
-    text, or a signal's name. `log` is the last output of a process that died."""
+    text, or a signal's name. `log` is the last output of a process that died, and `place` the native function
+    that it died in. `traced` are the calls that a traced program made."""
 
     status: Status
     values: tuple[Tensor, ...] = ()
     detail: str = ""
     log: str = ""
+    place: str = ""
+    traced: tuple[Call, ...] = ()
 
     @property
     def gist(self) -> str:
         """`detail` on one line, without rules and the native stack that some libraries append."""
         return " ".join(re.sub(r"-{5,}|- C\+\+ Call Stack.*", " ", self.detail, flags=re.DOTALL).split())[:200]
+
+
+class Attempt(NamedTuple):
+    """A call that is made only to see whether the process survives it. Its result is not read."""
+
+    call: Call
+
+
+class Trace(NamedTuple):
+    """A program whose calls of the library are wanted: `statements`, a `file`, or a share of the shipped `tests`."""
+
+    kind: str
+    program: Any
+
+
+# A string is a script.
+Task = Union[Call, Attempt, Trace, str]
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:

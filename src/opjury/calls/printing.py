@@ -25,6 +25,7 @@ class Dialect(NamedTuple):
     to_numpy: str
     # A view with its last two axes swapped. Empty where tensors have no strides, and so only one layout.
     swap_axes: str = ""
+    wait: str = "{0}"  # for a library that returns a result before it has computed it
 
     def tensor_template(self, dtype: str, layout: str) -> str:
         """Source that makes a tensor with these properties from the array `{0}`."""
@@ -73,8 +74,8 @@ def print_array(array: np.ndarray) -> str:
 
 
 def print_literal(value: Any, print_leaf: Any = None) -> str:
-    """`print_leaf` prints `Tensor`s and `DType`s."""
-    if isinstance(value, (Tensor, DType)):
+    """`print_leaf` prints `Tensor`s, `DType`s and `Call`s."""
+    if isinstance(value, (Tensor, DType, Call)):
         return str(print_leaf(value))
     if isinstance(value, (list, tuple)):
         items = ", ".join(print_literal(item, print_leaf) for item in value)
@@ -107,7 +108,9 @@ def print_call(call: Call, dialect: Dialect, prefix: str = "t") -> tuple[list[st
     """Statements that make the call's tensors, and the expression that makes the call."""
     statements: list[str] = []
 
-    def print_leaf(leaf: Tensor | DType) -> str:
+    def print_leaf(leaf: Tensor | DType | Call) -> str:
+        if isinstance(leaf, Call):  # it has one step at most
+            return print_expressions(leaf, print_leaf, "")[0]
         if isinstance(leaf, DType):
             return dialect.dtype.format(leaf.name)
         name = f"{prefix}{len(statements)}"

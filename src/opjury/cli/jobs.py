@@ -7,17 +7,18 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from opjury.config import Limits, Search, Settings, Sweeps, Tolerance
+from opjury.config import Crashes, Limits, Search, Settings, Sweeps, Tolerance
 
 # Stands where a library would, for the triage job of what blames no library.
 NOBODY = "disagreements"
 
 _PACKAGE = Path(__file__).parents[1]
 # The code that decides each stage's results, beyond that of the stages before it.
-_PLUMBING = ("calls", "worker", "runtime", "store", "cli/stages.py")
+_PLUMBING = ("calls", "worker", "runtime", "store", "cli/stages.py", "cli/commands.py")
 _DISCOVERY = (*_PLUMBING, "matching/apis.py", "matching/discovery.py", "catalog/roles.py")
 _MATCHING = ("catalog", "matching", "oracles")
 _FUZZING = (*_MATCHING, "differential")
+_HARVEST = (*_MATCHING, *_PLUMBING, "crashes", "cli/crash_stages.py")
 _STAGES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "discover": (_DISCOVERY, ()),
     "record": (_MATCHING, ("limits", "only_operations")),
@@ -27,9 +28,19 @@ _STAGES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "compare": (_FUZZING, ("seed", "sweeps", "tolerance")),
     "search": (_FUZZING, ("limits", "seed", "search", "sweeps", "tolerance")),
     "triage": (("triage",), ("limits", "tolerance")),
-    "aggregate": (("report",), ("preset", "seed", "only_operations", "limits", "tolerance", "sweeps", "search")),
+    "harvest": (_HARVEST, ("limits", "only_operations", "crashes")),
+    "mutate": ((), ("limits", "seed", "crashes")),
+    "confirm": (("triage",), ("limits", "crashes")),
+    "gather_crashes": (("report",), ("preset", "seed", "only_operations", "limits", "crashes")),
+    "aggregate": (("report", "triage"), ()),
+    "gather": (("report",), ("preset", "seed", "only_operations", "limits", "tolerance", "sweeps", "search")),
     "report": (("report",), ()),
     "verify": ((), ("limits",)),
+}
+_CRASH_KEYS = {
+    "harvest": {"sources", "scripts", "script_seconds", "apis"},
+    "mutate": {"cases", "cases_per_api", "seconds", "parts"},
+    "confirm": {"seconds"},
 }
 
 
@@ -42,6 +53,12 @@ class Job(BaseModel):
     tolerance: Tolerance = Tolerance()
     sweeps: Sweeps = Sweeps()
     search: Search = Search()
+    crashes: Crashes = Crashes()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that the rule gave."""
+        return self.model_dump(mode="json", include=self.model_fields_set - {"code"})
 
 
 @cache
@@ -53,8 +70,11 @@ def _digest(parts: tuple[str, ...]) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
 
 
-def job_for(stage: str, settings: Settings) -> str:
+def job_for(stage: str, settings: Settings, library: str = "") -> str:
     """As JSON, for a rule's `params`."""
     code, keys = _STAGES[stage]
     fields: dict[str, Any] = {key: getattr(settings, key) for key in keys}
+    if library:
+        crashes = settings.crashes.of_library(library)
+        fields["crashes"] = Crashes(**crashes.model_dump(include=_CRASH_KEYS[stage]))
     return Job(code=_digest(code), **fields).model_dump_json(include={"code", *keys})

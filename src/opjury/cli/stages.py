@@ -3,7 +3,6 @@
 import json
 import logging
 import shutil
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -15,6 +14,7 @@ from pydantic import TypeAdapter
 
 from opjury.catalog import named, select
 from opjury.catalog.generic import is_generic
+from opjury.cli.commands import Inputs, JobOption, Output, files_named, libraries_of, new_app, run
 from opjury.cli.jobs import NOBODY, Job
 from opjury.differential import sweeping
 from opjury.differential.screening import Bucket, Candidate, Screen, screen_recorded
@@ -27,7 +27,7 @@ from opjury.matching.binding import Binding
 from opjury.matching.candidates import candidates, generic_candidates
 from opjury.matching.discovery import Discovery, library_of
 from opjury.matching.groups import Group, Manifest, Matching, part_of
-from opjury.report import pages, results
+from opjury.report import differential, pages, results
 from opjury.runtime.client import Pool, Worker
 from opjury.runtime.environments import Environment, ensure_built
 from opjury.store.archive import load_outcome, reading, write_text, writing
@@ -37,22 +37,9 @@ from opjury.triage.scripts import fails_as_expected
 from opjury.triage.verifying import run_cold
 
 _LOG = logging.getLogger(__name__)
-app = typer.Typer(pretty_exceptions_enable=False, add_completion=False)
-JobOption = Annotated[Job, typer.Option(parser=Job.model_validate_json)]
-Output = Annotated[Path, typer.Option()]
-Inputs = Annotated[list[Path], typer.Argument()]
+app = new_app()
 _GAPS = "#gaps"  # in a sweep's file, beside the operations
 _VALIDATIONS = TypeAdapter(list[validation.Validation])
-
-
-def _named(inputs: Sequence[Path], start: str) -> list[Path]:
-    """A job gets all its input files as one list, and knows them by name."""
-    return [path for path in inputs if path.name.startswith(start)]
-
-
-def _libraries(inputs: Sequence[Path]) -> dict[str, Discovery]:
-    found = (Discovery.model_validate_json(path.read_bytes()) for path in _named(inputs, "discovery"))
-    return {library.name: library for library in found}
 
 
 def _pool(libraries: dict[str, Discovery], job: Job) -> Pool:
@@ -64,7 +51,7 @@ def _bindings(group: Group, libraries: dict[str, Discovery]) -> list[Binding]:
 
 
 def _manifest(inputs: Sequence[Path]) -> Manifest:
-    return Manifest.model_validate_json(_named(inputs, "manifest")[0].read_bytes())
+    return Manifest.model_validate_json(files_named(inputs, "manifest")[0].read_bytes())
 
 
 @app.command()
@@ -81,7 +68,7 @@ def discover(inputs: Inputs, job: JobOption, output: Output) -> None:
 
 @app.command()
 def record(inputs: Inputs, job: JobOption, output: Output) -> None:
-    (library,) = _libraries(inputs).values()
+    (library,) = libraries_of(inputs).values()
     with Worker(library.environment, job.limits) as worker, writing(output) as archive:
         chosen = select(job.only_operations)
         # Unknown functions come last, so that no state that one changes can reach the others.
@@ -93,10 +80,10 @@ def record(inputs: Inputs, job: JobOption, output: Output) -> None:
 
 @app.command()
 def validate(inputs: Inputs, job: JobOption, output: Output, part: int = 0, parts: int = 1) -> None:
-    apis = {api.name: api for library in _libraries(inputs).values() for api in library.apis}
+    apis = {api.name: api for library in libraries_of(inputs).values() for api in library.apis}
     validations = []
     with ExitStack() as stack:
-        archives = [stack.enter_context(reading(path)) for path in _named(inputs, "record")]
+        archives = [stack.enter_context(reading(path)) for path in files_named(inputs, "record")]
         unknown = sorted({name for each in archives for name in each if is_generic(name)})
         for operation in [*select(job.only_operations), *map(named, unknown)]:
             if part_of(operation.name, parts) == part:
@@ -113,9 +100,9 @@ def validate(inputs: Inputs, job: JobOption, output: Output, part: int = 0, part
 
 @app.command("groups")
 def form_groups(inputs: Inputs, job: JobOption, output: Output, shards: Output, parts: int = 1) -> None:
-    libraries = _libraries(inputs)
+    libraries = libraries_of(inputs)
     validations = [
-        each for path in _named(inputs, "validation") for each in _VALIDATIONS.validate_json(path.read_bytes())
+        each for path in files_named(inputs, "validation") for each in _VALIDATIONS.validate_json(path.read_bytes())
     ]
     matching = groups.match(libraries, sorted(validations, key=lambda each: each.operation), not job.only_operations)
     if not matching.groups:
@@ -131,10 +118,10 @@ def form_groups(inputs: Inputs, job: JobOption, output: Output, shards: Output, 
 
 @app.command()
 def sweep(inputs: Inputs, job: JobOption, output: Output, part: int = 0) -> None:
-    (library,) = _libraries(inputs).values()
+    (library,) = libraries_of(inputs).values()
     with (
         Worker(library.environment, job.limits) as worker,
-        reading(_named(inputs, "record")[0]) as records,
+        reading(files_named(inputs, "record")[0]) as records,
         writing(output) as archive,
     ):
         gaps = {}
@@ -155,9 +142,9 @@ def sweep(inputs: Inputs, job: JobOption, output: Output, part: int = 0) -> None
 
 @app.command()
 def compare(inputs: Inputs, job: JobOption, output: Output) -> None:
-    libraries = _libraries(inputs)
+    libraries = libraries_of(inputs)
     with ExitStack() as stack:
-        swept = [stack.enter_context(reading(path)) for path in _named(inputs, "sweep")]
+        swept = [stack.enter_context(reading(path)) for path in files_named(inputs, "sweep")]
         archive = stack.enter_context(writing(output))
         for group in (each for each in _manifest(inputs).groups if not is_generic(each.operation)):
             _LOG.info(group.operation)
@@ -178,9 +165,9 @@ def compare(inputs: Inputs, job: JobOption, output: Output) -> None:
 
 @app.command()
 def search(inputs: Inputs, job: JobOption, output: Output) -> None:
-    libraries = _libraries(inputs)
+    libraries = libraries_of(inputs)
     gaps: dict[str, dict[str, list[str]]] = defaultdict(dict)
-    for path in _named(inputs, "sweep"):
+    for path in files_named(inputs, "sweep"):
         with reading(path) as swept:
             for operation, by_api in swept[_GAPS].items():
                 gaps[operation] |= by_api
@@ -201,7 +188,7 @@ def search(inputs: Inputs, job: JobOption, output: Output) -> None:
 
 
 def _candidates(inputs: Sequence[Path], blamed: str) -> Iterator[Candidate]:
-    for path in [*_named(inputs, "compare"), *_named(inputs, "search")]:
+    for path in [*files_named(inputs, "compare"), *files_named(inputs, "search")]:
         with reading(path) as archive:
             for operation in archive:
                 for row in archive[operation]["candidates"]:
@@ -212,8 +199,8 @@ def _candidates(inputs: Sequence[Path], blamed: str) -> Iterator[Candidate]:
 
 @app.command("triage")
 def triage_candidates(inputs: Inputs, job: JobOption, output: Output, blamed: Annotated[str, typer.Option()]) -> None:
-    libraries = _libraries(inputs)
-    manifests = [Manifest.model_validate_json(path.read_bytes()) for path in _named(inputs, "manifest")]
+    libraries = libraries_of(inputs)
+    manifests = [Manifest.model_validate_json(path.read_bytes()) for path in files_named(inputs, "manifest")]
     with _pool(libraries, job) as pool, writing(output) as archive:
         triage = Triage(libraries, [group for each in manifests for group in each.groups], pool, job.tolerance)
         archive["findings"] = [each.dump() for each in triage.run(_candidates(inputs, blamed))]
@@ -221,11 +208,16 @@ def triage_candidates(inputs: Inputs, job: JobOption, output: Output, blamed: An
 
 
 @app.command()
+def gather(inputs: Inputs, job: JobOption, output: Output) -> None:
+    matching = Matching.model_validate_json(files_named(inputs, "matching")[0].read_bytes())
+    screenings = [*files_named(inputs, "compare"), *files_named(inputs, "search")]
+    branch = differential.gather(libraries_of(inputs), matching, screenings, files_named(inputs, "triage"))
+    branch.save(output, job.settings)
+
+
+@app.command()
 def aggregate(inputs: Inputs, job: JobOption, output: Output) -> None:
-    matching = Matching.model_validate_json(_named(inputs, "matching")[0].read_bytes())
-    screenings = [*_named(inputs, "compare"), *_named(inputs, "search")]
-    settings = job.model_dump(mode="json", exclude={"code"})
-    results.aggregate(output, settings, _libraries(inputs), matching, screenings, _named(inputs, "triage"))
+    results.aggregate(output, inputs)
 
 
 @app.command()
@@ -236,11 +228,13 @@ def report(inputs: Inputs, job: JobOption, output: Output) -> None:
 @app.command()
 def verify(inputs: Inputs, job: JobOption, output: Output, part: int = 0, parts: int = 1) -> None:
     """Run a share of the scripts cold. The job succeeds whatever they do; `conclude` gives the verdict."""
-    libraries, listing = _libraries(inputs), _named(inputs, "findings")[0]
+    libraries, listing = libraries_of(inputs), files_named(inputs, "findings")[0]
     lines = []
-    for finding in [each for each in read_findings(listing) if each.repro][part::parts]:
+    for finding in [each for each in read_findings(listing) if each.repro and each.library in libraries][part::parts]:
         assert finding.repro and finding.library
-        outcome = run_cold(listing.parent / finding.repro, libraries[finding.library].environment, job.limits)
+        environment = libraries[finding.library].environment
+        environment = environment if finding.rule is None else environment.in_containment()
+        outcome = run_cold(listing.parent / finding.repro, environment, job.limits)
         shown = fails_as_expected(finding.verdict, finding.symptom, outcome)
         line = {
             "id": finding.id,
@@ -266,8 +260,4 @@ def conclude(inputs: Inputs, output: Output) -> None:
 
 
 if __name__ == "__main__":
-    logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO)
-    try:
-        app()
-    except OpjuryError as error:
-        sys.exit(f"Error: {error}")
+    run(app)

@@ -50,11 +50,22 @@ def _check_libraries(entries: Any) -> None:
             raise OpjuryError(f"{unknown('library', str(name), shipped)} A new library needs an `adapter` file.")
 
 
+def script_files(path: Path) -> list[Path]:
+    """A file, or a folder's tests."""
+    if path.is_dir():
+        return sorted({*path.rglob("test_*.py"), *path.rglob("*_test.py")})
+    return [path] if path.is_file() else []
+
+
 def _check_selection(settings: Settings) -> None:
-    for name in settings.only_libraries:
+    for name in (*settings.only_libraries, *settings.crashes.scripts, *settings.crashes.cases_by_library):
         if name not in settings.libraries:
             raise unknown("library", name, settings.libraries)
     for name, library in settings.selected.items():
+        for script in settings.crashes.scripts.get(name, ()):
+            if not script_files(script):
+                what = "it holds no test_*.py or *_test.py" if script.is_dir() else "there is no such file"
+                raise OpjuryError(f"Config key 'crashes.scripts.{name}': {script}: {what}.")
         if library.built_on is not None and library.built_on not in settings.libraries:
             raise unknown("library", library.built_on, settings.libraries)
         if library.python is None and not (library.package and library.version):

@@ -2,16 +2,21 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
 
 
-def _names(value: Any) -> Any:
+def _items(value: Any) -> Any:
     items = value.split(",") if isinstance(value, str) else [] if value is None else value
     if not isinstance(items, list | tuple):
         return items
-    return list(dict.fromkeys(name for item in items if (name := str(item).strip().lower())))
+    return list(dict.fromkeys(name for item in items if (name := str(item).strip())))
+
+
+def _names(value: Any) -> Any:
+    items = _items(value)
+    return list(dict.fromkeys(map(str.lower, items))) if isinstance(items, list) else items
 
 
 def _lower(value: Any) -> Any:
@@ -32,6 +37,7 @@ Names = Annotated[list[str], BeforeValidator(_names)]
 Version = Annotated[str, BeforeValidator(_version)]
 # Not resolved: a venv's interpreter is a link, and following it leaves the venv.
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Namespace = Annotated[str, Field(pattern=r"^\w+(\.\w+)*(\.\*)?$")]
 AnyCase = BeforeValidator(_lower)
 
 
@@ -54,8 +60,12 @@ class LibrarySettings(Section):
     """An interpreter that already has the library. Nothing is installed then."""
     adapter: Location | None = None
     """The adapter file of a library that opjury has none for."""
-    namespaces: list[Annotated[str, Field(pattern=r"^\w+(\.\w+)*(\.\*)?$")]] = Field(min_length=1)
+    namespaces: list[Namespace] = Field(min_length=1)
     """The modules and tensor classes to discover; `.*` means submodules. An API is named by the first that has it."""
+    crash_namespaces: list[Namespace] = []
+    """Further public ones, for crash fuzzing alone."""
+    developer_modules: list[Namespace] = []
+    """Internal modules and packages, whose source is read for developer APIs."""
     environment: dict[str, Annotated[str, BeforeValidator(str)]] = {}
     """Variables that change the library's behaviour. They are set in workers and in scripts."""
     max_signatures: PositiveInt | None = None
@@ -112,6 +122,35 @@ class Search(Section):
     """Jobs that share the groups of a set of libraries, if it has more than half of the run's."""
 
 
+Source = Literal["catalog", "examples", "tests", "models", "schemas"]
+
+
+class Crashes(Section):
+    sources: Annotated[list[Source], BeforeValidator(_names)] = list(get_args(Source))
+    """Where seeds come from, besides `scripts`."""
+    scripts: dict[Annotated[str, AnyCase], Annotated[list[Location], BeforeValidator(_items)]] = {}
+    """By library: Python files to run, and folders of tests, whose calls become seeds."""
+    script_seconds: PositiveFloat = 60
+    """CPU seconds for one of those files."""
+    apis: Annotated[list[str], BeforeValidator(_items)] = []
+    """Shell-style patterns. Empty means all."""
+    cases: PositiveInt = 100_000
+    """Mutants for each library. Every callable gets its minimum, even past this."""
+    cases_by_library: dict[Annotated[str, AnyCase], PositiveInt] = {}
+    """Exceptions to `cases`."""
+    cases_per_api: int | None = Field(default=None, ge=1, le=100_000)
+    """In place of `cases`: every rule on every argument, and then combinations up to this many."""
+    seconds: PositiveFloat = 0.25
+    """CPU seconds for one mutant. A suspected hang gets the full limit."""
+    parts: int = Field(default=1, ge=1, le=1000)
+    """Jobs that share one library's callables."""
+
+    def of_library(self, name: str) -> "Crashes":
+        """Without what concerns the others, so that a change there reruns nothing of this one's."""
+        cases, scripts = self.cases_by_library.get(name, self.cases), {name: self.scripts.get(name, [])}
+        return self.model_copy(update={"cases": cases, "cases_by_library": {}, "scripts": scripts})
+
+
 class Settings(Section):
     format: Literal[1] = 1
     """The version of this file's format."""
@@ -137,6 +176,7 @@ class Settings(Section):
     tolerance: Tolerance = Tolerance()
     sweeps: Sweeps = Sweeps()
     search: Search = Search()
+    crashes: Crashes = Crashes()
 
     @property
     def selected(self) -> dict[str, LibrarySettings]:

@@ -10,6 +10,8 @@ from opjury.store.findings import Verdict
 # The kinds of input, from the most ordinary. An input is of the last kind that any of its values is.
 TRIGGERS = ("ordinary", "small", "large", "infinity", "nan")
 ORDINARY_LOW, ORDINARY_HIGH = 1 / 64, 32
+# How PyTorch and XLA word an exception that is raised where their authors thought no input could reach.
+INTERNAL_ASSERTIONS = ("INTERNAL ASSERT FAILED", "RET_CHECK failure")
 
 
 class Failure(NamedTuple):

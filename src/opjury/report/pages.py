@@ -8,6 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
+from opjury.crashes.rules import RULE_NAMES
 from opjury.store.archive import write_text
 from opjury.store.findings import VERDICTS, Finding, read_findings
 
@@ -48,6 +49,8 @@ def write_report(results: Path, page: Path) -> None:
         verdicts=VERDICTS,
         tally=Counter((finding.library, finding.verdict) for finding in findings),
         scripts={each.id: (results / each.repro).read_text(encoding="utf-8") for each in findings if each.repro},
+        rule_names=RULE_NAMES,
+        by_rule=Counter((finding.rule, finding.library) for finding in findings if finding.rule is not None),
         groups=_lines(results / "groups.jsonl"),
         untested=Counter(_kind_of_reason(line["reason"]) for line in untested).most_common(),
     )
@@ -69,8 +72,11 @@ def closing_message(results: Path) -> str:
     summary = json.loads((results / "summary.json").read_text())
     defects: list[Finding] = [each for each in read_findings(results / "findings.jsonl") if each.is_defect]
     funnel, verdicts = summary["funnel"], summary["verdicts"]
+    work = [f"tested {funnel['matched_apis']} APIs for {funnel['groups']} operations"] * ("depth" in summary)
+    if "crashes" in summary:
+        work.append("ran {mutants} mutants of {callables} callables".format(**summary["crashes"]))
     lines = [
-        f"Tested {funnel['matched_apis']} APIs for {funnel['groups']} operations in {', '.join(summary['libraries'])}.",
+        f"In {', '.join(summary['libraries'])}: {' and '.join(work)}.",
         "Findings: " + (", ".join(f"{verdicts[each]} {each}" for each in VERDICTS if each in verdicts) or "none") + ".",
         *(f"  {each.id}  {each.title}" for each in defects[:_WORST_SHOWN]),
         f"Report: {(results / 'report' / 'index.html').absolute()}",

@@ -1,79 +1,49 @@
-"""Gathers what the shards and the triage jobs wrote into the public result files."""
+"""Writes the public result files, from the shares of the two branches."""
 
 import json
 import platform
 import shutil
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 
-from opjury.catalog import named
-from opjury.matching.discovery import Discovery, library_of
-from opjury.matching.groups import Group, Matching
+from opjury.matching.discovery import Discovery
 from opjury.report.pages import render
-from opjury.store.archive import reading, replacing, write_text
+from opjury.store.archive import reading, replacing, write_text, writing
 from opjury.triage.findings import Triaged
 from opjury.triage.ranking import rank
 
 FORMAT = 1
-_FINGERPRINT_BYTES = 8
+BRANCHES = ("differential", "crashes")
+LISTS = ("groups", "pairs", "untested", "seeded_apis", "unseeded_apis")
+_NO_FUNNEL = dict.fromkeys(("candidates", "pairs", "pass", "skip", "reject", "groups", "matched_apis"), 0)
 
 
-class Coverage:
-    """What ran, summed over the sweeps and the search."""
+class Branch(NamedTuple):
+    """One target's share of summary.json, of the files in `LISTS`, and of the findings."""
 
-    def __init__(self, screenings: Iterable[Path]) -> None:
-        self.counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-        self.dtypes: dict[tuple[str, str], set[str]] = defaultdict(set)
-        self.cases: dict[str, set[bytes]] = defaultdict(set)
-        self.depths: dict[tuple[str, str], dict[str, Any]] = {}
-        self.candidates = self.within_tolerance = 0
-        for path in screenings:
-            with reading(path) as archive:
-                for operation in archive:
-                    self._add(operation, archive[operation])
+    libraries: dict[str, dict[str, Any]]
+    summary: dict[str, Any]
+    lines: Mapping[str, list[dict[str, Any]]]
+    triaged: list[Triaged]
 
-    def _add(self, operation: str, screened: Mapping[str, Any]) -> None:
-        for api, counts in screened["counts"].items():
-            self.counts[operation, api].update(counts)
-        for api, found in screened["dtypes"].items():
-            self.dtypes[operation, api].update(found)
-        self.depths |= {(operation, api): depth for api, depth in screened["depths"].items()}
-        prints = screened["fingerprints"]
-        self.cases[operation].update(
-            prints[i : i + _FINGERPRINT_BYTES] for i in range(0, len(prints), _FINGERPRINT_BYTES)
-        )
-        self.candidates += len(screened["candidates"])
-        self.within_tolerance += screened["within_tolerance"]
+    def save(self, path: Path, settings: Mapping[str, Any]) -> None:
+        with writing(path) as archive:
+            archive["branch"] = [self.libraries, self.summary, self.lines, [each.dump() for each in self.triaged]]
+            archive["settings"] = settings
+
+    @classmethod
+    def load(cls, path: Path) -> tuple["Branch", dict[str, Any]]:
+        with reading(path) as archive:
+            libraries, summary, lines, rows = archive["branch"]
+            return cls(libraries, summary, lines, list(map(Triaged.load, rows))), archive["settings"]
 
 
-def _group_line(group: Group, libraries: Mapping[str, Discovery], coverage: Coverage) -> dict[str, Any]:
-    def entry(name: str) -> dict[str, Any]:
-        return {
-            "library": library_of(name),
-            "name": name,
-            "aliases": libraries[library_of(name)].by_name[name].names[1:],
-            "dtypes": sorted(coverage.dtypes[group.operation, name]),
-            "outcomes": dict(sorted(coverage.counts[group.operation, name].items())),
-            **coverage.depths[group.operation, name],
-        }
-
-    operation = named(group.operation)
-    return {
-        "operation": operation.name,
-        "family": operation.family,
-        "has_reference": operation.reference is not None,
-        "distinct_cases": len(coverage.cases[operation.name]),
-        "apis": [entry(name) for name in group.members],
-        "suspects": [entry(name) | {"reason": reason} for name, reason in group.suspects.items()],
-    }
-
-
-def _library_entry(library: Discovery, matching: Matching) -> dict[str, Any]:
+def library_entry(library: Discovery) -> dict[str, Any]:
     return {
         "version": library.version,
         "python": str(library.environment.python),
@@ -81,10 +51,19 @@ def _library_entry(library: Discovery, matching: Matching) -> dict[str, Any]:
         "python_version": library.python_version,
         "numpy_version": library.numpy_version,
         "environment": library.environment.settings.environment,
-        "discovered_apis": len(library.apis),
-        "tested_apis": sum(api.name not in matching.untested for api in library.apis),
-        "cross_library_apis": sum(library_of(name) == library.name for name in matching.cross_library_apis),
+        "built_on": library.environment.settings.built_on,
     }
+
+
+def read_triages(paths: Iterable[Path]) -> tuple[list[Triaged], dict[str, int]]:
+    """The findings, and how many candidates became none, by reason."""
+    triaged: list[Triaged] = []
+    dropped: Counter[str] = Counter()
+    for path in paths:
+        with reading(path) as archive:
+            triaged += map(Triaged.load, archive["findings"])
+            dropped.update(archive["dropped"])
+    return triaged, dict(sorted(dropped.items()))
 
 
 def _write_lines(path: Path, lines: Iterable[Any]) -> None:
@@ -122,45 +101,44 @@ def _processor() -> str:
     return next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.machine())
 
 
-def aggregate(
-    folder: Path,
-    settings: Mapping[str, Any],
-    libraries: Mapping[str, Discovery],
-    matching: Matching,
-    screenings: Sequence[Path],
-    triages: Sequence[Path],
-) -> None:
-    triaged: list[Triaged] = []
-    dropped: Counter[str] = Counter()
-    for path in triages:
-        with reading(path) as archive:
-            triaged += map(Triaged.load, archive["findings"])
-            dropped.update(archive["dropped"])
-    findings = rank([each.finding for each in triaged])
-    coverage = Coverage(screenings)
-    outcomes = sum(coverage.counts.values(), Counter())
-    summary = {
+def _branches(asked: Sequence[Path]) -> dict[str, tuple[Branch, dict[str, Any]]]:
+    """Those asked for, and what an earlier run of the other target found, unless that was in other releases."""
+    branches = {path.stem: Branch.load(path) for path in asked}
+    versions = {name: each["version"] for branch, _ in branches.values() for name, each in branch.libraries.items()}
+    for path in (asked[0].with_stem(name) for name in BRANCHES if name not in branches):
+        if path.exists():
+            earlier = Branch.load(path)
+            if all(
+                versions.get(name, each["version"]) == each["version"] for name, each in earlier[0].libraries.items()
+            ):
+                branches[path.stem] = earlier
+    return branches
+
+
+def aggregate(folder: Path, asked: Sequence[Path]) -> None:
+    branches = _branches(asked)
+    summary: dict[str, Any] = {
         "format": FORMAT,
         "opjury": version("opjury"),
         "machine": {"system": f"{platform.system()} {platform.machine()}", "processor": _processor()},
-        "settings": settings,
-        "libraries": {name: _library_entry(library, matching) for name, library in libraries.items()},
-        "funnel": matching.funnel,
-        "distinct_cases": sum(map(len, coverage.cases.values())),
-        "cases_differing_within_tolerance": coverage.within_tolerance,
-        "depth": {"apis": len(coverage.depths), "short": sum(bool(d["shortfall"]) for d in coverage.depths.values())},
-        "outcomes": dict(sorted(outcomes.items())),
-        "candidates": {"buckets": coverage.candidates, "dropped": dict(sorted(dropped.items()))},
-        "verdicts": dict(Counter(finding.verdict for finding in findings)),
+        "settings": {},
+        "targets": {name: settings for name, (_, settings) in branches.items()},
+        "libraries": {},
+        "funnel": _NO_FUNNEL,
     }
+    triaged: list[Triaged] = []
+    lines: dict[str, list[Any]] = {name: [] for name in LISTS}
+    for branch, settings in branches.values():
+        summary |= branch.summary | {"settings": settings | summary["settings"]}
+        for name, entry in branch.libraries.items():
+            summary["libraries"][name] = entry | summary["libraries"].get(name, {})
+        lines |= branch.lines
+        triaged += branch.triaged
+    built_on = {name: entry["built_on"] for name, entry in summary["libraries"].items()}
+    findings = rank([each.finding for each in triaged], built_on)
+    summary["verdicts"] = dict(Counter(finding.verdict for finding in findings))
     _write_scripts(folder, triaged, summary)
     _write_campaign(folder / "campaign.h5", summary, triaged)
-    _write_lines(folder / "findings.jsonl", (finding.model_dump() for finding in findings))
-    _write_lines(
-        folder / "groups.jsonl", (_group_line(each, libraries, coverage) for each in matching.groups if each.members)
-    )
-    pairs = ({"operation": name, **pair._asdict()} for name, found in matching.pairs.items() for pair in found)
-    _write_lines(folder / "pairs.jsonl", pairs)
-    untested = ({"library": library_of(api), "api": api, "reason": why} for api, why in matching.untested.items())
-    _write_lines(folder / "untested.jsonl", untested)
+    for name, content in (lines | {"findings": [finding.model_dump() for finding in findings]}).items():
+        _write_lines(folder / f"{name}.jsonl", content)
     write_text(folder / "summary.json", json.dumps(summary, indent=2) + "\n")

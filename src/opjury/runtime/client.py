@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, Self
 
-from opjury.calls import Call, Outcome, wire
+from opjury.calls import Call, Outcome, Task, wire
 from opjury.config import Limits
 from opjury.errors import OpjuryError
 from opjury.runtime.environments import Environment, ensure_built
 from opjury.runtime.launching import launch
 
 LOG_TAIL_CHARACTERS = 4000
+_MAX_CRASHES_PER_BATCH = 3
 
 
 class Worker:
@@ -42,12 +43,16 @@ class Worker:
         except (EOFError, ConnectionError, wire.WireError) as error:
             raise self._failure(error) from error
 
-    def run(self, tasks: Sequence[Call | str], *, fresh: bool = False, seconds: float | None = None) -> list[Outcome]:
-        """One outcome for each call or script. `fresh` starts from a process that has run nothing."""
+    def run(
+        self, tasks: Sequence[Task], *, fresh: bool = False, seconds: float | None = None, kinds: Sequence[str] = ()
+    ) -> list[Outcome]:
+        """One outcome for each task. `fresh` starts from a process that has run nothing. With `kinds`, a death skips
+        the later tasks of its kind; without, an API's are skipped after a few deaths."""
         if not tasks:
             return []
-        names = [task.api if isinstance(task, Call) else "" for task in tasks]
-        replies = self.ask("run", wire.encode(list(tasks)), names, seconds or self._limits.seconds, fresh)
+        names = list(kinds) or [task.api if isinstance(task, Call) else "" for task in tasks]
+        lives = 1 if kinds else _MAX_CRASHES_PER_BATCH
+        replies = self.ask("run", wire.encode(list(tasks)), names, seconds or self._limits.seconds, fresh, lives)
         outcomes: list[Outcome] = [wire.decode(reply) for reply in replies]
         self.deaths.update(outcome.status for outcome in outcomes if outcome.status in ("crash", "hang"))
         return outcomes

@@ -22,6 +22,10 @@ class Environment(BaseModel):
     requirements: list[str]
     python: Path
     compile_cache: Path
+    contained: bool = False  # for untrusted calls: no network, and no writing outside a scratch folder
+
+    def in_containment(self) -> "Environment":
+        return self.model_copy(update={"contained": True})
 
     @property
     def adapter(self) -> Path:

@@ -19,6 +19,7 @@ from opjury.calls import wire
 from opjury.config import Limits
 from opjury.errors import OpjuryError
 from opjury.runtime.environments import Environment
+from opjury.runtime.sandbox import wrapper
 
 BOOT = Path(__file__).parents[1] / "worker" / "boot.py"
 SHARED_FOLDER = "OPJURY_SHARED_SERVERS"
@@ -40,7 +41,8 @@ class Link(NamedTuple):
 def process_environment(environment: Environment, scratch: str) -> dict[str, str]:
     """Code under test sees a scratch folder as its home, and none of the user's variables but the search paths."""
     kept = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH", "LANG") if name in os.environ}
-    private = {"HOME": scratch, "TMPDIR": scratch, "OPJURY_COMPILE_CACHE": str(environment.compile_cache)}
+    compiled = f"{scratch}/compiled" if environment.contained else str(environment.compile_cache)
+    private = {"HOME": scratch, "TMPDIR": scratch, "OPJURY_COMPILE_CACHE": compiled}
     return kept | private | ONE_THREAD | environment.settings.environment
 
 
@@ -48,7 +50,7 @@ def _start(environment: Environment, limits: Limits, scratch: Path, sharing: tup
     with (scratch / "worker.log").open("wb") as log:
         try:
             process = subprocess.Popen(
-                [environment.python, "-I", "-B", BOOT],
+                [*wrapper(environment, scratch, outlives_job=bool(sharing)), environment.python, "-I", "-B", BOOT],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -61,8 +63,8 @@ def _start(environment: Environment, limits: Limits, scratch: Path, sharing: tup
             raise OpjuryError(f"Cannot start {environment.name}'s interpreter: {error}") from error
     assert process.stdin is not None
     with suppress(BrokenPipeError):  # reading its first reply fails too, and shows its log
-        settings = (str(environment.adapter), environment.settings.namespaces, limits.memory_bytes, sharing)
-        wire.send(process.stdin, settings)
+        adapter, namespaces = str(environment.adapter), environment.settings.namespaces
+        wire.send(process.stdin, (adapter, namespaces, limits.memory_bytes, sharing, environment.contained))
     return process
 
 

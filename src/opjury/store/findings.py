@@ -33,6 +33,12 @@ class Finding(BaseModel):
     occurrences: int
     underlying_api: str | None = None
     same_as: str | None = None
+    scope: Literal["public", "developer"] = "public"
+    # These are set only by crash fuzzing.
+    rule: int | None = None
+    place: str | None = None
+    replayed_from: str | None = None
+    counterparts: dict[str, str] = {}
 
     @property
     def is_defect(self) -> bool:

@@ -11,28 +11,30 @@ from opjury.catalog.cases import Case
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.oracles.dtypes import INEXACT
+from opjury.oracles.failures import INTERNAL_ASSERTIONS
 from opjury.oracles.standard import compiled
 from opjury.triage.defects import Defect
 from opjury.triage.wording import number, result_dtype
 
 _WIDTH = 118
-_FLAKY_TRIES = 100
+FLAKY_TRIES = 100
 # Near a pole the tolerance is so wide that printing it would only distract from a NaN or an infinity.
 _LOOSE = 0.01
+_MEMORY_SIGNALS = {"SIGSEGV", "SIGBUS", "SIGABRT"}
 _QUIET_EXIT = "exit status 0"  # as when LAPACK rejects an argument
 
 
-def _comment(text: str) -> list[str]:
+def comment(text: str) -> list[str]:
     """Wrapping removes line breaks, so nothing in `text` can become code."""
     printable = "".join(character if character.isprintable() else " " for character in text)
     return [f"# {line}" for line in textwrap.wrap(printable, _WIDTH)]
 
 
-def _imports(library: Discovery, api: str) -> list[str]:
+def imports(library: Discovery, *apis: str) -> list[str]:
     variables = library.environment.settings.environment
     lines = ["import os", f"os.environ.update({variables!r})"] if variables else []
-    submodules = [f"import {module}" for module in library.submodules if api.startswith(f"{module}.")]
-    return [*lines, "import numpy as np", *library.dialect.prelude, *submodules]
+    needed = [module for module in library.submodules if any(api.startswith(f"{module}.") for api in apis)]
+    return [*lines, "import numpy as np", *library.dialect.prelude, *(f"import {module}" for module in needed)]
 
 
 def _evaluation(
@@ -60,18 +62,31 @@ def _names(expression: str) -> set[str]:
     return {*code.co_names, *(name for inner in code.co_consts for name in getattr(inner, "co_names", ()))}
 
 
-def _death_check(defect: Defect, library: Discovery, seconds: float) -> list[str]:
-    statements, call = print_call(defect.subject.binding.call(defect.seen.case), library.dialect)
-    if defect.seen.failure.symptom == _QUIET_EXIT:
-        body = [f"        {line}" for line in (*statements, f"print({call})")]
+def death_check(statements: list[str], call: str, symptom: str, seconds: float, detail: str) -> list[str]:
+    """`detail` is the outcome's, and has the words of an internal assertion."""
+    if symptom == _QUIET_EXIT:
+        body = [f"        {line}" for line in (*statements, call)]
         fork = "if os.fork() == 0:  # a child makes the call, since a status of 0 would look like success"
         check = 'assert os.waitstatus_to_exitcode(os.wait()[1]) == 42, "the call ended the process"'
         return ["import os", fork, "    try:", *body, "    finally:", "        os._exit(42)", check]
-    if defect.seen.failure.verdict == "hang":
-        statements += ["import faulthandler", f"faulthandler.dump_traceback_later({seconds:g}, exit=True)"]
+    watchdog = ["import faulthandler", f"faulthandler.dump_traceback_later({seconds:g}, exit=True)"] * (
+        symptom == "hang"
+    )
+    marker = next((each for each in INTERNAL_ASSERTIONS if each in detail), None)
+    handling = f'assert "{marker}" not in str(error), error' if marker else "print(error)"
+    catching = "except Exception as error:  # an ordinary exception is a fine answer"
+    return [*statements, *watchdog, "try:", f"    {call}", catching, f"    {handling}"]
+
+
+def repeated(body: list[str]) -> list[str]:
+    return [f"for _ in range({FLAKY_TRIES}):  # it does not happen every time", *(f"    {line}" for line in body)]
+
+
+def _death_check(defect: Defect, library: Discovery, seconds: float) -> list[str]:
+    seen = defect.seen
+    statements, call = print_call(defect.subject.binding.call(seen.case), library.dialect)
     # A lazy library computes only when the result is read.
-    statements += ["try:", f"    print({call})", "except Exception as error:  # an ordinary exception is a fine answer"]
-    return [*statements, '    assert "INTERNAL ASSERT" not in str(error), error']
+    return death_check(statements, f"print({call})", seen.failure.symptom, seconds, seen.outcome.detail)
 
 
 def _value_check(defect: Defect, library: Discovery) -> list[str]:
@@ -112,9 +127,8 @@ def _value_check(defect: Defect, library: Discovery) -> list[str]:
 def script(defect: Defect, library: Discovery, heading: str, seconds: float, flaky: bool) -> str:
     died = defect.seen.failure.verdict in ("crash", "hang")
     body = _death_check(defect, library, seconds) if died else _value_check(defect, library)
-    if flaky:
-        body = [f"for _ in range({_FLAKY_TRIES}):  # it does not happen every time", *(f"    {line}" for line in body)]
-    return "\n".join([*_comment(heading), *_imports(library, defect.subject.binding.name), "", *body, ""])
+    body = repeated(body) if flaky else body
+    return "\n".join([*comment(heading), *imports(library, defect.subject.binding.name), "", *body, ""])
 
 
 def fails_as_expected(verdict: str, symptom: str, outcome: Outcome) -> bool:
@@ -122,5 +136,6 @@ def fails_as_expected(verdict: str, symptom: str, outcome: Outcome) -> bool:
     if verdict == "hang":  # the script's own watchdog may come first
         return outcome.status == "hang" or (outcome.status == "crash" and outcome.detail == "exit status 1")
     if verdict == "crash" and symptom not in ("internal assertion", _QUIET_EXIT):
-        return outcome.status == "crash" and outcome.detail == symptom
+        # Which signal a stray access of memory ends in depends on what it hits.
+        return outcome.status == "crash" and (outcome.detail == symptom or {outcome.detail, symptom} <= _MEMORY_SIGNALS)
     return outcome.status == "error" and outcome.detail.startswith("AssertionError")

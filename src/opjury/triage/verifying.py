@@ -11,6 +11,7 @@ from opjury.calls import Outcome
 from opjury.config import Limits
 from opjury.runtime.environments import Environment, ensure_built
 from opjury.runtime.launching import process_environment
+from opjury.runtime.sandbox import wrapper
 
 _IMPORT_SECONDS = 120
 _LOG_TAIL_CHARACTERS = 2000
@@ -27,9 +28,10 @@ def run_cold(script: Path, environment: Environment, limits: Limits) -> Outcome:
         variables = process_environment(environment, scratch)
         for name in environment.settings.environment:  # the script must set these itself
             del variables[name]
+        sandbox = wrapper(environment, Path(scratch))
         try:
             done = subprocess.run(
-                [environment.python, "-I", script.absolute()],
+                [*sandbox, environment.python, "-I", script.absolute()],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 text=True,
@@ -45,6 +47,8 @@ def run_cold(script: Path, environment: Environment, limits: Limits) -> Outcome:
     log = done.stderr[-_LOG_TAIL_CHARACTERS:]
     if done.returncode == 0:
         return Outcome("ok", log=log)
+    if sandbox and done.returncode > 128:  # as a shell does, bubblewrap reports a signal so
+        done.returncode = 128 - done.returncode
     if done.returncode < 0:
         return Outcome("crash", (), signal.Signals(-done.returncode).name, log)
     raised = re.findall(r"^Traceback \(most recent call last\):\n(?: .*\n)*(.*)", done.stderr, re.MULTILINE)

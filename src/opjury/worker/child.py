@@ -14,8 +14,10 @@ from contextlib import suppress
 from typing import IO, NoReturn
 
 from opjury.calls import wire
-from opjury.calls.model import Call, Outcome
+from opjury.calls.model import Attempt, Call, Outcome, Task, Trace
+from opjury.worker.faults import FaultRecorder
 from opjury.worker.library import Library, describe_exception, is_allocation_failure
+from opjury.worker.tracing import Tracer
 
 # The time limit counts CPU time, so that a busy machine makes no hangs. A deadlock uses none, so a call also
 # hangs if it gets less than this share of a core for that long.
@@ -53,7 +55,11 @@ class Child:
     """Each outcome is appended to a file as it is known. So the first call without one is the call that died,
     and the parent sleeps through a batch."""
 
-    def __init__(self, library: Library, memory_bytes: int, inherited: list[IO[bytes]]) -> None:
+    def __init__(
+        self, library: Library, memory_bytes: int, inherited: list[IO[bytes]], tracer: Tracer, locates_faults: bool
+    ) -> None:
+        self._library, self._tracer = library, tracer
+        self._faults = FaultRecorder(library.adapter.get("HELPER_FRAMES", "")) if locates_faults else None
         self._outcomes = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         request_read, request_write = os.pipe()
@@ -62,14 +68,29 @@ class Child:
         if self.pid == 0:
             for descriptor in (request_write, self._done, *(stream.fileno() for stream in inherited)):
                 os.close(descriptor)
-            self._serve(library, memory_bytes, os.fdopen(request_read, "rb"), done_write)
+            self._serve(memory_bytes, os.fdopen(request_read, "rb"), done_write)
         os.close(request_read)
         os.close(done_write)
         self._requests = os.fdopen(request_write, "wb")
         if not os.read(self._done, 1):  # or every call would seem to crash
             raise RuntimeError(f"a forked process could not be set up:\n{self._reap().log}")
 
-    def _serve(self, library: Library, memory_bytes: int, requests: IO[bytes], done: int) -> NoReturn:
+    def _forget_output(self) -> None:
+        """What an earlier call printed says nothing of the next one's death."""
+        if self._log.tell():
+            self._log.seek(0)
+            self._log.truncate()
+
+    def _perform(self, task: Task, seconds: float) -> Outcome:
+        if isinstance(task, Call):
+            return self._library.run(task)
+        if isinstance(task, Attempt):
+            if self._faults:
+                self._faults.arm()
+            return self._library.attempt(task.call)
+        return self._tracer.run(task, seconds) if isinstance(task, Trace) else _run_script(task)
+
+    def _serve(self, memory_bytes: int, requests: IO[bytes], done: int) -> NoReturn:
         try:
             die_with_parent()
             os.dup2(self._log.fileno(), 1)
@@ -77,15 +98,15 @@ class Child:
             resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
             resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE_BYTES, MAX_FILE_BYTES))
             signal.signal(signal.SIGPROF, signal.SIG_DFL)
-            library.wake()
+            self._library.wake()
             os.write(done, b".")
             while True:
                 payload, positions, seconds = wire.receive(requests)
                 tasks = wire.decode(payload)
                 for position in positions:
-                    task = tasks[position]
                     signal.setitimer(signal.ITIMER_PROF, seconds)
-                    outcome = library.run(task) if isinstance(task, Call) else _run_script(task)
+                    self._forget_output()
+                    outcome = self._perform(tasks[position], seconds)
                     self._outcomes.write(wire.frame(wire.encode(outcome)))
                 signal.setitimer(signal.ITIMER_PROF, 0)
                 os.write(done, b".")
@@ -96,9 +117,8 @@ class Child:
 
     def run(self, payload: bytes, positions: list[int], seconds: float) -> tuple[list[bytes], Outcome | None]:
         """The encoded outcomes of the tasks that returned, and how the child died, if it did."""
-        for shared in (self._outcomes, self._log):  # the child shares their offsets too
-            shared.seek(0)
-            shared.truncate()
+        self._outcomes.seek(0)  # the child shares the offset
+        self._outcomes.truncate()
         try:
             wire.send(self._requests, (payload, positions, seconds))
             death = self._wait(max(seconds, MIN_IDLE_SECONDS))
@@ -128,8 +148,10 @@ class Child:
             return Outcome("hang", (), "no answer within the limit on CPU time")
         cause = signal.Signals(-code).name if code < 0 else f"exit status {code}"
         # No library sends itself SIGKILL; the kernel's out-of-memory killer does.
-        exhausted = code == -signal.SIGKILL or is_allocation_failure(log)
-        return Outcome("out_of_memory" if exhausted else "crash", (), cause, log)
+        if code == -signal.SIGKILL:
+            return Outcome("out_of_memory", (), cause, log)
+        place, starved = self._faults.read() if self._faults else ("", False)
+        return Outcome("out_of_memory" if starved or is_allocation_failure(log) else "crash", (), cause, log, place)
 
     def growth_bytes(self) -> int:
         return _resident_bytes(self.pid) - _resident_bytes(os.getpid())
@@ -140,5 +162,7 @@ class Child:
         os.close(self._done)
         self._outcomes.close()
         self._log.close()
+        if self._faults:
+            self._faults.close()
         with suppress(BrokenPipeError):
             self._requests.close()

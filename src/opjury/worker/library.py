@@ -5,7 +5,6 @@ from __future__ import annotations
 import pkgutil
 import runpy
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from inspect import ismodule
 from operator import attrgetter
 from typing import Any
@@ -18,7 +17,15 @@ from opjury.calls.printing import PLAIN_VALUE, Dialect
 MAX_DETAIL_CHARACTERS = 400
 MAX_OUTPUT_BYTES = 1 << 26
 # How the libraries' allocators word a failure.
-_ALLOCATION_FAILURES = ("bad_alloc", "allocate memory", "Out of memory", "RESOURCE_EXHAUSTED", "OOM when")
+_ALLOCATION_FAILURES = (
+    "bad_alloc",
+    "allocate memory",
+    "Out of memory",
+    "out of memory",
+    "RESOURCE_EXHAUSTED",
+    "OOM when",
+    "Resource temporarily unavailable",  # a thread's stack
+)
 
 
 def is_allocation_failure(text: str) -> bool:
@@ -35,8 +42,10 @@ class Library:
         exec("\n".join(self.dialect.prelude), self._scope)
         self.imported: list[str] = []
         self._targets: dict[str, Any] = {}
+        self._dtypes: dict[str, Any] = {}
         self._makers: dict[tuple[str, str], Callable[[Any], Any]] = {}
         self._read = self._compile(self.dialect.array_template("float32"))
+        self._wait = self._compile(self.dialect.wait)
         self._read_bfloat16 = self._compile(self.dialect.array_template("bfloat16"))
 
     def _compile(self, template: str) -> Callable[[Any], Any]:
@@ -45,9 +54,15 @@ class Library:
     def wake(self) -> None:
         """After a fork. A library sets itself up in its first operation, which must not count against a time limit."""
         self.adapter.get("after_fork", lambda: None)()
-        with suppress(Exception):
+        self.is_sound()
+
+    def is_sound(self) -> bool:
+        """Whether it still adds eagerly. A program that is traced may have switched it to another mode."""
+        try:
             one = self._make(Tensor.of(np.ones(1, "float32")))
-            self._read(one + one)
+            return bool(self._read(one + one)[0] == 2)
+        except Exception:
+            return False
 
     def resolve(self, name: str) -> Any:
         """By attribute, as a script would; a submodule is imported only if that fails."""
@@ -81,8 +96,13 @@ class Library:
                 self._makers[key] = self._compile(self.dialect.tensor_template(*key))
             return self._makers[key](leaf.array().copy())
         if type(leaf) is DType:
-            return eval(self.dialect.dtype.format(leaf.name), self._scope)
-        return leaf
+            return self.dtype(leaf.name)
+        return self._evaluate(leaf) if type(leaf) is Call else leaf
+
+    def dtype(self, name: str) -> Any:
+        if name not in self._dtypes:
+            self._dtypes[name] = eval(self.dialect.dtype.format(name), self._scope)
+        return self._dtypes[name]
 
     def _flatten(self, result: Any, path: str = "") -> Iterator[tuple[Tensor, str]]:
         if isinstance(result, (list, tuple)):
@@ -90,15 +110,15 @@ class Library:
                 yield from self._flatten(item, f"{path}[{position}]")
         elif result is not None:
             plain = not hasattr(result, "dtype") or isinstance(result, (np.generic, np.ndarray))
-            yield self._to_tensor(result, plain), path + PLAIN_VALUE * plain
+            yield self.to_tensor(result, plain), path + PLAIN_VALUE * plain
 
-    def _to_tensor(self, result: Any, plain: bool) -> Tensor:
-        if plain:
-            array = np.asarray(result)
-        elif _is_bfloat16(result.dtype):
+    def read(self, tensor: Any) -> np.ndarray:
+        return np.asarray(self._read(tensor))
+
+    def to_tensor(self, result: Any, plain: bool) -> Tensor:
+        if not plain and _is_bfloat16(result.dtype):
             return Tensor.of_bfloat16(np.asarray(self._read_bfloat16(result)))
-        else:
-            array = np.asarray(self._read(result))
+        array = np.asarray(result) if plain else self.read(result)
         if array.dtype.kind not in "biufc":
             raise TypeError(f"the result is not numeric: {type(result).__name__}")
         if array.nbytes > MAX_OUTPUT_BYTES:
@@ -109,22 +129,32 @@ class Library:
         made = {name: map_leaves(self._make, value) for name, value in kwargs.items()}
         return target(*map_leaves(self._make, args), **made)
 
+    def _evaluate(self, call: Call) -> Any:
+        if call.method:
+            method = getattr(self._make(call.args[0]), call.api.rpartition(".")[2])
+            made = self._apply(method, call.args[1:], call.kwargs)
+        else:
+            made = self._apply(self.resolve(call.api), call.args, call.kwargs)
+        result = made
+        for step in call.then:
+            result = attrgetter(step.member)(made) if step.member else made
+            if step.args is not None:
+                result = self._apply(result, step.args, step.kwargs)
+        return result
+
     def run(self, call: Call) -> Outcome:
         try:
-            if call.method:
-                method = getattr(self._make(call.args[0]), call.api.rpartition(".")[2])
-                made = self._apply(method, call.args[1:], call.kwargs)
-            else:
-                made = self._apply(self.resolve(call.api), call.args, call.kwargs)
-            result = made
-            for step in call.then:
-                result = attrgetter(step.member)(made) if step.member else made
-                if step.args is not None:
-                    result = self._apply(result, step.args, step.kwargs)
-            leaves = list(self._flatten(result))
+            leaves = list(self._flatten(self._evaluate(call)))
             return Outcome("ok", tuple(tensor for tensor, _ in leaves), " ".join(path for _, path in leaves))
         except Exception as error:
             return describe_exception(error)
+
+    def attempt(self, call: Call) -> Outcome:
+        try:
+            self._wait(self._evaluate(call))
+        except (Exception, SystemExit) as error:
+            return describe_exception(error)
+        return Outcome("ok")
 
 
 _bfloat16_by_dtype: dict[Any, bool] = {}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import re
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from opjury.worker.library import Library
 
@@ -26,6 +27,11 @@ _OPERANDS.update({f"__{name}__": ["self", "other"] for name in _BINARY_OPERATORS
 def parameter(name: str, kind: str = "either", default: str | None = None, tensor: bool | None = None) -> dict:
     """`default` is source text, or None for a required parameter. `tensor` is None where no type is declared."""
     return {"name": name, "kind": kind, "default": default, "tensor": tensor}
+
+
+def operand(name: str, kind: str, keyword: bool = False, **details: Any) -> dict[str, Any]:
+    """A parameter in an operator's schema. `Operand` in crashes/repair.py explains the fields."""
+    return {"name": name, "kind": kind, "keyword": keyword, **details}
 
 
 def _show_default(value: Any) -> str | None:
@@ -76,7 +82,7 @@ def _signatures(library: Library, name: str, target: Any, method: bool) -> list[
     if inspect.isclass(target):
         return _layer_signatures(library, target)
     if name in _OPERANDS:
-        return [[parameter(operand, "positional") for operand in _OPERANDS[name]]]
+        return [[parameter(each, "positional") for each in _OPERANDS[name]]]
     inspected = _from_inspection(target)
     # `(*args, **kwargs)` is a wrapper's, and says next to nothing.
     if any(each["name"] not in ("args", "self") for signature in inspected for each in signature):
@@ -86,25 +92,46 @@ def _signatures(library: Library, name: str, target: Any, method: bool) -> list[
     return library.adapter.get("schemas", lambda _: [])(target) or documented or inspected
 
 
-def discover(library: Library, namespaces: list[str]) -> list[dict[str, Any]]:
-    """One entry per distinct callable. Its names come in the order of the namespaces."""
-    entries: dict[int, dict[str, Any]] = {}
-    alive = []  # an id is unique only while its object lives
+class Member(NamedTuple):
+    """One name of a callable."""
+
+    name: str
+    owner: Any
+    target: Any
+
+    @property
+    def attribute(self) -> str:
+        return self.name.rpartition(".")[2]
+
+
+def public_members(library: Library, namespaces: list[str]) -> Iterator[Member]:
     for namespace in library.expand(namespaces):
         owner = library.resolve(namespace)
-        method = inspect.isclass(owner)
+        is_class = inspect.isclass(owner)
         for name in sorted(dir(owner)):
-            operator = method and name in _OPERANDS and getattr(owner, name) is not getattr(object, name, None)
+            operator = is_class and name in _OPERANDS and getattr(owner, name) is not getattr(object, name, None)
             target = getattr(owner, name, None) if operator or not name.startswith("_") else None
-            if not callable(target) or getattr(target, "__module__", None) == "typing":
-                continue
-            if id(target) not in entries:
-                alive.append(target)
-                is_class = inspect.isclass(target)
-                entries[id(target)] = {
-                    "names": [],
-                    "form": "class" if is_class else "method" if method else "function",
-                    "signatures": _signatures(library, name, target, method),
-                }
-            entries[id(target)]["names"].append(f"{namespace}.{name}")
-    return list(entries.values())
+            if callable(target) and getattr(target, "__module__", None) != "typing":
+                yield Member(f"{namespace}.{name}", owner, target)
+
+
+def by_callable(members: Iterable[Member]) -> list[list[Member]]:
+    """The names of each distinct callable, in the order in which they came."""
+    names: dict[int, list[Member]] = {}
+    for member in members:
+        names.setdefault(id(member.target), []).append(member)
+    return list(names.values())
+
+
+def describe_callable(library: Library, members: list[Member]) -> dict[str, Any]:
+    first = members[0]
+    method = inspect.isclass(first.owner)
+    return {
+        "names": list(dict.fromkeys(member.name for member in members)),
+        "form": "class" if inspect.isclass(first.target) else "method" if method else "function",
+        "signatures": _signatures(library, first.attribute, first.target, method),
+    }
+
+
+def discover(library: Library, namespaces: list[str]) -> list[dict[str, Any]]:
+    return [describe_callable(library, members) for members in by_callable(public_members(library, namespaces))]

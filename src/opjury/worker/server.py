@@ -15,6 +15,8 @@ import socket
 import sys
 import warnings
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from typing import IO, Any, NoReturn
 
 import numpy as np
@@ -22,12 +24,12 @@ import numpy as np
 from opjury.calls import wire
 from opjury.calls.model import Outcome
 from opjury.worker.child import Child, die_with_parent
+from opjury.worker.containment import confine_to
+from opjury.worker.inventory import all_callables, describe_inventory
 from opjury.worker.library import Library
 from opjury.worker.reflection import discover
+from opjury.worker.tracing import Tracer
 
-# Past these, an API's other calls in a batch are skipped: they would spend the budget on one defect.
-MAX_CRASHES_PER_BATCH = 3
-MAX_HANGS_PER_BATCH = 1
 # Compilers keep all that they compile, so a child that has grown by this much is replaced.
 MAX_GROWTH_BYTES = 1 << 30
 # Ample for a cold network filesystem. An import that takes longer has hung, and the log shows where.
@@ -35,7 +37,9 @@ MAX_IMPORT_SECONDS = 900
 
 
 class Server:
-    def __init__(self, library: Library, memory_bytes: int, streams: list[IO[bytes]]) -> None:
+    def __init__(self, library: Library, memory_bytes: int, streams: list[IO[bytes]], contained: bool) -> None:
+        self._contained = contained
+        self._tracer = Tracer(library)
         self._library = library
         self._memory_bytes = memory_bytes
         self._streams = streams
@@ -46,8 +50,9 @@ class Server:
             self._child.close()
             self._child = None
 
-    def run(self, payload: bytes, names: list[str], seconds: float, fresh: bool) -> list[bytes]:
-        """One encoded outcome for each task in `payload`. `names` are the tasks' APIs."""
+    def run(self, payload: bytes, names: list[str], seconds: float, fresh: bool, lives: int) -> list[bytes]:
+        """One encoded outcome for each task in `payload`. Once the tasks of one of `names` have crashed `lives`
+        times, or hung once, the rest of them are skipped: they would spend the budget on one defect."""
         if fresh:
             self.retire_child()
         outcomes = [wire.encode(Outcome("skipped"))] * len(names)
@@ -55,7 +60,7 @@ class Server:
         deaths: Counter[tuple[str, bool]] = Counter()
         while pending:
             if self._child is None:
-                self._child = Child(self._library, self._memory_bytes, self._streams)
+                self._child = Child(self._library, self._memory_bytes, self._streams, self._tracer, self._contained)
             returned, death = self._child.run(payload, pending, seconds)
             for position, outcome in zip(pending, returned):
                 outcomes[position] = outcome
@@ -67,7 +72,7 @@ class Server:
                 outcomes[culprit] = wire.encode(death)
                 name, hung = names[culprit], death.status == "hang"
                 deaths[name, hung] += 1
-                if deaths[name, hung] >= (MAX_HANGS_PER_BATCH if hung else MAX_CRASHES_PER_BATCH):
+                if deaths[name, hung] >= (1 if hung else lives):
                     pending = [position for position in pending if names[position] != name]
         return outcomes
 
@@ -83,10 +88,25 @@ class Server:
     def discover(self, namespaces: list[str]) -> list[dict[str, Any]]:
         return discover(self._library, namespaces)
 
+    def inventory(self, namespaces: list[str], developer_modules: list[str]) -> dict[str, Any]:
+        """From now on, a traced program's calls of these callables are recorded."""
+        self.retire_child()
+        self._tracer.callables = all_callables(self._library, namespaces, developer_modules)
+        return describe_inventory(self._library, self._tracer.callables)
 
-def _serve(library: Library, memory_bytes: int, requests: IO[bytes], replies: IO[bytes]) -> NoReturn:
+    def preload(self, names: list[str]) -> None:
+        """Import what these need here, once, and not in every child."""
+        self.retire_child()
+        for name in names:
+            self._library.resolve(name)
+
+
+_MakeServer = Callable[[list[IO[bytes]]], Server]
+
+
+def _serve(make: _MakeServer, requests: IO[bytes], replies: IO[bytes]) -> NoReturn:
     die_with_parent()
-    server = Server(library, memory_bytes, [requests, replies])
+    server = make([requests, replies])
     try:
         wire.send(replies, "ready")
         while True:
@@ -105,7 +125,7 @@ def _has_writer(pipe: int) -> bool:
         return True
 
 
-def _serve_many(library: Library, memory_bytes: int, listening: int, lifeline: int) -> NoReturn:
+def _serve_many(make: _MakeServer, listening: int, lifeline: int) -> NoReturn:
     """Fork a server for each job that connects, until the run closes the other end of `lifeline`."""
     listener = socket.socket(fileno=listening)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for them
@@ -117,7 +137,7 @@ def _serve_many(library: Library, memory_bytes: int, listening: int, lifeline: i
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 listener.close()
                 descriptor = connection.detach()
-                _serve(library, memory_bytes, os.fdopen(os.dup(descriptor), "rb"), os.fdopen(descriptor, "wb"))
+                _serve(make, os.fdopen(os.dup(descriptor), "rb"), os.fdopen(descriptor, "wb"))
     shutil.rmtree(os.getcwd(), ignore_errors=True)  # its scratch folder, which outlives the job that made it
     os._exit(0)
 
@@ -129,7 +149,9 @@ def main() -> None:
     os.dup2(2, 1)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
-    adapter, namespaces, memory_bytes, sharing = wire.receive(requests)
+    adapter, namespaces, memory_bytes, sharing, contained = wire.receive(requests)
+    if contained:
+        confine_to(os.getcwd())
     if not sharing:
         die_with_parent()
     faulthandler.dump_traceback_later(MAX_IMPORT_SECONDS, exit=True)
@@ -138,6 +160,7 @@ def main() -> None:
     faulthandler.cancel_dump_traceback_later()
     warnings.simplefilter("ignore")
     gc.freeze()  # else each child's first collection copies the whole heap
+    make = partial(Server, library, memory_bytes, contained=contained)
     if sharing:
-        _serve_many(library, memory_bytes, *sharing)
-    _serve(library, memory_bytes, requests, replies)
+        _serve_many(make, *sharing)
+    _serve(make, requests, replies)

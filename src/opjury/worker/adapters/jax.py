@@ -1,9 +1,16 @@
 """JAX, called as users call it: one operation at a time, with XLA's optimisation on."""
 
+from __future__ import annotations
+
+import importlib
 import os
 import signal
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from opjury.calls.printing import Dialect
 
@@ -15,7 +22,10 @@ DIALECT = Dialect(
     to_bfloat16='{0}.astype("bfloat16")',
     to_float32='{0}.astype("float32")',
     to_numpy="np.asarray({0})",
+    wait="jax.block_until_ready({0})",
 )
+EXAMPLE_PRELUDE = ("import jax.numpy as jnp", "from jax import lax, random")
+HELPER_FRAMES = r"(llvm|mlir::detail|xla::(Shape\w*|Layout\w*|Literal\w*|HloInstruction|internal|ffi))::"
 _COMPILE_EVENTS = "/jax/core/compile/"
 _MIN_COMPILE_SECONDS = 5
 _seconds_left: list[float] = []  # of the call's time limit, for each step of compiling that is under way
@@ -46,3 +56,17 @@ def after_fork() -> None:
     config.update("jax_persistent_cache_min_compile_time_secs", 0)
     config.update("jax_persistent_cache_min_entry_size_bytes", -1)
     config.update("jax_cpu_enable_async_dispatch", False)
+
+
+def _run_harness(harness: Any) -> None:
+    harness.dyn_fun(*harness.dyn_args_maker(np.random.RandomState(0)))
+
+
+def shipped_tests() -> list[Callable[[], None]]:
+    """One harness of each group, because each is compiled."""
+    harnesses = importlib.import_module("jax._src.internal_test_util.test_harnesses").all_harnesses
+    chosen: dict[str, Any] = {}
+    for harness in sorted(harnesses, key=lambda each: each.dtype != np.float32):
+        if harness.group_name not in chosen and harness.filter("cpu"):
+            chosen[harness.group_name] = harness
+    return [partial(_run_harness, each) for each in chosen.values()]

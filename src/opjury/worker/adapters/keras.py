@@ -1,6 +1,9 @@
 """Keras, on the backend that KERAS_BACKEND names."""
 
+from __future__ import annotations
+
 from opjury.calls.printing import Dialect
+from opjury.worker.adapters.tensorflow import HELPER_FRAMES  # noqa: F401 (its kernels are TensorFlow's)
 from opjury.worker.reflection import parameter
 
 DIALECT = Dialect(
@@ -13,3 +16,10 @@ DIALECT = Dialect(
 )
 # Every layer takes this through `**kwargs`, and casts its inputs to float32 without it.
 LAYER_SETTINGS = [parameter("dtype", "keyword", "None")]
+EXAMPLE_PRELUDE = ("from keras import layers, ops", "import tensorflow as tf", "keras.utils.set_random_seed(0)")
+VARIABLES = ("keras.Variable",)
+# One of each family that is small enough to build in a second or two.
+MODELS = tuple(
+    f"keras.applications.{name}(weights=None, input_shape=(32, 32, 3), classes=3)(np.ones((1, 32, 32, 3), 'float32'))"
+    for name in ("MobileNet", "MobileNetV3Small", "EfficientNetB0", "ConvNeXtTiny")
+)

@@ -1,8 +1,15 @@
 """MindSpore, in PyNative mode."""
 
+from __future__ import annotations
+
+import inspect
+import re
 import sys
+from contextlib import suppress
+from typing import Any
 
 from opjury.calls.printing import Dialect
+from opjury.worker.reflection import operand
 
 DIALECT = Dialect(
     # Launches are asynchronous by default, so a crash or an exception would land on a later call.
@@ -14,8 +21,26 @@ DIALECT = Dialect(
     to_numpy="{0}.asnumpy()",
     swap_axes="{0}.swapaxes(-1, -2)",
 )
+EXAMPLE_PRELUDE = ("import mindspore as ms", "from mindspore import Tensor, nn, ops, mint", "ms.set_seed(0)")
+VARIABLES = ("mindspore.Parameter",)
+HELPER_FRAMES = r"mindspore::(LogWriter|ThreadPool|Worker|ParallelWorker|kernel::(ParallelLaunch|KernelTensor))"
 
 
 def after_fork() -> None:
     """Its pool of spinning threads ignores OMP_NUM_THREADS, and makes a long tensor five times as costly."""
     sys.modules["mindspore"].device_context.cpu.op_tuning.threads_num(1)
+
+
+def operator_schemas(name: str, target: Any) -> list[dict[str, Any]]:
+    """A primitive declares its inputs in `__call__`, or in a list in its constructor."""
+    if not (inspect.isclass(target) and issubclass(target, sys.modules["mindspore"].ops.Primitive)):
+        return []
+    settings = list(inspect.signature(target.__init__).parameters.values())[1:]
+    inputs = list(inspect.signature(target.__call__).parameters.values())[1:]
+    names = [each.name for each in inputs if each.default is each.empty and each.kind is not each.VAR_POSITIONAL]
+    if not names:
+        with suppress(OSError, TypeError):
+            listed = re.search(r"inputs=\[(.*?)\]", inspect.getsource(target.__init__), re.DOTALL)
+            names = re.findall(r"\w+", listed[1]) if listed else []
+    required = [operand(each.name, "any") for each in settings if each.default is each.empty]
+    return [{"operands": required, "inputs": [operand(each, "any") for each in names]}] if names else []

@@ -1,6 +1,18 @@
 """PaddlePaddle, in dynamic mode."""
 
+from __future__ import annotations
+
+import ast
+import re
+import sys
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from opjury.calls.model import Call
 from opjury.calls.printing import Dialect
+from opjury.worker.reflection import operand
 
 DIALECT = Dialect(
     prelude=("import paddle",),
@@ -13,3 +25,55 @@ DIALECT = Dialect(
 )
 # Paddle reads NumPy's uint16 as the bits of bfloat16, which NumPy lacks.
 MISREAD_DTYPES = ("uint16",)
+EXAMPLE_PRELUDE = ("paddle.seed(0)",)
+MODELS = tuple(
+    f"paddle.vision.models.{name}(num_classes=3)(paddle.ones([1, 3, 64, 64]))"
+    for name in ("resnet18", "mobilenet_v3_small", "shufflenet_v2_x0_25", "squeezenet1_1", "densenet121", "googlenet")
+)
+UNCHECKED = r"sparse_\w+_tensor"  # as in PyTorch, indices are not checked against the shape
+HELPER_FRAMES = r"(common|paddle::(memory|optional|small_vector\w*)|phi::(DenseTensor|MetaTensor|\w*Context|enforce))::"
+_BRACES = str.maketrans("{}", "[]")
+_KINDS = {
+    "Tensor": "tensor",
+    "std::vector<Tensor>": "tensors",
+    "DataType": "dtype",
+    "std::string": "str",
+    "bool": "bool",
+    "int": "int",
+    "int64_t": "int",
+    "float": "float",
+    "double": "float",
+    "Scalar": "float",
+    "IntArray": "ints",
+    "std::vector<int>": "ints",
+    "std::vector<int64_t>": "ints",
+    "std::vector<float>": "floats",
+}
+
+
+def hidden_names() -> list[str]:
+    return [f"paddle._C_ops.{name}" for name in _declarations()]
+
+
+@lru_cache(maxsize=None)  # noqa: UP033
+def _declarations() -> dict[str, str]:
+    """Each operator's parameters, from the C++ header that is generated from the operators' definitions."""
+    header = Path(sys.modules["paddle"].sysconfig.get_include()) / "paddle" / "phi" / "api" / "include" / "api.h"
+    return dict(re.findall(r"^PADDLE_API .*? (\w+)\((.+)\);$", header.read_text(), re.M))
+
+
+def _operand(declaration: str) -> dict[str, Any]:
+    declared, _, default = declaration.partition(" = ")
+    kind, name = re.sub(r"const |&", "", declared).rsplit(" ", 1)
+    inner = re.sub(r"^paddle::optional<(.*)>$", r"\1", kind)
+    options: list[Any] = [None] * (inner != kind) + [Call("paddle.CPUPlace", (), {})] * (kind == "Place")
+    with suppress(ValueError, SyntaxError):
+        options.append(ast.literal_eval({"true": "True", "false": "False"}.get(default, default.translate(_BRACES))))
+    return operand(name, _KINDS.get(inner, "fixed"), options=options)
+
+
+def operator_schemas(name: str, target: Any) -> list[dict[str, Any]]:
+    if not name.startswith("paddle._C_ops."):
+        return []
+    text = re.sub(r", paddle::optional<[^=]*\*>+ predefined_out.*", "", _declarations()[name.rpartition(".")[2]])
+    return [{"operands": [_operand(each) for each in re.split(r", (?![^{]*})", text)]}]

@@ -1,6 +1,16 @@
 """TensorFlow, in eager mode."""
 
+from __future__ import annotations
+
+import importlib
+import inspect
+import re
+import sys
+from typing import Any
+
+from opjury.calls.model import Call, Step
 from opjury.calls.printing import Dialect
+from opjury.worker.reflection import operand
 
 DIALECT = Dialect(
     prelude=("import tensorflow",),
@@ -10,3 +20,91 @@ DIALECT = Dialect(
     to_float32="tensorflow.cast({0}, tensorflow.float32)",
     to_numpy="np.asarray({0})",
 )
+EXAMPLE_PRELUDE = ("import math, tensorflow as tf", "tf.random.set_seed(0)")
+VARIABLES = ("tensorflow.Variable",)
+HELPER_FRAMES = (
+    r"xla::|tensorflow::(\w*TensorShape\w*|Tensor|TensorBuffer|OpKernel\w*|internal|functor|gtl|thread|Variant\w*"
+    r"|shape_inference|TypedAllocator|\w*Device|data::DatasetOpKernel)::"
+    r"|tensorflow::(Shard|GetTensor\w*|InternalAllocate\w*|\w*CheckOpString|Buffer::\w+)$"
+)
+_DTYPES = (
+    "float32 int32 int64 float64 string bool complex64 uint8 quint8 qint8 qint32 complex128 uint32 uint64 int8 "
+    "int16 uint16 float16 bfloat16 qint16 quint16"
+)
+_VARIABLE = Call("tensorflow.Variable", (), {}, then=(Step("handle", None, {}),))
+_HANDLES = ("resource", "variant")
+_ATTRIBUTES = {
+    "int": "int",
+    "float": "float",
+    "bool": "bool",
+    "string": "str",
+    "type": "dtype",
+    "shape": "ints",
+    "list(int)": "ints",
+    "list(float)": "floats",
+    "list(bool)": "bools",
+    "list(string)": "strs",
+    "list(type)": "dtypes",
+    "list(shape)": "shapes",
+    "tensor": "fixed",
+    "func": "fixed",
+    "list(func)": "fixed",
+}
+
+
+def _names(numbers: Any) -> list[str]:
+    """Of DataType's numbers, the commonest first."""
+    tensorflow = sys.modules["tensorflow"]
+    return [name for name in _DTYPES.split() if getattr(tensorflow, name).as_datatype_enum in numbers]
+
+
+def _allowed_dtypes(attribute: Any, kernels: list[Any]) -> list[str]:
+    """Those that the definition allows and that have a kernel."""
+    limits = [[each for each in kernel.constraint if each.name == attribute.name] for kernel in kernels]
+    built = {number for limit in limits for each in limit for number in each.allowed_values.list.type}
+    allowed = set(attribute.allowed_values.list.type or range(100))
+    return _names(allowed & built if all(limits) else allowed)
+
+
+def _input(name: str, declared: Any, dtypes: dict[str, list[str]], operation: str) -> dict[str, Any]:
+    fixed = sys.modules["tensorflow"].as_dtype(declared.type).name if declared.type else ""
+    if fixed == "resource" and re.match("Resource|.*Variable|Stateful|Rng", operation):
+        return operand(name, "tensor", True, group="T", dtypes=dtypes.get("T", ()), variable=_VARIABLE)
+    if fixed in _HANDLES:
+        return operand(name, "handle", True, group=fixed)
+    kind = "tensors" if declared.number_attr or declared.type_list_attr else "tensor"
+    allowed = [fixed] if fixed else dtypes.get(declared.type_attr, ())
+    return operand(name, kind, True, group=declared.type_attr, dtypes=allowed, quantiser="tensorflow.bitcast")
+
+
+def _attribute(name: str, declared: Any, default: Any, dtypes: dict[str, list[str]]) -> dict[str, Any]:
+    options = [] if default is inspect.Parameter.empty or hasattr(default, "as_datatype_enum") else [default]
+    listed = [text.decode() for text in declared.allowed_values.list.s]
+    kind = "fixed" if listed else _ATTRIBUTES.get(declared.type, "fixed")
+    return operand(name, kind, True, options=options + listed, dtypes=dtypes.get(declared.name, ()))
+
+
+def operator_schemas(name: str, target: Any) -> list[dict[str, Any]]:
+    """From the OpDefs that have a CPU kernel. Eager mode has no reference inputs."""
+    namespace, _, operation = name.rpartition(".")
+    if namespace != "tensorflow.raw_ops":
+        return []
+    framework = "tensorflow.python.framework."
+    definition = importlib.import_module(framework + "op_def_registry").get(operation)
+    registered = importlib.import_module(framework + "kernels").get_registered_kernels_for_op(operation).kernel
+    kernels = [kernel for kernel in registered if kernel.device_type in ("CPU", "DEFAULT")]
+    if (
+        definition is None
+        or not kernels
+        or any(each.is_ref for each in (*definition.input_arg, *definition.output_arg))
+    ):
+        return []
+    dtypes = {each.name: _allowed_dtypes(each, kernels) for each in definition.attr if "type" in each.type}
+    attributes = {each.name: each for each in definition.attr}
+    parameters = list(inspect.signature(target).parameters.values())
+    operands = [_input(p.name, each, dtypes, operation) for p, each in zip(parameters, definition.input_arg)]
+    for each in parameters[len(operands) :]:
+        if declared := attributes.get(each.name.rstrip("_")):
+            operands.append(_attribute(each.name, declared, each.default, dtypes))
+    made = [sys.modules["tensorflow"].as_dtype(each.type).name if each.type else "" for each in definition.output_arg]
+    return [{"operands": operands, "makes": made[0] if len(made) == 1 and made[0] in _HANDLES else ""}]

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import importlib
+import re
 import sys
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
 from typing import Any
 
 from opjury.calls.printing import Dialect
-from opjury.worker.reflection import Signature, parameter
+from opjury.worker.encoding import Invocation
+from opjury.worker.programs import run_each
+from opjury.worker.reflection import Signature, operand, parameter
 
 DIALECT = Dialect(
     prelude=("import torch",),
@@ -17,6 +24,35 @@ DIALECT = Dialect(
     to_numpy="{0}.numpy(force=True)",
     swap_axes="{0}.mT",
 )
+EXAMPLE_PRELUDE = ("from torch import nn, Tensor", "import math, torch.nn.functional as F", "torch.manual_seed(0)")
+MODELS = (
+    "torch.nn.Transformer(8, 2, 1, 1, 16)(torch.rand(3, 2, 8), torch.rand(4, 2, 8)).sum().backward()",
+    "nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval().requires_grad_(False)(torch.rand(2, 3, 8))",
+    *(f"nn.{kind}(3, 4, 2)(torch.rand(5, 2, 3))[0].sum().backward()" for kind in ("LSTM", "GRU", "RNN")),
+)
+# The documentation says that these may fault on indices that break their invariants.
+UNCHECKED = r"sparse_\w+_tensor|with_dims_and_tensors"
+HELPER_FRAMES = (
+    r"c10::|torch::|at::(TensorIterator|TensorBase|Tensor::|internal|parallel|_ops|vec|detail|impl|wrap|cpu::|meta::$)"
+    r"|at::native::(\w+::)?(\w*copy_\w*|fill_\w*|clone|contiguous|zero_|cpublas::.*|DispatchStub.*|cpu_kernel\w*)$"
+)
+_ATEN = "torch.ops.aten."
+_KINDS = {
+    "Tensor": "tensor",
+    "List[Tensor]": "tensors",
+    "List[Optional[Tensor]]": "tensors",
+    "ScalarType": "dtype",
+    "int": "int",
+    "List[int]": "ints",
+    "float": "float",
+    "number": "float",
+    "bool": "bool",
+    "str": "str",
+    "List[float]": "floats",
+    "List[number]": "floats",
+    "List[bool]": "bools",
+}
+_SAMPLES_PER_OPERATION = 6
 
 
 def schemas(target: Any) -> list[Signature]:
@@ -35,3 +71,88 @@ def schemas(target: Any) -> list[Signature]:
         for overload in overloads
         if not any(argument.is_out for argument in overload.arguments) and "name" not in overload.overload_name
     ]
+
+
+def hidden_names() -> list[str]:
+    """Native callables, which no syntax tree shows."""
+    torch = sys.modules["torch"]
+    qualified = sorted({schema.name for schema in torch._C._jit_get_all_schemas()})
+    return [
+        *(f"torch.{name}" for name in dir(torch._C._VariableFunctions) if re.match(r"_[a-z]", name)),
+        *(f"torch._C._nn.{name}" for name in dir(torch._C._nn) if not name.startswith("__")),
+        *(_ATEN + name[6:] for name in qualified if re.match(r"aten::_?[a-z]", name)),
+    ]
+
+
+def _operand(argument: Any) -> dict[str, Any]:
+    declared = str(getattr(argument, "real_type", argument.type)).replace("SymInt", "int").replace("Scalar]", "number]")
+    inner = re.sub(r"^Optional\[(.*)\]$", r"\1", declared)
+    options = [None] * (inner != declared) + [argument.default_value] * argument.has_default_value()
+    kind = _KINDS.get(inner, "fixed")
+    return operand(argument.name, kind, argument.kwarg_only, options=options[::-1], length=argument.N or 0)
+
+
+def operator_schemas(name: str, target: Any) -> list[dict[str, Any]]:
+    """ATen's overloads that work on tensors. The others belong to TorchScript's interpreter."""
+    if not name.startswith(_ATEN):
+        return []
+    return [
+        {
+            "operands": [
+                _operand(each) for each in overload.arguments if not (each.kwarg_only and each.has_default_value())
+            ]
+        }
+        for overload in sys.modules["torch"]._C._jit_get_schemas_for_operator(f"aten::{name[len(_ATEN) :]}")
+        if "Tensor" in str(overload).partition("(")[2]
+        and not any(argument.is_out for argument in overload.arguments)
+        and "name" not in overload.overload_name.lower()
+    ]
+
+
+def trace_operators(watch: Callable[..., Any]) -> Any:
+    """ATen's operators call each other in C++, backward ones above all, where no wrapper sees it."""
+
+    class Watching(importlib.import_module("torch.utils._python_dispatch").TorchDispatchMode):  # type: ignore[misc]
+        @classmethod
+        def _should_skip_dynamo(cls) -> bool:
+            return False  # or it imports the compiler
+
+        def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            return watch(Invocation(_ATEN + operator.overloadpacket.__name__, args, kwargs or {}), operator)
+
+    return Watching()
+
+
+def _run_sample(function: Any, sample: Any) -> None:
+    result = function(sample.input, *sample.args, **sample.kwargs)
+    first = result[0] if isinstance(result, (list, tuple)) else result
+    if first.requires_grad:
+        first.backward(first.detach())
+
+
+def _run_operation(info: Any) -> None:
+    torch = sys.modules["torch"]
+    supported = info.supported_dtypes("cpu")
+    dtype = torch.float32 if torch.float32 in supported else min(supported, key=str)
+    differentiable = info.supports_autograd and (dtype.is_floating_point or dtype.is_complex)
+    samples = list(islice(info.sample_inputs("cpu", dtype, requires_grad=differentiable), 8 * _SAMPLES_PER_OPERATION))
+    spread = samples[:: -max(1, len(samples) // _SAMPLES_PER_OPERATION)]
+    run_each(partial(_run_sample, info.op, sample) for sample in spread)
+
+
+def _run_module(info: Any) -> None:
+    def run(sample: Any) -> None:
+        made, given = sample.constructor_input, sample.forward_input
+        info.module_cls(*made.args, **made.kwargs)(*given.args, **given.kwargs)
+
+    settings = {"device": "cpu", "dtype": sys.modules["torch"].float32, "requires_grad": False, "training": True}
+    run_each(
+        partial(run, sample) for sample in islice(info.module_inputs_func(info, **settings), _SAMPLES_PER_OPERATION)
+    )
+
+
+def shipped_tests() -> list[Callable[[], None]]:
+    """The samples of OpInfo and ModuleInfo."""
+    operations = importlib.import_module("torch.testing._internal.common_methods_invocations").op_db
+    modules = importlib.import_module("torch.testing._internal.common_modules").module_db
+    return [*(partial(_run_operation, each) for each in operations), *(partial(_run_module, each) for each in modules)]

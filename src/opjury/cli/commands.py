@@ -1,0 +1,39 @@
+"""What the commands behind the workflow's rules share."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from opjury.cli.jobs import Job
+from opjury.errors import OpjuryError
+from opjury.matching.discovery import Discovery
+
+JobOption = Annotated[Job, typer.Option(parser=Job.model_validate_json)]
+Output = Annotated[Path, typer.Option()]
+Inputs = Annotated[list[Path], typer.Argument()]
+
+
+def files_named(inputs: Sequence[Path], start: str) -> list[Path]:
+    """A job gets all its input files as one list, and knows them by name."""
+    return [path for path in inputs if path.name.startswith(start)]
+
+
+def libraries_of(inputs: Sequence[Path]) -> dict[str, Discovery]:
+    found = (Discovery.model_validate_json(path.read_bytes()) for path in files_named(inputs, "discovery"))
+    return {library.name: library for library in found}
+
+
+def new_app() -> typer.Typer:
+    return typer.Typer(pretty_exceptions_enable=False, add_completion=False)
+
+
+def run(app: typer.Typer) -> None:
+    logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO)
+    try:
+        app()
+    except OpjuryError as error:
+        sys.exit(f"Error: {error}")

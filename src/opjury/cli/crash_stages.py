@@ -1,0 +1,118 @@
+"""The jobs of crash fuzzing, one command each. Rules call them; they are no public interface."""
+
+import hashlib
+import logging
+import shutil
+from pathlib import Path
+
+from opjury.cli.commands import Inputs, JobOption, Output, files_named, libraries_of, new_app, run
+from opjury.cli.jobs import Job
+from opjury.config.loading import script_files
+from opjury.crashes.counterparts import Counterparts, Input, replay_inputs
+from opjury.crashes.fuzzing import Fuzzer
+from opjury.crashes.harvesting import Harvester
+from opjury.crashes.seeds import Casualty, Harvest, load_casualties, store_casualties
+from opjury.matching.discovery import Discovery
+from opjury.report import crashes
+from opjury.runtime.client import Worker
+from opjury.store.archive import Archive, reading, replacing, writing
+from opjury.triage.crashes import CrashTriage
+
+_LOG = logging.getLogger(__name__)
+app = new_app()
+
+
+def _library(inputs: list[Path]) -> Discovery:
+    (library,) = libraries_of(inputs).values()
+    return library
+
+
+def _worker(library: Discovery, job: Job) -> Worker:
+    return Worker(library.environment.in_containment(), job.limits)
+
+
+def _harvest(inputs: list[Path]) -> Harvest:
+    return Harvest.load(files_named(inputs, "seeds")[0])
+
+
+def _stored_seeds(store: Path, library: Discovery, job: Job) -> Path:
+    """Named by all that decides them."""
+    digest = hashlib.sha256(f"{library.environment.model_dump_json()}{job.model_dump_json()}".encode())
+    scripts = [file for path in job.crashes.scripts.get(library.name, ()) for file in script_files(path)]
+    for path in (library.environment.adapter, *scripts):
+        digest.update(path.read_bytes())
+    return store / f"{library.name}-{library.version}-{digest.hexdigest()[:12]}.h5"
+
+
+def _copy(source: Path, destination: Path) -> None:
+    with replacing(destination) as partial:
+        shutil.copyfile(source, partial)
+
+
+@app.command()
+def harvest(inputs: Inputs, job: JobOption, output: Output, store: Output) -> None:
+    library = _library(inputs)
+    stored = _stored_seeds(store, library, job)
+    if stored.exists():
+        _LOG.info("taken from %s", stored)
+        _copy(stored, output)
+        return
+    with _worker(library, job) as worker:
+        Harvester(library, worker, job.crashes, job.only_operations).run().save(output)
+    if library.environment.settings.python is None:  # a user's own build can change under the same version
+        _copy(output, stored)
+
+
+@app.command()
+def mutate(inputs: Inputs, job: JobOption, output: Output, part: int = 0) -> None:
+    with _worker(_library(inputs), job) as worker, writing(output) as archive:
+        fuzzer = Fuzzer(_harvest(inputs), worker, job.crashes, job.seed)
+        fuzzer.run(part)
+        store_casualties(archive, fuzzer.casualties)
+        archive["counts"] = fuzzer.counts
+
+
+def _store_findings(archive: Archive, triage: CrashTriage, casualties: list[Casualty]) -> None:
+    published = triage.run(casualties)
+    archive["findings"] = [triaged.dump() for triaged, _ in published]
+    archive["inputs"] = [each.dump() for _, each in published]
+    archive["keys"] = triage.keys
+    archive["dropped"] = triage.dropped
+
+
+@app.command()
+def confirm(inputs: Inputs, job: JobOption, output: Output) -> None:
+    library, seeds = _library(inputs), _harvest(inputs)
+    casualties = list(seeds.casualties)
+    for path in files_named(inputs, "mutants"):
+        with reading(path) as archive:
+            casualties += load_casualties(archive)
+    with _worker(library, job) as worker, writing(output) as archive:
+        _store_findings(archive, CrashTriage(library, seeds.targets, worker, job.limits), casualties)
+
+
+@app.command()
+def replay(inputs: Inputs, job: JobOption, output: Output) -> None:
+    library, seeds = _library(inputs), _harvest(inputs)
+    foreign: list[Input] = []
+    known: list[str] = []
+    for path in files_named(inputs, "crashes"):
+        with reading(path) as archive:
+            if path.parent.name == library.name:
+                known = archive["keys"]
+            else:
+                foreign += map(Input.load, archive["inputs"])
+    with _worker(library, job) as worker, writing(output) as archive:
+        answers, casualties = replay_inputs(foreign, Counterparts(seeds.targets), worker, job.crashes.seconds)
+        _store_findings(archive, CrashTriage(library, seeds.targets, worker, job.limits, known), casualties)
+        archive["answers"] = answers
+
+
+@app.command()
+def gather(inputs: Inputs, job: JobOption, output: Output) -> None:
+    files = {kind: files_named(inputs, kind) for kind in ("seeds", "mutants", "crashes", "replay")}
+    crashes.gather(libraries_of(inputs), **files).save(output, job.settings)
+
+
+if __name__ == "__main__":
+    run(app)

@@ -1,0 +1,1 @@
+"""Orion: seeds, the fourteen rules, and the crash oracle."""

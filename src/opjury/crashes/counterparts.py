@@ -1,0 +1,122 @@
+"""Tries the input that crashed one library on the APIs that do the same in another."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from opjury.calls import Attempt, Call, Tensor, wire
+from opjury.catalog import operations
+from opjury.catalog.roles import role_of
+from opjury.crashes.arguments import Path, apis_of, arguments_of, changed, value_at
+from opjury.crashes.oracle import HANG, signature_of
+from opjury.crashes.seeds import Casualty, Target, kernel_of
+from opjury.runtime.client import Worker
+
+_MAX_COUNTERPARTS = 3
+_ANSWERS = {"ok": "returns", "error": "raises", "out_of_memory": "runs out of memory", "hang": "runs long"}
+
+
+class Argument(NamedTuple):
+    name: str
+    value: Any
+    is_mutated: bool
+
+
+class Input(NamedTuple):
+    """A finding's call, in terms that another library's can be made from."""
+
+    finding: str
+    apis: list[str]
+    rule: int
+    trigger: str
+    arguments: list[Argument]
+
+    @classmethod
+    def of(cls, finding: str, apis: list[str], casualty: Casualty, target: Target) -> "Input":
+        def is_mutated(path: Path) -> bool:
+            return any(each[: len(path)] == path for each, _ in casualty.changed)
+
+        arguments = [
+            Argument(target.parameter_at(path), value, is_mutated(path)) for path, value in arguments_of(casualty.call)
+        ]
+        return cls(finding, apis, casualty.rules[0], casualty.trigger, arguments)
+
+    def dump(self) -> bytes:
+        return wire.encode((*self[:-1], list(map(tuple, self.arguments))))
+
+    @classmethod
+    def load(cls, payload: bytes) -> "Input":
+        finding, apis, rule, trigger, arguments = wire.decode(payload)
+        return cls(finding, apis, rule, trigger, [Argument(*each) for each in arguments])
+
+
+@cache
+def _operations_by_alias() -> dict[str, str]:
+    by_alias = {kernel_of(alias): each.name for each in operations().values() for alias in each.aliases}
+    return by_alias | {kernel_of(name): name for name in operations()}
+
+
+def operation_of(api: str) -> str:
+    """The catalog's name for it, or else its own."""
+    return _operations_by_alias().get(kernel_of(api), kernel_of(api))
+
+
+def transplanted(source: Input, target: Target, seed: Call) -> tuple[Call, tuple[tuple[Path, Any], ...]] | None:
+    """The seed with the source's arguments, and what stood where the mutated ones went. Arguments go by role, and
+    the remaining tensors in order. None if a mutated one finds no place, since the rest alone would say nothing."""
+    free = list(arguments_of(seed))
+    placed: dict[Path, Argument] = {}
+    portable = [each for each in source.arguments if not list(apis_of(each.value))]
+    for by_role in (True, False):
+        for argument in [each for each in portable if not any(each is other for other in placed.values())]:
+            role, is_tensor = role_of(argument.name), isinstance(argument.value, Tensor)
+            alike = [site for site in free if site.path not in placed and isinstance(site.value, Tensor) == is_tensor]
+            if by_role:
+                alike = [
+                    site
+                    for site in alike
+                    if role not in ("", "data") and role_of(target.parameter_at(site.path)) == role
+                ]
+            if alike and (by_role or is_tensor):
+                placed[alike[0].path] = argument
+    mutated = [path for path, argument in placed.items() if argument.is_mutated]
+    if not placed or len(mutated) < sum(each.is_mutated for each in source.arguments):
+        return None
+    call = changed(seed, {path: argument.value for path, argument in placed.items()})
+    return call, tuple((path, value_at(seed, path)) for path in mutated)
+
+
+class Counterparts:
+    """A library's public callables, by the operation that their names stand for."""
+
+    def __init__(self, targets: Sequence[Target]) -> None:
+        self._by_operation: dict[str, list[Target]] = defaultdict(list)
+        for target in sorted(targets, key=lambda each: (each.is_method, len(each.name))):
+            for operation in set(map(operation_of, target.names)) if target.scope == "public" and target.seeds else ():
+                self._by_operation[operation].append(target)
+
+    def calls_for(self, source: Input) -> Iterator[tuple[Call, tuple[tuple[Path, Any], ...]]]:
+        found = {each.name: each for api in source.apis for each in self._by_operation.get(operation_of(api), ())}
+        for target in list(found.values())[:_MAX_COUNTERPARTS]:
+            if fitted := next(filter(None, (transplanted(source, target, seed) for seed in target.seeds)), None):
+                yield fitted
+
+
+def replay_inputs(
+    inputs: Sequence[Input], counterparts: Counterparts, worker: Worker, seconds: float
+) -> tuple[dict[str, dict[str, str]], list[Casualty]]:
+    """What each counterpart does, by the id of the finding, and the calls that died."""
+    answers: dict[str, dict[str, str]] = defaultdict(dict)
+    casualties = []
+    for source in inputs:
+        for call, former in counterparts.calls_for(source):
+            (outcome,) = worker.run([Attempt(call)], seconds=seconds)
+            signature = signature_of(outcome)
+            if signature and signature.symptom != HANG:
+                casualties.append(
+                    Casualty(call, signature, (source.rule,), source.trigger, former, origin=source.finding)
+                )
+            died = signature and signature.symptom != HANG
+            answers[source.finding][call.api] = "crashes" if died else _ANSWERS[outcome.status]
+    return answers, casualties

@@ -1,0 +1,104 @@
+"""What the crash stages hand to each other: callables with their seeds, and calls that died."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from opjury.calls import Call, wire
+from opjury.crashes.arguments import Path as ArgumentPath
+from opjury.crashes.oracle import Signature
+from opjury.store.archive import Archive, reading, writing
+
+Scope = Literal["public", "developer"]
+
+
+def kernel_of(api: str) -> str:
+    """The name that the wrappers of one kernel share: `raw_ops.MaxPool3D`, `max_pool3d` and `Tensor.max_pool3d_`."""
+    return re.sub(r"[^a-z0-9]", "", api.rpartition(".")[2].lower())
+
+
+class Target(NamedTuple):
+    """A callable. `parameters` and `inputs` name the positional arguments of the call, and of an object's use.
+    `optional` are those that have a default."""
+
+    names: tuple[str, ...]
+    scope: Scope
+    is_method: bool
+    parameters: tuple[str, ...]
+    inputs: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    seeds: tuple[Call, ...] = ()
+    sources: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
+    @property
+    def kernel(self) -> str:
+        return kernel_of(self.name)
+
+    def calling(self, call: Call) -> Call:
+        """Another callable's arguments, given to this one."""
+        return call._replace(api=self.name, method=self.is_method and bool(call.args))
+
+    def parameter_at(self, path: ArgumentPath) -> str:
+        """Empty if its name is not known."""
+        in_step = path[0] == Call._fields.index("then")
+        key, names = (path[3], self.inputs) if in_step else (path[1], self.parameters)
+        return key if isinstance(key, str) else names[key] if key < len(names) else ""
+
+
+class Casualty(NamedTuple):
+    """A call that died or ran long. `changed` has the path and the former value of what the rules changed.
+    `earlier` are mutants that had
+    returned in the same process, in case one of them damaged its memory."""
+
+    call: Call
+    signature: Signature
+    rules: tuple[int, ...]
+    trigger: str
+    changed: tuple[tuple[ArgumentPath, Any], ...] = ()
+    earlier: tuple["Casualty", ...] = ()
+    origin: str = ""  # the finding, in another library, whose input this is
+
+
+def _plain(casualty: Casualty) -> tuple[Any, ...]:
+    call, signature, rules, trigger, changed, earlier, origin = casualty
+    return call, tuple(signature), rules, trigger, changed, tuple(map(_plain, earlier)), origin
+
+
+def _casualty(row: tuple[Any, ...]) -> Casualty:
+    return Casualty(row[0], Signature(*row[1]), row[2], row[3], row[4], tuple(map(_casualty, row[5])), row[6])
+
+
+def store_casualties(archive: Archive, casualties: Iterable[Casualty]) -> None:
+    archive["casualties"] = wire.encode(list(map(_plain, casualties)))
+
+
+def load_casualties(archive: Archive) -> list[Casualty]:
+    return list(map(_casualty, wire.decode(archive["casualties"])))
+
+
+class Harvest(NamedTuple):
+    """One library's seeds. `left_out` gives the reason for each callable that has none, and `unchecked` matches the
+    constructors that are documented to trust their arguments."""
+
+    targets: list[Target]
+    left_out: list[dict[str, str]]
+    unchecked: str
+    casualties: list[Casualty]
+
+    def save(self, path: Path) -> None:
+        with writing(path) as archive:
+            archive["targets"] = wire.encode(list(map(tuple, self.targets)))
+            archive["notes"] = [self.left_out, self.unchecked]
+            store_casualties(archive, self.casualties)
+
+    @classmethod
+    def load(cls, path: Path) -> "Harvest":
+        with reading(path) as archive:
+            left_out, unchecked = archive["notes"]
+            targets = [Target(*row) for row in wire.decode(archive["targets"])]
+            return cls(targets, left_out, unchecked, load_casualties(archive))

@@ -1,0 +1,61 @@
+"""The crash branch's share of the results."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from opjury.crashes.fuzzing import minimum_for
+from opjury.crashes.seeds import Harvest
+from opjury.matching.discovery import Discovery
+from opjury.report.results import Branch, library_entry, read_triages
+from opjury.store.archive import reading
+
+
+def _document(path: Path, name: str) -> Any:
+    with reading(path) as archive:
+        return archive[name]
+
+
+def gather(
+    libraries: Mapping[str, Discovery],
+    seeds: Sequence[Path],
+    mutants: Sequence[Path],
+    crashes: Sequence[Path],
+    replay: Sequence[Path],
+) -> Branch:
+    counts = {api: Counter(each) for path in mutants for api, each in _document(path, "counts").items()}
+    entries, seeded, unseeded = {}, [], []
+    for library, harvest in zip(libraries.values(), map(Harvest.load, seeds), strict=True):
+        minimum = minimum_for(bool(library.environment.settings.max_signatures))
+        lines = [
+            {
+                "library": library.name,
+                "api": target.name,
+                "aliases": target.names[1:],
+                "scope": target.scope,
+                "sources": target.sources,
+                "seeds": len(target.seeds),
+                "calls": counts[target.name].total(),
+                "fuzzed": counts[target.name].total() >= minimum,
+            }
+            for target in harvest.targets
+            if target.seeds
+        ]
+        fuzzed = sum(bool(line["fuzzed"]) for line in lines)
+        entries[library.name] = library_entry(library) | {"seeded_callables": len(lines), "fuzzed_callables": fuzzed}
+        seeded += lines
+        unseeded += [{"library": library.name, **line} for line in harvest.left_out]
+    triaged, dropped = read_triages([*crashes, *replay])
+    for answers in (_document(path, "answers") for path in replay):
+        for finding, _, _ in triaged:
+            finding.counterparts = finding.counterparts | answers.get(finding.id, {})
+    outcomes = sum(counts.values(), Counter())
+    summary = {
+        "callables": sum(entry["fuzzed_callables"] for entry in entries.values()),
+        "mutants": outcomes.total(),
+        "outcomes": dict(sorted(outcomes.items())),
+        "dropped": dropped,
+        "by_rule": dict(sorted(Counter(each.finding.rule or 0 for each in triaged).items())),
+    }
+    return Branch(entries, {"crashes": summary}, {"seeded_apis": seeded, "unseeded_apis": unseeded}, triaged)

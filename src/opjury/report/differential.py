@@ -1,0 +1,93 @@
+"""The differential branch's share of the results, from what its shards and triage jobs wrote."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from opjury.catalog import named
+from opjury.matching.discovery import Discovery, library_of
+from opjury.matching.groups import Group, Matching
+from opjury.report.results import Branch, library_entry, read_triages
+from opjury.store.archive import reading
+
+_FINGERPRINT_BYTES = 8
+
+
+class Coverage:
+    """What ran, summed over the sweeps and the search."""
+
+    def __init__(self, screenings: Iterable[Path]) -> None:
+        self.counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        self.dtypes: dict[tuple[str, str], set[str]] = defaultdict(set)
+        self.cases: dict[str, set[bytes]] = defaultdict(set)
+        self.depths: dict[tuple[str, str], dict[str, Any]] = {}
+        self.candidates = self.within_tolerance = 0
+        for path in screenings:
+            with reading(path) as archive:
+                for operation in archive:
+                    self._add(operation, archive[operation])
+
+    def _add(self, operation: str, screened: Mapping[str, Any]) -> None:
+        for api, counts in screened["counts"].items():
+            self.counts[operation, api].update(counts)
+        for api, found in screened["dtypes"].items():
+            self.dtypes[operation, api].update(found)
+        self.depths |= {(operation, api): depth for api, depth in screened["depths"].items()}
+        prints = screened["fingerprints"]
+        self.cases[operation].update(
+            prints[i : i + _FINGERPRINT_BYTES] for i in range(0, len(prints), _FINGERPRINT_BYTES)
+        )
+        self.candidates += len(screened["candidates"])
+        self.within_tolerance += screened["within_tolerance"]
+
+
+def _group_line(group: Group, libraries: Mapping[str, Discovery], coverage: Coverage) -> dict[str, Any]:
+    def entry(name: str) -> dict[str, Any]:
+        return {
+            "library": library_of(name),
+            "name": name,
+            "aliases": libraries[library_of(name)].by_name[name].names[1:],
+            "dtypes": sorted(coverage.dtypes[group.operation, name]),
+            "outcomes": dict(sorted(coverage.counts[group.operation, name].items())),
+            **coverage.depths[group.operation, name],
+        }
+
+    operation = named(group.operation)
+    return {
+        "operation": operation.name,
+        "family": operation.family,
+        "has_reference": operation.reference is not None,
+        "distinct_cases": len(coverage.cases[operation.name]),
+        "apis": [entry(name) for name in group.members],
+        "suspects": [entry(name) | {"reason": reason} for name, reason in group.suspects.items()],
+    }
+
+
+def _library_entry(library: Discovery, matching: Matching) -> dict[str, Any]:
+    return library_entry(library) | {
+        "discovered_apis": len(library.apis),
+        "tested_apis": sum(api.name not in matching.untested for api in library.apis),
+        "cross_library_apis": sum(library_of(name) == library.name for name in matching.cross_library_apis),
+    }
+
+
+def gather(
+    libraries: Mapping[str, Discovery], matching: Matching, screenings: Sequence[Path], triages: Sequence[Path]
+) -> Branch:
+    triaged, dropped = read_triages(triages)
+    coverage = Coverage(screenings)
+    summary = {
+        "funnel": matching.funnel,
+        "distinct_cases": sum(map(len, coverage.cases.values())),
+        "cases_differing_within_tolerance": coverage.within_tolerance,
+        "depth": {"apis": len(coverage.depths), "short": sum(bool(d["shortfall"]) for d in coverage.depths.values())},
+        "outcomes": dict(sorted(sum(coverage.counts.values(), Counter()).items())),
+        "candidates": {"buckets": coverage.candidates, "dropped": dropped},
+    }
+    lines = {
+        "groups": [_group_line(each, libraries, coverage) for each in matching.groups if each.members],
+        "pairs": [{"operation": name, **pair._asdict()} for name, found in matching.pairs.items() for pair in found],
+        "untested": [{"library": library_of(api), "api": api, "reason": why} for api, why in matching.untested.items()],
+    }
+    return Branch({name: _library_entry(each, matching) for name, each in libraries.items()}, summary, lines, triaged)

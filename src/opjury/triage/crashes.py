@@ -1,0 +1,242 @@
+"""Turns the calls that died under the rules into findings: one for each fault, confirmed, shrunk and scripted."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from opjury.calls import Attempt, Call, Outcome
+from opjury.calls.printing import print_call
+from opjury.config import Limits
+from opjury.crashes.arguments import apis_of, arguments_of, size_of, tensors_of
+from opjury.crashes.counterparts import Input, operation_of
+from opjury.crashes.oracle import ASSERTION, CORRUPTION, HANG, Signature, signature_of
+from opjury.crashes.rules import NO_RULE
+from opjury.crashes.seeds import Casualty, Target, kernel_of
+from opjury.matching.discovery import Discovery
+from opjury.runtime.client import Worker
+from opjury.store.findings import Finding
+from opjury.triage import crash_wording
+from opjury.triage.defects import Identity
+from opjury.triage.findings import Triaged
+from opjury.triage.scripts import fails_as_expected
+from opjury.triage.shrinking import shrink
+
+_LOG = logging.getLogger(__name__)
+_CRASH_SECONDS = 1
+_MAX_HANG_SIZE = 4096
+_REPEATS = 30
+_REPEATS_OF_A_SUSPECT = 3
+# A kernel's candidates that come to nothing, after which the others of their kind are not tried.
+_MAX_DISAPPOINTMENTS = 2
+_MAX_WRAPPERS = 6
+_MAX_STORED_ELEMENTS = 1 << 16
+
+
+def failure_class(signature: Signature) -> str:
+    return "memory fault" if signature.is_memory_fault else ": ".join(filter(None, signature[:2]))
+
+
+def keys_of(casualty: Casualty) -> list[str]:
+    """Two crashes are one if they share a key: the same failure in the same place, or under the same kernel's name."""
+    signature = casualty.signature
+    # An assertion's text names its file.
+    place = signature.place or "assertion" * (signature.symptom == ASSERTION)
+    return [f"{where} | {failure_class(signature)}" for where in (place, kernel_of(casualty.call.api)) if where]
+
+
+@dataclass
+class _Crash:
+    """`repeats` is whether it has to be called again and again."""
+
+    example: Casualty
+    repeats: bool
+    apis: dict[str, None] = field(default_factory=dict)
+    occurrences: int = 1
+
+
+class CrashTriage:
+    """`known` are the keys of crashes that are already reported. `dropped` counts what became no finding, by reason."""
+
+    def __init__(
+        self, library: Discovery, targets: Sequence[Target], worker: Worker, limits: Limits, known: Iterable[str] = ()
+    ) -> None:
+        self._library, self._worker, self._limits = library, worker, limits
+        self._targets = {target.name: target for target in targets}
+        self._wrappers: dict[str, list[Target]] = defaultdict(list)
+        for target in sorted(targets, key=lambda each: (each.scope != "public", each.is_method, len(each.name))):
+            self._wrappers[target.kernel].append(target)
+        self._crashes: dict[str, _Crash | None] = dict.fromkeys(known)
+        self._disappointments: Counter[str] = Counter()
+        self.dropped: Counter[str] = Counter()
+
+    @property
+    def keys(self) -> list[str]:
+        return list(self._crashes)
+
+    def _first_death(self, calls: Sequence[Call], fresh: bool = True) -> tuple[int, Outcome]:
+        tasks = list(map(Attempt, calls))
+        outcomes = self._worker.run(tasks, fresh=fresh, seconds=_CRASH_SECONDS, kinds=[""] * len(tasks))
+        return next(((index, each) for index, each in enumerate(outcomes) if signature_of(each)), (-1, outcomes[0]))
+
+    def _dies_alike(self, call: Call, crash: _Crash) -> bool:
+        _, outcome = self._first_death([call] * (_REPEATS if crash.repeats else 1), fresh=crash.repeats)
+        seen, wanted = signature_of(outcome), crash.example.signature
+        return seen is not None and (seen.is_memory_fault if crash.repeats else seen == wanted)
+
+    def _corrupter(self, casualty: Casualty) -> _Crash | None:
+        """A call can damage memory and return, and a later one dies of it. Repeated, the guilty one dies alone."""
+        suspects = [casualty]
+        if casualty.earlier:
+            died, _ = self._first_death([each.call for each in casualty.earlier for _ in range(_REPEATS_OF_A_SUSPECT)])
+            suspects += casualty.earlier[: died // _REPEATS_OF_A_SUSPECT + 1][::-1][:2]
+        for suspect in suspects:
+            signature = signature_of(self._first_death([suspect.call] * _REPEATS)[1])
+            if signature and signature.is_memory_fault:
+                return _Crash(suspect._replace(signature=Signature(signature.symptom, CORRUPTION)), True)
+        return None
+
+    def _confirm(self, casualty: Casualty) -> _Crash | str:
+        """Or the reason why it is no finding."""
+        if casualty.signature.symptom == HANG and size_of(casualty.call) > _MAX_HANG_SIZE:
+            return "slow on a large input"
+        _, outcome = self._first_death([casualty.call])
+        signature = signature_of(outcome)
+        if outcome.status == "out_of_memory":
+            return "a failed allocation"
+        if signature is None or (signature.symptom == HANG != casualty.signature.symptom):
+            corrupter = self._corrupter(casualty) if signature is None and casualty.signature.is_memory_fault else None
+            return corrupter or ("slow, but returns" if casualty.signature.symptom == HANG else "did not happen again")
+        return _Crash(casualty._replace(signature=signature), signature.check == CORRUPTION)
+
+    def _dies_before_the_call(self, call: Call) -> bool:
+        arguments = [value for _, value in arguments_of(call)]
+        return self._first_death([Call("builtins.tuple", (arguments,), {})], fresh=False)[0] >= 0
+
+    def _joins_a_known_one(self, casualty: Casualty) -> bool:
+        key = next((each for each in keys_of(casualty) if each in self._crashes), None)
+        if crash := self._crashes.get(key or ""):
+            crash.apis[casualty.call.api] = None
+            crash.occurrences += 1
+        return key is not None
+
+    def _reduce(self, casualty: Casualty) -> None:
+        if self._joins_a_known_one(casualty):
+            return
+        kind = keys_of(casualty)[-1]
+        if self._disappointments[kind] >= (1 if casualty.signature.symptom == HANG else _MAX_DISAPPOINTMENTS):
+            self.dropped["not tried, after others of its kind came to nothing"] += 1
+            return
+        _LOG.info("%s: %s", casualty.call.api, " ".join(casualty.signature))
+        crash = self._confirm(casualty)
+        if isinstance(crash, _Crash) and self._joins_a_known_one(crash.example):
+            return
+        if isinstance(crash, _Crash) and self._dies_before_the_call(crash.example.call):
+            crash = "it dies in making an argument"
+        if isinstance(crash, str):
+            self._disappointments[kind] += 1
+            self.dropped[crash] += 1
+            return
+        crash.apis[crash.example.call.api] = None
+        self._crashes |= dict.fromkeys(keys_of(crash.example), crash)
+
+    def _try_wrappers(self, crash: _Crash, example: Casualty) -> Casualty:
+        """Lists those that die alike. A public one gives the better example."""
+        own = self._targets[example.call.api]
+        for target in self._wrappers[own.kernel][:_MAX_WRAPPERS]:
+            call, promotes = target.calling(example.call), target.scope == "public" != own.scope
+            if (promotes or target.name not in crash.apis) and self._dies_alike(call, crash):
+                crash.apis[target.name] = None
+                if promotes:
+                    example, own = example._replace(call=call), target
+        return example
+
+    def _scripted(self, crash: _Crash, example: Casualty) -> tuple[str, bool] | None:
+        """A script that has been seen to fail in a fresh process, and whether it has to repeat the call."""
+        library, symptom = self._library, example.signature.symptom
+        title = crash_wording.title(example, self._targets[example.call.api])
+        heading = f"{title} ({library.name} {library.version}). {crash_wording.reasoning(example)}"
+        verdict = "hang" if symptom == HANG else "crash"
+        for repeats in dict.fromkeys((crash.repeats, example.signature.is_memory_fault)):
+            source = crash_wording.script(
+                example, library, heading, example.signature.check, self._limits.seconds, repeats
+            )
+            if fails_as_expected(verdict, symptom, self._worker.run([source], fresh=True)[0]):
+                return source, repeats
+        return None
+
+    def _publish(self, crash: _Crash) -> tuple[Triaged, Input] | None:
+        example = crash.example
+        _LOG.info("publishing %s", example.call.api)
+        if example.signature.symptom != HANG:  # each try of which would cost a time limit
+            example = shrink(example, self._targets[example.call.api], lambda call: self._dies_alike(call, crash))
+            example = self._try_wrappers(crash, example)
+        scripted = self._scripted(crash, example)
+        if scripted is None and example is not crash.example:
+            example = crash.example
+            scripted = self._scripted(crash, example)
+        if scripted is None:
+            self.dropped["slow, but returns" if example.signature.symptom == HANG else "no script shows it"] += 1
+            self._crashes = {key: each for key, each in self._crashes.items() if each is not crash}
+            return None
+        finding = self._finding(crash, example, flaky=scripted[1])
+        tensors = [each for each in tensors_of(example.call) if size_of(Call("", (each,), {})) <= _MAX_STORED_ELEMENTS]
+        triaged = Triaged(finding, scripted[0], {f"inputs/{index}": each for index, each in enumerate(tensors)})
+        return triaged, Input.of(finding.id, finding.apis, example, self._targets[example.call.api])
+
+    def _finding(self, crash: _Crash, example: Casualty, flaky: bool) -> Finding:
+        signature, target = example.signature, self._targets[example.call.api]
+        # Which wrapper shows a fault first may change with the budget, so the id goes by the place where it has one.
+        where = signature.place if signature.has_named_place else kernel_of(crash.example.call.api)
+        statements, call = print_call(example.call, self._library.dialect)
+        apis = [name for api in (target.name, *crash.apis) for name in self._targets[api].names]
+        return Finding(
+            id=Identity(self._library.name, where, "crash", f"rules/{failure_class(signature)}").id,
+            title=crash_wording.title(example, target),
+            verdict="hang" if signature.symptom == HANG else "crash",
+            kind="crash",
+            library=self._library.name,
+            operation=operation_of(target.name),
+            operations=sorted(set(map(operation_of, crash.apis))),
+            apis=list(dict.fromkeys(apis)),
+            dtypes=list(dict.fromkeys(tensor.dtype for tensor in tensors_of(example.call))),
+            failure_class=failure_class(signature),
+            symptom=signature.symptom,
+            trigger=example.trigger,
+            call="\n".join([*statements, call]),
+            expected="a result or an exception",
+            actual=": ".join(filter(None, signature[:2])),
+            why=crash_wording.reasoning(example),
+            flaky=flaky,
+            occurrences=crash.occurrences,
+            scope="public" if any(self._targets[api].scope == "public" for api in crash.apis) else "developer",
+            rule=example.rules[0],
+            place=signature.place or None,
+            replayed_from=example.origin or None,
+        )
+
+    def _order(self, casualty: Casualty) -> tuple[object, ...]:
+        """The example that a maintainer would take most seriously comes first."""
+        target = self._targets[casualty.call.api]
+        plainness = (casualty.rules == (NO_RULE,), len(casualty.rules), casualty.trigger == "large", target.is_method)
+        surest = casualty.signature.check == CORRUPTION
+        return (
+            surest,
+            target.scope != "public",
+            *plainness,
+            min(size_of(casualty.call), 256),
+            target.name,
+            casualty.rules,
+        )
+
+    def run(self, casualties: Sequence[Casualty]) -> list[tuple[Triaged, Input]]:
+        worker, environment = self._worker, self._library.environment
+        worker.ask("preload", sorted({api for each in casualties for api in apis_of(each.call)}))
+        imported = worker.ask(
+            "describe", environment.name, "" if environment.settings.python else environment.settings.package
+        )
+        self._library = self._library.model_copy(update={"submodules": imported["submodules"]})
+        for casualty in sorted(casualties, key=self._order):
+            self._reduce(casualty)
+        distinct = {id(crash): crash for crash in self._crashes.values() if crash}
+        return list(filter(None, map(self._publish, distinct.values())))

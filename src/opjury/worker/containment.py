@@ -1,0 +1,88 @@
+"""Keeps this process and its children off the network, and from writing outside one folder.
+
+The kernel enforces both where it can, since a library's native code never passes through Python.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import platform
+import struct
+import sys
+from typing import Any
+
+_LIBC = ctypes.CDLL(None)
+_PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _SECCOMP_MODE_FILTER = 22, 38, 2
+_SOCKET_CALL = {"x86_64": 41, "aarch64": 198}
+# From linux/landlock.h. The rights to change files, and the versions of Landlock that added more.
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_WRITE_FILE = 1 << 1
+_CHANGE_FOLDERS = sum(1 << bit for bit in range(4, 13))
+_LATER_RIGHTS = {2: 1 << 13, 3: 1 << 14}
+_SIGNAL_SCOPE_VERSION, _SIGNAL_SCOPE = 6, 1 << 1
+
+_REFUSED_EVENTS = ("socket.", "subprocess.", "os.exec", "os.posix_spawn", "os.system", "os.kill")
+_CHANGING_EVENTS = {"os.remove", "os.rename", "os.mkdir", "os.rmdir", "os.truncate", "os.link", "os.symlink"}
+
+
+def _forbid_sockets() -> bool:
+    """With seccomp. This covers Unix sockets too, which a read-only filesystem leaves open."""
+    if platform.machine() not in _SOCKET_CALL:
+        return False
+    instructions = [
+        (0x20, 0, 0, 0),  # load the number of the system call
+        (0x15, 0, 1, _SOCKET_CALL[platform.machine()]),  # if it is `socket`
+        (0x06, 0, 0, 0x00050000 | errno.EACCES),  # fail
+        (0x06, 0, 0, 0x7FFF0000),  # else allow
+    ]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in instructions))
+    program = struct.pack("HP", len(instructions), ctypes.addressof(code))
+    return bool(_LIBC.prctl(_PR_SET_SECCOMP, ctypes.c_ulong(_SECCOMP_MODE_FILTER), program) == 0)
+
+
+def _syscall(*arguments: int | bytes | None) -> int:
+    return int(_LIBC.syscall(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)))
+
+
+def _forbid_writing(folder: str) -> bool:
+    """With Landlock, which Linux has had since 5.13."""
+    version = _syscall(_CREATE_RULESET, None, 0, 1)
+    if version < 1:
+        return False
+    rights = _WRITE_FILE | _CHANGE_FOLDERS | sum(right for since, right in _LATER_RIGHTS.items() if version >= since)
+    handled = struct.pack("QQQ", rights, 0, _SIGNAL_SCOPE * (version >= _SIGNAL_SCOPE_VERSION))
+    ruleset = _syscall(_CREATE_RULESET, handled, len(handled), 0)
+    for path, allowed in ((folder, rights), (os.devnull, _WRITE_FILE)):
+        descriptor = os.open(path, os.O_PATH)
+        _syscall(_ADD_RULE, ruleset, 1, struct.pack("=Qi", allowed, descriptor), 0)
+        os.close(descriptor)
+    restricted = _syscall(_RESTRICT_SELF, ruleset, 0) == 0
+    os.close(ruleset)
+    return restricted
+
+
+def guard_python(folder: str) -> None:
+    """For an older kernel. It sees only what goes through Python, so no other program may be started."""
+    inside = os.path.join(os.path.realpath(folder), "")
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event.startswith(_REFUSED_EVENTS) and event not in ("socket.__new__", "socket.gethostname"):
+            # The fork server ends its own children.
+            if event != "os.kill" or sys._getframe(1).f_globals.get("__name__") != "opjury.worker.child":
+                raise PermissionError(f"{event} is not allowed here")
+        elif event in _CHANGING_EVENTS or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+            for path in arguments[: 1 if event == "open" else 2]:
+                real = os.path.realpath(os.fsdecode(path)) if isinstance(path, (str, bytes, os.PathLike)) else inside
+                if real != os.devnull and not os.path.join(real, "").startswith(inside):
+                    raise PermissionError(f"changing {real} is not allowed here")
+
+    sys.addaudithook(audit)
+
+
+def confine_to(folder: str) -> None:
+    """Before any thread starts, because the kernel restricts only the calling one and those that it makes."""
+    _LIBC.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    if not all([_forbid_sockets(), _forbid_writing(folder)]):
+        guard_python(folder)

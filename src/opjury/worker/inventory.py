@@ -1,0 +1,92 @@
+"""Lists what crash fuzzing can call: public callables, and developer ones found in the library's own source."""
+
+from __future__ import annotations
+
+import ast
+import enum
+import importlib
+import inspect
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from opjury.worker.library import Library
+from opjury.worker.reflection import Member, by_callable, describe_callable, public_members
+
+_NOT_FOR_USE = re.compile(r"(^|[._])(tests?|testing|benchmarks?|examples|main)([._]|$)")
+
+
+def defined_names(source: bytes) -> list[str]:
+    """The functions and classes at the top level of a module's syntax tree, less those that it keeps to itself."""
+    definitions = (node for node in ast.parse(source).body if isinstance(node, (ast.FunctionDef, ast.ClassDef)))
+    return list(dict.fromkeys(node.name for node in definitions if not node.name.startswith("_")))
+
+
+def _source_files(name: str) -> Iterator[tuple[str, Path]]:
+    """A module, or all the modules of a package, without importing these."""
+    module = importlib.import_module(name)
+    if not hasattr(module, "__path__"):
+        yield name, Path(inspect.getfile(module))
+    for folder in map(Path, getattr(module, "__path__", ())):
+        for path in sorted(folder.rglob("*.py")):
+            parts = [part for part in path.relative_to(folder).with_suffix("").parts if part != "__init__"]
+            if not _NOT_FOR_USE.search(".".join(parts)):
+                yield ".".join([name, *parts]), path
+
+
+def _developer_members(library: Library, package: str) -> Iterator[Member]:
+    for module_name, path in _source_files(package):
+        # An internal module may need what is not installed, or be hidden by a function of its name.
+        with suppress(Exception):
+            names = defined_names(path.read_bytes())
+            module = importlib.import_module(module_name) if names else None
+            if names and library.resolve(module_name) is module:
+                yield from (Member(f"{module_name}.{name}", module, getattr(module, name)) for name in names)
+
+
+def _hidden_members(library: Library) -> Iterator[Member]:
+    for name in library.adapter.get("hidden_names", list)():
+        with suppress(Exception):
+            yield Member(name, library.resolve(name.rpartition(".")[0]), library.resolve(name))
+
+
+def _computes(target: Any) -> bool:
+    return callable(target) and not (inspect.isclass(target) and issubclass(target, (BaseException, enum.Enum)))
+
+
+def all_callables(
+    library: Library, namespaces: list[str], developer_modules: list[str]
+) -> list[tuple[bool, list[Member]]]:
+    """Whether each is public, and its names. What a release lacks is passed over, so that one list serves many."""
+    public: list[Member] = []
+    internal = list(_hidden_members(library))
+    for namespace in namespaces:
+        with suppress(ImportError, AttributeError):
+            public += public_members(library, [namespace])
+    for package in developer_modules:
+        with suppress(ImportError):
+            internal += _developer_members(library, package)
+    known = {id(member.target) for member in public}
+    callables = by_callable(member for member in (*public, *internal) if _computes(member.target))
+    return [(id(members[0].target) in known, members) for members in callables]
+
+
+def describe_inventory(library: Library, callables: list[tuple[bool, list[Member]]]) -> dict[str, Any]:
+    entries = []
+    for public, members in callables:
+        target = members[0].target
+        text = getattr(target, "__doc__", None)
+        entry = describe_callable(library, members)
+        entry["scope"] = "public" if public else "developer"
+        entry["docstring"] = text if isinstance(text, str) and (">>>" in text or "```" in text) else ""
+        entry["makes_callable"] = inspect.isclass(target) and any("__call__" in vars(each) for each in target.__mro__)
+        entry["schemas"] = library.adapter.get("operator_schemas", lambda *_: [])(entry["names"][0], target)
+        entries.append(entry)
+    return {
+        "entries": entries,
+        "models": list(library.adapter.get("MODELS", ())),
+        "ships_tests": "shipped_tests" in library.adapter,
+        "unchecked": library.adapter.get("UNCHECKED", ""),
+    }

@@ -1,0 +1,50 @@
+"""Runs the programs that are traced. One failure never ends a program, since the rest may still make good calls."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import runpy
+import sys
+import types
+import unittest
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from opjury.worker.library import Library
+
+
+def run_each(actions: Iterable[Callable[[], Any]]) -> None:
+    for action in actions:
+        with suppress(Exception, SystemExit):
+            action()
+
+
+def run_statements(library: Library, statements: list[str]) -> None:
+    """Examples take the usual abbreviations for granted."""
+    scope = {"__name__": "__main__"}
+    prelude = ["import numpy as np", *library.dialect.prelude, *library.adapter.get("EXAMPLE_PRELUDE", ())]
+    run_each(partial(exec, statement, scope) for statement in (*prelude, *statements))
+
+
+def _tests_of(module: types.ModuleType) -> list[Callable[[], Any]]:
+    """Those that need no test runner: unittest's cases, and functions without fixtures."""
+    functions = [each for name, each in vars(module).items() if name.startswith("test") and inspect.isfunction(each)]
+    suites = unittest.defaultTestLoader.loadTestsFromModule(module)
+    return [*functions, *(partial(suite.run, unittest.TestResult()) for suite in suites)]
+
+
+def run_file(path: str, as_tests: bool) -> None:
+    sys.argv = [path]
+    sys.path.insert(0, os.path.dirname(path))
+    if not as_tests:
+        with suppress(SystemExit):
+            runpy.run_path(path, run_name="__main__")
+        return
+    module = sys.modules["traced_tests"] = types.ModuleType("traced_tests")
+    module.__file__ = path
+    with open(path, "rb") as file:
+        exec(compile(file.read(), path, "exec"), vars(module))
+    run_each(_tests_of(module))

@@ -1,0 +1,182 @@
+"""Records the calls that a program makes of a library, by putting a wrapper in the place of each of its callables."""
+
+from __future__ import annotations
+
+import inspect
+import signal
+import sys
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext, suppress
+from functools import partial, wraps
+from typing import Any
+
+from opjury.calls.model import Call, Outcome, Trace
+from opjury.worker.encoding import Encoder, Invocation
+from opjury.worker.library import Library, describe_exception
+from opjury.worker.programs import run_each, run_file, run_statements
+from opjury.worker.reflection import Member
+
+# Calls of one API that one process looks at. Encoding a call costs more than making it.
+_MAX_LOOKS = 16
+# What is done with an object once it is made.
+_USES = ("__call__", "log_prob", "sample", "update_state", "update")
+# A program is stopped this far into its time limit, so that what it has called by then is not lost.
+_SHARE_OF_LIMIT = 0.7
+SPOILT = "the program left the library unusable"
+
+
+class _OutOfTime(BaseException):
+    """Not an Exception, so that the program does not swallow it."""
+
+
+def _interrupt(*_: object) -> None:
+    raise _OutOfTime
+
+
+def _is_method(member: Member) -> bool:
+    unbound = isinstance(inspect.getattr_static(member.owner, member.attribute, None), (staticmethod, classmethod))
+    return inspect.isclass(member.owner) and not unbound
+
+
+class _Proxy:
+    """Stands for a callable object, whose attributes callers may use."""
+
+    def __init__(self, target: Any, wrapper: Callable[..., Any]) -> None:
+        vars(self).update(__wrapped__=target, _wrapper=wrapper)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._wrapper(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("__wrapped__"), name)
+
+
+class Tracer:
+    """Wrappers go in only in a child, at its first program. They never come out, so that child serves nothing else."""
+
+    def __init__(self, library: Library) -> None:
+        self.callables: list[tuple[bool, list[Member]]] = []
+        self._library = library
+        self._encoder: Encoder | None = None
+        self._tests: list[Callable[[], Any]] | None = None
+        self._looks: Counter[str] = Counter()
+        self._calls: list[Call] = []
+        self._busy = True
+
+    def _watch(self, api: str, encode: Callable[[], Call], action: Callable[[], Any]) -> Any:
+        """Arguments are encoded first, since the call may change them. Only a call that returns is kept."""
+        call = None
+        if not self._busy and self._looks[api] < _MAX_LOOKS:
+            self._busy = True  # reading a tensor calls the library too
+            try:
+                with suppress(Exception):
+                    call = encode()
+            finally:
+                self._busy = False
+        result = action()
+        if call is not None:
+            self._looks[api] += 1
+            self._calls.append(call)
+        return result
+
+    def watch(self, invocation: Invocation, target: Callable[..., Any], public: bool = False) -> Any:
+        assert self._encoder is not None
+        action = partial(target, *invocation.args, **invocation.kwargs)
+        result = self._watch(invocation.api, partial(self._encoder.call, invocation), action)
+        if public and not self._busy and type(result) not in (list, tuple):
+            self._encoder.remember(result, invocation)
+        return result
+
+    def _function_wrapper(self, api: str, target: Any, method: bool, public: bool) -> Any:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            return self.watch(Invocation(api, args, kwargs, method), target, public)
+
+        return wraps(target)(wrapper) if method or inspect.isroutine(target) else _Proxy(target, wrapper)
+
+    def _class_wrappers(self, api: str, kind: type, encoder: Encoder) -> dict[str, Any]:
+        """A class keeps its identity, which `isinstance` needs, and its methods are wrapped instead."""
+        uses = [name for name in _USES if any(name in vars(each) for each in kind.__mro__)]
+        construct = kind.__init__  # type: ignore[misc]
+
+        @wraps(construct)
+        def initialise(made: Any, /, *args: Any, **kwargs: Any) -> None:
+            if type(made) is not kind:
+                return construct(made, *args, **kwargs)
+            invocation = Invocation(api, args, kwargs)
+            if "__call__" in uses:
+                construct(made, *args, **kwargs)
+            else:
+                self.watch(invocation, partial(construct, made))
+            encoder.remember(made, invocation)
+
+        def use(name: str, original: Any) -> Any:
+            @wraps(original)
+            def wrapper(made: Any, /, *args: Any, **kwargs: Any) -> Any:
+                def encode() -> Call:
+                    step = encoder.step(name.replace("__call__", ""), args, kwargs)
+                    return encoder.origin_of(made)._replace(then=(step,))
+
+                action = partial(original, made, *args, **kwargs)
+                return self._watch(f"{api} {name}", encode, action) if type(made) is kind else action()
+
+            return wrapper
+
+        wrappers = {name: use(name, getattr(kind, name)) for name in uses}
+        return wrappers if construct is object.__init__ else {"__init__": initialise, **wrappers}
+
+    def _install(self) -> None:
+        self._encoder = Encoder(self._library)
+        # All are made before any goes in, or a subclass would wrap its parent's wrapper.
+        changes: list[tuple[Any, str, Any]] = []
+        wrappers = {}
+        for public, members in self.callables:
+            api, owner, target = members[0]
+            if inspect.isclass(target):
+                changes += [(target, *each) for each in self._class_wrappers(api, target, self._encoder).items()]
+                continue
+            wrapper = wrappers[id(target)] = self._function_wrapper(api, target, inspect.isclass(owner), public)
+            changes += [(each.owner, each.attribute, wrapper) for each in members if _is_method(each)]
+        # The library's modules import each other's functions, and so hold them under further names.
+        packages = {members[0].name.partition(".")[0] for _, members in self.callables}
+        for module_name, module in list(sys.modules.items()):
+            if module_name.partition(".")[0] in packages:
+                held = getattr(module, "__dict__", {}).items()
+                changes += [(module, name, wrappers[id(value)]) for name, value in held if id(value) in wrappers]
+        for owner, name, wrapper in changes:
+            with suppress(Exception):  # a native type cannot be changed
+                setattr(owner, name, wrapper)
+
+    def _program(self, trace: Trace) -> Callable[[], None]:
+        if trace.kind == "statements":
+            return partial(run_statements, self._library, trace.program)
+        if trace.kind == "file":
+            return partial(run_file, *trace.program)
+        if self._tests is None:
+            self._tests = list(self._library.adapter["shipped_tests"]())
+        part, parts = trace.program
+        return partial(run_each, self._tests[part::parts])
+
+    def run(self, trace: Trace, seconds: float) -> Outcome:
+        """With the calls, whatever became of the program."""
+        outcome = Outcome("ok")
+        try:
+            if self._encoder is None:
+                self._install()
+            program = self._program(trace)
+            with ExitStack() as stack:
+                stack.callback(signal.setitimer, signal.ITIMER_VIRTUAL, 0)
+                signal.signal(signal.SIGVTALRM, _interrupt)
+                signal.setitimer(signal.ITIMER_VIRTUAL, seconds * _SHARE_OF_LIMIT)
+                stack.enter_context(self._library.adapter.get("trace_operators", nullcontext)(self.watch))
+                self._busy = False
+                program()
+        except _OutOfTime:
+            outcome = Outcome("error", (), "it was stopped at its time limit")
+        except Exception as error:
+            outcome = describe_exception(error)
+        self._busy = True
+        if self._encoder is not None:
+            self._encoder.forget()
+        calls, self._calls = tuple(self._calls), []
+        return (outcome if self._library.is_sound() else Outcome("error", (), SPOILT))._replace(traced=calls)
