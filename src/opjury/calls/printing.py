@@ -25,6 +25,7 @@ class Dialect(NamedTuple):
     to_numpy: str
     # A view with its last two axes swapped. Empty where tensors have no strides, and so only one layout.
     swap_axes: str = ""
+    before_crash: str = ""  # a statement for the scripts of crashes
     wait: str = "{0}"  # for a library that returns a result before it has computed it
 
     def tensor_template(self, dtype: str, layout: str) -> str:

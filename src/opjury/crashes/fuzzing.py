@@ -62,7 +62,7 @@ class Fuzzer:
         deaths = repeats = 0
 
         def wanted(single: bool) -> int:
-            if not exhaustive and (deaths >= _MAX_DEATHS or repeats >= _MAX_REPEATED_CRASHES or not single):
+            if not exhaustive and (deaths >= _MAX_DEATHS or repeats >= _MAX_REPEATED_CRASHES):
                 return self._minimum - counts.total()
             return _BATCH if exhaustive and single else budget - counts.total()
 
@@ -116,5 +116,5 @@ class Fuzzer:
 
 
 def _may_hang(mutant: Mutant, detail: str) -> bool:
-    """Running long on something huge is no hang, and nor is waiting for another thread."""
-    return mutant.trigger != "large" and "limit on CPU time" in detail
+    """Running long is no hang if a size may have grown, and nor is waiting for another thread."""
+    return not mutant.may_enlarge and "limit on CPU time" in detail

@@ -17,10 +17,12 @@ from opjury.config import Crashes
 from opjury.config.loading import script_files
 from opjury.crashes.arguments import apis_of, arguments_of, changed, form_of, kind_of, sites_of, size_of, tensors_of
 from opjury.crashes.examples import statements_of
-from opjury.crashes.oracle import HANG, signature_of
-from opjury.crashes.repair import Repair, Schema
+from opjury.crashes.guesses import Guesser
+from opjury.crashes.oracle import ASSERTION, HANG, Signature, signature_of
+from opjury.crashes.repair import Repair
 from opjury.crashes.rules import NO_RULE
 from opjury.crashes.safety import is_safe_example
+from opjury.crashes.schemas import Schema
 from opjury.crashes.seeds import Casualty, Harvest
 from opjury.crashes.targets import Callee, choose
 from opjury.matching.binding import Binding, Unbindable
@@ -34,6 +36,7 @@ _MAX_SEEDS = 3
 _MAX_TRIED = 6  # of one callable's candidates from one source
 _MAX_SEEN = 24  # values of one parameter's name
 _SEED_SECONDS, _EXAMPLE_SECONDS, _MODEL_SECONDS, _TESTS_SECONDS = 1, 2, 15, 40
+_GUESS_SECONDS = 0.15
 _TEST_PARTS = 16
 _EXAMPLES_PER_PROCESS = 300
 _HANDLE_MAKERS = 8
@@ -52,9 +55,7 @@ class Harvester:
         declared = library.environment.settings
         namespaces = declared.namespaces + declared.crash_namespaces
         self._inventory = worker.ask("inventory", namespaces, declared.developer_modules)
-        self._chosen, self._avoided = choose(
-            self._inventory["entries"], self._inventory["unchecked"], settings, only_operations
-        )
+        self._chosen, self._avoided = choose(self._inventory, settings, only_operations)
         self._callees = [each for each in self._chosen if each.target.name not in self._avoided]
         self._by_name = {name: each for each in self._callees for name in each.target.names}
         self._public = {
@@ -64,22 +65,20 @@ class Harvester:
         self._compiles = bool(declared.max_signatures)
         self._seeds: dict[str, list[tuple[str, Call]]] = defaultdict(list)
         self._refusals: dict[str, str] = {}
-        self._casualties: list[Casualty] = []
+        self._casualties: dict[tuple[str, Signature], Casualty] = {}
 
-    def _attempt(self, calls: list[Call]) -> list[Outcome]:
-        outcomes = self._worker.run(
-            list(map(Attempt, calls)), seconds=_SEED_SECONDS, kinds=[each.api for each in calls]
-        )
+    def _attempt(self, calls: list[Call], seconds: float = _GUESS_SECONDS) -> list[Outcome]:
+        outcomes = self._worker.run(list(map(Attempt, calls)), seconds=seconds, kinds=[each.api for each in calls])
         for call, outcome in zip(calls, outcomes, strict=True):
             if outcome.status not in ("ok", "skipped"):
                 self._refusals[call.api] = outcome.gist
             if (signature := signature_of(outcome)) and signature.symptom != HANG:
-                self._casualties.append(Casualty(call, signature, (NO_RULE,), "ordinary"))
+                self._casualties.setdefault((call.api, signature), Casualty(call, signature, (NO_RULE,), "ordinary"))
         return outcomes
 
     def _first_that_runs(self, *calls: Call) -> Call | None:
         distinct = [call for position, call in enumerate(calls) if call not in calls[:position]]
-        return next((call for call in distinct if self._attempt([call])[0].status == "ok"), None)
+        return next((call for call in distinct if self._attempt([call], _SEED_SECONDS)[0].status == "ok"), None)
 
     def _is_seeded(self, callee: Callee) -> bool:
         return bool(self._seeds[callee.target.name])
@@ -148,7 +147,7 @@ class Harvester:
         for callee in self._callees:
             for source, seed in by_kernel[callee.target.kernel][:_MAX_TRIED]:
                 if not self._is_seeded(callee) and bool(seed.then) == callee.is_class:
-                    self._offer(source, [callee.target.calling(seed)])
+                    self._offer(source, callee.target.ways_of_calling(seed, self._by_name[seed.api].target))
 
     def _seen_values(self) -> dict[str, list[Any]]:
         seen: dict[str, list[Any]] = defaultdict(list)
@@ -166,8 +165,9 @@ class Harvester:
             target = callee.target
             for schema in schemas:
                 if not self._is_seeded(callee):
-                    handles = self._handles_for(target.name) if any(p.kind == "handle" for p in schema.all) else {}
-                    call = Repair(Call(target.name, (), {}, target.is_method), schema, seen, handles).run(self._attempt)
+                    _LOG.info("%s %s", target.name, schema.error)
+                    guesser = Guesser(target.name, seen, self._handles_for(target.name) if schema.takes_handle else {})
+                    call = Repair(Call(target.name, (), {}, target.is_method), schema, guesser).run(self._attempt)
                     self._offer("schemas", [call] if call else [])
 
     def _handles_for(self, name: str) -> dict[str, list[Call]]:
@@ -187,11 +187,10 @@ class Harvester:
     def _from_schemas(self) -> None:
         declared = [(each, each.schemas[:3]) for each in self._callees if each.schemas]
         # What needs a handle comes after all that may make one.
-        self._repair(sorted(declared, key=lambda job: any(p.kind == "handle" for p in job[1][0].all)))
+        self._repair(sorted(declared, key=lambda job: job[1][0].takes_handle))
         self._share_among_namesakes()
         if not self._compiles:
-            public = [each for each in self._callees if each.target.scope == "public" and not each.schemas]
-            self._repair([(each, each.schemas_from_signatures()) for each in public])
+            self._repair([(each, each.schemas_from_signatures()) for each in self._callees if not each.schemas])
 
     def _add_flipped_flags(self) -> None:
         """A flag selects another path through a kernel, and no rule turns one into its opposite."""
@@ -237,6 +236,12 @@ class Harvester:
             left_out.append(
                 {"api": target.name, "scope": target.scope, "reason": self._avoided.get(target.name, reason)}
             )
-        died = {each.call.api for each in self._casualties} - {each.name for each in targets}
-        targets += [self._by_name[name].target for name in sorted(died)]  # triage needs their names
-        return Harvest(targets, left_out, self._inventory["unchecked"], self._casualties)
+        seeded = {each.name for each in targets}
+        # Where no call runs at all, the callable may just not be meant for use from outside.
+        died = [
+            each
+            for (api, signature), each in self._casualties.items()
+            if api in seeded or (api in self._public and signature.symptom != ASSERTION)
+        ]
+        targets += [self._by_name[name].target for name in sorted({each.call.api for each in died} - seeded)]
+        return Harvest(targets, left_out, self._inventory["unchecked"], died)

@@ -28,6 +28,10 @@ class Mutant(NamedTuple):
         return changed(self.seed, self.changes)
 
     @property
+    def may_enlarge(self) -> bool:
+        return self.trigger == "large" or not {2, 4}.isdisjoint(self.rules)
+
+    @property
     def kind(self) -> str:
         """Once one of a kind has died or run long, the others would too."""
         return f"{sorted(self.changes, key=repr)} {'large' if self.trigger == 'large' else self.rules}"

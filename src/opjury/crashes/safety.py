@@ -21,7 +21,7 @@ _PHRASES = re.compile(
     r"^set_(?!diag|size|value|item|$)|^(read|write)_(?!variable)|^seed$|^init$|^use_|^from_numpy$|^c_|^comm_|^dist_"
     r"|^all_?(gather|reduce|to)|^reduce_scatter|^neighbor_exchange|^global_(gather|scatter)|^barrier"
 )
-_OUTSIDE_PARAMETER = re.compile(r"(^|_)(file(name)?s?|path|dir(ectory)?|url|address|host|port|fname)($|_)")
+_OUTSIDE_PARAMETER = re.compile(r"(^|_)(file(name)?s?|path|dir(ectory)?|url|address|host|port|fname|pretrained)($|_)")
 _OUTSIDE_STATEMENT = re.compile(
     r"https?:|download|urlopen|requests\.|socket|[sS]erver|distribut(ed|e\b)|\bdist\.(init|all|get)|\brpc\b|communication"
     r"|\bopen\(|\b(save|load|export)\w*\(|tempfile|\bos\.|shutil|pathlib|subprocess|multiprocessing|[dD]ataset|/tmp|_file\b"

@@ -15,7 +15,7 @@ Scope = Literal["public", "developer"]
 
 def kernel_of(api: str) -> str:
     """The name that the wrappers of one kernel share: `raw_ops.MaxPool3D`, `max_pool3d` and `Tensor.max_pool3d_`."""
-    return re.sub(r"[^a-z0-9]", "", api.rpartition(".")[2].lower())
+    return re.sub(r"[^a-z0-9]", "", re.sub(r"(_v|V)\d$", "", api.rpartition(".")[2]).lower())
 
 
 class Target(NamedTuple):
@@ -42,6 +42,13 @@ class Target(NamedTuple):
     def calling(self, call: Call) -> Call:
         """Another callable's arguments, given to this one."""
         return call._replace(api=self.name, method=self.is_method and bool(call.args))
+
+    def ways_of_calling(self, call: Call, owner: "Target") -> list[Call]:
+        """The same, and with the positional arguments named: some wrappers take only keywords."""
+        named = dict(zip(owner.parameters, call.args, strict=False))
+        renamable = call.args and len(named) == len(call.args) and set(named) <= set(self.parameters)
+        by_keyword = [call._replace(args=(), kwargs=named | call.kwargs)] if renamable and not self.is_method else []
+        return list(map(self.calling, [call, *by_keyword]))
 
     def parameter_at(self, path: ArgumentPath) -> str:
         """Empty if its name is not known."""

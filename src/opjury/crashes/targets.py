@@ -11,8 +11,8 @@ from opjury.calls import Call
 from opjury.catalog import select
 from opjury.catalog.roles import role_of
 from opjury.config import Crashes
-from opjury.crashes.repair import Operand, Schema
 from opjury.crashes.safety import reason_to_avoid
+from opjury.crashes.schemas import Operand, Schema
 from opjury.crashes.seeds import Target, kernel_of
 from opjury.oracles.rules import matches
 
@@ -66,7 +66,8 @@ class Callee:
 
     def is_used_by(self, call: Call) -> bool:
         """An object that can be called is not tested by constructing it."""
-        return bool(call.then or not self.entry["makes_callable"])
+        counted = all(len(call.args) == len(each.operands) for each in self.schemas if each.exact)
+        return counted and bool(call.then or not self.entry["makes_callable"])
 
     def completed(self, call: Call) -> Call:
         """With the defaults spelt out, or no rule would ever reach those parameters."""
@@ -79,7 +80,9 @@ class Callee:
         return call
 
     def schemas_from_signatures(self) -> list[Schema]:
-        """Their required parameters, of no declared type."""
+        """Their required parameters, of no declared type. None if it needs the library's own context."""
+        if "ctx" in self.target.parameters:
+            return []
 
         def operands(parameters: Parameters) -> list[Operand]:
             required = [each for each in parameters if each["default"] is None]
@@ -92,20 +95,21 @@ class Callee:
 
 
 def choose(
-    entries: Sequence[dict[str, Any]], unchecked: str, settings: Crashes, only_operations: Sequence[str]
+    inventory: dict[str, Any], settings: Crashes, only_operations: Sequence[str]
 ) -> tuple[list[Callee], dict[str, str]]:
     """Those that the config selects. The unsafe ones among them come with the reason why they are not called."""
     operations = select(only_operations) if only_operations else []
     kernels = {kernel_of(name) for operation in operations for name in (operation.name, *operation.aliases)}
+    declared = inventory["avoided"] | {inventory["unchecked"]: "it is documented to trust its caller"}
     chosen, avoided = [], {}
-    for callee in map(Callee, entries):
+    for callee in map(Callee, inventory["entries"]):
         names = callee.target.names
         if kernels and not kernels.intersection(map(kernel_of, names)):
             continue
         if settings.apis and not matches(" ".join(settings.apis), names):
             continue
         chosen.append(callee)
-        trusting = "it is documented to trust its caller" if unchecked and re.search(unchecked, names[0]) else ""
-        if reason := trusting or reason_to_avoid(names, callee.parameter_names):
+        own = next((why for pattern, why in declared.items() if pattern and re.search(pattern, " ".join(names))), "")
+        if reason := own or reason_to_avoid(names, callee.parameter_names):
             avoided[names[0]] = reason
     return chosen, avoided

@@ -33,7 +33,10 @@ def _condition(casualty: Casualty, target: Target) -> str:
     for path, former in casualty.changed:
         name, value = target.parameter_at(path), value_at(casualty.call, path)
         same_shape = isinstance(value, Tensor) and isinstance(former, Tensor) and 6 in casualty.rules
-        clauses.append(f"{f'`{name}`' if name else 'an argument'} {_described(value, same_shape)}")
+        subject = f"`{name}`" if name else "an argument"
+        if any(isinstance(value_at(casualty.call, path[:end]), Call) for end in range(1, len(path))):
+            subject = f"{f'`{path[-1]}`' if isinstance(path[-1], str) else 'a part'} of {subject}"
+        clauses.append(f"{subject} {_described(value, same_shape)}")
     return f"when {' and '.join(clauses)}" if clauses else "on small arguments"
 
 
@@ -69,5 +72,10 @@ def script(casualty: Casualty, library: Discovery, heading: str, detail: str, se
         call, by_name = call._replace(api=f"{short}.{function}"), [f"from {package} import {short}"]
     statements, expression = print_call(call, library.dialect)
     body = death_check(statements, library.dialect.wait.format(expression), casualty.signature.symptom, seconds, detail)
-    top = [*comment(heading), *imports(library, *apis_of(call)), *by_name]
+    top = [
+        *comment(heading),
+        *imports(library, *apis_of(call)),
+        *by_name,
+        *filter(None, [library.dialect.before_crash]),
+    ]
     return "\n".join([*top, "", *(repeated(body) if repeats else body), ""])

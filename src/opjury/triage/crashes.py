@@ -1,6 +1,7 @@
 """Turns the calls that died under the rules into findings: one for each fault, confirmed, shrunk and scripted."""
 
 import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from opjury.crashes.arguments import apis_of, arguments_of, size_of, tensors_of
 from opjury.crashes.counterparts import Input, operation_of
 from opjury.crashes.oracle import ASSERTION, CORRUPTION, HANG, Signature, signature_of
 from opjury.crashes.rules import NO_RULE
+from opjury.crashes.safety import words_of
 from opjury.crashes.seeds import Casualty, Target, kernel_of
 from opjury.matching.discovery import Discovery
 from opjury.runtime.client import Worker
@@ -29,29 +31,32 @@ _REPEATS = 30
 _REPEATS_OF_A_SUSPECT = 3
 # A kernel's candidates that come to nothing, after which the others of their kind are not tried.
 _MAX_DISAPPOINTMENTS = 2
-_MAX_WRAPPERS = 6
+_MAX_WRAPPERS = 16
 _MAX_STORED_ELEMENTS = 1 << 16
 
 
 def failure_class(signature: Signature) -> str:
-    return "memory fault" if signature.is_memory_fault else ": ".join(filter(None, signature[:2]))
+    return "memory fault" if signature.is_memory_fault else signature.symptom
 
 
 def keys_of(casualty: Casualty) -> list[str]:
-    """Two crashes are one if they share a key: the same failure in the same place, or under the same kernel's name."""
+    """Two crashes are one if they share a key: the same kind of failure in the same place, or under the same kernel's
+    name. Several failed checks of one kernel are one lack of validation."""
     signature = casualty.signature
+    if signature.symptom == HANG:  # it has no place, so wrappers are known by the last word of their names
+        return [f"{kernel_of(re.sub(r'_v[0-9]$|_+$', '', words_of(casualty.call.api)).rpartition('_')[2])} | {HANG}"]
     # An assertion's text names its file.
-    place = signature.place or "assertion" * (signature.symptom == ASSERTION)
+    place = signature.check if signature.symptom == ASSERTION else signature.place
     return [f"{where} | {failure_class(signature)}" for where in (place, kernel_of(casualty.call.api)) if where]
 
 
 @dataclass
 class _Crash:
-    """`repeats` is whether it has to be called again and again."""
+    """`repeats` is whether it has to be called again and again. `apis` has a call that shows it for each."""
 
     example: Casualty
     repeats: bool
-    apis: dict[str, None] = field(default_factory=dict)
+    apis: dict[str, Call] = field(default_factory=dict)
     occurrences: int = 1
 
 
@@ -116,7 +121,7 @@ class CrashTriage:
     def _joins_a_known_one(self, casualty: Casualty) -> bool:
         key = next((each for each in keys_of(casualty) if each in self._crashes), None)
         if crash := self._crashes.get(key or ""):
-            crash.apis[casualty.call.api] = None
+            crash.apis.setdefault(casualty.call.api, casualty.call)
             crash.occurrences += 1
         return key is not None
 
@@ -137,18 +142,27 @@ class CrashTriage:
             self._disappointments[kind] += 1
             self.dropped[crash] += 1
             return
-        crash.apis[crash.example.call.api] = None
+        crash.apis[crash.example.call.api] = crash.example.call
         self._crashes |= dict.fromkeys(keys_of(crash.example), crash)
 
-    def _try_wrappers(self, crash: _Crash, example: Casualty) -> Casualty:
-        """Lists those that die alike. A public one gives the better example."""
+    def _on_wrapper(self, call: Call, wrapper: Target, crash: _Crash) -> Call | None:
+        ways = wrapper.ways_of_calling(call, self._targets[call.api])
+        return next((each for each in ways if self._dies_alike(each, crash)), None)
+
+    def _list_wrappers(self, crash: _Crash) -> None:
+        """The fuzzer spares a wrapper the mutants that have killed its namesake, so they are tried here."""
+        by_kernel = {kernel_of(api): call for api, call in reversed(crash.apis.items())}
+        untried = [(call, each) for kernel, call in by_kernel.items() for each in self._wrappers[kernel]]
+        for call, wrapper in [each for each in untried[::-1] if each[1].name not in crash.apis][:_MAX_WRAPPERS]:
+            if shown := self._on_wrapper(call, wrapper, crash):
+                crash.apis[wrapper.name] = shown
+
+    def _most_public(self, crash: _Crash, example: Casualty) -> Casualty:
         own = self._targets[example.call.api]
-        for target in self._wrappers[own.kernel][:_MAX_WRAPPERS]:
-            call, promotes = target.calling(example.call), target.scope == "public" != own.scope
-            if (promotes or target.name not in crash.apis) and self._dies_alike(call, crash):
-                crash.apis[target.name] = None
-                if promotes:
-                    example, own = example._replace(call=call), target
+        for wrapper in self._wrappers[own.kernel] if own.scope != "public" else ():
+            call = wrapper.calling(example.call)
+            if wrapper.scope == "public" and wrapper.name in crash.apis and self._dies_alike(call, crash):
+                return example._replace(call=call)
         return example
 
     def _scripted(self, crash: _Crash, example: Casualty) -> tuple[str, bool] | None:
@@ -170,7 +184,8 @@ class CrashTriage:
         _LOG.info("publishing %s", example.call.api)
         if example.signature.symptom != HANG:  # each try of which would cost a time limit
             example = shrink(example, self._targets[example.call.api], lambda call: self._dies_alike(call, crash))
-            example = self._try_wrappers(crash, example)
+            self._list_wrappers(crash)
+            example = self._most_public(crash, example)
         scripted = self._scripted(crash, example)
         if scripted is None and example is not crash.example:
             example = crash.example

@@ -65,7 +65,7 @@ class Encoder:
 
     def _tensor(self, value: Any) -> Any:
         shape = tuple(map(int, value.shape))
-        if math.prod(shape) > MAX_ELEMENTS:
+        if math.prod(shape) > MAX_ELEMENTS or not self._library.adapter.get("is_readable", lambda _: True)(value):
             raise Unencodable
         plain = isinstance(value, np.ndarray)
         if "string" in str(value.dtype) or (plain and value.dtype.kind in "SU"):

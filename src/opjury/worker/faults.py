@@ -18,8 +18,11 @@ _LIBC = ctypes.CDLL(None)
 _FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT, signal.SIGTRAP)
 _MAX_FRAMES = 64
 # A fault in these is the fault of whoever called them.
-_SYSTEM_FILES = re.compile(r"(lib(c|m|ffi|gcc_s|stdc\+\+|gomp|pthread)\b|libpython|python|_ctypes|ld-)")
-_COMMON_HELPERS = r"(std|__gnu_cxx|Eigen|absl|google|tsl|pybind11|nanobind|dnnl|Xbyak)::|_?(mkl|MKL|GOMP|mem|cblas)|__"
+_SYSTEM_FILES = re.compile(
+    r"lib(c|m|ffi|gcc_s|stdc\+\+|[gi]omp\d*|pthread)[.-]|(lib)?python|_ctypes|ld-|lib\w*(blas|lapack|mkl)"
+)
+# The last are C functions, such as those of a BLAS that is linked in.
+_COMMON_HELPERS = r"(std|__gnu_cxx|Eigen|absl|google|tsl|pybind11|nanobind|dnnl|Xbyak)::|\w+$"
 
 
 class FaultRecorder:

@@ -73,6 +73,14 @@ def all_callables(
     return [(id(members[0].target) in known, members) for members in callables]
 
 
+def _schemas(library: Library, name: str, target: Any) -> list[dict[str, Any]]:
+    """They come from a library's internals, which any release may change. Its other seeds are still worth having."""
+    try:
+        return library.adapter.get("operator_schemas", lambda *_: [])(name, target)
+    except Exception as error:
+        return [{"operands": [], "error": repr(error)}]
+
+
 def describe_inventory(library: Library, callables: list[tuple[bool, list[Member]]]) -> dict[str, Any]:
     entries = []
     for public, members in callables:
@@ -82,11 +90,12 @@ def describe_inventory(library: Library, callables: list[tuple[bool, list[Member
         entry["scope"] = "public" if public else "developer"
         entry["docstring"] = text if isinstance(text, str) and (">>>" in text or "```" in text) else ""
         entry["makes_callable"] = inspect.isclass(target) and any("__call__" in vars(each) for each in target.__mro__)
-        entry["schemas"] = library.adapter.get("operator_schemas", lambda *_: [])(entry["names"][0], target)
+        entry["schemas"] = _schemas(library, entry["names"][0], target)
         entries.append(entry)
     return {
         "entries": entries,
         "models": list(library.adapter.get("MODELS", ())),
         "ships_tests": "shipped_tests" in library.adapter,
+        "avoided": library.adapter.get("AVOIDED", {}),
         "unchecked": library.adapter.get("UNCHECKED", ""),
     }

@@ -17,9 +17,15 @@ from opjury.worker.library import Library
 
 
 def run_each(actions: Iterable[Callable[[], Any]]) -> None:
+    """The first failure is raised at the end, for the log."""
+    first: BaseException | None = None
     for action in actions:
-        with suppress(Exception, SystemExit):
+        try:
             action()
+        except (Exception, SystemExit) as error:
+            first = first or error
+    if isinstance(first, Exception):
+        raise first
 
 
 def run_statements(library: Library, statements: list[str]) -> None:

@@ -30,7 +30,7 @@ def parameter(name: str, kind: str = "either", default: str | None = None, tenso
 
 
 def operand(name: str, kind: str, keyword: bool = False, **details: Any) -> dict[str, Any]:
-    """A parameter in an operator's schema. `Operand` in crashes/repair.py explains the fields."""
+    """A parameter in an operator's schema. `Operand` in crashes/schemas.py explains the fields."""
     return {"name": name, "kind": kind, "keyword": keyword, **details}
 
 

@@ -16,6 +16,7 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import IO, Any, NoReturn
 
@@ -90,15 +91,19 @@ class Server:
 
     def inventory(self, namespaces: list[str], developer_modules: list[str]) -> dict[str, Any]:
         """From now on, a traced program's calls of these callables are recorded."""
-        self.retire_child()
+        self.preload([])
         self._tracer.callables = all_callables(self._library, namespaces, developer_modules)
         return describe_inventory(self._library, self._tracer.callables)
 
     def preload(self, names: list[str]) -> None:
         """Import what these need here, once, and not in every child."""
         self.retire_child()
+        for module in self._library.adapter.get("LAZY_IMPORTS", ()):
+            with suppress(ImportError):
+                importlib.import_module(module)
         for name in names:
             self._library.resolve(name)
+        gc.freeze()
 
 
 _MakeServer = Callable[[list[IO[bytes]]], Server]

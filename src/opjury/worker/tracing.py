@@ -110,6 +110,9 @@ class Tracer:
                 self.watch(invocation, partial(construct, made))
             encoder.remember(made, invocation)
 
+        with suppress(TypeError, ValueError):  # Keras reads it in a way that does not look through wrappers
+            initialise.__signature__ = inspect.signature(construct)  # type: ignore[attr-defined]
+
         def use(name: str, original: Any) -> Any:
             @wraps(original)
             def wrapper(made: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -17,5 +17,5 @@ EXAMPLE_PRELUDE = (
     "np.random.seed(0)",
 )
 MODELS = tuple(
-    f"L.{name}(pretrained_model=None)(np.ones((1, 3, 64, 64), 'float32'))" for name in ("GoogLeNet", "ResNet50Layers")
+    f"L.{name}(pretrained_model=None)(np.ones((1, 3, 224, 224), 'float32'))" for name in ("GoogLeNet", "ResNet50Layers")
 )

@@ -22,6 +22,7 @@ DIALECT = Dialect(
     to_float32='{0}.astype("float32")',
     to_numpy="{0}.numpy()",
     swap_axes="paddle.swapaxes({0}, -1, -2)",
+    before_crash="paddle.disable_signal_handler()  # which can hang on a damaged heap",
 )
 # Paddle reads NumPy's uint16 as the bits of bfloat16, which NumPy lacks.
 MISREAD_DTYPES = ("uint16",)
@@ -31,7 +32,10 @@ MODELS = tuple(
     for name in ("resnet18", "mobilenet_v3_small", "shufflenet_v2_x0_25", "squeezenet1_1", "densenet121", "googlenet")
 )
 UNCHECKED = r"sparse_\w+_tensor"  # as in PyTorch, indices are not checked against the shape
-HELPER_FRAMES = r"(common|paddle::(memory|optional|small_vector\w*)|phi::(DenseTensor|MetaTensor|\w*Context|enforce))::"
+HELPER_FRAMES = (
+    r"(common|paddle::(memory|optional|Tensor|small_vector\w*)|phi::(\w*Tensor(Meta)?|TypeInfo\w*|\w*Context|enforce))::"
+    r"|phi::(funcs::SetConstant|FullKernel|Copy)$"
+)
 _BRACES = str.maketrans("{}", "[]")
 _KINDS = {
     "Tensor": "tensor",
@@ -49,6 +53,11 @@ _KINDS = {
     "std::vector<int64_t>": "ints",
     "std::vector<float>": "floats",
 }
+
+
+def is_readable(tensor: Any) -> bool:
+    """Reading a sparse tensor, or one that has no memory yet, kills the process."""
+    return not hasattr(tensor, "is_dense") or bool(tensor.is_dense() and tensor._is_initialized())
 
 
 def hidden_names() -> list[str]:
@@ -76,4 +85,4 @@ def operator_schemas(name: str, target: Any) -> list[dict[str, Any]]:
     if not name.startswith("paddle._C_ops."):
         return []
     text = re.sub(r", paddle::optional<[^=]*\*>+ predefined_out.*", "", _declarations()[name.rpartition(".")[2]])
-    return [{"operands": [_operand(each) for each in re.split(r", (?![^{]*})", text)]}]
+    return [{"operands": [_operand(each) for each in re.split(r", (?![^{]*})", text)], "exact": True}]

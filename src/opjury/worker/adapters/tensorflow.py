@@ -32,6 +32,7 @@ _DTYPES = (
     "int16 uint16 float16 bfloat16 qint16 quint16"
 )
 _VARIABLE = Call("tensorflow.Variable", (), {}, then=(Step("handle", None, {}),))
+_LITERALS = (bool, int, float, str, type(None))
 _HANDLES = ("resource", "variant")
 _ATTRIBUTES = {
     "int": "int",
@@ -71,14 +72,16 @@ def _input(name: str, declared: Any, dtypes: dict[str, list[str]], operation: st
     if fixed == "resource" and re.match("Resource|.*Variable|Stateful|Rng", operation):
         return operand(name, "tensor", True, group="T", dtypes=dtypes.get("T", ()), variable=_VARIABLE)
     if fixed in _HANDLES:
-        return operand(name, "handle", True, group=fixed)
+        return operand(name, "handles" if declared.number_attr else "handle", True, group=fixed)
     kind = "tensors" if declared.number_attr or declared.type_list_attr else "tensor"
     allowed = [fixed] if fixed else dtypes.get(declared.type_attr, ())
     return operand(name, kind, True, group=declared.type_attr, dtypes=allowed, quantiser="tensorflow.bitcast")
 
 
 def _attribute(name: str, declared: Any, default: Any, dtypes: dict[str, list[str]]) -> dict[str, Any]:
-    options = [] if default is inspect.Parameter.empty or hasattr(default, "as_datatype_enum") else [default]
+    options = (
+        [default] if all(type(leaf) in _LITERALS for leaf in (default if type(default) is list else [default])) else []
+    )
     listed = [text.decode() for text in declared.allowed_values.list.s]
     kind = "fixed" if listed else _ATTRIBUTES.get(declared.type, "fixed")
     return operand(name, kind, True, options=options + listed, dtypes=dtypes.get(declared.name, ()))

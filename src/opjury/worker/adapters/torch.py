@@ -36,6 +36,8 @@ HELPER_FRAMES = (
     r"c10::|torch::|at::(TensorIterator|TensorBase|Tensor::|internal|parallel|_ops|vec|detail|impl|wrap|cpu::|meta::$)"
     r"|at::native::(\w+::)?(\w*copy_\w*|fill_\w*|clone|contiguous|zero_|cpublas::.*|DispatchStub.*|cpu_kernel\w*)$"
 )
+# Many functions import these at their first call, which takes seconds.
+LAZY_IMPORTS = ("torch.fx.experimental.symbolic_shapes", "torch._dynamo")
 _ATEN = "torch.ops.aten."
 _KINDS = {
     "Tensor": "tensor",
