@@ -55,11 +55,30 @@ libraries:
       - tensorflow.quantization
       - tensorflow.audio
       - tensorflow.io
+      - tensorflow.debugging
+      - tensorflow.lookup
+      - tensorflow.RaggedTensor
+      - tensorflow.TensorArray
+      - tensorflow.SparseTensor
+      - tensorflow.TensorShape
+      - tensorflow.data.Dataset
+      - tensorflow.random.Generator
+      - tensorflow.random.experimental
+      - tensorflow.experimental.numpy.random
       - tensorflow.compat.v1
       - tensorflow.compat.v1.nn
       - tensorflow.compat.v1.image
       - tensorflow.compat.v1.losses
-    developer_modules: [tensorflow.python.ops]
+    developer_modules:
+      - tensorflow.python.ops
+      - tensorflow.python.framework.constant_op
+      - tensorflow.python.framework.tensor_util
+      - tensorflow.python.keras.activations
+      - tensorflow.python.keras.backend
+      - tensorflow.python.keras.initializers
+      - tensorflow.python.keras.layers
+      - tensorflow.python.keras.losses
+      - tensorflow.python.keras.metrics
   keras:
     package: keras
     version: "3.14.1"

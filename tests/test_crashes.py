@@ -68,7 +68,7 @@ def rotate(x, offsets):
 STURDY = """
 def shift(by, x, wrap=False):
     '''>>> sturdy.shift(1, np.ones(3))'''
-    if x.ndim == 2 and wrap and by == -3:
+    if x.shape == (2, 2) and wrap and by == -3:
         os.write(2, b"Check failed: twice")
         os.abort()
 """

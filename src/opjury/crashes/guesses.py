@@ -22,7 +22,7 @@ _KIND_WORDS = {"tuple": "ints", "list": "ints", "string": "str"} | {
 _RANK_WORDS = {"scalar": 0, "vector": 1, "matrix": 2, "matrices": 2}
 _INDEX_NAME = re.compile(r"ind(ex|ices)|_ids?$|^ids?$|idx|label|target|pivot|length|offset|splits|shape|size|axis|perm")
 _SCALAR_NAME = re.compile(
-    r"^(axis|k|n|lr|l1|l2|rho|epsilon|momentum|depth|alpha|default_value)$|(^|_)(min|max|num|dim|beta\d?|rate|size)(_|$)"
+    r"^(axis|index|k|n|lr|l1|l2|rho|epsilon|momentum|depth|alpha|default_value)$|(^|_)(min|max|num|dim|beta\d?|rate|size)(_|$)"
     r"|threshold|power|decay"
 )
 _VECTOR_NAME = re.compile(r"shape|seed|sizes|splits|lengths|begin|end|strides|perm|values|bias|scale|mean|var")
@@ -31,7 +31,7 @@ _MAX_RANK, _MAX_LENGTH, _MAX_ELEMENTS = 5, 32, 1024
 
 
 class Guess(NamedTuple):
-    """A tensor, before it is made. Its integers are `fill`, or count up if that is None."""
+    """A tensor, before it is made. Its integers are `fill`, or count up if that is None. A 1 raises its floats."""
 
     shape: tuple[int, ...]
     dtype: str
@@ -72,8 +72,10 @@ def _tensor(guess: Guess, operand: Operand) -> Any:
     counting = np.arange(math.prod(shape)).reshape(shape)
     if dtype == "bfloat16" or ("int" in dtype and fill is not None):
         tensor = Tensor.filled(shape, fill or 0, dtype)
-    else:  # between 0 and 1, which is in most domains, and no singular matrix
-        tensor = Tensor.of(np.asarray(counting if "int" in dtype else (counting % 3 + 1) / 4).astype(dtype))
+    else:  # between 0 and 1, which is in most domains, or between 1 and 2; and no singular matrix
+        tensor = Tensor.of(
+            np.asarray(counting if "int" in dtype else (counting % 3 + 1) / 4 + (fill == 1)).astype(dtype)
+        )
     return operand.variable._replace(args=(tensor,)) if operand.variable else tensor
 
 
@@ -87,7 +89,7 @@ def _first_tensor(operand: Operand, rank: int, dtype: str, by_name: bool) -> Gue
     allowed, name = operand.dtypes or _DTYPES, operand.name.lower()
     index_dtype = _INDEX_NAME.search(name) and next((each for each in allowed if each in ("int32", "int64")), None)
     usual_rank = 0 if _SCALAR_NAME.search(name) else 1 if _VECTOR_NAME.search(name) else rank
-    fill = 2 if re.search("shape|size|num|depth", name) else 1 if re.search("stride|rate|dilation", name) else 0
+    fill = 2 if re.search("shape|size|num|depth", name) else 1 if re.search("stride|rate|dilation|max", name) else 0
     return Guess(
         (2,) * (usual_rank if by_name else rank), index_dtype or (dtype if dtype in allowed else allowed[0]), fill
     )
@@ -105,16 +107,18 @@ class Guesser:
         """An undeclared type is that which the name usually has."""
         if operand.kind != "any":
             return operand
-        kinds = [kind_of(value) or "dtype" for value in self._seen.get(operand.name, ())]
+        seen = self._seen.get(operand.name, ())
+        kinds = ["fixed" if isinstance(value, Call) else kind_of(value) or "dtype" for value in seen]
         usual = max(kinds, key=kinds.count, default="tensor")
-        return operand._replace(kind="ints" if usual == "list" else usual, group="any")
+        objects = [value for value in seen if isinstance(value, Call)] if usual == "fixed" else ()
+        return operand._replace(kind="ints" if usual == "list" else usual, group="any", options=objects)
 
     def first(self, operand: Operand, rank: int, dtype: str, by_name: bool) -> Any:
         """With `by_name`, a tensor's name may overrule `rank`, and optional tensors and lists are given."""
         if operand.options and (operand.kind not in ("tensor", "ints") or operand.options[0] or not by_name):
             return operand.options[0]
         tensor, name = _first_tensor(operand, rank, dtype, by_name), operand.name.lower()
-        number = 0 if re.search("dim|ax[ie]s|pad|offset", name) else 2 if re.search("size|shape", name) else 1
+        number = 0 if re.search("dim|ax[ie]s|pad|offset", name) else 2 if re.search("(?<!k)size|shape", name) else 1
         length = operand.length or (rank if rank > 3 else self._spatial_rank or max(rank, 1))
         firsts: dict[str, Any] = {
             "tensor": tensor,
@@ -135,7 +139,7 @@ class Guesser:
         mentioned = [each for each in hints.dtypes if each != guess.dtype and each in (operand.dtypes or hints.dtypes)]
         if rng.random() < (0.5 if mentioned else 0.08 * (len(allowed) > 1)):
             return guess._replace(dtype=rng.choice(mentioned or allowed))
-        if "int" in guess.dtype and rng.random() < 0.25:
+        if rng.random() < (0.25 if "int" in guess.dtype else 0.04):
             return guess._replace(fill=rng.choice((0, 1, 1, 2, None)))
         if (others := [each for each in hints.shapes if each != guess.shape]) and rng.random() < 0.5:
             return guess._replace(shape=rng.choice(others))
@@ -159,10 +163,10 @@ class Guesser:
     def varied(self, operand: Operand, value: Any, hints: Hints) -> Any:
         rng, kind = self.rng, operand.kind
         if kind in ("handle", "handles"):
-            makers = self._handles.get(operand.group) or [None]
+            makers: Sequence[Call | None] = self._handles.get(operand.group) or [None]
             maker = makers[min(int(rng.expovariate(0.7)), len(makers) - 1)]
             return maker if kind == "handle" else [maker, maker]
-        if operand.options and (kind == "fixed" or rng.random() < 0.25):
+        if operand.options and rng.random() < (0.25 if kind != "fixed" else 0.5 if operand.group == "any" else 1):
             return rng.choice(operand.options)
         mentioned = [_KIND_WORDS[word] for word in hints.words if word in _KIND_WORDS]
         if operand.group == "any" and mentioned and rng.random() < 0.5:

@@ -4,13 +4,9 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import takewhile
-from operator import eq
 from typing import Any
 
-from more_itertools import ilen
-
-from opjury.calls import Attempt, Call, Outcome, Trace
+from opjury.calls import Attempt, Call, Outcome, Step, Trace
 from opjury.catalog import select
 from opjury.catalog.values import canonical_cases
 from opjury.config import Crashes
@@ -21,7 +17,7 @@ from opjury.crashes.guesses import Guesser
 from opjury.crashes.oracle import ASSERTION, HANG, Signature, signature_of
 from opjury.crashes.repair import Repair
 from opjury.crashes.rules import NO_RULE
-from opjury.crashes.safety import is_safe_example
+from opjury.crashes.safety import is_safe_example, words_of
 from opjury.crashes.schemas import Schema
 from opjury.crashes.seeds import Casualty, Harvest
 from opjury.crashes.targets import Callee, choose
@@ -64,6 +60,7 @@ class Harvester:
         # Each seed of a library that compiles costs as much as several mutants.
         self._compiles = bool(declared.max_signatures)
         self._seeds: dict[str, list[tuple[str, Call]]] = defaultdict(list)
+        self._makers: dict[str, list[Call]] = defaultdict(list)
         self._refusals: dict[str, str] = {}
         self._casualties: dict[tuple[str, Signature], Casualty] = {}
 
@@ -145,7 +142,11 @@ class Harvester:
         for callee in self._callees:
             by_kernel[callee.target.kernel] += self._seeds[callee.target.name]
         for callee in self._callees:
-            for source, seed in by_kernel[callee.target.kernel][:_MAX_TRIED]:
+            offered = by_kernel[callee.target.kernel] if not self._is_seeded(callee) else []
+            # The same version of an operator first.
+            for source, seed in sorted(offered, key=lambda each: each[1].api[-1] != callee.target.name[-1])[
+                :_MAX_TRIED
+            ]:
                 if not self._is_seeded(callee) and bool(seed.then) == callee.is_class:
                     self._offer(source, callee.target.ways_of_calling(seed, self._by_name[seed.api].target))
 
@@ -155,7 +156,7 @@ class Harvester:
             for _, seed in self._seeds[callee.target.name][:1]:
                 for path, value in arguments_of(seed) if size_of(seed) < 1024 else ():
                     values = seen[callee.target.parameter_at(path)]
-                    if len(values) < _MAX_SEEN and value is not None and not isinstance(value, Call):
+                    if len(values) < _MAX_SEEN and value is not None:
                         values.append(value)
         return seen
 
@@ -164,25 +165,24 @@ class Harvester:
         for callee, schemas in jobs:
             target = callee.target
             for schema in schemas:
-                if not self._is_seeded(callee):
+                call = next((seed for _, seed in self._seeds[target.name]), None)
+                if call is None and (schema.all or schema.makes or schema.error):
                     _LOG.info("%s %s", target.name, schema.error)
                     guesser = Guesser(target.name, seen, self._handles_for(target.name) if schema.takes_handle else {})
                     call = Repair(Call(target.name, (), {}, target.is_method), schema, guesser).run(self._attempt)
                     self._offer("schemas", [call] if call else [])
+                if call and schema.makes:
+                    first = (Step("__getitem__", (0,), {}),) * schema.makes_several
+                    self._makers[schema.makes].append(call._replace(then=first))
 
     def _handles_for(self, name: str) -> dict[str, list[Call]]:
-        """The seeds that make a handle, those with the most similar name first."""
+        """The calls that make a handle: those with most words of the name first, and then the simplest."""
+        words = set(words_of(name).split("_"))
 
-        def likeness(seed: Call) -> tuple[int, int]:
-            shared = ilen(takewhile(bool, map(eq, name, seed.api)))
-            return -(shared + 7 * (seed.api[-7:] == name[-7:])), len(list(apis_of(seed)))
+        def unlikeness(maker: Call) -> tuple[int, int]:
+            return -len(words.intersection(words_of(maker.api).split("_"))), len(list(apis_of(maker)))
 
-        makers = defaultdict(list)
-        for callee in self._callees:
-            for schema in callee.schemas:
-                if schema.makes and self._is_seeded(callee):
-                    makers[schema.makes].append(self._seeds[callee.target.name][0][1])
-        return {kind: sorted(seeds, key=likeness)[:_HANDLE_MAKERS] for kind, seeds in makers.items()}
+        return {kind: sorted(makers, key=unlikeness)[:_HANDLE_MAKERS] for kind, makers in self._makers.items()}
 
     def _from_schemas(self) -> None:
         declared = [(each, each.schemas[:3]) for each in self._callees if each.schemas]

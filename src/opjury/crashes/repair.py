@@ -93,7 +93,7 @@ class Repair:
         return True
 
     def run(self, attempt: Callable[[list[Call]], list[Outcome]]) -> Call | None:
-        if not self._operands or any(each.kind == "fixed" and not each.options for each in self._operands):
+        if any(each.kind == "fixed" and not each.options for each in self._operands):
             return None
         proposals = [[self._guesser.first(each, *theme) for each in self._operands] for theme in _THEMES]
         parents: Sequence[_State | None] = [None] * len(proposals)
@@ -108,7 +108,12 @@ class Repair:
                 if outcome.status == "error" and self._learn(values, outcome.detail, parent):
                     stale = 0
             states = list(self._states.values())
-            if not states or any(map(_NO_KERNEL.search, self._states)) or stale >= _PATIENCE or deaths >= _MAX_DEATHS:
+            if (
+                not (states and self._operands)
+                or any(map(_NO_KERNEL.search, self._states))
+                or stale >= _PATIENCE
+                or deaths >= _MAX_DEATHS
+            ):
                 return None
             parents = chosen = self._guesser.rng.choices(
                 states, [each.promise / (2 + each.tries) ** 2 for each in states], k=_BATCH

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 
 _WORDS = {
-    "it handles files": "file files filename dir path save load restore checkpoint reader writer dump export import "
-    "summary print record csv sql snapshot cache lmdb line serialization filesystem immutable",
-    "it reaches the network or other processes": "url http download hub socket server service rpc send recv "
-    "isend irecv remote collective nccl hccl distributed allreduce allgather alltoall barrier multiprocessing",
-    "it waits for another thread": "queue enqueue dequeue stage unstage mutex lock wait sleep unbatch accumulator peek",
-    "it ends the process or fails on purpose": "abort exit crash kill test foobar assert",
+    "it handles files": "file files filename dir path save load restore checkpoint reader writer dump import print "
+    "sql snapshot lmdb serialization filesystem immutable",
+    "it reaches the network or other processes": "url http download hub socket server service rpc send recv isend "
+    "irecv remote collective communicator nccl hccl distributed allreduce allgather alltoall barrier multiprocessing",
+    "it waits for another thread": "enqueue dequeue stage unstage mutex lock wait sleep unbatch peek",
+    "it ends the process or fails on purpose": "abort exit crash kill test foobar",
     "it needs another device": "cuda cudnn cudnnrnn gpu tpu xpu mps ipu mtia npu miopen device stream",
     "it changes the library's state": "enable disable register config debug debugging profile profiler deterministic "
     "autocast hook manual reset session default context scope flags thread threads",
@@ -19,12 +19,12 @@ _WORDS = {
 _REASONS = {word: reason for reason, words in _WORDS.items() for word in words.split()}
 _PHRASES = re.compile(
     r"^set_(?!diag|size|value|item|$)|^(read|write)_(?!variable)|^seed$|^init$|^use_|^from_numpy$|^c_|^comm_|^dist_"
-    r"|^all_?(gather|reduce|to)|^reduce_scatter|^neighbor_exchange|^global_(gather|scatter)|^barrier"
+    r"|^all_?(gather|reduce|to)|^reduce_scatter|^neighbor_exchange|^global_(gather|scatter)|accumulator_take"
 )
 _OUTSIDE_PARAMETER = re.compile(r"(^|_)(file(name)?s?|path|dir(ectory)?|url|address|host|port|fname|pretrained)($|_)")
 _OUTSIDE_STATEMENT = re.compile(
     r"https?:|download|urlopen|requests\.|socket|[sS]erver|distribut(ed|e\b)|\bdist\.(init|all|get)|\brpc\b|communication"
-    r"|\bopen\(|\b(save|load|export)\w*\(|tempfile|\bos\.|shutil|pathlib|subprocess|multiprocessing|[dD]ataset|/tmp|_file\b"
+    r"|\bopen\(|\b(save|load|export)\w*\(|tempfile|\bos\.|shutil|pathlib|subprocess|multiprocessing|\w[dD]ataset\(|\.datasets?\.|/tmp|_file\b"
     r"|pretrained=True|imagenet|\binput\(|plt\."
 )
 _OTHER_MODE = re.compile(

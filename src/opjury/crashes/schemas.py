@@ -29,6 +29,7 @@ class Schema(NamedTuple):
     operands: list[Operand]
     inputs: list[Operand] | None = None
     makes: str = ""
+    makes_several: bool = False  # results, of which the handle is the first
     exact: bool = False
     error: str = ""  # why it could not be read
 

@@ -85,13 +85,16 @@ class Callee:
             return []
 
         def operands(parameters: Parameters) -> list[Operand]:
-            required = [each for each in parameters if each["default"] is None]
+            required = [each for each in parameters if each["default"] is None and each["name"] != "args"]
             return [
                 Operand(each["name"], "tensor" if each["tensor"] else "any", each["kind"] == "keyword")
                 for each in required
             ]
 
-        return [Schema(operands(own), operands(use) if self.is_class else None) for own, use in self._overloads[:2]]
+        return [
+            Schema(operands(own), operands(use) if self.entry["makes_callable"] else None)
+            for own, use in self._overloads[:2]
+        ]
 
 
 def choose(

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from opjury.worker.library import Library
-from opjury.worker.reflection import Member, by_callable, describe_callable, public_members
+from opjury.worker.reflection import Member, by_callable, constructor_signatures, describe_callable, public_members
 
 _NOT_FOR_USE = re.compile(r"(^|[._])(tests?|testing|benchmarks?|examples|main)([._]|$)")
 
@@ -87,6 +87,10 @@ def describe_inventory(library: Library, callables: list[tuple[bool, list[Member
         target = members[0].target
         text = getattr(target, "__doc__", None)
         entry = describe_callable(library, members)
+        if inspect.isclass(target) and not entry["signatures"]:
+            entry["signatures"] = constructor_signatures(target)
+        if members[0].is_static:
+            entry["form"] = "function"
         entry["scope"] = "public" if public else "developer"
         entry["docstring"] = text if isinstance(text, str) and (">>>" in text or "```" in text) else ""
         entry["makes_callable"] = inspect.isclass(target) and any("__call__" in vars(each) for each in target.__mro__)

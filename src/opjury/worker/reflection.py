@@ -68,6 +68,15 @@ def from_docstring(name: str, docstring: str) -> list[Signature]:
     return [_parse_parameters(text) for text in re.findall(pattern, docstring, re.MULTILINE)]
 
 
+def constructor_signatures(kind: type) -> list[Signature]:
+    """For a class that is no layer, in the same form."""
+    uses = [each for owner in kind.__mro__ if "__call__" in vars(owner) for each in _from_inspection(owner.__call__)]
+    return [
+        [*(each for use in uses[:1] for each in use[1:]), *({**each, "setting": True} for each in signature[1:])]
+        for signature in _from_inspection(kind.__init__)  # type: ignore[misc]
+    ]
+
+
 def _layer_signatures(library: Library, layer: type) -> list[Signature]:
     """The inputs, then the constructor's parameters, which are marked as settings. Empty if it is no layer."""
     forward = next((getattr(layer, name) for name in _FORWARD_METHODS if hasattr(layer, name)), None)
@@ -102,6 +111,11 @@ class Member(NamedTuple):
     @property
     def attribute(self) -> str:
         return self.name.rpartition(".")[2]
+
+    @property
+    def is_static(self) -> bool:
+        """It belongs to a class, and takes no instance."""
+        return isinstance(inspect.getattr_static(self.owner, self.attribute, None), (staticmethod, classmethod))
 
 
 def public_members(library: Library, namespaces: list[str]) -> Iterator[Member]:

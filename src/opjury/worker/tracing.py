@@ -34,11 +34,6 @@ def _interrupt(*_: object) -> None:
     raise _OutOfTime
 
 
-def _is_method(member: Member) -> bool:
-    unbound = isinstance(inspect.getattr_static(member.owner, member.attribute, None), (staticmethod, classmethod))
-    return inspect.isclass(member.owner) and not unbound
-
-
 class _Proxy:
     """Stands for a callable object, whose attributes callers may use."""
 
@@ -138,8 +133,10 @@ class Tracer:
             if inspect.isclass(target):
                 changes += [(target, *each) for each in self._class_wrappers(api, target, self._encoder).items()]
                 continue
-            wrapper = wrappers[id(target)] = self._function_wrapper(api, target, inspect.isclass(owner), public)
-            changes += [(each.owner, each.attribute, wrapper) for each in members if _is_method(each)]
+            method = inspect.isclass(owner) and not members[0].is_static
+            wrapper = wrappers[id(target)] = self._function_wrapper(api, target, method, public)
+            for member in (each for each in members if inspect.isclass(each.owner)):
+                changes.append((member.owner, member.attribute, staticmethod(wrapper) if member.is_static else wrapper))
         # The library's modules import each other's functions, and so hold them under further names.
         packages = {members[0].name.partition(".")[0] for _, members in self.callables}
         for module_name, module in list(sys.modules.items()):

@@ -84,7 +84,14 @@ def _attribute(name: str, declared: Any, default: Any, dtypes: dict[str, list[st
     )
     listed = [text.decode() for text in declared.allowed_values.list.s]
     kind = "fixed" if listed else _ATTRIBUTES.get(declared.type, "fixed")
-    return operand(name, kind, True, options=options + listed, dtypes=dtypes.get(declared.name, ()))
+    return operand(
+        name,
+        kind,
+        True,
+        options=options + listed,
+        length=declared.minimum * (kind == "ints"),
+        dtypes=dtypes.get(declared.name, ()),
+    )
 
 
 def operator_schemas(name: str, target: Any) -> list[dict[str, Any]]:
@@ -110,4 +117,5 @@ def operator_schemas(name: str, target: Any) -> list[dict[str, Any]]:
         if declared := attributes.get(each.name.rstrip("_")):
             operands.append(_attribute(each.name, declared, each.default, dtypes))
     made = [sys.modules["tensorflow"].as_dtype(each.type).name if each.type else "" for each in definition.output_arg]
-    return [{"operands": operands, "makes": made[0] if len(made) == 1 and made[0] in _HANDLES else ""}]
+    makes = made[0] if made and made[0] in _HANDLES else ""
+    return [{"operands": operands, "makes": makes, "makes_several": len(made) > 1}]
