@@ -26,6 +26,10 @@ CONFIG, PINS = ROOT / "config", ROOT / "containers" / "requirements"
         ({"libraries": {"jax": {"version": 2.10}}}, "put it in quotes"),
         ({"libraries": {"jax": {"python": "/no/such/python"}}}, "there is no file /no/such/python"),
         ({"device": "cuda"}, "'device'"),
+        ({"crashes": {"scripts": {"pytorch": "a.py"}}}, "Did you mean 'torch'?"),
+        ({"crashes": {"scripts": {"torch": "no/such.py"}}}, "no/such.py: there is no such file"),
+        ({"crashes": {"scripts": {"torch": str(CONFIG)}}}, "it holds no test_*.py"),
+        ({"crashes": {"sources": "docs"}}, "'crashes.sources.0'"),
         ({"seed": -1}, "'seed'"),
     ],
 )
@@ -56,6 +60,11 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
 def test_a_key_overrides_its_preset_and_leaves_the_rest():
     search = load_settings(CONFIG, {"preset": "Paper", "search": {"seconds": 1}}).search
     assert (search.seconds, search.delta, search.restart_after) == (1, 0.001, 20)
+
+
+def test_a_budget_of_mutants_overrules_the_presets_exceptions():
+    crashes = load_settings(CONFIG, {"preset": "full", "crashes": {"cases": 7, "cases_by_library": {"JAX": 3}}}).crashes
+    assert [crashes.of_library(name).cases for name in ("torch", "jax")] == [7, 3]
 
 
 @pytest.mark.parametrize("preset", ["quick", "full", "paper"])

@@ -78,12 +78,13 @@ def test_on_an_old_kernel_python_refuses(tmp_path, precious, listener):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     program = f"""
-import os, socket, subprocess
+import os, shutil, socket, subprocess
 from opjury.worker.containment import guard_python
 guard_python(".")
 for action in (
     lambda: open({str(precious)!r}, "a"),
     lambda: os.remove({str(precious)!r}),
+    lambda: shutil.rmtree(".."),
     lambda: os.rename("../precious.txt", "mine"),
     lambda: socket.create_connection({listener.getsockname()!r}, 1),
     lambda: subprocess.run(["true"]),
@@ -96,7 +97,7 @@ for action in (
         print("refused")
 """
     done = subprocess.run([sys.executable, "-B", "-c", program], cwd=scratch, capture_output=True, text=True)
-    assert done.stdout.split() == ["refused"] * 5 + ["done"], done.stderr
+    assert done.stdout.split() == ["refused"] * 6 + ["done"], done.stderr
     assert precious.read_text() == "kept"
     assert not was_reached(listener)
 

@@ -27,6 +27,10 @@ def test_an_internal_assertion_is_a_crash_and_keeps_its_file():
     assert first.check == "n >= N INTERNAL ASSERT FAILED at Pool.cpp"
 
 
+def test_a_long_assertion_keeps_the_words_that_its_script_looks_for():
+    assert "INTERNAL ASSERT FAILED" in signature_of(Outcome("error", (), TORCH.format("x" * 120, 1, ""))).check
+
+
 @pytest.mark.parametrize("log", ["free(): invalid pointer", "corrupted size vs. prev_size", "malloc(): invalid size"])
 def test_a_damaged_heap_has_no_place(log):
     assert died("SIGABRT", f"warning\n{log}\n", "innocent") == ("SIGABRT", CORRUPTION, "")

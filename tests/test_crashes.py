@@ -78,6 +78,13 @@ import unittest, numpy as np, fragile
 class Test(unittest.TestCase):
     def test_pool(self):
         fragile.Pool(2)(np.ones(4))
+
+    def test_that_outlasts_the_limit(self):
+        while True:
+            pass
+
+def test_skipped():
+    raise BaseException("as pytest skips")
 """
 
 
@@ -105,7 +112,7 @@ def campaign(tmp_path_factory):
         "libraries": libraries,
         "only_libraries": list(libraries),
         "limits": {"seconds": 1},
-        "crashes": {"scripts": {"Fragile": "checkout"}, "cases": 3000, "parts": 1},
+        "crashes": {"scripts": {"Fragile": "checkout"}, "script_seconds": 1, "cases": 3000, "parts": 1},
     }
     return folder, config, run(folder, config, "crashes", "verify")
 

@@ -14,7 +14,9 @@ def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("real")
     operations = ["erfinv", "isclose", "toeplitz", "i0", "matmul", "gelu"]
     done = snakemake(
-        folder, config={"only_operations": operations, "search": {"cases": 32}, "sweeps": {"signatures": 8}}
+        folder,
+        "differential",
+        config={"only_operations": operations, "search": {"cases": 32}, "sweeps": {"signatures": 8}},
     )
     assert done.returncode == 0, done.stdout
     return folder / "results"
@@ -57,3 +59,33 @@ def test_rounding_and_documented_defaults_are_not_blamed(results, api):
 
 def test_every_script_failed_in_a_fresh_fork(results):
     assert [each["title"] for each in read_lines(results / "findings.jsonl") if each["flaky"]] == []
+
+
+@pytest.fixture(scope="module")
+def crashes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("real crashes")
+    patterns = "*.lu_unpack *.ctc_loss *.CTCLoss *.AudioSpectrogram *.audio_spectrogram *.index_fill *.softmax"
+    settings = {"apis": patterns.split(), "sources": "catalog,examples,schemas", "cases": 2000, "parts": 1}
+    done = snakemake(folder, "crashes", "verify", config={"preset": "full", "crashes": settings})
+    assert done.returncode == 0, done.stdout
+    return folder / "results"
+
+
+def test_all_seven_are_mutated(crashes):
+    assert {each["library"] for each in read_lines(crashes / "seeded_apis.jsonl") if each["fuzzed"]} == LIBRARIES
+
+
+@pytest.mark.parametrize(
+    ("api", "wrapper", "place"),
+    [
+        ("torch.lu_unpack", "torch.ops.aten.lu_unpack", "at::native::unpack_pivots_cpu_kernel"),
+        ("torch.nn.CTCLoss", "torch.nn.functional.ctc_loss", "at::native::ctc_loss_cpu_template"),
+        ("tensorflow.raw_ops.AudioSpectrogram", "tensorflow.python.ops.gen_audio_ops.audio_spectrogram", None),
+        ("paddle.index_fill", "paddle.Tensor.index_fill", None),
+    ],
+)
+def test_known_crashes_are_found_once_for_all_wrappers(crashes, api, wrapper, place):
+    findings = read_lines(crashes / "findings.jsonl")
+    (finding,) = [each for each in findings if api in each["apis"] and each["failure_class"] == "memory fault"]
+    assert wrapper in finding["apis"]
+    assert place in (None, finding["place"])

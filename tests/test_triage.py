@@ -145,7 +145,7 @@ def test_text_in_the_report_and_the_draft_stays_text(tmp_path):
         "libraries": {"lib": library},
         "machine": {"system": "", "processor": ""},
         "funnel": {"matched_apis": 1, "groups": 1},
-        "settings": {"preset": "quick", "seed": 0},
+        "targets": {"differential": {"preset": "quick", "seed": 0}},
         "distinct_cases": 1,
         "depth": {"apis": 1, "short": 0},
     }

@@ -1,7 +1,7 @@
-# Every operation in the catalog.
+# Every operation in the catalog, and every callable that has a seed.
 sweeps: {signatures: 24, values: 8192, parts: 2}
 search: {cases: 96, parts: 1}
 crashes:
-  cases: 150000
-  cases_by_library: {torch: 400000, tensorflow: 250000, mindspore: 120000, keras: 40000, chainer: 20000, jax: 3000}
+  cases: 220000
+  cases_by_library: {torch: 650000, tensorflow: 400000, keras: 50000, chainer: 20000, jax: 5000}
   parts: 2

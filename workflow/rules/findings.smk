@@ -43,6 +43,7 @@ rule aggregate:
         directory(RESULTS / "drafts"),
     log:
         LOGS / "aggregate.log",
+    localrule: True  # a job on a cluster would not see the command line's targets
     params:
         job=job_for("aggregate", SETTINGS),
     message:

@@ -25,15 +25,19 @@ class Dialect(NamedTuple):
     to_numpy: str
     # A view with its last two axes swapped. Empty where tensors have no strides, and so only one layout.
     swap_axes: str = ""
+    # An empty tensor with no memory at all, as the library itself makes them. One that shares NumPy's has a pointer.
+    own_empty: str = "{0}"
     before_crash: str = ""  # a statement for the scripts of crashes
     wait: str = "{0}"  # for a library that returns a result before it has computed it
 
-    def tensor_template(self, dtype: str, layout: str) -> str:
+    def tensor_template(self, dtype: str, layout: str, empty: bool = False) -> str:
         """Source that makes a tensor with these properties from the array `{0}`."""
         if not self.swap_axes:
             layout = "contiguous"
         memory = {"strided": "np.repeat({0}, 2, axis=-1)", "transposed": "np.swapaxes({0}, -1, -2).copy()"}
         source = self.tensor.format(memory.get(layout, "{0}"))
+        if empty:
+            source = self.own_empty.format(source)
         if dtype == "bfloat16":
             source = self.to_bfloat16.format(source)
         return {"strided": "{0}[..., ::2]", "transposed": self.swap_axes}.get(layout, "{0}").format(source)
@@ -115,7 +119,7 @@ def print_call(call: Call, dialect: Dialect, prefix: str = "t") -> tuple[list[st
         if isinstance(leaf, DType):
             return dialect.dtype.format(leaf.name)
         name = f"{prefix}{len(statements)}"
-        template = dialect.tensor_template(leaf.dtype, leaf.layout)
+        template = dialect.tensor_template(leaf.dtype, leaf.layout, 0 in leaf.shape)
         statements.append(f"{name} = {template.format(print_array(leaf.array()))}")
         return name
 

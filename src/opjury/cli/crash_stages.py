@@ -10,7 +10,7 @@ from opjury.cli.jobs import Job
 from opjury.config.loading import script_files
 from opjury.crashes.counterparts import Counterparts, Input, replay_inputs
 from opjury.crashes.fuzzing import Fuzzer
-from opjury.crashes.harvesting import Harvester
+from opjury.crashes.harvesting import gather_seeds
 from opjury.crashes.seeds import Casualty, Harvest, load_casualties, store_casualties
 from opjury.matching.discovery import Discovery
 from opjury.report import crashes
@@ -58,7 +58,7 @@ def harvest(inputs: Inputs, job: JobOption, output: Output, store: Output) -> No
         _copy(stored, output)
         return
     with _worker(library, job) as worker:
-        Harvester(library, worker, job.crashes, job.only_operations).run().save(output)
+        gather_seeds(library, worker, job.crashes, job.only_operations).save(output)
     if library.environment.settings.python is None:  # a user's own build can change under the same version
         _copy(output, stored)
 

@@ -83,8 +83,11 @@ def load_settings(folder: Path, overrides: Mapping[str, Any]) -> Settings:
     if preset not in presets:
         raise unknown("preset", preset, presets)
     _check_libraries(given.get("libraries"))
+    base = _read(presets[preset])
+    if isinstance(given.get("crashes"), Mapping) and "cases" in given["crashes"]:
+        base.get("crashes", {}).pop("cases_by_library", None)  # or the preset's exceptions would overrule it
     try:
-        settings = Settings.model_validate(_merge(_read(presets[preset]), given))
+        settings = Settings.model_validate(_merge(base, given))
     except ValidationError as error:
         raise OpjuryError("\n".join(map(_explain, error.errors()))) from error
     _check_selection(settings)

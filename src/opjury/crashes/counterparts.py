@@ -34,11 +34,9 @@ class Input(NamedTuple):
 
     @classmethod
     def of(cls, finding: str, apis: list[str], casualty: Casualty, target: Target) -> "Input":
-        def is_mutated(path: Path) -> bool:
-            return any(each[: len(path)] == path for each, _ in casualty.changed)
-
         arguments = [
-            Argument(target.parameter_at(path), value, is_mutated(path)) for path, value in arguments_of(casualty.call)
+            Argument(target.parameter_at(path), value, casualty.is_mutated(path))
+            for path, value in arguments_of(casualty.call)
         ]
         return cls(finding, apis, casualty.rules[0], casualty.trigger, arguments)
 
@@ -73,11 +71,7 @@ def transplanted(source: Input, target: Target, seed: Call) -> tuple[Call, tuple
             role, is_tensor = role_of(argument.name), isinstance(argument.value, Tensor)
             alike = [site for site in free if site.path not in placed and isinstance(site.value, Tensor) == is_tensor]
             if by_role:
-                alike = [
-                    site
-                    for site in alike
-                    if role not in ("", "data") and role_of(target.parameter_at(site.path)) == role
-                ]
+                alike = [site for site in alike if role != "data" and role_of(target.parameter_at(site.path)) == role]
             if alike and (by_role or is_tensor):
                 placed[alike[0].path] = argument
     mutated = [path for path, argument in placed.items() if argument.is_mutated]
@@ -92,7 +86,7 @@ class Counterparts:
 
     def __init__(self, targets: Sequence[Target]) -> None:
         self._by_operation: dict[str, list[Target]] = defaultdict(list)
-        for target in sorted(targets, key=lambda each: (each.is_method, len(each.name))):
+        for target in sorted(targets, key=lambda each: each.indirectness):
             for operation in set(map(operation_of, target.names)) if target.scope == "public" and target.seeds else ():
                 self._by_operation[operation].append(target)
 
@@ -112,11 +106,14 @@ def replay_inputs(
     for source in inputs:
         for call, former in counterparts.calls_for(source):
             (outcome,) = worker.run([Attempt(call)], seconds=seconds)
+            if outcome.status == "crash":  # which an earlier call may have caused; now the process is new
+                (outcome,) = worker.run([Attempt(call)], seconds=seconds)
             signature = signature_of(outcome)
-            if signature and signature.symptom != HANG:
+            if signature is None or signature.symptom == HANG:
+                answers[source.finding][call.api] = _ANSWERS[outcome.status]
+            else:
+                answers[source.finding][call.api] = "crashes"
                 casualties.append(
-                    Casualty(call, signature, (source.rule,), source.trigger, former, origin=source.finding)
+                    Casualty(call, signature, (source.rule,), (source.trigger,), former, (), source.finding)
                 )
-            died = signature and signature.symptom != HANG
-            answers[source.finding][call.api] = "crashes" if died else _ANSWERS[outcome.status]
     return answers, casualties

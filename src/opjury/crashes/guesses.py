@@ -163,8 +163,8 @@ class Guesser:
     def varied(self, operand: Operand, value: Any, hints: Hints) -> Any:
         rng, kind = self.rng, operand.kind
         if kind in ("handle", "handles"):
-            makers: Sequence[Call | None] = self._handles.get(operand.group) or [None]
-            maker = makers[min(int(rng.expovariate(0.7)), len(makers) - 1)]
+            makers = self._handles.get(operand.group, ())
+            maker = makers[min(int(rng.expovariate(0.7)), len(makers) - 1)] if makers else None
             return maker if kind == "handle" else [maker, maker]
         if operand.options and rng.random() < (0.25 if kind != "fixed" else 0.5 if operand.group == "any" else 1):
             return rng.choice(operand.options)

@@ -16,12 +16,12 @@ _MAX_REPEATS = 50
 
 
 class Mutant(NamedTuple):
-    """`rules` has two numbers for a combination. `trigger` is that of the first."""
+    """A combination has two `rules`, and a trigger for each."""
 
     seed: Call
     changes: dict[Path, Any]
     rules: tuple[int, ...]
-    trigger: str
+    triggers: tuple[str, ...]
 
     @property
     def call(self) -> Call:
@@ -29,12 +29,12 @@ class Mutant(NamedTuple):
 
     @property
     def may_enlarge(self) -> bool:
-        return self.trigger == "large" or not {2, 4}.isdisjoint(self.rules)
+        return "large" in self.triggers or not {2, 4}.isdisjoint(self.rules)
 
     @property
     def kind(self) -> str:
         """Once one of a kind has died or run long, the others would too."""
-        return f"{sorted(self.changes, key=repr)} {'large' if self.trigger == 'large' else self.rules}"
+        return f"{sorted(self.changes, key=repr)} {'large' if 'large' in self.triggers else self.rules}"
 
 
 def _identity(value: Any) -> Any:
@@ -44,7 +44,7 @@ def _identity(value: Any) -> Any:
 def _by_rule(seed: Call, site: Site, sites: Sequence[Site], rule: Rule) -> Iterator[Mutant]:
     for trigger, values in rule.changes(site, sites):
         if any(_identity(value) != _identity(value_at(seed, path)) for path, value in values.items()):
-            yield Mutant(seed, values, (rule.number,), trigger)
+            yield Mutant(seed, values, (rule.number,), (trigger,))
 
 
 def _distinct(mutants: Iterable[Mutant], max_repeats: int | None = None) -> Iterator[Mutant]:
@@ -89,7 +89,9 @@ def combinations(harmless: Sequence[Mutant], rng: random.Random) -> Iterator[Mut
             second = next((each for each in drawn if each.seed is first.seed and not _overlap(first, each)), None)
             if second is None:
                 return
-            first, second = sorted((first, second), key=lambda each: each.trigger != "large")
-            yield Mutant(first.seed, first.changes | second.changes, first.rules + second.rules, first.trigger)
+            first, second = sorted((first, second), key=lambda each: "large" not in each.triggers)
+            yield Mutant(
+                first.seed, first.changes | second.changes, first.rules + second.rules, first.triggers + second.triggers
+            )
 
     return _distinct(pairs(), _MAX_REPEATS)

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from opjury.calls import Outcome
-from opjury.oracles.failures import INTERNAL_ASSERTIONS
+from opjury.oracles.failures import assertion_in
 
 ASSERTION = "internal assertion"
 HANG = "hang"
@@ -56,8 +56,9 @@ def without_particulars(text: str) -> str:
 
 def signature_of(outcome: Outcome) -> Signature | None:
     """None for a result, an ordinary exception and a lack of memory. A `hang` still has to prove that it is one."""
-    if outcome.status == "error" and any(marker in outcome.detail for marker in INTERNAL_ASSERTIONS):
-        return Signature(ASSERTION, without_particulars(outcome.detail.partition(": ")[2].split("\n")[0]))
+    if marker := assertion_in(outcome):
+        check = without_particulars(outcome.detail.partition(": ")[2].split("\n")[0])
+        return Signature(ASSERTION, check if marker in check else f"{check} {marker}")  # its script looks for that
     if outcome.status == "hang":
         return Signature(HANG)
     if outcome.status != "crash":

@@ -39,6 +39,11 @@ class Target(NamedTuple):
     def kernel(self) -> str:
         return kernel_of(self.name)
 
+    @property
+    def indirectness(self) -> tuple[bool, bool, int]:
+        """Sorts the wrappers of a kernel, with the one that users know best first."""
+        return self.scope != "public", self.is_method, len(self.name)
+
     def calling(self, call: Call) -> Call:
         """Another callable's arguments, given to this one."""
         return call._replace(api=self.name, method=self.is_method and bool(call.args))
@@ -51,10 +56,10 @@ class Target(NamedTuple):
         return list(map(self.calling, [call, *by_keyword]))
 
     def parameter_at(self, path: ArgumentPath) -> str:
-        """Empty if its name is not known."""
+        """Such as `args[2]`, if its name is not known."""
         in_step = path[0] == Call._fields.index("then")
         key, names = (path[3], self.inputs) if in_step else (path[1], self.parameters)
-        return key if isinstance(key, str) else names[key] if key < len(names) else ""
+        return key if isinstance(key, str) else names[key] if key < len(names) else f"args[{key}]"
 
 
 class Casualty(NamedTuple):
@@ -65,15 +70,23 @@ class Casualty(NamedTuple):
     call: Call
     signature: Signature
     rules: tuple[int, ...]
-    trigger: str
+    triggers: tuple[str, ...]
     changed: tuple[tuple[ArgumentPath, Any], ...] = ()
     earlier: tuple["Casualty", ...] = ()
     origin: str = ""  # the finding, in another library, whose input this is
 
+    @property
+    def trigger(self) -> str:
+        return self.triggers[0]
+
+    def is_mutated(self, path: ArgumentPath) -> bool:
+        """At that path, or inside what stands there."""
+        return any(each[: len(path)] == path for each, _ in self.changed)
+
 
 def _plain(casualty: Casualty) -> tuple[Any, ...]:
-    call, signature, rules, trigger, changed, earlier, origin = casualty
-    return call, tuple(signature), rules, trigger, changed, tuple(map(_plain, earlier)), origin
+    call, signature, rules, triggers, changed, earlier, origin = casualty
+    return call, tuple(signature), rules, triggers, changed, tuple(map(_plain, earlier)), origin
 
 
 def _casualty(row: tuple[Any, ...]) -> Casualty:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from opjury.calls import Call
 from opjury.catalog import select
@@ -51,9 +51,9 @@ class Callee:
             for signature in self.entry["signatures"]
         ]
         parameters, inputs = (tuple(map(_positional, self._overloads[0]))) if self._overloads else ((), ())
-        if self.schemas and not parameters + inputs:
-            parameters = tuple(each.name for each in self.schemas[0].operands)
-            inputs = tuple(each.name for each in self.schemas[0].inputs or ())
+        for schema in self.schemas[:1]:
+            parameters = parameters or tuple(each.name for each in schema.operands)
+            inputs = inputs or tuple(each.name for each in schema.inputs or ())
         is_method = self.entry["form"] == "method"
         declared = (each for signature in self.entry["signatures"] for each in signature)
         optional = tuple(dict.fromkeys(each["name"] for each in declared if each["default"] is not None))
@@ -97,22 +97,30 @@ class Callee:
         ]
 
 
-def choose(
-    inventory: dict[str, Any], settings: Crashes, only_operations: Sequence[str]
-) -> tuple[list[Callee], dict[str, str]]:
-    """Those that the config selects. The unsafe ones among them come with the reason why they are not called."""
+class Selection(NamedTuple):
+    """`avoided` says why one of the `chosen` is not called. `makers` are the APIs that may make a seed's argument."""
+
+    chosen: list[Callee]
+    avoided: dict[str, str]
+    makers: set[str]
+    unchecked: str
+
+
+def choose(inventory: dict[str, Any], settings: Crashes, only_operations: Sequence[str]) -> Selection:
     operations = select(only_operations) if only_operations else []
     kernels = {kernel_of(name) for operation in operations for name in (operation.name, *operation.aliases)}
-    declared = inventory["avoided"] | {inventory["unchecked"]: "it is documented to trust its caller"}
-    chosen, avoided = [], {}
+    selection = Selection([], {}, set(), inventory["unchecked"])
     for callee in map(Callee, inventory["entries"]):
         names = callee.target.names
-        if kernels and not kernels.intersection(map(kernel_of, names)):
-            continue
-        if settings.apis and not matches(" ".join(settings.apis), names):
-            continue
-        chosen.append(callee)
-        own = next((why for pattern, why in declared.items() if pattern and re.search(pattern, " ".join(names))), "")
-        if reason := own or reason_to_avoid(names, callee.parameter_names):
-            avoided[names[0]] = reason
-    return chosen, avoided
+        own = (why for pattern, why in inventory["avoided"].items() if re.search(pattern, " ".join(names)))
+        reason = next(own, "") or reason_to_avoid(names, callee.parameter_names)
+        if not reason and callee.target.scope == "public":
+            selection.makers.update(names)
+        if selection.unchecked and re.search(selection.unchecked, " ".join(names)):
+            reason = "it is documented to trust its caller"
+        named = not kernels or kernels.intersection(map(kernel_of, names))
+        if named and (not settings.apis or matches(" ".join(settings.apis), names)):
+            selection.chosen.append(callee)
+            if reason:
+                selection.avoided[names[0]] = reason
+    return selection

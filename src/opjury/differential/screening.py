@@ -21,7 +21,7 @@ from opjury.matching.discovery import library_of
 from opjury.oracles.agreement import difference, inconsistency
 from opjury.oracles.dtypes import wider
 from opjury.oracles.expectation import Expectation
-from opjury.oracles.failures import INTERNAL_ASSERTIONS, Failure, trigger_of
+from opjury.oracles.failures import Failure, assertion_in, trigger_of
 from opjury.oracles.judge import judge
 from opjury.oracles.standard import Answer
 
@@ -71,7 +71,7 @@ class Candidate:
 
 def death(outcome: Outcome, case: Case) -> Failure | None:
     """The crash oracle. An ordinary exception is no failure, and nor is running out of memory."""
-    asserted = outcome.status == "error" and any(marker in outcome.detail for marker in INTERNAL_ASSERTIONS)
+    asserted = assertion_in(outcome)
     if not asserted and outcome.status not in ("crash", "hang"):
         return None
     trigger = trigger_of([array.astype(wider(dtype_name(array.dtype))) for array in case.inputs.arrays()])

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opjury.calls import Outcome
 from opjury.store.findings import Verdict
 
 # The kinds of input, from the most ordinary. An input is of the last kind that any of its values is.
@@ -12,6 +13,11 @@ TRIGGERS = ("ordinary", "small", "large", "infinity", "nan")
 ORDINARY_LOW, ORDINARY_HIGH = 1 / 64, 32
 # How PyTorch and XLA word an exception that is raised where their authors thought no input could reach.
 INTERNAL_ASSERTIONS = ("INTERNAL ASSERT FAILED", "RET_CHECK failure")
+
+
+def assertion_in(outcome: Outcome) -> str:
+    """The words that make its exception an internal assertion, if it is one."""
+    return next((each for each in INTERNAL_ASSERTIONS if outcome.status == "error" and each in outcome.detail), "")
 
 
 class Failure(NamedTuple):

@@ -33,7 +33,7 @@ def _condition(casualty: Casualty, target: Target) -> str:
     for path, former in casualty.changed:
         name, value = target.parameter_at(path), value_at(casualty.call, path)
         same_shape = isinstance(value, Tensor) and isinstance(former, Tensor) and 6 in casualty.rules
-        subject = f"`{name}`" if name else "an argument"
+        subject = f"`{name}`"
         if any(isinstance(value_at(casualty.call, path[:end]), Call) for end in range(1, len(path))):
             subject = f"{f'`{path[-1]}`' if isinstance(path[-1], str) else 'a part'} of {subject}"
         clauses.append(f"{subject} {_described(value, same_shape)}")

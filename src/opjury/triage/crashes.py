@@ -13,14 +13,13 @@ from opjury.crashes.arguments import apis_of, arguments_of, size_of, tensors_of
 from opjury.crashes.counterparts import Input, operation_of
 from opjury.crashes.oracle import ASSERTION, CORRUPTION, HANG, Signature, signature_of
 from opjury.crashes.rules import NO_RULE
-from opjury.crashes.safety import words_of
 from opjury.crashes.seeds import Casualty, Target, kernel_of
 from opjury.matching.discovery import Discovery
 from opjury.runtime.client import Worker
 from opjury.store.findings import Finding
 from opjury.triage import crash_wording
 from opjury.triage.defects import Identity
-from opjury.triage.findings import Triaged
+from opjury.triage.findings import PATIENCE, Triaged
 from opjury.triage.scripts import fails_as_expected
 from opjury.triage.shrinking import shrink
 
@@ -43,8 +42,8 @@ def keys_of(casualty: Casualty) -> list[str]:
     """Two crashes are one if they share a key: the same kind of failure in the same place, or under the same kernel's
     name. Several failed checks of one kernel are one lack of validation."""
     signature = casualty.signature
-    if signature.symptom == HANG:  # it has no place, so wrappers are known by the last word of their names
-        return [f"{kernel_of(re.sub(r'_v[0-9]$|_+$', '', words_of(casualty.call.api)).rpartition('_')[2])} | {HANG}"]
+    if signature.symptom == HANG:  # it has no place, and a sampler has many wrappers
+        return [f"{re.sub('^(stateless|random)+', '', kernel_of(casualty.call.api))} | {HANG}"]
     # An assertion's text names its file.
     place = signature.check if signature.symptom == ASSERTION else signature.place
     return [f"{where} | {failure_class(signature)}" for where in (place, kernel_of(casualty.call.api)) if where]
@@ -69,7 +68,7 @@ class CrashTriage:
         self._library, self._worker, self._limits = library, worker, limits
         self._targets = {target.name: target for target in targets}
         self._wrappers: dict[str, list[Target]] = defaultdict(list)
-        for target in sorted(targets, key=lambda each: (each.scope != "public", each.is_method, len(each.name))):
+        for target in sorted(targets, key=lambda each: each.indirectness):
             self._wrappers[target.kernel].append(target)
         self._crashes: dict[str, _Crash | None] = dict.fromkeys(known)
         self._disappointments: Counter[str] = Counter()
@@ -126,7 +125,9 @@ class CrashTriage:
         return key is not None
 
     def _reduce(self, casualty: Casualty) -> None:
-        if self._joins_a_known_one(casualty):
+        # A time-out says too little to list an API on its word.
+        listed = any(casualty.call.api in each.apis for each in map(self._crashes.get, keys_of(casualty)) if each)
+        if (listed or casualty.signature.symptom != HANG) and self._joins_a_known_one(casualty):
             return
         kind = keys_of(casualty)[-1]
         if self._disappointments[kind] >= (1 if casualty.signature.symptom == HANG else _MAX_DISAPPOINTMENTS):
@@ -173,7 +174,7 @@ class CrashTriage:
         verdict = "hang" if symptom == HANG else "crash"
         for repeats in dict.fromkeys((crash.repeats, example.signature.is_memory_fault)):
             source = crash_wording.script(
-                example, library, heading, example.signature.check, self._limits.seconds, repeats
+                example, library, heading, example.signature.check, PATIENCE * self._limits.seconds, repeats
             )
             if fails_as_expected(verdict, symptom, self._worker.run([source], fresh=True)[0]):
                 return source, repeats
@@ -202,11 +203,11 @@ class CrashTriage:
     def _finding(self, crash: _Crash, example: Casualty, flaky: bool) -> Finding:
         signature, target = example.signature, self._targets[example.call.api]
         # Which wrapper shows a fault first may change with the budget, so the id goes by the place where it has one.
-        where = signature.place if signature.has_named_place else kernel_of(crash.example.call.api)
+        key = keys_of(crash.example)[0 if signature.has_named_place else -1]
         statements, call = print_call(example.call, self._library.dialect)
         apis = [name for api in (target.name, *crash.apis) for name in self._targets[api].names]
         return Finding(
-            id=Identity(self._library.name, where, "crash", f"rules/{failure_class(signature)}").id,
+            id=Identity(self._library.name, key, "crash", "rules").id,
             title=crash_wording.title(example, target),
             verdict="hang" if signature.symptom == HANG else "crash",
             kind="crash",

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opjury.catalog.cases import Case
 from opjury.catalog.values import carried_over
 from opjury.differential.screening import Bucket, Candidate
 from opjury.oracles import dtypes
@@ -113,7 +114,8 @@ class Reducer:
         self._subject_for = subject_for
         self._defects: dict[Identity, Defect] = {}
         self._examples: dict[tuple[str, ...], list[tuple[Defect, Observation]]] = {}
-        self._hangs: dict[tuple[str, ...], Defect | None] = {}  # None where it proved merely slow
+        self._hangs: dict[tuple[str, ...], tuple[Defect, Case]] = {}
+        self._merely_slow: set[tuple[str, ...]] = set()
         self.dropped = dropped
 
     def _known(self, subject: Subject, bucket: Bucket, examples: list[tuple[Defect, Observation]]) -> Defect | None:
@@ -136,19 +138,20 @@ class Reducer:
 
     def _reduce_hang(self, candidate: Candidate) -> None:
         """Shrinking one takes twenty time limits, so that is done once for an operation and a kind of number."""
-        subject = self._subject_for(candidate)
-        key = (subject.binding.api.library, subject.binding.operation.root, dtypes.kind(candidate.bucket.dtype))
-        if key in self._hangs and self._hangs[key] is None:
+        subject, bucket = self._subject_for(candidate), candidate.bucket
+        whose = (subject.binding.api.library, subject.binding.operation.name)
+        known, example = self._hangs.get((*whose, dtypes.kind(bucket.dtype)), (None, None))
+        if (*whose, bucket.trigger) in self._merely_slow:
             self.dropped["slow, as another candidate of its kind proved to be"] += 1
         elif (start := subject.observe(candidate.case, confirm=False)) is None:
             self.dropped["did not happen again"] += 1
-        elif known := self._hangs.get(key):
+        elif known and example and (subject.binding.name in known.apis or subject.observe(example)):
             known.add(subject, candidate)
         elif (seen := minimise(subject, start)) is None or seen.case.size > MAX_HANG_ELEMENTS:
-            self._hangs[key] = None
+            self._merely_slow.add((*whose, bucket.trigger))
             self.dropped["slow only on a large input"] += 1
         else:
-            self._hangs[key] = self._keep(subject, seen, candidate)
+            self._hangs[*whose, dtypes.kind(bucket.dtype)] = self._keep(subject, seen, candidate), seen.case
 
     def _reduce(self, candidate: Candidate) -> None:
         bucket, subject = candidate.bucket, self._subject_for(candidate)

@@ -28,7 +28,7 @@ from opjury.triage.scripts import fails_as_expected, script
 
 _LOG = logging.getLogger(__name__)
 # A fresh process gets this many times the time limit: it may have to compile, and slow is not hung.
-_PATIENCE = 3
+PATIENCE = 3
 
 
 class Triaged(NamedTuple):
@@ -101,7 +101,7 @@ class Triage:
         return "\n".join(lines)
 
     def _publish(self, defect: Defect) -> Triaged | None:
-        subject, seconds = defect.subject, self._pool.limits.seconds * _PATIENCE
+        subject, seconds = defect.subject, self._pool.limits.seconds * PATIENCE
         _LOG.info("publishing %s", " ".join(defect.identity))
         again = subject.observe(defect.seen.case, fresh=True, seconds=seconds)
         if again is None and defect.seen.failure.verdict == "hang":

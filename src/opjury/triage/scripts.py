@@ -75,7 +75,9 @@ def death_check(statements: list[str], call: str, symptom: str, seconds: float, 
     marker = next((each for each in INTERNAL_ASSERTIONS if each in detail), None)
     handling = f'assert "{marker}" not in str(error), error' if marker else "print(error)"
     catching = "except Exception as error:  # an ordinary exception is a fine answer"
-    return [*statements, *watchdog, "try:", f"    {call}", catching, f"    {handling}"]
+    tensors = [line for line in statements if not line.startswith("layer")]  # a repair may be in a constructor
+    guarded = [f"    {line}" for line in (*statements[len(tensors) :], call)]
+    return [*tensors, *watchdog, "try:", *guarded, catching, f"    {handling}"]
 
 
 def repeated(body: list[str]) -> list[str]:

@@ -1,6 +1,6 @@
 """Shrinks a call that crashes. Each success costs a process, so the boldest steps come first, and few are taken.
 
-What the rule changed is left as it is: a less extreme value would crash only as memory happens to lie.
+A corner value is left as it is: a less extreme value would crash only as memory happens to lie.
 """
 
 import math
@@ -24,20 +24,17 @@ def _without(call: Call, paths: Sequence[Path]) -> Call:
     return call
 
 
-def _is_mutated(path: Path, casualty: Casualty) -> bool:
-    return any(each[: len(path)] == path for each, _ in casualty.changed)
-
-
 def _one_rule(casualty: Casualty, _: Target) -> Iterator[Casualty]:
     if len(casualty.rules) == len(casualty.changed) == 2:
         for kept, undone in ((0, 1), (1, 0)):
             call = replaced(casualty.call, *casualty.changed[undone])
-            yield casualty._replace(call=call, rules=(casualty.rules[kept],), changed=(casualty.changed[kept],))
+            rule, trigger, change = casualty.rules[kept], casualty.triggers[kept], casualty.changed[kept]
+            yield casualty._replace(call=call, rules=(rule,), triggers=(trigger,), changed=(change,))
 
 
 def _fewer_keywords(casualty: Casualty, target: Target) -> Iterator[Casualty]:
     paths = [path for path, _ in arguments_of(casualty.call) if path[-1] in target.optional]
-    spare = [path for path in paths if not _is_mutated(path, casualty)]
+    spare = [path for path in paths if not casualty.is_mutated(path)]
     for kept in ([], *([path] for path in spare)) if spare else ():
         if dropped := [path for path in spare if path not in kept]:
             yield casualty._replace(call=_without(casualty.call, dropped))
@@ -59,7 +56,7 @@ def _tensors(casualty: Casualty) -> dict[Path, Tensor]:
 def _shorter_axes(casualty: Casualty, _: Target) -> Iterator[Casualty]:
     """Equal lengths stay equal."""
     tensors = _tensors(casualty)
-    fixed = [path for path in tensors if _is_mutated(path, casualty)]
+    fixed = [path for path in tensors if casualty.is_mutated(path)]
     kept = {
         max(tensors[path].shape, default=0) for path in fixed if casualty.trigger == "large" and casualty.rules[0] != 6
     }
@@ -80,7 +77,7 @@ def _plainer_values(casualty: Casualty, _: Target) -> Iterator[Casualty]:
         return flat is None or (flat[0] in (0, 1) and bool((flat == flat[0]).all()))
 
     spare = {path: each for path, each in _tensors(casualty).items() if not is_plain(each)}
-    spare = {path: each for path, each in spare.items() if not (6 in casualty.rules and _is_mutated(path, casualty))}
+    spare = {path: each for path, each in spare.items() if not (6 in casualty.rules and casualty.is_mutated(path))}
     inexact = {path: each for path, each in spare.items() if "int" not in each.dtype}
     for chosen, value in ((spare, 0), (spare, 1), (inexact, 1)) if inexact != spare else ((spare, 1),):
         if chosen:

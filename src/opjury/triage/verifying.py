@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from opjury.calls import Outcome
@@ -12,6 +13,7 @@ from opjury.config import Limits
 from opjury.runtime.environments import Environment, ensure_built
 from opjury.runtime.launching import process_environment
 from opjury.runtime.sandbox import wrapper
+from opjury.worker.containment import confine_to
 
 _IMPORT_SECONDS = 120
 _LOG_TAIL_CHARACTERS = 2000
@@ -20,9 +22,11 @@ _LOG_TAIL_CHARACTERS = 2000
 def run_cold(script: Path, environment: Environment, limits: Limits) -> Outcome:
     ensure_built(environment)
 
-    def limit() -> None:
+    def limit(scratch: str, confined: bool) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_AS, (limits.memory_bytes, limits.memory_bytes))
+        if confined:
+            confine_to(scratch)
 
     with tempfile.TemporaryDirectory(prefix="opjury-") as scratch:
         variables = process_environment(environment, scratch)
@@ -38,7 +42,7 @@ def run_cold(script: Path, environment: Environment, limits: Limits) -> Outcome:
                 errors="replace",
                 cwd=scratch,
                 env=variables,
-                preexec_fn=limit,
+                preexec_fn=partial(limit, scratch, environment.contained and not sandbox),
                 timeout=_IMPORT_SECONDS + limits.seconds,
                 check=False,
             )

@@ -10,6 +10,7 @@ import select
 import signal
 import tempfile
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, NoReturn
 
@@ -56,10 +57,17 @@ class Child:
     and the parent sleeps through a batch."""
 
     def __init__(
-        self, library: Library, memory_bytes: int, inherited: list[IO[bytes]], tracer: Tracer, locates_faults: bool
+        self,
+        library: Library,
+        memory_bytes: int,
+        inherited: list[IO[bytes]],
+        tracer: Tracer,
+        guard: Callable[[], None] | None,
     ) -> None:
+        """With a `guard` it runs untrusted calls, and records where they fault."""
+        self._guard = guard
         self._library, self._tracer = library, tracer
-        self._faults = FaultRecorder(library.adapter.get("HELPER_FRAMES", "")) if locates_faults else None
+        self._faults = FaultRecorder(library.adapter.get("HELPER_FRAMES", "")) if guard else None
         self._outcomes = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         request_read, request_write = os.pipe()
@@ -99,6 +107,8 @@ class Child:
             resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE_BYTES, MAX_FILE_BYTES))
             signal.signal(signal.SIGPROF, signal.SIG_DFL)
             self._library.wake()
+            if self._guard:
+                self._guard()
             os.write(done, b".")
             while True:
                 payload, positions, seconds = wire.receive(requests)

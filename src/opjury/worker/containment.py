@@ -11,6 +11,8 @@ import os
 import platform
 import struct
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 _LIBC = ctypes.CDLL(None)
@@ -23,8 +25,12 @@ _CHANGE_FOLDERS = sum(1 << bit for bit in range(4, 13))
 _LATER_RIGHTS = {2: 1 << 13, 3: 1 << 14}
 _SIGNAL_SCOPE_VERSION, _SIGNAL_SCOPE = 6, 1 << 1
 
-_REFUSED_EVENTS = ("socket.", "subprocess.", "os.exec", "os.posix_spawn", "os.system", "os.kill")
-_CHANGING_EVENTS = {"os.remove", "os.rename", "os.mkdir", "os.rmdir", "os.truncate", "os.link", "os.symlink"}
+_OUTWARD_EVENTS = ("socket.connect", "socket.bind", "socket.send", "socket.getaddrinfo", "os.kill")
+_PROGRAM_EVENTS = ("subprocess.", "os.exec", "os.posix_spawn", "os.system")
+_CHANGING_EVENTS = {
+    "shutil.rmtree",
+    *(f"os.{name}" for name in ["remove", "rename", "mkdir", "rmdir", "truncate", "link", "symlink"]),
+}
 
 
 def _forbid_sockets() -> bool:
@@ -46,11 +52,11 @@ def _syscall(*arguments: int | bytes | None) -> int:
     return int(_LIBC.syscall(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)))
 
 
-def _forbid_writing(folder: str) -> bool:
-    """With Landlock, which Linux has had since 5.13."""
+def _forbid_writing(folder: str) -> int:
+    """With Landlock, which Linux has had since 5.13. Returns its version, or 0."""
     version = _syscall(_CREATE_RULESET, None, 0, 1)
     if version < 1:
-        return False
+        return 0
     rights = _WRITE_FILE | _CHANGE_FOLDERS | sum(right for since, right in _LATER_RIGHTS.items() if version >= since)
     handled = struct.pack("QQQ", rights, 0, _SIGNAL_SCOPE * (version >= _SIGNAL_SCOPE_VERSION))
     ruleset = _syscall(_CREATE_RULESET, handled, len(handled), 0)
@@ -60,18 +66,17 @@ def _forbid_writing(folder: str) -> bool:
         os.close(descriptor)
     restricted = _syscall(_RESTRICT_SELF, ruleset, 0) == 0
     os.close(ruleset)
-    return restricted
+    return version if restricted else 0
 
 
-def guard_python(folder: str) -> None:
-    """For an older kernel. It sees only what goes through Python, so no other program may be started."""
+def guard_python(folder: str, allow_programs: bool = False) -> None:
+    """For an older kernel. It sees only what goes through Python, and nothing that another program does."""
     inside = os.path.join(os.path.realpath(folder), "")
+    refused = _OUTWARD_EVENTS + (() if allow_programs else _PROGRAM_EVENTS)
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event.startswith(_REFUSED_EVENTS) and event not in ("socket.__new__", "socket.gethostname"):
-            # The fork server ends its own children.
-            if event != "os.kill" or sys._getframe(1).f_globals.get("__name__") != "opjury.worker.child":
-                raise PermissionError(f"{event} is not allowed here")
+        if event.startswith(refused):
+            raise PermissionError(f"{event} is not allowed here")
         elif event in _CHANGING_EVENTS or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
             for path in arguments[: 1 if event == "open" else 2]:
                 real = os.path.realpath(os.fsdecode(path)) if isinstance(path, (str, bytes, os.PathLike)) else inside
@@ -81,8 +86,13 @@ def guard_python(folder: str) -> None:
     sys.addaudithook(audit)
 
 
-def confine_to(folder: str) -> None:
-    """Before any thread starts, because the kernel restricts only the calling one and those that it makes."""
+def confine_to(folder: str) -> Callable[[], None]:
+    """Before any thread starts, because the kernel restricts only the calling one and those that it makes.
+
+    Returns what a process that runs untrusted code must call first, to make up for what the kernel lacks.
+    """
     _LIBC.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-    if not all([_forbid_sockets(), _forbid_writing(folder)]):
-        guard_python(folder)
+    no_sockets, version = _forbid_sockets(), _forbid_writing(folder)
+    if no_sockets and version >= _SIGNAL_SCOPE_VERSION:
+        return lambda: None
+    return partial(guard_python, folder, allow_programs=no_sockets and version > 0)

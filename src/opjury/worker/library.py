@@ -43,7 +43,7 @@ class Library:
         self.imported: list[str] = []
         self._targets: dict[str, Any] = {}
         self._dtypes: dict[str, Any] = {}
-        self._makers: dict[tuple[str, str], Callable[[Any], Any]] = {}
+        self._makers: dict[tuple[str, str, bool], Callable[[Any], Any]] = {}
         self._read = self._compile(self.dialect.array_template("float32"))
         self._wait = self._compile(self.dialect.wait)
         self._read_bfloat16 = self._compile(self.dialect.array_template("bfloat16"))
@@ -89,7 +89,7 @@ class Library:
 
     def _make(self, leaf: Any) -> Any:
         if type(leaf) is Tensor:
-            key = (leaf.dtype, leaf.layout)
+            key = (leaf.dtype, leaf.layout, 0 in leaf.shape)
             if key not in self._makers:
                 if leaf.dtype in self.adapter.get("MISREAD_DTYPES", ()):
                     raise TypeError(f"the library has no {leaf.dtype}")

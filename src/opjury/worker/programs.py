@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import random
 import runpy
 import sys
 import types
@@ -12,6 +13,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from opjury.worker.library import Library
 
@@ -22,17 +25,21 @@ def run_each(actions: Iterable[Callable[[], Any]]) -> None:
     for action in actions:
         try:
             action()
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             first = first or error
     if isinstance(first, Exception):
         raise first
 
 
-def run_statements(library: Library, statements: list[str]) -> None:
-    """Examples take the usual abbreviations for granted."""
-    scope = {"__name__": "__main__"}
-    prelude = ["import numpy as np", *library.dialect.prelude, *library.adapter.get("EXAMPLE_PRELUDE", ())]
-    run_each(partial(exec, statement, scope) for statement in (*prelude, *statements))
+def prepare(library: Library) -> dict[str, Any]:
+    """Seeds the generators, so that a harvest repeats, and returns the usual abbreviations."""
+    random.seed(0)
+    np.random.seed(0)
+    scope = {"__name__": "__main__", "np": np}
+    exec("\n".join([*library.dialect.prelude, *library.adapter.get("EXAMPLE_PRELUDE", ())]), scope)
+    return scope
 
 
 def _tests_of(module: types.ModuleType) -> list[Callable[[], Any]]:

@@ -38,8 +38,10 @@ MAX_IMPORT_SECONDS = 900
 
 
 class Server:
-    def __init__(self, library: Library, memory_bytes: int, streams: list[IO[bytes]], contained: bool) -> None:
-        self._contained = contained
+    def __init__(
+        self, library: Library, memory_bytes: int, streams: list[IO[bytes]], guard: Callable[[], None] | None
+    ) -> None:
+        self._guard = guard
         self._tracer = Tracer(library)
         self._library = library
         self._memory_bytes = memory_bytes
@@ -61,7 +63,7 @@ class Server:
         deaths: Counter[tuple[str, bool]] = Counter()
         while pending:
             if self._child is None:
-                self._child = Child(self._library, self._memory_bytes, self._streams, self._tracer, self._contained)
+                self._child = Child(self._library, self._memory_bytes, self._streams, self._tracer, self._guard)
             returned, death = self._child.run(payload, pending, seconds)
             for position, outcome in zip(pending, returned):
                 outcomes[position] = outcome
@@ -155,8 +157,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
     adapter, namespaces, memory_bytes, sharing, contained = wire.receive(requests)
-    if contained:
-        confine_to(os.getcwd())
+    guard = confine_to(os.getcwd()) if contained else None
     if not sharing:
         die_with_parent()
     faulthandler.dump_traceback_later(MAX_IMPORT_SECONDS, exit=True)
@@ -165,7 +166,7 @@ def main() -> None:
     faulthandler.cancel_dump_traceback_later()
     warnings.simplefilter("ignore")
     gc.freeze()  # else each child's first collection copies the whole heap
-    make = partial(Server, library, memory_bytes, contained=contained)
+    make = partial(Server, library, memory_bytes, guard=guard)
     if sharing:
         _serve_many(make, *sharing)
     _serve(make, requests, replies)

@@ -14,7 +14,7 @@ from typing import Any
 from opjury.calls.model import Call, Outcome, Trace
 from opjury.worker.encoding import Encoder, Invocation
 from opjury.worker.library import Library, describe_exception
-from opjury.worker.programs import run_each, run_file, run_statements
+from opjury.worker.programs import prepare, run_each, run_file
 from opjury.worker.reflection import Member
 
 # Calls of one API that one process looks at. Encoding a call costs more than making it.
@@ -26,8 +26,8 @@ _SHARE_OF_LIMIT = 0.7
 SPOILT = "the program left the library unusable"
 
 
-class _OutOfTime(BaseException):
-    """Not an Exception, so that the program does not swallow it."""
+class _OutOfTime(KeyboardInterrupt):
+    """The one exception that neither programs nor test runners swallow."""
 
 
 def _interrupt(*_: object) -> None:
@@ -147,15 +147,17 @@ class Tracer:
             with suppress(Exception):  # a native type cannot be changed
                 setattr(owner, name, wrapper)
 
-    def _program(self, trace: Trace) -> Callable[[], None]:
+    def _program(self, trace: Trace) -> Callable[[dict[str, Any]], None]:
+        """It is given the names that examples take for granted."""
         if trace.kind == "statements":
-            return partial(run_statements, self._library, trace.program)
+            return lambda scope: run_each(partial(exec, statement, scope) for statement in trace.program)
         if trace.kind == "file":
-            return partial(run_file, *trace.program)
+            return lambda _: run_file(*trace.program)
         if self._tests is None:
             self._tests = list(self._library.adapter["shipped_tests"]())
         part, parts = trace.program
-        return partial(run_each, self._tests[part::parts])
+        share = self._tests[part::parts]
+        return lambda _: run_each(share)
 
     def run(self, trace: Trace, seconds: float) -> Outcome:
         """With the calls, whatever became of the program."""
@@ -164,16 +166,17 @@ class Tracer:
             if self._encoder is None:
                 self._install()
             program = self._program(trace)
+            scope = prepare(self._library)
             with ExitStack() as stack:
                 stack.callback(signal.setitimer, signal.ITIMER_VIRTUAL, 0)
                 signal.signal(signal.SIGVTALRM, _interrupt)
                 signal.setitimer(signal.ITIMER_VIRTUAL, seconds * _SHARE_OF_LIMIT)
                 stack.enter_context(self._library.adapter.get("trace_operators", nullcontext)(self.watch))
                 self._busy = False
-                program()
+                program(scope)
         except _OutOfTime:
             outcome = Outcome("error", (), "it was stopped at its time limit")
-        except Exception as error:
+        except BaseException as error:  # such as pytest's, for a skip
             outcome = describe_exception(error)
         self._busy = True
         if self._encoder is not None:

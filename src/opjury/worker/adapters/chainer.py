@@ -11,11 +11,7 @@ DIALECT = Dialect(
     to_numpy="chainer.as_array({0})",
     swap_axes="{0}.swapaxes(-1, -2)",
 )
-EXAMPLE_PRELUDE = (
-    "import chainer.functions as F, chainer.links as L",
-    "from chainer import Variable",
-    "np.random.seed(0)",
-)
+EXAMPLE_PRELUDE = ("import chainer.functions as F, chainer.links as L", "from chainer import Variable")
 MODELS = tuple(
     f"L.{name}(pretrained_model=None)(np.ones((1, 3, 224, 224), 'float32'))" for name in ("GoogLeNet", "ResNet50Layers")
 )

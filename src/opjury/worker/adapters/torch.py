@@ -23,6 +23,7 @@ DIALECT = Dialect(
     to_float32="{0}.float()",
     to_numpy="{0}.numpy(force=True)",
     swap_axes="{0}.mT",
+    own_empty="{0}.clone()",
 )
 EXAMPLE_PRELUDE = ("from torch import nn, Tensor", "import math, torch.nn.functional as F", "torch.manual_seed(0)")
 MODELS = (
@@ -75,10 +76,15 @@ def schemas(target: Any) -> list[Signature]:
     ]
 
 
+def _has_tensor(schema: Any) -> bool:
+    """The other operators belong to TorchScript's interpreter."""
+    return "Tensor" in str(schema).partition("(")[2]
+
+
 def hidden_names() -> list[str]:
     """Native callables, which no syntax tree shows."""
     torch = sys.modules["torch"]
-    qualified = sorted({schema.name for schema in torch._C._jit_get_all_schemas()})
+    qualified = sorted({schema.name for schema in torch._C._jit_get_all_schemas() if _has_tensor(schema)})
     return [
         *(f"torch.{name}" for name in dir(torch._C._VariableFunctions) if re.match(r"_[a-z]", name)),
         *(f"torch._C._nn.{name}" for name in dir(torch._C._nn) if not name.startswith("__")),
@@ -95,7 +101,6 @@ def _operand(argument: Any) -> dict[str, Any]:
 
 
 def operator_schemas(name: str, target: Any) -> list[dict[str, Any]]:
-    """ATen's overloads that work on tensors. The others belong to TorchScript's interpreter."""
     if not name.startswith(_ATEN):
         return []
     return [
@@ -105,7 +110,7 @@ def operator_schemas(name: str, target: Any) -> list[dict[str, Any]]:
             ]
         }
         for overload in sys.modules["torch"]._C._jit_get_schemas_for_operator(f"aten::{name[len(_ATEN) :]}")
-        if "Tensor" in str(overload).partition("(")[2]
+        if _has_tensor(overload)
         and not any(argument.is_out for argument in overload.arguments)
         and "name" not in overload.overload_name.lower()
     ]
