@@ -160,8 +160,9 @@ class Triage:
     @np.errstate(all="ignore")
     def run(self, candidates: Iterable[Candidate]) -> list[Triaged]:
         published = list(filter(None, map(self._publish, self.reduce(candidates))))
-        # A kernel that reads out of bounds gives a wrong value or dies, as memory happens to lie.
-        unsafe = {each.finding.operation for each in published if each.finding.symptom == "SIGSEGV"}
+        # A kernel that goes out of bounds gives a wrong value, dies or hangs, as memory happens to lie.
+        deaths = [finding for finding, _, _ in published if finding.kind == "crash"]
+        unsafe = {each.operation for each in deaths if each.symptom == "SIGSEGV" or each.flaky}
         for finding, _, _ in published:
             finding.flaky |= finding.verdict == "wrong" and finding.operation in unsafe
         return published
