@@ -94,6 +94,7 @@ def campaign_config(libraries, **settings):
         "libraries": libraries,
         "only_libraries": list(libraries),
         "only_operations": OPERATIONS,
+        "modes": ["value"],
         "limits": {"seconds": 1},
         "sweeps": {"signatures": 8, "values": 512},
         "search": {"cases": 64},

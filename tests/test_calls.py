@@ -95,6 +95,7 @@ LAYERS = [
     "catalog",
     "matching",
     "differential",
+    "modes",
     "crashes",
     "triage",
     "report",

@@ -12,7 +12,7 @@ LIBRARIES = {"torch", "tensorflow", "keras", "jax", "paddle", "mindspore", "chai
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("real")
-    operations = ["erfinv", "isclose", "toeplitz", "i0", "matmul", "gelu"]
+    operations = ["erfinv", "isclose", "toeplitz", "i0", "matmul", "gelu", "i1", "remainder"]
     done = snakemake(
         folder,
         "differential",
@@ -89,3 +89,17 @@ def test_known_crashes_are_found_once_for_all_wrappers(crashes, api, wrapper, pl
     (finding,) = [each for each in findings if api in each["apis"] and each["failure_class"] == "memory fault"]
     assert wrapper in finding["apis"]
     assert place in (None, finding["place"])
+
+
+def test_every_library_is_differentiated_and_all_but_chainer_compiled(results):
+    (matmul,) = [group for group in read_lines(results / "groups.jsonl") if group["operation"] == "matmul"]
+    ran = {(api["library"], mode) for api in matmul["apis"] for mode in api["modes"]}
+    assert ran >= {(library, mode) for library in LIBRARIES for mode in ("reverse", "second")}
+    assert {library for library, mode in ran if mode == "forward"} == {"torch", "tensorflow", "jax"}
+    assert {library for library, mode in ran if mode == "compiled"} == LIBRARIES - {"chainer"}
+
+
+def test_a_wrong_gradient_and_a_wrong_compiled_value_are_found(results):
+    (bessel,) = [each for each in blaming(results, "tensorflow.math.bessel_i1") if each["mode"] == "reverse"]
+    assert (bessel["kind"], bessel["actual"], bessel["expected"]) == ("gradient", "1.0", "0.5")
+    assert "compiled" in [each["kind"] for each in blaming(results, "torch.remainder")]

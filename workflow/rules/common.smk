@@ -24,6 +24,7 @@ except OpjuryError as error:
     sys.exit(f"Error: {error}")
 
 LIBRARIES = list(SETTINGS.selected)
+MODES = [mode for mode in SETTINGS.modes if mode != "value"]
 RESULTS = SETTINGS.results
 WORK = RESULTS / "work"
 LOGS = RESULTS / "logs"
@@ -33,6 +34,8 @@ SWEEP = WORK / "libraries" / "{library}" / "sweep-{part}.h5"
 MANIFEST = WORK / "manifests" / "{shard}" / "manifest.json"
 COMPARE = WORK / "shards" / "{shard}" / "compare.h5"
 SEARCH = WORK / "shards" / "{shard}" / "search.h5"
+EXERCISE = WORK / "libraries" / "{library}" / "exercise-{mode}-{part}.h5"
+MODE_TRIAGE = WORK / "libraries" / "{library}" / "triage-{mode}.h5"
 SEEDS = WORK / "libraries" / "{library}" / "seeds.h5"
 MUTANTS = WORK / "libraries" / "{library}" / "mutants-{part}.h5"
 CRASHES = WORK / "libraries" / "{library}" / "crashes.h5"
@@ -45,6 +48,7 @@ VERIFICATION_PARTS = 8
 # compile the package again.
 PYTHON = f"OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= {shlex.quote(sys.executable)}"
 STAGE = f"{PYTHON} -m opjury.cli.stages"
+MODE_STAGE = f"{PYTHON} -m opjury.cli.mode_stages"
 CRASH_STAGE = f"{PYTHON} -m opjury.cli.crash_stages"
 
 
@@ -52,6 +56,7 @@ wildcard_constraints:
     library="[a-z0-9_]+",
     blamed="[a-z0-9_]+",
     shard=r"[a-z0-9_+]+-\d+",
+    mode="gradient|compiled",
     part=r"\d+",
 
 
@@ -111,15 +116,33 @@ def shards_with(library=None):
     return [name for name in names if library is None or library in libraries_of_shard(name)]
 
 
+def with_underlying(library):
+    return [name for name in LIBRARIES if name in (library, SETTINGS.libraries[library].built_on)]
+
+
 def triage_inputs(wildcards):
     if wildcards.blamed == NOBODY:
         libraries, shards = LIBRARIES, shards_with()
     else:
-        beneath = SETTINGS.libraries[wildcards.blamed].built_on
-        libraries = [name for name in LIBRARIES if name in (wildcards.blamed, beneath)]
-        shards = shards_with(wildcards.blamed)
+        libraries, shards = with_underlying(wildcards.blamed), shards_with(wildcards.blamed)
     return [*expand(DISCOVERY, library=libraries), *expand([MANIFEST, COMPARE, SEARCH], shard=shards)]
 
 
-def screenings(wildcards):
-    return expand([COMPARE, SEARCH], shard=shards_with())
+def exercises(mode, libraries):
+    parts = (SETTINGS.gradients if mode == "gradient" else SETTINGS.compiled).parts
+    return expand(EXERCISE, library=libraries, mode=mode, part=range(parts))
+
+
+def mode_triage_inputs(wildcards):
+    libraries = with_underlying(wildcards.library)
+    return [*expand(DISCOVERY, library=libraries), *exercises(wildcards.mode, libraries)]
+
+
+def judged(wildcards):
+    """What the chosen modes screened and triaged."""
+    files = [path for mode in MODES for path in exercises(mode, LIBRARIES)]
+    files += expand(MODE_TRIAGE, library=LIBRARIES, mode=MODES)
+    if "value" in SETTINGS.modes:
+        files += expand([COMPARE, SEARCH], shard=shards_with())
+        files += expand(rules.triage.output, blamed=[*LIBRARIES, NOBODY])
+    return files

@@ -18,8 +18,7 @@ rule gather:
     input:
         rules.groups.output.matching,
         expand(DISCOVERY, library=LIBRARIES),
-        screenings,
-        expand(rules.triage.output, blamed=[*LIBRARIES, NOBODY]),
+        judged,
     output:
         expand(BRANCH, branch="differential"),
     log:

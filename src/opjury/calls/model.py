@@ -67,6 +67,20 @@ class Step(NamedTuple):
     kwargs: dict[str, Any]
 
 
+class Mode(NamedTuple):
+    """A call is taken as a function of some of its tensors, and that function is differentiated or compiled.
+
+    `name` is a key of `Dialect.modes`. `positions` count the call's tensors as they are printed, and `output` is the
+    path to a part of the result. `weights` multiply that part, and `tangents` give a direction, one for each position.
+    """
+
+    name: str
+    positions: tuple[int, ...]
+    output: str = ""
+    weights: Tensor | None = None
+    tangents: tuple[Tensor, ...] = ()
+
+
 class Call(NamedTuple):
     """Arguments are Python literals, `Tensor`s, `DType`s, other calls, and lists and tuples of these.
 
@@ -79,6 +93,7 @@ class Call(NamedTuple):
     kwargs: dict[str, Any]
     method: bool = False
     then: tuple[Step, ...] = ()
+    mode: Mode | None = None
 
 
 class Outcome(NamedTuple):

@@ -29,6 +29,10 @@ class Dialect(NamedTuple):
     own_empty: str = "{0}"
     before_crash: str = ""  # a statement for the scripts of crashes
     wait: str = "{0}"  # for a library that returns a result before it has computed it
+    # For `reverse`, `forward` and `second`: statements that set `result` from the function `f`, the list of its
+    # arguments `xs`, the weights `w` and the list of tangents `vs`. For `compiled`, and for `traced` where that is a
+    # cheap first step of it: statements that set `compiled` from `f`.
+    modes: dict[str, str] = {}  # noqa: RUF012
 
     def tensor_template(self, dtype: str, layout: str, empty: bool = False) -> str:
         """Source that makes a tensor with these properties from the array `{0}`."""
@@ -109,22 +113,56 @@ def print_expressions(call: Call, print_leaf: Callable[[Any], str], name: str) -
     return [f"{name} = {made}", *(name + step for step in steps)] if len(steps) > 1 else [made + "".join(steps)]
 
 
-def print_call(call: Call, dialect: Dialect, prefix: str = "t") -> tuple[list[str], str]:
-    """Statements that make the call's tensors, and the expression that makes the call."""
-    statements: list[str] = []
+def print_tensor(tensor: Tensor, dialect: Dialect) -> str:
+    return dialect.tensor_template(tensor.dtype, tensor.layout, 0 in tensor.shape).format(print_array(tensor.array()))
+
+
+def named_tensors(call: Call, dtype: str = "{0}", prefix: str = "t") -> tuple[dict[str, Tensor], list[str]]:
+    """The call's tensors by name, and its expressions in terms of those names. `dtype` is the dialect's."""
+    tensors: dict[str, Tensor] = {}
 
     def print_leaf(leaf: Tensor | DType | Call) -> str:
         if isinstance(leaf, Call):  # it has one step at most
             return print_expressions(leaf, print_leaf, "")[0]
         if isinstance(leaf, DType):
-            return dialect.dtype.format(leaf.name)
-        name = f"{prefix}{len(statements)}"
-        template = dialect.tensor_template(leaf.dtype, leaf.layout, 0 in leaf.shape)
-        statements.append(f"{name} = {template.format(print_array(leaf.array()))}")
+            return dtype.format(leaf.name)
+        name = f"{prefix}{len(tensors)}"
+        tensors[name] = leaf
         return name
 
-    *preparation, expression = print_expressions(call, print_leaf, "layer")
-    return statements + preparation, expression
+    return tensors, print_expressions(call, print_leaf, "layer")
+
+
+class Program(NamedTuple):
+    """A call with a mode. Once `tensors` are made and `definition` has run, `expression` gives the result."""
+
+    tensors: dict[str, Tensor]
+    definition: list[str]
+    expression: str
+
+
+def as_program(call: Call, dialect: Dialect) -> Program:
+    mode = call.mode
+    assert mode is not None
+    tensors, (*preparation, expression) = named_tensors(call, dialect.dtype)
+    listed = ", ".join(f"t{position}" for position in mode.positions)
+    definition = [*preparation, f"def f({listed}):", f"    return {expression}{mode.output}"]
+    template = dialect.modes[mode.name].splitlines()
+    if mode.weights is None and not mode.tangents:
+        return Program(tensors, [*definition, *template], f"compiled({listed})")
+    tangents = {f"v{position}": tangent for position, tangent in zip(mode.positions, mode.tangents)}
+    tensors |= tangents | ({"w": mode.weights} if mode.weights else {})
+    definition += [f"xs = [{listed}]", *[f"vs = [{', '.join(tangents)}]"] * bool(tangents), *template]
+    return Program(tensors, definition, "result")
+
+
+def print_call(call: Call, dialect: Dialect, prefix: str = "t") -> tuple[list[str], str]:
+    """Statements that make the call's tensors, and the expression that makes the call."""
+    if call.mode:
+        tensors, preparation, expression = as_program(call, dialect)
+    else:
+        tensors, (*preparation, expression) = named_tensors(call, dialect.dtype, prefix)
+    return [*(f"{name} = {print_tensor(each, dialect)}" for name, each in tensors.items()), *preparation], expression
 
 
 def print_outputs(outcome: Outcome, dialect: Dialect, result: str) -> list[str]:

@@ -10,12 +10,13 @@ import pickle
 import struct
 from typing import IO, Any
 
-from opjury.calls.model import Attempt, Call, DType, Outcome, Step, Tensor, Trace
+from opjury.calls.model import Attempt, Call, DType, Mode, Outcome, Step, Tensor, Trace
 
 MAX_MESSAGE_BYTES = 1 << 30
 _LENGTH = struct.Struct("<Q")
 _ALLOWED = {
-    (kind.__module__, kind.__name__): kind for kind in (Attempt, Call, DType, Outcome, Step, Tensor, Trace, complex)
+    (kind.__module__, kind.__name__): kind
+    for kind in (Attempt, Call, DType, Mode, Outcome, Step, Tensor, Trace, complex)
 }
 
 

@@ -78,8 +78,12 @@ class Structure:
         return named.get(domain.dtype) or str(domain.dtype)
 
     @cached_property
+    def slot_names(self) -> list[str]:
+        return [name for name, _ in self._named_slots]
+
+    @cached_property
     def tensor_names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for name, _ in self._named_slots))
+        return tuple(dict.fromkeys(self.slot_names))
 
     @cached_property
     def operands(self) -> tuple[str, ...]:
@@ -110,7 +114,7 @@ class Case:
     structure: Structure
     arrays: tuple[np.ndarray, ...]
 
-    def _filled(self, tensors: Sequence[Any]) -> dict[str, Any]:
+    def filled(self, tensors: Sequence[Any]) -> dict[str, Any]:
         remaining = iter(tensors)
         filled = dict(self.structure.template)
         for name in self.structure.tensor_names:
@@ -119,7 +123,7 @@ class Case:
 
     @cached_property
     def args(self) -> dict[str, Any]:
-        return self._filled(self.arrays)
+        return self.filled(self.arrays)
 
     @cached_property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -128,7 +132,7 @@ class Case:
     @cached_property
     def wire_args(self) -> dict[str, Any]:
         """`args` with `Tensor`s, made once for all the APIs of a group."""
-        return self._filled(self.tensors)
+        return self.filled(self.tensors)
 
     @property
     def inputs(self) -> Inputs:

@@ -65,6 +65,19 @@ def slow(apis: str, reason: str) -> Recipe:
     return Recipe(apis, reason, slow=True)
 
 
+@dataclass(frozen=True)
+class Caveat:
+    """Inputs on which some APIs' derivatives are rightly not those of the reference, so that they are not judged."""
+
+    apis: str
+    reason: str
+    source: str
+    covers: Callable[..., Any] = lambda **_: True
+    """It takes the logical arguments by keyword, and gives a bool or a mask."""
+    at_kinks_only: bool = False
+    """In place of `covers`: only the choice of a subgradient is excused."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Operation(Standard):
     family: str
@@ -84,6 +97,7 @@ class Operation(Standard):
     spellings: Mapping[str, str] = field(default_factory=dict)
     """Logical argument to further parameter names that mean it here, separated by spaces."""
     recipes: tuple[Recipe, ...] = ()
+    caveats: tuple[Caveat, ...] = ()
     kin: str = ""
     """An operation that libraries implement with the same kernel. A defect in both is one finding."""
 
@@ -100,7 +114,7 @@ class Operation(Standard):
 
 
 class Family:
-    """Defaults for records. `neutral`, `spellings`, `recipes` and `rules` add to the family's; the rest replace."""
+    """Defaults for records. `neutral`, `spellings`, `recipes`, `rules` and `caveats` add to them; the rest replace."""
 
     def __init__(self, family: str, **defaults: Any) -> None:
         self._defaults = {"family": family, **defaults}
@@ -110,7 +124,7 @@ class Family:
         for key in fields.keys() & self._defaults.keys():
             if key in ("neutral", "spellings"):
                 merged[key] = {**self._defaults[key], **fields[key]}
-            elif key in ("recipes", "rules"):
+            elif key in ("recipes", "rules", "caveats"):
                 merged[key] = (*self._defaults[key], *fields[key])
         return merged
 

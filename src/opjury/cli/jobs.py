@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from opjury.config import Crashes, Limits, Search, Settings, Sweeps, Tolerance
+from opjury.config import Compiled, Crashes, Gradients, Limits, Search, Settings, Sweeps, Tolerance
 
 # Stands where a library would, for the triage job of what blames no library.
 NOBODY = "disagreements"
@@ -18,7 +18,9 @@ _PLUMBING = ("calls", "worker", "runtime", "store", "cli/stages.py", "cli/comman
 _DISCOVERY = (*_PLUMBING, "matching/apis.py", "matching/discovery.py", "catalog/roles.py")
 _MATCHING = ("catalog", "matching", "oracles")
 _FUZZING = (*_MATCHING, "differential")
+_MODES = (*_FUZZING, "modes", "cli/mode_stages.py")
 _HARVEST = (*_MATCHING, *_PLUMBING, "crashes", "cli/crash_stages.py")
+_BUDGETS = ("sweeps", "search", "gradients", "compiled")
 _STAGES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "discover": (_DISCOVERY, ()),
     "record": (_MATCHING, ("limits", "only_operations")),
@@ -27,13 +29,15 @@ _STAGES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "sweep": (_FUZZING, ("limits", "seed", "sweeps")),
     "compare": (_FUZZING, ("seed", "sweeps", "tolerance")),
     "search": (_FUZZING, ("limits", "seed", "search", "sweeps", "tolerance")),
+    "gradient": (_MODES, ("limits", "seed", "gradients")),
+    "compiled": (_MODES, ("limits", "seed", "compiled")),
     "triage": (("triage",), ("limits", "tolerance")),
     "harvest": (_HARVEST, ("limits", "only_operations", "crashes")),
     "mutate": ((), ("limits", "seed", "crashes")),
     "confirm": (("triage",), ("limits", "crashes")),
     "gather_crashes": (("report",), ("preset", "seed", "only_operations", "limits", "crashes")),
     "aggregate": (("report", "triage"), ()),
-    "gather": (("report",), ("preset", "seed", "only_operations", "limits", "tolerance", "sweeps", "search")),
+    "gather": (("report",), ("preset", "seed", "only_operations", "limits", "tolerance", "modes", *_BUDGETS)),
     "report": (("report",), ()),
     "verify": ((), ("limits",)),
 }
@@ -53,6 +57,9 @@ class Job(BaseModel):
     tolerance: Tolerance = Tolerance()
     sweeps: Sweeps = Sweeps()
     search: Search = Search()
+    modes: list[str] = []
+    gradients: Gradients = Gradients()
+    compiled: Compiled = Compiled()
     crashes: Crashes = Crashes()
 
     @property
@@ -74,7 +81,9 @@ def job_for(stage: str, settings: Settings, library: str = "") -> str:
     """As JSON, for a rule's `params`."""
     code, keys = _STAGES[stage]
     fields: dict[str, Any] = {key: getattr(settings, key) for key in keys}
-    if library:
+    if stage in ("gradient", "compiled"):
+        fields[keys[-1]] = fields[keys[-1]].of_library(library)
+    elif library:
         crashes = settings.crashes.of_library(library)
         fields["crashes"] = Crashes(**crashes.model_dump(include=_CRASH_KEYS[stage]))
     return Job(code=_digest(code), **fields).model_dump_json(include={"code", *keys})

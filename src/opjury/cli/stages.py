@@ -211,7 +211,8 @@ def triage_candidates(inputs: Inputs, job: JobOption, output: Output, blamed: An
 def gather(inputs: Inputs, job: JobOption, output: Output) -> None:
     matching = Matching.model_validate_json(files_named(inputs, "matching")[0].read_bytes())
     screenings = [*files_named(inputs, "compare"), *files_named(inputs, "search")]
-    branch = differential.gather(libraries_of(inputs), matching, screenings, files_named(inputs, "triage"))
+    exercises = files_named(inputs, "exercise")
+    branch = differential.gather(libraries_of(inputs), matching, screenings, exercises, files_named(inputs, "triage"))
     branch.save(output, job.settings)
 
 
@@ -234,7 +235,7 @@ def verify(inputs: Inputs, job: JobOption, output: Output, part: int = 0, parts:
         assert finding.repro and finding.library
         environment = libraries[finding.library].environment
         environment = environment if finding.rule is None else environment.in_containment()
-        outcome = run_cold(listing.parent / finding.repro, environment, job.limits)
+        outcome = run_cold(listing.parent / finding.repro, environment, job.limits, finding.mode == "compiled")
         shown = fails_as_expected(finding.verdict, finding.symptom, outcome)
         line = {
             "id": finding.id,

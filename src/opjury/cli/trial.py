@@ -1,6 +1,7 @@
 """Tries catalog records on the real libraries, without Snakemake: `python -m opjury.cli.trial --help`."""
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +21,7 @@ from opjury.matching.discovery import Discovery, discover, library_of
 from opjury.matching.groups import Group
 from opjury.matching.recording import Recording, record
 from opjury.matching.validation import validate
+from opjury.modes.exercising import exercise
 from opjury.oracles.rules import matches
 from opjury.runtime.client import Pool
 from opjury.runtime.environments import plan_environment
@@ -57,15 +59,35 @@ def _sweep(
     return [each for each in screen.candidates.values() if each.bucket.verdict not in ("convention", "disagreement")]
 
 
+def _exercise(
+    mode: str, operation: Operation, group: Group, libraries: dict[str, Discovery], pool: Pool, settings: Settings
+) -> list[Candidate]:
+    found: list[Candidate] = []
+    for name, library in libraries.items():
+        bindings = [Binding(operation, library.by_name[api]) for api in group.members if library_of(api) == name]
+        budget = (settings.gradients if mode == "gradient" else settings.compiled).of_library(name)
+        for document in exercise(mode, [bindings], library, pool[name], settings.seed, budget.signatures).values():
+            for api, reason in document["untested"].items():
+                print(f"  untested {api}: {reason}")
+            found += (Candidate.load(operation.name, row) for row in document["candidates"])
+    return found
+
+
 def main(
     operations: Annotated[list[str] | None, typer.Argument(help="Names of operations; none means all.")] = None,
     family: Annotated[str, typer.Option(help="Modules of catalog/families, comma-separated.")] = "",
     libraries: Annotated[str, typer.Option(help="Comma-separated; empty means all.")] = "",
     apis: Annotated[str, typer.Option(help="Only these: shell-style patterns, separated by spaces.")] = "*",
     signatures: Annotated[int, typer.Option(help="Of the sweeps; 0 stops after matching.")] = 12,
+    mode: Annotated[str, typer.Option(help="value, gradient or compiled.")] = "value",
 ) -> None:
     """Print each operation's group, the APIs left out and why, and the minimised defects that its sweeps find."""
-    overrides = {"preset": "full", "only_libraries": libraries, "sweeps": {"signatures": signatures, "values": 4096}}
+    overrides = {
+        "preset": "full",
+        "only_libraries": libraries,
+        "modes": [mode],
+        "sweeps": {"signatures": signatures, "values": 4096},
+    }
     settings = load_settings(Path("config"), overrides)
     modules = family.split(",") if family else []
     chosen = [each for module in modules for each in family_operations(module)] or select(operations or [])
@@ -85,7 +107,8 @@ def main(
             start = time.monotonic()
             group = _match(operation, members, pool, settings)
             if signatures and group.apis:
-                suspected = _sweep(operation, group, found, pool, settings)
+                screening = _sweep if settings.modes == ["value"] else partial(_exercise, settings.modes[0])
+                suspected = screening(operation, group, found, pool, settings)
                 for defect in Triage(found, [group], pool, settings.tolerance).reduce(suspected):
                     verdict, affected = defect.seen.failure.verdict.upper(), " ".join(sorted(defect.dtypes))
                     print(f"  {verdict} {wording.title(defect)} [{affected}]")

@@ -11,6 +11,11 @@ from opjury.config.model import LibrarySettings, Settings
 from opjury.errors import OpjuryError, unknown
 
 ADAPTERS = Path(__file__).parents[1] / "worker" / "adapters"
+_BUDGETS = {
+    "crashes": ("cases", "cases_by_library"),
+    "gradients": ("signatures", "by_library"),
+    "compiled": ("signatures", "by_library"),
+}
 
 
 def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -58,7 +63,8 @@ def script_files(path: Path) -> list[Path]:
 
 
 def _check_selection(settings: Settings) -> None:
-    for name in (*settings.only_libraries, *settings.crashes.scripts, *settings.crashes.cases_by_library):
+    exceptions = (*settings.crashes.cases_by_library, *settings.gradients.by_library, *settings.compiled.by_library)
+    for name in (*settings.only_libraries, *settings.crashes.scripts, *exceptions):
         if name not in settings.libraries:
             raise unknown("library", name, settings.libraries)
     for name, library in settings.selected.items():
@@ -84,8 +90,9 @@ def load_settings(folder: Path, overrides: Mapping[str, Any]) -> Settings:
         raise unknown("preset", preset, presets)
     _check_libraries(given.get("libraries"))
     base = _read(presets[preset])
-    if isinstance(given.get("crashes"), Mapping) and "cases" in given["crashes"]:
-        base.get("crashes", {}).pop("cases_by_library", None)  # or the preset's exceptions would overrule it
+    for section, (budget, exceptions) in _BUDGETS.items():
+        if isinstance(given.get(section), Mapping) and budget in given[section]:
+            base.get(section, {}).pop(exceptions, None)  # or the preset's exceptions would overrule it
     try:
         settings = Settings.model_validate(_merge(base, given))
     except ValidationError as error:

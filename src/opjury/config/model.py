@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
 
@@ -122,6 +122,27 @@ class Search(Section):
     """Jobs that share the groups of a set of libraries, if it has more than half of the run's."""
 
 
+class Signatures(Section):
+    signatures: int = Field(ge=1, le=1000)
+    """Combinations of dtype, shapes and parameters for each API."""
+    by_library: dict[Annotated[str, AnyCase], Annotated[int, Field(ge=1, le=1000)]] = {}
+    """Exceptions to `signatures`."""
+    parts: int = Field(default=1, ge=1, le=1000)
+    """Jobs that share one library's operations."""
+
+    def of_library(self, name: str) -> Self:
+        return self.model_copy(update={"signatures": self.by_library.get(name, self.signatures), "by_library": {}})
+
+
+class Gradients(Signatures):
+    signatures: int = Field(default=6, ge=1, le=1000)
+
+
+class Compiled(Signatures):
+    signatures: int = Field(default=2, ge=1, le=1000)
+
+
+ModeName = Literal["value", "gradient", "compiled"]
 Source = Literal["catalog", "examples", "tests", "models", "schemas"]
 
 
@@ -170,12 +191,16 @@ class Settings(Section):
     """Empty means all."""
     only_operations: Names = []
     """Empty means all."""
+    modes: Annotated[list[ModeName], BeforeValidator(_names), Field(min_length=1)] = list(get_args(ModeName))
+    """What the `differential` target judges."""
     libraries: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], LibrarySettings]
     """The libraries under test, by the name that they are imported as."""
     limits: Limits = Limits()
     tolerance: Tolerance = Tolerance()
     sweeps: Sweeps = Sweeps()
     search: Search = Search()
+    gradients: Gradients = Gradients()
+    compiled: Compiled = Compiled()
     crashes: Crashes = Crashes()
 
     @property

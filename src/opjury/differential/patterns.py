@@ -52,6 +52,14 @@ def _constant(values: np.ndarray, domain: Domain, dtype: str, rng: np.random.Gen
     return np.full_like(values, values.flat[0])
 
 
+def _repeated_row(values: np.ndarray, domain: Domain, dtype: str, rng: np.random.Generator) -> np.ndarray:
+    """Two equal rows: a matrix that lacks one rank, with no zero to give it away."""
+    values = np.round(values.astype(dtypes.wider(dtype)) * 4) / 4
+    rows = np.atleast_2d(values) if values.ndim != 1 else values[:, None]
+    rows[..., -1, :] = rows[..., 0, :]
+    return values
+
+
 def _close_extremes(values: np.ndarray, domain: Domain, dtype: str, rng: np.random.Generator) -> np.ndarray:
     """Integers that differ only in bits that a detour through floating point loses."""
     return values.astype("longdouble") + (dtypes.integer_range(dtype)[1] >> 3)
@@ -81,9 +89,22 @@ _FOR_INTEGERS: list[tuple[Pattern, bool]] = [
     (_spread(0.4), _ALL_OPERANDS),
     (_spread(1), _ONE_OPERAND),
 ]
+FOR_DERIVATIVES: list[tuple[Pattern, bool]] = [
+    (_whole_numbers, _ALL_OPERANDS),
+    (_one(0), _ONE_OPERAND),
+    (_row_of(0), _ONE_OPERAND),
+    (_constant, _ALL_OPERANDS),
+    (_repeated_row, _ALL_OPERANDS),
+    (_scaled(100), _ONE_OPERAND),
+]
 
 
-def patterned_cases(structure: Structure, rng: np.random.Generator, most: int | None = None) -> list[Case]:
+def patterned_cases(
+    structure: Structure,
+    rng: np.random.Generator,
+    most: int | None = None,
+    patterns: list[tuple[Pattern, bool]] | None = None,
+) -> list[Case]:
     """An ordinary case, then one for each pattern, or for the first `most`."""
 
     def fresh() -> list[np.ndarray]:
@@ -95,7 +116,7 @@ def patterned_cases(structure: Structure, rng: np.random.Generator, most: int | 
     ]
     if not numeric:
         return cases + [make_case(structure, fresh()) for _ in range(3 * any(structure.slots))]
-    patterns = _FOR_INEXACT if structure.dtype in dtypes.INEXACT else _FOR_INTEGERS
+    patterns = patterns or (_FOR_INEXACT if structure.dtype in dtypes.INEXACT else _FOR_INTEGERS)
     for pattern, everywhere in patterns[:most]:
         arrays = fresh()
         # The first operand is the data, and the others are often only weights.

@@ -31,7 +31,7 @@ _AMPLE_MARGIN = 30
 
 
 class Bucket(NamedTuple):
-    """`other` is the second API of a disagreement."""
+    """`other` is the second API of a disagreement. A derivative is of one `output`, by the named `operands`."""
 
     api: str
     dtype: str
@@ -39,6 +39,9 @@ class Bucket(NamedTuple):
     symptom: str
     trigger: str
     other: str = ""
+    mode: str = ""
+    output: int = 0
+    operands: str = ""
 
 
 class _Flag(NamedTuple):
@@ -94,6 +97,21 @@ def _window(case: Case, element: int) -> Case:
     return Case(structure.but(shape=arrays[0].shape), arrays)
 
 
+class Candidates(dict[Bucket, Candidate]):
+    """The best example of each bucket: one that is well past the tolerance, and then small."""
+
+    def __init__(self) -> None:
+        self._merits: dict[Bucket, tuple[float, int]] = {}
+
+    def offer(self, bucket: Bucket, failure: Failure, case: Case) -> None:
+        known = self.setdefault(bucket, Candidate(bucket, case, 0))
+        known.count += 1
+        merit = (-min(failure.margin, _AMPLE_MARGIN), min(case.size, 2 * WINDOW))
+        if bucket not in self._merits or merit < self._merits[bucket]:
+            self._merits[bucket] = merit
+            known.case = case if failure.verdict in ("crash", "hang") else _window(case, max(failure.element, 0))
+
+
 class Screen:
     """The oracles for one group, with what they have found and counted so far."""
 
@@ -101,8 +119,7 @@ class Screen:
         self.bindings = {binding.api.name: binding for binding in bindings}
         self.operation = bindings[0].operation
         self._absolute = tolerance.absolute if tolerance.kind == "absolute" else None
-        self.candidates: dict[Bucket, Candidate] = {}
-        self._merits: dict[Bucket, tuple[float, int]] = {}
+        self.candidates = Candidates()
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
         self.dtypes: dict[str, set[str]] = defaultdict(set)
         self.depths: dict[str, Depth] = {}  # of the sweeps alone
@@ -122,13 +139,7 @@ class Screen:
         if (failure.verdict, failure.trigger, case.structure.dtype) == ("wrong", "ordinary", self.operation.dtypes[0]):
             self._wrong_on_ordinary_input.add(api)
         bucket = Bucket(api, case.structure.dtype, failure.verdict, failure.symptom, failure.trigger, other)
-        known = self.candidates.setdefault(bucket, Candidate(bucket, case, 0))
-        known.count += 1
-        # The best example is well past the tolerance, and then small.
-        merit = (-min(failure.margin, _AMPLE_MARGIN), min(case.size, 2 * WINDOW))
-        if bucket not in self._merits or merit < self._merits[bucket]:
-            self._merits[bucket] = merit
-            known.case = case if failure.verdict in ("crash", "hang") else _window(case, max(failure.element, 0))
+        self.candidates.offer(bucket, failure, case)
 
     def _disagreement(self, expectation: Expectation, answers: Mapping[str, Answer]) -> _Flag | None:
         """The first pair of libraries that differ. One API stands for all of a library's that answer alike."""

@@ -57,7 +57,7 @@ def _special_columns(structure: Structure, rng: np.random.Generator, length: int
     return [pool[pick] for pool, pick in zip(pools, picks, strict=True)]
 
 
-def _long_block(structure: Structure, rng: np.random.Generator, length: int) -> Block:
+def long_block(structure: Structure, rng: np.random.Generator, length: int) -> Block:
     if len(structure.slots) == 1 and structure.slots[0][2] in ("float16", "bfloat16"):
         every_value = np.arange(1 << 16, dtype="uint16").view(structure.slots[0][2])
         # Arithmetic never makes a signalling NaN.
@@ -123,7 +123,7 @@ def _elementwise_blocks(operation: Operation, seed: int, sweeps: Sweeps) -> tupl
     by_kind = list({dtypes.kind(each.dtype): each.dtype for each in reversed(varied)}.values())[::-1]
     others = covering(operation, by_kind * _EXTRA_PARAMETER_SETS, f"parameters {seed}")
     distinct = {each.but(shape=()).signature: each for each in [*plain, *others]}.values()
-    long = [_long_block(structure, randomness.arrays, sweeps.values) for structure in distinct]
+    long = [long_block(structure, randomness.arrays, sweeps.values) for structure in distinct]
     return long, [block for structure in plain for block in _short_blocks(structure, randomness.arrays)]
 
 
@@ -175,7 +175,7 @@ def _fixed_blocks(operation: Operation, seed: int, sweeps: Sweeps) -> list[Block
         designed = structures(operation, seed, sweeps.signatures // 2)
         shaped = [patterned_cases(structure, rng, _ELEMENTWISE_PATTERNS) for structure in designed]
         long, short = _elementwise_blocks(operation, seed, sweeps)
-        blocks += [*long, *shaped, *short, *(_long_block(structure, rng, _RARE_VALUES) for structure in rare)]
+        blocks += [*long, *shaped, *short, *(long_block(structure, rng, _RARE_VALUES) for structure in rare)]
     else:
         designed = structures(operation, seed, sweeps.signatures)
         shaped = [patterned_cases(structure, rng) for structure in designed]

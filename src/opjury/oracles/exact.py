@@ -1,7 +1,7 @@
 """Evaluates an operation in mpmath, to confirm what NumPy and SciPy screened."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,6 +21,9 @@ MAX_ELEMENTS = 2048
 
 class TooSlow(BaseException):
     """Not an Exception, so that nothing inside mpmath swallows it."""
+
+
+_GIVES_UP = (TooSlow, ArithmeticError, ValueError, TypeError, MemoryError, RecursionError, mpmath.libmp.NoConvergence)
 
 
 @contextmanager
@@ -75,6 +78,31 @@ def _each_element(standard: Standard, args: dict[str, Any]) -> np.ndarray:
     return result
 
 
+def exact_slopes(
+    standard: Standard, args: Callable[[list[Any]], dict[str, Any]], point: list[Any], direction: list[Any], order: int
+) -> tuple[Any, Any] | None:
+    """An elementwise operation's derivative along a line, from the left and the right. `point` and `direction` hold
+    Python's numbers, and `args` makes arguments of a point. None if mpmath gave up."""
+
+    def along(step: Any) -> Any:
+        assert standard.exact is not None
+        return apply(standard.exact, args([x + step * d for x, d in zip(start, direction, strict=True)]))
+
+    def difference(step: Any) -> Any:
+        rise = along(step) - along(0) if order == 1 else along(2 * step) - 2 * along(step) + along(0)
+        return _to_long_double(rise / step**order)
+
+    sizes = [abs(x) for x, d in zip(point, direction, strict=True) if x and d]
+    step = mpmath.mpf(min([1, *sizes])) / 2**64
+    bits = ELEMENTWISE_BITS + order * (mpmath.mag(max([1, *sizes])) - mpmath.mag(min([1, *sizes])))
+    try:
+        with _cpu_limit(MAX_CPU_SECONDS), mpmath.workprec(bits):
+            start = [mpmath.mpmathify(x) for x in point]
+            return difference(-step), difference(step)
+    except _GIVES_UP:
+        return None
+
+
 def evaluate_exactly(standard: Standard, inputs: Inputs, real: list[bool]) -> list[np.ndarray] | None:
     """NaN wherever mpmath has no value, and None if it gave up. `real` says which outputs are."""
     assert standard.exact is not None
@@ -88,5 +116,5 @@ def evaluate_exactly(standard: Standard, inputs: Inputs, real: list[bool]) -> li
             result = _each_element(standard, args) if standard.elementwise else apply(standard.exact, args)
             outputs = result if isinstance(result, list) else [result]
             return [_from_mpmath(values, is_real) for values, is_real in zip(outputs, real, strict=True)]
-    except (TooSlow, ArithmeticError, ValueError, TypeError, MemoryError, RecursionError, mpmath.libmp.NoConvergence):
+    except _GIVES_UP:
         return None

@@ -70,7 +70,7 @@ class Expectation:
         self.wide = inputs.mapped(self._widen)
         self.operands = list(inputs.arrays(self.wide))
         self.basis = "NumPy and SciPy in higher precision"
-        self.has_extra_precision = True
+        self.has_extra_precision = self._takes_wide = True
         self.unconfirmed: Any = False
         self.memory: dict[tuple[Any, ...], Any] = {}
         self.values = self._evaluate(self.wide) if standard.reference else None
@@ -88,15 +88,21 @@ class Expectation:
         assert self.standard.reference is not None
         try:
             try:
-                result = apply(self.standard.reference, args)
+                result = apply(
+                    self.standard.reference, args if self._takes_wide else self.inputs.mapped(_as_double, args)
+                )
             except TypeError:  # most of SciPy, and LAPACK, have no long double
                 result = apply(self.standard.reference, self.inputs.mapped(_as_double, args))
-                self.has_extra_precision = False
+                self.has_extra_precision = self._takes_wide = False
                 self.basis = "NumPy and SciPy in float64"
         except _NO_ANSWER:
             return None
         outputs = [np.asarray(each) for each in (result if isinstance(result, list | tuple) else [result])]
         return [each if each.dtype.kind in "fc" else each.astype("longdouble") for each in outputs]
+
+    def at(self, args: dict[str, Any]) -> list[np.ndarray] | None:
+        """The reference on other arguments, whose floating operands are wide already."""
+        return self._evaluate(self.inputs.mapped(lambda x: x if x.dtype.kind in "fc" else self._widen(x), args))
 
     def _confirm(self, values: list[np.ndarray]) -> None:
         if not self.standard.elementwise and not all(np.isfinite(operand).all() for operand in self.operands):

@@ -28,6 +28,8 @@ class Failure(NamedTuple):
     value, digits   most digits are wrong; only the last ones are
     shape, dtype    of an output
     inconsistent    the same value gives another answer alone, or in a contiguous tensor
+    subgradient     at a kink, a derivative is outside those of the two sides
+    saturated       a derivative is lost where its function has levelled off
     differs         two libraries differ
     a signal's name, hang, or the name of the rule that explains the difference
     """
@@ -44,7 +46,7 @@ class Failure(NamedTuple):
     @property
     def margin(self) -> float:
         """The error in units of what is allowed. Infinite for failures that are no matter of degree."""
-        if self.symptom not in ("value", "digits") or not self.allowed:
+        if self.symptom not in ("value", "digits", "subgradient") or not self.allowed:
             return np.inf
         return float(abs(self.actual - self.expected)) / self.allowed
 

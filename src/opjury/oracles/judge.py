@@ -1,6 +1,6 @@
 """Holds one API's answer to the reference, and gives each kind of difference its verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,8 +73,11 @@ def representative(mask: np.ndarray, expectation: Expectation) -> int:
 
 
 class _OutputJudge:
-    def __init__(self, expectation: Expectation, answer: Answer, output: int, names: tuple[str, ...]) -> None:
+    def __init__(
+        self, expectation: Expectation, answer: Answer, output: int, names: tuple[str, ...], within: Any = True
+    ) -> None:
         assert expectation.values is not None
+        self.within = within
         self.expectation, self.output, self.names = expectation, output, names
         self.expected, self.actual = expectation.values[output], widened(answer, output)
         self.dtype = answer.dtypes[output]
@@ -107,7 +110,16 @@ class _OutputJudge:
             kept = inputs.dtype if self.dtype in dtypes.COMPLEX else dtypes.real_of(inputs.dtype)
             return self._whole("inaccurate", "dtype", kept, self.dtype)
         off = self._off()
-        return found if off is None else found + self._classify(off)
+        return found if off is None else found + self._classify(off & self.within)
+
+    def right(self) -> np.ndarray:
+        expected = self.expected
+        if self.actual.shape != expected.shape and (expected.shape, self.actual.shape) != ((), (1,)):
+            return np.zeros(expected.shape, bool)
+        self.actual = self.actual.reshape(expected.shape)
+        off = self._off()
+        wrong = self.expectation.undecided(self.output) | (False if off is None else off)
+        return np.broadcast_to(~wrong if self.expectation.standard.elementwise else ~np.any(wrong), expected.shape)
 
     def _off(self) -> np.ndarray | None:
         """The elements that rounding and conditioning do not explain, or None if there are none."""
@@ -215,8 +227,19 @@ class _OutputJudge:
         return Failure(verdict, symptom, trigger, self.output, index, expected, actual, allowed)
 
 
-def judge(expectation: Expectation, answer: Answer, names: tuple[str, ...]) -> list[Failure]:
-    """One failure for each class of difference that the reference decides. Outputs past the reference's are extras."""
+def right_elements(expectation: Expectation, answer: Answer, output: int) -> np.ndarray:
+    """Where the reference decides and the answer agrees: all or none, unless the operation is elementwise."""
+    assert expectation.values is not None
+    if output >= len(answer.arrays):
+        return np.zeros(expectation.values[output].shape, bool)
+    return _OutputJudge(expectation, answer, output, ()).right()
+
+
+def judge(
+    expectation: Expectation, answer: Answer, names: tuple[str, ...], within: Sequence[np.ndarray] = ()
+) -> list[Failure]:
+    """One failure for each class of difference that the reference decides. Outputs past the reference's are extras.
+    `within` masks each output's elements whose values count."""
     if expectation.values is None:
         return []
     if not answer.arrays and not expectation.decides_everything:
@@ -225,7 +248,7 @@ def judge(expectation: Expectation, answer: Answer, names: tuple[str, ...]) -> l
         return [Failure("wrong", "shape", expectation.trigger, -1, 0, len(expectation.values), len(answer.arrays))]
     found = []
     for output in range(len(expectation.values)):
-        found += _OutputJudge(expectation, answer, output, names).failures()
+        found += _OutputJudge(expectation, answer, output, names, within[output] if within else True).failures()
     if (
         not expectation.has_extra_precision
         and expectation.inputs.dtype in ("float64", "complex128")

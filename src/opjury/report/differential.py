@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from opjury.catalog import named
+from opjury.catalog.operation import Operation
 from opjury.matching.discovery import Discovery, library_of
 from opjury.matching.groups import Group, Matching
 from opjury.report.results import Branch, library_entry, read_triages
@@ -42,7 +43,49 @@ class Coverage:
         self.within_tolerance += screened["within_tolerance"]
 
 
-def _group_line(group: Group, libraries: Mapping[str, Discovery], coverage: Coverage) -> dict[str, Any]:
+class ModeCoverage:
+    """For each operation and API: the cases judged by mode, and for a mode that judged none, the reason."""
+
+    def __init__(self, exercises: Iterable[Path]) -> None:
+        self.cases: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+        self.reasons: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+        self.tested: dict[str, set[tuple[str, str]]] = {}
+        for path in exercises:
+            mode = path.name.split("-")[1]
+            tested = self.tested.setdefault(mode, set())
+            with reading(path) as archive:
+                for operation in archive:
+                    document = archive[operation]
+                    for api, counts in document["tested"].items():
+                        self.cases[operation, api] |= counts
+                        tested.add((operation, api))
+                    for api, reason in document["untested"].items():
+                        self.reasons[operation, api][mode] = reason
+
+    def entry(self, operation: Operation, api: str) -> dict[str, Any]:
+        key = (operation.name, api)
+        fallback = "it mirrors a function, or is a suspect" if operation.reference else "there is no reference"
+        untested = {
+            mode: self.reasons[key].get(mode, fallback) for mode, found in self.tested.items() if key not in found
+        }
+        return {"modes": self.cases[key], "untested_modes": untested}
+
+    def summary(self, libraries: Iterable[str]) -> dict[str, Any]:
+        return {
+            mode: {
+                "operations": len({operation for operation, _ in found}),
+                "apis": len({api for _, api in found}),
+                "operations_by_library": {
+                    name: len({operation for operation, api in found if library_of(api) == name}) for name in libraries
+                },
+            }
+            for mode, found in self.tested.items()
+        }
+
+
+def _group_line(
+    group: Group, libraries: Mapping[str, Discovery], coverage: Coverage, modes: ModeCoverage
+) -> dict[str, Any]:
     def entry(name: str) -> dict[str, Any]:
         return {
             "library": library_of(name),
@@ -50,7 +93,8 @@ def _group_line(group: Group, libraries: Mapping[str, Discovery], coverage: Cove
             "aliases": libraries[library_of(name)].by_name[name].names[1:],
             "dtypes": sorted(coverage.dtypes[group.operation, name]),
             "outcomes": dict(sorted(coverage.counts[group.operation, name].items())),
-            **coverage.depths[group.operation, name],
+            **coverage.depths.get((group.operation, name), {}),
+            **modes.entry(named(group.operation), name),
         }
 
     operation = named(group.operation)
@@ -73,20 +117,25 @@ def _library_entry(library: Discovery, matching: Matching) -> dict[str, Any]:
 
 
 def gather(
-    libraries: Mapping[str, Discovery], matching: Matching, screenings: Sequence[Path], triages: Sequence[Path]
+    libraries: Mapping[str, Discovery],
+    matching: Matching,
+    screenings: Sequence[Path],
+    exercises: Sequence[Path],
+    triages: Sequence[Path],
 ) -> Branch:
     triaged, dropped = read_triages(triages)
-    coverage = Coverage(screenings)
+    coverage, modes = Coverage(screenings), ModeCoverage(exercises)
     summary = {
         "funnel": matching.funnel,
         "distinct_cases": sum(map(len, coverage.cases.values())),
         "cases_differing_within_tolerance": coverage.within_tolerance,
         "depth": {"apis": len(coverage.depths), "short": sum(bool(d["shortfall"]) for d in coverage.depths.values())},
+        "modes": modes.summary(libraries),
         "outcomes": dict(sorted(sum(coverage.counts.values(), Counter()).items())),
         "candidates": {"buckets": coverage.candidates, "dropped": dropped},
     }
     lines = {
-        "groups": [_group_line(each, libraries, coverage) for each in matching.groups if each.members],
+        "groups": [_group_line(each, libraries, coverage, modes) for each in matching.groups if each.members],
         "pairs": [{"operation": name, **pair._asdict()} for name, found in matching.pairs.items() for pair in found],
         "untested": [{"library": library_of(api), "api": api, "reason": why} for api, why in matching.untested.items()],
     }

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 from pydantic import BaseModel
 
 Verdict = Literal["wrong", "crash", "hang", "inaccurate", "disagreement", "convention"]
+Kind = Literal["value", "gradient", "compiled", "crash"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 
@@ -13,7 +14,7 @@ class Finding(BaseModel):
     id: str
     title: str
     verdict: Verdict
-    kind: Literal["value", "crash"]
+    kind: Kind
     library: str | None
     operation: str
     operations: list[str]
@@ -34,6 +35,7 @@ class Finding(BaseModel):
     underlying_api: str | None = None
     same_as: str | None = None
     scope: Literal["public", "developer"] = "public"
+    mode: str | None = None  # reverse, forward, second or compiled
     # These are set only by crash fuzzing.
     rule: int | None = None
     place: str | None = None

@@ -1,11 +1,14 @@
 """Which failures are one defect. A class is as coarse as one cause usually is."""
 
+from itertools import product
+
 import numpy as np
 
 from opjury.oracles import dtypes
 from opjury.triage.observing import Observation
 
 NARROWED = "narrowed"
+SATURATED = "saturated"
 HALF = "half-precision"
 _SINGLE = dtypes.precision("float32")
 
@@ -28,7 +31,29 @@ def is_narrowed(seen: Observation) -> bool:
     return bool(plain and abs(failure.actual - failure.expected) <= max(here, _SINGLE.eps * abs(failure.expected)))
 
 
+def _derivative_class(seen: Observation) -> str:
+    """Forward and reverse mode mostly share their formulas."""
+    failure = seen.failure
+    if failure.symptom == SATURATED:
+        return SATURATED
+    unary = seen.expectation.standard.elementwise and len(seen.case.arrays) == 1
+    symptom = {"nan": "not-finite", "infinite": "not-finite", "digits": "value"}.get(failure.symptom, failure.symptom)
+    order, numbers = "second" if seen.mode == "second" else "first", dtypes.kind(seen.case.structure.dtype)
+    return f"{order}/{numbers}/{failure.trigger if unary else 'any'}/{symptom}"
+
+
+def _derivative_causes(own: str) -> list[str]:
+    """A first derivative's defect spoils the second, and a real one's the complex."""
+    if own == SATURATED:
+        return []
+    order, numbers, trigger, symptom = own.split("/")
+    options = (("first", order), ("real", numbers), ("ordinary", trigger), ("value", "not-finite", symptom))
+    return [cause for parts in product(*options) if (cause := "/".join(parts)) != own]
+
+
 def failure_class(seen: Observation) -> str:
+    if seen.derivative:
+        return _derivative_class(seen)
     failure, dtype, standard = seen.failure, seen.case.structure.dtype, seen.expectation.standard
     numbers = dtypes.kind(dtype)
     trigger = "non-finite" if failure.trigger in ("nan", "infinity") else failure.trigger
@@ -60,6 +85,8 @@ def failure_class(seen: Observation) -> str:
 def likely_causes(seen: Observation) -> list[str]:
     """The classes whose defect would also give this failure, in the same APIs."""
     own, trigger = failure_class(seen), seen.failure.trigger
+    if seen.derivative:
+        return _derivative_causes(own)
     if own == HALF:
         return ["real/ordinary/value", "real/large/infinite", "real/large/nan", "real/large/value", "real/small/value"]
     if own == NARROWED:  # a clamp at float32's largest number stops infinities too

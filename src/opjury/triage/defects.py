@@ -14,8 +14,8 @@ from opjury.catalog.values import carried_over
 from opjury.differential.screening import Bucket, Candidate
 from opjury.oracles import dtypes
 from opjury.oracles.failures import TRIGGERS
-from opjury.store.findings import VERDICTS
-from opjury.triage.classes import HALF, NARROWED, failure_class, likely_causes
+from opjury.store.findings import VERDICTS, Kind
+from opjury.triage.classes import HALF, NARROWED, SATURATED, failure_class, likely_causes
 from opjury.triage.minimising import complexity, minimise, tamed
 from opjury.triage.observing import Observation, Subject
 
@@ -33,7 +33,7 @@ class Identity(NamedTuple):
 
     library: str
     operation: str  # stands for all of the library's callables for that operation and its kin; empty for a rule
-    kind: str
+    kind: Kind
     failure_class: str
 
     @property
@@ -41,14 +41,20 @@ class Identity(NamedTuple):
         return hashlib.sha256("\n".join(self).encode()).hexdigest()[:12]
 
 
+def _spans_operations(verdict: str, symptom: str) -> bool:
+    """A rule, and the choice to work out derivatives from results, are one matter for a whole library."""
+    return verdict == "convention" or symptom == SATURATED
+
+
 def identity(subject: Subject, seen: Observation) -> Identity:
     library = "" if subject.other else subject.binding.api.library
-    root = "" if seen.failure.verdict == "convention" else subject.binding.operation.root
+    root = "" if _spans_operations(seen.failure.verdict, seen.failure.symptom) else subject.binding.operation.root
     if seen.failure.symptom == "dtype":  # a namespace's functions share the helper that narrows
         root = (*subject.binding.api.mirrors, subject.binding.name)[0].rpartition(".")[0]
-    return Identity(
-        library, root, "crash" if seen.failure.verdict in ("crash", "hang") else "value", failure_class(seen)
-    )
+    kind: Kind = "value" if not seen.mode else "compiled" if seen.mode == "compiled" else "gradient"
+    if seen.failure.verdict in ("crash", "hang"):
+        return Identity(library, root, "crash", failure_class(seen) + f"/{kind}" * (kind != "value"))
+    return Identity(library, root, kind, failure_class(seen))
 
 
 @dataclass
@@ -75,6 +81,7 @@ class Defect:
                 # Lost digits are how narrowing shows on ordinary input.
                 self.identity.failure_class == NARROWED and each.failure.trigger != "ordinary",
                 VERDICTS.index(each.failure.verdict),
+                each.mode == "forward",
                 whose.binding.api.is_derived,
                 bool(whose.binding.operation.kin),
                 dtypes.ALL.index(each.case.structure.dtype),
@@ -107,6 +114,13 @@ def _order(candidate: Candidate, subject: Subject) -> tuple[object, ...]:
     )
 
 
+def _narrowed(seen: Observation) -> Case:
+    """mpmath confirms a derivative at one element, but would first work out the value of every one."""
+    return (
+        seen.case.element(seen.failure.element) if seen.derivative and seen.derivative[0].lines.pointwise else seen.case
+    )
+
+
 class Reducer:
     """`dropped` counts the candidates that became no defect, by reason."""
 
@@ -123,7 +137,8 @@ class Reducer:
         if examples and bucket.verdict in ("convention", "disagreement"):
             return examples[0][0]  # these blame nobody, so the screening's word is enough
         for defect, example in examples:
-            if bucket.dtype in subject.binding.operation.dtypes:
+            same = example.case.structure.operation is subject.binding.operation
+            if same and bucket.dtype in subject.binding.operation.dtypes:
                 case = carried_over(example.case, example.case.structure.but(dtype=bucket.dtype))
                 if replace(subject, symptom=example.failure.symptom).observe(case):
                     return defect
@@ -155,9 +170,10 @@ class Reducer:
 
     def _reduce(self, candidate: Candidate) -> None:
         bucket, subject = candidate.bucket, self._subject_for(candidate)
-        operation = "" if bucket.verdict == "convention" else subject.binding.operation.name
+        operation = "" if _spans_operations(bucket.verdict, bucket.symptom) else subject.binding.operation.name
         library = "" if subject.other else subject.binding.api.library
-        examples = self._examples.setdefault((library, operation, bucket.verdict, bucket.symptom, bucket.trigger), [])
+        key = (library, operation, bucket.verdict, bucket.symptom, bucket.trigger, bucket.mode)
+        examples = self._examples.setdefault(key, [])
         if defect := self._known(subject, bucket, examples):
             defect.add(subject, candidate)
             return
@@ -166,7 +182,7 @@ class Reducer:
             self.dropped["did not happen again"] += 1
             return
         alike = [each for each, seen in examples if dtypes.kind(seen.case.structure.dtype) == dtypes.kind(bucket.dtype)]
-        if len(alike) >= _ENOUGH_EXAMPLES and alike[-1] is alike[-2] and subject.observe(candidate.case):
+        if len(alike) >= _ENOUGH_EXAMPLES and alike[-1] is alike[-2] and subject.observe(_narrowed(start)):
             alike[-1].add(subject, candidate)
             return
         subject, start = tamed(subject, start)
@@ -200,7 +216,7 @@ class Reducer:
     @np.errstate(all="ignore")
     def reduce(self, candidates: Iterable[Candidate]) -> list[Defect]:
         for candidate in sorted(candidates, key=lambda each: _order(each, self._subject_for(each))):
-            _LOG.info("%s: %s", candidate.case.structure.operation.name, " ".join(candidate.bucket))
+            _LOG.info("%s: %s", candidate.case.structure.operation.name, " ".join(map(str, candidate.bucket)))
             (self._reduce_hang if candidate.bucket.verdict == "hang" else self._reduce)(candidate)
         self._fold_consequences()
         return list(self._defects.values())

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ from opjury.differential.screening import Candidate
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery, library_of
 from opjury.matching.groups import Group
+from opjury.modes.compiling import COMPILE_SECONDS
+from opjury.modes.differentiating import Target
 from opjury.oracles import dtypes
 from opjury.runtime.client import Pool
 from opjury.store.archive import load_tensor
@@ -23,7 +26,7 @@ from opjury.store.findings import Finding
 from opjury.triage import wording
 from opjury.triage.classes import NARROWED
 from opjury.triage.defects import Defect, Reducer
-from opjury.triage.observing import Subject
+from opjury.triage.observing import ModeSubject, Subject
 from opjury.triage.scripts import fails_as_expected, script
 
 _LOG = logging.getLogger(__name__)
@@ -66,6 +69,11 @@ class Triage:
 
     def _subject(self, candidate: Candidate) -> Subject:
         operation, bucket = candidate.case.structure.operation, candidate.bucket
+        if bucket.mode:
+            target = Target(bucket.output, tuple(bucket.operands.split()))
+            return ModeSubject(
+                self._binding(operation, bucket.api), bucket.symptom, self._pool, mode=bucket.mode, target=target
+            )
         other = self._binding(operation, bucket.other) if bucket.other else None
         return Subject(self._binding(operation, bucket.api), bucket.symptom, self._pool, other, self._absolute)
 
@@ -75,7 +83,7 @@ class Triage:
         base = self._libraries[binding.api.library].environment.settings.built_on
         for name in self._groups[binding.operation.name].apis if base in self._libraries else ():
             if library_of(name) == base:
-                beneath = Subject(self._binding(binding.operation, name), defect.subject.symptom, self._pool)
+                beneath = replace(defect.subject, binding=self._binding(binding.operation, name))
                 if beneath.observe(defect.seen.case):
                     return name
         return None
@@ -83,12 +91,21 @@ class Triage:
     def _right_when_plain(self, defect: Defect) -> bool:
         twin = defect.seen.case.twin
         gross = defect.seen.failure.symptom in ("nan", "infinite", "finite", "value")
-        return bool(gross and twin and not defect.subject.observe(twin))
+        return bool(gross and twin and not defect.seen.mode and not defect.subject.observe(twin))
+
+    def _other_mode_is_right(self, defect: Defect) -> bool:
+        """Forward and reverse mode witness each other, where a library has both."""
+        subject, seen = defect.subject, defect.seen
+        other = {"reverse": "forward", "forward": "reverse"}.get(seen.mode, "")
+        modes = self._libraries[subject.binding.api.library].dialect.modes
+        return isinstance(subject, ModeSubject) and other in modes and replace(subject, mode=other).is_right(seen.case)
 
     def _tensors(self, defect: Defect) -> dict[str, Tensor]:
         seen = defect.seen
         tensors = {f"inputs/{position}": tensor for position, tensor in enumerate(seen.case.tensors)}
         tensors |= {f"outputs/{position}": tensor for position, tensor in enumerate(seen.outcome.values)}
+        if seen.derivative:
+            return tensors | {"reference/0": _stored(np.asarray(seen.failure.expected))}
         return tensors | {
             f"reference/{position}": _stored(each) for position, each in enumerate(seen.expectation.values or ())
         }
@@ -96,14 +113,16 @@ class Triage:
     def _printed_call(self, defect: Defect) -> str:
         lines = []
         for binding in defect.subject.bindings:
-            statements, call = print_call(binding.call(defect.seen.case), self._libraries[binding.api.library].dialect)
+            dialect = self._libraries[binding.api.library].dialect
+            statements, call = print_call(defect.seen.call or binding.call(defect.seen.case), dialect)
             lines += [*statements, call]
         return "\n".join(lines)
 
     def _publish(self, defect: Defect) -> Triaged | None:
         subject, seconds = defect.subject, self._pool.limits.seconds * PATIENCE
         _LOG.info("publishing %s", " ".join(defect.identity))
-        again = subject.observe(defect.seen.case, fresh=True, seconds=seconds)
+        compiled = defect.seen.mode == "compiled"  # a fresh compiler takes long to start, so only its script gets one
+        again = subject.observe(defect.seen.case, fresh=not compiled, seconds=seconds)
         if again is None and defect.seen.failure.verdict == "hang":
             self.dropped["slow, but returns"] += 1
             return None
@@ -113,13 +132,16 @@ class Triage:
         failure = defect.seen.failure
         at_odds_with_itself = self._right_when_plain(defect)
         title, why = wording.title(defect), wording.reasoning(defect, at_odds_with_itself)
+        if defect.seen.derivative and failure.symptom != "subgradient" and self._other_mode_is_right(defect):
+            why += f" The library's own {'forward' if defect.seen.mode == 'reverse' else 'reverse'} mode is right."
         source = None
         if subject.other is None:
             library = self._libraries[subject.binding.api.library]
             heading = f"{title} ({library.name} {library.version}). {why}"
             for flaky in dict.fromkeys((flaky, True)):  # noqa: B020 (a flaky defect's script tries many times)
                 source = script(defect, library, heading, seconds, flaky)
-                patience = 1 if failure.verdict == "hang" else seconds  # a hang has just had its time
+                # A hang has just had its time.
+                patience = 1 if failure.verdict == "hang" else COMPILE_SECONDS if compiled else seconds
                 (outcome,) = self._pool[library.name].run([source], fresh=True, seconds=patience)
                 if fails_as_expected(failure.verdict, failure.symptom, outcome):
                     break
@@ -135,7 +157,8 @@ class Triage:
             id=defect.identity.id,
             title=title,
             verdict="inaccurate" if narrowed else "wrong" if at_odds_with_itself else failure.verdict,
-            kind="crash" if died else "value",
+            kind=defect.identity.kind,
+            mode=defect.seen.mode or None,
             library=defect.identity.library or None,
             operation=subject.binding.operation.name,
             operations=sorted(defect.operations),

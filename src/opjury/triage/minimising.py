@@ -29,6 +29,7 @@ class _Budget(NamedTuple):
 
 _BUDGETS = {
     "hang": _Budget(attempts=45, hangs=20),
+    "derivative": _Budget(attempts=60),  # each takes some hundred evaluations of the reference
     # What blames nobody gets a readable example, not the smallest.
     "disagreement": _Budget(attempts=40, compiles=4, crashes=2),
     "convention": _Budget(attempts=40, compiles=4, crashes=2),
@@ -85,9 +86,8 @@ class _Minimiser:
         self._complexity = complexity(start.case)
         self._tried = {start.case.fingerprint}
         self._signatures = {start.case.structure.signature}
-        environments = subject.pool.environments
-        self._compiles = any(environments[each.api.library].settings.max_signatures for each in subject.bindings)
-        self._budget = _BUDGETS.get(start.failure.verdict, _Budget())
+        self._budget = _BUDGETS.get("derivative" if start.derivative else start.failure.verdict, _Budget())
+        self._compiles = subject.compiles and min(subject.compiles, self._budget.compiles)
         self._proposals_left = _PROPOSALS_PER_ATTEMPT * self._budget.attempts
         self._deaths = subject.pool[subject.binding.api.library].deaths
         self._deaths_before = self._deaths.copy()
@@ -102,7 +102,7 @@ class _Minimiser:
         if case.fingerprint in self._tried or case.size > self.best.case.size:
             return False
         signature = case.structure.signature
-        if self._compiles and signature not in self._signatures and len(self._signatures) >= self._budget.compiles:
+        if self._compiles and signature not in self._signatures and len(self._signatures) >= self._compiles:
             return False
         # An empty tensor is small, but is another kind of input.
         if any(new.size == 0 < old.size for new, old in zip(case.arrays, self.best.case.arrays, strict=False)):
@@ -128,7 +128,8 @@ class _Minimiser:
         if not case.structure.operation.elementwise or min(array.size for array in case.arrays) == 0:
             return
         if failure.verdict not in ("crash", "hang") and failure.symptom != "shape":
-            lengths = (1, 2, 4, 5, 8, 9, 16, 17, 32, 33, 64)
+            # A compiler has one path for a scalar and one for whole vectors, and each length takes it long.
+            lengths = (1, 32) if self.best.mode == "compiled" else (1, 2, 4, 5, 8, 9, 16, 17, 32, 33, 64)
             shapes = [(2, 2), (4, 4)] if case.structure.layout == "transposed" else []
             yield from (case.element(max(failure.element, 0), shape) for shape in [*((n,) for n in lengths), *shapes])
         flat = [array.ravel() for array in np.broadcast_arrays(*case.arrays)]

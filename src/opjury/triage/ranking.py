@@ -20,7 +20,10 @@ def _link(finding: Finding, findings: Sequence[Finding]) -> str | None:
     beneath = [
         other
         for other in findings
-        if other.is_defect and finding.underlying_api in other.apis and finding.operation in other.operations
+        if other.is_defect
+        and finding.underlying_api in other.apis
+        and finding.operation in other.operations
+        and other.kind == finding.kind
     ]
     alike = [other for other in beneath if other.failure_class == finding.failure_class]
     return next((other.id for other in alike or [each for each in beneath if each.symptom == finding.symptom]), None)

@@ -1,19 +1,21 @@
 """Prints a defect as a script that needs only NumPy and the library, and fails for as long as the defect is there."""
 
 import textwrap
+from itertools import takewhile
 
 import numpy as np
 
 from opjury.calls import Outcome, Tensor
 from opjury.calls.model import map_leaves
 from opjury.calls.printing import print_call, print_literal, print_outputs
-from opjury.catalog.cases import Case
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.oracles.dtypes import INEXACT
-from opjury.oracles.failures import INTERNAL_ASSERTIONS
+from opjury.oracles.failures import INTERNAL_ASSERTIONS, Failure
 from opjury.oracles.standard import compiled
 from opjury.triage.defects import Defect
+from opjury.triage.derivatives import derivative_check
+from opjury.triage.observing import Observation
 from opjury.triage.wording import number, result_dtype
 
 _WIDTH = 118
@@ -38,10 +40,11 @@ def imports(library: Discovery, *apis: str) -> list[str]:
 
 
 def _evaluation(
-    binding: Binding, case: Case, outcome: Outcome, library: Discovery, name: str, prefix: str = "t"
+    binding: Binding, seen: Observation, library: Discovery, name: str, prefix: str = "t"
 ) -> tuple[list[str], list[str]]:
     """Statements that make the call, and an expression for each output as the reference has it."""
-    statements, call = print_call(binding.call(case), library.dialect, prefix)
+    case, outcome = seen.case, seen.outcome
+    statements, call = print_call(seen.call or binding.call(case), library.dialect, prefix)
     statements.append(f"{name} = {call}")
     outputs = print_outputs(outcome, library.dialect, name)
     if not binding.expressions:
@@ -75,7 +78,8 @@ def death_check(statements: list[str], call: str, symptom: str, seconds: float, 
     marker = next((each for each in INTERNAL_ASSERTIONS if each in detail), None)
     handling = f'assert "{marker}" not in str(error), error' if marker else "print(error)"
     catching = "except Exception as error:  # an ordinary exception is a fine answer"
-    tensors = [line for line in statements if not line.startswith("layer")]  # a repair may be in a constructor
+    # A repair may be in a constructor, or in any step of a gradient.
+    tensors = list(takewhile(lambda line: not line.startswith(("layer", "def f")), statements))
     guarded = [f"    {line}" for line in (*statements[len(tensors) :], call)]
     return [*tensors, *watchdog, "try:", *guarded, catching, f"    {handling}"]
 
@@ -86,7 +90,7 @@ def repeated(body: list[str]) -> list[str]:
 
 def _death_check(defect: Defect, library: Discovery, seconds: float) -> list[str]:
     seen = defect.seen
-    statements, call = print_call(defect.subject.binding.call(seen.case), library.dialect)
+    statements, call = print_call(seen.call or defect.subject.binding.call(seen.case), library.dialect)
     # A lazy library computes only when the result is read.
     return death_check(statements, f"print({call})", seen.failure.symptom, seconds, seen.outcome.detail)
 
@@ -94,7 +98,9 @@ def _death_check(defect: Defect, library: Discovery, seconds: float) -> list[str
 def _value_check(defect: Defect, library: Discovery) -> list[str]:
     seen, binding = defect.seen, defect.subject.binding
     failure, dtype = seen.failure, result_dtype(defect)
-    statements, outputs = _evaluation(binding, seen.case, seen.outcome, library, "result")
+    if seen.derivative:
+        return _compared(derivative_check(seen, library), failure, dtype)
+    statements, outputs = _evaluation(binding, seen, library, "result")
     if failure.output < 0:
         count = "len(out)" if binding.expressions else "(len(result) if isinstance(result, (list, tuple)) else 1)"
         return [*statements, f"assert {count} >= {failure.expected}, result"]
@@ -112,10 +118,17 @@ def _value_check(defect: Defect, library: Discovery) -> list[str]:
     statements.append(f"actual = {outputs[failure.output]}[{index}].item()")
     if failure.symptom == "inconsistent":
         assert seen.case.twin and seen.beside
-        more, plain = _evaluation(binding, seen.case.twin, seen.beside, library, "plain", "p")
+        more, plain = _evaluation(
+            binding, seen._replace(case=seen.case.twin, outcome=seen.beside), library, "plain", "p"
+        )
         where = "0" if seen.case.twin.size < seen.case.size else index
         statements += [*more, f"expected = {plain[failure.output]}[{where}].item()"]
         return [*statements, "np.testing.assert_allclose(actual, expected, rtol=0.01)"]
+    return _compared(statements, failure, dtype)
+
+
+def _compared(statements: list[str], failure: Failure, dtype: str) -> list[str]:
+    """`statements` set `actual`."""
     statements.append(f"expected = {number(failure.expected, 'float64' if dtype in INEXACT else dtype)}")
     if failure.symptom in ("nan", "infinite") and failure.allowed > _LOOSE * abs(failure.expected) > 0:
         return [*statements, 'assert np.isfinite(actual), f"{actual}, expected {expected}"']

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from opjury.calls import Outcome
 from opjury.config import Limits
+from opjury.modes.compiling import COMPILE_SECONDS
 from opjury.runtime.environments import Environment, ensure_built
 from opjury.runtime.launching import process_environment
 from opjury.runtime.sandbox import wrapper
@@ -19,7 +20,7 @@ _IMPORT_SECONDS = 120
 _LOG_TAIL_CHARACTERS = 2000
 
 
-def run_cold(script: Path, environment: Environment, limits: Limits) -> Outcome:
+def run_cold(script: Path, environment: Environment, limits: Limits, compiles: bool = False) -> Outcome:
     ensure_built(environment)
 
     def limit(scratch: str, confined: bool) -> None:
@@ -43,7 +44,7 @@ def run_cold(script: Path, environment: Environment, limits: Limits) -> Outcome:
                 cwd=scratch,
                 env=variables,
                 preexec_fn=partial(limit, scratch, environment.contained and not sandbox),
-                timeout=_IMPORT_SECONDS + limits.seconds,
+                timeout=_IMPORT_SECONDS + (COMPILE_SECONDS if compiles else limits.seconds),
                 check=False,
             )
         except subprocess.TimeoutExpired:

@@ -10,6 +10,7 @@ from opjury.oracles import conventions, dtypes
 from opjury.oracles.rules import Rule
 from opjury.triage.classes import NARROWED
 from opjury.triage.defects import Defect
+from opjury.triage.derivatives import derivative_name, derivative_reasons, is_projected
 from opjury.triage.observing import Observation
 
 _INPUTS = {
@@ -41,6 +42,8 @@ def shown(value: Any, dtype: str) -> str:
 
 def result_dtype(defect: Defect) -> str:
     seen = defect.seen
+    if seen.derivative:
+        return seen.case.structure.dtype
     found = defect.subject.binding.answer(seen.outcome, seen.case).dtypes if seen.outcome.status == "ok" else ()
     return found[seen.failure.output] if 0 <= seen.failure.output < len(found) else "float64"
 
@@ -88,6 +91,12 @@ def title(defect: Defect) -> str:
     failure, dtype = seen.failure, result_dtype(defect)
     where = _input(seen) + _form(seen)
     actual, expected = shown(failure.actual, dtype), shown(failure.expected, dtype)
+    if seen.derivative:
+        sums = " along a direction" * is_projected(seen)
+        right = f"{expected} ± {failure.allowed:.2g}" if failure.symptom == "subgradient" and not sums else expected
+        return f"{name} has the {derivative_name(seen)} {actual}{sums} instead of {right} for {where}"
+    if seen.mode:
+        name += {"compiled": ", compiled,", "second": ", differentiated twice,"}.get(seen.mode, ", differentiated,")
     if defect.subject.other:
         return f"{name} gives {actual} and {defect.subject.other.label(seen.case)} gives {expected} for {where}"
     if failure.verdict == "convention":
@@ -125,6 +134,8 @@ def reasoning(defect: Defect, right_when_plain: bool) -> str:
         return "The input is small and valid, and the call gave no answer within the time limit."
     if failure.verdict == "crash":
         return "A call should return or raise an ordinary exception, whatever its input."
+    if seen.derivative:
+        return " ".join(derivative_reasons(seen))
     if failure.symptom == "inconsistent":
         return "The answer for a value must not depend on the length or layout of the tensor that holds it."
     if failure.symptom == "dtype":
@@ -139,6 +150,8 @@ def reasoning(defect: Defect, right_when_plain: bool) -> str:
         sentences.append(f"The error is {error:.2g}; rounding and conditioning explain at most {failure.allowed:.2g}.")
     if defect.identity.failure_class == NARROWED:
         sentences.append("The result is float64, but is only as good as one computed in float32.")
+    if seen.mode == "compiled":
+        sentences.append("Run eagerly, the same call gives the right answer.")
     if right_when_plain:
         sentences.append("The same API gives the right answer for the same values alone or in a contiguous tensor.")
     return " ".join(sentences)

@@ -18,6 +18,7 @@ from opjury.calls import wire
 from opjury.calls.model import Attempt, Call, Outcome, Task, Trace
 from opjury.worker.faults import FaultRecorder
 from opjury.worker.library import Library, describe_exception, is_allocation_failure
+from opjury.worker.modes import load_source, new_module
 from opjury.worker.tracing import Tracer
 
 # The time limit counts CPU time, so that a busy machine makes no hangs. A deadlock uses none, so a call also
@@ -35,7 +36,8 @@ def die_with_parent() -> None:
 
 def _run_script(source: str) -> Outcome:
     try:
-        exec(compile(source, "<script>", "exec"), {"__name__": "__main__"})
+        code = load_source(source)
+        exec(code, new_module(code, {}))
     except Exception as error:
         return describe_exception(error)
     return Outcome("ok")

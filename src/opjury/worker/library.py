@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from opjury.calls.model import Call, DType, Outcome, Tensor, map_leaves
-from opjury.calls.printing import PLAIN_VALUE, Dialect
+from opjury.calls.printing import PLAIN_VALUE, Dialect, as_program
+from opjury.worker.modes import ModeRunner
 
 MAX_DETAIL_CHARACTERS = 400
 MAX_OUTPUT_BYTES = 1 << 26
@@ -40,6 +41,7 @@ class Library:
         self.dialect: Dialect = self.adapter["DIALECT"]
         self._scope: dict[str, Any] = {"np": np}
         exec("\n".join(self.dialect.prelude), self._scope)
+        self._modes = ModeRunner(self._scope)
         self.imported: list[str] = []
         self._targets: dict[str, Any] = {}
         self._dtypes: dict[str, Any] = {}
@@ -130,6 +132,10 @@ class Library:
         return target(*map_leaves(self._make, args), **made)
 
     def _evaluate(self, call: Call) -> Any:
+        if call.mode:
+            program = as_program(call, self.dialect)
+            tensors = {name: self._make(tensor) for name, tensor in program.tensors.items()}
+            return self._modes.run(program, tensors)
         if call.method:
             method = getattr(self._make(call.args[0]), call.api.rpartition(".")[2])
             made = self._apply(method, call.args[1:], call.kwargs)

@@ -14,7 +14,7 @@ from opjury.catalog.axes import (
     slices_without_nan,
     wants_listed_axes,
 )
-from opjury.catalog.defaults import REDUCTION
+from opjury.catalog.defaults import REDUCTION, draw_reduction
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Family, Operation, Recipe, arguments, different
 from opjury.oracles.dtypes import ANY, BOOL, FLOATS, INEXACT, REAL, WIDE_FLOATS
@@ -28,10 +28,10 @@ POSITION = REDUCTION.but(dtypes=REAL, accuracy="exact", nonfinite="specified")
 COMPARISON = Family("reduction", accuracy="exact", nonfinite="specified", neutral={"equal_nan": False})
 
 
-def logsumexp(x: np.ndarray, axis: Any, keepdims: bool) -> Any:
-    shift = x.max(axis, keepdims=True, initial=-np.inf, where=np.isfinite(x))
+def logsumexp(x: np.ndarray, axis: Any, keepdims: bool, weights: Any = 1) -> Any:
+    shift = x.max(axis, keepdims=True, initial=-np.inf, where=np.isfinite(x) & (weights != 0))
     shift = np.where(np.isfinite(shift), shift, 0)
-    result = np.log(np.exp(x - shift).sum(axis, keepdims=True)) + shift
+    result = np.log((weights * np.exp(x - shift)).sum(axis, keepdims=True)) + shift
     return result if keepdims else result.squeeze(axis)
 
 
@@ -99,6 +99,11 @@ def _has_a_number(x: np.ndarray, axis: Any, keepdims: bool) -> Any:
     return (~np.isnan(x)).any(axis, keepdims=keepdims)
 
 
+def _draw_weighted(d: Draw) -> dict[str, Any]:
+    drawn = draw_reduction(d)
+    return drawn | {"weights": d.tensor(drawn["x"].shape, Domain(0.1, 3))}
+
+
 def _draw_pair(d: Draw) -> dict[str, Any]:
     shape = d.choice((1,), (2,), (3,), (2, 2), (17,))  # short, or the answer would always be False
     return {"x": d.tensor(shape), "y": d.tensor(shape)}
@@ -142,6 +147,20 @@ OPERATIONS = [
         robust=True,
         floor=1,
         recipes=(wants_listed_axes("torch.* mindspore.*"),),
+    ),
+    REDUCTION(
+        "weighted_logsumexp",
+        lambda x, weights, axis, keepdims: logsumexp(x, axis, keepdims, weights),
+        draw=_draw_weighted,
+        dtypes=FLOATS,
+        floor=1,
+        nonfinite="unspecified",
+        kin="logsumexp",
+        recipes=(
+            Recipe(
+                "jax.scipy.special.logsumexp jax.nn.logsumexp", "Its `b` scales each term.", rename={"weights": "b"}
+            ),
+        ),
     ),
     _extreme("max", np.max),
     _extreme("min", np.min),

@@ -2,6 +2,10 @@
 
 from opjury.calls.printing import Dialect
 
+_VARIABLES = "xs = [chainer.Variable(x) for x in xs]\n"
+_SECOND = f"""\
+{_VARIABLES}first = chainer.grad([f(*xs)], xs, [chainer.Variable(w)], enable_double_backprop=True)
+result = chainer.grad(first, xs, [chainer.Variable(v) for v in vs])"""
 DIALECT = Dialect(
     prelude=("import chainer",),
     tensor="{0}",
@@ -10,6 +14,7 @@ DIALECT = Dialect(
     to_float32='{0}.astype("float32")',
     to_numpy="chainer.as_array({0})",
     swap_axes="{0}.swapaxes(-1, -2)",
+    modes={"reverse": f"{_VARIABLES}result = chainer.grad([f(*xs)], xs, [chainer.Variable(w)])", "second": _SECOND},
 )
 EXAMPLE_PRELUDE = ("import chainer.functions as F, chainer.links as L", "from chainer import Variable")
 MODELS = tuple(

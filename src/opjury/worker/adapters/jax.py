@@ -14,6 +14,8 @@ import numpy as np
 
 from opjury.calls.printing import Dialect
 
+_REVERSE = "result = [g.conj() for g in jax.vjp(f, *xs)[1](w.conj())]  # for complex numbers, JAX's is the conjugate"
+_SECOND = "result = jax.vjp(lambda *xs: jax.vjp(f, *xs)[1](w), *xs)[1](tuple(vs))"
 DIALECT = Dialect(
     # Without x64 mode, JAX narrows 64-bit inputs.
     prelude=("import jax", 'jax.config.update("jax_enable_x64", True)'),
@@ -23,6 +25,12 @@ DIALECT = Dialect(
     to_float32='{0}.astype("float32")',
     to_numpy="np.asarray({0})",
     wait="jax.block_until_ready({0})",
+    modes={
+        "reverse": _REVERSE,
+        "forward": "result = jax.jvp(f, xs, vs)[1]",
+        "second": _SECOND,
+        "compiled": "compiled = jax.jit(f)",
+    },
 )
 EXAMPLE_PRELUDE = ("import jax.numpy as jnp", "from jax import lax, random")
 HELPER_FRAMES = r"(llvm|mlir::detail|xla::(Shape\w*|Layout\w*|Literal\w*|HloInstruction|internal|ffi))::"

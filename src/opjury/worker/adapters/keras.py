@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from opjury.calls.printing import Dialect
+from opjury.worker.adapters.tensorflow import DIALECT as _BACKEND
 from opjury.worker.adapters.tensorflow import HELPER_FRAMES  # noqa: F401 (its kernels are TensorFlow's)
 from opjury.worker.reflection import parameter
 
@@ -13,6 +14,8 @@ DIALECT = Dialect(
     to_bfloat16='keras.ops.cast({0}, "bfloat16")',
     to_float32='keras.ops.cast({0}, "float32")',
     to_numpy="keras.ops.convert_to_numpy({0})",
+    # Keras leaves these to its backend. Its forward mode would be TensorFlow's, which is made from reverse mode.
+    modes={name: f"import tensorflow\n{source}" for name, source in _BACKEND.modes.items() if name != "forward"},
 )
 # Every layer takes this through `**kwargs`, and casts its inputs to float32 without it.
 LAYER_SETTINGS = [parameter("dtype", "keyword", "None")]

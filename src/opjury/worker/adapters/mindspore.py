@@ -11,6 +11,11 @@ from typing import Any
 from opjury.calls.printing import Dialect
 from opjury.worker.reflection import operand
 
+_GRADIENT = "gradient = mindspore.ops.GradOperation(get_all=True, sens_param=True)(f)\n"
+_SECOND = f"""\
+{_GRADIENT}def slope(*xs):
+    return sum((g * v).sum() for g, v in zip(gradient(*xs, w), vs))
+result = mindspore.ops.GradOperation(get_all=True)(slope)(*xs)"""
 DIALECT = Dialect(
     # Launches are asynchronous by default, so a crash or an exception would land on a later call.
     prelude=("import mindspore", "mindspore.runtime.launch_blocking()"),
@@ -20,6 +25,12 @@ DIALECT = Dialect(
     to_float32="{0}.astype(mindspore.float32)",
     to_numpy="{0}.asnumpy()",
     swap_axes="{0}.swapaxes(-1, -2)",
+    # Its forward mode is made from reverse mode, so it is no second witness.
+    modes={
+        "reverse": f"{_GRADIENT}result = gradient(*xs, w)",
+        "second": _SECOND,
+        "compiled": "compiled = mindspore.jit(f)",
+    },
 )
 EXAMPLE_PRELUDE = ("import mindspore as ms", "from mindspore import Tensor, nn, ops, mint", "ms.set_seed(0)")
 VARIABLES = ("mindspore.Parameter",)

@@ -14,6 +14,7 @@ from opjury.calls.model import Call
 from opjury.calls.printing import Dialect
 from opjury.worker.reflection import operand
 
+_WATCH = "for x in xs:\n    x.stop_gradient = False\n"
 DIALECT = Dialect(
     prelude=("import paddle",),
     tensor="paddle.to_tensor({0})",
@@ -23,6 +24,13 @@ DIALECT = Dialect(
     to_numpy="{0}.numpy()",
     swap_axes="paddle.swapaxes({0}, -1, -2)",
     before_crash="paddle.disable_signal_handler()  # which can hang on a damaged heap",
+    # Its forward mode is made from reverse mode, so it is no second witness.
+    modes={
+        "reverse": f"{_WATCH}result = paddle.grad(f(*xs), xs, w, allow_unused=True)",
+        "second": f"{_WATCH}first = paddle.grad(f(*xs), xs, w, create_graph=True)\n"
+        "result = paddle.grad(first, xs, vs, allow_unused=True)",
+        "compiled": "compiled = paddle.jit.to_static(f, full_graph=True)",
+    },
 )
 # Paddle reads NumPy's uint16 as the bits of bfloat16, which NumPy lacks.
 MISREAD_DTYPES = ("uint16",)

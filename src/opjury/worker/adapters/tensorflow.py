@@ -12,6 +12,23 @@ from opjury.calls.model import Call, Step
 from opjury.calls.printing import Dialect
 from opjury.worker.reflection import operand
 
+_REVERSE = """\
+with tensorflow.GradientTape() as tape:
+    tape.watch(xs)
+    y = f(*xs)
+result = [g if g is None else tensorflow.convert_to_tensor(g) for g in tape.gradient(y, xs, w)]"""
+_FORWARD = """\
+with tensorflow.autodiff.ForwardAccumulator(xs, vs) as accumulator:
+    y = f(*xs)
+result = accumulator.jvp(y)"""
+_SECOND = """\
+with tensorflow.GradientTape() as outer:
+    outer.watch(xs)
+    with tensorflow.GradientTape() as tape:
+        tape.watch(xs)
+        y = f(*xs)
+    first = [tensorflow.convert_to_tensor(g) for g in tape.gradient(y, xs, w)]
+result = [g if g is None else tensorflow.convert_to_tensor(g) for g in outer.gradient(first, xs, vs)]"""
 DIALECT = Dialect(
     prelude=("import tensorflow",),
     tensor="tensorflow.constant({0})",
@@ -19,6 +36,12 @@ DIALECT = Dialect(
     to_bfloat16="tensorflow.cast({0}, tensorflow.bfloat16)",
     to_float32="tensorflow.cast({0}, tensorflow.float32)",
     to_numpy="np.asarray({0})",
+    modes={
+        "reverse": _REVERSE,
+        "forward": _FORWARD,
+        "second": _SECOND,
+        "compiled": "compiled = tensorflow.function(f, jit_compile=True, autograph=False)",
+    },
 )
 EXAMPLE_PRELUDE = ("import math, tensorflow as tf", "tf.random.set_seed(0)")
 VARIABLES = ("tensorflow.Variable",)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from opjury.worker.encoding import Invocation
 from opjury.worker.programs import run_each
 from opjury.worker.reflection import Signature, operand, parameter
 
+_WATCH = "xs = [x.requires_grad_() for x in xs]\n"
 DIALECT = Dialect(
     prelude=("import torch",),
     tensor="torch.from_numpy({0})",
@@ -24,6 +26,15 @@ DIALECT = Dialect(
     to_numpy="{0}.numpy(force=True)",
     swap_axes="{0}.mT",
     own_empty="{0}.clone()",
+    modes={
+        "reverse": f"{_WATCH}result = torch.autograd.grad(f(*xs), xs, w, allow_unused=True)",
+        "forward": "result = torch.func.jvp(f, tuple(xs), tuple(vs))[1]",
+        "second": f"{_WATCH}first = torch.autograd.grad(f(*xs), xs, w, create_graph=True)\n"
+        "result = torch.autograd.grad(sum((g * v).sum() for g, v in zip(first, vs)), xs, allow_unused=True)",
+        # With a break in the graph, the call would run eagerly and pass for compiled.
+        "compiled": "compiled = torch.compile(f, fullgraph=True)",
+        "traced": 'compiled = torch.compile(f, fullgraph=True, backend="eager")',
+    },
 )
 EXAMPLE_PRELUDE = ("from torch import nn, Tensor", "import math, torch.nn.functional as F", "torch.manual_seed(0)")
 MODELS = (
@@ -56,6 +67,11 @@ _KINDS = {
     "List[bool]": "bools",
 }
 _SAMPLES_PER_OPERATION = 6
+
+
+def after_fork() -> None:
+    """All jobs share what any has compiled, and a job has one core to compile on."""
+    os.environ.update(TORCHINDUCTOR_CACHE_DIR=os.environ["OPJURY_COMPILE_CACHE"], TORCHINDUCTOR_COMPILE_THREADS="1")
 
 
 def schemas(target: Any) -> list[Signature]:

@@ -1,0 +1,73 @@
+"""The jobs of gradients and compiled execution. Rules call them; they are no public interface."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated
+
+import typer
+
+from opjury.catalog import named
+from opjury.cli.commands import Inputs, JobOption, Output, files_named, libraries_of, new_app, run
+from opjury.cli.jobs import Job
+from opjury.differential.screening import Candidate
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import Discovery
+from opjury.matching.groups import Group, part_of
+from opjury.matching.recording import Recording
+from opjury.matching.validation import validate
+from opjury.modes.exercising import exercise
+from opjury.runtime.client import Pool, Worker
+from opjury.store.archive import Archive, reading, writing
+from opjury.triage.findings import Triage
+
+_LOG = logging.getLogger(__name__)
+app = new_app()
+
+
+def _members(library: Discovery, records: Archive, names: Iterable[str], job: Job) -> Iterator[Sequence[Binding]]:
+    """The reference alone says who implements an operation, so no other library has to be waited for."""
+    for operation in map(named, names):
+        if operation.reference:
+            recorded = {name: Recording.load(row) for name, row in records[operation.name].items()}
+            members = validate(operation, library.by_name, recorded, job.tolerance).members
+            _LOG.info(operation.name)
+            yield [Binding(operation, library.by_name[name]) for name in members]
+
+
+@app.command("exercise")
+def exercise_mode(
+    inputs: Inputs, job: JobOption, output: Output, mode: Annotated[str, typer.Option()], part: int = 0
+) -> None:
+    (library,) = libraries_of(inputs).values()
+    settings = job.gradients if mode == "gradient" else job.compiled
+    with (
+        Worker(library.environment, job.limits) as worker,
+        reading(files_named(inputs, "record")[0]) as records,
+        writing(output) as archive,
+    ):
+        names = [name for name in records if part_of(name, settings.parts) == part]
+        groups = _members(library, records, names, job)
+        for operation, document in exercise(mode, groups, library, worker, job.seed, settings.signatures).items():
+            archive[operation] = document
+
+
+@app.command("triage")
+def triage_mode(inputs: Inputs, job: JobOption, output: Output, blamed: Annotated[str, typer.Option()]) -> None:
+    libraries = libraries_of(inputs)
+    candidates: list[Candidate] = []
+    groups: dict[str, Group] = {}
+    for path in files_named(inputs, "exercise"):
+        with reading(path) as archive:
+            for operation in archive:
+                document = archive[operation]
+                groups.setdefault(operation, Group(operation=operation, members=[])).members += document["tested"]
+                if path.parent.name == blamed:
+                    candidates += (Candidate.load(operation, row) for row in document["candidates"])
+    with Pool((each.environment for each in libraries.values()), job.limits) as pool, writing(output) as archive:
+        triage = Triage(libraries, list(groups.values()), pool, job.tolerance)
+        archive["findings"] = [each.dump() for each in triage.run(candidates)]
+        archive["dropped"] = triage.dropped
+
+
+if __name__ == "__main__":
+    run(app)

@@ -1,0 +1,1 @@
+"""Every operation of the catalog again: differentiated, and compiled."""

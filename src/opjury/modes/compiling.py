@@ -1,0 +1,136 @@
+"""Runs one library's APIs through its compiler. Each signature is compiled once, and gets many values."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from opjury.calls import Call, Mode, Outcome, Tensor
+from opjury.calls.printing import named_tensors
+from opjury.catalog.cases import Case
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import Discovery
+from opjury.modes.plans import compiled_blocks
+from opjury.modes.tally import Tally, eager_blocks, expectation_of
+from opjury.modes.verdicts import judge_compiled
+from opjury.runtime.client import Worker
+
+# The time limit is in CPU seconds and in seconds idle, which torch is while the C++ compiler works.
+COMPILE_SECONDS = 180
+# Twenty operations in one of torch's graphs take little longer to compile than one.
+_BUNDLE = 24
+
+
+def compiled_form(call: Call, mode: str = "compiled") -> Call | None:
+    """None for a layer that is given its weights first, which would be compiled anew for every case."""
+    tensors, expressions = named_tensors(call)
+    return call._replace(mode=Mode(mode, tuple(range(len(tensors))))) if tensors and len(expressions) == 1 else None
+
+
+class _Unit(NamedTuple):
+    """One API on cases that give the same program, with their eager outcomes."""
+
+    binding: Binding
+    tally: Tally
+    runs: list[tuple[Case, Outcome, Call]]
+
+    def settle(self, outcomes: Sequence[Outcome]) -> None:
+        for (case, eager, _), outcome in zip(self.runs, outcomes, strict=False):
+            if outcome.status != "ok":
+                self.tally.flag_refusal(self.binding, case, outcome, mode="compiled")
+                continue
+            self.tally.judged[self.binding.api.name]["compiled"] += 1
+            if outcome.values != eager.values:
+                for failure in judge_compiled(self.binding, case, expectation_of(case), eager, outcome):
+                    self.tally.flag(self.binding, case, failure, mode="compiled")
+
+
+def _program_of(call: Call) -> object:
+    tensors, expressions = named_tensors(call)
+    return expressions, [tensor[:2] for tensor in tensors.values()]
+
+
+def _share(outcome: Outcome, member: int) -> Outcome:
+    """One call's part of a bundle's outcome."""
+    start = f"[{member}]"
+    own = [pair for pair in zip(outcome.values, outcome.detail.split(" "), strict=True) if pair[1].startswith(start)]
+    return Outcome("ok", tuple(value for value, _ in own), " ".join(path[len(start) :] for _, path in own))
+
+
+class Compiler:
+    """A library whose dialect can trace without compiling has a slow compiler, and gets its calls in bundles."""
+
+    def __init__(self, library: Discovery, worker: Worker, seed: int, signatures: int) -> None:
+        self._worker, self._seed, self._signatures = worker, seed, signatures
+        self._bundles = "traced" in library.dialect.modes
+        self._waiting: list[_Unit] = []
+        self._obstacle = self._try_out() if "compiled" in library.dialect.modes else "the library has no compiler"
+
+    def _send(self, calls: Sequence[Call], mode: str = "compiled") -> list[Outcome]:
+        """If the first is refused, each of the others would try to compile again."""
+        forms = [form for call in calls if (form := compiled_form(call, mode))]
+        outcomes = self._worker.run(forms[:1], seconds=COMPILE_SECONDS)
+        if outcomes[0].status != "ok":
+            return outcomes
+        return outcomes + self._worker.run(forms[1:], kinds=[""] * len(forms[1:]))
+
+    def _try_out(self) -> str:
+        """Why nothing can be compiled here, such as a missing C++ compiler."""
+        one = Tensor.of(np.ones(2, "float32"))
+        (outcome,) = self._send([Call("__add__", (one, one), {}, method=True)])
+        return "" if outcome.status == "ok" else f"its compiler does not work on this machine: {outcome.gist}"
+
+    def _units(self, binding: Binding, tally: Tally, blocks: Sequence[list[Case]], most: int) -> Iterator[_Unit]:
+        for returned in islice(eager_blocks(binding, blocks, self._worker), most):
+            runs = [(case, eager, binding.call(case)) for case, eager in returned]
+            if compiled_form(runs[0][2]) is None:
+                tally.reasons[binding.api.name] = "it has weights that are set by calls, or takes no tensor"
+                return
+            # A recipe may turn values into constants, and each of those would be another program.
+            first = _program_of(runs[0][2])
+            yield _Unit(binding, tally, [run for run in runs if _program_of(run[2]) == first])
+
+    def _run_together(self, units: Sequence[_Unit]) -> None:
+        """A call with no name is printed as the tuple of its arguments. What fails as a whole is halved."""
+        if len(units) == 1:
+            units[0].settle(self._send([call for _, _, call in units[0].runs]))
+            return
+        rounds = range(max(len(unit.runs) for unit in units))
+        outcomes = self._send([Call("", tuple(u.runs[turn % len(u.runs)][2] for u in units), {}) for turn in rounds])
+        if all(outcome.status == "ok" for outcome in outcomes):
+            for member, unit in enumerate(units):
+                unit.settle([_share(outcome, member) for outcome in outcomes])
+        else:
+            self._run_together(units[: len(units) // 2])
+            self._run_together(units[len(units) // 2 :])
+
+    @np.errstate(all="ignore")
+    def finish(self) -> None:
+        """Tallies are complete only after this."""
+        if self._waiting:
+            self._run_together(self._waiting)
+        self._waiting = []
+
+    @np.errstate(all="ignore")
+    def submit(self, bindings: Sequence[Binding]) -> Tally:
+        tally, operation = Tally(), bindings[0].operation
+        if self._obstacle:
+            tally.reasons = {binding.api.name: self._obstacle for binding in bindings}
+            return tally
+        # An elementwise signature is cheap to compile, and each dtype is another kernel.
+        most = self._signatures * (2 if operation.elementwise else 1)
+        blocks = compiled_blocks(operation, self._seed, most + 2)
+        for binding in bindings:
+            for unit in self._units(binding, tally, blocks, most):
+                if not self._bundles:
+                    self._run_together([unit])
+                elif (traced := self._send([unit.runs[0][2]], "traced"))[0].status == "ok":
+                    self._waiting.append(unit)
+                else:
+                    unit.settle(traced)
+                if binding.api.name in tally.reasons and not tally.judged[binding.api.name]:
+                    break
+        if len(self._waiting) >= _BUNDLE:
+            self.finish()
+        return tally

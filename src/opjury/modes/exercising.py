@@ -1,0 +1,28 @@
+"""Takes one library's APIs through one mode."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import Discovery
+from opjury.modes.compiling import Compiler
+from opjury.modes.gradients import judge_gradients
+from opjury.runtime.client import Worker
+
+
+def exercise(
+    mode: str, groups: Iterable[Sequence[Binding]], library: Discovery, worker: Worker, seed: int, signatures: int
+) -> dict[str, dict[str, Any]]:
+    """By operation: its candidates, its tested APIs with their counts of cases, and the others with their reasons."""
+    compiler = Compiler(library, worker, seed, signatures) if mode == "compiled" else None
+    tallies = []
+    for group in groups:
+        # A method, a layer or an in-place form runs the kernels of the function that it mirrors.
+        names = {name for binding in group for name in binding.api.names}
+        own = [binding for binding in group if not names.intersection(binding.api.mirrors)]
+        if own:
+            tally = compiler.submit(own) if compiler else judge_gradients(own, library, worker, seed, signatures)
+            tallies.append((tally, own))
+    if compiler:
+        compiler.finish()
+    return {own[0].operation.name: tally.dump(own) for tally, own in tallies}

@@ -1,0 +1,119 @@
+"""Takes one library's APIs for an operation through reverse mode, forward mode and second derivatives."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from opjury.calls import Outcome
+from opjury.catalog.cases import Case
+from opjury.catalog.values import ordinary_case
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import Discovery
+from opjury.modes.differentiating import DERIVATIVES, Differentiation, Target, differentiate
+from opjury.modes.lines import Lines
+from opjury.modes.placing import operand_places
+from opjury.modes.plans import gradient_blocks
+from opjury.modes.tally import Tally, eager_blocks, expectation_of
+from opjury.modes.verdicts import judge_derivative
+from opjury.runtime.client import Worker
+
+_OUTPUTS = 2
+_SLOW_SIGNATURES = 2
+# Forward mode and second derivatives get this share of the signatures.
+_FURTHER_SHARE = 3
+
+Returned = list[tuple[Case, Outcome]]
+
+
+class _Gradients:
+    def __init__(self, library: Discovery, worker: Worker) -> None:
+        self.tally, self._worker = Tally(), worker
+        self._modes = [mode for mode in DERIVATIVES if mode in library.dialect.modes]
+        self._lines: dict[tuple[Case, int], Lines] = {}
+
+    def _made(self, binding: Binding, case: Case, eager: Outcome, target: Target, mode: str) -> Differentiation | None:
+        expectation = expectation_of(case)
+        if expectation.values is None or target.output >= len(expectation.values):
+            return None
+        if (case, target.output) not in self._lines:
+            self._lines[case, target.output] = Lines(case, expectation, target.output)
+        return differentiate(binding, self._lines[case, target.output], eager, target, mode)
+
+    def _responsive(self, binding: Binding, case: Case, eager: Outcome, target: Target) -> set[str] | None:
+        """The operands that get a gradient other than zero, or None if the call is refused."""
+        made = self._made(binding, case, eager, target, "reverse")
+        if made is None:
+            return set()
+        (outcome,) = self._worker.run([made.call])
+        if outcome.status != "ok":
+            self.tally.flag_refusal(binding, case, outcome, **_described("reverse", target))
+            return None
+        names = case.structure.slot_names
+        return {names[index] for index, gradient in (made.gradients(outcome) or {}).items() if gradient.any()}
+
+    def _targets(self, binding: Binding, case: Case, eager: Outcome) -> list[Target]:
+        """A library marks what it does not differentiate by raising, by None or by zeros. None of these is judged."""
+        slots = case.structure.slot_names
+        names = tuple(dict.fromkeys(slots[index] for index in operand_places(binding, case.structure)))
+        targets = []
+        for output in range(min(_OUTPUTS, len(expectation_of(case).values or ()))):
+            found = self._responsive(binding, case, eager, Target(output, names))
+            if found is None and len(names) > 1:
+                found = {name for name in names if self._responsive(binding, case, eager, Target(output, (name,)))}
+            if found:
+                targets.append(Target(output, tuple(name for name in names if name in found)))
+        reason = "its gradient is absent or zero on ordinary input" if names else "no operand reaches it as it is"
+        if not targets:
+            self.tally.reasons.setdefault(binding.api.name, reason)
+        return targets
+
+    def _run(self, binding: Binding, returned: Returned, target: Target, mode: str) -> None:
+        pairs = [(eager, self._made(binding, case, eager, target, mode)) for case, eager in returned]
+        ready = [(eager, made) for eager, made in pairs if made]
+        # A refusal is slow, so the first case goes alone.
+        outcomes = self._worker.run([made.call for _, made in ready[:1]])
+        if outcomes and outcomes[0].status == "ok":
+            outcomes += self._worker.run([made.call for _, made in ready[1:]], kinds=[""] * len(ready[1:]))
+        for (eager, made), outcome in zip(ready, outcomes, strict=False):
+            case = made.lines.case
+            if outcome.status != "ok":
+                self.tally.flag_refusal(binding, case, outcome, **_described(mode, target))
+            elif (rejections := judge_derivative(binding, made, eager, outcome, target.output)) is not None:
+                self.tally.judged[binding.api.name][mode] += 1
+                for rejection in rejections:
+                    self.tally.flag(binding, case, rejection.failure, **_described(mode, target))
+
+    def exercise(self, binding: Binding, blocks: Sequence[list[Case]], most: int) -> None:
+        most = min(most, _SLOW_SIGNATURES) if binding.is_slow else most
+        targets = None
+        for number, returned in enumerate(islice(eager_blocks(binding, blocks, self._worker), most)):
+            if targets is None:
+                example = ordinary_case(returned[0][0].structure, np.random.default_rng(0))
+                probes = eager_blocks(binding, [[example]], self._worker)
+                targets = self._targets(binding, *next(probes, returned)[0])
+            if not targets:
+                return
+            for mode in self._modes if number * _FURTHER_SHARE < most else self._modes[:1]:
+                for target in targets:
+                    self._run(binding, returned, target, mode)
+
+
+def _described(mode: str, target: Target) -> dict[str, object]:
+    return {"mode": mode, "output": target.output, "operands": " ".join(target.operands)}
+
+
+@np.errstate(all="ignore")
+def judge_gradients(
+    bindings: Sequence[Binding], library: Discovery, worker: Worker, seed: int, signatures: int
+) -> Tally:
+    run = _Gradients(library, worker)
+    blocks = gradient_blocks(bindings[0].operation, seed, signatures + 2)  # an API may refuse some
+    for binding in bindings:
+        if "reverse" not in library.dialect.modes:
+            run.tally.reasons[binding.api.name] = "the library's adapter has no gradients"
+        elif not blocks:
+            run.tally.reasons[binding.api.name] = "it has no floating operand"
+        else:
+            run.exercise(binding, blocks, signatures)
+    return run.tally

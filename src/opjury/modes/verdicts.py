@@ -1,0 +1,181 @@
+"""Judges a derivative or a compiled run. Both are judged only where the eager value is right."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opjury.calls import Outcome
+from opjury.catalog.cases import Case
+from opjury.matching.binding import Binding
+from opjury.modes.differentiating import Differentiation
+from opjury.modes.lines import Lines
+from opjury.oracles.conventions import SUBNORMALS
+from opjury.oracles.derivatives import Claim, Ruling
+from opjury.oracles.exact import exact_slopes
+from opjury.oracles.expectation import Expectation
+from opjury.oracles.failures import TRIGGERS, Failure, triggers
+from opjury.oracles.judge import explanations, identical, judge, representative, right_elements, widened
+from opjury.oracles.rules import matches
+from opjury.store.findings import Verdict
+
+_GROSS_ERROR = 0.25
+_MAX_COORDINATES = 24
+_SATURATED_FROM = 2
+# Past this every float is an integer, so differences see a step function or a period as flat.
+_PLATEAU_FROM = 2.0**20
+_SYMPTOMS = ("nan", "infinite", "subgradient", "saturated", "value", "digits")
+
+
+class Rejection(NamedTuple):
+    """`basis` says where the expected derivative is from."""
+
+    failure: Failure
+    claim: Claim
+    basis: str
+
+
+def judge_compiled(
+    binding: Binding, case: Case, expectation: Expectation, eager: Outcome, compiled: Outcome
+) -> list[Failure]:
+    if expectation.values is None or compiled.values == eager.values:
+        return []
+    before, after = binding.answer(eager, case), binding.answer(compiled, case)
+    right = [right_elements(expectation, before, output) for output in range(len(expectation.values))]
+    if not all(each.any() or not each.size for each in right):
+        return []
+    for output, (old, new) in enumerate(zip(before.arrays, after.arrays[: len(right)], strict=False)):
+        if old.shape == new.shape == right[output].shape:
+            right[output] = right[output] & ~identical(old, new)
+    names, standard = binding.api.known_as, expectation.standard
+    already = {each.symptom for each in judge(expectation, before, names) if each.symptom in ("shape", "dtype")}
+    # A compiler may reorder a formula's arithmetic, which costs digits where they cancel.
+    verdicts = ("wrong", "inaccurate") if standard.elementwise or standard.robust else ("wrong",)
+    found = judge(expectation, after, names, right)
+    return [each for each in found if each.verdict in verdicts and each.symptom not in already]
+
+
+def _judged(binding: Binding, lines: Lines, eager: Outcome, output: int) -> np.ndarray:
+    """Where the value is right and finite, and no convention has a say in it."""
+    expectation, answer = lines.expectation, binding.answer(eager, lines.case)
+    assert expectation.values is not None
+    expected = expectation.values[output]
+    judged = right_elements(expectation, answer, output) & (np.abs(expected) < lines.precision.max / 4)
+    if judged.any():
+        actual = widened(answer, output).reshape(expected.shape)
+        for rule, covered in explanations(expectation, binding.api.known_as, answer.dtypes[output], expected, actual):
+            judged = judged & ~(covered & ((rule is not SUBNORMALS) | (expected != 0)))  # a true zero was not flushed
+        for caveat in lines.case.structure.operation.caveats:
+            if matches(caveat.apis, binding.api.known_as) and not caveat.at_kinks_only:
+                judged = judged & ~np.asarray(caveat.covers(**expectation.wide))
+    return np.asarray(judged.ravel() if lines.pointwise else judged.all())
+
+
+def _symptoms(lines: Lines, claim: Claim, ruling: Ruling) -> tuple[Any, Any]:
+    """Each element's index in _SYMPTOMS or -1 for no finding, and whether it is grossly wrong."""
+    value, precision = claim.value, lines.precision
+    error, size = np.abs(value - ruling.expected), np.abs(ruling.expected)
+    lost = error > np.maximum(_GROSS_ERROR * size, 2 * ruling.allowed)
+    negligible = error <= ruling.negligible
+    extreme = saturated = np.False_
+    if lines.pointwise:
+        sizes = np.abs([lines.point[index] for index in lines.operands])
+        extreme = ((sizes > precision.max**0.3) | ((sizes < precision.max**-0.3) & (sizes > 0))).any(0)
+        saturated = negligible & lost & (len(sizes) == claim.order == 1) & (sizes[0] > _SATURATED_FROM)
+        negligible |= (sizes.max(0) > _PLATEAU_FROM) & (size <= 4 * ruling.allowed) & np.isfinite(value)
+        # Powers of the operand leave the range sooner with each derivative.
+        negligible |= (claim.order == 2) & ((error < precision.eps) | ~lost & np.isfinite(value))
+    kinds = [np.isnan(value), np.isinf(value), saturated, negligible, ruling.kink, lost]
+    symptoms = np.select(kinds, [0, 1, 3, -1, 2, 4], 5)
+    symptoms = np.where(extreme & (claim.order == 2), -1, symptoms)
+    return symptoms, (symptoms != 5) & (symptoms != 3) & ~extreme & ~(error < precision.eps)
+
+
+def _confirmed(lines: Lines, claim: Claim, failure: Failure) -> Rejection | None:
+    """mpmath has the last word wherever the record has a formula for it."""
+    standard, element = lines.expectation.standard, failure.element
+    basis = f"differences of the reference ({lines.expectation.basis.replace('mpmath', 'NumPy and SciPy')})"
+    if not (lines.pointwise and lines.expectation.confirm and standard.exact):
+        return Rejection(failure, claim, basis)
+    kind = complex if lines.point[0].dtype.kind == "c" else float
+    point = [kind(x[element]) if x.dtype.kind in "fc" else x[element].item() for x in lines.point]
+    direction = [0 if d is None else kind(d[element]) for d in claim.direction]
+    sides = exact_slopes(standard, lines.case.filled, point, direction, claim.order)
+    if sides is None:
+        return None
+    slope = (sides[0] + sides[1]) / 2
+    expected = slope if claim.weights is None else (np.conj(claim.weights[element]) * slope).real
+    if not abs(expected - failure.expected) <= failure.allowed:
+        return None
+    # A difference leaves a trace of its step in a derivative that is zero.
+    expected = 0 * expected if abs(expected) < 1e-9 * failure.allowed else expected
+    return Rejection(failure._replace(expected=expected), claim, "differences in mpmath")
+
+
+def _rejections(lines: Lines, claim: Claim, ruling: Ruling, output: int, at_kinks: bool) -> Iterator[Rejection]:
+    off = ruling.rejects(claim.value)
+    if not off.any():
+        return
+    symptoms, gross = _symptoms(lines, claim, ruling)
+    off = off & (symptoms >= 0) & (at_kinks | ~ruling.kink)
+    operands = [lines.point[index] for index in lines.operands]
+    codes = np.broadcast_to((symptoms * len(TRIGGERS) + triggers(operands, lines.pointwise)) * 2 + gross, off.shape)
+    for code in np.unique(codes[off]):
+        symptom, level = divmod(code // 2, len(TRIGGERS))
+        mask = off & (codes == code)
+        index = representative(mask.reshape(lines.shape), lines.expectation) if lines.pointwise else int(mask.argmax())
+        verdict: Verdict = "wrong" if code % 2 else "inaccurate"
+        expected, actual, allowed = ruling.expected.flat[index], claim.value.flat[index], ruling.allowed.flat[index]
+        failure = Failure(verdict, _SYMPTOMS[symptom], TRIGGERS[level], output, index, expected, actual, float(allowed))
+        if rejection := _confirmed(lines, claim, failure):
+            yield rejection
+
+
+def _whole_rulings(
+    made: Differentiation, first: Claim, gradients: dict[int, np.ndarray]
+) -> Iterator[tuple[Claim, Ruling]]:
+    """The plainest claims first, since a script shows the first that is rejected."""
+    lines, whole = made.lines, made.lines.whole
+    if whole.is_smooth(first.order):
+        if not (ruling := whole.rule(first)).rejects(first.value).any():
+            return
+        directions = [lines.only(made.line, [index]) for index in gradients] if made.mode == "reverse" else []
+        if directions and lines.expectation.confirm and lines.case.size <= _MAX_COORDINATES:
+            directions = [line for index in gradients for line in lines.coordinates(index)] + directions
+        for claim in (made.claim(gradients, direction) for direction in directions):
+            yield claim, whole.rule(claim)
+        yield first, ruling
+    elif made.mode == "reverse" and np.isfinite(first.value) and whole.is_continuous:
+        for claim in (made.claim(gradients, direction) for direction in lines.tie_keeping(gradients)):
+            yield claim, whole.rule(claim)._replace(kink=np.asarray(True))
+
+
+def judge_derivative(
+    binding: Binding, made: Differentiation, eager: Outcome, outcome: Outcome, output: int
+) -> list[Rejection] | None:
+    """None if nothing could be judged."""
+    lines, gradients = made.lines, {}
+    judged = _judged(binding, lines, eager, output)
+    if made.mode == "forward":
+        first = made.tangent_claim(outcome)
+    else:
+        gradients = made.gradients(outcome) or {}
+        first = made.claim(gradients, made.line) if gradients else None
+    # Reverse mode may leave out a gradient that it does not know; the second derivative then has holes too.
+    if first is None or not judged.any() or (made.mode == "reverse" and len(gradients) < len(made.places)):
+        return None
+    caveats = (each for each in lines.case.structure.operation.caveats if each.at_kinks_only)
+    at_kinks = not any(matches(each.apis, binding.api.known_as) for each in caveats)
+    if not lines.pointwise:
+        if lines.whole.accepts_at_a_glance(first):
+            return []
+        rulings = _whole_rulings(made, first, gradients)
+        return next((found for each in rulings if (found := list(_rejections(lines, *each, output, at_kinks)))), [])
+    for index in made.places:
+        judged = judged & lines.stays_valid(index, np.maximum(np.abs(lines.point[index]), 1e-3) * 2.0**-14)
+    rejections: list[Rejection] = []
+    for claim in made.pointwise_claims(gradients) if made.mode == "reverse" else [first]:
+        ruling = lines.points.rule(claim, judged)
+        rejections += _rejections(lines, claim, ruling, output, at_kinks)
+        judged = judged & ~ruling.rejects(claim.value)
+    return rejections

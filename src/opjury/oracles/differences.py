@@ -1,0 +1,93 @@
+"""Derivatives along a line, from each side, by differences with an estimate of their own error."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Point = Sequence[np.ndarray]
+# None where an array stays as it is.
+Direction = Sequence[np.ndarray | None]
+Function = Callable[[Point], np.ndarray]
+
+# A reference in long double may call one in float64.
+_NOISE = 16 * float(np.finfo("float64").eps)
+_MULTIPLES = (1, 2, 4)
+# For a direction as large as the operands: one step to see a kink nearby, and one to be accurate.
+FINE_STEP, COARSE_STEP = 2.0**-26, 2.0**-17
+_POINTWISE_STEPS = 12
+
+
+class Slopes(NamedTuple):
+    """For each element of the output. `error` is infinite where the differences give no derivative."""
+
+    left: np.ndarray
+    right: np.ndarray
+    error: np.ndarray
+
+
+def moved(point: Point, direction: Direction, step: Any) -> list[np.ndarray]:
+    return [x if d is None else x + step * d for x, d in zip(point, direction, strict=True)]
+
+
+def _extrapolate(base: np.ndarray, probes: np.ndarray, step: Any, order: int, noise: Any) -> tuple[Any, Any]:
+    """Richardson's estimate and its error. `probes` holds the values at `_MULTIPLES` of the step."""
+    one, two, four = probes - base
+    if order == 1:
+        fine, coarse = (4 * one - two) / (2 * step), (4 * two - four) / (4 * step)
+        estimate = (4 * fine - coarse) / 3
+    else:
+        fine, coarse = (two - 2 * one) / step**2, (four - 2 * two) / (2 * step) ** 2
+        estimate = 2 * fine - coarse
+    error = np.abs(fine - coarse) + _NOISE * (noise + np.abs(probes[-1])) / np.abs(step) ** order
+    return estimate, np.where(np.isfinite(estimate) & np.isfinite(error), error, np.inf)
+
+
+def _best(estimates: Any, errors: Any, flat: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Of steps from the finest up, the most accurate one that the finer ones bear out. A coarse step can pass over a
+    kink or a period and still look sound. A step that leaves the value `flat` may only be too fine to show."""
+    best, least, uninformed = estimates[0], errors[0], flat[0]
+    going = np.isfinite(least)
+    for estimate, error, is_flat in zip(estimates[1:], errors[1:], flat[1:], strict=True):
+        going = going & (uninformed | (np.abs(estimate - best) <= 2 * (least + error)))
+        better = going & ((error < least) | (uninformed & ~is_flat))
+        best, least, uninformed = np.where(better, estimate, best), np.where(better, error, least), uninformed & is_flat
+    return best, least
+
+
+def one_side(
+    function: Function, point: Point, base: np.ndarray, direction: Direction, order: int, steps: Sequence[float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The derivative on the side of the steps' sign, and its error. `base` is the value at the point."""
+    rows = []
+    for step in steps:
+        values = [function(moved(point, direction, step * multiple)) for multiple in _MULTIPLES]
+        probes = np.stack([each if each.shape == base.shape else np.full_like(base, np.nan) for each in values])
+        rows.append((*_extrapolate(base, probes, step, order, np.abs(base).max(initial=0)), (probes == base).all(0)))
+    return _best(*zip(*rows, strict=True))
+
+
+def slopes(function: Function, point: Point, base: np.ndarray, direction: Direction, order: int) -> Slopes:
+    (left, below), (right, above) = (
+        one_side(function, point, base, direction, order, (side * FINE_STEP, side * COARSE_STEP)) for side in (-1, 1)
+    )
+    return Slopes(left, right, np.maximum(below, above))
+
+
+def pointwise_slopes(function: Function, point: Point, direction: Direction, order: int, floor: float) -> Slopes:
+    """For an elementwise function of vectors. Each element gets steps to suit its size, and all go in one call."""
+    sizes = [np.abs(x) for x, d in zip(point, direction, strict=True) if d is not None]
+    largest = np.maximum.reduce(sizes)
+    smallest = np.minimum.reduce([np.where((size > 0) & (size < 1), size, 1) for size in sizes])
+    finest = np.maximum(smallest * 2.0**-36, largest * 2.0**-40)
+    exponents = np.linspace(np.log2(finest), np.log2(np.maximum(largest, 1)) - 8, _POINTWISE_STEPS)
+    steps = np.exp2(np.rint(exponents)) * np.array([-1, 1])[:, None, None]
+    offsets = np.multiply.outer(_MULTIPLES, steps)
+    spread = (np.broadcast_to(each, offsets.shape).ravel() for each in moved(point, direction, offsets))
+    base, probes = function(point), function(list(spread)).reshape(offsets.shape)
+    # The argument is rounded too, which moves the value by its slope.
+    noise = np.abs(base) + floor + largest * np.abs((probes[0] - base) / steps)
+    estimates, errors = _extrapolate(base, probes, steps, order, noise)
+    flat = (probes == base).all(0)
+    (left, below), (right, above) = (_best(estimates[side], errors[side], flat[side]) for side in (0, 1))
+    return Slopes(left, right, np.maximum(below, above))
