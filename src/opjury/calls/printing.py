@@ -31,7 +31,8 @@ class Dialect(NamedTuple):
     wait: str = "{0}"  # for a library that returns a result before it has computed it
     # For `reverse`, `forward` and `second`: statements that set `result` from the function `f`, the list of its
     # arguments `xs`, the weights `w` and the list of tangents `vs`. For `compiled`, and for `traced` where that is a
-    # cheap first step of it: statements that set `compiled` from `f`.
+    # cheap first step of it: statements that set `compiled` from `f`. For `stage`, where derivatives are
+    # compiled whole: a statement that sets `compiled` from the function `derivative`.
     modes: dict[str, str] = {}  # noqa: RUF012
 
     def tensor_template(self, dtype: str, layout: str, empty: bool = False) -> str:
@@ -153,7 +154,12 @@ def as_program(call: Call, dialect: Dialect) -> Program:
     tangents = {f"v{position}": tangent for position, tangent in zip(mode.positions, mode.tangents)}
     tensors |= tangents | ({"w": mode.weights} if mode.weights else {})
     definition += [f"xs = [{listed}]", *[f"vs = [{', '.join(tangents)}]"] * bool(tangents), *template]
-    return Program(tensors, definition, "result")
+    if "stage" not in dialect.modes:
+        return Program(tensors, definition, "result")
+    everything, body = ", ".join(tensors), [f"    {line}" for line in (*definition, "return result")]
+    return Program(
+        tensors, [f"def derivative({everything}):", *body, dialect.modes["stage"]], f"compiled({everything})"
+    )
 
 
 def print_call(call: Call, dialect: Dialect, prefix: str = "t") -> tuple[list[str], str]:

@@ -32,6 +32,7 @@ from opjury.runtime.client import Pool, Worker
 from opjury.runtime.environments import Environment, ensure_built
 from opjury.store.archive import load_outcome, reading, write_text, writing
 from opjury.store.findings import read_findings
+from opjury.triage.crashes import MEMORY_FAULT
 from opjury.triage.findings import Triage
 from opjury.triage.scripts import fails_as_expected
 from opjury.triage.verifying import run_cold
@@ -240,7 +241,8 @@ def verify(inputs: Inputs, job: JobOption, output: Output, part: int = 0, parts:
         line = {
             "id": finding.id,
             "reproduced": shown,
-            "flaky": finding.flaky,
+            # Whether a stray access faults depends on what lies beside it, which differs in a new interpreter.
+            "flaky": finding.flaky or (not shown and finding.failure_class == MEMORY_FAULT and outcome.status == "ok"),
             "status": outcome.status,
             "detail": outcome.detail,
         }

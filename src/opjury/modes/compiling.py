@@ -119,9 +119,12 @@ class Compiler:
             tally.reasons = {binding.api.name: self._obstacle for binding in bindings}
             return tally
         # An elementwise signature is cheap to compile, and each dtype is another kernel.
-        most = self._signatures * (2 if operation.elementwise else 1)
+        most = 2 * self._signatures - 1 if operation.elementwise else self._signatures
         blocks = compiled_blocks(operation, self._seed, most + 2)
         for binding in bindings:
+            if self._signatures == 1 and any(tally.judged.values()):
+                tally.reasons[binding.api.name] = "with one signature, only one API of an operation is compiled"
+                continue
             for unit in self._units(binding, tally, blocks, most):
                 if not self._bundles:
                     self._run_together([unit])

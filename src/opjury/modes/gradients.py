@@ -94,7 +94,7 @@ class _Gradients:
                 targets = self._targets(binding, *next(probes, returned)[0])
             if not targets:
                 return
-            for mode in self._modes if number * _FURTHER_SHARE < most else self._modes[:1]:
+            for mode in self._modes if number * _FURTHER_SHARE < most and not binding.is_slow else self._modes[:1]:
                 for target in targets:
                     self._run(binding, returned, target, mode)
 

@@ -26,7 +26,7 @@ def weights_for(shape: tuple[int, ...], dtype: str) -> np.ndarray:
 
 def _power_of_two(array: np.ndarray) -> float:
     size = float(np.abs(array).max(initial=0))
-    return 2.0 ** np.round(np.log2(size)) if size else 1
+    return float(2.0 ** np.round(np.log2(size))) if size else 1
 
 
 class Lines:

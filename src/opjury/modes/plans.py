@@ -66,14 +66,15 @@ def gradient_blocks(operation: Operation, seed: int, count: int) -> list[Block]:
     if not kinds or not Structure.drawn(operation, kinds[0], plain=0).operands:
         return []
     rng = Randomness(seed, operation, "gradient").arrays
-    designed = covering(operation, list(islice(cycle(kinds), 2 * count)), f"gradient {seed}")
+    designed = covering(operation, list(islice(cycle(kinds), count + 1)), f"gradient {seed}")
     if operation.elementwise:
         plain = [Structure.drawn(operation, dtype, plain=0) for dtype in kinds]
         varied = _distinct([each.but(shape=(_POINTS,)) for each in [*plain, *designed]])
         # Broadcasting sums a gradient, and that is a kernel of its own.
         spread = [each for each in designed if _is_small(each) and len({slot[0] for slot in each.slots}) > 1]
-        blocks = [[_points(each, rng)] for each in varied[: max(count - 2, 1)]]
-        return [*blocks, *([ordinary_case(each, rng)] for each in spread)][:count]
+        blocks = [[_points(each, rng)] for each in varied[:count]]
+        broadcast = [[ordinary_case(each, rng)] for each in spread[:2]]
+        return [*blocks[:2], *broadcast[:1], *blocks[2:4], *broadcast[1:], *blocks[4:]][:count]
     variants = zip(cycle(kinds[:2]), (0, 2, 1)[:CANONICAL_STRUCTURES])
     canonical = [Structure.drawn(operation, dtype, plain=variant) for dtype, variant in variants]
     chosen = _distinct([*canonical, *filter(_is_small, designed)])[:count]

@@ -21,6 +21,7 @@ from opjury.store.findings import Verdict
 
 _GROSS_ERROR = 0.25
 _MAX_COORDINATES = 24
+_MAX_RATIO = 4096
 _SATURATED_FROM = 2
 # Past this every float is an integer, so differences see a step function or a period as flat.
 _PLATEAU_FROM = 2.0**20
@@ -84,11 +85,20 @@ def _symptoms(lines: Lines, claim: Claim, ruling: Ruling) -> tuple[Any, Any]:
         saturated = negligible & lost & (len(sizes) == claim.order == 1) & (sizes[0] > _SATURATED_FROM)
         negligible |= (sizes.max(0) > _PLATEAU_FROM) & (size <= 4 * ruling.allowed) & np.isfinite(value)
         # Powers of the operand leave the range sooner with each derivative.
-        negligible |= (claim.order == 2) & ((error < precision.eps) | ~lost & np.isfinite(value))
+        negligible |= (claim.order == 2) & ((error < 64 * precision.eps) | ~lost & np.isfinite(value))
+        # The operands' sizes are so unlike that a step which suits one may pass over periods of another.
+        unlike = sizes.max(0) > _MAX_RATIO * np.where(sizes > 0, sizes, np.inf).min(0)
+        negligible |= unlike & np.isfinite(value)
+    elif lines.expectation.trigger == "large" and precision.eps > 1e-10 and not lines.expectation.standard.robust:
+        negligible = np.isfinite(value)  # products of large terms cancel, and float64 still shows a wrong formula
     kinds = [np.isnan(value), np.isinf(value), saturated, negligible, ruling.kink, lost]
     symptoms = np.select(kinds, [0, 1, 3, -1, 2, 4], 5)
     symptoms = np.where(extreme & (claim.order == 2), -1, symptoms)
-    return symptoms, (symptoms != 5) & (symptoms != 3) & ~extreme & ~(error < precision.eps)
+    # A second derivative that is finite but off, far out or near zero, has lost its digits to cancellation.
+    cancelled = (
+        (claim.order == 2) & (symptoms == 4) & (triggers([lines.point[i] for i in lines.operands], lines.pointwise) > 0)
+    )
+    return symptoms, (symptoms != 5) & (symptoms != 3) & ~extreme & ~cancelled & ~(error < precision.eps)
 
 
 def _confirmed(lines: Lines, claim: Claim, failure: Failure) -> Rejection | None:
@@ -131,6 +141,16 @@ def _rejections(lines: Lines, claim: Claim, ruling: Ruling, output: int, at_kink
             yield rejection
 
 
+def _per_unit(claim: Claim, ruling: Ruling) -> tuple[Claim, Ruling]:
+    """A line is as long as its operand is large. A finding should show the gradient itself."""
+    length = max(np.abs(d).max() for d in claim.direction if d is not None)
+    length = 2.0 ** np.ceil(np.log2(length))
+    direction = [d if d is None else np.asarray(d / length) for d in claim.direction]
+    expected, allowed, negligible = (np.asarray(each / length) for each in ruling[:3])
+    shortened = claim._replace(direction=direction, value=np.asarray(claim.value / length))
+    return shortened, ruling._replace(expected=expected, allowed=allowed, negligible=negligible)
+
+
 def _whole_rulings(
     made: Differentiation, first: Claim, gradients: dict[int, np.ndarray]
 ) -> Iterator[tuple[Claim, Ruling]]:
@@ -143,11 +163,11 @@ def _whole_rulings(
         if directions and lines.expectation.confirm and lines.case.size <= _MAX_COORDINATES:
             directions = [line for index in gradients for line in lines.coordinates(index)] + directions
         for claim in (made.claim(gradients, direction) for direction in directions):
-            yield claim, whole.rule(claim)
+            yield _per_unit(claim, whole.rule(claim))
         yield first, ruling
     elif made.mode == "reverse" and np.isfinite(first.value) and whole.is_continuous:
         for claim in (made.claim(gradients, direction) for direction in lines.tie_keeping(gradients)):
-            yield claim, whole.rule(claim)._replace(kink=np.asarray(True))
+            yield _per_unit(claim, whole.rule(claim, at_tie=True)._replace(kink=np.asarray(True)))
 
 
 def judge_derivative(
@@ -173,6 +193,8 @@ def judge_derivative(
         return next((found for each in rulings if (found := list(_rejections(lines, *each, output, at_kinks)))), [])
     for index in made.places:
         judged = judged & lines.stays_valid(index, np.maximum(np.abs(lines.point[index]), 1e-3) * 2.0**-14)
+        if len(lines.operands) > 1 and lines.point[index].dtype.kind == "c":
+            judged = judged & (lines.point[index] != 0)  # a branch point of powers and logarithms
     rejections: list[Rejection] = []
     for claim in made.pointwise_claims(gradients) if made.mode == "reverse" else [first]:
         ruling = lines.points.rule(claim, judged)

@@ -5,7 +5,6 @@ Jacobian, suits operands that must stay symmetric or normalised, and is the same
 """
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -26,6 +25,7 @@ from opjury.oracles.dtypes import precision as precision_of
 
 # Neighbours lie this far away in every dtype, since differences cannot resolve one ULP of float64.
 _NEIGHBOUR = 2 * precision_of("float32").eps
+_PAST_A_TIE = 2.0**-11
 _CONDITION_FACTOR = 8
 # How many times its estimate the error of a difference is taken to be.
 _SAFETY = 4
@@ -126,9 +126,8 @@ class Pointwise:
         def weighted(slope: np.ndarray, where: Any = ...) -> np.ndarray:
             return slope if claim.weights is None else (np.conj(claim.weights[where]) * slope).real
 
-        reach = reduce(
-            np.maximum, (np.abs(x) for x, d in zip(self.point, claim.direction, strict=True) if d is not None), 1
-        )
+        moving = [np.abs(x) for x, d in zip(self.point, claim.direction, strict=True) if d is not None]
+        reach = np.max(moving, 0, initial=1)
         natural = (np.abs(self._base) + self._floor) / reach**claim.order
         left, right = weighted(found.left), weighted(found.right)
         size = weight * np.maximum(np.abs(found.left), np.abs(found.right))
@@ -137,7 +136,8 @@ class Pointwise:
         decided = judged & (error <= _DECISIVE * np.maximum(size, 1e-3 * weight * natural))
         decided &= size < self.precision.max / 4
         if claim.order == 2:
-            decided &= ~kink & ~_has_kink(self._along(claim.direction, 1), natural)
+            first = self._along(claim.direction, 1)
+            decided &= ~kink & ~_has_kink(first, natural) & (first.error <= 1e-4 * (np.abs(first.right) + natural))
         allowed = tolerance(self.precision) * (size + _finite(claim.size)) + error + np.abs(left - right) / 2
         allowed += self.precision.tiny / self.precision.eps  # subnormal terms may be flushed
         negligible = _TERM_ULPS * self.precision.eps * weight * natural
@@ -188,7 +188,7 @@ class Whole:
 
     def is_smooth(self, order: int) -> bool:
         """Both sides agree on every line, and slopes add up, which they do not at a median's ties."""
-        total = [None if parts[0] is None else sum(parts) for parts in zip(*self._lines, strict=True)]
+        total: list[Any] = [None if parts[0] is None else sum(parts) for parts in zip(*self._lines, strict=True)]
         for line, degree in product([*self._lines, total], range(1, order + 1)):
             found, natural = self._along(line, degree), self._natural(line, degree)
             if not self._is_sure(found, natural) or self._differ(*found, natural):
@@ -222,17 +222,18 @@ class Whole:
         ruling = self._ruling(claim, *self._known[key])
         return bool(ruling.decided.all() and not ruling.rejects(claim.value).any())
 
-    def _neighbours(self) -> Iterator[Point]:
+    def _neighbours(self, distance: float) -> Iterator[Point]:
         for turn in (0, 1):
             yield [
-                x + _NEIGHBOUR * np.abs(x).max(initial=0) * np.resize(np.roll(_NOISE, 97 * turn + x.size), x.shape)
+                x + distance * (np.abs(x).max(initial=0) or 1) * np.resize(np.roll(_NOISE, 97 * turn + x.size), x.shape)
                 if d is not None
                 else x
                 for x, d in zip(self.point, self._lines[0], strict=True)
             ]
 
-    def rule(self, claim: Claim) -> Ruling:
-        """It decides nothing if the reference has a kink on the claim's own line."""
+    def rule(self, claim: Claim, at_tie: bool = False) -> Ruling:
+        """It decides nothing if the reference has a kink on the claim's own line. At a tie, the neighbours lie
+        farther off than the differences reach, so that they show the slopes of the pieces that meet there."""
         found = self._along(claim.direction, claim.order)
         ruling = self._ruling(claim, (found.left + found.right) / 2, found.error)
         if self._differ(*found, self._natural(claim.direction, claim.order)):
@@ -240,7 +241,7 @@ class Whole:
         if not ruling.rejects(claim.value).any():
             return ruling
         spread: Any = 0
-        for nearby in self._neighbours():
+        for nearby in self._neighbours(_PAST_A_TIE if at_tie else _NEIGHBOUR):
             base = self.function(nearby)
             if base.shape != self._base.shape:
                 return ruling._replace(decided=np.zeros_like(ruling.decided))
@@ -248,7 +249,7 @@ class Whole:
                 claim, *one_side(self.function, nearby, base, claim.direction, claim.order, [COARSE_STEP])
             )
             spread = np.maximum(spread, np.abs(there.expected - ruling.expected).max(initial=0))
-        factor = _CONDITION_FACTOR * sum(x.size for x in self.point) ** 0.5
+        factor = _CONDITION_FACTOR * (1 if at_tie else sum(x.size for x in self.point) ** 0.5)
         # Where conditioning leaves no digit, a NaN is as good as any answer.
         has_digits = factor * spread <= np.abs(ruling.expected).max(initial=0) + 8 * ruling.allowed.max(initial=0)
         return ruling._replace(allowed=ruling.allowed + factor * spread, decided=ruling.decided & has_digits)

@@ -24,6 +24,7 @@ from opjury.triage.scripts import fails_as_expected
 from opjury.triage.shrinking import shrink
 
 _LOG = logging.getLogger(__name__)
+MEMORY_FAULT = "memory fault"
 _CRASH_SECONDS = 1
 _MAX_HANG_SIZE = 4096
 _REPEATS = 30
@@ -35,7 +36,7 @@ _MAX_STORED_ELEMENTS = 1 << 16
 
 
 def failure_class(signature: Signature) -> str:
-    return "memory fault" if signature.is_memory_fault else signature.symptom
+    return MEMORY_FAULT if signature.is_memory_fault else signature.symptom
 
 
 def keys_of(casualty: Casualty) -> list[str]:

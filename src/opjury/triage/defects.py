@@ -53,6 +53,8 @@ def identity(subject: Subject, seen: Observation) -> Identity:
         root = (*subject.binding.api.mirrors, subject.binding.name)[0].rpartition(".")[0]
     kind: Kind = "value" if not seen.mode else "compiled" if seen.mode == "compiled" else "gradient"
     if seen.failure.verdict in ("crash", "hang"):
+        if kind == "gradient":  # what kills the engine under one composite function does so under its whole family
+            root = subject.binding.operation.family
         return Identity(library, root, "crash", failure_class(seen) + f"/{kind}" * (kind != "value"))
     return Identity(library, root, kind, failure_class(seen))
 

@@ -57,13 +57,14 @@ def derivative_check(seen: Observation, library: Discovery) -> list[str]:
     """Statements that leave the library's derivative in `actual`."""
     assert seen.derivative
     made, read = seen.derivative[0], library.dialect.to_numpy.format
-    statements, result = print_call(made.call, library.dialect)
+    statements, expression = print_call(made.call, library.dialect)
+    statements += [f"result = {expression}"] * (expression != "result")
     if made.mode == "forward":
         flat = int(np.flatnonzero(made.result.source == seen.failure.element)[0])
-        return [*statements, f"actual = {_element(read(result), flat, made.result.source.shape)}"]
+        return [*statements, f"actual = {_element(read('result'), flat, made.result.source.shape)}"]
     paths = made.paths(seen.outcome)
     products = [
-        each for index, factors in _terms(seen).items() for each in _product(read(result + paths[index]), factors)
+        each for index, factors in _terms(seen).items() for each in _product(read("result" + paths[index]), factors)
     ]
     return [*statements, f"actual = {' + '.join(products)}"]
 

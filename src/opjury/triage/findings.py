@@ -26,7 +26,8 @@ from opjury.store.findings import Finding
 from opjury.triage import wording
 from opjury.triage.classes import NARROWED
 from opjury.triage.defects import Defect, Reducer
-from opjury.triage.observing import ModeSubject, Subject
+from opjury.triage.mode_observing import ModeSubject
+from opjury.triage.observing import Subject
 from opjury.triage.scripts import fails_as_expected, script
 
 _LOG = logging.getLogger(__name__)

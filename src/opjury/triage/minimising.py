@@ -87,6 +87,8 @@ class _Minimiser:
         self._tried = {start.case.fingerprint}
         self._signatures = {start.case.structure.signature}
         self._budget = _BUDGETS.get("derivative" if start.derivative else start.failure.verdict, _Budget())
+        if start.derivative and subject.binding.is_slow:
+            self._budget = _Budget(attempts=8)
         self._compiles = subject.compiles and min(subject.compiles, self._budget.compiles)
         self._proposals_left = _PROPOSALS_PER_ATTEMPT * self._budget.attempts
         self._deaths = subject.pool[subject.binding.api.library].deaths

@@ -1,22 +1,16 @@
 """Runs a case again on a live worker, and judges it with the confirming reference."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
-
-import numpy as np
 
 from opjury.calls import Call, Outcome
 from opjury.catalog.cases import Case
 from opjury.catalog.operation import Operation
 from opjury.differential.screening import death, hang_seconds
 from opjury.matching.binding import Binding
-from opjury.modes.compiling import COMPILE_SECONDS, compiled_form
-from opjury.modes.differentiating import Differentiation, Target, differentiate
-from opjury.modes.lines import Lines
-from opjury.modes.plans import DIFFERENTIATED
-from opjury.modes.verdicts import Rejection, judge_compiled, judge_derivative
+from opjury.modes.differentiating import Differentiation
+from opjury.modes.verdicts import Rejection
 from opjury.oracles.agreement import difference, inconsistency
 from opjury.oracles.expectation import Expectation
 from opjury.oracles.failures import Failure
@@ -47,7 +41,7 @@ def _known_expectations(operation: Operation) -> dict[tuple[bytes, bool], Expect
     return {}
 
 
-def _expectation(case: Case, confirm: bool) -> Expectation:
+def known_expectation(case: Case, confirm: bool) -> Expectation:
     """An operation's APIs mostly fail on the same inputs, and mpmath takes up to seconds for each."""
     operation = case.structure.operation
     known, key = _known_expectations(operation), (case.fingerprint, confirm)
@@ -92,7 +86,7 @@ class Subject:
         if self.symptom == "hang" and not fresh:
             seconds = hang_seconds(case)
         outcome = self.run(binding, case, fresh, seconds)
-        expectation = _expectation(case, confirm and outcome.status == "ok")
+        expectation = known_expectation(case, confirm and outcome.status == "ok")
         beside = None
         failures: list[Failure | None] = []
         if outcome.status != "ok":
@@ -112,56 +106,3 @@ class Subject:
         if not shown:
             return None
         return Observation(case, max(shown, key=lambda each: each.verdict == "wrong"), outcome, expectation, beside)
-
-
-@dataclass(frozen=True)
-class ModeSubject(Subject):
-    """An API that is suspected when it is compiled, or when `target` is differentiated."""
-
-    mode: str = "compiled"
-    target: Target = Target(0, ())  # noqa: RUF009
-
-    @property
-    def compiles(self) -> int | None:
-        return 3 if self.mode == "compiled" else super().compiles and 4
-
-    def _observations(self, case: Case, eager: Outcome, expectation: Expectation, fresh: bool) -> Iterator[Observation]:
-        binding, made = self.binding, None
-        if self.mode == "compiled":
-            call = compiled_form(binding.call(case))
-        elif self.target.output < len(expectation.values or ()) and case.structure.dtype in DIFFERENTIATED:
-            made = differentiate(binding, Lines(case, expectation, self.target.output), eager, self.target, self.mode)
-            call = made.call if made else None
-        else:
-            return
-        if call is None:
-            return
-        (outcome,) = self.pool[binding.api.library].run([call], fresh=fresh, seconds=None if made else COMPILE_SECONDS)
-        if outcome.status != "ok":
-            if failure := death(outcome, case):
-                yield Observation(case, failure, outcome, expectation, call=call)
-        elif made:
-            for each in judge_derivative(binding, made, eager, outcome, self.target.output) or ():
-                yield Observation(case, each.failure, outcome, expectation, call=call, derivative=(made, each))
-        else:
-            for failure in judge_compiled(binding, case, expectation, eager, outcome):
-                yield Observation(case, failure, outcome, expectation, call=call)
-
-    def is_right(self, case: Case) -> bool:
-        """Whether its derivative can be judged on a case that it returns on, and passes."""
-        binding, eager = self.binding, self.run(self.binding, case)
-        lines = Lines(case, _expectation(case, True), self.target.output)
-        if eager.status != "ok" or (made := differentiate(binding, lines, eager, self.target, self.mode)) is None:
-            return False
-        (outcome,) = self.pool[binding.api.library].run([made.call])
-        finite = outcome.status == "ok" and all(np.isfinite(value.array()).all() for value in outcome.values)
-        return finite and judge_derivative(binding, made, eager, outcome, self.target.output) == []
-
-    def observe(
-        self, case: Case, *, confirm: bool = True, fresh: bool = False, seconds: float | None = None
-    ) -> Observation | None:
-        if not self.binding.accepts(case) or (eager := self.run(self.binding, case, False, seconds)).status != "ok":
-            return None
-        found = self._observations(case, eager, _expectation(case, confirm), fresh)
-        shown = [each for each in found if each.failure.symptom == self.symptom]
-        return max(shown, key=lambda each: each.failure.verdict == "wrong", default=None)

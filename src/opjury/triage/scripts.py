@@ -79,7 +79,7 @@ def death_check(statements: list[str], call: str, symptom: str, seconds: float, 
     handling = f'assert "{marker}" not in str(error), error' if marker else "print(error)"
     catching = "except Exception as error:  # an ordinary exception is a fine answer"
     # A repair may be in a constructor, or in any step of a gradient.
-    tensors = list(takewhile(lambda line: not line.startswith(("layer", "def f")), statements))
+    tensors = list(takewhile(lambda line: not line.startswith(("layer", "def ")), statements))
     guarded = [f"    {line}" for line in (*statements[len(tensors) :], call)]
     return [*tensors, *watchdog, "try:", *guarded, catching, f"    {handling}"]
 

@@ -26,7 +26,7 @@ from opjury.catalog.layers import (
     spans,
     windows,
 )
-from opjury.catalog.operation import Family, Operation, Recipe, arguments
+from opjury.catalog.operation import Caveat, Family, Operation, Recipe, arguments
 
 
 def draw_pool(rank: int, kind: str, d: Draw) -> dict[str, Any]:
@@ -238,6 +238,14 @@ def _lp_pool(rank: int) -> Operation:
         defined=lambda x, norm_type, **_: norm_type % 2 == 0 or not (x < 0).any(),
         recipes=(_INTEGERS_IN_1D,),
         rules=(HALF_PRODUCTS,),
+        caveats=(
+            Caveat(
+                "torch.*",
+                "Where a window's sum of powers is zero, its gradient is set to zero.",
+                "docstring of torch.nn.LPPool1d",
+                lambda x, **_: (x == 0).any(),
+            ),
+        ),
     )
 
 

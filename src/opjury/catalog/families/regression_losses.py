@@ -21,7 +21,7 @@ from opjury.catalog.losses import (
     reduce,
     reduced,
 )
-from opjury.catalog.operation import Recipe, arguments, step
+from opjury.catalog.operation import Caveat, Recipe, arguments, step
 from opjury.oracles.dtypes import precision
 from opjury.oracles.rules import Evidence, Rule
 
@@ -180,6 +180,14 @@ OPERATIONS = [
         draw=draw_gaussian,
         params={"full": (False, True), "eps": (2.0**-12, 0.5)},
         spellings={"variance": "var"},
+        caveats=(
+            Caveat(
+                "torch.* paddle.*",
+                "The clamping of the variance is ignored in gradients.",
+                "docstrings of torch.nn.GaussianNLLLoss and paddle.nn.GaussianNLLLoss",
+                lambda variance, eps, **_: (variance <= eps).any(),
+            ),
+        ),
         rules=(
             Rule(
                 "half-quotient",

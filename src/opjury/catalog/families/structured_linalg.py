@@ -21,7 +21,7 @@ from opjury.catalog.matrices import (
     permutation_of,
     well_conditioned,
 )
-from opjury.catalog.operation import Recipe, arguments, step
+from opjury.catalog.operation import Recipe, arguments, slow, step
 from opjury.oracles.dtypes import COMPLEX, INEXACT, WIDE_FLOATS
 
 _FACTORINGS = (((2, 3), (6,)), ((4,), (2, 2)), ((2, 3), (3, 2)), ((3,), (3,)), ((1, 2), (2, 1)), ((2, 1, 2), (4,)))
@@ -263,6 +263,7 @@ OPERATIONS = [
         domain=FINITE,
         recipes=(
             Recipe("*", "It can leave out the eigenvectors.", call=lambda x, y: arguments(x, y, eigvals_only=True)),
+            slow("tensorflow.*", "It bisects in a Python loop."),
         ),
     ),
     FACTORED(

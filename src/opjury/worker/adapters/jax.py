@@ -29,6 +29,8 @@ DIALECT = Dialect(
         "reverse": _REVERSE,
         "forward": "result = jax.jvp(f, xs, vs)[1]",
         "second": _SECOND,
+        # As training does. One operation at a time, a derivative would take three times as long to compile.
+        "stage": "compiled = jax.jit(derivative)",
         "compiled": "compiled = jax.jit(f)",
     },
 )
