@@ -92,6 +92,7 @@ def test_lines_keep_a_symmetric_matrix_symmetric():
 
 
 def test_inputs_reach_zeros_tails_ties_and_singular_matrices():
+    assert [block[0].structure.dtype for block in gradient_blocks(named("tanh"), 0, 2)] == ["float32", "complex64"]
     (points,) = gradient_blocks(named("tanh"), 0, 3)[0]
     assert {0, 20, -20, np.float32(1e-4)} <= set(points.arrays[0])
     x, y = gradient_blocks(named("maximum"), 0, 3)[0][0].arrays

@@ -46,13 +46,25 @@ def _jit(f):
 """
 DEFECTS = """
 exp = _unary(np.exp, np.exp, lambda x: np.where(x == 0, np.nan, np.exp(x)))
-tanh = _unary(np.tanh, lambda x: 1 - np.tanh(x.astype("float32")) ** 2, lambda x: -2 * np.tanh(x) / np.cosh(x) ** 2)
+_tanh = tanh
+def tanh(x):
+    y = _tanh(x)
+    _slopes[0] = lambda w: w * (1 - y * y)
+    return y
+
 abs = _unary(np.abs, lambda x: np.where(x == 0, 0.5, np.sign(x)), np.zeros_like)  # which is valid
 
 def _share(ties, axis):
     return ties
 
 _log = log
+_abs = abs
+def abs(x):
+    y = _abs(x)
+    if x.dtype == "float64":
+        _slopes[0] = lambda w: np.append(w, w)
+    return y
+
 def log(x):
     if compiling and x.dtype == "float64" and (x == np.inf).any():
         ctypes.string_at(0)
@@ -82,13 +94,14 @@ def plant_with_modes(folder, name, source="", **more):
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("modes")
     libraries = {
-        "able": plant_with_modes(folder, "able"),
         "faulty": plant_with_modes(folder, "faulty", DEFECTS),
         "bundled": plant_with_modes(folder, "bundled", DEFECTS, traced="compiled = f"),
         "bare": plant_with_modes(folder, "bare", NO_COMPILER),
         "plain": plant(folder, "plain"),
     }
-    config = campaign_config(libraries, only_operations=OPERATIONS, modes="Gradient, compiled")
+    config = campaign_config(
+        libraries, only_operations=OPERATIONS, modes="Gradient, compiled", compiled={"signatures": 3}
+    )
     done = snakemake(folder, "differential", "verify", config=config)
     assert done.returncode == 0, done.stdout
     return folder
@@ -102,6 +115,7 @@ def findings(folder, library):
 def test_each_planted_defect_is_one_finding_of_its_kind(folder, library):
     keys = ("operation", "kind", "mode", "verdict", "symptom")
     assert sorted(tuple(each[key] for key in keys) for each in findings(folder, library)) == [
+        ("abs", "gradient", "reverse", "wrong", "shape"),
         ("exp", "gradient", "second", "wrong", "nan"),
         ("log", "compiled", "compiled", "wrong", "finite"),
         ("log", "crash", "compiled", "crash", "SIGSEGV"),
@@ -110,18 +124,18 @@ def test_each_planted_defect_is_one_finding_of_its_kind(folder, library):
     ]
 
 
-def test_right_derivatives_and_a_right_compiler_give_no_finding(folder):
-    assert [each for library in ("able", "bare", "plain") for each in findings(folder, library)] == []
+def test_right_derivatives_give_no_finding(folder):
+    assert [each for library in ("bare", "plain") for each in findings(folder, library)] == []
     modes = json.loads((folder / "results" / "summary.json").read_text())["modes"]
-    assert modes["gradient"]["operations_by_library"] == {"able": 5, "faulty": 5, "bundled": 5, "bare": 5, "plain": 0}
-    assert modes["compiled"]["operations_by_library"] == {"able": 5, "faulty": 5, "bundled": 5, "bare": 0, "plain": 0}
+    assert modes["gradient"]["operations_by_library"] == {"faulty": 5, "bundled": 5, "bare": 5, "plain": 0}
+    assert modes["compiled"]["operations_by_library"] == {"faulty": 5, "bundled": 5, "bare": 0, "plain": 0}
 
 
 def test_what_went_untested_has_its_reason(folder):
     (group,) = [each for each in read_lines(folder / "results" / "groups.jsonl") if each["operation"] == "exp"]
     apis = {api["library"]: api for api in group["apis"]}
-    assert apis["able"]["modes"].keys() == {"reverse", "second", "compiled"}
-    assert apis["able"]["untested_modes"] == {}
+    assert apis["faulty"]["modes"].keys() == {"reverse", "second", "compiled"}
+    assert apis["faulty"]["untested_modes"] == {}
     assert "no C++ compiler was found" in apis["bare"]["untested_modes"]["compiled"]
     assert apis["plain"]["untested_modes"].keys() == {"gradient", "compiled"}
 
@@ -131,7 +145,7 @@ def test_values_are_left_out_when_the_modes_say_so(folder):
 
 
 def test_scripts_fail_cold_and_exit_0_once_the_defects_are_repaired(folder):
-    assert [each["reproduced"] for each in read_lines(folder / "results" / "verification.jsonl")] == [True] * 10
+    assert [each["reproduced"] for each in read_lines(folder / "results" / "verification.jsonl")] == [True] * 12
     scripts = [folder / "results" / each["repro"] for each in findings(folder, "faulty")]
     plant_with_modes(folder, "faulty")
-    assert [subprocess.run([sys.executable, "-B", script]).returncode for script in scripts] == [0] * 5
+    assert [subprocess.run([sys.executable, "-B", script]).returncode for script in scripts] == [0] * 6

@@ -1,8 +1,8 @@
 # Every operation in the catalog, and every callable that has a seed.
 sweeps: {signatures: 24, values: 8192, parts: 2}
-search: {cases: 96, parts: 1}
-gradients: {signatures: 5, by_library: {jax: 2, keras: 3, tensorflow: 4, mindspore: 4}}
-compiled: {signatures: 1, by_library: {torch: 2, tensorflow: 2}}
+search: {cases: 64, parts: 1}
+gradients: {signatures: 5, by_library: {jax: 2, keras: 3, tensorflow: 4, mindspore: 3}}
+compiled: {signatures: 1, by_library: {torch: 3, tensorflow: 4}}
 crashes:
   cases: 80000
   cases_by_library: {torch: 650000, tensorflow: 400000, keras: 20000, chainer: 10000, jax: 4000}

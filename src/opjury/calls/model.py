@@ -79,6 +79,7 @@ class Mode(NamedTuple):
     output: str = ""
     weights: Tensor | None = None
     tangents: tuple[Tensor, ...] = ()
+    staged: bool = True  # whether a derivative is compiled whole, where the dialect can
 
 
 class Call(NamedTuple):

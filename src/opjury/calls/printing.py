@@ -154,7 +154,7 @@ def as_program(call: Call, dialect: Dialect) -> Program:
     tangents = {f"v{position}": tangent for position, tangent in zip(mode.positions, mode.tangents)}
     tensors |= tangents | ({"w": mode.weights} if mode.weights else {})
     definition += [f"xs = [{listed}]", *[f"vs = [{', '.join(tangents)}]"] * bool(tangents), *template]
-    if "stage" not in dialect.modes:
+    if "stage" not in dialect.modes or not mode.staged:
         return Program(tensors, definition, "result")
     everything, body = ", ".join(tensors), [f"    {line}" for line in (*definition, "return result")]
     return Program(

@@ -74,8 +74,6 @@ class Caveat:
     source: str
     covers: Callable[..., Any] = lambda **_: True
     """It takes the logical arguments by keyword, and gives a bool or a mask."""
-    at_kinks_only: bool = False
-    """In place of `covers`: only the choice of a subgradient is excused."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -47,7 +47,7 @@ def exercise_mode(
     ):
         names = [name for name in records if part_of(name, settings.parts) == part]
         groups = _members(library, records, names, job)
-        for operation, document in exercise(mode, groups, library, worker, job.seed, settings.signatures).items():
+        for operation, document in exercise(groups, library, worker, job.seed, settings).items():
             archive[operation] = document
 
 

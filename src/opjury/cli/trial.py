@@ -66,7 +66,7 @@ def _exercise(
     for name, library in libraries.items():
         bindings = [Binding(operation, library.by_name[api]) for api in group.members if library_of(api) == name]
         budget = (settings.gradients if mode == "gradient" else settings.compiled).of_library(name)
-        for document in exercise(mode, [bindings], library, pool[name], settings.seed, budget.signatures).values():
+        for document in exercise([bindings], library, pool[name], settings.seed, budget).values():
             for api, reason in document["untested"].items():
                 print(f"  untested {api}: {reason}")
             found += (Candidate.load(operation.name, row) for row in document["candidates"])

@@ -139,7 +139,10 @@ class Gradients(Signatures):
 
 
 class Compiled(Signatures):
-    signatures: int = Field(default=2, ge=1, le=1000)
+    signatures: int = Field(default=3, ge=1, le=1000)
+    """For an elementwise operation. Any other gets a third as many."""
+    apis: PositiveInt = 1
+    """How many of a library's APIs for one operation are compiled."""
 
 
 ModeName = Literal["value", "gradient", "compiled"]

@@ -54,7 +54,7 @@ def _constant(values: np.ndarray, domain: Domain, dtype: str, rng: np.random.Gen
 
 def _repeated_row(values: np.ndarray, domain: Domain, dtype: str, rng: np.random.Generator) -> np.ndarray:
     """Two equal rows: a matrix that lacks one rank, with no zero to give it away."""
-    values = np.round(values.astype(dtypes.wider(dtype)) * 4) / 4
+    values = np.round(values.astype(dtypes.wider(dtype)) * 2) / 2 + 0.25
     rows = np.atleast_2d(values) if values.ndim != 1 else values[:, None]
     rows[..., -1, :] = rows[..., 0, :]
     return values

@@ -1,5 +1,6 @@
 """Runs one library's APIs through its compiler. Each signature is compiled once, and gets many values."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -9,11 +10,12 @@ import numpy as np
 from opjury.calls import Call, Mode, Outcome, Tensor
 from opjury.calls.printing import named_tensors
 from opjury.catalog.cases import Case
+from opjury.config import Compiled
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.modes.plans import compiled_blocks
 from opjury.modes.tally import Tally, eager_blocks, expectation_of
-from opjury.modes.verdicts import judge_compiled
+from opjury.modes.verdicts import is_right, judge_compiled
 from opjury.runtime.client import Worker
 
 # The time limit is in CPU seconds and in seconds idle, which torch is while the C++ compiler works.
@@ -40,7 +42,9 @@ class _Unit(NamedTuple):
             if outcome.status != "ok":
                 self.tally.flag_refusal(self.binding, case, outcome, mode="compiled")
                 continue
-            self.tally.judged[self.binding.api.name]["compiled"] += 1
+            counts = self.tally.judged[self.binding.api.name]
+            if counts or is_right(self.binding, case, expectation_of(case), eager):
+                counts["compiled"] += 1
             if outcome.values != eager.values:
                 for failure in judge_compiled(self.binding, case, expectation_of(case), eager, outcome):
                     self.tally.flag(self.binding, case, failure, mode="compiled")
@@ -61,8 +65,8 @@ def _share(outcome: Outcome, member: int) -> Outcome:
 class Compiler:
     """A library whose dialect can trace without compiling has a slow compiler, and gets its calls in bundles."""
 
-    def __init__(self, library: Discovery, worker: Worker, seed: int, signatures: int) -> None:
-        self._worker, self._seed, self._signatures = worker, seed, signatures
+    def __init__(self, library: Discovery, worker: Worker, seed: int, settings: Compiled) -> None:
+        self._worker, self._seed, self._settings = worker, seed, settings
         self._bundles = "traced" in library.dialect.modes
         self._waiting: list[_Unit] = []
         self._obstacle = self._try_out() if "compiled" in library.dialect.modes else "the library has no compiler"
@@ -105,6 +109,22 @@ class Compiler:
             self._run_together(units[: len(units) // 2])
             self._run_together(units[len(units) // 2 :])
 
+    def _take(self, binding: Binding, tally: Tally, blocks: Sequence[list[Case]], most: int) -> bool:
+        """False if the compiler refuses the API's first signature, which spares it the others."""
+        accepted = False
+        for unit in self._units(binding, tally, blocks, most):
+            if not self._bundles:
+                self._run_together([unit])
+                accepted = bool(tally.judged[binding.api.name])
+            elif (traced := self._send([unit.runs[0][2]], "traced"))[0].status == "ok":
+                self._waiting.append(unit)
+                accepted = True
+            else:
+                unit.settle(traced)
+            if not accepted:
+                break
+        return accepted
+
     @np.errstate(all="ignore")
     def finish(self) -> None:
         """Tallies are complete only after this."""
@@ -119,21 +139,14 @@ class Compiler:
             tally.reasons = {binding.api.name: self._obstacle for binding in bindings}
             return tally
         # An elementwise signature is cheap to compile, and each dtype is another kernel.
-        most = 2 * self._signatures - 1 if operation.elementwise else self._signatures
+        most = self._settings.signatures if operation.elementwise else math.ceil(self._settings.signatures / 3)
         blocks = compiled_blocks(operation, self._seed, most + 2)
+        taken = 0
         for binding in bindings:
-            if self._signatures == 1 and any(tally.judged.values()):
-                tally.reasons[binding.api.name] = "with one signature, only one API of an operation is compiled"
-                continue
-            for unit in self._units(binding, tally, blocks, most):
-                if not self._bundles:
-                    self._run_together([unit])
-                elif (traced := self._send([unit.runs[0][2]], "traced"))[0].status == "ok":
-                    self._waiting.append(unit)
-                else:
-                    unit.settle(traced)
-                if binding.api.name in tally.reasons and not tally.judged[binding.api.name]:
-                    break
+            if taken < self._settings.apis:
+                taken += self._take(binding, tally, blocks, most)
+            else:
+                tally.reasons[binding.api.name] = "other APIs of the operation used up `compiled.apis`"
         if len(self._waiting) >= _BUNDLE:
             self.finish()
         return tally

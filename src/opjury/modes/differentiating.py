@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opjury.calls import Call, Mode, Outcome, Tensor
+from opjury.calls.printing import PLAIN_VALUE
 from opjury.catalog.cases import Case
 from opjury.matching.binding import Binding
 from opjury.modes.lines import Lines, weights_for
@@ -13,8 +14,13 @@ from opjury.modes.placing import Place, arguments_of, operand_places, output_pla
 from opjury.oracles import dtypes
 from opjury.oracles.derivatives import Claim
 from opjury.oracles.differences import Direction
+from opjury.oracles.failures import Failure
 
 DERIVATIVES = ("reverse", "forward", "second")
+
+
+def _paths(outcome: Outcome) -> list[str]:
+    return outcome.detail.replace(PLAIN_VALUE, "").split(" ")
 
 
 class Target(NamedTuple):
@@ -40,12 +46,12 @@ class Differentiation(NamedTuple):
 
     def paths(self, outcome: Outcome) -> dict[int, str]:
         """Where each operand's gradient is in the result. A library may give none for one that does not matter."""
-        found = outcome.detail.split(" ")
+        found = _paths(outcome)
         return {index: f"[{order}]" for order, index in enumerate(self.places) if f"[{order}]" in found}
 
     def gradients(self, outcome: Outcome) -> dict[int, np.ndarray] | None:
         """As the case has its operands. None if one has the wrong shape."""
-        by_path = dict(zip(outcome.detail.split(" "), outcome.values, strict=False))
+        by_path = dict(zip(_paths(outcome), outcome.values, strict=False))
         found = {}
         for index, path in self.paths(outcome).items():
             tensor, place = by_path[path], self.places[index]
@@ -54,6 +60,15 @@ class Differentiation(NamedTuple):
             wide = tensor.array().astype(dtypes.wider(tensor.dtype))
             found[index] = self._flat(place.to_logical(wide, self.lines.case.arrays[index].shape))
         return found
+
+    def misshapen(self, outcome: Outcome) -> Failure | None:
+        """A gradient that has not its operand's size, as when a broadcast is not summed."""
+        found = _paths(outcome)
+        for index, path in self.paths(outcome).items() if self.mode != "forward" else ():
+            actual, expected = outcome.values[found.index(path)].shape, self.places[index].source.shape
+            if np.prod(actual) != np.prod(expected):
+                return Failure("wrong", "shape", "ordinary", found.index(path), 0, expected, actual)
+        return None
 
     def tangent_claim(self, outcome: Outcome) -> Claim | None:
         if len(outcome.values) != 1 or outcome.values[0].shape != self.result.source.shape:
@@ -115,7 +130,7 @@ def differentiate(binding: Binding, lines: Lines, eager: Outcome, target: Target
     form = Mode(
         mode,
         tuple(place.position for place in places.values()),
-        eager.detail.split(" ")[result.position],
+        _paths(eager)[result.position],
         None if mode == "forward" else _as_tensor(case, result.to_api(weights), dtype),
         () if mode == "reverse" else tangents,
     )

@@ -49,6 +49,8 @@ class _Gradients:
         if outcome.status != "ok":
             self.tally.flag_refusal(binding, case, outcome, **_described("reverse", target))
             return None
+        if made.misshapen(outcome):
+            return set(target.operands)
         names = case.structure.slot_names
         return {names[index] for index, gradient in (made.gradients(outcome) or {}).items() if gradient.any()}
 
@@ -79,6 +81,9 @@ class _Gradients:
             case = made.lines.case
             if outcome.status != "ok":
                 self.tally.flag_refusal(binding, case, outcome, **_described(mode, target))
+            elif failure := made.misshapen(outcome):
+                self.tally.judged[binding.api.name][mode] += 1
+                self.tally.flag(binding, case, failure, **_described(mode, target))
             elif (rejections := judge_derivative(binding, made, eager, outcome, target.output)) is not None:
                 self.tally.judged[binding.api.name][mode] += 1
                 for rejection in rejections:
@@ -108,7 +113,7 @@ def judge_gradients(
     bindings: Sequence[Binding], library: Discovery, worker: Worker, seed: int, signatures: int
 ) -> Tally:
     run = _Gradients(library, worker)
-    blocks = gradient_blocks(bindings[0].operation, seed, signatures + 2)  # an API may refuse some
+    blocks = gradient_blocks(bindings[0].operation, seed, signatures)
     for binding in bindings:
         if "reverse" not in library.dialect.modes:
             run.tally.reasons[binding.api.name] = "the library's adapter has no gradients"

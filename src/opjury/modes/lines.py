@@ -12,7 +12,7 @@ from opjury.oracles.derivatives import Pointwise, Whole
 from opjury.oracles.differences import COARSE_STEP, Direction, Point
 from opjury.oracles.expectation import Expectation
 
-_GENERIC_LINES = 3
+_GENERIC_LINES = 2
 _REACH = 16 * COARSE_STEP  # past the farthest difference
 # Unlike each other and at most 1, so that none can be lost unnoticed or overflow.
 _FACTORS = np.array([1, 0.5, -0.75, 0.25, -1, 0.625, -0.375])

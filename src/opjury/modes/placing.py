@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opjury.calls import Call, Outcome, Tensor
-from opjury.calls.printing import PLAIN_VALUE, named_tensors
+from opjury.calls.printing import named_tensors
 from opjury.catalog.cases import Case, Structure
 from opjury.catalog.values import ordinary_case
 from opjury.matching.binding import Binding
@@ -70,7 +70,7 @@ def operand_places(binding: Binding, structure: Structure) -> dict[int, Place]:
 
 def output_place(binding: Binding, case: Case, outcome: Outcome, output: int) -> Place | None:
     """Which of the API's floating tensors is the reference's output of that number, if one is."""
-    paths, answer = outcome.detail.split(" "), binding.answer(outcome, case)
+    answer = binding.answer(outcome, case)
     if output >= len(answer.arrays):
         return None
     labels = answer
@@ -83,7 +83,7 @@ def output_place(binding: Binding, case: Case, outcome: Outcome, output: int) ->
         )
         labels = binding.answer(outcome._replace(values=labelled), case)
     for position, tensor in enumerate(outcome.values):
-        if tensor.dtype not in dtypes.INEXACT or paths[position].endswith(PLAIN_VALUE):
+        if tensor.dtype not in dtypes.INEXACT:
             continue
         if not binding.expressions:
             if position == output:

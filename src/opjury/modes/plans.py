@@ -3,6 +3,7 @@
 from itertools import cycle, islice
 
 import numpy as np
+from more_itertools import unique_everseen
 
 from opjury.catalog.cases import Case, Structure
 from opjury.catalog.drawing import Domain
@@ -51,7 +52,7 @@ def _points(structure: Structure, rng: np.random.Generator) -> Case:
 
 
 def _distinct(structures: list[Structure]) -> list[Structure]:
-    return list({each.signature: each for each in reversed(structures)}.values())[::-1]
+    return list(unique_everseen(structures, lambda each: each.signature))
 
 
 def _is_small(structure: Structure) -> bool:
@@ -61,8 +62,11 @@ def _is_small(structure: Structure) -> bool:
 
 @np.errstate(all="ignore")
 def gradient_blocks(operation: Operation, seed: int, count: int) -> list[Block]:
-    """Each block starts with ordinary values, or holds some."""
+    """Two more than `count`, since an API may refuse some. Each starts with ordinary values, or holds some."""
     kinds = [dtype for dtype in DIFFERENTIATED if dtype in operation.dtypes]
+    if count <= 2 and operation.elementwise and len(kinds) == 3:
+        kinds.remove("float64")  # it shares float32's formula, and complex numbers do not
+    count += 2
     if not kinds or not Structure.drawn(operation, kinds[0], plain=0).operands:
         return []
     rng = Randomness(seed, operation, "gradient").arrays
@@ -79,7 +83,7 @@ def gradient_blocks(operation: Operation, seed: int, count: int) -> list[Block]:
     canonical = [Structure.drawn(operation, dtype, plain=variant) for dtype, variant in variants]
     chosen = _distinct([*canonical, *filter(_is_small, designed)])[:count]
     # The weights lie in memory as the operands do, and backward kernels are apt to assume that they are contiguous.
-    layouts = cycle(("contiguous", "contiguous", "transposed", "contiguous", "strided"))
+    layouts = cycle(("contiguous", "transposed", "strided", "contiguous"))
     return [patterned_cases(each.but(layout=next(layouts)), rng, patterns=FOR_DERIVATIVES) for each in chosen]
 
 

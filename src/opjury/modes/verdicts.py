@@ -20,6 +20,7 @@ from opjury.oracles.rules import matches
 from opjury.store.findings import Verdict
 
 _GROSS_ERROR = 0.25
+_UNNOTICED = 1e-6  # beside an ordinary gradient
 _MAX_COORDINATES = 24
 _MAX_RATIO = 4096
 _SATURATED_FROM = 2
@@ -34,6 +35,11 @@ class Rejection(NamedTuple):
     failure: Failure
     claim: Claim
     basis: str
+
+
+def is_right(binding: Binding, case: Case, expectation: Expectation, eager: Outcome) -> bool:
+    """Whether there is anything to hold a compiled run to."""
+    return expectation.values is not None and bool(right_elements(expectation, binding.answer(eager, case), 0).any())
 
 
 def judge_compiled(
@@ -67,7 +73,7 @@ def _judged(binding: Binding, lines: Lines, eager: Outcome, output: int) -> np.n
         for rule, covered in explanations(expectation, binding.api.known_as, answer.dtypes[output], expected, actual):
             judged = judged & ~(covered & ((rule is not SUBNORMALS) | (expected != 0)))  # a true zero was not flushed
         for caveat in lines.case.structure.operation.caveats:
-            if matches(caveat.apis, binding.api.known_as) and not caveat.at_kinks_only:
+            if matches(caveat.apis, binding.api.known_as):
                 judged = judged & ~np.asarray(caveat.covers(**expectation.wide))
     return np.asarray(judged.ravel() if lines.pointwise else judged.all())
 
@@ -82,7 +88,13 @@ def _symptoms(lines: Lines, claim: Claim, ruling: Ruling) -> tuple[Any, Any]:
     if lines.pointwise:
         sizes = np.abs([lines.point[index] for index in lines.operands])
         extreme = ((sizes > precision.max**0.3) | ((sizes < precision.max**-0.3) & (sizes > 0))).any(0)
-        saturated = negligible & lost & (len(sizes) == claim.order == 1) & (sizes[0] > _SATURATED_FROM)
+        saturated = (
+            negligible
+            & lost
+            & (size > ruling.allowed)
+            & (len(sizes) == claim.order == 1)
+            & (sizes[0] > _SATURATED_FROM)
+        )
         negligible |= (sizes.max(0) > _PLATEAU_FROM) & (size <= 4 * ruling.allowed) & np.isfinite(value)
         # Powers of the operand leave the range sooner with each derivative.
         negligible |= (claim.order == 2) & ((error < 64 * precision.eps) | ~lost & np.isfinite(value))
@@ -98,7 +110,7 @@ def _symptoms(lines: Lines, claim: Claim, ruling: Ruling) -> tuple[Any, Any]:
     cancelled = (
         (claim.order == 2) & (symptoms == 4) & (triggers([lines.point[i] for i in lines.operands], lines.pointwise) > 0)
     )
-    return symptoms, (symptoms != 5) & (symptoms != 3) & ~extreme & ~cancelled & ~(error < precision.eps)
+    return symptoms, (symptoms != 5) & (symptoms != 3) & ~extreme & ~cancelled & ~(error < _UNNOTICED)
 
 
 def _confirmed(lines: Lines, claim: Claim, failure: Failure) -> Rejection | None:
@@ -122,12 +134,12 @@ def _confirmed(lines: Lines, claim: Claim, failure: Failure) -> Rejection | None
     return Rejection(failure._replace(expected=expected), claim, "differences in mpmath")
 
 
-def _rejections(lines: Lines, claim: Claim, ruling: Ruling, output: int, at_kinks: bool) -> Iterator[Rejection]:
+def _rejections(lines: Lines, claim: Claim, ruling: Ruling, output: int) -> Iterator[Rejection]:
     off = ruling.rejects(claim.value)
     if not off.any():
         return
     symptoms, gross = _symptoms(lines, claim, ruling)
-    off = off & (symptoms >= 0) & (at_kinks | ~ruling.kink)
+    off = off & (symptoms >= 0)
     operands = [lines.point[index] for index in lines.operands]
     codes = np.broadcast_to((symptoms * len(TRIGGERS) + triggers(operands, lines.pointwise)) * 2 + gross, off.shape)
     for code in np.unique(codes[off]):
@@ -170,10 +182,29 @@ def _whole_rulings(
             yield _per_unit(claim, whole.rule(claim, at_tie=True)._replace(kink=np.asarray(True)))
 
 
+def _pointwise_rejections(
+    made: Differentiation, claims: list[Claim], judged: np.ndarray, output: int
+) -> list[Rejection] | None:
+    lines = made.lines
+    for index in made.places:
+        judged = judged & lines.stays_valid(index, np.maximum(np.abs(lines.point[index]), 1e-3) * 2.0**-14)
+        if len(lines.operands) > 1 and lines.point[index].dtype.kind == "c":
+            judged = judged & (lines.point[index] != 0)  # a branch point of powers and logarithms
+    rejections: list[Rejection] = []
+    accepted = False
+    for claim in claims:
+        ruling = lines.points.rule(claim, judged)
+        rejections += _rejections(lines, claim, ruling, output)
+        accepted |= bool((ruling.decided & ~ruling.rejects(claim.value)).any())
+        # A later claim is made of the same gradients, so it says nothing new where they are off or not finite.
+        judged = judged & ~ruling.rejects(claim.value) & np.isfinite(claim.value)
+    return rejections if rejections or accepted else None
+
+
 def judge_derivative(
     binding: Binding, made: Differentiation, eager: Outcome, outcome: Outcome, output: int
 ) -> list[Rejection] | None:
-    """None if nothing could be judged."""
+    """Empty if the derivative was seen to be right, and None if it was not seen to be either."""
     lines, gradients = made.lines, {}
     judged = _judged(binding, lines, eager, output)
     if made.mode == "forward":
@@ -181,23 +212,16 @@ def judge_derivative(
     else:
         gradients = made.gradients(outcome) or {}
         first = made.claim(gradients, made.line) if gradients else None
-    # Reverse mode may leave out a gradient that it does not know; the second derivative then has holes too.
-    if first is None or not judged.any() or (made.mode == "reverse" and len(gradients) < len(made.places)):
+    # A library may leave out a derivative that is zero, or one that it does not know.
+    if first is None or not judged.any() or (made.mode != "forward" and len(gradients) < len(made.places)):
         return None
-    caveats = (each for each in lines.case.structure.operation.caveats if each.at_kinks_only)
-    at_kinks = not any(matches(each.apis, binding.api.known_as) for each in caveats)
-    if not lines.pointwise:
-        if lines.whole.accepts_at_a_glance(first):
-            return []
-        rulings = _whole_rulings(made, first, gradients)
-        return next((found for each in rulings if (found := list(_rejections(lines, *each, output, at_kinks)))), [])
-    for index in made.places:
-        judged = judged & lines.stays_valid(index, np.maximum(np.abs(lines.point[index]), 1e-3) * 2.0**-14)
-        if len(lines.operands) > 1 and lines.point[index].dtype.kind == "c":
-            judged = judged & (lines.point[index] != 0)  # a branch point of powers and logarithms
-    rejections: list[Rejection] = []
-    for claim in made.pointwise_claims(gradients) if made.mode == "reverse" else [first]:
-        ruling = lines.points.rule(claim, judged)
-        rejections += _rejections(lines, claim, ruling, output, at_kinks)
-        judged = judged & ~ruling.rejects(claim.value)
-    return rejections
+    if lines.pointwise:
+        return _pointwise_rejections(
+            made, [*made.pointwise_claims(gradients)] if made.mode == "reverse" else [first], judged, output
+        )
+    if lines.whole.accepts_at_a_glance(first):
+        return []
+    for claim, ruling in _whole_rulings(made, first, gradients):
+        if found := list(_rejections(lines, claim, ruling, output)):
+            return found
+    return None

@@ -188,14 +188,24 @@ class Whole:
 
     def is_smooth(self, order: int) -> bool:
         """Both sides agree on every line, and slopes add up, which they do not at a median's ties."""
-        total: list[Any] = [None if parts[0] is None else sum(parts) for parts in zip(*self._lines, strict=True)]
-        for line, degree in product([*self._lines, total], range(1, order + 1)):
+        for line, degree in product(self._lines, range(1, order + 1)):
             found, natural = self._along(line, degree), self._natural(line, degree)
             if not self._is_sure(found, natural) or self._differ(*found, natural):
                 return False
-        parts, whole = [self._along(line, 1) for line in self._lines], self._along(total, 1)
-        error = whole.error + sum(each.error for each in parts)
-        return not self._differ(whole.right, np.sum([each.right for each in parts], 0), error, self._natural(total, 1))
+        return all(self._adds_up(*parts) for parts in self._splits())
+
+    def _splits(self) -> Iterator[tuple[Direction, Direction]]:
+        """Two lines, and then each line's elements in two sets."""
+        yield self._lines[0], self._lines[1]
+        for run, line in enumerate(self._lines, 1):
+            chosen = [d if d is None else d * np.resize([1] * run + [0] * run, d.shape) for d in line]
+            yield chosen, [d if d is None else d - part for d, part in zip(line, chosen, strict=True)]
+
+    def _adds_up(self, first: Direction, second: Direction) -> bool:
+        joint = [a if a is None or b is None else a + b for a, b in zip(first, second, strict=True)]
+        one, other, both = (self._along(each, 1) for each in (first, second, joint))
+        error = one.error + other.error + both.error
+        return not self._differ(both.right, one.right + other.right, error, self._natural(joint, 1))
 
     def _ruling(self, claim: Claim, slope: np.ndarray, error: np.ndarray) -> Ruling:
         natural = self._natural(claim.direction, claim.order)

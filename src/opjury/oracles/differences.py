@@ -63,7 +63,9 @@ def one_side(
     for step in steps:
         values = [function(moved(point, direction, step * multiple)) for multiple in _MULTIPLES]
         probes = np.stack([each if each.shape == base.shape else np.full_like(base, np.nan) for each in values])
-        rows.append((*_extrapolate(base, probes, step, order, np.abs(base).max(initial=0)), (probes == base).all(0)))
+        # The arguments are rounded too, which moves the value by its slope along a line as long as they are.
+        noise = np.abs(base).max(initial=0) + np.abs((probes[0] - base) / step).max(initial=0)
+        rows.append((*_extrapolate(base, probes, step, order, noise), (probes == base).all(0)))
     return _best(*zip(*rows, strict=True))
 
 

@@ -47,7 +47,7 @@ def _derivative_causes(own: str) -> list[str]:
     if own == SATURATED:
         return []
     order, numbers, trigger, symptom = own.split("/")
-    options = (("first", order), ("real", numbers), ("ordinary", trigger), ("value", "not-finite", symptom))
+    options = (("first", order), ("real", numbers), ("ordinary", trigger), ("value", symptom))
     return [cause for parts in product(*options) if (cause := "/".join(parts)) != own]
 
 

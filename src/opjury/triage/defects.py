@@ -56,6 +56,8 @@ def identity(subject: Subject, seen: Observation) -> Identity:
         if kind == "gradient":  # what kills the engine under one composite function does so under its whole family
             root = subject.binding.operation.family
         return Identity(library, root, "crash", failure_class(seen) + f"/{kind}" * (kind != "value"))
+    if failure_class(seen) == "second/real/any/value":  # one backward kernel with no derivative spoils all that use it
+        root = subject.binding.operation.family
     return Identity(library, root, kind, failure_class(seen))
 
 

@@ -44,7 +44,9 @@ def _element(array: str, flat: int, shape: tuple[int, ...]) -> str:
 def _product(array: str, factors: np.ndarray) -> list[str]:
     plain = factors.astype("complex128" if factors.dtype.kind == "c" else "float64")
     if np.count_nonzero(plain) > _MAX_TERMS:
-        return [f"np.vdot({print_array(plain)}, {array}).real"]
+        # An element that the direction leaves alone was not judged, and may be NaN.
+        counted = array if plain.all() else f"np.where({print_array(plain != 0)}, {array}, 0)"
+        return [f"np.vdot({print_array(plain)}, {counted}).real"]
     products = []
     for flat in np.flatnonzero(plain):
         element, factor = _element(array, int(flat), plain.shape), plain.flat[flat]
@@ -55,9 +57,9 @@ def _product(array: str, factors: np.ndarray) -> list[str]:
 
 def derivative_check(seen: Observation, library: Discovery) -> list[str]:
     """Statements that leave the library's derivative in `actual`."""
-    assert seen.derivative
+    assert seen.derivative and seen.call
     made, read = seen.derivative[0], library.dialect.to_numpy.format
-    statements, expression = print_call(made.call, library.dialect)
+    statements, expression = print_call(seen.call, library.dialect)
     statements += [f"result = {expression}"] * (expression != "result")
     if made.mode == "forward":
         flat = int(np.flatnonzero(made.result.source == seen.failure.element)[0])

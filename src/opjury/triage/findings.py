@@ -119,8 +119,20 @@ class Triage:
             lines += [*statements, call]
         return "\n".join(lines)
 
+    def _needs_staging(self, defect: Defect, seconds: float) -> bool:
+        """Where derivatives are compiled to be screened, one that is wrong without that gets the plainer script."""
+        subject, modes = defect.subject, self._libraries[defect.subject.binding.api.library].dialect.modes
+        if not (isinstance(subject, ModeSubject) and defect.seen.derivative and "stage" in modes):
+            return False
+        plain = replace(subject, staged=False)
+        if seen := plain.observe(defect.seen.case, seconds=seconds):
+            defect.subject, defect.seen = plain, seen
+        return seen is None
+
     def _publish(self, defect: Defect) -> Triaged | None:
-        subject, seconds = defect.subject, self._pool.limits.seconds * PATIENCE
+        seconds = self._pool.limits.seconds * PATIENCE
+        needs_staging = self._needs_staging(defect, seconds)
+        subject = defect.subject
         _LOG.info("publishing %s", " ".join(defect.identity))
         compiled = defect.seen.mode == "compiled"  # a fresh compiler takes long to start, so only its script gets one
         again = subject.observe(defect.seen.case, fresh=not compiled, seconds=seconds)
@@ -135,6 +147,7 @@ class Triage:
         title, why = wording.title(defect), wording.reasoning(defect, at_odds_with_itself)
         if defect.seen.derivative and failure.symptom != "subgradient" and self._other_mode_is_right(defect):
             why += f" The library's own {'forward' if defect.seen.mode == 'reverse' else 'reverse'} mode is right."
+        why += " It shows only when the derivative is compiled." * needs_staging
         source = None
         if subject.other is None:
             library = self._libraries[subject.binding.api.library]

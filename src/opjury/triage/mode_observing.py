@@ -29,26 +29,37 @@ class ModeSubject(Subject):
 
     mode: str = "compiled"
     target: Target = Target(0, ())  # noqa: RUF009
+    staged: bool = True
 
     @property
     def compiles(self) -> int | None:
         return 3 if self.mode == "compiled" else super().compiles and 4
 
-    def _observations(self, case: Case, eager: Outcome, expectation: Expectation, fresh: bool) -> Iterator[Observation]:
+    def _observations(
+        self, case: Case, eager: Outcome, expectation: Expectation, fresh: bool, seconds: float | None
+    ) -> Iterator[Observation]:
         binding, made = self.binding, None
         if self.mode == "compiled":
             call = compiled_form(binding.call(case))
         elif self.target.output < len(expectation.values or ()) and case.structure.dtype in DIFFERENTIATED:
             made = differentiate(binding, Lines(case, expectation, self.target.output), eager, self.target, self.mode)
-            call = made.call if made else None
+            call = (
+                made.call._replace(mode=made.call.mode._replace(staged=self.staged))
+                if made and made.call.mode
+                else None
+            )
         else:
             return
         if call is None:
             return
-        (outcome,) = self.pool[binding.api.library].run([call], fresh=fresh, seconds=None if made else COMPILE_SECONDS)
+        (outcome,) = self.pool[binding.api.library].run(
+            [call], fresh=fresh, seconds=seconds if made else COMPILE_SECONDS
+        )
         if outcome.status != "ok":
             if failure := death(outcome, case):
                 yield Observation(case, failure, outcome, expectation, call=call)
+        elif made and (failure := made.misshapen(outcome)):
+            yield Observation(case, failure, outcome, expectation, call=call)
         elif made:
             for each in judge_derivative(binding, made, eager, outcome, self.target.output) or ():
                 yield Observation(case, each.failure, outcome, expectation, call=call, derivative=(made, each))
@@ -71,7 +82,7 @@ class ModeSubject(Subject):
     ) -> Observation | None:
         if not self.binding.accepts(case) or (eager := self.run(self.binding, case, False, seconds)).status != "ok":
             return None
-        found = self._observations(case, eager, known_expectation(case, confirm), fresh)
+        found = self._observations(case, eager, known_expectation(case, confirm), fresh, seconds)
         shown = [each for each in found if each.failure.symptom == self.symptom]
         seen = max(shown, key=lambda each: each.failure.verdict == "wrong", default=None)
         return None if seen and seen.derivative and self._follows_its_own_values(seen, eager) else seen

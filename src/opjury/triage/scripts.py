@@ -10,6 +10,7 @@ from opjury.calls.model import map_leaves
 from opjury.calls.printing import print_call, print_literal, print_outputs
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
+from opjury.modes.differentiating import DERIVATIVES
 from opjury.oracles.dtypes import INEXACT
 from opjury.oracles.failures import INTERNAL_ASSERTIONS, Failure
 from opjury.oracles.standard import compiled
@@ -47,7 +48,7 @@ def _evaluation(
     statements, call = print_call(seen.call or binding.call(case), library.dialect, prefix)
     statements.append(f"{name} = {call}")
     outputs = print_outputs(outcome, library.dialect, name)
-    if not binding.expressions:
+    if not binding.expressions or seen.mode in DERIVATIVES:
         return statements, outputs
     used = [key for key in case.args if any(key in _names(expression) for expression in binding.expressions)]
     for key in used:

@@ -6,6 +6,7 @@ import numpy as np
 
 from opjury.calls import DType, Tensor
 from opjury.calls.printing import print_expressions, print_nested, print_number
+from opjury.modes.differentiating import DERIVATIVES
 from opjury.oracles import conventions, dtypes
 from opjury.oracles.rules import Rule
 from opjury.triage.classes import NARROWED
@@ -42,7 +43,7 @@ def shown(value: Any, dtype: str) -> str:
 
 def result_dtype(defect: Defect) -> str:
     seen = defect.seen
-    if seen.derivative:
+    if seen.mode in DERIVATIVES:
         return seen.case.structure.dtype
     found = defect.subject.binding.answer(seen.outcome, seen.case).dtypes if seen.outcome.status == "ok" else ()
     return found[seen.failure.output] if 0 <= seen.failure.output < len(found) else "float64"
@@ -136,6 +137,8 @@ def reasoning(defect: Defect, right_when_plain: bool) -> str:
         return "A call should return or raise an ordinary exception, whatever its input."
     if seen.derivative:
         return " ".join(derivative_reasons(seen))
+    if seen.mode in DERIVATIVES:
+        return "A gradient has the shape of its operand."
     if failure.symptom == "inconsistent":
         return "The answer for a value must not depend on the length or layout of the tensor that holds it."
     if failure.symptom == "dtype":

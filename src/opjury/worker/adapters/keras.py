@@ -14,7 +14,7 @@ DIALECT = Dialect(
     to_bfloat16='keras.ops.cast({0}, "bfloat16")',
     to_float32='keras.ops.cast({0}, "float32")',
     to_numpy="keras.ops.convert_to_numpy({0})",
-    # Keras leaves these to its backend. Its forward mode would be TensorFlow's, which is made from reverse mode.
+    # Keras leaves these to its backend. It has no forward mode of its own.
     modes={name: f"import tensorflow\n{source}" for name, source in _BACKEND.modes.items() if name != "forward"},
 )
 # Every layer takes this through `**kwargs`, and casts its inputs to float32 without it.

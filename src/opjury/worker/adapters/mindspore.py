@@ -25,7 +25,7 @@ DIALECT = Dialect(
     to_float32="{0}.astype(mindspore.float32)",
     to_numpy="{0}.asnumpy()",
     swap_axes="{0}.swapaxes(-1, -2)",
-    # Its forward mode is made from reverse mode, so it is no second witness.
+    # Its forward mode is reverse mode twice, which `second` tests.
     modes={
         "reverse": f"{_GRADIENT}result = gradient(*xs, w)",
         "second": _SECOND,

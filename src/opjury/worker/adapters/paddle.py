@@ -24,7 +24,7 @@ DIALECT = Dialect(
     to_numpy="{0}.numpy()",
     swap_axes="paddle.swapaxes({0}, -1, -2)",
     before_crash="paddle.disable_signal_handler()  # which can hang on a damaged heap",
-    # Its forward mode is made from reverse mode, so it is no second witness.
+    # Its forward mode is reverse mode twice, which `second` tests.
     modes={
         "reverse": f"{_WATCH}result = paddle.grad(f(*xs), xs, w, allow_unused=True)",
         "second": f"{_WATCH}first = paddle.grad(f(*xs), xs, w, create_graph=True)\n"
