@@ -64,8 +64,11 @@ def triage_mode(inputs: Inputs, job: JobOption, output: Output, blamed: Annotate
                 if path.parent.name == blamed:
                     candidates += (Candidate.load(operation, row) for row in document["candidates"])
     with Pool((each.environment for each in libraries.values()), job.limits) as pool, writing(output) as archive:
-        if candidates:
-            pool[blamed].ask("preload", [])  # or every fresh process would import the library's autodiff again
+        # Or every fresh process would import the library's compiler or autodiff again.
+        if any(each.bucket.mode == "compiled" for each in candidates):
+            pool[blamed].ask("warm_compiler")
+        elif candidates:
+            pool[blamed].ask("preload", [])
         triage = Triage(libraries, list(groups.values()), pool, job.tolerance)
         archive["findings"] = [each.dump() for each in triage.run(candidates)]
         archive["dropped"] = triage.dropped

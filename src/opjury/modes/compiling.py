@@ -1,5 +1,6 @@
 """Runs one library's APIs through its compiler. Each signature is compiled once, and gets many values."""
 
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -18,6 +19,7 @@ from opjury.modes.tally import Tally, eager_blocks, expectation_of
 from opjury.modes.verdicts import is_right, judge_compiled
 from opjury.runtime.client import Worker
 
+_LOG = logging.getLogger(__name__)
 # The time limit is in CPU seconds and in seconds idle, which torch is while the C++ compiler works.
 COMPILE_SECONDS = 180
 # Twenty operations in one of torch's graphs take little longer to compile than one.
@@ -81,6 +83,7 @@ class Compiler:
 
     def _try_out(self) -> str:
         """Why nothing can be compiled here, such as a missing C++ compiler."""
+        self._worker.ask("warm_compiler")
         one = Tensor.of(np.ones(2, "float32"))
         (outcome,) = self._send([Call("__add__", (one, one), {}, method=True)])
         return "" if outcome.status == "ok" else f"its compiler does not work on this machine: {outcome.gist}"
@@ -106,6 +109,8 @@ class Compiler:
             for member, unit in enumerate(units):
                 unit.settle([_share(outcome, member) for outcome in outcomes])
         else:
+            failed = next(outcome for outcome in outcomes if outcome.status != "ok")
+            _LOG.info("halving %d calls after %s: %s", len(units), failed.status, failed.gist)
             self._run_together(units[: len(units) // 2])
             self._run_together(units[len(units) // 2 :])
 

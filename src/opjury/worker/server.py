@@ -97,6 +97,12 @@ class Server:
         self._tracer.callables = all_callables(self._library, namespaces, developer_modules)
         return describe_inventory(self._library, self._tracer.callables)
 
+    def warm_compiler(self) -> None:
+        """Here, once, and not in every child. If it fails, so does the first compile, which says why."""
+        with suppress(Exception):
+            self._library.adapter.get("warm_compiler", lambda: None)()
+        self.preload([])
+
     def preload(self, names: list[str]) -> None:
         """Import what these need here, once, and not in every child."""
         self.retire_child()

@@ -74,6 +74,14 @@ def after_fork() -> None:
     os.environ.update(TORCHINDUCTOR_CACHE_DIR=os.environ["OPJURY_COMPILE_CACHE"], TORCHINDUCTOR_COMPILE_THREADS="1")
 
 
+def warm_compiler() -> None:
+    """Its first compile probes the processor and hashes its own source, which takes ten seconds in each process."""
+    after_fork()
+    importlib.import_module("torch._inductor.compile_fx")
+    importlib.import_module("torch._inductor.cpu_vec_isa").pick_vec_isa()
+    importlib.import_module("torch._inductor.codecache").torch_key()
+
+
 def schemas(target: Any) -> list[Signature]:
     """Builtins have no signature, but carry the name of their ATen operator."""
     overloads = sys.modules["torch"]._C._jit_get_schemas_for_operator(f"aten::{getattr(target, '__name__', '')}")
