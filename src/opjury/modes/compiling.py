@@ -14,7 +14,7 @@ from opjury.catalog.cases import Case
 from opjury.config import Compiled
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
-from opjury.modes.plans import compiled_blocks
+from opjury.modes.plans import compiled_blocks, is_kernel
 from opjury.modes.tally import Tally, eager_blocks, expectation_of
 from opjury.modes.verdicts import is_right, judge_compiled
 from opjury.runtime.client import Worker
@@ -143,8 +143,8 @@ class Compiler:
         if self._obstacle:
             tally.reasons = {binding.api.name: self._obstacle for binding in bindings}
             return tally
-        # An elementwise signature is cheap to compile, and each dtype is another kernel.
-        most = self._settings.signatures if operation.elementwise else math.ceil(self._settings.signatures / 3)
+        # An elementwise kernel is cheap to compile, and each dtype is another.
+        most = self._settings.signatures if is_kernel(operation) else math.ceil(self._settings.signatures / 3)
         blocks = compiled_blocks(operation, self._seed, most + 2)
         taken = 0
         for binding in bindings:

@@ -1,5 +1,6 @@
 """Takes one library's APIs for an operation through reverse mode, forward mode and second derivatives."""
 
+import math
 from collections.abc import Sequence
 from itertools import islice
 
@@ -13,7 +14,7 @@ from opjury.matching.discovery import Discovery
 from opjury.modes.differentiating import DERIVATIVES, Differentiation, Target, differentiate
 from opjury.modes.lines import Lines
 from opjury.modes.placing import operand_places
-from opjury.modes.plans import gradient_blocks
+from opjury.modes.plans import gradient_blocks, is_kernel
 from opjury.modes.tally import Tally, eager_blocks, expectation_of
 from opjury.modes.verdicts import judge_derivative
 from opjury.runtime.client import Worker
@@ -22,6 +23,8 @@ _OUTPUTS = 2
 _SLOW_SIGNATURES = 2
 # Forward mode and second derivatives get this share of the signatures.
 _FURTHER_SHARE = 3
+# They cost more than the gradient does. With no more signatures than this, only elementwise kernels get them.
+_FEW_SIGNATURES = 2
 
 Returned = list[tuple[Case, Outcome]]
 
@@ -91,6 +94,7 @@ class _Gradients:
 
     def exercise(self, binding: Binding, blocks: Sequence[list[Case]], most: int) -> None:
         most = min(most, _SLOW_SIGNATURES) if binding.is_slow else most
+        afforded = not binding.is_slow and (most > _FEW_SIGNATURES or is_kernel(binding.operation))
         targets = None
         for number, returned in enumerate(islice(eager_blocks(binding, blocks, self._worker), most)):
             if targets is None:
@@ -99,7 +103,7 @@ class _Gradients:
                 targets = self._targets(binding, *next(probes, returned)[0])
             if not targets:
                 return
-            for mode in self._modes if number * _FURTHER_SHARE < most and not binding.is_slow else self._modes[:1]:
+            for mode in self._modes if number * _FURTHER_SHARE < most and afforded else self._modes[:1]:
                 for target in targets:
                     self._run(binding, returned, target, mode)
 
@@ -113,6 +117,8 @@ def judge_gradients(
     bindings: Sequence[Binding], library: Discovery, worker: Worker, seed: int, signatures: int
 ) -> Tally:
     run = _Gradients(library, worker)
+    if bindings[0].operation.category == "distribution":
+        signatures = math.ceil(signatures / 2)  # their derivatives are put together from those of other operations
     blocks = gradient_blocks(bindings[0].operation, seed, signatures)
     for binding in bindings:
         if "reverse" not in library.dialect.modes:

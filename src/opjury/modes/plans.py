@@ -51,6 +51,11 @@ def _points(structure: Structure, rng: np.random.Generator) -> Case:
     return make_case(structure, columns)
 
 
+def is_kernel(operation: Operation) -> bool:
+    """Elementwise, and with code of its own. A distribution's quantities are long formulas in such operations."""
+    return operation.elementwise and operation.category != "distribution"
+
+
 def _distinct(structures: list[Structure]) -> list[Structure]:
     return list(unique_everseen(structures, lambda each: each.signature))
 
