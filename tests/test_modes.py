@@ -124,6 +124,11 @@ def test_each_planted_defect_is_one_finding_of_its_kind(folder, library):
     ]
 
 
+def test_a_compiled_crash_is_shrunk_to_one_element(folder):
+    (crash,) = [each for each in findings(folder, "faulty") if each["kind"] == "crash"]
+    assert 'np.array([np.inf], dtype="float64")' in crash["call"]
+
+
 def test_right_derivatives_give_no_finding(folder):
     assert [each for library in ("bare", "plain") for each in findings(folder, library)] == []
     modes = json.loads((folder / "results" / "summary.json").read_text())["modes"]

@@ -37,6 +37,7 @@ _BUDGETS = {
 _PROPOSALS_PER_ATTEMPT = 6
 _SLOW_SECONDS = 1
 _ELEMENTS_TRIED_ONE_BY_ONE = 12
+_EXTREMES_TRIED = 128
 _CONFIRM_UP_TO = 8  # elements; mpmath is too slow for every attempt on more
 # An example should stay well clear of the tolerance, or its script would convince nobody.
 _CLEAR_MARGIN = 10
@@ -80,6 +81,13 @@ def _plainer_numbers(value: Any, dtype: str) -> list[Any]:
     return options
 
 
+def _most_extreme(operands: list[np.ndarray]) -> list[int]:
+    """Indices of distinct elements, with the largest and those that are not finite first."""
+    sizes = np.max([np.abs(each.astype("complex128")) for each in operands], axis=0)
+    distinct = {b"".join(each[index].tobytes() for each in operands): int(index) for index in np.argsort(sizes)[::-1]}
+    return list(distinct.values())[:_EXTREMES_TRIED]
+
+
 class _Minimiser:
     def __init__(self, subject: Subject, start: Observation) -> None:
         self.subject, self.best = subject, start
@@ -89,6 +97,8 @@ class _Minimiser:
         self._budget = _BUDGETS.get("derivative" if start.derivative else start.failure.verdict, _Budget())
         if start.derivative and subject.binding.is_slow:
             self._budget = _Budget(attempts=8)
+        if start.mode == "compiled":  # after a crash the compiler starts again, which takes seconds
+            self._budget = self._budget._replace(crashes=3)
         self._compiles = subject.compiles and min(subject.compiles, self._budget.compiles)
         self._proposals_left = _PROPOSALS_PER_ATTEMPT * self._budget.attempts
         self._deaths = subject.pool[subject.binding.api.library].deaths
@@ -135,6 +145,8 @@ class _Minimiser:
             shapes = [(2, 2), (4, 4)] if case.structure.layout == "transposed" else []
             yield from (case.element(max(failure.element, 0), shape) for shape in [*((n,) for n in lengths), *shapes])
         flat = [array.ravel() for array in np.broadcast_arrays(*case.arrays)]
+        if failure.verdict == "crash" and self.best.mode == "compiled":  # each half would have to be compiled
+            yield from (case.element(index, (1,)) for index in _most_extreme(flat))
         middle = len(flat[0]) // 2
         for half in (slice(middle), slice(middle, None)) if middle else ():
             arrays = tuple(array[half] for array in flat)
