@@ -141,3 +141,10 @@ def test_a_combination_changes_two_arguments_and_they_run_out():
     pairs = list(combinations(list(singles([Call("lib.f", (True, False), {})])), random.Random(0)))
     assert len(pairs) == 9
     assert all(each.rules == (12, 12) and bool not in map(type, each.call.args) for each in pairs)
+
+
+def test_a_list_of_another_length_may_be_a_larger_size():
+    """It may be how often a tensor is tiled, so running long on it is no hang."""
+    mutants = [each for each in singles([Call("lib.f", (tensor(2, 3), [376, 1]), {})]) if each.rules == (3,)]
+    assert mutants
+    assert all(each.may_enlarge for each in mutants)

@@ -29,7 +29,7 @@ class Mutant(NamedTuple):
 
     @property
     def may_enlarge(self) -> bool:
-        return "large" in self.triggers or not {2, 4}.isdisjoint(self.rules)
+        return "large" in self.triggers or not {2, 3, 4}.isdisjoint(self.rules)
 
     @property
     def kind(self) -> str:
