@@ -92,8 +92,9 @@ def test_known_crashes_are_found_once_for_all_wrappers(crashes, api, wrapper, pl
 
 
 def test_every_library_is_differentiated_and_all_but_chainer_compiled(results):
-    (matmul,) = [group for group in read_lines(results / "groups.jsonl") if group["operation"] == "matmul"]
-    ran = {(api["library"], mode) for api in matmul["apis"] for mode in api["modes"]}
+    # JAX's two signatures leave forward mode and second derivatives to elementwise operations.
+    groups = [group for group in read_lines(results / "groups.jsonl") if group["operation"] in ("matmul", "erfinv")]
+    ran = {(api["library"], mode) for group in groups for api in group["apis"] for mode in api["modes"]}
     assert ran >= {(library, mode) for library in LIBRARIES for mode in ("reverse", "second")}
     assert {library for library, mode in ran if mode == "forward"} == {"torch", "tensorflow", "jax"}
     assert {library for library, mode in ran if mode == "compiled"} == LIBRARIES - {"chainer"}
