@@ -8,6 +8,7 @@ libraries:
     package: torch
     version: "2.12.0"
     requires: [numpy, expecttest]  # its test inputs import the second
+    cuda: {}  # the same build
     namespaces:
       - torch
       - torch.special
@@ -31,6 +32,7 @@ libraries:
   tensorflow:
     package: tensorflow-cpu
     version: "2.21.0"
+    cuda: {package: "tensorflow[and-cuda]"}
     # oneDNN is on or off by default depending on the processor, and changes which kernels run.
     environment: {TF_ENABLE_ONEDNN_OPTS: "0"}
     namespaces:
@@ -83,6 +85,7 @@ libraries:
     package: keras
     version: "3.14.1"
     requires: [tensorflow-cpu==2.21.0, scipy]
+    cuda: {requires: ["tensorflow[and-cuda]==2.21.0", scipy]}
     environment: {KERAS_BACKEND: tensorflow, TF_ENABLE_ONEDNN_OPTS: "0"}
     built_on: tensorflow
     namespaces:
@@ -101,6 +104,7 @@ libraries:
     package: jax
     version: "0.10.1"
     requires: [absl-py]  # its test inputs import it
+    cuda: {package: "jax[cuda13]"}
     max_signatures: 12
     namespaces:
       - jax.numpy

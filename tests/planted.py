@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -62,6 +63,51 @@ DIALECT = Dialect(
 )
 """
 
+TWO_DEVICES = """
+_state = {"device": "cpu", "importer": os.getpid(), "spoilt": False}
+
+
+class _Tensor:
+    def __init__(self, values, device=None):
+        if _state["spoilt"]:
+            raise RuntimeError("CUDA error: an earlier error is still there")
+        self.values, self.device = np.asarray(values), device or _state["device"]
+        self.dtype, self.shape = self.values.dtype, self.values.shape
+
+    def __add__(self, other):
+        return _Tensor(self.values + other.values)
+
+    def __matmul__(self, other):
+        return _Tensor(self.values @ other.values)
+
+
+def _use_gpu():
+    if os.environ.get("CUDA_VISIBLE_DEVICES") != "" and os.path.exists(os.path.dirname(__file__) + "/gpu"):
+        _state.update(device="cuda", starter=os.getpid())
+
+
+_on_arrays = _real
+
+
+def _real(function, x, **settings):
+    return _Tensor(_on_arrays(function, x.values, **settings))
+"""
+TWO_DEVICE_ADAPTER = """
+DIALECT = DIALECT._replace(
+    tensor="{name}._Tensor({{0}})",
+    to_bfloat16='{{0}}.values.astype("no bfloat16 here")',
+    to_numpy="{{0}}.values",
+    swap_axes="",
+    cuda=("{name}._use_gpu()",),
+)
+
+def device_of(tensor):
+    return tensor.device
+
+def is_readable(tensor):
+    return hasattr(tensor, "values")
+"""
+
 
 def plant(folder, name, source=""):
     """Write a library that is clean but for the definitions in `source`. Returns its config entry."""
@@ -73,13 +119,22 @@ def plant(folder, name, source=""):
     return {"python": sys.executable, "adapter": str(adapter), "namespaces": [name]}
 
 
+def plant_two_devices(folder, name="dual", source=""):
+    """A library whose tensors are on the CPU or on a make-believe GPU, which is there while the file `gpu` is."""
+    entry = plant(folder, name, TWO_DEVICES + textwrap.dedent(source))
+    Path(entry["adapter"]).write_text((ADAPTER + TWO_DEVICE_ADAPTER).format(folder=str(folder), name=name))
+    (folder / "gpu").touch()
+    return entry | {"cuda": {}}
+
+
 def environment(folder, name, source=""):
     return plan_environment(name, LibrarySettings(**plant(folder, name, source)), folder, folder)
 
 
-def snakemake(folder, *arguments, config=None, cores=2):
-    """Run the workflow with `folder` as its working directory."""
-    command = [sys.executable, "-m", "snakemake", "--snakefile", ROOT / "Snakefile", "--cores", str(cores), *arguments]
+def snakemake(folder, *arguments, config=None, cores=2, through=(), root=ROOT):
+    """Run the workflow with `folder` as its working directory. `through` is a command that goes before it."""
+    command = [*through, sys.executable, "-m", "snakemake", "--snakefile", root / "Snakefile"]
+    command += ["--cores", str(cores), *arguments]
     if config is not None:
         (folder / "config.yaml").write_text(yaml.safe_dump(config))
         command += ["--configfile", "config.yaml"]
@@ -100,6 +155,10 @@ def campaign_config(libraries, **settings):
         "search": {"cases": 64},
         **settings,
     }
+
+
+def jobs_of(output):
+    return sorted(re.findall(r"^Job \d+: (.*)", output, re.MULTILINE))
 
 
 def read_lines(path):

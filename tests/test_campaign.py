@@ -1,13 +1,12 @@
 """Whole campaigns on planted libraries."""
 
 import json
-import re
 import subprocess
 import sys
 
 import h5py
 import pytest
-from planted import OPERATIONS, campaign_config, plant, read_lines, snakemake
+from planted import OPERATIONS, campaign_config, jobs_of, plant, read_lines, snakemake
 
 DEFECTS = """
 def tanh(input):
@@ -139,7 +138,7 @@ def test_a_clean_library_gives_no_finding_and_an_upgrade_reruns_only_its_own_job
 
     libraries["charlie"]["version"] = "2.0"
     output = run(tmp_path, libraries)
-    assert sorted(re.findall(r"^Job \d+: (.*)", output, re.MULTILINE)) == [
+    assert jobs_of(output) == [
         "Confirming and minimising: able",
         "Confirming and minimising: baker",
         "Confirming and minimising: charlie",

@@ -8,7 +8,8 @@ from opjury.cli.jobs import job_for
 from opjury.config import Settings, load_settings
 from opjury.config.model import Section
 from opjury.errors import OpjuryError
-from opjury.runtime.environments import ensure_built, plan_environment
+from opjury.runtime.building import ensure_built
+from opjury.runtime.environments import plan_environment
 
 CONFIG, PINS = ROOT / "config", ROOT / "containers" / "requirements"
 
@@ -25,7 +26,9 @@ CONFIG, PINS = ROOT / "config", ROOT / "containers" / "requirements"
         ({"preset": "ful"}, "Unknown preset 'ful'. Did you mean 'full'?"),
         ({"libraries": {"jax": {"version": 2.10}}}, "put it in quotes"),
         ({"libraries": {"jax": {"python": "/no/such/python"}}}, "there is no file /no/such/python"),
-        ({"device": "cuda"}, "'device'"),
+        ({"device": "tpu"}, "'device'"),
+        ({"device": "cuda", "only_libraries": "chainer"}, "no CUDA build of chainer"),
+        ({"runtime": "docker", "libraries": {"jax": {"python": "/bin/sh"}}}, "has its own `python`"),
         ({"crashes": {"scripts": {"pytorch": "a.py"}}}, "Did you mean 'torch'?"),
         ({"crashes": {"scripts": {"torch": "no/such.py"}}}, "no/such.py: there is no such file"),
         ({"crashes": {"scripts": {"torch": str(CONFIG)}}}, "it holds no test_*.py"),

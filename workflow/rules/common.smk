@@ -1,8 +1,13 @@
 import atexit
 import shlex
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
+from itertools import permutations
 from pathlib import Path
+from typing import NamedTuple
+
+from snakemake.settings.types import DeploymentMethod
 
 from opjury.catalog import select
 from opjury.cli.jobs import NOBODY, job_for
@@ -12,7 +17,7 @@ from opjury.errors import OpjuryError
 from opjury.matching.groups import libraries_of_shard
 from opjury.report.pages import closing_message
 from opjury.report.results import BRANCHES, LISTS
-from opjury.runtime.environments import plan_environment
+from opjury.runtime.environments import environment_for
 from opjury.runtime.launching import sharing_servers
 from opjury.runtime.sandbox import NO_BUBBLEWRAP, bubblewrap
 
@@ -24,6 +29,7 @@ except OpjuryError as error:
     sys.exit(f"Error: {error}")
 
 LIBRARIES = list(SETTINGS.selected)
+ON_CUDA = [name for name in LIBRARIES if SETTINGS.device == "cuda" and SETTINGS.libraries[name].cuda]
 MODES = [mode for mode in SETTINGS.modes if mode != "value"]
 RESULTS = SETTINGS.results
 WORK = RESULTS / "work"
@@ -39,22 +45,25 @@ MODE_TRIAGE = WORK / "libraries" / "{library}" / "triage-{mode}.h5"
 SEEDS = WORK / "libraries" / "{library}" / "seeds.h5"
 MUTANTS = WORK / "libraries" / "{library}" / "mutants-{part}.h5"
 CRASHES = WORK / "libraries" / "{library}" / "crashes.h5"
-REPLAY = WORK / "libraries" / "{library}" / "replay.h5"
+REPLAY = WORK / "libraries" / "{library}" / "replay-{source}.h5"
+DEVICES = WORK / "libraries" / "{library}" / "devices.h5"
 BRANCH = WORK / "branches" / "{branch}.h5"
 VALIDATION_PARTS = 2
 VERIFICATION_PARTS = 8
 
-# A job has one core, and BLAS would start a thread for each of the machine's. Without bytecode, every job would
-# compile the package again.
-PYTHON = f"OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= {shlex.quote(sys.executable)}"
-STAGE = f"{PYTHON} -m opjury.cli.stages"
-MODE_STAGE = f"{PYTHON} -m opjury.cli.mode_stages"
-CRASH_STAGE = f"{PYTHON} -m opjury.cli.crash_stages"
+CONDA = "../envs/opjury.yaml"
+IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+PYTHON = f"PYTHONPATH={shlex.quote(str(ROOT / 'src'))} python" if IN_CONDA else shlex.quote(sys.executable)
+# Rules run `stage MODULE COMMAND`. A job has one core, and BLAS would start a thread for each of the machine's.
+# Without bytecode, every job would compile the package again.
+STAGE = f'stage() {{ OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= {PYTHON} -m "opjury.cli.$1" "${{@:2}}"; }}'
+shell.prefix("set -euo pipefail; {STAGE}; ")
 
 
 wildcard_constraints:
     library="[a-z0-9_]+",
     blamed="[a-z0-9_]+",
+    source="[a-z0-9_]+",
     shard=r"[a-z0-9_+]+-\d+",
     mode="gradient|compiled",
     part=r"\d+",
@@ -84,9 +93,21 @@ def own_scripts(wildcards):
 
 
 def environment_plan(wildcards):
-    library = SETTINGS.libraries[wildcards.library]
-    pins = ROOT / "containers" / "requirements"
-    return plan_environment(wildcards.library, library, pins, SETTINGS.cache).model_dump_json()
+    return environment_for(wildcards.library, SETTINGS, ROOT / "containers").model_dump_json()
+
+
+def replays():
+    return [str(REPLAY).format(library=library, source=source) for library, source in permutations(LIBRARIES, 2)]
+
+
+def earlier_findings(wildcards):
+    """They must be in another folder, or Snakemake would make them anew with this run's settings."""
+    earlier = SETTINGS.earlier
+    if earlier is None or earlier.resolve() == RESULTS.resolve():
+        sys.exit("Error: `recheck` needs `earlier`, the folder of an earlier run, and another folder as `results`.")
+    if not (earlier / "findings.jsonl").is_file():
+        sys.exit(f"Error: Config key 'earlier': there is no findings.jsonl in {earlier}.")
+    return earlier / "findings.jsonl"
 
 
 def slowest_first(library):

@@ -7,13 +7,18 @@ rule harvest:
     log:
         LOGS / "harvest" / "{library}.log",
     priority: 1.2
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("harvest"),
     params:
         job=library_job("harvest"),
         store=SETTINGS.cache / "seeds",
     message:
         "Gathering the seeds of {wildcards.library}"
     shell:
-        "{CRASH_STAGE} harvest --job {params.job:q} --output {output:q} --store {params.store:q}"
+        "stage crash_stages harvest --job {params.job:q} --output {output:q} --store {params.store:q}"
         " {input.discovery:q} >{log:q} 2>&1"
 
 
@@ -26,12 +31,17 @@ rule mutate:
     log:
         LOGS / "mutate" / "{library}-{part}.log",
     priority: 0.4
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("mutate"),
     params:
         job=library_job("mutate"),
     message:
         "Mutating the seeds of {wildcards.library}, part {wildcards.part}"
     shell:
-        "{CRASH_STAGE} mutate --job {params.job:q} --output {output:q} --part {wildcards.part}"
+        "stage crash_stages mutate --job {params.job:q} --output {output:q} --part {wildcards.part}"
         " {input:q} >{log:q} 2>&1"
 
 
@@ -45,42 +55,81 @@ rule confirm:
     log:
         LOGS / "confirm" / "{library}.log",
     priority: 0.45
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("confirm"),
     params:
         job=library_job("confirm"),
     message:
         "Confirming and minimising the crashes of {wildcards.library}"
     shell:
-        "{CRASH_STAGE} confirm --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
+        "stage crash_stages confirm --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
 
 
 rule replay:
     input:
         DISCOVERY,
         SEEDS,
-        expand(CRASHES, library=LIBRARIES),
+        CRASHES,
+        str(CRASHES).format(library="{source}"),
     output:
         REPLAY,
     log:
-        LOGS / "replay" / "{library}.log",
+        LOGS / "replay" / "{library}-{source}.log",
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("replay"),
     params:
         job=library_job("confirm"),
     message:
-        "Trying the other libraries' crashes on {wildcards.library}"
+        "Trying the crashes of {wildcards.source} on {wildcards.library}"
     shell:
-        "{CRASH_STAGE} replay --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
+        "stage crash_stages replay --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
+
+
+rule compare_devices:
+    input:
+        DISCOVERY,
+        SEEDS,
+    output:
+        DEVICES,
+    log:
+        LOGS / "devices" / "{library}.log",
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("compare_devices"),
+    params:
+        job=job_for("devices", SETTINGS),
+    message:
+        "Comparing CPU and GPU on the seeds and mutants of {wildcards.library}"
+    shell:
+        "stage crash_stages devices --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
 
 
 rule gather_crashes:
     input:
-        expand([DISCOVERY, SEEDS, CRASHES, REPLAY], library=LIBRARIES),
+        expand([DISCOVERY, SEEDS, CRASHES], library=LIBRARIES),
+        replays(),
+        expand(DEVICES, library=ON_CUDA),
         expand(MUTANTS, library=LIBRARIES, part=range(SETTINGS.crashes.parts)),
     output:
         expand(BRANCH, branch="crashes"),
     log:
         LOGS / "gather" / "crashes.log",
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("gather_crashes"),
     params:
         job=job_for("gather_crashes", SETTINGS),
     message:
         "Gathering the crashes"
     shell:
-        "{CRASH_STAGE} gather --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
+        "stage crash_stages gather --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"

@@ -6,12 +6,18 @@ rule triage:
     log:
         LOGS / "triage" / "{blamed}.log",
     priority: lambda wildcards: slowest_first(wildcards.blamed)
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("triage"),
     params:
         job=job_for("triage", SETTINGS),
     message:
         "Confirming and minimising: {wildcards.blamed}"
     shell:
-        "{STAGE} triage --job {params.job:q} --output {output:q} --blamed {wildcards.blamed}" " {input:q} >{log:q} 2>&1"
+        "stage stages triage --job {params.job:q} --output {output:q} --blamed {wildcards.blamed}"
+        " {input:q} >{log:q} 2>&1"
 
 
 rule gather:
@@ -23,19 +29,24 @@ rule gather:
         expand(BRANCH, branch="differential"),
     log:
         LOGS / "gather" / "differential.log",
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("gather"),
     params:
         job=job_for("gather", SETTINGS),
     message:
         "Gathering the comparisons"
     shell:
-        "{STAGE} gather --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
+        "stage stages gather --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
 
 
 rule aggregate:
     input:
         lambda wildcards: expand(BRANCH, branch=wanted_branches()),
     output:
-        RESULTS / "summary.json",
+        report(RESULTS / "summary.json", caption="../report/summary.rst", category="Campaign"),
         RESULTS / "campaign.h5",
         expand(RESULTS / "{name}.jsonl", name=["findings", *LISTS]),
         directory(RESULTS / "repro"),
@@ -43,24 +54,30 @@ rule aggregate:
     log:
         LOGS / "aggregate.log",
     localrule: True  # a job on a cluster would not see the command line's targets
+    conda:
+        CONDA
     params:
         job=job_for("aggregate", SETTINGS),
+        folder=lambda wildcards, output: Path(output[0]).parent,
     message:
         "Writing the results"
     shell:
-        "{STAGE} aggregate --job {params.job:q} --output {RESULTS:q} {input:q} >{log:q} 2>&1"
+        "stage stages aggregate --job {params.job:q} --output {params.folder:q} {input:q} >{log:q} 2>&1"
 
 
 rule write_report:
     input:
         rules.aggregate.output,
     output:
-        RESULTS / "report" / "index.html",
+        report(RESULTS / "report" / "index.html", caption="../report/findings.rst", category="Campaign"),
     log:
         LOGS / "report.log",
+    localrule: True
+    conda:
+        CONDA
     params:
         job=job_for("report", SETTINGS),
     message:
         "Writing the report"
     shell:
-        "{STAGE} report --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
+        "stage stages report --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"

@@ -7,12 +7,17 @@ rule sweep:
     log:
         LOGS / "sweep" / "{library}-{part}.log",
     priority: lambda wildcards: slowest_first(wildcards.library)
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("sweep"),
     params:
         job=job_for("sweep", SETTINGS),
     message:
         "Running {wildcards.library} on the fixed cases, part {wildcards.part}"
     shell:
-        "{STAGE} sweep --job {params.job:q} --output {output:q} --part {wildcards.part}" " {input:q} >{log:q} 2>&1"
+        "stage stages sweep --job {params.job:q} --output {output:q} --part {wildcards.part}" " {input:q} >{log:q} 2>&1"
 
 
 rule compare:
@@ -24,12 +29,17 @@ rule compare:
         COMPARE,
     log:
         LOGS / "compare" / "{shard}.log",
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("compare"),
     params:
         job=job_for("compare", SETTINGS),
     message:
         "Judging the fixed cases of {wildcards.shard}"
     shell:
-        "{STAGE} compare --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
+        "stage stages compare --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
 
 
 rule search:
@@ -41,9 +51,14 @@ rule search:
         SEARCH,
     log:
         LOGS / "search" / "{shard}.log",
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("search"),
     params:
         job=job_for("search", SETTINGS),
     message:
         "Searching the groups of {wildcards.shard}"
     shell:
-        "{STAGE} search --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
+        "stage stages search --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"

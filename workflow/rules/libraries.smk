@@ -4,12 +4,15 @@ rule environment:
     log:
         LOGS / "environment" / "{library}.log",
     priority: 2
+    localrule: True  # compute nodes may have no network
+    conda:
+        CONDA
     params:
         plan=environment_plan,
     message:
         "Preparing the environment of {wildcards.library}"
     shell:
-        "{STAGE} environment --plan {params.plan:q} --output {output:q} >{log:q} 2>&1"
+        "stage stages environment --plan {params.plan:q} --output {output:q} >{log:q} 2>&1"
 
 
 rule discover:
@@ -22,9 +25,14 @@ rule discover:
         LOGS / "discover" / "{library}.log",
     # A library that does not import should stop the run before anything long has started.
     priority: 2
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("discover"),
     params:
         job=job_for("discover", SETTINGS),
     message:
         "Discovering the APIs of {wildcards.library}"
     shell:
-        "{STAGE} discover --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
+        "stage stages discover --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"

@@ -6,12 +6,17 @@ rule record:
     log:
         LOGS / "record" / "{library}.log",
     priority: 1.5
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("record"),
     params:
         job=job_for("record", SETTINGS),
     message:
         "Running {wildcards.library} on the canonical inputs"
     shell:
-        "{STAGE} record --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
+        "stage stages record --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
 
 
 rule validate:
@@ -23,12 +28,18 @@ rule validate:
     log:
         LOGS / "validate" / "{part}.log",
     priority: 1.5
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("validate"),
     params:
         job=job_for("validate", SETTINGS),
+        parts=VALIDATION_PARTS,
     message:
         "Validating pairs of APIs, part {wildcards.part}"
     shell:
-        "{STAGE} validate --job {params.job:q} --output {output:q} --part {wildcards.part} --parts {VALIDATION_PARTS}"
+        "stage stages validate --job {params.job:q} --output {output:q} --part {wildcards.part} --parts {params.parts}"
         " {input:q} >{log:q} 2>&1"
 
 
@@ -42,11 +53,16 @@ checkpoint groups:
     log:
         LOGS / "groups.log",
     priority: 1.5
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("groups"),
     params:
         job=job_for("groups", SETTINGS),
         parts=SETTINGS.search.parts,
     message:
         "Forming the groups"
     shell:
-        "{STAGE} groups --job {params.job:q} --output {output.matching:q} --shards {output.manifests:q} --parts {params.parts}"
+        "stage stages groups --job {params.job:q} --output {output.matching:q} --shards {output.manifests:q} --parts {params.parts}"
         " {input:q} >{log:q} 2>&1"

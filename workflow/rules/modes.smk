@@ -7,12 +7,17 @@ rule exercise:
     log:
         LOGS / "{mode}" / "{library}-{part}.log",
     priority: lambda wildcards: slowest_first(wildcards.library)
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("exercise"),
     params:
         job=lambda wildcards: job_for(wildcards.mode, SETTINGS, wildcards.library),
     message:
         "Running {wildcards.library} in {wildcards.mode} mode, part {wildcards.part}"
     shell:
-        "{MODE_STAGE} exercise --job {params.job:q} --output {output:q} --mode {wildcards.mode} --part {wildcards.part}"
+        "stage mode_stages exercise --job {params.job:q} --output {output:q} --mode {wildcards.mode} --part {wildcards.part}"
         " {input:q} >{log:q} 2>&1"
 
 
@@ -24,10 +29,15 @@ rule triage_mode:
     log:
         LOGS / "triage" / "{library}-{mode}.log",
     priority: lambda wildcards: slowest_first(wildcards.library)
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("triage_mode"),
     params:
         job=job_for("triage", SETTINGS),
     message:
         "Confirming and minimising: {wildcards.library} in {wildcards.mode} mode"
     shell:
-        "{MODE_STAGE} triage --job {params.job:q} --output {output:q} --blamed {wildcards.library}"
+        "stage mode_stages triage --job {params.job:q} --output {output:q} --blamed {wildcards.library}"
         " {input:q} >{log:q} 2>&1"

@@ -100,7 +100,7 @@ class Call(NamedTuple):
 class Outcome(NamedTuple):
     """`values` is the result, flattened. `detail` is where in the result each value stood, or an exception's
     text, or a signal's name. `log` is the last output of a process that died, and `place` the native function
-    that it died in. `traced` are the calls that a traced program made."""
+    that it died in. `traced` are the calls that a traced program made. `device` is where a result was computed."""
 
     status: Status
     values: tuple[Tensor, ...] = ()
@@ -108,6 +108,7 @@ class Outcome(NamedTuple):
     log: str = ""
     place: str = ""
     traced: tuple[Call, ...] = ()
+    device: str = ""
 
     @property
     def gist(self) -> str:

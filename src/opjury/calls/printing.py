@@ -34,6 +34,8 @@ class Dialect(NamedTuple):
     # cheap first step of it: statements that set `compiled` from `f`. For `stage`, where derivatives are
     # compiled whole: a statement that sets `compiled` from the function `derivative`.
     modes: dict[str, str] = {}  # noqa: RUF012
+    # Statements that send all later work to the GPU, at full precision. They are all that its scripts differ in.
+    cuda: tuple[str, ...] = ()
 
     def tensor_template(self, dtype: str, layout: str, empty: bool = False) -> str:
         """Source that makes a tensor with these properties from the array `{0}`."""

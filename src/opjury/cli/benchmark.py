@@ -21,7 +21,8 @@ from opjury.matching.candidates import candidates
 from opjury.matching.discovery import Discovery, discover
 from opjury.matching.recording import record
 from opjury.runtime.client import Pool
-from opjury.runtime.environments import plan_environment
+from opjury.runtime.environments import environment_for
+from opjury.runtime.installing import resolved
 
 OPERATIONS = ("add", "sum", "softmax", "matmul", "cumsum", "inv")
 _WARM_UP = 128
@@ -96,8 +97,7 @@ def main(
 ) -> None:
     """Inputs per CPU second, all processes counted, with one API from each library on small warm shapes."""
     settings = load_settings(Path("config"), {})
-    pins = Path("containers/requirements")
-    environments = [plan_environment(name, each, pins, settings.cache) for name, each in settings.selected.items()]
+    environments = [resolved(environment_for(name, settings)) for name in settings.selected]
     with Pool(environments, settings.limits) as pool:
         libraries = {name: discover(pool[name]) for name in settings.selected}
         figures = {name: _measure(name, libraries, pool, settings, inputs) for name in OPERATIONS}

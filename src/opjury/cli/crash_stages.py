@@ -9,14 +9,16 @@ from opjury.cli.commands import Inputs, JobOption, Output, files_named, librarie
 from opjury.cli.jobs import Job
 from opjury.config.loading import script_files
 from opjury.crashes.counterparts import Counterparts, Input, replay_inputs
+from opjury.crashes.devices import Devices
 from opjury.crashes.fuzzing import Fuzzer
 from opjury.crashes.harvesting import gather_seeds
 from opjury.crashes.seeds import Casualty, Harvest, load_casualties, store_casualties
 from opjury.matching.discovery import Discovery
 from opjury.report import crashes
 from opjury.runtime.client import Worker
-from opjury.store.archive import Archive, reading, replacing, writing
+from opjury.store.archive import Archive, read_document, reading, replacing, writing
 from opjury.triage.crashes import CrashTriage
+from opjury.triage.devices import DeviceTriage
 
 _LOG = logging.getLogger(__name__)
 app = new_app()
@@ -57,7 +59,9 @@ def harvest(inputs: Inputs, job: JobOption, output: Output, store: Output) -> No
         _LOG.info("taken from %s", stored)
         _copy(stored, output)
         return
-    with _worker(library, job) as worker:
+    folders = [path if path.is_dir() else path.parent for path in job.crashes.scripts.get(library.name, ())]
+    # A valid call is one on any device, so this needs no GPU.
+    with Worker(library.environment.on_cpu().in_containment().reading(folders), job.limits) as worker:
         gather_seeds(library, worker, job.crashes, job.only_operations).save(output)
     if library.environment.settings.python is None:  # a user's own build can change under the same version
         _copy(output, stored)
@@ -93,24 +97,37 @@ def confirm(inputs: Inputs, job: JobOption, output: Output) -> None:
 
 @app.command()
 def replay(inputs: Inputs, job: JobOption, output: Output) -> None:
-    library, seeds = _library(inputs), _harvest(inputs)
-    foreign: list[Input] = []
-    known: list[str] = []
-    for path in files_named(inputs, "crashes"):
-        with reading(path) as archive:
-            if path.parent.name == library.name:
-                known = archive["keys"]
-            else:
-                foreign += map(Input.load, archive["inputs"])
-    with _worker(library, job) as worker, writing(output) as archive:
-        answers, casualties = replay_inputs(foreign, Counterparts(seeds.targets), worker, job.crashes.seconds)
-        _store_findings(archive, CrashTriage(library, seeds.targets, worker, job.limits, known), casualties)
-        archive["answers"] = answers
+    """One other library's crashes, so that an upgrade of a third reruns nothing here."""
+    own, foreign = files_named(inputs, "crashes")
+    sources = list(map(Input.load, read_document(foreign, "inputs")))
+    with writing(output) as archive:
+        if not sources:
+            archive["findings"], archive["dropped"], archive["answers"] = [], {}, {}
+            return
+        library, seeds = _library(inputs), _harvest(inputs)
+        with _worker(library, job) as worker:
+            answers, casualties = replay_inputs(sources, Counterparts(seeds.targets), worker, job.crashes.seconds)
+            triage = CrashTriage(library, seeds.targets, worker, job.limits, read_document(own, "keys"))
+            _store_findings(archive, triage, casualties)
+            archive["answers"] = answers
+
+
+@app.command()
+def devices(inputs: Inputs, job: JobOption, output: Output) -> None:
+    library = _library(inputs)
+    with (
+        Worker(library.environment.on_cpu().in_containment(), job.limits) as cpu,
+        _worker(library, job) as gpu,
+        writing(output) as archive,
+    ):
+        triage = DeviceTriage(library, Devices(cpu, gpu, job.limits.seconds))
+        archive["findings"] = [each.dump() for each in triage.run(_harvest(inputs))]
+        archive["dropped"] = triage.dropped
 
 
 @app.command()
 def gather(inputs: Inputs, job: JobOption, output: Output) -> None:
-    files = {kind: files_named(inputs, kind) for kind in ("seeds", "mutants", "crashes", "replay")}
+    files = {kind: files_named(inputs, kind) for kind in ("seeds", "mutants", "crashes", "replay", "devices")}
     crashes.gather(libraries_of(inputs), **files).save(output, job.settings)
 
 

@@ -35,6 +35,7 @@ _STAGES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "harvest": (_HARVEST, ("limits", "only_operations", "crashes")),
     "mutate": ((), ("limits", "seed", "crashes")),
     "confirm": (("triage",), ("limits", "crashes")),
+    "devices": (("triage",), ("limits",)),
     "gather_crashes": (("report",), ("preset", "seed", "only_operations", "limits", "crashes")),
     "aggregate": (("report", "triage"), ()),
     "gather": (("report",), ("preset", "seed", "only_operations", "limits", "tolerance", "modes", *_BUDGETS)),

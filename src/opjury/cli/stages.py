@@ -1,6 +1,5 @@
 """The workflow's jobs, one command each. Rules call them; they are no public interface."""
 
-import json
 import logging
 import shutil
 from collections import defaultdict
@@ -28,14 +27,12 @@ from opjury.matching.candidates import candidates, generic_candidates
 from opjury.matching.discovery import Discovery, library_of
 from opjury.matching.groups import Group, Manifest, Matching, part_of
 from opjury.report import differential, pages, results
+from opjury.runtime.building import ensure_built
 from opjury.runtime.client import Pool, Worker
-from opjury.runtime.environments import Environment, ensure_built
+from opjury.runtime.environments import Environment
+from opjury.runtime.installing import resolved
 from opjury.store.archive import load_outcome, reading, write_text, writing
-from opjury.store.findings import read_findings
-from opjury.triage.crashes import MEMORY_FAULT
 from opjury.triage.findings import Triage
-from opjury.triage.scripts import fails_as_expected
-from opjury.triage.verifying import run_cold
 
 _LOG = logging.getLogger(__name__)
 app = new_app()
@@ -57,8 +54,8 @@ def _manifest(inputs: Sequence[Path]) -> Manifest:
 
 @app.command()
 def environment(plan: Annotated[str, typer.Option()], output: Output) -> None:
-    ensure_built(Environment.model_validate_json(plan))
-    write_text(output, plan)
+    planned = resolved(Environment.model_validate_json(plan))
+    write_text(output, planned.model_copy(update={"image_digest": ensure_built(planned)}).model_dump_json())
 
 
 @app.command()
@@ -70,7 +67,8 @@ def discover(inputs: Inputs, job: JobOption, output: Output) -> None:
 @app.command()
 def record(inputs: Inputs, job: JobOption, output: Output) -> None:
     (library,) = libraries_of(inputs).values()
-    with Worker(library.environment, job.limits) as worker, writing(output) as archive:
+    # Which APIs match is no matter of the device, and so needs no GPU.
+    with Worker(library.environment.on_cpu(), job.limits) as worker, writing(output) as archive:
         chosen = select(job.only_operations)
         # Unknown functions come last, so that no state that one changes can reach the others.
         unknown = {} if job.only_operations else generic_candidates(library.apis, chosen)
@@ -225,41 +223,6 @@ def aggregate(inputs: Inputs, job: JobOption, output: Output) -> None:
 @app.command()
 def report(inputs: Inputs, job: JobOption, output: Output) -> None:
     pages.write_report(inputs[0].parent, output)
-
-
-@app.command()
-def verify(inputs: Inputs, job: JobOption, output: Output, part: int = 0, parts: int = 1) -> None:
-    """Run a share of the scripts cold. The job succeeds whatever they do; `conclude` gives the verdict."""
-    libraries, listing = libraries_of(inputs), files_named(inputs, "findings")[0]
-    lines = []
-    for finding in [each for each in read_findings(listing) if each.repro and each.library in libraries][part::parts]:
-        assert finding.repro and finding.library
-        environment = libraries[finding.library].environment
-        environment = environment if finding.rule is None else environment.in_containment()
-        outcome = run_cold(listing.parent / finding.repro, environment, job.limits, finding.mode == "compiled")
-        shown = fails_as_expected(finding.verdict, finding.symptom, outcome)
-        line = {
-            "id": finding.id,
-            "reproduced": shown,
-            # Whether a stray access faults depends on what lies beside it, which differs in a new interpreter.
-            "flaky": finding.flaky or (not shown and finding.failure_class == MEMORY_FAULT and outcome.status == "ok"),
-            "status": outcome.status,
-            "detail": outcome.detail,
-        }
-        print(line, flush=True)
-        lines.append(json.dumps(line) + "\n")
-    write_text(output, "".join(lines))
-
-
-@app.command()
-def conclude(inputs: Inputs, output: Output) -> None:
-    lines = [line for path in inputs for line in path.read_text().splitlines(keepends=True)]
-    checks = [json.loads(line) for line in lines]
-    missed = [each for each in checks if not each["reproduced"]]
-    print(f"{len(checks) - len(missed)} of {len(checks)} scripts show their finding when run cold.")
-    if firm := [f"{each['id']}: {each['status']} {each['detail']}" for each in missed if not each["flaky"]]:
-        raise OpjuryError("\n".join(["These do not, and are not marked flaky:", *firm]))
-    write_text(output, "".join(lines))
 
 
 if __name__ == "__main__":

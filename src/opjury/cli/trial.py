@@ -24,7 +24,8 @@ from opjury.matching.validation import validate
 from opjury.modes.exercising import exercise
 from opjury.oracles.rules import matches
 from opjury.runtime.client import Pool
-from opjury.runtime.environments import plan_environment
+from opjury.runtime.environments import environment_for
+from opjury.runtime.installing import resolved
 from opjury.triage import wording
 from opjury.triage.findings import Triage
 
@@ -96,8 +97,7 @@ def main(
         if missing := [name for name in operations if name not in by_name]:
             raise unknown("operation", missing[0], by_name)
         chosen = [by_name[name] for name in operations]
-    pins = Path("containers/requirements")
-    environments = [plan_environment(name, each, pins, settings.cache) for name, each in settings.selected.items()]
+    environments = [resolved(environment_for(name, settings)) for name in settings.selected]
     with Pool(environments, settings.limits) as pool:
         found = {worker.environment.name: discover(worker) for worker in [pool[name] for name in settings.selected]}
         wanted = [api for library in found.values() for api in library.apis if matches(apis, (api.name,))]

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from opjury.config.model import LibrarySettings, Settings
+from opjury.config.model import CudaBuild, LibrarySettings, Settings
 from opjury.errors import OpjuryError, unknown
 
 ADAPTERS = Path(__file__).parents[1] / "worker" / "adapters"
@@ -43,6 +43,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
     section: type[BaseModel] = Settings
     if len(location) > 1:
         section = LibrarySettings if location[0] == "libraries" else type(Settings.model_fields[location[0]].default)
+    if location[0] == "libraries" and len(location) > 3:
+        section = CudaBuild
     kind = f"config key under {'.'.join(location[:-1])}:" if len(location) > 1 else "config key"
     return str(unknown(kind, location[-1], section.model_fields))
 
@@ -76,9 +78,16 @@ def _check_selection(settings: Settings) -> None:
             raise unknown("library", library.built_on, settings.libraries)
         if library.python is None and not (library.package and library.version):
             raise OpjuryError(f"Library {name!r} needs `package` and `version`, or `python`.")
+        if library.python is not None and settings.runtime != "venv":
+            raise OpjuryError(f"Library {name!r} has its own `python`, which `runtime={settings.runtime}` cannot use.")
         for key, path in (("python", library.python), ("adapter", library.adapter)):
             if path is not None and not path.is_file():
                 raise OpjuryError(f"Config key 'libraries.{name}.{key}': there is no file {path}.")
+
+
+def _check_device(settings: Settings) -> None:
+    if settings.device == "cuda" and not any(library.cuda for library in settings.selected.values()):
+        raise OpjuryError(f"`device=cuda`, but there is no CUDA build of {' or '.join(settings.selected)}.")
 
 
 def load_settings(folder: Path, overrides: Mapping[str, Any]) -> Settings:
@@ -98,4 +107,5 @@ def load_settings(folder: Path, overrides: Mapping[str, Any]) -> Settings:
     except ValidationError as error:
         raise OpjuryError("\n".join(map(_explain, error.errors()))) from error
     _check_selection(settings)
+    _check_device(settings)
     return settings

@@ -39,10 +39,19 @@ Version = Annotated[str, BeforeValidator(_version)]
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Namespace = Annotated[str, Field(pattern=r"^\w+(\.\w+)*(\.\*)?$")]
 AnyCase = BeforeValidator(_lower)
+Device = Literal["cpu", "cuda"]
+Runtime = Literal["venv", "docker", "apptainer"]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class CudaBuild(Section):
+    package: str | None = None
+    """In place of the library's own."""
+    requires: list[str] | None = None
+    """In place of the library's own."""
 
 
 class LibrarySettings(Section):
@@ -72,6 +81,13 @@ class LibrarySettings(Section):
     """For a library that compiles each combination of dtype, shapes and parameters: how many an API is given."""
     built_on: str | None = None
     """The library that does this one's arithmetic, and so is no independent witness."""
+    cuda: CudaBuild | None = None
+    """What `device=cuda` installs. A library without this key stays on the CPU."""
+
+    @property
+    def distribution(self) -> str:
+        """`package` without its extras."""
+        return self.package.partition("[")[0]
 
 
 class Limits(Section):
@@ -186,10 +202,14 @@ class Settings(Section):
     """Where environments and compiled code are kept. Checkouts can share it."""
     seed: int = Field(default=0, ge=0)
     """All randomness derives from it."""
-    device: Annotated[Literal["cpu"], AnyCase] = "cpu"
+    device: Annotated[Device, AnyCase] = "cpu"
     """Where the libraries compute."""
-    runtime: Annotated[Literal["venv"], AnyCase] = "venv"
+    runtime: Annotated[Runtime, AnyCase] = "venv"
     """What the libraries run in."""
+    base_image: str = Field(default="python:{python_version}-bookworm", pattern=r"^[^\s-]")
+    """What images are built on."""
+    earlier: Location | None = None
+    """The results of an earlier run, whose findings the `recheck` target runs again."""
     only_libraries: Names = []
     """Empty means all."""
     only_operations: Names = []

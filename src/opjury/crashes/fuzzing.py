@@ -60,9 +60,9 @@ def _may_hang(mutant: Mutant, detail: str) -> bool:
     return not mutant.may_enlarge and "limit on CPU time" in detail
 
 
-def _casualty(mutant: Mutant, signature: Signature, earlier: Iterable[Mutant] = ()) -> Casualty:
+def casualty_of(mutant: Mutant, signature: Signature, earlier: Iterable[Mutant] = ()) -> Casualty:
     former = tuple((path, value_at(mutant.seed, path)) for path in mutant.changes)
-    suspects = tuple(_casualty(each, signature) for each in earlier)
+    suspects = tuple(casualty_of(each, signature) for each in earlier)
     return Casualty(mutant.call, signature, mutant.rules, mutant.triggers, former, suspects)
 
 
@@ -81,7 +81,7 @@ class Fuzzer:
         is_new = signature not in progress.found
         if signature and (signature.symptom != HANG or _may_hang(mutant, outcome.detail)):
             suspects = self._earlier if signature.is_memory_fault and is_new else ()
-            self.casualties.append(_casualty(mutant, signature, suspects))
+            self.casualties.append(casualty_of(mutant, signature, suspects))
             progress.found.add(signature)
         if outcome.status in ("crash", "hang") or outcome.log:
             progress.spent.add(mutant.kind)

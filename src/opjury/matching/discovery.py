@@ -1,11 +1,12 @@
 """What one library offers: its release, how it is spoken to, and its public callables."""
 
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from opjury.calls.printing import Dialect
+from opjury.errors import OpjuryError
 from opjury.matching.apis import Api, describe_apis
 from opjury.runtime.client import Worker
 from opjury.runtime.environments import Environment
@@ -34,10 +35,22 @@ class Discovery(BaseModel):
         return {api.name: api for api in self.apis}
 
 
+def _description(worker: Worker) -> Any:
+    settings = worker.environment.settings
+    # A user's own interpreter may have the library from another distribution, or from none.
+    return worker.ask("describe", worker.environment.name, "" if settings.python else settings.distribution)
+
+
+def with_imported_submodules(library: Discovery, worker: Worker) -> Discovery:
+    """Scripts must import those that the worker has had to."""
+    return library.model_copy(update={"submodules": _description(worker)["submodules"]})
+
+
 def discover(worker: Worker) -> Discovery:
     name, settings = worker.environment.name, worker.environment.settings
-    # A user's own interpreter may have the library from another distribution, or from none.
-    description = worker.ask("describe", name, "" if settings.python else settings.package)
+    description = _description(worker)
+    if worker.environment.device == "cuda" and not Dialect(*description["dialect"]).cuda:
+        raise OpjuryError(f"Library {name!r} has the key `cuda`, but its adapter's dialect has no `cuda` statements.")
     apis = describe_apis(name, worker.ask("discover", settings.namespaces))
     return Discovery(environment=worker.environment, apis=apis, **description)
 

@@ -11,8 +11,9 @@ from opjury.store.findings import Verdict
 # The kinds of input, from the most ordinary. An input is of the last kind that any of its values is.
 TRIGGERS = ("ordinary", "small", "large", "infinity", "nan")
 ORDINARY_LOW, ORDINARY_HIGH = 1 / 64, 32
-# How PyTorch and XLA word an exception that is raised where their authors thought no input could reach.
-INTERNAL_ASSERTIONS = ("INTERNAL ASSERT FAILED", "RET_CHECK failure")
+# How PyTorch and XLA word an exception that is raised where their authors thought no input could reach, and how
+# CUDA words what is a segmentation fault on the CPU. A device-side assert is neither: it is how kernels refuse input.
+INTERNAL_ASSERTIONS = ("INTERNAL ASSERT FAILED", "RET_CHECK failure", "an illegal memory access", "misaligned address")
 
 
 def assertion_in(outcome: Outcome) -> str:

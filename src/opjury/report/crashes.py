@@ -3,18 +3,22 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from opjury.crashes.fuzzing import minimum_for
 from opjury.crashes.seeds import Harvest
 from opjury.matching.discovery import Discovery
 from opjury.report.results import Branch, library_entry, read_triages
-from opjury.store.archive import reading
+from opjury.store.archive import read_document
+from opjury.triage.findings import Triaged
 
 
-def _document(path: Path, name: str) -> Any:
-    with reading(path) as archive:
-        return archive[name]
+def _distinct(triaged: Sequence[Triaged]) -> list[Triaged]:
+    """The inputs of two libraries may lead to the same crash of a third."""
+    by_id: dict[str, Triaged] = {}
+    for each in triaged:
+        first = by_id.setdefault(each.finding.id, each).finding
+        first.apis = list(dict.fromkeys([*first.apis, *each.finding.apis]))
+    return list(by_id.values())
 
 
 def gather(
@@ -23,8 +27,9 @@ def gather(
     mutants: Sequence[Path],
     crashes: Sequence[Path],
     replay: Sequence[Path],
+    devices: Sequence[Path],
 ) -> Branch:
-    counts = {api: Counter(each) for path in mutants for api, each in _document(path, "counts").items()}
+    counts = {api: Counter(each) for path in mutants for api, each in read_document(path, "counts").items()}
     entries, seeded, unseeded = {}, [], []
     for library, harvest in zip(libraries.values(), map(Harvest.load, seeds), strict=True):
         minimum = minimum_for(bool(library.environment.settings.max_signatures))
@@ -46,8 +51,9 @@ def gather(
         entries[library.name] = library_entry(library) | {"seeded_callables": len(lines), "fuzzed_callables": fuzzed}
         seeded += lines
         unseeded += [{"library": library.name, **line} for line in harvest.left_out]
-    triaged, dropped = read_triages([*crashes, *replay])
-    for answers in (_document(path, "answers") for path in replay):
+    triaged, dropped = read_triages([*crashes, *replay, *devices])
+    triaged = _distinct(triaged)
+    for answers in (read_document(path, "answers") for path in replay):
         for finding, _, _ in triaged:
             finding.counterparts = finding.counterparts | answers.get(finding.id, {})
     outcomes = sum(counts.values(), Counter())

@@ -5,12 +5,13 @@ import platform
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from importlib.metadata import version
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5py
 
+from opjury import __version__
 from opjury.matching.discovery import Discovery
 from opjury.report.pages import render
 from opjury.store.archive import reading, replacing, write_text, writing
@@ -47,7 +48,11 @@ def library_entry(library: Discovery) -> dict[str, Any]:
     return {
         "version": library.version,
         "python": str(library.environment.python),
-        "device": "cpu",
+        "device": library.environment.device,
+        "runtime": library.environment.runtime,
+        "image": library.environment.image or None,
+        "image_digest": library.environment.image_digest or None,
+        "requirements": [line for line in library.environment.requirements if "==" in line],
         "python_version": library.python_version,
         "numpy_version": library.numpy_version,
         "environment": library.environment.settings.environment,
@@ -102,15 +107,15 @@ def _processor() -> str:
 
 
 def _branches(asked: Sequence[Path]) -> dict[str, tuple[Branch, dict[str, Any]]]:
-    """Those asked for, and what an earlier run of the other target found, unless that was in other releases."""
+    """Those asked for, and what an earlier run of the other target found, unless in other releases or on
+    another device."""
     branches = {path.stem: Branch.load(path) for path in asked}
-    versions = {name: each["version"] for branch, _ in branches.values() for name, each in branch.libraries.items()}
+    build = itemgetter("version", "device")
+    builds = {name: build(each) for branch, _ in branches.values() for name, each in branch.libraries.items()}
     for path in (asked[0].with_stem(name) for name in BRANCHES if name not in branches):
         if path.exists():
             earlier = Branch.load(path)
-            if all(
-                versions.get(name, each["version"]) == each["version"] for name, each in earlier[0].libraries.items()
-            ):
+            if all(builds.get(name, build(each)) == build(each) for name, each in earlier[0].libraries.items()):
                 branches[path.stem] = earlier
     return branches
 
@@ -119,7 +124,7 @@ def aggregate(folder: Path, asked: Sequence[Path]) -> None:
     branches = _branches(asked)
     summary: dict[str, Any] = {
         "format": FORMAT,
-        "opjury": version("opjury"),
+        "opjury": __version__,
         "machine": {"system": f"{platform.system()} {platform.machine()}", "processor": _processor()},
         "settings": {},
         "targets": {name: settings for name, (_, settings) in branches.items()},

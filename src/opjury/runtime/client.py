@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from typing import Any, Self
 
 from opjury.calls import Call, Outcome, Task, wire
 from opjury.config import Limits
 from opjury.errors import OpjuryError
-from opjury.runtime.environments import Environment, ensure_built
+from opjury.runtime.building import ensure_built
+from opjury.runtime.environments import Environment
 from opjury.runtime.launching import launch
 
 LOG_TAIL_CHARACTERS = 4000
@@ -31,8 +33,9 @@ class Worker:
     def _failure(self, cause: Exception) -> OpjuryError:
         what = "lost its fork server" if self._ready else "failed to import"
         log = self._link.log.read_text(errors="replace")[-LOG_TAIL_CHARACTERS:]
+        where = self.environment.image or self.environment.python
         reason = f" ({cause})" if isinstance(cause, wire.WireError) else ""
-        return OpjuryError(f"{self.environment.name} {what} in {self.environment.python}{reason}. Its log:\n{log}")
+        return OpjuryError(f"{self.environment.name} {what} in {where}{reason}. Its log:\n{log}")
 
     def ask(self, request: str, *arguments: Any) -> Any:
         try:
@@ -75,6 +78,11 @@ class Pool(dict[str, Worker]):
         self.environments: Mapping[str, Environment] = {each.name: each for each in environments}
         self.limits = limits
 
+    @cached_property
+    def on_cpu(self) -> "Pool":
+        """The same libraries, kept off the GPU."""
+        return Pool((each.on_cpu() for each in self.environments.values()), self.limits)
+
     def __missing__(self, name: str) -> Worker:
         self[name] = Worker(self.environments[name], self.limits)
         return self[name]
@@ -83,5 +91,5 @@ class Pool(dict[str, Worker]):
         return self
 
     def __exit__(self, *_: object) -> None:
-        for worker in self.values():
+        for worker in (*self.values(), *self.on_cpu.values()):
             worker.close()

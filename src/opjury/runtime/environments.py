@@ -1,17 +1,16 @@
-"""Builds each library's own virtual environment, in a cache that checkouts share."""
+"""Says what each library runs in: a virtual environment or an image, in a cache that checkouts share."""
 
 import hashlib
-import shutil
-import subprocess
 from pathlib import Path
 
-from filelock import FileLock
 from pydantic import BaseModel
-from uv import find_uv_bin
 
-from opjury.config import LibrarySettings
+from opjury.config import LibrarySettings, Settings
 from opjury.config.loading import ADAPTERS
-from opjury.errors import OpjuryError
+from opjury.config.model import Device, Runtime
+
+VENV_IN_IMAGE = Path("/opt/library")
+_RECIPES = ("Dockerfile", "prepare.sh")
 
 
 class Environment(BaseModel):
@@ -19,80 +18,91 @@ class Environment(BaseModel):
 
     name: str
     settings: LibrarySettings
+    cache: Path
     requirements: list[str]
-    python: Path
-    compile_cache: Path
+    # Set while `requirements` are not yet resolved: the pins to keep where they still fit.
+    preferences: list[str] | None = None
+    device: Device = "cpu"
+    runtime: Runtime = "venv"
+    base_image: str = ""
+    recipes: dict[str, str] = {}  # the files that build an image, by name
+    image_digest: str = ""  # known once it is built
     contained: bool = False  # for untrusted calls: no network, and no writing outside a scratch folder
+    readable: list[Path] = []  # the user's folders that a container has to see
 
     def in_containment(self) -> "Environment":
         return self.model_copy(update={"contained": True})
+
+    def on_cpu(self) -> "Environment":
+        """The same build, with no GPU in sight."""
+        return self.model_copy(update={"device": "cpu"})
+
+    def reading(self, folders: list[Path]) -> "Environment":
+        return self if self.runtime == "venv" else self.model_copy(update={"readable": folders})
 
     @property
     def adapter(self) -> Path:
         return self.settings.adapter or ADAPTERS / f"{self.name}.py"
 
+    @property
+    def key(self) -> str:
+        """It follows from what is installed, so equal environments are built once."""
+        settings = self.settings
+        recipe = repr((self.requirements, settings.build_constraints, settings.python_version, settings.python))
+        recipe += "".join([self.base_image, *self.recipes.values()])
+        return f"{self.name}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
 
-def _requirements(name: str, library: LibrarySettings, pins: Path) -> list[str]:
-    """The shipped pins if they are for the configured release; otherwise uv resolves the rest afresh."""
+    @property
+    def folder(self) -> Path:
+        return self.cache / ("environments" if self.runtime == "venv" else self.runtime) / self.key
+
+    @property
+    def image(self) -> str:
+        """Docker's tag, or Apptainer's directory."""
+        return {"venv": "", "docker": f"opjury:{self.key}", "apptainer": str(self.folder / "image")}[self.runtime]
+
+    @property
+    def python(self) -> Path:
+        return self.settings.python or (self.folder if self.runtime == "venv" else VENV_IN_IMAGE) / "bin" / "python"
+
+    @property
+    def compile_cache(self) -> Path:
+        return self.cache / "compiled" / self.key
+
+
+def _pins(name: str, pins: Path, device: Device) -> list[str]:
+    """A library has pins of its own for CUDA only if that is another build."""
+    files = [pins / "cuda" / f"{name}.txt"] * (device == "cuda") + [pins / f"{name}.txt"]
+    return next((file.read_text(encoding="utf-8-sig").split() for file in files if file.exists()), [])
+
+
+def _is_pinned(requirement: str, pinned: list[str]) -> bool:
+    name, exact, version = requirement.partition("==")
+    return not exact or f"{name.partition('[')[0]}=={version}" in pinned
+
+
+def plan_environment(
+    name: str, library: LibrarySettings, pins: Path, cache: Path, device: Device = "cpu"
+) -> Environment:
+    """A venv. Its requirements are the shipped pins if those are for the configured release."""
+    device = device if library.cuda else "cpu"
+    if library.cuda and device == "cuda":
+        library = library.model_copy(update=library.cuda.model_dump(exclude_none=True))
+    plan = Environment(name=name, settings=library, cache=cache, requirements=[], device=device)
     if library.python is not None:
-        return []
-    wanted = [f"{library.package}=={library.version}", *library.requires]
-    pinned_file = pins / f"{name}.txt"
-    pinned = pinned_file.read_text(encoding="utf-8-sig").splitlines() if pinned_file.exists() else []
-    covered = all(line in pinned for line in wanted if "==" in line)
-    return sorted({*wanted, *pinned} - {""}) if covered else wanted
+        return plan
+    wanted, pinned = [f"{library.package}=={library.version}", *library.requires], _pins(name, pins, device)
+    if pinned and all(_is_pinned(line, pinned) for line in wanted):
+        return plan.model_copy(update={"requirements": sorted({*wanted, *pinned})})
+    return plan.model_copy(update={"requirements": wanted, "preferences": pinned})
 
 
-def _nearest_releases(library: LibrarySettings) -> str:
-    command = [find_uv_bin(), "pip", "compile", "-", "--quiet", "--no-deps", "--no-header", "--no-annotate"]
-    command += ["--python-version", library.python_version]
-    wanted = (f"{library.package}<{library.version}", library.package)
-    found = [subprocess.run(command, input=each, capture_output=True, text=True, check=False).stdout for each in wanted]
-    below, newest = (text.strip() for text in found)
-    return f"\nThe nearest earlier release is {below or 'none'}, and the newest is {newest}." if newest else ""
-
-
-def _uv(environment: Environment, *arguments: str | Path) -> None:
-    done = subprocess.run([find_uv_bin(), *arguments], capture_output=True, text=True, check=False)
-    if done.returncode:
-        wanted = f"{environment.settings.package}=={environment.settings.version}"
-        hint = _nearest_releases(environment.settings) if "no version of" in done.stderr else ""
-        raise OpjuryError(f"Cannot install {environment.name} ({wanted}):\n{done.stderr.strip()}{hint}")
-
-
-def _build(environment: Environment, folder: Path) -> None:
-    settings = environment.settings
-    shutil.rmtree(folder, ignore_errors=True)  # what an interrupted build left
-    _uv(environment, "venv", "--quiet", "--no-project", "--python", settings.python_version, folder)
-    listing, constraints = folder / "requirements.txt", folder / "build-constraints.txt"
-    listing.write_text("\n".join(environment.requirements))
-    constraints.write_text("\n".join(settings.build_constraints))
-    # Without bytecode, every worker would take several times as long to start.
-    options = ("--quiet", "--compile-bytecode", "--python", folder, "--build-constraints", constraints)
-    _uv(environment, "pip", "install", *options, "--requirements", listing)
-
-
-def ensure_built(environment: Environment) -> None:
-    """Quick when it is. Every job asks, because a cache may be emptied between two runs."""
-    folder = environment.python.parents[1]
-
-    def is_built() -> bool:
-        return (folder / "complete").exists() and environment.python.exists()
-
-    if environment.settings.python is None and not is_built():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
-            if not is_built():
-                _build(environment, folder)
-                (folder / "complete").touch()
-
-
-def plan_environment(name: str, library: LibrarySettings, pins: Path, cache: Path) -> Environment:
-    """Its place in the cache follows from what is installed, so equal environments are built once."""
-    wanted = _requirements(name, library, pins)
-    recipe = repr((wanted, library.build_constraints, library.python_version, library.python))
-    key = f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
-    python = library.python or cache / "environments" / key / "bin" / "python"
-    return Environment(
-        name=name, settings=library, requirements=wanted, python=python, compile_cache=cache / "compiled" / key
-    )
+def environment_for(name: str, settings: Settings, containers: Path = Path("containers")) -> Environment:
+    """Without the network, since every job on a cluster works it out."""
+    library = settings.libraries[name]
+    plan = plan_environment(name, library, containers / "requirements", settings.cache, settings.device)
+    if settings.runtime == "venv":
+        return plan
+    base_image = settings.base_image.replace("{python_version}", library.python_version)
+    recipes = {file: (containers / file).read_text(encoding="utf-8-sig") for file in _RECIPES}
+    return plan.model_copy(update={"runtime": settings.runtime, "base_image": base_image, "recipes": recipes})

@@ -18,16 +18,11 @@ from filelock import FileLock
 from opjury.calls import wire
 from opjury.config import Limits
 from opjury.errors import OpjuryError
+from opjury.runtime.commands import PACKAGE, python_command
 from opjury.runtime.environments import Environment
-from opjury.runtime.sandbox import wrapper
 
-BOOT = Path(__file__).parents[1] / "worker" / "boot.py"
+BOOT = PACKAGE / "worker" / "boot.py"
 SHARED_FOLDER = "OPJURY_SHARED_SERVERS"
-# A job has one core, and a sum split among threads would round differently from machine to machine.
-ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"),
-    "1",
-)
 _LIFELINE = "lifeline"
 _MAX_SOCKET_PATH = 107
 
@@ -38,24 +33,17 @@ class Link(NamedTuple):
     log: Path
 
 
-def process_environment(environment: Environment, scratch: str) -> dict[str, str]:
-    """Code under test sees a scratch folder as its home, and none of the user's variables but the search paths."""
-    kept = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH", "LANG") if name in os.environ}
-    compiled = f"{scratch}/compiled" if environment.contained else str(environment.compile_cache)
-    private = {"HOME": scratch, "TMPDIR": scratch, "OPJURY_COMPILE_CACHE": compiled}
-    return kept | private | ONE_THREAD | environment.settings.environment
-
-
 def _start(environment: Environment, limits: Limits, scratch: Path, sharing: tuple[int, ...] = ()) -> subprocess.Popen:
+    command = python_command(environment, scratch, BOOT, environment.settings.environment, bool(sharing))
     with (scratch / "worker.log").open("wb") as log:
         try:
             process = subprocess.Popen(
-                [*wrapper(environment, scratch, outlives_job=bool(sharing)), environment.python, "-I", "-B", BOOT],
+                command.words,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 cwd=scratch,
-                env=process_environment(environment, str(scratch)),
+                env=command.variables,
                 pass_fds=sharing,
                 start_new_session=bool(sharing),  # it must outlive the job that happens to start it
             )
@@ -64,14 +52,16 @@ def _start(environment: Environment, limits: Limits, scratch: Path, sharing: tup
     assert process.stdin is not None
     with suppress(BrokenPipeError):  # reading its first reply fails too, and shows its log
         adapter, namespaces = str(environment.adapter), environment.settings.namespaces
-        wire.send(process.stdin, (adapter, namespaces, limits.memory_bytes, sharing, environment.contained))
+        setup = (adapter, namespaces, limits.memory_bytes, sharing, environment.contained, environment.device)
+        wire.send(process.stdin, setup)
     return process
 
 
 def _private(environment: Environment, limits: Limits, stack: ExitStack) -> Link:
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="opjury-")))
     process = stack.enter_context(_start(environment, limits, scratch))
-    stack.callback(process.kill)  # its child dies with it
+    if environment.runtime == "venv":  # a container ends when its input is closed, and is waited for
+        stack.callback(process.kill)  # its child dies with it
     assert process.stdin is not None and process.stdout is not None
     return Link(process.stdin, process.stdout, scratch / "worker.log")
 
@@ -95,7 +85,7 @@ def _shared(environment: Environment, limits: Limits, address: Path, stack: Exit
 def launch(environment: Environment, limits: Limits, stack: ExitStack) -> Link:
     """Returns at once, while the library is imported. Closing `stack` ends the server."""
     folder = os.environ.get(SHARED_FOLDER)
-    if folder:
+    if folder and environment.runtime == "venv":  # no container may outlive its job
         key = hashlib.sha256(f"{environment.model_dump_json()}{limits.memory_bytes}".encode()).hexdigest()[:12]
         address = Path(folder) / f"{key}.socket"
         if len(os.fsencode(address)) <= _MAX_SOCKET_PATH:

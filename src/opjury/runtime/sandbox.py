@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from opjury.runtime.environments import Environment
+from opjury.worker.containment import gpu_files
 
 _ISOLATION = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
@@ -32,4 +33,5 @@ def wrapper(environment: Environment, scratch: Path, outlives_job: bool = False)
         return []
     folder = str(scratch.resolve())
     lifetime = [] if outlives_job else ["--die-with-parent"]
-    return [program, *_ISOLATION, *lifetime, "--bind", folder, folder, "--chdir", folder]
+    gpus = [word for path in gpu_files(environment.device) for word in ("--dev-bind", path, path)]
+    return [program, *_ISOLATION, *lifetime, *gpus, "--bind", folder, folder, "--chdir", folder]

@@ -87,6 +87,11 @@ def reading(path: Path) -> Iterator[Archive]:
         yield Archive(file)
 
 
+def read_document(path: Path, name: str) -> Any:
+    with reading(path) as archive:
+        return archive[name]
+
+
 def load_tensor(row: list[Any]) -> Tensor:
     return Tensor(row[0], tuple(row[1]), row[2], row[3])
 

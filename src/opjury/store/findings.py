@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from pydantic import BaseModel
 
 Verdict = Literal["wrong", "crash", "hang", "inaccurate", "disagreement", "convention"]
-Kind = Literal["value", "gradient", "compiled", "crash"]
+Kind = Literal["value", "gradient", "compiled", "device", "crash"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 

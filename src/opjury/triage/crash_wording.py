@@ -28,7 +28,7 @@ def _described(value: Any, by_values: bool) -> str:
     return f"is {text}" if len(text) <= _MAX_VALUE_CHARACTERS else f"has length {len(value)}"
 
 
-def _condition(casualty: Casualty, target: Target) -> str:
+def condition(casualty: Casualty, target: Target) -> str:
     clauses = []
     for path, former in casualty.changed:
         name, value = target.parameter_at(path), value_at(casualty.call, path)
@@ -43,7 +43,7 @@ def _condition(casualty: Casualty, target: Target) -> str:
 def title(casualty: Casualty, target: Target) -> str:
     symptom, check, _ = casualty.signature
     what = {HANG: "does not return", ASSERTION: "fails an internal assertion"}.get(symptom, f"crashes ({symptom})")
-    return f"{casualty.call.api} {'corrupts the heap' if check == CORRUPTION else what} {_condition(casualty, target)}"
+    return f"{casualty.call.api} {'corrupts the heap' if check == CORRUPTION else what} {condition(casualty, target)}"
 
 
 def reasoning(casualty: Casualty) -> str:

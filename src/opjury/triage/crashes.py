@@ -14,7 +14,7 @@ from opjury.crashes.counterparts import Input, operation_of
 from opjury.crashes.oracle import ASSERTION, CORRUPTION, HANG, Signature, signature_of
 from opjury.crashes.rules import NO_RULE
 from opjury.crashes.seeds import Casualty, Target, kernel_of
-from opjury.matching.discovery import Discovery
+from opjury.matching.discovery import Discovery, with_imported_submodules
 from opjury.runtime.client import Worker
 from opjury.store.findings import Finding
 from opjury.triage import crash_wording
@@ -247,12 +247,8 @@ class CrashTriage:
         )
 
     def run(self, casualties: Sequence[Casualty]) -> list[tuple[Triaged, Input]]:
-        worker, environment = self._worker, self._library.environment
-        worker.ask("preload", sorted({api for each in casualties for api in apis_of(each.call)}))
-        imported = worker.ask(
-            "describe", environment.name, "" if environment.settings.python else environment.settings.package
-        )
-        self._library = self._library.model_copy(update={"submodules": imported["submodules"]})
+        self._worker.ask("preload", sorted({api for each in casualties for api in apis_of(each.call)}))
+        self._library = with_imported_submodules(self._library, self._worker)
         for casualty in sorted(casualties, key=self._order):
             self._reduce(casualty)
         distinct = {id(crash): crash for crash in self._crashes.values() if crash}

@@ -58,6 +58,8 @@ def identity(subject: Subject, seen: Observation) -> Identity:
         return Identity(library, root, "crash", failure_class(seen) + f"/{kind}" * (kind != "value"))
     if failure_class(seen) == "second/real/any/value":  # one backward kernel with no derivative spoils all that use it
         root = subject.binding.operation.family
+    if subject.is_right_on_cpu_alone(seen):
+        return Identity(library, root, "device", f"{failure_class(seen)}{'/compiled' * (kind == 'compiled')}")
     return Identity(library, root, kind, failure_class(seen))
 
 

@@ -148,6 +148,7 @@ class Triage:
         if defect.seen.derivative and failure.symptom != "subgradient" and self._other_mode_is_right(defect):
             why += f" The library's own {'forward' if defect.seen.mode == 'reverse' else 'reverse'} mode is right."
         why += " It shows only when the derivative is compiled." * needs_staging
+        why += " It is on CUDA; on the CPU the same build is right." * (defect.identity.kind == "device")
         source = None
         if subject.other is None:
             library = self._libraries[subject.binding.api.library]

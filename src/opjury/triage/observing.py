@@ -1,6 +1,6 @@
 """Runs a case again on a live worker, and judges it with the confirming reference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from opjury.catalog.cases import Case
 from opjury.catalog.operation import Operation
 from opjury.differential.screening import death, hang_seconds
 from opjury.matching.binding import Binding
+from opjury.modes.compiling import COMPILE_SECONDS
 from opjury.modes.differentiating import Differentiation
 from opjury.modes.verdicts import Rejection
 from opjury.oracles.agreement import difference, inconsistency
@@ -75,6 +76,15 @@ class Subject:
 
     def run(self, binding: Binding, case: Case, fresh: bool = False, seconds: float | None = None) -> Outcome:
         return self.pool[binding.api.library].run([binding.call(case)], fresh=fresh, seconds=seconds)[0]
+
+    def is_right_on_cpu_alone(self, seen: Observation) -> bool:
+        """Whether the failure was on a GPU, and the same build answers the same call rightly without one."""
+        library = self.binding.api.library
+        if self.pool.environments[library].device != "cuda" or self.other or seen.failure.verdict == "convention":
+            return False
+        call = seen.call or self.binding.call(seen.case)
+        (outcome,) = self.pool.on_cpu[library].run([call], seconds=COMPILE_SECONDS)
+        return outcome.status == "ok" and replace(self, pool=self.pool.on_cpu).observe(seen.case) is None
 
     def observe(
         self, case: Case, *, confirm: bool = True, fresh: bool = False, seconds: float | None = None

@@ -37,7 +37,9 @@ def imports(library: Discovery, *apis: str) -> list[str]:
     variables = library.environment.settings.environment
     lines = ["import os", f"os.environ.update({variables!r})"] if variables else []
     needed = [module for module in library.submodules if any(api.startswith(f"{module}.") for api in apis)]
-    return [*lines, "import numpy as np", *library.dialect.prelude, *(f"import {module}" for module in needed)]
+    lines += ["import numpy as np", *library.dialect.prelude]
+    lines += library.dialect.cuda if library.environment.device == "cuda" else ()
+    return [*lines, *(f"import {module}" for module in needed)]
 
 
 def _evaluation(

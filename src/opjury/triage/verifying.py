@@ -1,62 +1,77 @@
 """Runs a published script cold, as a maintainer would: in a new interpreter with nothing imported."""
 
+import os
 import re
 import resource
 import signal
 import subprocess
 import tempfile
-from functools import partial
 from pathlib import Path
 
 from opjury.calls import Outcome
 from opjury.config import Limits
+from opjury.errors import OpjuryError
+from opjury.matching.discovery import Discovery
 from opjury.modes.compiling import COMPILE_SECONDS
-from opjury.runtime.environments import Environment, ensure_built
-from opjury.runtime.launching import process_environment
-from opjury.runtime.sandbox import wrapper
+from opjury.runtime.building import ensure_built
+from opjury.runtime.commands import python_command
+from opjury.runtime.environments import Environment
+from opjury.worker.child import memory_limit_kind
 from opjury.worker.containment import confine_to
 
 _IMPORT_SECONDS = 120
 _LOG_TAIL_CHARACTERS = 2000
 
 
+def _outcome(status: int, errors: str) -> Outcome:
+    log = errors[-_LOG_TAIL_CHARACTERS:]
+    if status == 0:
+        return Outcome("ok", log=log)
+    if status < 0:
+        return Outcome("crash", (), signal.Signals(-status).name, log)
+    raised = re.findall(r"^Traceback \(most recent call last\):\n(?: .*\n)*(.*)", errors, re.MULTILINE)
+    return Outcome("error", (), raised[-1], log) if raised else Outcome("crash", (), f"exit status {status}", log)
+
+
 def run_cold(script: Path, environment: Environment, limits: Limits, compiles: bool = False) -> Outcome:
+    """Without the library's `environment` variables, which the script must set itself."""
     ensure_built(environment)
+    kind, size, bare = memory_limit_kind(environment.device), limits.memory_bytes, environment.runtime == "venv"
 
-    def limit(scratch: str, confined: bool) -> None:
+    def limit() -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_AS, (limits.memory_bytes, limits.memory_bytes))
-        if confined:
-            confine_to(scratch)
+        resource.setrlimit(kind, (size, size))
+        if environment.contained and not command.indirect:
+            confine_to(scratch, environment.device)
 
-    with tempfile.TemporaryDirectory(prefix="opjury-") as scratch:
-        variables = process_environment(environment, scratch)
-        for name in environment.settings.environment:  # the script must set these itself
-            del variables[name]
-        sandbox = wrapper(environment, Path(scratch))
+    reading, writing = os.pipe()  # a container lasts as long as its input is open
+    with tempfile.TemporaryDirectory(prefix="opjury-") as scratch, open(reading) as tether, open(writing, "w"):
+        command = python_command(environment, Path(scratch), script.absolute(), {"OPJURY_LIMIT": f"{kind} {size}"})
         try:
             done = subprocess.run(
-                [*sandbox, environment.python, "-I", script.absolute()],
-                stdin=subprocess.DEVNULL,
+                command.words,
+                stdin=subprocess.DEVNULL if bare else tether,
                 capture_output=True,
                 text=True,
                 errors="replace",
                 cwd=scratch,
-                env=variables,
-                preexec_fn=partial(limit, scratch, environment.contained and not sandbox),
+                env=command.variables,
+                preexec_fn=limit if bare else None,
                 timeout=_IMPORT_SECONDS + (COMPILE_SECONDS if compiles else limits.seconds),
                 check=False,
             )
         except subprocess.TimeoutExpired:
             return Outcome("hang")
-    log = done.stderr[-_LOG_TAIL_CHARACTERS:]
-    if done.returncode == 0:
-        return Outcome("ok", log=log)
-    if sandbox and done.returncode > 128:  # as a shell does, bubblewrap reports a signal so
-        done.returncode = 128 - done.returncode
-    if done.returncode < 0:
-        return Outcome("crash", (), signal.Signals(-done.returncode).name, log)
-    raised = re.findall(r"^Traceback \(most recent call last\):\n(?: .*\n)*(.*)", done.stderr, re.MULTILINE)
-    return (
-        Outcome("error", (), raised[-1], log) if raised else Outcome("crash", (), f"exit status {done.returncode}", log)
-    )
+    signalled = command.indirect and done.returncode - 128 in signal.valid_signals()
+    return _outcome(128 - done.returncode if signalled else done.returncode, done.stderr)
+
+
+def for_device(source: str, library: Discovery) -> str:
+    """A script that was written for either device, for the one that `library` is on."""
+    prelude, cuda = ("".join(f"{line}\n" for line in part) for part in (library.dialect.prelude, library.dialect.cuda))
+    plain = source.replace(f"\n{prelude}{cuda}", f"\n{prelude}", 1)
+    if library.environment.device == "cpu":
+        return plain
+    if f"\n{prelude}" not in plain:
+        raise OpjuryError(f"A script does not import {library.name} as opjury does, so it cannot be moved to CUDA.")
+    return plain.replace(f"\n{prelude}", f"\n{prelude}{cuda}", 1)

@@ -28,10 +28,16 @@ MIN_IDLE_SECONDS = 2
 LOG_TAIL_BYTES = 2000
 MAX_FILE_BYTES = 1 << 30
 _PR_SET_PDEATHSIG = 1
+_DONE, _SPOILT = b".", b"!"
 
 
 def die_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def memory_limit_kind(device: str) -> int:
+    """CUDA reserves far more address space than there is memory, so there only what can be written counts."""
+    return resource.RLIMIT_DATA if device == "cuda" else resource.RLIMIT_AS
 
 
 def _run_script(source: str) -> Outcome:
@@ -68,6 +74,7 @@ class Child:
     ) -> None:
         """With a `guard` it runs untrusted calls, and records where they fault."""
         self._guard = guard
+        self.is_spoilt = False  # after a sticky error of CUDA's, every later call would fail too
         self._library, self._tracer = library, tracer
         self._faults = FaultRecorder(library.adapter.get("HELPER_FRAMES", "")) if guard else None
         self._outcomes = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
@@ -105,23 +112,27 @@ class Child:
             die_with_parent()
             os.dup2(self._log.fileno(), 1)
             os.dup2(self._log.fileno(), 2)
-            resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
+            resource.setrlimit(memory_limit_kind(self._library.device), (memory_bytes, memory_bytes))
             resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE_BYTES, MAX_FILE_BYTES))
             signal.signal(signal.SIGPROF, signal.SIG_DFL)
             self._library.wake()
             if self._guard:
                 self._guard()
-            os.write(done, b".")
+            os.write(done, _DONE)
             while True:
                 payload, positions, seconds = wire.receive(requests)
                 tasks = wire.decode(payload)
+                report = _DONE
                 for position in positions:
                     signal.setitimer(signal.ITIMER_PROF, seconds)
                     self._forget_output()
                     outcome = self._perform(tasks[position], seconds)
                     self._outcomes.write(wire.frame(wire.encode(outcome)))
+                    if self._library.device == "cuda" and outcome.status != "ok" and not self._library.is_sound():
+                        report = _SPOILT
+                        break
                 signal.setitimer(signal.ITIMER_PROF, 0)
-                os.write(done, b".")
+                os.write(done, report)
         except Exception:
             traceback.print_exc()
         finally:
@@ -148,7 +159,9 @@ class Child:
             if size == size_before and used - used_before < IDLE_SHARE * seconds:
                 self._reap()
                 return Outcome("hang", (), "no answer, and little use of the CPU")
-        return None if os.read(self._done, 1) else self._reap()
+        report = os.read(self._done, 1)
+        self.is_spoilt = report == _SPOILT
+        return None if report else self._reap()
 
     def _reap(self) -> Outcome:
         os.kill(self.pid, signal.SIGKILL)  # a process that is already dying keeps its own status

@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import ctypes
 import errno
+import glob
 import os
 import platform
+import socket
 import struct
 import sys
 from collections.abc import Callable
@@ -33,13 +35,19 @@ _CHANGING_EVENTS = {
 }
 
 
-def _forbid_sockets() -> bool:
+def gpu_files(device: str) -> list[str]:
+    return sorted(glob.glob("/dev/nvidia*")) if device == "cuda" else []
+
+
+def _forbid_sockets(but_unix: bool) -> bool:
     """With seccomp. This covers Unix sockets too, which a read-only filesystem leaves open."""
     if platform.machine() not in _SOCKET_CALL:
         return False
     instructions = [
         (0x20, 0, 0, 0),  # load the number of the system call
-        (0x15, 0, 1, _SOCKET_CALL[platform.machine()]),  # if it is `socket`
+        (0x15, 0, 3, _SOCKET_CALL[platform.machine()]),  # if it is `socket`
+        (0x20, 0, 0, 16),  # load the family
+        (0x15, int(but_unix), 0, socket.AF_UNIX),
         (0x06, 0, 0, 0x00050000 | errno.EACCES),  # fail
         (0x06, 0, 0, 0x7FFF0000),  # else allow
     ]
@@ -52,7 +60,7 @@ def _syscall(*arguments: int | bytes | None) -> int:
     return int(_LIBC.syscall(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)))
 
 
-def _forbid_writing(folder: str) -> int:
+def _forbid_writing(folder: str, writable_files: list[str]) -> int:
     """With Landlock, which Linux has had since 5.13. Returns its version, or 0."""
     version = _syscall(_CREATE_RULESET, None, 0, 1)
     if version < 1:
@@ -60,7 +68,7 @@ def _forbid_writing(folder: str) -> int:
     rights = _WRITE_FILE | _CHANGE_FOLDERS | sum(right for since, right in _LATER_RIGHTS.items() if version >= since)
     handled = struct.pack("QQQ", rights, 0, _SIGNAL_SCOPE * (version >= _SIGNAL_SCOPE_VERSION))
     ruleset = _syscall(_CREATE_RULESET, handled, len(handled), 0)
-    for path, allowed in ((folder, rights), (os.devnull, _WRITE_FILE)):
+    for path, allowed in ((folder, rights), *((each, _WRITE_FILE) for each in (os.devnull, *writable_files))):
         descriptor = os.open(path, os.O_PATH)
         _syscall(_ADD_RULE, ruleset, 1, struct.pack("=Qi", allowed, descriptor), 0)
         os.close(descriptor)
@@ -86,13 +94,15 @@ def guard_python(folder: str, allow_programs: bool = False) -> None:
     sys.addaudithook(audit)
 
 
-def confine_to(folder: str) -> Callable[[], None]:
+def confine_to(folder: str, device: str = "cpu") -> Callable[[], None]:
     """Before any thread starts, because the kernel restricts only the calling one and those that it makes.
 
     Returns what a process that runs untrusted code must call first, to make up for what the kernel lacks.
     """
     _LIBC.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-    no_sockets, version = _forbid_sockets(), _forbid_writing(folder)
-    if no_sockets and version >= _SIGNAL_SCOPE_VERSION:
+    # CUDA's driver does not start unless it can open a Unix socket, and name its threads under /proc.
+    cuda = device == "cuda"
+    no_sockets, version = _forbid_sockets(cuda), _forbid_writing(folder, [*gpu_files(device), *["/proc"] * cuda])
+    if no_sockets and version >= _SIGNAL_SCOPE_VERSION and not cuda:
         return lambda: None
     return partial(guard_python, folder, allow_programs=no_sockets and version > 0)

@@ -17,6 +17,8 @@ from opjury.worker.modes import ModeRunner
 
 MAX_DETAIL_CHARACTERS = 400
 MAX_OUTPUT_BYTES = 1 << 26
+# Such a result says nothing of the GPU, so it counts as unsupported.
+FELL_BACK = "RuntimeError: the result was computed on the CPU, not on CUDA"
 # How the libraries' allocators word a failure.
 _ALLOCATION_FAILURES = (
     "bad_alloc",
@@ -33,10 +35,15 @@ def is_allocation_failure(text: str) -> bool:
     return any(marker in text for marker in _ALLOCATION_FAILURES)
 
 
+def _is_plain(result: Any) -> bool:
+    return not hasattr(result, "dtype") or isinstance(result, (np.generic, np.ndarray))
+
+
 class Library:
     """Loads an adapter file, which defines `DIALECT`. docs/extending.md lists what else it may define."""
 
-    def __init__(self, adapter: str) -> None:
+    def __init__(self, adapter: str, device: str = "cpu") -> None:
+        self.device = device
         self.adapter = runpy.run_path(adapter)
         self.dialect: Dialect = self.adapter["DIALECT"]
         self._scope: dict[str, Any] = {"np": np}
@@ -56,7 +63,30 @@ class Library:
     def wake(self) -> None:
         """After a fork. A library sets itself up in its first operation, which must not count against a time limit."""
         self.adapter.get("after_fork", lambda: None)()
+        if self.device == "cuda":
+            self._start_cuda()
         self.is_sound()
+
+    def _start_cuda(self) -> None:
+        """Only after the fork, which CUDA does not survive."""
+        try:
+            exec("\n".join(self.dialect.cuda), self._scope)
+            one = self._make(Tensor.of(np.ones(1, "float32")))
+            where = self.adapter["device_of"](one + one)
+        except Exception as error:
+            raise RuntimeError(f"`device=cuda` found no usable GPU: {error!r}") from None
+        if where != "cuda":
+            raise RuntimeError(f"`device=cuda` found no usable GPU: the library computes on {where}")
+
+    def _synchronise(self) -> None:
+        """Or a kernel's error would land on a later call."""
+        if self.device == "cuda":
+            self.adapter.get("synchronise", lambda: None)()
+
+    def _devices(self, result: Any) -> set[str]:
+        if isinstance(result, (list, tuple)):
+            return set().union(*map(self._devices, result))
+        return set() if _is_plain(result) else {self.adapter["device_of"](result)}
 
     def is_sound(self) -> bool:
         """Whether it still adds eagerly. A program that is traced may have switched it to another mode."""
@@ -111,7 +141,7 @@ class Library:
             for position, item in enumerate(result):
                 yield from self._flatten(item, f"{path}[{position}]")
         elif result is not None:
-            plain = not hasattr(result, "dtype") or isinstance(result, (np.generic, np.ndarray))
+            plain = _is_plain(result)
             yield self.to_tensor(result, plain), path + PLAIN_VALUE * plain
 
     def read(self, tensor: Any) -> np.ndarray:
@@ -150,14 +180,20 @@ class Library:
 
     def run(self, call: Call) -> Outcome:
         try:
-            leaves = list(self._flatten(self._evaluate(call)))
-            return Outcome("ok", tuple(tensor for tensor, _ in leaves), " ".join(path for _, path in leaves))
+            result = self._evaluate(call)
+            self._synchronise()
+            if self.device == "cuda" and self._devices(result) == {"cpu"}:
+                return Outcome("error", (), FELL_BACK, device="cpu")
+            leaves = list(self._flatten(result))
+            paths = " ".join(path for _, path in leaves)
+            return Outcome("ok", tuple(tensor for tensor, _ in leaves), paths, device=self.device)
         except Exception as error:
             return describe_exception(error)
 
     def attempt(self, call: Call) -> Outcome:
         try:
             self._wait(self._evaluate(call))
+            self._synchronise()
         except (Exception, SystemExit) as error:
             return describe_exception(error)
         return Outcome("ok")

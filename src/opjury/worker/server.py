@@ -68,7 +68,7 @@ class Server:
             for position, outcome in zip(pending, returned):
                 outcomes[position] = outcome
             pending = pending[len(returned) :]
-            if death is not None or self._child.growth_bytes() > MAX_GROWTH_BYTES:
+            if death is not None or self._child.is_spoilt or self._child.growth_bytes() > MAX_GROWTH_BYTES:
                 self.retire_child()
             if death is not None and pending:
                 culprit = pending.pop(0)
@@ -162,12 +162,12 @@ def main() -> None:
     os.dup2(2, 1)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
-    adapter, namespaces, memory_bytes, sharing, contained = wire.receive(requests)
-    guard = confine_to(os.getcwd()) if contained else None
+    adapter, namespaces, memory_bytes, sharing, contained, device = wire.receive(requests)
+    guard = confine_to(os.getcwd(), device) if contained else None
     if not sharing:
         die_with_parent()
     faulthandler.dump_traceback_later(MAX_IMPORT_SECONDS, exit=True)
-    library = Library(adapter)
+    library = Library(adapter, device)
     library.expand(namespaces)
     faulthandler.cancel_dump_traceback_later()
     warnings.simplefilter("ignore")

@@ -33,6 +33,11 @@ DIALECT = Dialect(
         "stage": "compiled = jax.jit(derivative)",
         "compiled": "compiled = jax.jit(f)",
     },
+    cuda=(
+        'import os; os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"',
+        'jax.config.update("jax_platforms", "cuda,cpu")  # so that a missing GPU is an error',
+        'jax.config.update("jax_default_matmul_precision", "highest")',
+    ),
 )
 EXAMPLE_PRELUDE = ("import jax.numpy as jnp", "from jax import lax, random")
 HELPER_FRAMES = r"(llvm|mlir::detail|xla::(Shape\w*|Layout\w*|Literal\w*|HloInstruction|internal|ffi))::"
@@ -66,6 +71,10 @@ def after_fork() -> None:
     config.update("jax_persistent_cache_min_compile_time_secs", 0)
     config.update("jax_persistent_cache_min_entry_size_bytes", -1)
     config.update("jax_cpu_enable_async_dispatch", False)
+
+
+def device_of(array: Any) -> str:
+    return "cpu" if next(iter(array.devices())).platform == "cpu" else "cuda"
 
 
 def _run_harness(harness: Any) -> None:

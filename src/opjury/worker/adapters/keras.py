@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from opjury.calls.printing import Dialect
 from opjury.worker.adapters.tensorflow import DIALECT as _BACKEND
-from opjury.worker.adapters.tensorflow import HELPER_FRAMES  # noqa: F401 (its kernels are TensorFlow's)
+from opjury.worker.adapters.tensorflow import HELPER_FRAMES, device_of, synchronise  # noqa: F401 (its kernels are TensorFlow's)
 from opjury.worker.reflection import parameter
 
 DIALECT = Dialect(
@@ -16,6 +16,7 @@ DIALECT = Dialect(
     to_numpy="keras.ops.convert_to_numpy({0})",
     # Keras leaves these to its backend. It has no forward mode of its own.
     modes={name: f"import tensorflow\n{source}" for name, source in _BACKEND.modes.items() if name != "forward"},
+    cuda=("import tensorflow", *_BACKEND.cuda),
 )
 # Every layer takes this through `**kwargs`, and casts its inputs to float32 without it.
 LAYER_SETTINGS = [parameter("dtype", "keyword", "None")]

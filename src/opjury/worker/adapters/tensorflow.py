@@ -42,6 +42,11 @@ DIALECT = Dialect(
         "second": _SECOND,
         "compiled": "compiled = tensorflow.function(f, jit_compile=True, autograph=False)",
     },
+    cuda=(
+        'import os; os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"',
+        'assert tensorflow.config.list_physical_devices("GPU"), "TensorFlow sees no GPU"',
+        "tensorflow.config.experimental.enable_tensor_float_32_execution(False)",
+    ),
 )
 EXAMPLE_PRELUDE = ("import math, tensorflow as tf", "tf.random.set_seed(0)")
 VARIABLES = ("tensorflow.Variable",)
@@ -74,6 +79,15 @@ _ATTRIBUTES = {
     "func": "fixed",
     "list(func)": "fixed",
 }
+
+
+def device_of(tensor: Any) -> str:
+    """An operation with no GPU kernel runs on the CPU without a word."""
+    return "cuda" if "GPU" in tensor.device else "cpu"
+
+
+def synchronise() -> None:
+    sys.modules["tensorflow"].test.experimental.sync_devices()
 
 
 def _names(numbers: Any) -> list[str]:

@@ -19,7 +19,7 @@ from opjury.worker.reflection import Signature, operand, parameter
 _WATCH = "xs = [x.requires_grad_() for x in xs]\n"
 DIALECT = Dialect(
     prelude=("import torch",),
-    tensor="torch.from_numpy({0})",
+    tensor="torch.as_tensor({0})",
     dtype="torch.{0}",
     to_bfloat16="{0}.to(torch.bfloat16)",
     to_float32="{0}.float()",
@@ -35,6 +35,13 @@ DIALECT = Dialect(
         "compiled": "compiled = torch.compile(f, fullgraph=True)",
         "traced": 'compiled = torch.compile(f, fullgraph=True, backend="eager")',
     },
+    cuda=(
+        'import os; os.environ["CUDA_LAUNCH_BLOCKING"] = "1"',
+        'torch.set_default_device("cuda")',
+        "torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False",
+        "torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False",
+        "torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False",
+    ),
 )
 EXAMPLE_PRELUDE = ("from torch import nn, Tensor", "import math, torch.nn.functional as F", "torch.manual_seed(0)")
 MODELS = (
@@ -72,6 +79,14 @@ _SAMPLES_PER_OPERATION = 6
 def after_fork() -> None:
     """All jobs share what any has compiled, and a job has one core to compile on."""
     os.environ.update(TORCHINDUCTOR_CACHE_DIR=os.environ["OPJURY_COMPILE_CACHE"], TORCHINDUCTOR_COMPILE_THREADS="1")
+
+
+def device_of(tensor: Any) -> str:
+    return str(tensor.device.type)
+
+
+def synchronise() -> None:
+    sys.modules["torch"].cuda.synchronize()
 
 
 def warm_compiler() -> None:

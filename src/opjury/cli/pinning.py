@@ -1,0 +1,36 @@
+"""`scripts/pin`. Pins that still fit are kept, so delete a file to move its library's dependencies on."""
+
+from pathlib import Path
+
+import yaml
+
+from opjury.cli.commands import new_app, run
+from opjury.config import Settings, load_settings
+from opjury.runtime.environments import plan_environment
+from opjury.runtime.installing import resolve
+from opjury.store.archive import write_text
+
+app = new_app()
+
+
+def config_schema() -> str:
+    """For editors and the workflow catalog. A run checks its config against the model itself."""
+    return "# Made by scripts/pin.\n" + yaml.safe_dump(Settings.model_json_schema(), sort_keys=False, width=120)
+
+
+@app.command()
+def pin() -> None:
+    settings, folder = load_settings(Path("config"), {}), Path("containers/requirements")
+    for name, library in settings.libraries.items():
+        cpu, cuda = (plan_environment(name, library, folder, settings.cache, device) for device in ("cpu", "cuda"))
+        for plan, path in ((cpu, folder / f"{name}.txt"), (cuda, folder / "cuda" / f"{name}.txt")):
+            if plan is cpu or plan.settings != library:
+                wanted = [f"{plan.settings.package}=={library.version}", *plan.settings.requires]
+                kept = next((each.read_text().split() for each in (path, folder / f"{name}.txt") if each.exists()), [])
+                pins = resolve(plan.model_copy(update={"requirements": wanted, "preferences": kept}))
+                write_text(path, "".join(f"{line}\n" for line in pins))
+    write_text(Path("workflow/schemas/config.schema.yaml"), config_schema())
+
+
+if __name__ == "__main__":
+    run(app)

@@ -1,0 +1,97 @@
+"""The jobs that run published scripts. Rules call them; they are no public interface."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from opjury.cli.commands import Inputs, JobOption, Output, files_named, libraries_of, new_app, run
+from opjury.config import Limits
+from opjury.errors import OpjuryError
+from opjury.matching.discovery import Discovery
+from opjury.runtime.client import Worker
+from opjury.runtime.environments import Environment
+from opjury.store.archive import write_text
+from opjury.store.findings import Finding, read_findings
+from opjury.triage.crashes import MEMORY_FAULT
+from opjury.triage.scripts import fails_as_expected
+from opjury.triage.verifying import for_device, run_cold
+
+app = new_app()
+
+
+def _check(finding: Finding, script: Path, environment: Environment, limits: Limits) -> dict[str, Any]:
+    environment = environment if finding.rule is None else environment.in_containment()
+    outcome = run_cold(script, environment, limits, finding.mode == "compiled")
+    shown = fails_as_expected(finding.verdict, finding.symptom, outcome)
+    line = {
+        "id": finding.id,
+        "reproduced": shown,
+        # Whether a stray access faults depends on what lies beside it, which differs in a new interpreter.
+        "flaky": finding.flaky or (not shown and finding.failure_class == MEMORY_FAULT and outcome.status == "ok"),
+        "status": outcome.status,
+        "detail": outcome.detail,
+    }
+    print(line, flush=True)
+    return line
+
+
+def _scripts(inputs: list[Path]) -> list[tuple[Finding, Path, Discovery]]:
+    libraries, listing = libraries_of(inputs), files_named(inputs, "findings")[0]
+    return [
+        (each, listing.parent / each.repro, libraries[each.library])
+        for each in read_findings(listing)
+        if each.repro and each.library in libraries
+    ]
+
+
+def _write(output: Path, lines: list[dict[str, Any]]) -> None:
+    write_text(output, "".join(json.dumps(line) + "\n" for line in lines))
+
+
+def _read(inputs: list[Path]) -> list[dict[str, Any]]:
+    return [json.loads(line) for path in inputs for line in path.read_text().splitlines()]
+
+
+@app.command()
+def verify(inputs: Inputs, job: JobOption, output: Output, part: int = 0, parts: int = 1) -> None:
+    """Run a share of the scripts cold. The job succeeds whatever they do; `conclude` gives the verdict."""
+    share = _scripts(inputs)[part::parts]
+    _write(output, [_check(finding, script, library.environment, job.limits) for finding, script, library in share])
+
+
+@app.command()
+def conclude(inputs: Inputs, output: Output) -> None:
+    checks = _read(inputs)
+    missed = [each for each in checks if not each["reproduced"]]
+    print(f"{len(checks) - len(missed)} of {len(checks)} scripts show their finding when run cold.")
+    if firm := [f"{each['id']}: {each['status']} {each['detail']}" for each in missed if not each["flaky"]]:
+        raise OpjuryError("\n".join(["These do not, and are not marked flaky:", *firm]))
+    _write(output, checks)
+
+
+@app.command()
+def recheck(inputs: Inputs, job: JobOption, output: Output) -> None:
+    """Run one library's scripts from an earlier run, on this run's device."""
+    (library,) = libraries_of(inputs).values()
+    environment, lines = library.environment, []
+    with Worker(environment, job.limits) as worker:
+        worker.run(["pass"])  # without a GPU this stops the job, where every script would merely fail
+    for finding, script, _ in _scripts(inputs):
+        with tempfile.TemporaryDirectory(prefix="opjury-") as folder:
+            moved = Path(folder) / "script.py"
+            moved.write_text(for_device(script.read_text(encoding="utf-8-sig"), library), encoding="utf-8")
+            where = {"library": library.name, "version": library.version, "device": environment.device}
+            lines.append({"format": 1, **_check(finding, moved, environment, job.limits), **where})
+    _write(output, lines)
+
+
+@app.command()
+def recount(inputs: Inputs, output: Output) -> None:
+    checks = _read(inputs)
+    print(f"{sum(each['reproduced'] for each in checks)} of {len(checks)} earlier findings show here too: {output}")
+    _write(output, checks)
+
+
+if __name__ == "__main__":
+    run(app)

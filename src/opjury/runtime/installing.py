@@ -1,0 +1,69 @@
+"""Resolves and installs a library's requirements, with uv."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+from filelock import FileLock
+from uv import find_uv_bin
+
+from opjury.config import LibrarySettings
+from opjury.errors import OpjuryError
+from opjury.runtime.environments import Environment
+from opjury.store.archive import write_text
+
+_COMPILE = ("pip", "compile", "--quiet", "--no-header", "--no-annotate")
+_AS_VENV = {"base_image": "", "recipes": {}}  # all runtimes share one answer
+
+
+def _nearest_releases(library: LibrarySettings) -> str:
+    command = [find_uv_bin(), *_COMPILE, "-", "--no-deps", "--python-version", library.python_version]
+    wanted = (f"{library.distribution}<{library.version}", library.distribution)
+    found = [subprocess.run(command, input=each, capture_output=True, text=True, check=False).stdout for each in wanted]
+    below, newest = (text.strip() for text in found)
+    return f"\nThe nearest earlier release is {below or 'none'}, and the newest is {newest}." if newest else ""
+
+
+def uv(environment: Environment, *arguments: str | Path) -> None:
+    done = subprocess.run([find_uv_bin(), *arguments], capture_output=True, text=True, check=False)
+    if done.returncode:
+        wanted = f"{environment.settings.package}=={environment.settings.version}"
+        hint = _nearest_releases(environment.settings) if "no version of" in done.stderr else ""
+        raise OpjuryError(f"Cannot install {environment.name} ({wanted}):\n{done.stderr.strip()}{hint}")
+
+
+def _listings(environment: Environment, folder: Path) -> tuple[Path, Path]:
+    listing, constraints = folder / "requirements.txt", folder / "build-constraints.txt"
+    listing.write_text("\n".join(environment.requirements))
+    constraints.write_text("\n".join(environment.settings.build_constraints))
+    return listing, constraints
+
+
+def resolve(environment: Environment) -> list[str]:
+    """Every dependency's release. uv keeps those in its output file that still fit, so an upgrade moves little."""
+    with tempfile.TemporaryDirectory(prefix="opjury-") as scratch:
+        listing, constraints = _listings(environment, Path(scratch))
+        pins = Path(scratch) / "pins.txt"
+        pins.write_text("\n".join(environment.preferences or ()))
+        options = ("--python-version", environment.settings.python_version, "--build-constraints", constraints)
+        uv(environment, *_COMPILE, *options, "--output-file", pins, listing)
+        return pins.read_text().splitlines()
+
+
+def resolved(environment: Environment) -> Environment:
+    """The answer is kept, so that a release is tested with the same dependencies every time."""
+    if environment.preferences is None:
+        return environment
+    kept = environment.cache / "resolved" / f"{environment.model_copy(update=_AS_VENV).key}.txt"
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(kept.with_suffix(".lock")):
+        if not kept.exists():
+            write_text(kept, "\n".join(resolve(environment)))
+    return environment.model_copy(update={"requirements": kept.read_text().splitlines(), "preferences": None})
+
+
+def install(environment: Environment, *destination: str | Path) -> None:
+    """`destination` is in uv's options. Without bytecode, every worker would take several times as long to start."""
+    listing, constraints = _listings(environment, environment.folder)
+    options = ("--quiet", "--compile-bytecode", "--build-constraints", constraints, "--requirements", listing)
+    uv(environment, "pip", "install", *options, *destination)

@@ -1,0 +1,29 @@
+"""Runs a command inside a container, and ends the container when standard input is closed.
+
+Killing Docker's client leaves its container running. But the job holds the other end of this pipe, however it ends.
+"""
+
+import os
+import resource
+import select
+import subprocess
+import sys
+import threading
+
+
+def _exit_on_hangup() -> None:
+    watch = select.poll()
+    watch.register(0, 0)  # no event but the hang-up, since the input is the command's to read
+    watch.poll()
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if "OPJURY_LIMIT" in os.environ:  # no limit of the engine's client reaches in here
+        kind, size = map(int, os.environ["OPJURY_LIMIT"].split())
+        resource.setrlimit(kind, (size, size))
+    command = subprocess.Popen(sys.argv[1:])
+    threading.Thread(target=_exit_on_hangup, daemon=True).start()
+    code = command.wait()
+    os._exit(128 - code if code < 0 else code)

@@ -1,0 +1,557 @@
+# Made by scripts/pin.
+$defs:
+  Compiled:
+    additionalProperties: false
+    properties:
+      signatures:
+        default: 3
+        description: For an elementwise operation. Any other gets a third as many.
+        maximum: 1000
+        minimum: 1
+        title: Signatures
+        type: integer
+      by_library:
+        additionalProperties:
+          maximum: 1000
+          minimum: 1
+          type: integer
+        default: {}
+        description: Exceptions to `signatures`.
+        title: By Library
+        type: object
+      parts:
+        default: 1
+        description: Jobs that share one library's operations.
+        maximum: 1000
+        minimum: 1
+        title: Parts
+        type: integer
+      apis:
+        default: 1
+        description: How many of a library's APIs for one operation are compiled.
+        exclusiveMinimum: 0
+        title: Apis
+        type: integer
+    title: Compiled
+    type: object
+  Crashes:
+    additionalProperties: false
+    properties:
+      sources:
+        default:
+        - catalog
+        - examples
+        - tests
+        - models
+        - schemas
+        description: Where seeds come from, besides `scripts`.
+        items:
+          enum:
+          - catalog
+          - examples
+          - tests
+          - models
+          - schemas
+          type: string
+        title: Sources
+        type: array
+      scripts:
+        additionalProperties:
+          items:
+            format: path
+            type: string
+          type: array
+        default: {}
+        description: 'By library: Python files to run, and folders of tests, whose calls become seeds.'
+        title: Scripts
+        type: object
+      script_seconds:
+        default: 60
+        description: CPU seconds for one of those files.
+        exclusiveMinimum: 0
+        title: Script Seconds
+        type: number
+      apis:
+        default: []
+        description: Shell-style patterns. Empty means all.
+        items:
+          type: string
+        title: Apis
+        type: array
+      cases:
+        default: 100000
+        description: Mutants for each library. Every callable gets its minimum, even past this.
+        exclusiveMinimum: 0
+        title: Cases
+        type: integer
+      cases_by_library:
+        additionalProperties:
+          exclusiveMinimum: 0
+          type: integer
+        default: {}
+        description: Exceptions to `cases`.
+        title: Cases By Library
+        type: object
+      cases_per_api:
+        anyOf:
+        - maximum: 100000
+          minimum: 1
+          type: integer
+        - type: 'null'
+        default: null
+        description: 'In place of `cases`: every rule on every argument, and then combinations up to this many.'
+        title: Cases Per Api
+      seconds:
+        default: 0.25
+        description: CPU seconds for one mutant. A suspected hang gets the full limit.
+        exclusiveMinimum: 0
+        title: Seconds
+        type: number
+      parts:
+        default: 1
+        description: Jobs that share one library's callables.
+        maximum: 1000
+        minimum: 1
+        title: Parts
+        type: integer
+    title: Crashes
+    type: object
+  CudaBuild:
+    additionalProperties: false
+    properties:
+      package:
+        anyOf:
+        - type: string
+        - type: 'null'
+        default: null
+        description: In place of the library's own.
+        title: Package
+      requires:
+        anyOf:
+        - items:
+            type: string
+          type: array
+        - type: 'null'
+        default: null
+        description: In place of the library's own.
+        title: Requires
+    title: CudaBuild
+    type: object
+  Gradients:
+    additionalProperties: false
+    properties:
+      signatures:
+        default: 6
+        maximum: 1000
+        minimum: 1
+        title: Signatures
+        type: integer
+      by_library:
+        additionalProperties:
+          maximum: 1000
+          minimum: 1
+          type: integer
+        default: {}
+        description: Exceptions to `signatures`.
+        title: By Library
+        type: object
+      parts:
+        default: 1
+        description: Jobs that share one library's operations.
+        maximum: 1000
+        minimum: 1
+        title: Parts
+        type: integer
+    title: Gradients
+    type: object
+  LibrarySettings:
+    additionalProperties: false
+    properties:
+      package:
+        default: ''
+        description: The distribution to install.
+        title: Package
+        type: string
+      version:
+        default: ''
+        description: Its release.
+        title: Version
+        type: string
+      requires:
+        default: []
+        description: Further requirements.
+        items:
+          type: string
+        title: Requires
+        type: array
+      build_constraints:
+        default: []
+        description: Limits on the tools that build source distributions.
+        items:
+          type: string
+        title: Build Constraints
+        type: array
+      python_version:
+        default: '3.11'
+        description: The Python of the environment that is built.
+        title: Python Version
+        type: string
+      python:
+        anyOf:
+        - format: path
+          type: string
+        - type: 'null'
+        default: null
+        description: An interpreter that already has the library. Nothing is installed then.
+        title: Python
+      adapter:
+        anyOf:
+        - format: path
+          type: string
+        - type: 'null'
+        default: null
+        description: The adapter file of a library that opjury has none for.
+        title: Adapter
+      namespaces:
+        description: The modules and tensor classes to discover; `.*` means submodules. An API is named by the first that
+          has it.
+        items:
+          pattern: ^\w+(\.\w+)*(\.\*)?$
+          type: string
+        minItems: 1
+        title: Namespaces
+        type: array
+      crash_namespaces:
+        default: []
+        description: Further public ones, for crash fuzzing alone.
+        items:
+          pattern: ^\w+(\.\w+)*(\.\*)?$
+          type: string
+        title: Crash Namespaces
+        type: array
+      developer_modules:
+        default: []
+        description: Internal modules and packages, whose source is read for developer APIs.
+        items:
+          pattern: ^\w+(\.\w+)*(\.\*)?$
+          type: string
+        title: Developer Modules
+        type: array
+      environment:
+        additionalProperties:
+          type: string
+        default: {}
+        description: Variables that change the library's behaviour. They are set in workers and in scripts.
+        title: Environment
+        type: object
+      max_signatures:
+        anyOf:
+        - exclusiveMinimum: 0
+          type: integer
+        - type: 'null'
+        default: null
+        description: 'For a library that compiles each combination of dtype, shapes and parameters: how many an API is given.'
+        title: Max Signatures
+      built_on:
+        anyOf:
+        - type: string
+        - type: 'null'
+        default: null
+        description: The library that does this one's arithmetic, and so is no independent witness.
+        title: Built On
+      cuda:
+        anyOf:
+        - $ref: '#/$defs/CudaBuild'
+        - type: 'null'
+        default: null
+        description: What `device=cuda` installs. A library without this key stays on the CPU.
+    required:
+    - namespaces
+    title: LibrarySettings
+    type: object
+  Limits:
+    additionalProperties: false
+    properties:
+      seconds:
+        default: 5
+        description: CPU seconds for one call.
+        exclusiveMinimum: 0
+        title: Seconds
+        type: number
+      memory_gib:
+        default: 8
+        description: Address space of the process that runs calls. torch needs 4; under 2, JAX aborts on valid code.
+        exclusiveMinimum: 0
+        title: Memory Gib
+        type: number
+    title: Limits
+    type: object
+  Search:
+    additionalProperties: false
+    properties:
+      strategy:
+        default: guided
+        description: Variance-guided mutation, or a new seed for every input.
+        enum:
+        - guided
+        - random
+        title: Strategy
+        type: string
+      cases:
+        default: 256
+        description: Inputs for each group.
+        minimum: 0
+        title: Cases
+        type: integer
+      seconds:
+        anyOf:
+        - exclusiveMinimum: 0
+          type: number
+        - type: 'null'
+        default: null
+        description: Wall time for each group, in place of `cases`. Such runs do not repeat.
+        title: Seconds
+      delta:
+        default: 0.001
+        description: The rise in the score that counts as an improvement.
+        minimum: 0
+        title: Delta
+        type: number
+      restart_after:
+        default: 20
+        description: Mutations in a row without improvement before a new seed.
+        exclusiveMinimum: 0
+        title: Restart After
+        type: integer
+      boundary_every:
+        default: 2
+        description: Every this many mutations draw on boundary values. 0 means never.
+        minimum: 0
+        title: Boundary Every
+        type: integer
+      nonfinite_every:
+        default: 5
+        description: Every this many mutations draw on NaN and the infinities. 0 means never.
+        minimum: 0
+        title: Nonfinite Every
+        type: integer
+      parts:
+        default: 1
+        description: Jobs that share the groups of a set of libraries, if it has more than half of the run's.
+        maximum: 1000
+        minimum: 1
+        title: Parts
+        type: integer
+    title: Search
+    type: object
+  Sweeps:
+    additionalProperties: false
+    properties:
+      signatures:
+        default: 32
+        description: Combinations of dtype, shapes and parameters for each operation. 0 turns sweeps off.
+        maximum: 10000
+        minimum: 0
+        title: Signatures
+        type: integer
+      values:
+        default: 8192
+        description: Length of the long tensors of elementwise operations.
+        maximum: 1048576
+        minimum: 256
+        title: Values
+        type: integer
+      min_cases:
+        default: 100
+        description: An API gets further cases until it has returned on this many. 0 leaves it at the fixed ones.
+        maximum: 1000
+        minimum: 0
+        title: Min Cases
+        type: integer
+      parts:
+        default: 1
+        description: Jobs that share one library's sweeps.
+        maximum: 1000
+        minimum: 1
+        title: Parts
+        type: integer
+    title: Sweeps
+    type: object
+  Tolerance:
+    additionalProperties: false
+    properties:
+      kind:
+        default: relative
+        description: '`absolute` is the XAMT paper''s oracle: an input counts only if two APIs differ by more than `absolute`.'
+        enum:
+        - relative
+        - absolute
+        title: Kind
+        type: string
+      absolute:
+        default: 0.001
+        description: The paper's tau.
+        exclusiveMinimum: 0
+        title: Absolute
+        type: number
+    title: Tolerance
+    type: object
+additionalProperties: false
+properties:
+  format:
+    const: 1
+    default: 1
+    description: The version of this file's format.
+    title: Format
+    type: integer
+  preset:
+    default: quick
+    description: A file in config/presets. Any other key overrides it.
+    title: Preset
+    type: string
+  results:
+    default: results
+    description: The folder that a run writes to.
+    format: path
+    title: Results
+    type: string
+  cache:
+    description: Where environments and compiled code are kept. Checkouts can share it.
+    format: path
+    title: Cache
+    type: string
+  seed:
+    default: 0
+    description: All randomness derives from it.
+    minimum: 0
+    title: Seed
+    type: integer
+  device:
+    default: cpu
+    description: Where the libraries compute.
+    enum:
+    - cpu
+    - cuda
+    title: Device
+    type: string
+  runtime:
+    default: venv
+    description: What the libraries run in.
+    enum:
+    - venv
+    - docker
+    - apptainer
+    title: Runtime
+    type: string
+  base_image:
+    default: python:{python_version}-bookworm
+    description: What images are built on.
+    pattern: ^[^\s-]
+    title: Base Image
+    type: string
+  earlier:
+    anyOf:
+    - format: path
+      type: string
+    - type: 'null'
+    default: null
+    description: The results of an earlier run, whose findings the `recheck` target runs again.
+    title: Earlier
+  only_libraries:
+    default: []
+    description: Empty means all.
+    items:
+      type: string
+    title: Only Libraries
+    type: array
+  only_operations:
+    default: []
+    description: Empty means all.
+    items:
+      type: string
+    title: Only Operations
+    type: array
+  modes:
+    default:
+    - value
+    - gradient
+    - compiled
+    description: What the `differential` target judges.
+    items:
+      enum:
+      - value
+      - gradient
+      - compiled
+      type: string
+    minItems: 1
+    title: Modes
+    type: array
+  libraries:
+    description: The libraries under test, by the name that they are imported as.
+    patternProperties:
+      ^[a-z][a-z0-9_]*$:
+        $ref: '#/$defs/LibrarySettings'
+    title: Libraries
+    type: object
+  limits:
+    $ref: '#/$defs/Limits'
+    default:
+      seconds: 5.0
+      memory_gib: 8.0
+  tolerance:
+    $ref: '#/$defs/Tolerance'
+    default:
+      kind: relative
+      absolute: 0.001
+  sweeps:
+    $ref: '#/$defs/Sweeps'
+    default:
+      signatures: 32
+      values: 8192
+      min_cases: 100
+      parts: 1
+  search:
+    $ref: '#/$defs/Search'
+    default:
+      strategy: guided
+      cases: 256
+      seconds: null
+      delta: 0.001
+      restart_after: 20
+      boundary_every: 2
+      nonfinite_every: 5
+      parts: 1
+  gradients:
+    $ref: '#/$defs/Gradients'
+    default:
+      signatures: 6
+      by_library: {}
+      parts: 1
+  compiled:
+    $ref: '#/$defs/Compiled'
+    default:
+      signatures: 3
+      by_library: {}
+      parts: 1
+      apis: 1
+  crashes:
+    $ref: '#/$defs/Crashes'
+    default:
+      sources:
+      - catalog
+      - examples
+      - tests
+      - models
+      - schemas
+      scripts: {}
+      script_seconds: 60.0
+      apis: []
+      cases: 100000
+      cases_by_library: {}
+      cases_per_api: null
+      seconds: 0.25
+      parts: 1
+required:
+- libraries
+title: Settings
+type: object
