@@ -10,6 +10,8 @@ from typing import NamedTuple
 from snakemake.settings.types import DeploymentMethod
 
 from opjury.catalog import select
+from opjury.cli import stage
+from opjury.cli.forking import sharing_imports
 from opjury.cli.jobs import NOBODY, job_for
 from opjury.config import load_settings
 from opjury.config.loading import script_files
@@ -18,7 +20,6 @@ from opjury.matching.groups import libraries_of_shard
 from opjury.report.pages import closing_message
 from opjury.report.results import BRANCHES, LISTS
 from opjury.runtime.environments import environment_for
-from opjury.runtime.launching import sharing_servers
 from opjury.runtime.sandbox import NO_BUBBLEWRAP, bubblewrap
 
 ROOT = Path(workflow.current_basedir.get_path_or_uri(secret_free=True)).parents[1]
@@ -56,7 +57,8 @@ IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_met
 PYTHON = f"PYTHONPATH={shlex.quote(str(ROOT / 'src'))} python" if IN_CONDA else shlex.quote(sys.executable)
 # Rules run `stage MODULE COMMAND`. A job has one core, and BLAS would start a thread for each of the machine's.
 # Without bytecode, every job would compile the package again.
-STAGE = f'stage() {{ OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= {PYTHON} -m "opjury.cli.$1" "${{@:2}}"; }}'
+START = f"{PYTHON} -I -S {shlex.quote(stage.__file__)}"
+STAGE = f'stage() {{ OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= {START} "$@"; }}'
 shell.prefix("set -euo pipefail; {STAGE}; ")
 
 
@@ -71,7 +73,7 @@ wildcard_constraints:
 
 def share_servers_until_exit():
     stack = ExitStack()
-    stack.enter_context(sharing_servers())
+    stack.enter_context(sharing_imports(fork_jobs=not IN_CONDA))
     atexit.register(stack.close)
 
 

@@ -24,7 +24,7 @@ from opjury.runtime.environments import Environment
 BOOT = PACKAGE / "worker" / "boot.py"
 SHARED_FOLDER = "OPJURY_SHARED_SERVERS"
 _LIFELINE = "lifeline"
-_MAX_SOCKET_PATH = 107
+MAX_SOCKET_PATH = 107
 
 
 class Link(NamedTuple):
@@ -88,19 +88,19 @@ def launch(environment: Environment, limits: Limits, stack: ExitStack) -> Link:
     if folder and environment.runtime == "venv":  # no container may outlive its job
         key = hashlib.sha256(f"{environment.model_dump_json()}{limits.memory_bytes}".encode()).hexdigest()[:12]
         address = Path(folder) / f"{key}.socket"
-        if len(os.fsencode(address)) <= _MAX_SOCKET_PATH:
+        if len(os.fsencode(address)) <= MAX_SOCKET_PATH:
             return _shared(environment, limits, address, stack)
     return _private(environment, limits, stack)
 
 
 @contextmanager
-def sharing_servers() -> Iterator[None]:
+def sharing_servers() -> Iterator[Path]:
     """Processes started inside share their servers. Those end when this does, or when its process dies."""
     with tempfile.TemporaryDirectory(prefix="opjury-", ignore_cleanup_errors=True) as folder:
         os.mkfifo(Path(folder) / _LIFELINE)
         with open(Path(folder) / _LIFELINE, "r+b", buffering=0):
             os.environ[SHARED_FOLDER] = folder
             try:
-                yield
+                yield Path(folder)
             finally:
                 del os.environ[SHARED_FOLDER]

@@ -37,6 +37,12 @@ MAX_GROWTH_BYTES = 1 << 30
 MAX_IMPORT_SECONDS = 900
 
 
+def _import_lazy_modules(library: Library) -> None:
+    for module in library.adapter.get("LAZY_IMPORTS", ()):
+        with suppress(ImportError):
+            importlib.import_module(module)
+
+
 class Server:
     def __init__(
         self, library: Library, memory_bytes: int, streams: list[IO[bytes]], guard: Callable[[], None] | None
@@ -106,9 +112,7 @@ class Server:
     def preload(self, names: list[str]) -> None:
         """Import what these need here, once, and not in every child."""
         self.retire_child()
-        for module in self._library.adapter.get("LAZY_IMPORTS", ()):
-            with suppress(ImportError):
-                importlib.import_module(module)
+        _import_lazy_modules(self._library)
         for name in names:
             self._library.resolve(name)
         gc.freeze()
@@ -169,6 +173,8 @@ def main() -> None:
     faulthandler.dump_traceback_later(MAX_IMPORT_SECONDS, exit=True)
     library = Library(adapter, device)
     library.expand(namespaces)
+    if sharing:  # some job of the run will need them, and each child of that job would import them again
+        _import_lazy_modules(library)
     faulthandler.cancel_dump_traceback_later()
     warnings.simplefilter("ignore")
     gc.freeze()  # else each child's first collection copies the whole heap

@@ -1,0 +1,102 @@
+"""Forks a run's local jobs from one process that has imported the package, which takes longer than most jobs do."""
+
+import fcntl
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from opjury.catalog import operations
+from opjury.cli.commands import run
+from opjury.cli.stage import ADDRESS
+from opjury.runtime.launching import MAX_SOCKET_PATH, sharing_servers
+
+_MODULES = ("stages", "mode_stages", "crash_stages", "script_stages")
+
+
+def _status_of(module: str) -> int:
+    try:
+        run(importlib.import_module(f"opjury.cli.{module}").app)
+    except SystemExit as end:
+        if not isinstance(end.code, str):
+            return int(end.code or 0)
+        print(end.code, file=sys.stderr)
+    except BaseException:
+        traceback.print_exc()
+    return 1
+
+
+def _interrupt_when_closed(connection: socket.socket) -> None:
+    """However Snakemake ends the process that it started, this one cleans up and ends too."""
+    signal.signal(signal.SIGIO, signal.default_int_handler)
+    fcntl.fcntl(connection, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(connection, fcntl.F_SETFL, os.O_ASYNC)
+    if select.select([connection], [], [], 0)[0]:
+        raise KeyboardInterrupt
+
+
+def _do_job(connection: socket.socket) -> NoReturn:
+    try:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for own, given in enumerate(socket.recv_fds(connection, 1, 3)[1]):
+            os.dup2(given, own)
+            os.close(given)
+        module, sys.argv[1:], folder, variables = json.loads(connection.makefile("rb").readline())
+        os.chdir(folder)
+        os.environ.clear()
+        os.environ.update(variables)
+        _interrupt_when_closed(connection)
+        status = _status_of(module)
+        sys.stdout.flush()
+        connection.sendall(bytes([status]))
+    finally:
+        os._exit(0)
+
+
+def _serve(listener: socket.socket) -> None:
+    """Until its standard input is closed."""
+    for module in _MODULES:
+        importlib.import_module(f"opjury.cli.{module}")
+    operations()
+    gc.freeze()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for them
+    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+        with listener.accept()[0] as connection:
+            if os.fork() == 0:
+                listener.close()
+                _do_job(connection)
+
+
+@contextmanager
+def sharing_imports(fork_jobs: bool) -> Iterator[None]:
+    """Jobs that start inside share their libraries' imports, and with `fork_jobs` the package's."""
+    with sharing_servers() as folder:
+        address = str(folder / "jobs.socket")
+        if not fork_jobs or len(os.fsencode(address)) > MAX_SOCKET_PATH:
+            yield
+            return
+        with socket.create_server(address, family=socket.AF_UNIX, backlog=socket.SOMAXCONN) as listener:
+            server = subprocess.Popen(
+                [sys.executable, "-m", __name__, str(listener.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""},
+                pass_fds=[listener.fileno()],
+                start_new_session=True,  # or Ctrl-C would interrupt a job twice, the second time in its clean-up
+            )
+        os.environ[ADDRESS] = address
+        with server:
+            yield
+
+
+if __name__ == "__main__":
+    _serve(socket.socket(fileno=int(sys.argv[1])))
