@@ -13,11 +13,8 @@ LIBRARIES = {"torch", "tensorflow", "keras", "jax", "paddle", "mindspore", "chai
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("real")
     operations = ["erfinv", "isclose", "toeplitz", "i0", "matmul", "gelu", "i1", "remainder"]
-    done = snakemake(
-        folder,
-        "differential",
-        config={"only_operations": operations, "search": {"cases": 32}, "sweeps": {"signatures": 8}},
-    )
+    budgets = {"search": {"cases": 32}, "sweeps": {"signatures": 8}, "compiled": {"signatures": 1}}
+    done = snakemake(folder, "differential", config={"only_operations": operations, **budgets})
     assert done.returncode == 0, done.stdout
     return folder / "results"
 

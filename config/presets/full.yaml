@@ -2,7 +2,7 @@
 sweeps: {signatures: 24, values: 8192, parts: 2}
 search: {cases: 64, parts: 1}
 gradients: {signatures: 5, by_library: {jax: 2, keras: 3, tensorflow: 4, mindspore: 3}}
-compiled: {signatures: 1, by_library: {torch: 3, tensorflow: 4}}
+compiled: {signatures: 1, by_library: {torch: 3, tensorflow: 4, keras: 3}}
 crashes:
   cases: 80000
   cases_by_library: {torch: 650000, tensorflow: 400000, keras: 20000, chainer: 10000, jax: 4000}

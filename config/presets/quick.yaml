@@ -5,5 +5,5 @@ only_operations:
 sweeps: {signatures: 16, values: 8192}
 search: {cases: 192}
 gradients: {signatures: 3, by_library: {jax: 2}}
-compiled: {signatures: 1}
+compiled: {signatures: 1, by_library: {torch: 3, tensorflow: 3}}
 crashes: {sources: [catalog, examples, schemas], cases: 4000, cases_by_library: {jax: 200}}

@@ -4,8 +4,8 @@ $defs:
     additionalProperties: false
     properties:
       signatures:
-        default: 3
-        description: For an elementwise operation. Any other gets a third as many.
+        default: 6
+        description: For an elementwise operation. A distribution gets a sixth as many, rounded down, and any other a third.
         maximum: 1000
         minimum: 1
         title: Signatures
@@ -530,7 +530,7 @@ properties:
   compiled:
     $ref: '#/$defs/Compiled'
     default:
-      signatures: 3
+      signatures: 6
       by_library: {}
       parts: 1
       apis: 1

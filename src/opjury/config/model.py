@@ -155,8 +155,8 @@ class Gradients(Signatures):
 
 
 class Compiled(Signatures):
-    signatures: int = Field(default=3, ge=1, le=1000)
-    """For an elementwise operation. Any other gets a third as many."""
+    signatures: int = Field(default=6, ge=1, le=1000)
+    """For an elementwise operation. A distribution gets a sixth as many, rounded down, and any other a third."""
     apis: PositiveInt = 1
     """How many of a library's APIs for one operation are compiled."""
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from more_itertools import chunked
+
 from opjury.calls import Outcome
 from opjury.catalog.cases import Case, Structure
 from opjury.differential.depth import Depth
@@ -20,6 +22,10 @@ _MIRROR_SIGNATURES = 12
 _SLOW_SIGNATURES = 5
 # Beyond the canonical ones and a long tensor of each dtype, for an elementwise operation that has to be compiled.
 _ELEMENTWISE_SHAPES = 2
+# A distribution's quantity is a formula in operations that have sweeps of their own. Half as many if it is compiled.
+_FORMULA_SIGNATURES = 12
+# Where the result's shape follows from the values, each new shape is compiled too. A block ends after this many.
+_NEW_RESULT_SHAPES = 3
 
 
 class Swept(NamedTuple):
@@ -52,6 +58,8 @@ class Allowance:
 def _max_signatures(plan: Plan, binding: Binding, compiled: int | None) -> int | None:
     if binding.is_slow:
         return _SLOW_SIGNATURES
+    if plan.operation.category == "distribution":
+        return _FORMULA_SIGNATURES // (2 if compiled else 1)
     if compiled and plan.operation.elementwise and not plan.varied:
         return min(compiled, CANONICAL_STRUCTURES + len(plan.operation.dtypes) + _ELEMENTWISE_SHAPES)
     return compiled or (_MIRROR_SIGNATURES if binding.api.mirrors else None)
@@ -60,8 +68,9 @@ def _max_signatures(plan: Plan, binding: Binding, compiled: int | None) -> int |
 class _Sweep:
     def __init__(self, plan: Plan, binding: Binding, worker: Worker, has_layouts: bool, hangs: bool) -> None:
         self._plan, self._binding, self._worker = plan, binding, worker
-        most = _max_signatures(plan, binding, worker.environment.settings.max_signatures)
-        self._allowance = Allowance(most, has_layouts)
+        self._compiles = worker.environment.settings.max_signatures
+        self._allowance = Allowance(_max_signatures(plan, binding, self._compiles), has_layouts)
+        self._result_shapes: set[tuple[object, ...]] = set()
         self._depth = Depth(plan.min_cases)
         self._supported: dict[str, bool] = {}
         self._variant = 0  # a canonical structure that the API takes
@@ -71,7 +80,19 @@ class _Sweep:
 
     def _send(self, indexed: list[tuple[int, Case]]) -> list[Outcome]:
         seconds = hang_seconds(indexed[0][1]) if self.hangs and indexed else None
-        return self._worker.run([self._binding.call(case) for _, case in indexed], seconds=seconds)
+        calls = [self._binding.call(case) for _, case in indexed]
+        if not self._compiles or self._plan.operation.elementwise:
+            return self._worker.run(calls, seconds=seconds)
+        outcomes: list[Outcome] = []
+        most = len(self._result_shapes) + _NEW_RESULT_SHAPES
+        for batch in chunked(calls, _NEW_RESULT_SHAPES):
+            ran = self._worker.run(batch, seconds=seconds)
+            outcomes += ran
+            signature = indexed[0][1].structure.signature
+            self._result_shapes |= {(signature, *(value.shape for value in each.values)) for each in ran if each.values}
+            if len(self._result_shapes) >= most or any(each.status == "hang" for each in ran):
+                break
+        return outcomes
 
     def _run(self, number: int) -> str:
         """The status of the block's first case that the API shares, or nothing if there is none."""

@@ -1,7 +1,6 @@
 """Runs one library's APIs through its compiler. Each signature is compiled once, and gets many values."""
 
 import logging
-import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -11,17 +10,21 @@ import numpy as np
 from opjury.calls import Call, Mode, Outcome, Tensor
 from opjury.calls.printing import named_tensors
 from opjury.catalog.cases import Case
+from opjury.catalog.operation import Operation
 from opjury.config import Compiled
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.modes.plans import compiled_blocks, is_kernel
 from opjury.modes.tally import Tally, eager_blocks, expectation_of
 from opjury.modes.verdicts import is_right, judge_compiled
+from opjury.oracles import dtypes
 from opjury.runtime.client import Worker
 
 _LOG = logging.getLogger(__name__)
 # The time limit is in CPU seconds and in seconds idle, which torch is while the C++ compiler works.
 COMPILE_SECONDS = 180
+# A compiler that gets no bundles takes a few seconds at most, unless it is folding a constant that never ends.
+_QUICK_COMPILE_SECONDS = 20
 # Twenty operations in one of torch's graphs take little longer to compile than one.
 _BUNDLE = 24
 
@@ -38,6 +41,8 @@ class _Unit(NamedTuple):
     binding: Binding
     tally: Tally
     runs: list[tuple[Case, Outcome, Call]]
+    # It refused some integers eagerly. Compiled code may lack that check and die, and take a whole bundle with it.
+    is_risky: bool
 
     def settle(self, outcomes: Sequence[Outcome]) -> None:
         for (case, eager, _), outcome in zip(self.runs, outcomes, strict=False):
@@ -50,6 +55,11 @@ class _Unit(NamedTuple):
             if outcome.values != eager.values:
                 for failure in judge_compiled(self.binding, case, expectation_of(case), eager, outcome):
                     self.tally.flag(self.binding, case, failure, mode="compiled")
+
+
+def _cost_of(operation: Operation) -> int:
+    """Of one signature. An elementwise kernel is cheap to compile, and a distribution only puts such together."""
+    return 1 if is_kernel(operation) else 6 if operation.category == "distribution" else 3
 
 
 def _program_of(call: Call) -> object:
@@ -76,7 +86,7 @@ class Compiler:
     def _send(self, calls: Sequence[Call], mode: str = "compiled") -> list[Outcome]:
         """If the first is refused, each of the others would try to compile again."""
         forms = [form for call in calls if (form := compiled_form(call, mode))]
-        outcomes = self._worker.run(forms[:1], seconds=COMPILE_SECONDS)
+        outcomes = self._worker.run(forms[:1], seconds=COMPILE_SECONDS if self._bundles else _QUICK_COMPILE_SECONDS)
         if outcomes[0].status != "ok":
             return outcomes
         return outcomes + self._worker.run(forms[1:], kinds=[""] * len(forms[1:]))
@@ -96,7 +106,10 @@ class Compiler:
                 return
             # A recipe may turn values into constants, and each of those would be another program.
             first = _program_of(runs[0][2])
-            yield _Unit(binding, tally, [run for run in runs if _program_of(run[2]) == first])
+            structure = runs[0][0].structure
+            offered = sum(case.structure == structure for block in blocks for case in block)
+            is_risky = is_kernel(binding.operation) and structure.dtype in dtypes.INTEGERS and len(runs) < offered
+            yield _Unit(binding, tally, [run for run in runs if _program_of(run[2]) == first], is_risky)
 
     def _run_together(self, units: Sequence[_Unit]) -> None:
         """A call with no name is printed as the tuple of its arguments. What fails as a whole is halved."""
@@ -118,7 +131,7 @@ class Compiler:
         """False if the compiler refuses the API's first signature, which spares it the others."""
         accepted = False
         for unit in self._units(binding, tally, blocks, most):
-            if not self._bundles:
+            if unit.is_risky or not self._bundles:
                 self._run_together([unit])
                 accepted = bool(tally.judged[binding.api.name])
             elif (traced := self._send([unit.runs[0][2]], "traced"))[0].status == "ok":
@@ -140,11 +153,11 @@ class Compiler:
     @np.errstate(all="ignore")
     def submit(self, bindings: Sequence[Binding]) -> Tally:
         tally, operation = Tally(), bindings[0].operation
-        if self._obstacle:
-            tally.reasons = {binding.api.name: self._obstacle for binding in bindings}
+        most = self._settings.signatures // _cost_of(operation)
+        if self._obstacle or not most:
+            reason = self._obstacle or f"it takes `compiled.signatures` of {_cost_of(operation)} or more"
+            tally.reasons = {binding.api.name: reason for binding in bindings}
             return tally
-        # An elementwise kernel is cheap to compile, and each dtype is another.
-        most = self._settings.signatures if is_kernel(operation) else math.ceil(self._settings.signatures / 3)
         blocks = compiled_blocks(operation, self._seed, most + 2)
         taken = 0
         for binding in bindings:

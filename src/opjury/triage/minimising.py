@@ -145,9 +145,9 @@ class _Minimiser:
             shapes = [(2, 2), (4, 4)] if case.structure.layout == "transposed" else []
             yield from (case.element(max(failure.element, 0), shape) for shape in [*((n,) for n in lengths), *shapes])
         flat = [array.ravel() for array in np.broadcast_arrays(*case.arrays)]
-        if failure.verdict == "crash" and self.best.mode == "compiled":  # each half would have to be compiled
-            yield from (case.element(index, (1,)) for index in _most_extreme(flat))
         middle = len(flat[0]) // 2
+        if middle and failure.verdict == "crash" and self.best.mode == "compiled":  # each half would be compiled
+            yield from (case.element(index, (1,)) for index in _most_extreme(flat))
         for half in (slice(middle), slice(middle, None)) if middle else ():
             arrays = tuple(array[half] for array in flat)
             yield Case(case.structure.but(shape=arrays[0].shape), arrays)
