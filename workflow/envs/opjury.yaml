@@ -15,6 +15,7 @@ dependencies:
       - psutil==7.2.2
       - pydantic==2.14.4
       - pyyaml==6.0.5
+      - ruamel-yaml==0.19.1
       - scipy==1.17.1
       - typer==0.29.5
       - uv==0.13.15

@@ -3,6 +3,7 @@ import shlex
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache
 from itertools import permutations
 from pathlib import Path
 from typing import NamedTuple
@@ -21,11 +22,15 @@ from opjury.report.pages import closing_message
 from opjury.report.results import BRANCHES, LISTS
 from opjury.runtime.environments import environment_for
 from opjury.runtime.sandbox import NO_BUBBLEWRAP, bubblewrap
+from opjury.store.folder import COMPLETE, Results
+from opjury.triage.known import read_known
 
 ROOT = Path(workflow.current_basedir.get_path_or_uri(secret_free=True)).parents[1]
 try:
     SETTINGS = load_settings(ROOT / "config", config)
     select(SETTINGS.only_operations)
+    if SETTINGS.known_file and workflow.is_main_process:
+        read_known(SETTINGS.known_file)
 except OpjuryError as error:
     sys.exit(f"Error: {error}")
 
@@ -42,6 +47,7 @@ MANIFEST = WORK / "manifests" / "{shard}" / "manifest.json"
 COMPARE = WORK / "shards" / "{shard}" / "compare.h5"
 SEARCH = WORK / "shards" / "{shard}" / "search.h5"
 EXERCISE = WORK / "libraries" / "{library}" / "exercise-{mode}-{part}.h5"
+TRIAGE = WORK / "triage-{blamed}.h5"
 MODE_TRIAGE = WORK / "libraries" / "{library}" / "triage-{mode}.h5"
 SEEDS = WORK / "libraries" / "{library}" / "seeds.h5"
 MUTANTS = WORK / "libraries" / "{library}" / "mutants-{part}.h5"
@@ -91,11 +97,14 @@ def library_job(stage):
 
 
 def own_scripts(wildcards):
-    return [file for path in SETTINGS.crashes.scripts.get(wildcards.library, ()) for file in script_files(path)]
+    name = wildcards.library
+    paths = SETTINGS.crashes.of_library(name, SETTINGS.libraries[name].like).scripts[name]
+    return [file for path in paths for file in script_files(path)]
 
 
-def environment_plan(wildcards):
-    return environment_for(wildcards.library, SETTINGS, ROOT / "containers").model_dump_json()
+@cache  # a user's own build is read to fingerprint it
+def environment_plan(library):
+    return environment_for(library, SETTINGS, ROOT / "containers").model_dump_json()
 
 
 def replays():
@@ -161,11 +170,11 @@ def mode_triage_inputs(wildcards):
     return [*expand(DISCOVERY, library=libraries), *exercises(wildcards.mode, libraries)]
 
 
-def judged(wildcards):
-    """What the chosen modes screened and triaged."""
+def screened(wildcards):
     files = [path for mode in MODES for path in exercises(mode, LIBRARIES)]
-    files += expand(MODE_TRIAGE, library=LIBRARIES, mode=MODES)
-    if "value" in SETTINGS.modes:
-        files += expand([COMPARE, SEARCH], shard=shards_with())
-        files += expand(rules.triage.output, blamed=[*LIBRARIES, NOBODY])
-    return files
+    return files + (expand([COMPARE, SEARCH], shard=shards_with()) if "value" in SETTINGS.modes else [])
+
+
+def triaged():
+    values = expand(TRIAGE, blamed=[*LIBRARIES, NOBODY]) if "value" in SETTINGS.modes else []
+    return values + expand(MODE_TRIAGE, library=LIBRARIES, mode=MODES)

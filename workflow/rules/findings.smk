@@ -2,7 +2,7 @@ rule triage:
     input:
         triage_inputs,
     output:
-        WORK / "triage-{blamed}.h5",
+        TRIAGE,
     log:
         LOGS / "triage" / "{blamed}.log",
     priority: lambda wildcards: slowest_first(wildcards.blamed)
@@ -20,11 +20,37 @@ rule triage:
         " {input:q} >{log:q} 2>&1"
 
 
-rule gather:
+rule answer:
     input:
         rules.groups.output.matching,
         expand(DISCOVERY, library=LIBRARIES),
-        judged,
+        triaged(),
+    output:
+        WORK / "answers-{part}.h5",
+    log:
+        LOGS / "answer" / "{part}.log",
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("answer"),
+    params:
+        job=job_for("answer", SETTINGS),
+        parts=SETTINGS.sweeps.parts,
+    message:
+        "Asking every library about the findings, part {wildcards.part}"
+    shell:
+        "stage result_stages answer --job {params.job:q} --output {output:q} --part {wildcards.part}"
+        " --parts {params.parts} {input:q} >{log:q} 2>&1"
+
+
+rule gather:
+    input:
+        rules.groups.output.matching,
+        expand(rules.answer.output, part=range(SETTINGS.sweeps.parts)),
+        triaged(),
+        expand(DISCOVERY, library=LIBRARIES),
+        screened,
     output:
         expand(BRANCH, branch="differential"),
     log:
@@ -39,12 +65,13 @@ rule gather:
     message:
         "Gathering the comparisons"
     shell:
-        "stage stages gather --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
+        "stage result_stages gather --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
 
 
 rule aggregate:
     input:
-        lambda wildcards: expand(BRANCH, branch=wanted_branches()),
+        branches=lambda wildcards: expand(BRANCH, branch=wanted_branches()),
+        known=SETTINGS.known_file or [],
     output:
         report(RESULTS / "summary.json", caption="../report/summary.rst", category="Campaign"),
         RESULTS / "campaign.h5",
@@ -62,14 +89,16 @@ rule aggregate:
     message:
         "Writing the results"
     shell:
-        "stage stages aggregate --job {params.job:q} --output {params.folder:q} {input:q} >{log:q} 2>&1"
+        "stage result_stages aggregate --job {params.job:q} --output {params.folder:q} --known={input.known:q}"
+        " {input.branches:q} >{log:q} 2>&1"
 
 
 rule write_report:
     input:
         rules.aggregate.output,
     output:
-        report(RESULTS / "report" / "index.html", caption="../report/findings.rst", category="Campaign"),
+        page=report(RESULTS / "report" / "index.html", caption="../report/findings.rst", category="Campaign"),
+        complete=touch(RESULTS / COMPLETE),
     log:
         LOGS / "report.log",
     localrule: True
@@ -80,4 +109,4 @@ rule write_report:
     message:
         "Writing the report"
     shell:
-        "stage stages report --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
+        "stage result_stages report --job {params.job:q} --output {output.page:q} {input:q} >{log:q} 2>&1"

@@ -8,7 +8,7 @@ rule environment:
     conda:
         CONDA
     params:
-        plan=environment_plan,
+        plan=lambda wildcards: environment_plan(wildcards.library),
     message:
         "Preparing the environment of {wildcards.library}"
     shell:

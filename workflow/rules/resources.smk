@@ -38,6 +38,7 @@ NEEDS = {
     "triage": Need(30, 1500, blamed_libraries, True),
     "exercise": Need(70, 1000, own_library, True),
     "triage_mode": Need(35, 1000, blamed_libraries, True),
+    "answer": Need(20, 1500, lambda wildcards: LIBRARIES),
     "gather": Need(10, 1500),
     "harvest": Need(30, MUTANT_MEGABYTES, own_library),
     "mutate": Need(30, MUTANT_MEGABYTES, own_library, True),

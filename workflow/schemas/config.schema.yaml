@@ -204,6 +204,29 @@ $defs:
         default: null
         description: An interpreter that already has the library. Nothing is installed then.
         title: Python
+      wheel:
+        anyOf:
+        - format: path
+          type: string
+        - type: 'null'
+        default: null
+        description: A wheel file to install, or a shell-style pattern that matches one. It sets `package` and `version`.
+        title: Wheel
+      index:
+        anyOf:
+        - pattern: ^(https?|file)://
+          type: string
+        - type: 'null'
+        default: null
+        description: A package index to look in, besides the usual one.
+        title: Index
+      like:
+        anyOf:
+        - type: string
+        - type: 'null'
+        default: null
+        description: The library that this one is another version of. It has all the keys of that one that it does not set.
+        title: Like
       adapter:
         anyOf:
         - format: path
@@ -457,6 +480,14 @@ properties:
     default: null
     description: The results of an earlier run, whose findings the `recheck` target runs again.
     title: Earlier
+  known:
+    anyOf:
+    - format: path
+      type: string
+    - type: 'null'
+    default: null
+    description: The file of known findings. By default, known-findings.yaml if there is one.
+    title: Known
   only_libraries:
     default: []
     description: Empty means all.

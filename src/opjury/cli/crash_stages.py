@@ -13,6 +13,7 @@ from opjury.crashes.devices import Devices
 from opjury.crashes.fuzzing import Fuzzer
 from opjury.crashes.harvesting import gather_seeds
 from opjury.crashes.seeds import Casualty, Harvest, load_casualties, store_casualties
+from opjury.matching.apis import qualified
 from opjury.matching.discovery import Discovery
 from opjury.report import crashes
 from opjury.runtime.client import Worker
@@ -80,7 +81,7 @@ def _store_findings(archive: Archive, triage: CrashTriage, casualties: list[Casu
     published = triage.run(casualties)
     archive["findings"] = [triaged.dump() for triaged, _ in published]
     archive["inputs"] = [each.dump() for _, each in published]
-    archive["keys"] = triage.keys
+    archive["keys"], archive["keys_by_id"] = triage.keys, triage.keys_by_id
     archive["dropped"] = triage.dropped
 
 
@@ -109,7 +110,10 @@ def replay(inputs: Inputs, job: JobOption, output: Output) -> None:
             answers, casualties = replay_inputs(sources, Counterparts(seeds.targets), worker, job.crashes.seconds)
             triage = CrashTriage(library, seeds.targets, worker, job.limits, read_document(own, "keys"))
             _store_findings(archive, triage, casualties)
-            archive["answers"] = answers
+            archive["answers"] = {
+                finding: {qualified(library.name, api): each for api, each in found.items()}
+                for finding, found in answers.items()
+            }
 
 
 @app.command()

@@ -20,7 +20,7 @@ from opjury.cli.commands import run
 from opjury.cli.stage import ADDRESS
 from opjury.runtime.launching import MAX_SOCKET_PATH, sharing_servers
 
-_MODULES = ("stages", "mode_stages", "crash_stages", "script_stages")
+_MODULES = ("stages", "mode_stages", "crash_stages", "result_stages", "script_stages")
 
 
 def _status_of(module: str) -> int:

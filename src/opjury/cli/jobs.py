@@ -32,6 +32,7 @@ _STAGES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "gradient": (_MODES, ("limits", "seed", "tolerance", "gradients")),
     "compiled": (_MODES, ("limits", "seed", "tolerance", "compiled")),
     "triage": (("triage",), ("limits", "tolerance")),
+    "answer": (("triage",), ("limits",)),
     "harvest": (_HARVEST, ("limits", "only_operations", "crashes")),
     "mutate": ((), ("limits", "seed", "crashes")),
     "confirm": (("triage",), ("limits", "crashes")),
@@ -82,9 +83,10 @@ def job_for(stage: str, settings: Settings, library: str = "") -> str:
     """As JSON, for a rule's `params`."""
     code, keys = _STAGES[stage]
     fields: dict[str, Any] = {key: getattr(settings, key) for key in keys}
+    like = settings.libraries[library].like if library else None
     if stage in ("gradient", "compiled"):
-        fields[keys[-1]] = fields[keys[-1]].of_library(library)
+        fields[keys[-1]] = fields[keys[-1]].of_library(library, like)
     elif library:
-        crashes = settings.crashes.of_library(library)
+        crashes = settings.crashes.of_library(library, like)
         fields["crashes"] = Crashes(**crashes.model_dump(include=_CRASH_KEYS[stage]))
     return Job(code=_digest(code), **fields).model_dump_json(include={"code", *keys})

@@ -69,9 +69,7 @@ def triage_mode(inputs: Inputs, job: JobOption, output: Output, blamed: Annotate
             pool[blamed].ask("warm_compiler")
         elif candidates:
             pool[blamed].ask("preload", [])
-        triage = Triage(libraries, list(groups.values()), pool, job.tolerance)
-        archive["findings"] = [each.dump() for each in triage.run(candidates)]
-        archive["dropped"] = triage.dropped
+        Triage(libraries, list(groups.values()), pool, job.tolerance).run_into(archive, candidates)
 
 
 if __name__ == "__main__":

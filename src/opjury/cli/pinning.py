@@ -6,7 +6,7 @@ import yaml
 
 from opjury.cli.commands import new_app, run
 from opjury.config import Settings, load_settings
-from opjury.runtime.environments import plan_environment
+from opjury.runtime.environments import plan_environment, shipped_pins, wanted_by
 from opjury.runtime.installing import resolve
 from opjury.store.archive import write_text
 
@@ -25,8 +25,7 @@ def pin() -> None:
         cpu, cuda = (plan_environment(name, library, folder, settings.cache, device) for device in ("cpu", "cuda"))
         for plan, path in ((cpu, folder / f"{name}.txt"), (cuda, folder / "cuda" / f"{name}.txt")):
             if plan is cpu or plan.settings != library:
-                wanted = [f"{plan.settings.package}=={library.version}", *plan.settings.requires]
-                kept = next((each.read_text().split() for each in (path, folder / f"{name}.txt") if each.exists()), [])
+                wanted, kept = wanted_by(plan.settings), shipped_pins(name, folder, plan.device)
                 pins = resolve(plan.model_copy(update={"requirements": wanted, "preferences": kept}))
                 write_text(path, "".join(f"{line}\n" for line in pins))
     write_text(Path("workflow/schemas/config.schema.yaml"), config_schema())

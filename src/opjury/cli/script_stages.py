@@ -1,6 +1,5 @@
 """The jobs that run published scripts. Rules call them; they are no public interface."""
 
-import json
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -11,18 +10,17 @@ from opjury.errors import OpjuryError
 from opjury.matching.discovery import Discovery
 from opjury.runtime.client import Worker
 from opjury.runtime.environments import Environment
-from opjury.store.archive import write_text
 from opjury.store.findings import Finding, read_findings
+from opjury.store.folder import read_lines, write_lines
 from opjury.triage.crashes import MEMORY_FAULT
 from opjury.triage.scripts import fails_as_expected
-from opjury.triage.verifying import for_device, run_cold
+from opjury.triage.verifying import for_device, run_script_of
 
 app = new_app()
 
 
 def _check(finding: Finding, script: Path, environment: Environment, limits: Limits) -> dict[str, Any]:
-    environment = environment if finding.rule is None else environment.in_containment()
-    outcome = run_cold(script, environment, limits, finding.mode == "compiled")
+    outcome = run_script_of(finding, script, environment, limits)
     shown = fails_as_expected(finding.verdict, finding.symptom, outcome)
     line = {
         "id": finding.id,
@@ -45,19 +43,17 @@ def _scripts(inputs: list[Path]) -> list[tuple[Finding, Path, Discovery]]:
     ]
 
 
-def _write(output: Path, lines: list[dict[str, Any]]) -> None:
-    write_text(output, "".join(json.dumps(line) + "\n" for line in lines))
-
-
 def _read(inputs: list[Path]) -> list[dict[str, Any]]:
-    return [json.loads(line) for path in inputs for line in path.read_text().splitlines()]
+    return [line for path in inputs for line in read_lines(path)]
 
 
 @app.command()
 def verify(inputs: Inputs, job: JobOption, output: Output, part: int = 0, parts: int = 1) -> None:
     """Run a share of the scripts cold. The job succeeds whatever they do; `conclude` gives the verdict."""
     share = _scripts(inputs)[part::parts]
-    _write(output, [_check(finding, script, library.environment, job.limits) for finding, script, library in share])
+    write_lines(
+        output, [_check(finding, script, library.environment, job.limits) for finding, script, library in share]
+    )
 
 
 @app.command()
@@ -67,7 +63,7 @@ def conclude(inputs: Inputs, output: Output) -> None:
     print(f"{len(checks) - len(missed)} of {len(checks)} scripts show their finding when run cold.")
     if firm := [f"{each['id']}: {each['status']} {each['detail']}" for each in missed if not each["flaky"]]:
         raise OpjuryError("\n".join(["These do not, and are not marked flaky:", *firm]))
-    _write(output, checks)
+    write_lines(output, checks)
 
 
 @app.command()
@@ -83,14 +79,14 @@ def recheck(inputs: Inputs, job: JobOption, output: Output) -> None:
             moved.write_text(for_device(script.read_text(encoding="utf-8-sig"), library), encoding="utf-8")
             where = {"library": library.name, "version": library.version, "device": environment.device}
             lines.append({"format": 1, **_check(finding, moved, environment, job.limits), **where})
-    _write(output, lines)
+    write_lines(output, lines)
 
 
 @app.command()
 def recount(inputs: Inputs, output: Output) -> None:
     checks = _read(inputs)
     print(f"{sum(each['reproduced'] for each in checks)} of {len(checks)} earlier findings show here too: {output}")
-    _write(output, checks)
+    write_lines(output, checks)
 
 
 if __name__ == "__main__":

@@ -25,8 +25,7 @@ from opjury.matching import discovery, groups, recording, validation
 from opjury.matching.binding import Binding
 from opjury.matching.candidates import candidates, generic_candidates
 from opjury.matching.discovery import Discovery, library_of
-from opjury.matching.groups import Group, Manifest, Matching, part_of
-from opjury.report import differential, pages, results
+from opjury.matching.groups import Group, Manifest, part_of
 from opjury.runtime.building import ensure_built
 from opjury.runtime.client import Pool, Worker
 from opjury.runtime.environments import Environment
@@ -202,27 +201,7 @@ def triage_candidates(inputs: Inputs, job: JobOption, output: Output, blamed: An
     manifests = [Manifest.model_validate_json(path.read_bytes()) for path in files_named(inputs, "manifest")]
     with _pool(libraries, job) as pool, writing(output) as archive:
         triage = Triage(libraries, [group for each in manifests for group in each.groups], pool, job.tolerance)
-        archive["findings"] = [each.dump() for each in triage.run(_candidates(inputs, blamed))]
-        archive["dropped"] = triage.dropped
-
-
-@app.command()
-def gather(inputs: Inputs, job: JobOption, output: Output) -> None:
-    matching = Matching.model_validate_json(files_named(inputs, "matching")[0].read_bytes())
-    screenings = [*files_named(inputs, "compare"), *files_named(inputs, "search")]
-    exercises = files_named(inputs, "exercise")
-    branch = differential.gather(libraries_of(inputs), matching, screenings, exercises, files_named(inputs, "triage"))
-    branch.save(output, job.settings)
-
-
-@app.command()
-def aggregate(inputs: Inputs, job: JobOption, output: Output) -> None:
-    results.aggregate(output, inputs)
-
-
-@app.command()
-def report(inputs: Inputs, job: JobOption, output: Output) -> None:
-    pages.write_report(inputs[0].parent, output)
+        triage.run_into(archive, _candidates(inputs, blamed))
 
 
 if __name__ == "__main__":

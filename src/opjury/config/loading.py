@@ -4,13 +4,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
+from opjury.config.builds import completed, with_own_names
 from opjury.config.model import CudaBuild, LibrarySettings, Settings
+from opjury.config.reading import read_keys
 from opjury.errors import OpjuryError, unknown
 
-ADAPTERS = Path(__file__).parents[1] / "worker" / "adapters"
+_PACKAGE = Path(__file__).parents[1]
+ADAPTERS = _PACKAGE / "worker" / "adapters"
+# Where the Snakefile and its folders are: inside an installed package, or around the source in a checkout.
+ROOT = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parents[1]
 _BUDGETS = {
     "crashes": ("cases", "cases_by_library"),
     "gradients": ("signatures", "by_library"),
@@ -18,22 +22,12 @@ _BUDGETS = {
 }
 
 
-def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
+def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(base)
     for key, value in over.items():
-        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = _merge(merged[key], value) if both else value
-    return merged
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        content = yaml.safe_load(path.read_bytes()) or {}
-    except yaml.YAMLError as error:
-        raise OpjuryError(f"{path} is not valid YAML: {error}") from error
-    if not isinstance(content, dict):
-        raise OpjuryError(f"{path} must hold keys and values.")
-    return content
+        both = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if both else value
+    return result
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
@@ -53,8 +47,9 @@ def _check_libraries(entries: Any) -> None:
     """An entry with no adapter is most likely a misspelt name, which says more than its missing keys would."""
     shipped = [path.stem for path in ADAPTERS.glob("[a-z]*.py")]
     for name, entry in entries.items() if isinstance(entries, Mapping) else ():
-        if name not in shipped and not (isinstance(entry, Mapping) and entry.get("adapter")):
-            raise OpjuryError(f"{unknown('library', str(name), shipped)} A new library needs an `adapter` file.")
+        if name not in shipped and not (isinstance(entry, Mapping) and (entry.get("adapter") or entry.get("like"))):
+            remedy = "A new library needs an `adapter` file, and a second version of one needs `like`."
+            raise OpjuryError(f"{unknown('library', str(name), shipped)} {remedy}")
 
 
 def script_files(path: Path) -> list[Path]:
@@ -69,6 +64,8 @@ def _check_selection(settings: Settings) -> None:
     for name in (*settings.only_libraries, *settings.crashes.scripts, *exceptions):
         if name not in settings.libraries:
             raise unknown("library", name, settings.libraries)
+    if settings.known and not settings.known.is_file():
+        raise OpjuryError(f"Config key 'known': there is no file {settings.known}.")
     for name, library in settings.selected.items():
         for script in settings.crashes.scripts.get(name, ()):
             if not script_files(script):
@@ -90,20 +87,30 @@ def _check_device(settings: Settings) -> None:
         raise OpjuryError(f"`device=cuda`, but there is no CUDA build of {' or '.join(settings.selected)}.")
 
 
+def with_library_names(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """So that `PyTorch` is laid over `torch`. A section with all its lines commented out changes nothing."""
+    sections = {name for name, field in Settings.model_fields.items() if isinstance(field.default, BaseModel)}
+    keys = {key: value for key, value in keys.items() if value is not None or key not in (*sections, "libraries")}
+    entries = keys.get("libraries")
+    return keys | ({"libraries": with_own_names(entries)} if isinstance(entries, Mapping) else {})
+
+
 def load_settings(folder: Path, overrides: Mapping[str, Any]) -> Settings:
     """`overrides` win over `folder`/config.yaml, which wins over the preset."""
-    given = _merge(_read(folder / "config.yaml"), overrides)
+    given = merged(with_library_names(read_keys(folder / "config.yaml")), with_library_names(overrides))
     presets = {path.stem: path for path in (folder / "presets").glob("*.yaml")}
     preset = str(given.get("preset", "quick")).strip().lower()
     if preset not in presets:
         raise unknown("preset", preset, presets)
     _check_libraries(given.get("libraries"))
-    base = _read(presets[preset])
+    if isinstance(entries := given.get("libraries"), Mapping):
+        given["libraries"] = {name: completed(name, entries) for name in entries}
+    base = read_keys(presets[preset])
     for section, (budget, exceptions) in _BUDGETS.items():
         if isinstance(given.get(section), Mapping) and budget in given[section]:
             base.get(section, {}).pop(exceptions, None)  # or the preset's exceptions would overrule it
     try:
-        settings = Settings.model_validate(_merge(base, given))
+        settings = Settings.model_validate(merged(base, given))
     except ValidationError as error:
         raise OpjuryError("\n".join(map(_explain, error.errors()))) from error
     _check_selection(settings)

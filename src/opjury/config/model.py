@@ -3,8 +3,12 @@
 import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
+
+_LIBRARY_NAMES = {"pytorch": "torch", "tf": "tensorflow", "tensorflow-cpu": "tensorflow", "paddlepaddle": "paddle"}
+KNOWN_FINDINGS = Path("known-findings.yaml")
 
 
 def _items(value: Any) -> Any:
@@ -17,6 +21,22 @@ def _items(value: Any) -> Any:
 def _names(value: Any) -> Any:
     items = _items(value)
     return list(dict.fromkeys(map(str.lower, items))) if isinstance(items, list) else items
+
+
+def library_name(value: Any) -> Any:
+    name = _lower(value)
+    return _LIBRARY_NAMES.get(name, name) if isinstance(name, str) else name
+
+
+def _library_names(value: Any) -> Any:
+    items = _items(value)
+    return list(dict.fromkeys(map(library_name, items))) if isinstance(items, list) else items
+
+
+def _without_password(address: str) -> str:
+    if urlsplit(address).username:
+        raise ValueError("a name or password in the address would end in the logs; put it in ~/.netrc")
+    return address
 
 
 def _lower(value: Any) -> Any:
@@ -39,6 +59,7 @@ Version = Annotated[str, BeforeValidator(_version)]
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Namespace = Annotated[str, Field(pattern=r"^\w+(\.\w+)*(\.\*)?$")]
 AnyCase = BeforeValidator(_lower)
+LibraryName = Annotated[str, BeforeValidator(library_name)]
 Device = Literal["cpu", "cuda"]
 Runtime = Literal["venv", "docker", "apptainer"]
 
@@ -67,6 +88,12 @@ class LibrarySettings(Section):
     """The Python of the environment that is built."""
     python: Location | None = None
     """An interpreter that already has the library. Nothing is installed then."""
+    wheel: Location | None = None
+    """A wheel file to install, or a shell-style pattern that matches one. It sets `package` and `version`."""
+    index: Annotated[str, Field(pattern=r"^(https?|file)://"), AfterValidator(_without_password)] | None = None
+    """A package index to look in, besides the usual one."""
+    like: LibraryName | None = None
+    """The library that this one is another version of. It has all the keys of that one that it does not set."""
     adapter: Location | None = None
     """The adapter file of a library that opjury has none for."""
     namespaces: list[Namespace] = Field(min_length=1)
@@ -79,7 +106,7 @@ class LibrarySettings(Section):
     """Variables that change the library's behaviour. They are set in workers and in scripts."""
     max_signatures: PositiveInt | None = None
     """For a library that compiles each combination of dtype, shapes and parameters: how many an API is given."""
-    built_on: str | None = None
+    built_on: LibraryName | None = None
     """The library that does this one's arithmetic, and so is no independent witness."""
     cuda: CudaBuild | None = None
     """What `device=cuda` installs. A library without this key stays on the CPU."""
@@ -141,13 +168,14 @@ class Search(Section):
 class Signatures(Section):
     signatures: int = Field(ge=1, le=1000)
     """Combinations of dtype, shapes and parameters for each API."""
-    by_library: dict[Annotated[str, AnyCase], Annotated[int, Field(ge=1, le=1000)]] = {}
+    by_library: dict[LibraryName, Annotated[int, Field(ge=1, le=1000)]] = {}
     """Exceptions to `signatures`."""
     parts: int = Field(default=1, ge=1, le=1000)
     """Jobs that share one library's operations."""
 
-    def of_library(self, name: str) -> Self:
-        return self.model_copy(update={"signatures": self.by_library.get(name, self.signatures), "by_library": {}})
+    def of_library(self, name: str, like: str | None = None) -> Self:
+        signatures = self.by_library.get(name) or self.by_library.get(like or name, self.signatures)
+        return self.model_copy(update={"signatures": signatures, "by_library": {}})
 
 
 class Gradients(Signatures):
@@ -168,7 +196,7 @@ Source = Literal["catalog", "examples", "tests", "models", "schemas"]
 class Crashes(Section):
     sources: Annotated[list[Source], BeforeValidator(_names)] = list(get_args(Source))
     """Where seeds come from, besides `scripts`."""
-    scripts: dict[Annotated[str, AnyCase], Annotated[list[Location], BeforeValidator(_items)]] = {}
+    scripts: dict[LibraryName, Annotated[list[Location], BeforeValidator(_items)]] = {}
     """By library: Python files to run, and folders of tests, whose calls become seeds."""
     script_seconds: PositiveFloat = 60
     """CPU seconds for one of those files."""
@@ -176,7 +204,7 @@ class Crashes(Section):
     """Shell-style patterns. Empty means all."""
     cases: PositiveInt = 100_000
     """Mutants for each library. Every callable gets its minimum, even past this."""
-    cases_by_library: dict[Annotated[str, AnyCase], PositiveInt] = {}
+    cases_by_library: dict[LibraryName, PositiveInt] = {}
     """Exceptions to `cases`."""
     cases_per_api: int | None = Field(default=None, ge=1, le=100_000)
     """In place of `cases`: every rule on every argument, and then combinations up to this many."""
@@ -185,9 +213,10 @@ class Crashes(Section):
     parts: int = Field(default=1, ge=1, le=1000)
     """Jobs that share one library's callables."""
 
-    def of_library(self, name: str) -> "Crashes":
+    def of_library(self, name: str, like: str | None = None) -> "Crashes":
         """Without what concerns the others, so that a change there reruns nothing of this one's."""
-        cases, scripts = self.cases_by_library.get(name, self.cases), {name: self.scripts.get(name, [])}
+        cases = self.cases_by_library.get(name) or self.cases_by_library.get(like or name, self.cases)
+        scripts = {name: self.scripts.get(name, self.scripts.get(like or name, []))}
         return self.model_copy(update={"cases": cases, "cases_by_library": {}, "scripts": scripts})
 
 
@@ -210,7 +239,9 @@ class Settings(Section):
     """What images are built on."""
     earlier: Location | None = None
     """The results of an earlier run, whose findings the `recheck` target runs again."""
-    only_libraries: Names = []
+    known: Location | None = None
+    """The file of known findings. By default, known-findings.yaml if there is one."""
+    only_libraries: Annotated[list[str], BeforeValidator(_library_names)] = []
     """Empty means all."""
     only_operations: Names = []
     """Empty means all."""
@@ -225,6 +256,10 @@ class Settings(Section):
     gradients: Gradients = Gradients()
     compiled: Compiled = Compiled()
     crashes: Crashes = Crashes()
+
+    @property
+    def known_file(self) -> Path | None:
+        return self.known or (KNOWN_FINDINGS.absolute() if KNOWN_FINDINGS.is_file() else None)
 
     @property
     def selected(self) -> dict[str, LibrarySettings]:

@@ -46,7 +46,7 @@ def _traced(worker: Worker, programs: _Programs, seconds: float) -> list[Call]:
 
 def _catalog_calls(library: Discovery, bank: Bank, only_operations: Sequence[str]) -> Iterator[Call]:
     for operation, apis in candidates(library.apis, select(only_operations)).items():
-        wanted = [api for api in apis if api.name in bank.by_name]
+        wanted = [api for api in apis if api.names[0] in bank.by_name]
         cases = canonical_cases(operation)[::2] if wanted else []
         for api in wanted:
             with suppress(Unbindable):

@@ -76,7 +76,12 @@ class Api(BaseModel, frozen=True):
 
     @property
     def name(self) -> str:
-        return self.names[0]
+        return qualified(self.library, self.names[0])
+
+
+def qualified(library: str, api: str) -> str:
+    """Unique in a run. A second version's APIs have the names of the first's, and become `torch_next:torch.exp`."""
+    return api if api.partition(".")[0] == library else f"{library}:{api}"
 
 
 def normalise(name: str) -> str:

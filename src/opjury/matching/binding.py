@@ -155,7 +155,7 @@ class Binding:
         self.operation, self.api = operation, api
         self.recipe = _recipe_for(operation, api)
         # Of several names for one callable, use the one that users know this operation by.
-        self.name = next((n for n in api.names if match_key(normalise(n)) == match_key(operation.name)), api.name)
+        self.name = next((n for n in api.names if match_key(normalise(n)) == match_key(operation.name)), api.names[0])
         example = Structure.drawn(operation, operation.dtypes[0], plain=0)
         self._plan = (
             _Plan((), assumed=dict(self.recipe.assume)) if self.recipe.call else _best_plan(api, example, self.recipe)
@@ -198,6 +198,13 @@ class Binding:
     def assumed(self) -> set[str]:
         """The logical parameters that the API does not have."""
         return set(self._plan.assumed)
+
+    @property
+    def mapping(self) -> dict[str, str]:
+        """Where each logical argument goes, or the one value that it has. A recipe's own call says neither."""
+        converted = {*self.recipe.convert, *self._encodings}
+        passed = {name: each.name + " (converted)" * (name in converted) for name, each in self._plan.targets.items()}
+        return passed | {name: f"always {value!r}" for name, value in self._plan.assumed.items()}
 
     def accepts(self, case: Case) -> bool:
         recipe, args = self.recipe, case.args

@@ -38,7 +38,7 @@ class Discovery(BaseModel):
 def _description(worker: Worker) -> Any:
     settings = worker.environment.settings
     # A user's own interpreter may have the library from another distribution, or from none.
-    return worker.ask("describe", worker.environment.name, "" if settings.python else settings.distribution)
+    return worker.ask("describe", worker.environment.module, "" if settings.python else settings.distribution)
 
 
 def with_imported_submodules(library: Discovery, worker: Worker) -> Discovery:
@@ -56,4 +56,4 @@ def discover(worker: Worker) -> Discovery:
 
 
 def library_of(api: str) -> str:
-    return api.partition(".")[0]
+    return api.partition(".")[0].partition(":")[0]

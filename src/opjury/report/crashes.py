@@ -12,13 +12,19 @@ from opjury.store.archive import read_document
 from opjury.triage.findings import Triaged
 
 
-def _distinct(triaged: Sequence[Triaged]) -> list[Triaged]:
-    """The inputs of two libraries may lead to the same crash of a third."""
-    by_id: dict[str, Triaged] = {}
-    for each in triaged:
-        first = by_id.setdefault(each.finding.id, each).finding
-        first.apis = list(dict.fromkeys([*first.apis, *each.finding.apis]))
-    return list(by_id.values())
+def _distinct(replays: Sequence[Path]) -> list[Triaged]:
+    """The inputs of two libraries may lead to the same crash of a third, which shares a key with it."""
+    by_key: dict[tuple[str | None, str], Triaged] = {}
+    for path in replays:
+        for each in read_triages([path])[0]:
+            finding = each.finding
+            keys = [(finding.library, key) for key in (finding.id, *read_document(path, "keys_by_id")[finding.id])]
+            first = next((by_key[key] for key in keys if key in by_key), each)
+            by_key = dict.fromkeys(keys, first) | by_key
+            if first is not each:
+                first.finding.apis = list(dict.fromkeys([*first.finding.apis, *finding.apis]))
+                first.finding.occurrences += finding.occurrences
+    return list({each.finding.id: each for each in by_key.values()}.values())
 
 
 def gather(
@@ -29,7 +35,11 @@ def gather(
     replay: Sequence[Path],
     devices: Sequence[Path],
 ) -> Branch:
-    counts = {api: Counter(each) for path in mutants for api, each in read_document(path, "counts").items()}
+    counts = {
+        (path.parent.name, api): Counter(each)
+        for path in mutants
+        for api, each in read_document(path, "counts").items()
+    }
     entries, seeded, unseeded = {}, [], []
     for library, harvest in zip(libraries.values(), map(Harvest.load, seeds), strict=True):
         minimum = minimum_for(bool(library.environment.settings.max_signatures))
@@ -41,8 +51,8 @@ def gather(
                 "scope": target.scope,
                 "sources": target.sources,
                 "seeds": len(target.seeds),
-                "calls": counts[target.name].total(),
-                "fuzzed": counts[target.name].total() >= minimum,
+                "calls": counts[library.name, target.name].total(),
+                "fuzzed": counts[library.name, target.name].total() >= minimum,
             }
             for target in harvest.targets
             if target.seeds
@@ -51,8 +61,8 @@ def gather(
         entries[library.name] = library_entry(library) | {"seeded_callables": len(lines), "fuzzed_callables": fuzzed}
         seeded += lines
         unseeded += [{"library": library.name, **line} for line in harvest.left_out]
-    triaged, dropped = read_triages([*crashes, *replay, *devices])
-    triaged = _distinct(triaged)
+    triaged = [*read_triages([*crashes, *devices])[0], *_distinct(replay)]
+    dropped = read_triages([*crashes, *replay, *devices])[1]
     for answers in (read_document(path, "answers") for path in replay):
         for finding, _, _ in triaged:
             finding.counterparts = finding.counterparts | answers.get(finding.id, {})

@@ -7,10 +7,14 @@ from typing import Any
 
 from opjury.catalog import named
 from opjury.catalog.operation import Operation
+from opjury.catalog.values import canonical_cases
+from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery, library_of
 from opjury.matching.groups import Group, Matching
+from opjury.report.porting import porting_notes
 from opjury.report.results import Branch, library_entry, read_triages
-from opjury.store.archive import reading
+from opjury.store.archive import read_document, reading
+from opjury.store.findings import LibraryAnswer
 
 _FINGERPRINT_BYTES = 8
 
@@ -91,6 +95,7 @@ def _group_line(
             "library": library_of(name),
             "name": name,
             "aliases": libraries[library_of(name)].by_name[name].names[1:],
+            **porting_notes(Binding(operation, libraries[library_of(name)].by_name[name]), examples),
             "dtypes": sorted(coverage.dtypes[group.operation, name]),
             "outcomes": dict(sorted(coverage.counts[group.operation, name].items())),
             **coverage.depths.get((group.operation, name), {}),
@@ -98,6 +103,7 @@ def _group_line(
         }
 
     operation = named(group.operation)
+    examples = canonical_cases(operation)
     return {
         "operation": operation.name,
         "family": operation.family,
@@ -122,8 +128,12 @@ def gather(
     screenings: Sequence[Path],
     exercises: Sequence[Path],
     triages: Sequence[Path],
+    answers: Sequence[Path],
 ) -> Branch:
     triaged, dropped = read_triages(triages)
+    asked = {key: each for path in answers for key, each in read_document(path, "answers").items()}
+    for finding, _, _ in triaged:
+        finding.answers = [LibraryAnswer(**each) for each in asked[finding.id][0]]
     coverage, modes = Coverage(screenings), ModeCoverage(exercises)
     summary = {
         "funnel": matching.funnel,
@@ -137,6 +147,7 @@ def gather(
     lines = {
         "groups": [_group_line(each, libraries, coverage, modes) for each in matching.groups if each.members],
         "pairs": [{"operation": name, **pair._asdict()} for name, found in matching.pairs.items() for pair in found],
+        "curves": [curve for _, (_, curve) in sorted(asked.items()) if curve],
         "untested": [{"library": library_of(api), "api": api, "reason": why} for api, why in matching.untested.items()],
     }
     return Branch({name: _library_entry(each, matching) for name, each in libraries.items()}, summary, lines, triaged)

@@ -39,7 +39,8 @@ def _lines(path: Path) -> list[Any]:
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
-def write_report(results: Path, page: Path) -> None:
+def write_report(results: Any, page: Path) -> None:
+    results = results.folder
     findings = read_findings(results / "findings.jsonl")
     untested = _lines(results / "untested.jsonl")
     html = render(
@@ -68,7 +69,8 @@ def _kind_of_reason(reason: str) -> str:
     )
 
 
-def closing_message(results: Path) -> str:
+def closing_message(results: Any) -> str:
+    results = results.folder
     summary = json.loads((results / "summary.json").read_text())
     defects: list[Finding] = [each for each in read_findings(results / "findings.jsonl") if each.is_defect]
     funnel, verdicts = summary["funnel"], summary["verdicts"]

@@ -5,22 +5,23 @@ import platform
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5py
 
 from opjury import __version__
+from opjury.config.builds import SOURCES
 from opjury.matching.discovery import Discovery
 from opjury.report.pages import render
 from opjury.store.archive import reading, replacing, write_text, writing
+from opjury.store.folder import FORMAT, write_lines
 from opjury.triage.findings import Triaged
+from opjury.triage.known import Entry, mark
 from opjury.triage.ranking import rank
 
-FORMAT = 1
 BRANCHES = ("differential", "crashes")
-LISTS = ("groups", "pairs", "untested", "seeded_apis", "unseeded_apis")
+LISTS = ("groups", "pairs", "untested", "seeded_apis", "unseeded_apis", "curves")
 _NO_FUNNEL = dict.fromkeys(("candidates", "pairs", "pass", "skip", "reject", "groups", "matched_apis"), 0)
 
 
@@ -45,18 +46,27 @@ class Branch(NamedTuple):
 
 
 def library_entry(library: Discovery) -> dict[str, Any]:
+    settings = library.environment.settings
     return {
         "version": library.version,
+        "package": settings.package,
+        "source": next((key for key in SOURCES if getattr(settings, key)), "release"),
+        "build": library.environment.build or None,
+        "wheel": settings.wheel and str(settings.wheel),
+        "index": settings.index,
+        "like": settings.like,
         "python": str(library.environment.python),
         "device": library.environment.device,
         "runtime": library.environment.runtime,
         "image": library.environment.image or None,
         "image_digest": library.environment.image_digest or None,
         "requirements": [line for line in library.environment.requirements if "==" in line],
+        "requires": settings.requires,
+        "build_constraints": settings.build_constraints,
         "python_version": library.python_version,
         "numpy_version": library.numpy_version,
-        "environment": library.environment.settings.environment,
-        "built_on": library.environment.settings.built_on,
+        "environment": settings.environment,
+        "built_on": settings.built_on,
     }
 
 
@@ -69,10 +79,6 @@ def read_triages(paths: Iterable[Path]) -> tuple[list[Triaged], dict[str, int]]:
             triaged += map(Triaged.load, archive["findings"])
             dropped.update(archive["dropped"])
     return triaged, dict(sorted(dropped.items()))
-
-
-def _write_lines(path: Path, lines: Iterable[Any]) -> None:
-    write_text(path, "".join(json.dumps(line) + "\n" for line in lines))
 
 
 def _write_campaign(path: Path, summary: Mapping[str, Any], triaged: Sequence[Triaged]) -> None:
@@ -107,10 +113,13 @@ def _processor() -> str:
 
 
 def _branches(asked: Sequence[Path]) -> dict[str, tuple[Branch, dict[str, Any]]]:
-    """Those asked for, and what an earlier run of the other target found, unless in other releases or on
+    """Those asked for, and what an earlier run of the other target found, unless in other builds or on
     another device."""
     branches = {path.stem: Branch.load(path) for path in asked}
-    build = itemgetter("version", "device")
+
+    def build(library: Mapping[str, Any]) -> tuple[Any, ...]:
+        return library["version"], library["device"], library.get("build")
+
     builds = {name: build(each) for branch, _ in branches.values() for name, each in branch.libraries.items()}
     for path in (asked[0].with_stem(name) for name in BRANCHES if name not in branches):
         if path.exists():
@@ -120,7 +129,7 @@ def _branches(asked: Sequence[Path]) -> dict[str, tuple[Branch, dict[str, Any]]]
     return branches
 
 
-def aggregate(folder: Path, asked: Sequence[Path]) -> None:
+def aggregate(folder: Path, asked: Sequence[Path], known: Sequence[Entry]) -> None:
     branches = _branches(asked)
     summary: dict[str, Any] = {
         "format": FORMAT,
@@ -140,10 +149,12 @@ def aggregate(folder: Path, asked: Sequence[Path]) -> None:
         lines |= branch.lines
         triaged += branch.triaged
     built_on = {name: entry["built_on"] for name, entry in summary["libraries"].items()}
-    findings = rank([each.finding for each in triaged], built_on)
+    like = {name: entry.get("like") for name, entry in summary["libraries"].items()}
+    findings = rank([each.finding for each in triaged], built_on, like)
+    summary["warnings"] = mark(findings, known, {name: each["version"] for name, each in summary["libraries"].items()})
     summary["verdicts"] = dict(Counter(finding.verdict for finding in findings))
     _write_scripts(folder, triaged, summary)
     _write_campaign(folder / "campaign.h5", summary, triaged)
     for name, content in (lines | {"findings": [finding.model_dump() for finding in findings]}).items():
-        _write_lines(folder / f"{name}.jsonl", content)
+        write_lines(folder / f"{name}.jsonl", content)
     write_text(folder / "summary.json", json.dumps(summary, indent=2) + "\n")

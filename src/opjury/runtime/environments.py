@@ -6,8 +6,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from opjury.config import LibrarySettings, Settings
-from opjury.config.loading import ADAPTERS
+from opjury.config.loading import ADAPTERS, ROOT
 from opjury.config.model import Device, Runtime
+from opjury.runtime.fingerprints import fingerprint
 
 VENV_IN_IMAGE = Path("/opt/library")
 _RECIPES = ("Dockerfile", "prepare.sh")
@@ -22,6 +23,7 @@ class Environment(BaseModel):
     requirements: list[str]
     # Set while `requirements` are not yet resolved: the pins to keep where they still fit.
     preferences: list[str] | None = None
+    build: str = ""  # the fingerprint of a user's own wheel or interpreter
     device: Device = "cpu"
     runtime: Runtime = "venv"
     base_image: str = ""
@@ -41,16 +43,21 @@ class Environment(BaseModel):
         return self if self.runtime == "venv" else self.model_copy(update={"readable": folders})
 
     @property
+    def module(self) -> str:
+        """What the library is imported as."""
+        return self.settings.like or self.name
+
+    @property
     def adapter(self) -> Path:
-        return self.settings.adapter or ADAPTERS / f"{self.name}.py"
+        return self.settings.adapter or ADAPTERS / f"{self.module}.py"
 
     @property
     def key(self) -> str:
         """It follows from what is installed, so equal environments are built once."""
         settings = self.settings
         recipe = repr((self.requirements, settings.build_constraints, settings.python_version, settings.python))
-        recipe += "".join([self.base_image, *self.recipes.values()])
-        return f"{self.name}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
+        recipe += "".join([self.base_image, *self.recipes.values(), self.build, settings.index or ""])
+        return f"{self.module}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
 
     @property
     def folder(self) -> Path:
@@ -70,7 +77,7 @@ class Environment(BaseModel):
         return self.cache / "compiled" / self.key
 
 
-def _pins(name: str, pins: Path, device: Device) -> list[str]:
+def shipped_pins(name: str, pins: Path, device: Device) -> list[str]:
     """A library has pins of its own for CUDA only if that is another build."""
     files = [pins / "cuda" / f"{name}.txt"] * (device == "cuda") + [pins / f"{name}.txt"]
     return next((file.read_text(encoding="utf-8-sig").split() for file in files if file.exists()), [])
@@ -81,6 +88,11 @@ def _is_pinned(requirement: str, pinned: list[str]) -> bool:
     return not exact or f"{name.partition('[')[0]}=={version}" in pinned
 
 
+def wanted_by(library: LibrarySettings) -> list[str]:
+    source = f" @ {library.wheel.as_uri()}" if library.wheel else f"=={library.version}"
+    return [library.package + source, *library.requires]
+
+
 def plan_environment(
     name: str, library: LibrarySettings, pins: Path, cache: Path, device: Device = "cpu"
 ) -> Environment:
@@ -88,16 +100,17 @@ def plan_environment(
     device = device if library.cuda else "cpu"
     if library.cuda and device == "cuda":
         library = library.model_copy(update=library.cuda.model_dump(exclude_none=True))
-    plan = Environment(name=name, settings=library, cache=cache, requirements=[], device=device)
+    build = fingerprint(library.like or name, library)
+    plan = Environment(name=name, settings=library, cache=cache, requirements=[], build=build, device=device)
     if library.python is not None:
         return plan
-    wanted, pinned = [f"{library.package}=={library.version}", *library.requires], _pins(name, pins, device)
-    if pinned and all(_is_pinned(line, pinned) for line in wanted):
+    wanted, pinned = wanted_by(library), shipped_pins(plan.module, pins, device)
+    if pinned and not (library.wheel or library.index) and all(_is_pinned(line, pinned) for line in wanted):
         return plan.model_copy(update={"requirements": sorted({*wanted, *pinned})})
     return plan.model_copy(update={"requirements": wanted, "preferences": pinned})
 
 
-def environment_for(name: str, settings: Settings, containers: Path = Path("containers")) -> Environment:
+def environment_for(name: str, settings: Settings, containers: Path = ROOT / "containers") -> Environment:
     """Without the network, since every job on a cluster works it out."""
     library = settings.libraries[name]
     plan = plan_environment(name, library, containers / "requirements", settings.cache, settings.device)

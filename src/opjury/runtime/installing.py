@@ -10,22 +10,41 @@ from uv import find_uv_bin
 from opjury.config import LibrarySettings
 from opjury.errors import OpjuryError
 from opjury.runtime.environments import Environment
+from opjury.runtime.fingerprints import fingerprint
 from opjury.store.archive import write_text
 
 _COMPILE = ("pip", "compile", "--quiet", "--no-header", "--no-annotate")
 _AS_VENV = {"base_image": "", "recipes": {}}  # all runtimes share one answer
 
 
+def _index_options(library: LibrarySettings) -> list[str]:
+    """An index of nightlies has some of the dependencies too, and often not the release that is wanted."""
+    return [f"--index={library.index}", "--index-strategy=unsafe-best-match"] if library.index else []
+
+
+def newest_release(library: LibrarySettings, limits: str = "") -> str | None:
+    """Within `limits`, such as `<2.12`, and with a wheel for its Python. uv cannot list releases, but it knows the
+    user's index settings."""
+    options = ["--no-deps", "--python-version", library.python_version, *_index_options(library)]
+    wheels = [] if library.build_constraints else ["--only-binary=:all:"]
+    command, wanted = [find_uv_bin(), *_COMPILE, "-", *options, *wheels], library.distribution + limits
+    done = subprocess.run(command, input=wanted, capture_output=True, text=True, check=False)
+    if done.returncode and "No solution found" not in done.stderr:
+        raise OpjuryError(f"Cannot look up {wanted}:\n{done.stderr.strip()}")
+    return done.stdout.strip().partition("==")[2] or None
+
+
 def _nearest_releases(library: LibrarySettings) -> str:
-    command = [find_uv_bin(), *_COMPILE, "-", "--no-deps", "--python-version", library.python_version]
-    wanted = (f"{library.distribution}<{library.version}", library.distribution)
-    found = [subprocess.run(command, input=each, capture_output=True, text=True, check=False).stdout for each in wanted]
-    below, newest = (text.strip() for text in found)
-    return f"\nThe nearest earlier release is {below or 'none'}, and the newest is {newest}." if newest else ""
+    below, newest = (newest_release(library, limits) for limits in (f"<{library.version}", ""))
+    if newest is None:
+        return ""
+    earlier = f"{library.distribution}=={below}" if below else "none"
+    return f"\nThe nearest earlier release is {earlier}, and the newest is {library.distribution}=={newest}."
 
 
 def uv(environment: Environment, *arguments: str | Path) -> None:
-    done = subprocess.run([find_uv_bin(), *arguments], capture_output=True, text=True, check=False)
+    index = _index_options(environment.settings)
+    done = subprocess.run([find_uv_bin(), *arguments, *index], capture_output=True, text=True, check=False)
     if done.returncode:
         wanted = f"{environment.settings.package}=={environment.settings.version}"
         hint = _nearest_releases(environment.settings) if "no version of" in done.stderr else ""
@@ -64,6 +83,8 @@ def resolved(environment: Environment) -> Environment:
 
 def install(environment: Environment, *destination: str | Path) -> None:
     """`destination` is in uv's options. Without bytecode, every worker would take several times as long to start."""
+    if (wheel := environment.settings.wheel) and fingerprint("", environment.settings) != environment.build:
+        raise OpjuryError(f"{wheel} is no longer the build of {environment.name} that was tested.")
     listing, constraints = _listings(environment, environment.folder)
     options = ("--quiet", "--compile-bytecode", "--build-constraints", constraints, "--requirements", listing)
     uv(environment, "pip", "install", *options, *destination)

@@ -10,6 +10,20 @@ Kind = Literal["value", "gradient", "compiled", "device", "crash"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 
+class LibraryAnswer(BaseModel):
+    """`verdict` is a finding's, or right, undecided, refused, or for a derivative, differs."""
+
+    library: str
+    api: str
+    answer: str
+    verdict: str
+
+
+class Known(BaseModel):
+    reason: str
+    upstream: str | None = None
+
+
 class Finding(BaseModel):
     id: str
     title: str
@@ -36,6 +50,8 @@ class Finding(BaseModel):
     same_as: str | None = None
     scope: Literal["public", "developer"] = "public"
     mode: str | None = None  # reverse, forward, second or compiled
+    answers: list[LibraryAnswer] = []
+    known: Known | None = None
     # These are set only by crash fuzzing.
     rule: int | None = None
     place: str | None = None
@@ -48,4 +64,4 @@ class Finding(BaseModel):
 
 
 def read_findings(path: Path) -> list[Finding]:
-    return [Finding.model_validate_json(line) for line in path.read_text(encoding="utf-8").splitlines()]
+    return [Finding.model_validate_json(line) for line in path.read_bytes().splitlines() if line.strip()]

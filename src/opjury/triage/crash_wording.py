@@ -62,20 +62,20 @@ def reasoning(casualty: Casualty) -> str:
     return f"{fault} An input that is not valid should raise an ordinary exception. {made}{origin}."
 
 
-def script(casualty: Casualty, library: Discovery, heading: str, detail: str, seconds: float, repeats: bool) -> str:
-    """An internal module is imported by name, since a library may hide it from attribute access."""
-    call, by_name = casualty.call, []
+def script_parts(call: Call, library: Discovery, heading: str) -> tuple[list[str], list[str], str]:
+    """The head, the statements that prepare the call, and the call. An internal module is imported by name, since a
+    library may hide it from attribute access."""
+    by_name = []
     module, _, function = call.api.rpartition(".")
     internal = any(f"{module}.".startswith(f"{each}.") for each in library.environment.settings.developer_modules)
     if internal and module not in library.environment.settings.namespaces:
         package, _, short = module.rpartition(".")
         call, by_name = call._replace(api=f"{short}.{function}"), [f"from {package} import {short}"]
-    statements, expression = print_call(call, library.dialect)
+    return [*comment(heading), *imports(library, *apis_of(call)), *by_name], *print_call(call, library.dialect)
+
+
+def script(casualty: Casualty, library: Discovery, heading: str, detail: str, seconds: float, repeats: bool) -> str:
+    top, statements, expression = script_parts(casualty.call, library, heading)
     body = death_check(statements, library.dialect.wait.format(expression), casualty.signature.symptom, seconds, detail)
-    top = [
-        *comment(heading),
-        *imports(library, *apis_of(call)),
-        *by_name,
-        *filter(None, [library.dialect.before_crash]),
-    ]
+    top += filter(None, [library.dialect.before_crash])
     return "\n".join([*top, "", *(repeated(body) if repeats else body), ""])

@@ -5,8 +5,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from opjury.calls import Attempt, Call, Outcome
+from opjury.calls import Attempt, Call, Outcome, Tensor
 from opjury.calls.printing import print_call
 from opjury.config import Limits
 from opjury.crashes.arguments import apis_of, arguments_of, size_of, tensors_of
@@ -50,6 +51,24 @@ def keys_of(casualty: Casualty) -> list[str]:
     return [f"{where} | {failure_class(signature)}" for where in (place, kernel_of(casualty.call.api)) if where]
 
 
+def stored_inputs(call: Call) -> dict[str, Tensor]:
+    tensors = [each for each in tensors_of(call) if size_of(Call("", (each,), {})) <= _MAX_STORED_ELEMENTS]
+    return {f"inputs/{index}": each for index, each in enumerate(tensors)}
+
+
+def fields_of(example: Casualty, target: Target, library: Discovery) -> dict[str, Any]:
+    """Those of a finding that follow from its mutant alone."""
+    statements, call = print_call(example.call, library.dialect)
+    return {
+        "library": library.name,
+        "operation": operation_of(target.name),
+        "dtypes": list(dict.fromkeys(tensor.dtype for tensor in tensors_of(example.call))),
+        "trigger": example.trigger,
+        "call": "\n".join([*statements, call]),
+        "rule": example.rules[0],
+    }
+
+
 @dataclass
 class _Crash:
     """`repeats` is whether it has to be called again and again. `apis` has a call that shows it for each."""
@@ -74,6 +93,7 @@ class CrashTriage:
         self._crashes: dict[str, _Crash | None] = dict.fromkeys(known)
         self._disappointments: Counter[str] = Counter()
         self.dropped: Counter[str] = Counter()
+        self.keys_by_id: dict[str, list[str]] = {}
 
     @property
     def keys(self) -> list[str]:
@@ -197,39 +217,33 @@ class CrashTriage:
             self._crashes = {key: each for key, each in self._crashes.items() if each is not crash}
             return None
         finding = self._finding(crash, example, flaky=scripted[1])
-        tensors = [each for each in tensors_of(example.call) if size_of(Call("", (each,), {})) <= _MAX_STORED_ELEMENTS]
-        triaged = Triaged(finding, scripted[0], {f"inputs/{index}": each for index, each in enumerate(tensors)})
+        self.keys_by_id[finding.id] = keys_of(crash.example)
+        triaged = Triaged(finding, scripted[0], stored_inputs(example.call))
         return triaged, Input.of(finding.id, finding.apis, example, self._targets[example.call.api])
 
     def _finding(self, crash: _Crash, example: Casualty, flaky: bool) -> Finding:
         signature, target = example.signature, self._targets[example.call.api]
         # Which wrapper shows a fault first may change with the budget, so the id goes by the place where it has one.
         key = keys_of(crash.example)[0 if signature.has_named_place else -1]
-        statements, call = print_call(example.call, self._library.dialect)
         apis = [name for api in (target.name, *crash.apis) for name in self._targets[api].names]
         return Finding(
             id=Identity(self._library.name, key, "crash", "rules").id,
             title=crash_wording.title(example, target),
             verdict="hang" if signature.symptom == HANG else "crash",
             kind="crash",
-            library=self._library.name,
-            operation=operation_of(target.name),
             operations=sorted(set(map(operation_of, crash.apis))),
             apis=list(dict.fromkeys(apis)),
-            dtypes=list(dict.fromkeys(tensor.dtype for tensor in tensors_of(example.call))),
             failure_class=failure_class(signature),
             symptom=signature.symptom,
-            trigger=example.trigger,
-            call="\n".join([*statements, call]),
             expected="a result or an exception",
             actual=": ".join(filter(None, signature[:2])),
             why=crash_wording.reasoning(example),
             flaky=flaky,
             occurrences=crash.occurrences,
             scope="public" if any(self._targets[api].scope == "public" for api in crash.apis) else "developer",
-            rule=example.rules[0],
             place=signature.place or None,
             replayed_from=example.origin or None,
+            **fields_of(example, target, self._library),
         )
 
     def _order(self, casualty: Casualty) -> tuple[object, ...]:

@@ -58,8 +58,6 @@ def identity(subject: Subject, seen: Observation) -> Identity:
         return Identity(library, root, "crash", failure_class(seen) + f"/{kind}" * (kind != "value"))
     if failure_class(seen) == "second/real/any/value":  # one backward kernel with no derivative spoils all that use it
         root = subject.binding.operation.family
-    if subject.is_right_on_cpu_alone(seen):
-        return Identity(library, root, "device", f"{failure_class(seen)}{'/compiled' * (kind == 'compiled')}")
     return Identity(library, root, kind, failure_class(seen))
 
 
@@ -152,6 +150,9 @@ class Reducer:
 
     def _keep(self, subject: Subject, seen: Observation, candidate: Candidate) -> Defect:
         found = identity(subject, seen)
+        if found.kind != "crash" and subject.is_right_on_cpu_alone(seen):
+            mode = "/compiled" * (found.kind == "compiled")
+            found = found._replace(kind="device", failure_class=found.failure_class + mode)
         defect = self._defects.setdefault(found, Defect(found, subject, seen))
         defect.offer(subject, seen)
         defect.add(subject, candidate)

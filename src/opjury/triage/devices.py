@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from opjury.calls import Outcome
-from opjury.calls.printing import print_call, print_number, print_outputs
-from opjury.crashes.arguments import apis_of, tensors_of
+from opjury.calls.printing import print_number, print_outputs
+from opjury.crashes.arguments import apis_of
 from opjury.crashes.counterparts import operation_of
 from opjury.crashes.devices import Devices, Mismatch, calls_of
 from opjury.crashes.fuzzing import minimum_for
@@ -17,9 +17,10 @@ from opjury.crashes.seeds import Casualty, Harvest, Target
 from opjury.matching.discovery import Discovery, with_imported_submodules
 from opjury.store.findings import Finding
 from opjury.triage import crash_wording
+from opjury.triage.crashes import fields_of, stored_inputs
 from opjury.triage.defects import Identity
 from opjury.triage.findings import Triaged
-from opjury.triage.scripts import comment, fails_as_expected, imports
+from opjury.triage.scripts import fails_as_expected
 from opjury.triage.shrinking import shrink
 
 _LOG = logging.getLogger(__name__)
@@ -61,38 +62,29 @@ class DeviceTriage:
         title = (
             f"{target.name} gives {actual} on CUDA and {expected} on the CPU {crash_wording.condition(example, target)}"
         )
-        statements, call = print_call(example.call, library.dialect)
-        top = [
-            *comment(f"{title} ({library.name} {library.version}). {_WHY}"),
-            *imports(library, *apis_of(example.call)),
-        ]
+        heading = f"{title} ({library.name} {library.version}). {_WHY}"
+        top, statements, call = crash_wording.script_parts(example.call, library, heading)
         source = "\n".join([*top, "", *statements, f"result = {call}", *check, ""])
         if not fails_as_expected("disagreement", "differs", devices.gpu.run([source], fresh=True)[0]):
             return None
-        tensors = tensors_of(example.call)
         finding = Finding(
             id=Identity(library.name, target.kernel, "device", "rules").id,
             title=title,
             verdict="disagreement",
             kind="device",
-            library=library.name,
-            operation=operation_of(target.name),
             operations=[operation_of(target.name)],
             apis=list(target.names),
-            dtypes=list(dict.fromkeys(tensor.dtype for tensor in tensors)),
             failure_class="differs",
             symptom="differs",
-            trigger=example.trigger,
-            call="\n".join([*statements, call]),
             expected=expected,
             actual=actual,
             why=_WHY,
             flaky=False,
             occurrences=1,
             scope=target.scope,
-            rule=example.rules[0],
+            **fields_of(example, target, library),
         )
-        return Triaged(finding, source, {f"inputs/{index}": each for index, each in enumerate(tensors)})
+        return Triaged(finding, source, stored_inputs(example.call))
 
     def _examples(self, harvest: Harvest) -> Iterator[tuple[Casualty, Target]]:
         mutants = minimum_for(bool(self._library.environment.settings.max_signatures))

@@ -21,9 +21,10 @@ from opjury.modes.compiling import COMPILE_SECONDS
 from opjury.modes.differentiating import Target
 from opjury.oracles import dtypes
 from opjury.runtime.client import Pool
-from opjury.store.archive import load_tensor
+from opjury.store.archive import Archive, load_tensor
 from opjury.store.findings import Finding
 from opjury.triage import wording
+from opjury.triage.answers import Example
 from opjury.triage.classes import NARROWED
 from opjury.triage.defects import Defect, Reducer
 from opjury.triage.mode_observing import ModeSubject
@@ -64,6 +65,7 @@ class Triage:
         self._absolute = tolerance.absolute if tolerance.kind == "absolute" else None
         self._binding = cache(self._bind)
         self.dropped: Counter[str] = Counter()
+        self._examples: dict[str, list[Any]] = {}
 
     def _bind(self, operation: Operation, api: str) -> Binding:
         return Binding(operation, self._libraries[library_of(api)].by_name[api])
@@ -190,6 +192,7 @@ class Triage:
             occurrences=defect.occurrences,
             underlying_api=self._underlying_api(defect) if blames else None,
         )
+        self._examples[finding.id] = Example.dump(defect)
         return Triaged(finding, source, self._tensors(defect))
 
     def reduce(self, candidates: Iterable[Candidate]) -> list[Defect]:
@@ -204,3 +207,7 @@ class Triage:
         for finding, _, _ in published:
             finding.flaky |= finding.verdict == "wrong" and finding.operation in unsafe
         return published
+
+    def run_into(self, archive: Archive, candidates: Iterable[Candidate]) -> None:
+        archive["findings"] = [each.dump() for each in self.run(candidates)]
+        archive["examples"], archive["dropped"] = self._examples, self.dropped

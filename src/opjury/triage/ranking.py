@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from opjury.matching.discovery import library_of
 from opjury.store.findings import Finding
 
 
@@ -17,11 +18,13 @@ def _tier(finding: Finding) -> float:
 
 
 def _link(finding: Finding, findings: Sequence[Finding]) -> str | None:
+    api = finding.underlying_api or ""
     beneath = [
         other
         for other in findings
         if other.is_defect
-        and finding.underlying_api in other.apis
+        and other.library == library_of(api)
+        and api.rpartition(":")[2] in other.apis
         and finding.operation in other.operations
         and other.kind == finding.kind
     ]
@@ -35,12 +38,28 @@ def _same_fault(finding: Finding, findings: Sequence[Finding], base: str | None)
     return next((each.id for each in twins if each.failure_class == finding.failure_class), None)
 
 
-def rank(findings: Sequence[Finding], built_on: Mapping[str | None, str | None] | None = None) -> list[Finding]:
-    """The most important first, with `rank` counting from 1. `built_on` maps a library to the one underneath."""
+def _in_version(finding: Finding, findings: Sequence[Finding], library: str) -> str | None:
+    """The same defect in another version of its library."""
+
+    def is_alike(other: Finding) -> bool:
+        same_class = (other.library, other.kind, other.failure_class) == (library, finding.kind, finding.failure_class)
+        return same_class and not set(other.apis).isdisjoint(finding.apis)
+
+    return next((each.id for each in findings if is_alike(each)), None)
+
+
+Relation = Mapping[str | None, str | None]
+
+
+def rank(findings: Sequence[Finding], built_on: Relation | None = None, like: Relation | None = None) -> list[Finding]:
+    """The most important first, with `rank` counting from 1. `built_on` maps a library to the one underneath, and
+    `like` to the one that it is another version of."""
     for finding in findings:
         finding.same_as = _link(finding, findings) if finding.underlying_api else None
         if finding.place and built_on:
             finding.same_as = _same_fault(finding, findings, built_on.get(finding.library))
+        if like and (first := like.get(finding.library)):
+            finding.same_as = _in_version(finding, findings, first) or finding.same_as
 
     def importance(each: Finding) -> tuple[object, ...]:
         return (

@@ -16,6 +16,7 @@ from opjury.modes.compiling import COMPILE_SECONDS
 from opjury.runtime.building import ensure_built
 from opjury.runtime.commands import python_command
 from opjury.runtime.environments import Environment
+from opjury.store.findings import Finding
 from opjury.worker.child import memory_limit_kind
 from opjury.worker.containment import confine_to
 
@@ -64,6 +65,12 @@ def run_cold(script: Path, environment: Environment, limits: Limits, compiles: b
             return Outcome("hang")
     signalled = command.indirect and done.returncode - 128 in signal.valid_signals()
     return _outcome(128 - done.returncode if signalled else done.returncode, done.stderr)
+
+
+def run_script_of(finding: Finding, script: Path, environment: Environment, limits: Limits) -> Outcome:
+    """A mutant is contained, as it was when it was found."""
+    environment = environment if finding.rule is None else environment.in_containment()
+    return run_cold(script, environment, limits, finding.mode == "compiled")
 
 
 def for_device(source: str, library: Discovery) -> str:

@@ -1,0 +1,37 @@
+"""What someone who ports a model needs to know of an API."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from opjury.calls import Call, DType, Tensor
+from opjury.calls.printing import print_expressions
+from opjury.catalog.cases import Case
+from opjury.catalog.operation import Caveat
+from opjury.matching.binding import Binding
+from opjury.oracles.rules import Rule, matches
+
+
+def _example(binding: Binding, case: Case) -> str:
+    """A tensor goes by its logical name, or by its shape if a recipe has rearranged it."""
+    names = dict(zip(case.tensors[::-1], case.structure.slot_names[::-1], strict=True))
+
+    def leaf(value: Tensor | DType | Call) -> str:
+        if isinstance(value, Tensor):
+            return names.get(value, f"tensor{list(value.shape)}")
+        return value.name if isinstance(value, DType) else print_expressions(value, leaf, "")[0]
+
+    return "; ".join(print_expressions(binding.call(case), leaf, "layer"))
+
+
+def porting_notes(binding: Binding, examples: Sequence[Case]) -> dict[str, Any]:
+    """Of the `examples`, every API gets the first that it takes, so their calls can be compared."""
+    operation, names = binding.operation, binding.api.known_as
+    case = next(filter(binding.accepts, examples), None)
+    notes: list[Rule | Caveat] = [*operation.rules, *operation.caveats]
+    particular = [each for each in notes if each.apis != "*"]
+    differences = [binding.recipe.reason, *(each.reason for each in particular if matches(each.apis, names))]
+    return {
+        "example": case and _example(binding, case),
+        "parameters": binding.mapping,
+        "differences": list(dict.fromkeys(filter(None, map(str.strip, differences)))),
+    }

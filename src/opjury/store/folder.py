@@ -1,0 +1,66 @@
+"""A run's public files, as the commands and the report read them."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from opjury.errors import OpjuryError
+from opjury.store.archive import write_text
+from opjury.store.findings import Finding, read_findings
+
+FORMAT = 1
+# The last file that a run writes, and the first that it removes.
+COMPLETE = "complete"
+
+
+def read_lines(path: Path) -> list[Any]:
+    return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+
+
+def write_lines(path: Path, lines: list[Any]) -> None:
+    write_text(path, "".join(json.dumps(line) + "\n" for line in lines))
+
+
+class Results:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        if not (folder / "summary.json").is_file():
+            raise OpjuryError(f"There are no results in {folder}: it has no summary.json.")
+        try:
+            self.summary: dict[str, Any] = json.loads((folder / "summary.json").read_bytes())
+            if (found := self.summary.get("format")) != FORMAT:
+                raise OpjuryError(f"The results in {folder} have format {found}, and this release reads {FORMAT}.")
+            self.findings = read_findings(folder / "findings.jsonl")
+        except (OSError, ValueError) as error:
+            raise OpjuryError(f"The results in {folder} are damaged: {error}") from error
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        return {name: library["version"] for name, library in self.summary["libraries"].items()}
+
+    @property
+    def defects(self) -> list[Finding]:
+        return [each for each in self.findings if each.is_defect]
+
+    def lines(self, name: str) -> list[Any]:
+        path = self.folder / f"{name}.jsonl"
+        return read_lines(path) if path.exists() else []
+
+    def finding(self, typed: str) -> Finding:
+        """By its id, or a start of it that no other has."""
+        found = [each for each in self.findings if each.id.startswith(typed.strip().lower())]
+        if len(found) != 1:
+            what = f"{len(found)} findings have an id that starts with" if found else "No finding has the id"
+            raise OpjuryError(f"{what} {typed!r} in {self.folder}.")
+        return found[0]
+
+    def path_of(self, name: str) -> Path:
+        """Of a finding's `repro` or `draft`."""
+        path = self.folder / name
+        if not path.is_file():
+            raise OpjuryError(f"The results in {self.folder} lack {name}.")
+        return path
+
+    def text_of(self, name: str | None) -> str | None:
+        return self.path_of(name).read_text(encoding="utf-8-sig") if name else None

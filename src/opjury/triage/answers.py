@@ -1,0 +1,184 @@
+"""What every library makes of a finding's input, and for an elementwise one, of the inputs around it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opjury.calls import Outcome, Tensor
+from opjury.catalog.cases import Case
+from opjury.differential.screening import Bucket, Candidate, hang_seconds
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import Discovery, library_of
+from opjury.matching.groups import Group
+from opjury.modes.differentiating import Target, differentiate
+from opjury.modes.lines import Lines
+from opjury.oracles import dtypes
+from opjury.oracles.expectation import Expectation
+from opjury.oracles.judge import judge, right_elements, widened
+from opjury.oracles.standard import Answer
+from opjury.runtime.client import Pool
+from opjury.store.archive import load_tensor
+from opjury.store.findings import VERDICTS, Finding, LibraryAnswer
+from opjury.triage import curves
+from opjury.triage.defects import Defect
+from opjury.triage.mode_observing import ModeSubject
+from opjury.triage.observing import known_expectation
+from opjury.triage.wording import shown
+
+_APIS_TRIED = 2  # of a library, until one takes the input
+_CONFIRM_UP_TO = 64
+_SHOWN_ELEMENTS = 4
+
+
+class Slope(NamedTuple):
+    """The derivative that a finding shows. `places` are the operands that were differentiated."""
+
+    mode: str
+    operands: tuple[str, ...]
+    places: list[int]
+    direction: list[np.ndarray | None]
+    expected: Any
+    allowed: float
+
+
+class Example(NamedTuple):
+    """A finding's minimal input, and the place in the result that it is about."""
+
+    api: str
+    case: Case
+    output: int
+    element: int
+    slope: Slope | None
+
+    @staticmethod
+    def dump(defect: Defect) -> list[Any]:
+        seen, subject, slope = defect.seen, defect.subject, None
+        if seen.derivative and isinstance(subject, ModeSubject):
+            made, rejection = seen.derivative
+            direction = [d if d is None else Tensor.of(np.asarray(d)) for d in rejection.claim.direction]
+            expected = Tensor.of(np.asarray(seen.failure.expected))
+            slope = [made.mode, subject.target.operands, list(made.places), direction, expected, seen.failure.allowed]
+        candidate = Candidate(Bucket(subject.binding.api.name, "", "", "", ""), seen.case)
+        return [candidate.dump(), seen.failure.output, seen.failure.element, slope]
+
+    @classmethod
+    def load(cls, operation: str, row: list[Any]) -> "Example":
+        candidate, slope = Candidate.load(operation, row[0]), None
+        if row[3]:
+            mode, operands, places, direction, expected, allowed = row[3]
+            arrays = [d and load_tensor(d).array() for d in direction]
+            slope = Slope(mode, tuple(operands), places, arrays, load_tensor(expected).array(), allowed)
+        return cls(candidate.bucket.api, candidate.case, row[1], max(row[2], 0), slope)
+
+
+def _refusal(outcome: Outcome) -> tuple[str, str]:
+    if outcome.status == "crash":
+        return f"crashes ({outcome.detail})", "crash"
+    return ("does not return in time", "undecided") if outcome.status == "hang" else (outcome.gist, "refused")
+
+
+def _text(finding: Finding, example: Example, answer: Answer) -> str:
+    if not 0 <= example.output < len(answer.arrays):
+        return f"{len(answer.arrays)} outputs"
+    values, dtype = widened(answer, example.output), answer.dtypes[example.output]
+    if finding.symptom == "dtype":
+        return dtype
+    if finding.symptom == "shape" or example.element >= values.size:
+        return f"shape {values.shape}"
+    if finding.kind == "crash" and values.size > 1:
+        first = ", ".join(shown(each, dtype) for each in values.flat[:_SHOWN_ELEMENTS])
+        return f"[{first}{', ...' * (values.size > _SHOWN_ELEMENTS)}]"
+    return shown(values.flat[example.element], dtype)
+
+
+def _verdict(finding: Finding, example: Example, expectation: Expectation, binding: Binding, answer: Answer) -> str:
+    if expectation.values is None or example.output >= len(expectation.values):
+        return "undecided"
+    failures = [
+        each for each in judge(expectation, answer, binding.api.known_as) if each.output in (example.output, -1)
+    ]
+    right = right_elements(expectation, answer, max(example.output, 0))
+    about_the_whole = finding.symptom in ("shape", "dtype") or example.element >= right.size
+    if not failures if about_the_whole else right.flat[example.element]:
+        return "right"
+    return min((each.verdict for each in failures), key=VERDICTS.index, default="undecided")
+
+
+class Panel:
+    """Asks one API of each library."""
+
+    def __init__(self, libraries: Mapping[str, Discovery], groups: Sequence[Group], pool: Pool) -> None:
+        self._libraries, self._pool = libraries, pool
+        self._groups = {group.operation: group for group in groups}
+
+    def _bindings(self, example: Example) -> Iterator[list[Binding]]:
+        """By library: the blamed API, or those that take the case, plain functions first."""
+        operation = example.case.structure.operation
+        members = self._groups[operation.name].members if operation.name in self._groups else []
+        for name, library in self._libraries.items():
+            own = [example.api] if library_of(example.api) == name else [m for m in members if library_of(m) == name]
+            bindings = (Binding(operation, library.by_name[api]) for api in own)
+            taking = [each for each in bindings if each.accepts(example.case)]
+            if taking:
+                yield sorted(taking, key=lambda each: (each.api.is_derived, each.name.count(".")))[:_APIS_TRIED]
+
+    def _run(self, binding: Binding, case: Case) -> Outcome:
+        return self._pool[binding.api.library].run([binding.call(case)], seconds=4 * hang_seconds(case))[0]
+
+    def _value(self, finding: Finding, example: Example, binding: Binding) -> tuple[str, str]:
+        case = example.case
+        if (outcome := self._run(binding, case)).status != "ok":
+            return _refusal(outcome)
+        answer, expectation = binding.answer(outcome, case), known_expectation(case, case.size <= _CONFIRM_UP_TO)
+        return _text(finding, example, answer), _verdict(finding, example, expectation, binding, answer)
+
+    def _derivative(self, finding: Finding, example: Example, binding: Binding) -> tuple[str, str]:
+        case, slope, none = example.case, example.slope, ("no such derivative", "refused")
+        assert slope is not None
+        if slope.mode not in self._libraries[binding.api.library].dialect.modes:
+            return none
+        if (eager := self._run(binding, case)).status != "ok":
+            return _refusal(eager)
+        lines = Lines(case, known_expectation(case, False), example.output)
+        made = differentiate(binding, lines, eager, Target(example.output, slope.operands), slope.mode)
+        if made is None or (slope.mode != "reverse" and list(made.places) != slope.places):
+            return none
+        if (outcome := self._pool[binding.api.library].run([made.call])[0]).status != "ok":
+            return _refusal(outcome)
+        if slope.mode == "forward":
+            claim = made.tangent_claim(outcome)
+        else:
+            gradients = made.gradients(outcome) or {}
+            moved = {index for index, step in enumerate(slope.direction) if step is not None}
+            claim = made.claim(gradients, slope.direction) if moved <= gradients.keys() else None
+        if claim is None:
+            return none
+        value = claim.value.flat[example.element]
+        return shown(value, case.structure.dtype), "right" if abs(
+            value - slope.expected
+        ) <= slope.allowed else "differs"
+
+    def _answer(self, finding: Finding, example: Example, bindings: list[Binding]) -> tuple[Binding, tuple[str, str]]:
+        ask: Callable[..., tuple[str, str]] = self._derivative if example.slope else self._value
+        if bindings[0].api.name == example.api and finding.mode != "compiled" and finding.kind != "device":
+            return bindings[0], (finding.actual, finding.verdict if finding.library else "undecided")
+        for binding in bindings:
+            if (answer := ask(finding, example, binding))[1] != "refused":
+                break
+        return binding, answer
+
+    @np.errstate(all="ignore")
+    def ask(self, finding: Finding, example: Example) -> tuple[list[LibraryAnswer], dict[str, Any] | None]:
+        """Each library's answer, eagerly and on the CPU, and the finding's line of curves.jsonl if it has one."""
+        if finding.mode not in (None, "compiled") and example.slope is None:
+            return [], None  # a gradient that crashed or has the wrong shape has no number to compare
+        asked = [self._answer(finding, example, bindings) for bindings in self._bindings(example)]
+        answers = [
+            LibraryAnswer(library=binding.api.library, api=binding.name, answer=text, verdict=verdict)
+            for binding, (text, verdict) in asked
+        ]
+        plotted = finding.kind == "value" and finding.is_defect and example.case.structure.dtype in dtypes.FLOATS
+        returning = [binding for binding, (_, verdict) in asked if verdict not in ("refused", "crash")]
+        curve = curves.around(example.case, example.output, example.element, returning, self._run) if plotted else None
+        return answers, curve and {"id": finding.id, **curve}
