@@ -20,6 +20,7 @@ _MATCHING = ("catalog", "matching", "oracles")
 _FUZZING = (*_MATCHING, "differential")
 _MODES = (*_FUZZING, "modes", "cli/mode_stages.py")
 _HARVEST = (*_MATCHING, *_PLUMBING, "crashes", "cli/crash_stages.py")
+_SOURCES = (".py", ".html", ".md", ".js", ".css")
 _BUDGETS = ("sweeps", "search", "gradients", "compiled")
 _STAGES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "discover": (_DISCOVERY, ()),
@@ -73,9 +74,7 @@ class Job(BaseModel):
 @cache
 def _digest(parts: tuple[str, ...]) -> str:
     roots = [_PACKAGE / part for part in parts]
-    files = sorted(
-        path for root in roots for path in (root, *root.rglob("*")) if path.suffix in (".py", ".html", ".md")
-    )
+    files = sorted(path for root in roots for path in (root, *root.rglob("*")) if path.suffix in _SOURCES)
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
 
 

@@ -1,61 +1,24 @@
-"""What people read. It is made from the public result files alone."""
+"""The report, and a run's last words. Both are made from the public result files alone."""
 
-import json
-import re
-from collections import Counter
+import base64
+import hashlib
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
-
 from opjury.crashes.rules import RULE_NAMES
+from opjury.report.text import printable, render
 from opjury.store.archive import write_text
-from opjury.store.findings import VERDICTS, Finding, read_findings
+from opjury.store.findings import VERDICTS, Finding
+from opjury.store.folder import Results
 
-_WORST_SHOWN = 5
-
-
-def _fenced(text: str, language: str = "") -> str:
-    """A Markdown code block that nothing in `text` can close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+WORST_SHOWN = 5
+_TEMPLATES = Path(__file__).parent / "templates"
+_PORTING = ("library", "name", "aliases", "dtypes", "example", "parameters", "differences", "shortfall", "reason")
 
 
-def render(template: str, **context: Any) -> str:
-    return _TEMPLATES.get_template(template).render(context)
-
-
-_TEMPLATES = Environment(
-    loader=PackageLoader("opjury.report"),
-    autoescape=select_autoescape(["html"]),
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    keep_trailing_newline=True,
-)
-_TEMPLATES.filters["fenced"] = _fenced
-
-
-def _lines(path: Path) -> list[Any]:
-    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
-
-
-def write_report(results: Any, page: Path) -> None:
-    results = results.folder
-    findings = read_findings(results / "findings.jsonl")
-    untested = _lines(results / "untested.jsonl")
-    html = render(
-        "report.html",
-        summary=json.loads((results / "summary.json").read_text()),
-        findings=findings,
-        verdicts=VERDICTS,
-        tally=Counter((finding.library, finding.verdict) for finding in findings),
-        scripts={each.id: (results / each.repro).read_text(encoding="utf-8") for each in findings if each.repro},
-        rule_names=RULE_NAMES,
-        by_rule=Counter((finding.rule, finding.library) for finding in findings if finding.rule is not None),
-        groups=_lines(results / "groups.jsonl"),
-        untested=Counter(_kind_of_reason(line["reason"]) for line in untested).most_common(),
-    )
-    write_text(page, html)
+def _worst(results: Results) -> list[Finding]:
+    return [each for each in results.defects if not each.known][:WORST_SHOWN]
 
 
 def _kind_of_reason(reason: str) -> str:
@@ -69,18 +32,89 @@ def _kind_of_reason(reason: str) -> str:
     )
 
 
-def closing_message(results: Any) -> str:
-    results = results.folder
-    summary = json.loads((results / "summary.json").read_text())
-    defects: list[Finding] = [each for each in read_findings(results / "findings.jsonl") if each.is_defect]
+def _left_out(results: Results, groups: list[Any]) -> dict[str, list[tuple[str, list[list[str]]]]]:
+    """For each kind of testing: the kinds of reason, the commonest first, each with its APIs and their own reasons."""
+    found: dict[str, dict[str, list[list[str]]]] = defaultdict(lambda: defaultdict(list))
+    for line in results.lines("untested"):
+        found["Not compared"][_kind_of_reason(line["reason"])].append([line["api"], line["reason"]])
+    for api in (api for group in groups for api in group["apis"] + group["suspects"]):
+        if api.get("shortfall"):
+            found["Compared, but not in depth"]["too few cases, shapes or values"].append(
+                [api["name"], api["shortfall"]]
+            )
+        for mode, reason in api["untested_modes"].items():
+            kind = "the call is refused or dies" if reason.startswith(("raises", "crash", "hang", "out of")) else reason
+            found["Not compiled" if mode == "compiled" else "Not differentiated"][kind].append([api["name"], reason])
+    for line in results.lines("unseeded_apis"):
+        found["Not mutated"][line["reason"].partition(":")[0]].append([line["api"], line["reason"]])
+    return {what: sorted(kinds.items(), key=lambda each: -len(each[1])) for what, kinds in found.items()}
+
+
+def _data(results: Results, groups: list[Any]) -> dict[str, Any]:
+    """What the page's script shows on demand."""
+    curves = {line["id"]: line for line in results.lines("curves")}
+    return {
+        "libraries": list(results.versions),
+        "findings": [
+            each.model_dump(exclude_none=True)
+            | {"script": results.text_of(each.repro), "draftText": results.text_of(each.draft)}
+            | {"isDefect": each.is_defect, "curve": curves.get(each.id)}
+            for each in results.findings
+        ],
+        "operations": [
+            {
+                "name": group["operation"],
+                "family": group["family"],
+                "apis": [
+                    {key: api[key] for key in _PORTING if api.get(key)} for api in group["apis"] + group["suspects"]
+                ],
+            }
+            for group in groups
+        ],
+        "leftOut": _left_out(results, groups),
+    }
+
+
+def write_report(results: Results, page: Path) -> None:
+    findings, groups = results.findings, results.lines("groups")
+    script, style = ((_TEMPLATES / name).read_text(encoding="utf-8") for name in ("report.js", "report.css"))
+    html = render(
+        "report.html",
+        summary=results.summary,
+        defects=results.defects,
+        worst=_worst(results),
+        verdicts=VERDICTS,
+        tally=Counter((finding.library, finding.verdict) for finding in findings),
+        rule_names=RULE_NAMES,
+        by_rule=Counter((finding.rule, finding.library) for finding in findings if finding.rule is not None),
+        combinations=Counter(frozenset(api["library"] for api in group["apis"]) for group in groups).most_common(),
+        data=_data(results, groups),
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    write_text(page, html)
+
+
+def closing_message(results: Results) -> str:
+    summary = results.summary
     funnel, verdicts = summary["funnel"], summary["verdicts"]
     work = [f"tested {funnel['matched_apis']} APIs for {funnel['groups']} operations"] * ("depth" in summary)
     if "crashes" in summary:
         work.append("ran {mutants} mutants of {callables} callables".format(**summary["crashes"]))
+    known = sum(bool(each.known) for each in results.defects)
+    counts = ", ".join(f"{verdicts[each]} {each}" for each in VERDICTS if each in verdicts) or "none"
     lines = [
         f"In {', '.join(summary['libraries'])}: {' and '.join(work)}.",
-        "Findings: " + (", ".join(f"{verdicts[each]} {each}" for each in VERDICTS if each in verdicts) or "none") + ".",
-        *(f"  {each.id}  {each.title}" for each in defects[:_WORST_SHOWN]),
-        f"Report: {(results / 'report' / 'index.html').absolute()}",
+        f"Findings: {counts}." + f" Known: {known}." * bool(known),
+        *(f"  {each.id}  {each.title}" for each in _worst(results)),
+        *brief_warnings(summary.get("warnings", [])),
+        f"Report: {(results.folder / 'report' / 'index.html').absolute()}",
     ]
-    return "\n".join(lines)
+    return printable("\n".join(lines))
+
+
+def brief_warnings(warnings: list[str]) -> list[str]:
+    """A full baseline has hundreds of entries that a small run does not reach."""
+    rest = len(warnings) - WORST_SHOWN
+    return [f"Warning: {each}" for each in warnings[:WORST_SHOWN]] + [f"Warning: and {rest} more."] * (rest > 0)

@@ -13,7 +13,7 @@ import h5py
 from opjury import __version__
 from opjury.config.builds import SOURCES
 from opjury.matching.discovery import Discovery
-from opjury.report.pages import render
+from opjury.report.text import render
 from opjury.store.archive import reading, replacing, write_text, writing
 from opjury.store.folder import FORMAT, write_lines
 from opjury.triage.findings import Triaged

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 Verdict = Literal["wrong", "crash", "hang", "inaccurate", "disagreement", "convention"]
 Kind = Literal["value", "gradient", "compiled", "device", "crash"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+DEFECTS = VERDICTS[:4]
 
 
 class LibraryAnswer(BaseModel):
@@ -60,7 +61,7 @@ class Finding(BaseModel):
 
     @property
     def is_defect(self) -> bool:
-        return self.verdict not in ("disagreement", "convention")
+        return self.verdict in DEFECTS
 
 
 def read_findings(path: Path) -> list[Finding]:

@@ -1,0 +1,153 @@
+"""The commands that look into findings: `show`, `replay`, `diff` and `bisect`."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from packaging.version import InvalidVersion, Version
+
+from opjury.cli.project import ALL_CORES, CoresOption, FileOption, ResultsOption, places
+from opjury.errors import OpjuryError
+from opjury.report.gate import INCOMPLETE, NEW_FINDINGS, PASSED, complete_results
+from opjury.report.terminal import say, show_finding, table
+from opjury.store.findings import Finding
+from opjury.store.folder import Results
+from opjury.triage.bisecting import Boundary, boundary, onwards_from, try_release
+from opjury.triage.changes import STATES, changes, may_pass_by_luck
+from opjury.triage.replaying import Replay, Replayer, library_settings, untestable
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="A finding's id, or the start of one.")]
+_LUCK = "This finding depends on how memory lies, so its script may pass on a build that has the defect."
+
+
+def _release(text: str) -> str:
+    try:
+        return str(Version(text))
+    except InvalidVersion:
+        raise typer.BadParameter(f"{text!r} is no version.") from None
+
+
+def _scripted(typed: str, folder: Path | None, file: Path | None) -> tuple[Replayer, Finding, str]:
+    settings = places(file)
+    results = Results(folder or settings.results)
+    finding = results.finding(typed)
+    if finding.library is None:
+        raise OpjuryError(f"{finding.id} blames no library, so it has no script. `opjury show` has its calls.")
+    results.text_of(finding.repro)
+    say(f"{finding.id}  {finding.title}", "bold")
+    if may_pass_by_luck(finding):
+        say(_LUCK)
+    return Replayer(results, settings.cache), finding, finding.library
+
+
+def _sentence(build: str, replay: Replay) -> str:
+    words = {"shows": "has the defect", "passes": "passes", "untestable": f"is untestable: {replay.detail}"}
+    return f"{build} {words[replay.state]}"
+
+
+def show(typed: Id, results: ResultsOption = None, file: FileOption = None) -> None:
+    """Print a finding: every library's answer, the reasoning and the script."""
+    run = Results(results or places(file).results)
+    finding = run.finding(typed)
+    show_finding(finding, run.versions.get(finding.library or ""), run.text_of(finding.repro))
+
+
+def replay(
+    typed: Id,
+    version: Annotated[str | None, typer.Option(parser=_release, metavar="V", help="A published release.")] = None,
+    wheel: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="A wheel file.")] = None,
+    python: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="An interpreter.")] = None,
+    results: ResultsOption = None,
+    file: FileOption = None,
+) -> None:
+    """Run a finding's script again, on its own build or another. Exits with 1 if it shows, and 3 if untestable."""
+    source = {key: each for key, each in {"version": version, "wheel": wheel, "python": python}.items() if each}
+    if len(source) > 1:
+        raise OpjuryError("Give only one of --version, --wheel and --python.")
+    replayer, finding, library = _scripted(typed, results, file)
+    entry = replayer.results.summary["libraries"][library]
+    try:
+        build = replayer.other_build(library, **source) if source else replayer.tested_build(library, as_it_was=False)
+        outcome = replayer.replay(finding, build)
+    except OpjuryError as error:
+        outcome = untestable(error)
+    if outcome.log:
+        say(outcome.log.strip())
+    python = python or (entry["python"] if entry.get("source") == "python" and not source else None)
+    say(_sentence(f"{library} {f'in {python}' if python else wheel or version or entry['version']}", outcome), "bold")
+    raise typer.Exit({"passes": PASSED, "shows": NEW_FINDINGS, "untestable": INCOMPLETE}[outcome.state])
+
+
+def diff(
+    old: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="The earlier run's folder.")],
+    new: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="The later run's folder.")],
+    show_all: Annotated[bool, typer.Option("--all", help="List the unchanged ones too.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="A line of JSON for each defect.")] = False,
+    file: FileOption = None,
+    cores: CoresOption = ALL_CORES,
+) -> None:
+    """Compare two runs' defects. What only one found is replayed on the other's build."""
+    before, after = (Replayer(complete_results(folder), places(file).cache) for folder in (old, new))
+    found = changes(before, after, cores)
+    if as_json:
+        for state, finding, note in found:
+            keys = finding.model_dump(include={"id", "library", "verdict", "title"})
+            print(json.dumps({"format": 1, "state": state, **keys, "note": note}))
+        return
+    for name, version in after.results.versions.items():
+        if (former := before.results.versions.get(name, "absent")) != version:
+            say(f"{name}: {former} -> {version}")
+    listed = [[state, each.id, each.title, note] for state, each, note in found if show_all or state != "unchanged"]
+    if listed:
+        table(("Change", "Id", "Finding", "Evidence"), listed)
+    counts = Counter(each.state for each in found)
+    say(", ".join(f"{counts[state]} {state}" for state in STATES if counts[state] or state != "unverified"), "bold")
+
+
+def _conclusion(library: str, found: Boundary, fix: bool) -> str:
+    bad, good, unknown = found
+    if good is None:
+        what = f"No release up to {bad} has the fix." if fix else f"The defect is as old as {library} {bad}."
+        return what + (
+            f" Untestable: {', '.join(unknown)}."
+            if unknown
+            else f" No {'later' if fix else 'earlier'} release is left to try."
+        )
+    first = (
+        f"{library} {good} is the first {'testable ' * bool(unknown)}release with the fix, and {bad} has the defect."
+    )
+    if not fix:
+        first = f"{library} {bad} is the first {'testable ' * bool(unknown)}release with the defect, and {good} passes."
+    return first + f" Untestable between them: {', '.join(unknown)}." * bool(unknown)
+
+
+def bisect(
+    typed: Id,
+    fix: Annotated[bool, typer.Option("--fix", help="Look for the first later release with the fix.")] = False,
+    until: Annotated[str | None, typer.Option(parser=_release, metavar="V", help="The farthest release.")] = None,
+    keep: Annotated[bool, typer.Option("--keep", help="Keep the environments that are built.")] = False,
+    results: ResultsOption = None,
+    file: FileOption = None,
+) -> None:
+    """Find the first published release with a defect, or with its fix. Exits with 1 if every release tried has it."""
+    replayer, finding, library = _scripted(typed, results, file)
+    settings = library_settings(replayer.results.summary["libraries"][library])
+    if not settings.package:
+        raise OpjuryError(f"{library} has no `package` in the config, so it has no releases to try.")
+    start = _release(settings.version)
+    if until and (Version(until) > Version(start)) != fix:
+        raise OpjuryError(f"--until must be {'after' if fix else 'before'} {start}, where the finding was made.")
+
+    def told(version: str, outcome: Replay) -> Replay:
+        say(_sentence(f"  {version}", outcome))
+        return outcome
+
+    if told(start, replayer.replay(finding, replayer.tested_build(library))).state != "shows":
+        say("The script does not show the defect where it was found, so it cannot tell releases apart.", "bold")
+        raise typer.Exit(INCOMPLETE)
+    onwards = onwards_from(settings, fix, until)
+    found = boundary(start, onwards, lambda version: told(version, try_release(replayer, finding, version, keep)))
+    say(_conclusion(library, found, fix), "bold")
+    raise typer.Exit(PASSED if found.good else NEW_FINDINGS)

@@ -1,0 +1,66 @@
+"""The user's config in the working directory, and the workflow run with it."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from opjury.catalog import select
+from opjury.config import Settings, load_settings
+from opjury.config.loading import ROOT, merged, with_library_names
+from opjury.config.reading import parse, read_keys
+from opjury.errors import OpjuryError
+from opjury.store.archive import write_text
+from opjury.triage.known import Entry, read_known
+
+CONFIG_FILE = Path("opjury.yaml")
+ALL_CORES = len(os.sched_getaffinity(0))
+
+FileOption = Annotated[Path | None, typer.Option("--file", help=f"The config; by default {CONFIG_FILE}.")]
+ResultsOption = Annotated[Path | None, typer.Option("--results", help="A run's folder; by default the config's.")]
+CoresOption = Annotated[int, typer.Option("--cores", min=1, show_default="all")]
+
+
+def _assigned(word: str) -> dict[str, Any]:
+    """`search.cases=9` as nested keys."""
+    key, equals, value = word.partition("=")
+    if not equals:
+        raise OpjuryError(f"{word!r} is no setting. Write it as KEY=VALUE.")
+    return reduce(lambda inner, name: {name: inner}, key.split(".")[::-1], parse(value, f"The value of {key}"))
+
+
+def own_keys(file: Path | None) -> dict[str, Any]:
+    return with_library_names(read_keys(file or CONFIG_FILE)) if file or CONFIG_FILE.exists() else {}
+
+
+def with_assignments(keys: dict[str, Any], words: Sequence[str]) -> dict[str, Any]:
+    return reduce(merged, map(with_library_names, map(_assigned, words)), keys)
+
+
+def settings_of(keys: Mapping[str, Any]) -> Settings:
+    return load_settings(ROOT / "config", keys)
+
+
+def places(file: Path | None, *more: str) -> Settings:
+    """For a command that runs no campaign, which a wheel that has since been deleted must not stop."""
+    return settings_of({key: value for key, value in own_keys(file).items() if key in ("results", "cache", *more)})
+
+
+def known_entries(settings: Settings) -> list[Entry]:
+    return read_known(settings.known_file) if settings.known_file else []
+
+
+def workflow_command(keys: Mapping[str, Any], cores: int, words: Sequence[str]) -> list[str]:
+    """Snakemake gets the keys as JSON, in a file that a cluster's jobs can read too."""
+    settings = settings_of(keys)
+    select(settings.only_operations)
+    known_entries(settings)
+    file = settings.results / "work" / "config.json"
+    write_text(file, json.dumps(keys, default=str))
+    snakemake = [sys.executable, "-m", "snakemake", "--configfile", str(file), "--snakefile", str(ROOT / "Snakefile")]
+    return [*snakemake, "--cores", str(cores), *words]

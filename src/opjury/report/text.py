@@ -1,0 +1,40 @@
+"""Keeps what users and libraries wrote as text, in templates, Markdown and terminals."""
+
+import re
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
+# A plain name in backticks is kept, since titles name parameters so. An underscore inside a word means nothing.
+_MARKUP = re.compile(r"(`\w+`)|[\\`*\[\]<>&|~#$@]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])")
+
+
+def printable(text: str) -> str:
+    """Without what would steer a terminal, or is not allowed in XML."""
+    return "".join(each if each.isprintable() or each == "\n" else " " for each in text)
+
+
+def _plain(text: str) -> str:
+    """One line of Markdown that shows `text` as it is."""
+    return _MARKUP.sub(lambda found: found[1] or f"\\{found[0]}", " ".join(printable(text).split()))
+
+
+def _fenced(text: str, language: str = "") -> str:
+    """A Markdown code block that nothing in `text` can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("opjury.report"),
+    autoescape=select_autoescape(["html"]),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters |= {"fenced": _fenced, "plain": _plain, "thousands": "{:,}".format}
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+
+
+def render(template: str, **context: Any) -> str:
+    return _TEMPLATES.get_template(template).render(context)
