@@ -78,6 +78,25 @@ def test_findings_are_minimal_and_list_their_dtypes(campaign):
         assert file[f"findings/{by_symptom['nan']['id']}/reference/0"][()].item() == 1
 
 
+def test_each_library_answers_a_findings_input(campaign):
+    results = campaign[0] / "results"
+    (finding,) = [each for each in defects(results) if each["symptom"] == "nan"]
+    assert [(each["api"], each["answer"], each["verdict"]) for each in finding["answers"]] == [
+        ("able.tanh", "1.0", "right"),
+        ("baker.tanh", "1.0", "right"),
+        ("faulty.tanh", "nan", "wrong"),
+    ]
+    (curve,) = [each for each in read_lines(results / "curves.jsonl") if each["id"] == finding["id"]]
+    assert 0 < max(curve["ulps"]["able"]) <= 0.5
+    assert [ulps == -1 for ulps in curve["ulps"]["faulty"]] == [x > 1e3 for x in curve["inputs"]]
+
+
+def test_groups_say_how_parameters_map(campaign):
+    (group,) = [each for each in read_lines(campaign[0] / "results" / "groups.jsonl") if each["operation"] == "sum"]
+    assert group["apis"][0]["parameters"] == {"x": "x", "axis": "dim", "keepdims": "keepdim"}
+    assert group["apis"][0]["example"].startswith("able.sum(x")
+
+
 def test_every_api_is_accounted_for(campaign):
     results = campaign[0] / "results"
     groups = {group["operation"]: group for group in read_lines(results / "groups.jsonl")}
@@ -139,6 +158,7 @@ def test_a_clean_library_gives_no_finding_and_an_upgrade_reruns_only_its_own_job
     libraries["charlie"]["version"] = "2.0"
     output = run(tmp_path, libraries)
     assert jobs_of(output) == [
+        "Asking every library about the findings, part 0",
         "Confirming and minimising: able",
         "Confirming and minimising: baker",
         "Confirming and minimising: charlie",

@@ -20,7 +20,7 @@ CONFIG, PINS = ROOT / "config", ROOT / "containers" / "requirements"
         ({"sead": 1}, "Unknown config key 'sead'. Did you mean 'seed'?"),
         ({"search": {"case": 1}}, "'case'. Did you mean 'cases'?"),
         ({"libraries": {"jax": {"verison": "1"}}}, "'verison'. Did you mean 'version'?"),
-        ({"only_libraries": "jax,pytorch"}, "Unknown library 'pytorch'. Did you mean 'torch'?"),
+        ({"only_libraries": "jax,torc"}, "Unknown library 'torc'. Did you mean 'torch'?"),
         ({"libraries": {"tensorflw": {"version": "1"}}}, "Did you mean 'tensorflow'?"),
         ({"libraries": {"keras": {"built_on": "tensorflw"}}}, "Did you mean 'tensorflow'?"),
         ({"preset": "ful"}, "Unknown preset 'ful'. Did you mean 'full'?"),
@@ -29,10 +29,17 @@ CONFIG, PINS = ROOT / "config", ROOT / "containers" / "requirements"
         ({"device": "tpu"}, "'device'"),
         ({"device": "cuda", "only_libraries": "chainer"}, "no CUDA build of chainer"),
         ({"runtime": "docker", "libraries": {"jax": {"python": "/bin/sh"}}}, "has its own `python`"),
-        ({"crashes": {"scripts": {"pytorch": "a.py"}}}, "Did you mean 'torch'?"),
+        ({"crashes": {"scripts": {"torc": "a.py"}}}, "Did you mean 'torch'?"),
         ({"crashes": {"scripts": {"torch": "no/such.py"}}}, "no/such.py: there is no such file"),
         ({"crashes": {"scripts": {"torch": str(CONFIG)}}}, "it holds no test_*.py"),
         ({"crashes": {"sources": "docs"}}, "'crashes.sources.0'"),
+        ({"libraries": {"torch": {}, "PyTorch": {}}}, "names 'torch' twice"),
+        ({"libraries": {"jax": {"wheel": "no/such-*.whl"}}}, "there is no file no/such-*.whl"),
+        ({"libraries": {"jax": {"wheel": str(CONFIG / "*.yaml")}}}, "files match"),
+        ({"libraries": {"jax": {"wheel": "a.whl", "python": "/bin/sh"}}}, "both `python` and `wheel`"),
+        ({"libraries": {"jax": {"index": "https://me:secret@localhost/simple"}}}, "put it in ~/.netrc"),
+        ({"libraries": {"next": {"like": "jaxx"}}}, "Did you mean 'jax'?"),
+        ({"known": "no/such.yaml"}, "'known': there is no file"),
         ({"seed": -1}, "'seed'"),
     ],
 )
@@ -48,7 +55,7 @@ def test_operations_go_by_name_or_alias():
         select(["erfinvv"])
 
 
-@pytest.mark.parametrize("typed", ["torch,jax", " JAX, Torch,", ["jax", "torch", "jax"]])
+@pytest.mark.parametrize("typed", ["torch,jax", " JAX, PyTorch,", ["jax", "torch", "jax"]])
 def test_a_list_is_a_list_or_a_string(typed):
     assert list(load_settings(CONFIG, {"only_libraries": typed}).selected) == ["torch", "jax"]
 
@@ -58,6 +65,14 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     saved = folder / "config.yaml"
     saved.write_bytes(b"\xef\xbb\xbf" + saved.read_bytes().replace(b"\n", b"\r\n\r\n"))
     assert load_settings(folder, {}) == load_settings(CONFIG, {})
+
+
+def test_a_second_version_has_the_firsts_keys_and_budgets():
+    libraries = {"PyTorch": {"version": "2.10"}, "next": {"like": "Torch", "version": "2.11"}}
+    settings = load_settings(CONFIG, {"preset": "full", "libraries": libraries})
+    first, second = settings.libraries["torch"], settings.libraries["next"]
+    assert (first.version, second.version, second.namespaces) == ("2.10", "2.11", first.namespaces)
+    assert job_for("compiled", settings, "next") == job_for("compiled", settings, "torch")
 
 
 def test_a_key_overrides_its_preset_and_leaves_the_rest():

@@ -129,6 +129,16 @@ def test_a_compiled_crash_is_shrunk_to_one_element(folder):
     assert 'np.array([np.inf], dtype="float64")' in crash["call"]
 
 
+def test_other_libraries_give_their_own_derivative(folder):
+    (finding,) = [each for each in findings(folder, "faulty") if each["operation"] == "exp"]
+    assert {each["library"]: (each["answer"], each["verdict"]) for each in finding["answers"]} == {
+        "faulty": ("nan", "wrong"),
+        "bundled": ("nan", "differs"),
+        "bare": (finding["expected"], "right"),
+        "plain": ("no such derivative", "refused"),
+    }
+
+
 def test_right_derivatives_give_no_finding(folder):
     assert [each for library in ("bare", "plain") for each in findings(folder, library)] == []
     modes = json.loads((folder / "results" / "summary.json").read_text())["modes"]

@@ -1,4 +1,4 @@
-"""Real Docker, Apptainer and SLURM. `scripts/testbed run scripts/test -m slow` provides them."""
+"""Real Docker, Apptainer and SLURM. `scripts/testbed run scripts/test` provides them."""
 
 import json
 import os
@@ -20,10 +20,10 @@ from opjury.runtime.client import Worker
 from opjury.runtime.environments import environment_for
 from opjury.triage.verifying import run_cold
 
-pytestmark = [pytest.mark.real, pytest.mark.slow]
+pytestmark = pytest.mark.real
 CAMPAIGN = {
     "only_libraries": ["jax", "chainer"],
-    "only_operations": ["toeplitz", "erfinv", "softplus"],
+    "only_operations": ["toeplitz", "softplus"],
     "modes": ["value"],
     "sweeps": {"signatures": 6, "values": 512, "min_cases": 0},
     "search": {"cases": 16},

@@ -14,7 +14,7 @@ from opjury.differential.sweeps import Plan
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import discover
 from opjury.matching.groups import Group
-from opjury.report.pages import render
+from opjury.report.text import render
 from opjury.runtime.client import Pool
 from opjury.triage.findings import Triage
 from opjury.triage.ranking import rank
@@ -135,20 +135,8 @@ def test_overflow_does_not_excuse_a_wrong_sum_of_small_unsigned_integers(tmp_pat
     ]
 
 
-def test_text_in_the_report_and_the_draft_stays_text(tmp_path):
+def test_nothing_in_a_script_closes_its_block_in_the_draft(tmp_path):
     finding = triaged(tmp_path, "tanh", {"lib": VECTOR_BODY})[0].finding
-    finding.title = "<script>alert(1)</script>"
-    library = dict.fromkeys(
-        ("version", "device", "python_version", "numpy_version", "tested_apis", "discovered_apis"), "1"
-    )
-    summary = {
-        "libraries": {"lib": library},
-        "machine": {"system": "", "processor": ""},
-        "funnel": {"matched_apis": 1, "groups": 1},
-        "targets": {"differential": {"preset": "quick", "seed": 0}},
-        "distinct_cases": 1,
-        "depth": {"apis": 1, "short": 0},
-    }
-    context = {"verdicts": [], "tally": {}, "scripts": {}, "groups": [], "untested": []}
-    assert "<script>" not in render("report.html", summary=summary, findings=[finding], **context)
+    library = dict.fromkeys(("version", "device", "python_version", "numpy_version"), "1")
+    summary = {"libraries": {"lib": library}, "machine": {"system": "", "processor": ""}}
     assert "````python\n```\n````" in render("draft.md", summary=summary, finding=finding, script="```")

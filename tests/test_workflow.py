@@ -38,11 +38,11 @@ def append(path, text):
     path.write_text(path.read_text() + text)
 
 
-@pytest.mark.slow
 def test_an_upgrade_reruns_no_job_of_another_library_alone(checkout):
     _, libraries, run = checkout
     libraries["charlie"]["version"] = "2.0"
     assert [job for job in run() if "charlie" not in job] == [
+        "Asking every library about the findings, part 0",
         "Confirming and minimising: able",  # its group has charlie in it
         "Confirming and minimising: disagreements",
         "Forming the groups",
@@ -55,7 +55,6 @@ def test_an_upgrade_reruns_no_job_of_another_library_alone(checkout):
     ]
 
 
-@pytest.mark.slow
 def test_editing_the_report_reruns_no_fuzzing(checkout):
     root, _, run = checkout
     append(root / "src/opjury/report/templates/report.html", "<!-- edited -->")
@@ -63,7 +62,14 @@ def test_editing_the_report_reruns_no_fuzzing(checkout):
     assert "<!-- edited -->" in (root / "results/report/index.html").read_text()
 
 
-@pytest.mark.slow
+def test_editing_the_known_findings_reruns_only_the_results(checkout):
+    root, _, run = checkout
+    for reason in ("first", "second"):
+        (root / "known-findings.yaml").write_text(f"findings: [{{id: 0123456789ab, reason: {reason}}}]")
+        assert run() == ["Writing the report", "Writing the results"]
+    assert "(0123456789ab) matches nothing" in (root / "results/summary.json").read_text()
+
+
 def test_snakemake_makes_its_own_report(checkout):
     root, _, run = checkout
     run("--report", "report.zip")
@@ -71,7 +77,6 @@ def test_snakemake_makes_its_own_report(checkout):
     assert {"report.html", "index.html", "summary.json"} <= {name.rpartition("/")[2] for name in names}
 
 
-@pytest.mark.slow
 def test_editing_a_record_reruns_what_depends_on_it(checkout):
     root, _, run = checkout
     append(min((root / "src/opjury/catalog/families").glob("[a-z]*.py")), "# edited\n")

@@ -1,5 +1,6 @@
 """The user's config in the working directory, and the workflow run with it."""
 
+import hashlib
 import json
 import os
 import sys
@@ -60,7 +61,9 @@ def workflow_command(keys: Mapping[str, Any], cores: int, words: Sequence[str]) 
     settings = settings_of(keys)
     select(settings.only_operations)
     known_entries(settings)
-    file = settings.results / "work" / "config.json"
-    write_text(file, json.dumps(keys, default=str))
+    text = json.dumps(keys, default=str)
+    # By its content, or a dry run with other keys would change those of a run that is going on.
+    file = settings.results / "work" / f"config-{hashlib.sha256(text.encode()).hexdigest()[:12]}.json"
+    write_text(file, text)
     snakemake = [sys.executable, "-m", "snakemake", "--configfile", str(file), "--snakefile", str(ROOT / "Snakefile")]
     return [*snakemake, "--cores", str(cores), *words]

@@ -47,7 +47,8 @@ def completed(name: str, entries: Mapping[str, Any]) -> Any:
         firsts = {key: each for key, each in entries.items() if isinstance(each, Mapping) and not each.get("like")}
         if (first := library_name(str(entry["like"]))) not in firsts:
             raise unknown(f"library under libraries.{name}.like:", first, firsts)
-        entry = {key: value for key, value in firsts[first].items() if key not in SOURCES} | dict(entry)
+        own = SOURCES if sources else ("python", "wheel")  # an index may have both versions
+        entry = {key: value for key, value in firsts[first].items() if key not in own} | dict(entry)
     if entry.get("wheel"):
         entry = {**entry, **_from_wheel(name, entry["wheel"])}
         if entry.get("cuda") is not None:  # the wheel is the build, whatever the device

@@ -30,7 +30,10 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         grid.add_column(Text(head), overflow="fold")
     for row in rows:
         grid.add_row(*(Text(printable(cell), _COLOURS.get(cell, "")) for cell in row))
-    _console().print(grid)
+    console = _console()
+    with console.capture() as captured:
+        console.print(grid)
+    print(*map(str.rstrip, captured.get().splitlines()), sep="\n", flush=True)
 
 
 def show_answers(finding: Finding) -> None:

@@ -143,8 +143,8 @@ def accept(path: Path, findings: Sequence[Finding], reason: str) -> None:
     editor = YAML()
     editor.preserve_quotes, editor.width = True, 4096
     editor.indent(mapping=2, sequence=4, offset=2)
-    text = path.read_text(encoding="utf-8-sig") if path.exists() else _NEW_FILE
-    document = editor.load(text) or editor.load(f"{text}\nformat: 1\n")
+    content = path.read_bytes() if path.exists() else _NEW_FILE.encode()
+    document = editor.load(content) or editor.load(content + b"\nformat: 1\n")
     key = next((each for each in document if each.lower() == "findings"), "findings")
     document[key] = document.get(key) or []
     document[key].extend({"id": each.id, "title": each.title, "reason": reason} for each in findings)

@@ -8,8 +8,8 @@ from opjury.store.findings import Finding
 
 def _tier(finding: Finding) -> float:
     """A wrong answer on ordinary input goes unnoticed and hurts most. A crash at least announces itself."""
-    if finding.verdict == "wrong":
-        return {"ordinary": 0, "empty": 4}.get(finding.trigger, 1)
+    if finding.verdict == "wrong":  # far fewer programs take a second derivative
+        return {"ordinary": 0, "empty": 4}.get(finding.trigger, 1) + 1.25 * (finding.mode == "second")
     if finding.rule is not None:  # its input is invalid, and may be absurd
         return 4 + 0.25 * (finding.trigger == "large") + 0.5 * (finding.scope == "developer")
     if finding.verdict in ("crash", "hang"):

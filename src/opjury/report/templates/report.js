@@ -66,7 +66,7 @@ function plot(curve) {
       svg("text", { x: left - 3, y: 13, "text-anchor": "end", opacity: 0.6 }, `1e${top}`),
       svg("text", { x: left - 3, y: height, "text-anchor": "end", opacity: 0.6 }, "≤1"),
       curve.ulps[library].map((ulps, index) => ulps !== null &&
-        svg("circle", { cx: x(index), cy: height - 3 - (height - 6) * rise(ulps), r: 1.7, class: ulps === NOT_FINITE ? "wrong" : "" },
+        svg("circle", { cx: x(index), cy: height - 3 - (height - 6) * rise(ulps), r: ulps === NOT_FINITE ? 2.6 : 1.7, class: ulps === NOT_FINITE ? "wrong" : "" },
           svg("title", {}, `${curve.inputs[index]}: ${ulps === NOT_FINITE ? "only one is finite" : `${ulps} ULP`}`)))));
   const ticks = [0, 1, 2, 3, 4, 5, 6, 7, 8].map((eighth) => Math.round((eighth * (curve.inputs.length - 1)) / 8));
   const nearest = (best, value, index, all) => (Math.abs(value - curve.at) < Math.abs(all[best] - curve.at) ? index : best);
