@@ -20,6 +20,7 @@ from opjury.errors import OpjuryError
 from opjury.matching.groups import libraries_of_shard
 from opjury.report.pages import closing_message
 from opjury.report.results import BRANCHES, LISTS
+from opjury.runtime.commands import PACKAGE
 from opjury.runtime.environments import environment_for
 from opjury.runtime.sandbox import NO_BUBBLEWRAP, bubblewrap
 from opjury.store.folder import COMPLETE, Results
@@ -60,7 +61,7 @@ VERIFICATION_PARTS = 8
 
 CONDA = "../envs/opjury.yaml"
 IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-PYTHON = f"PYTHONPATH={shlex.quote(str(ROOT / 'src'))} python" if IN_CONDA else shlex.quote(sys.executable)
+PYTHON = f"PYTHONPATH={shlex.quote(str(PACKAGE.parent))} python" if IN_CONDA else shlex.quote(sys.executable)
 # Rules run `stage MODULE COMMAND`. A job has one core, and BLAS would start a thread for each of the machine's.
 # Without bytecode, every job would compile the package again.
 START = f"{PYTHON} -I -S {shlex.quote(stage.__file__)}"

@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,6 +55,7 @@ def _do_job(connection: socket.socket) -> NoReturn:
         os.chdir(folder)
         os.environ.clear()
         os.environ.update(variables)
+        tempfile.tempdir = None  # a job may have a TMPDIR of its own
         _interrupt_when_closed(connection)
         status = _status_of(module)
         sys.stdout.flush()

@@ -1,6 +1,7 @@
 """Runs a stored finding's script against a build of its library: the one that was tested, or another."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -39,9 +40,10 @@ def library_settings(entry: Mapping[str, Any], **changes: Any) -> LibrarySetting
 class Replayer:
     """For the findings of one run."""
 
-    def __init__(self, results: Results, cache: Path) -> None:
-        self.results, self._cache = results, cache
+    def __init__(self, results: Results, cache_folder: Path) -> None:
+        self.results, self._cache = results, cache_folder
         self._limits = Limits(**results.summary["settings"].get("limits", {}))
+        self.tested_build = cache(self._tested_build)
 
     def other_build(self, library: str, **source: Any) -> Environment:
         """`source` is a `version`, a `wheel` or a `python`."""
@@ -52,7 +54,7 @@ class Replayer:
             plan_environment(library, library_settings(entry, **source), _PINS, self._cache, entry["device"])
         )
 
-    def tested_build(self, library: str, as_it_was: bool = True) -> Environment:
+    def _tested_build(self, library: str, as_it_was: bool = True) -> Environment:
         """Without `as_it_was`, a user's own interpreter may have been rebuilt since."""
         entry = self.results.summary["libraries"][library]
         python = Path(entry["python"])
