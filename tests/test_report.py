@@ -87,6 +87,7 @@ def test_a_link_opens_its_finding_with_answers_a_plot_and_a_script_to_copy(page,
     assert page.locator("svg circle.wrong").count() > 10
     page.get_by_role("button", name="Copy").first.click()
     assert page.evaluate("navigator.clipboard.readText()").strip() == results.text_of(finding.repro).strip()
+    assert page.locator("pre").last.text_content() == results.text_of(finding.draft)
 
 
 def test_operations_say_how_to_port_and_coverage_what_was_left_out(page):

@@ -1,5 +1,6 @@
 """The `opjury` command."""
 
+import io
 import os
 import sys
 from itertools import takewhile
@@ -99,6 +100,8 @@ for _command in (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a library's message may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (OpjuryError, OSError) as error:

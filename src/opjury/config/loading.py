@@ -90,7 +90,9 @@ def _check_device(settings: Settings) -> None:
 def with_library_names(keys: Mapping[str, Any]) -> dict[str, Any]:
     """So that `PyTorch` is laid over `torch`. A section with all its lines commented out changes nothing."""
     sections = {name for name, field in Settings.model_fields.items() if isinstance(field.default, BaseModel)}
-    keys = {key: value for key, value in keys.items() if value is not None or key not in (*sections, "libraries")}
+    keys = {
+        key: value for key, value in keys.items() if value is not None or key not in (*sections, "libraries", "preset")
+    }
     entries = keys.get("libraries")
     return keys | ({"libraries": with_own_names(entries)} if isinstance(entries, Mapping) else {})
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
@@ -50,17 +51,25 @@ def _left_out(results: Results, groups: list[Any]) -> dict[str, list[tuple[str, 
     return {what: sorted(kinds.items(), key=lambda each: -len(each[1])) for what, kinds in found.items()}
 
 
+def _finding(results: Results, finding: Finding, curve: Any) -> dict[str, Any]:
+    """The bulk is parsed only when the finding is opened, and the draft's copy of the script is cut out."""
+    script, draft = results.text_of(finding.repro), results.text_of(finding.draft)
+    later = {
+        "script": script,
+        "draft": draft and draft.split(script),
+        "curve": curve,
+        "call": not script and finding.call,
+    }
+    listed = finding.model_dump(exclude_none=True, exclude={"call"})
+    return listed | {"isDefect": finding.is_defect, "later": json.dumps(later, separators=(",", ":"))}
+
+
 def _data(results: Results, groups: list[Any]) -> dict[str, Any]:
     """What the page's script shows on demand."""
     curves = {line["id"]: line for line in results.lines("curves")}
     return {
         "libraries": list(results.versions),
-        "findings": [
-            each.model_dump(exclude_none=True)
-            | {"script": results.text_of(each.repro), "draftText": results.text_of(each.draft)}
-            | {"isDefect": each.is_defect, "curve": curves.get(each.id)}
-            for each in results.findings
-        ],
+        "findings": [_finding(results, each, curves.get(each.id)) for each in results.findings],
         "operations": [
             {
                 "name": group["operation"],

@@ -26,12 +26,13 @@ def _example(binding: Binding, case: Case) -> str:
 def porting_notes(binding: Binding, examples: Sequence[Case]) -> dict[str, Any]:
     """Of the `examples`, every API gets the first that it takes, so their calls can be compared."""
     operation, names = binding.operation, binding.api.known_as
+    mapping = binding.mapping
     case = next(filter(binding.accepts, examples), None)
     notes: list[Rule | Caveat] = [*operation.rules, *operation.caveats]
     particular = [each for each in notes if each.apis != "*"]
     differences = [binding.recipe.reason, *(each.reason for each in particular if matches(each.apis, names))]
     return {
         "example": case and _example(binding, case),
-        "parameters": binding.mapping,
+        "parameters": {name: mapping[name] for name in examples[0].args if name in mapping},
         "differences": list(dict.fromkeys(filter(None, map(str.strip, differences)))),
     }

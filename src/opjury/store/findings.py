@@ -12,7 +12,7 @@ DEFECTS = VERDICTS[:4]
 
 
 class LibraryAnswer(BaseModel):
-    """`verdict` is a finding's, or right, undecided, refused, or for a derivative, differs."""
+    """`verdict` is a finding's, or right, tolerated, undecided, refused, or for a derivative, differs."""
 
     library: str
     api: str

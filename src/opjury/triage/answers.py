@@ -92,6 +92,16 @@ def _text(finding: Finding, example: Example, answer: Answer) -> str:
     return shown(values.flat[example.element], dtype)
 
 
+def _is_near(example: Example, expectation: Expectation, answer: Answer) -> bool:
+    """Within rounding. On an ill-conditioned input the oracle passes answers that nobody would call right."""
+    assert expectation.values is not None
+    output, dtype = example.output, example.case.structure.dtype
+    expected = expectation.values[output]
+    rounding = expectation.rounding(output, dtypes.precision(dtype if dtype in dtypes.INEXACT else "float32"))
+    error = np.abs(widened(answer, output).reshape(expected.shape) - expected)
+    return not np.asarray(np.isfinite(error) & (error > rounding)).flat[example.element]
+
+
 def _verdict(finding: Finding, example: Example, expectation: Expectation, binding: Binding, answer: Answer) -> str:
     if expectation.values is None or example.output >= len(expectation.values):
         return "undecided"
@@ -100,8 +110,10 @@ def _verdict(finding: Finding, example: Example, expectation: Expectation, bindi
     ]
     right = right_elements(expectation, answer, max(example.output, 0))
     about_the_whole = finding.symptom in ("shape", "dtype") or example.element >= right.size
-    if not failures if about_the_whole else right.flat[example.element]:
+    if about_the_whole and not failures:
         return "right"
+    if not about_the_whole and right.flat[example.element]:
+        return "right" if _is_near(example, expectation, answer) else "tolerated"
     return min((each.verdict for each in failures), key=VERDICTS.index, default="undecided")
 
 

@@ -81,6 +81,7 @@ function plot(curve) {
 
 function findingBody(finding) {
   const { known } = finding;
+  const { script, draft, curve, call } = JSON.parse(finding.later);
   return [
     known && html("p", { class: "known" }, html("b", {}, "Known: "), known.reason, " ",
       /^https?:\/\//i.test(known.upstream) && html("a", { href: known.upstream, rel: "noreferrer" }, known.upstream)),
@@ -90,10 +91,10 @@ function findingBody(finding) {
         html("p", { class: "quiet" }, `APIs: ${finding.apis.join(", ")}`),
         finding.dtypes.length > 0 && html("p", { class: "quiet" }, `dtypes: ${finding.dtypes.join(", ")}`),
         html("p", {}, "Link: ", linkTo(finding.id, finding.id))),
-      finding.curve && plot(finding.curve)),
+      curve && plot(curve)),
     html("div", { class: "columns" },
-      copyable(finding.script ? "Script" : "Calls", finding.script || finding.call, finding.repro),
-      finding.draftText && copyable("Issue draft", finding.draftText, finding.draft)),
+      copyable(script ? "Script" : "Calls", script || call, finding.repro),
+      draft && copyable("Issue draft", draft.join(script), finding.draft)),
   ];
 }
 
@@ -120,7 +121,7 @@ function chooseFindings({ q, library, verdict, kind, status, sort }) {
 
 function findingsOf(operation, api) {
   const name = api.name.split(":").pop();
-  return (byOperation.get(operation.name) || []).filter((each) =>
+  return byOperation.get(operation.name).filter((each) =>
     (each.library || api.library) === api.library && each.apis.includes(name));
 }
 
@@ -132,7 +133,7 @@ function porting(operation) {
       (api.dtypes || []).join(" "),
       lines([api.reason && `It did not validate: ${api.reason}.`, ...(api.differences || []),
         ...findingsOf(operation, api).map((each) =>
-          [html("span", { class: each.verdict }, `${each.verdict}: `), linkTo(each.id, each.title)])]))));
+          [html("span", { class: each.verdict }, `${each.verdict}: `), linkTo(each.id, each.verdict === "convention" ? each.symptom : each.title)])]))));
 }
 
 function operationRow(operation) {
@@ -205,10 +206,10 @@ function route() {
   }
 }
 
-const byOperation = new Map();
+const byOperation = new Map(data.operations.map((each) => [each.name, []]));
 for (const each of data.findings) {
   each.text = [each.id, each.title, each.why, each.apis, each.operations, each.dtypes, each.known?.reason].join(" ").toLowerCase();
-  for (const name of each.operations) byOperation.set(name, [...(byOperation.get(name) || []), each]);
+  for (const name of each.operations) byOperation.get(name)?.push(each);
 }
 for (const each of data.operations) {
   each.text = [each.name, each.family, each.apis.map((api) => [api.name, api.aliases])].join(" ").toLowerCase();
