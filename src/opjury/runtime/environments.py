@@ -29,6 +29,7 @@ class Environment(BaseModel):
     base_image: str = ""
     recipes: dict[str, str] = {}  # the files that build an image, by name
     image_digest: str = ""  # known once it is built
+    used_once: bool = False  # then compiling its bytecode would take longer than it saves
     contained: bool = False  # for untrusted calls: no network, and no writing outside a scratch folder
     readable: list[Path] = []  # the user's folders that a container has to see
 

@@ -86,5 +86,5 @@ def install(environment: Environment, *destination: str | Path) -> None:
     if (wheel := environment.settings.wheel) and fingerprint("", environment.settings) != environment.build:
         raise OpjuryError(f"{wheel} is no longer the build of {environment.name} that was tested.")
     listing, constraints = _listings(environment, environment.folder)
-    options = ("--quiet", "--compile-bytecode", "--build-constraints", constraints, "--requirements", listing)
-    uv(environment, "pip", "install", *options, *destination)
+    options = ("--quiet", "--build-constraints", constraints, "--requirements", listing)
+    uv(environment, "pip", "install", *options, *["--compile-bytecode"] * (not environment.used_once), *destination)

@@ -1,8 +1,9 @@
 """Finds the published release at which a defect came or went."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -57,17 +58,13 @@ def try_release(replayer: Replayer, finding: Finding, version: str, keep: bool) 
     """An environment takes up to gigabytes, so one that is built for this is removed again, unless it is to `keep`."""
     try:
         environment = replayer.other_build(finding.library or "", version=version)
+        if keep or environment.folder.exists():
+            return replayer.replay(finding, environment)
+        environment.cache.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix="bisect-", dir=environment.cache) as cache:
+            return replayer.replay(finding, environment.model_copy(update={"cache": Path(cache), "used_once": True}))
     except OpjuryError as error:
         return untestable(error)
-    keep = keep or environment.folder.exists()
-    try:
-        return replayer.replay(finding, environment)
-    except OpjuryError as error:
-        return untestable(error)
-    finally:
-        if not keep:
-            (environment.folder / "complete").unlink(missing_ok=True)
-            shutil.rmtree(environment.folder, ignore_errors=True)
 
 
 def onwards_from(library: LibrarySettings, fix: bool, until: str | None) -> Iterator[str]:

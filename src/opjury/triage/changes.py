@@ -11,6 +11,11 @@ from opjury.triage.replaying import Replay, Replayer, untestable
 
 State = Literal["regressed", "new", "fixed", "unverified", "unchanged"]
 STATES: tuple[State, ...] = get_args(State)
+# By the build that a script is replayed on, and what it does there.
+_STATES: dict[str, dict[str, State]] = {
+    "new": {"passes": "fixed", "shows": "unchanged", "untestable": "unverified"},
+    "old": {"passes": "regressed", "shows": "new", "untestable": "new"},
+}
 
 
 class Change(NamedTuple):
@@ -42,17 +47,6 @@ def may_pass_by_luck(finding: Finding) -> bool:
     return finding.flaky or finding.failure_class == MEMORY_FAULT
 
 
-def _only_in_old(finding: Finding, old: Replayer, new: Replayer) -> Change:
-    replay = _on_other(finding, old, new)
-    if replay.state == "shows":
-        return Change("unchanged", finding, "the new run missed it, but the new build has it")
-    if replay.state == "untestable":
-        return Change("unverified", finding, f"it cannot be replayed on the new build: {replay.detail}")
-    if may_pass_by_luck(finding) and _on_own(finding, old) != "shows":
-        return Change("unverified", finding, "its script passes, but does not fail reliably on the old build either")
-    return Change("fixed", finding, "its script passes on the new build")
-
-
 def _on_own(finding: Finding, run: Replayer) -> str:
     try:
         return run.replay(finding, run.tested_build(finding.library or "")).state
@@ -60,23 +54,25 @@ def _on_own(finding: Finding, run: Replayer) -> str:
         return "untestable"
 
 
-def _only_in_new(finding: Finding, old: Replayer, new: Replayer) -> Change:
-    replay = _on_other(finding, new, old)
-    if replay.state == "shows":
-        return Change("new", finding, "the old build has it too, and the old run missed it")
-    if replay.state == "untestable":
-        return Change("new", finding, f"it cannot be replayed on the old build: {replay.detail}")
-    if may_pass_by_luck(finding) and _on_own(finding, new) != "shows":
-        return Change("new", finding, "its script passes on the old build, but does not fail reliably on the new")
-    return Change("regressed", finding, "its script passes on the old build")
+def _change(finding: Finding, own: Replayer, other: Replayer, other_age: str) -> Change:
+    """For a finding that the `other` run, the old or the new, does not have."""
+    replay = _on_other(finding, own, other)
+    if replay.state == "passes" and may_pass_by_luck(finding) and _on_own(finding, own) != "shows":
+        replay = Replay("untestable", "it passes, but does not fail reliably where it was found")
+    notes = {
+        "passes": f"its script passes on the {other_age} build",
+        "shows": f"the {other_age} build has it too, and that run missed it",
+        "untestable": f"the {other_age} build does not tell: {replay.detail}",
+    }
+    return Change(_STATES[other_age][replay.state], finding, notes[replay.state])
 
 
 def changes(old: Replayer, new: Replayer, cores: int) -> list[Change]:
     """Of defects, in the order of `STATES` and then of rank."""
     before, after = ({each.id: each for each in run.results.defects} for run in (old, new))
     with ThreadPoolExecutor(cores) as pool:
-        asked = [pool.submit(_only_in_old, each, old, new) for key, each in before.items() if key not in after]
-        asked += [pool.submit(_only_in_new, each, old, new) for key, each in after.items() if key not in before]
+        asked = [pool.submit(_change, each, old, new, "new") for key, each in before.items() if key not in after]
+        asked += [pool.submit(_change, each, new, old, "old") for key, each in after.items() if key not in before]
         try:
             found = [each.result() for each in asked]
         finally:
