@@ -1,7 +1,7 @@
 # What `opjury run` does in this folder. Every key is optional, and paths start from the working directory.
 format: 1
 
-# quick: 26 core operations, in minutes. full: everything, in about two hours on two cores. paper: the papers' settings.
+# quick: 26 core operations, in minutes. full: everything, in hours on two cores. paper: the papers' settings.
 preset: quick
 
 # only_libraries: [torch, jax]         # of torch, tensorflow, keras, jax, paddle, mindspore and chainer

@@ -15,7 +15,7 @@ from uv import find_uv_bin
 
 TANH = "def tanh(x): return np.where(np.isnan(x), 0, _real(np.tanh, x)).astype(x.dtype)\n"
 EXP = "def exp(x): return np.where(x == -np.inf, 1, _real(np.exp, x)).astype(x.dtype)\n"
-LOG = "def log(x): return np.where(x == 0, 0, _real(np.log, x)).astype(x.dtype)\n"
+LOG = "def log_(x): return np.where(x == 0, 0, _real(np.log, x)).astype(x.dtype)\n"
 RELEASES = {"2.8": LOG, "2.9": None, "2.10": TANH + LOG, "2.11": EXP + LOG, "2.12": EXP + LOG}
 # As Windows saves it, with a version that YAML takes for a number.
 CONFIG = """\ufefflibraries:
@@ -168,6 +168,7 @@ def test_two_versions_face_each_other(opjury):
     wrong = {(each["library"], each["operation"]): each for each in findings if each["verdict"] == "wrong"}
     assert wrong.keys() == {("demo", "tanh"), ("demo", "log"), ("later", "exp"), ("later", "log")}
     assert wrong["later", "log"]["same_as"] == wrong["demo", "log"]["id"]
+    assert [each["api"] for each in wrong["later", "log"]["answers"]] == ["demo.log_"] * 2, "and not the right `log`"
     answers = [(each["library"], each["api"], each["verdict"]) for each in wrong["later", "exp"]["answers"]]
     assert answers == [("demo", "demo.exp", "right"), ("later", "demo.exp", "wrong")]
     assert {each["library"] for each in read_lines(opjury.folder / "both" / "seeded_apis.jsonl")} == {"demo", "later"}

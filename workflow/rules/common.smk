@@ -27,11 +27,21 @@ from opjury.store.folder import COMPLETE, Results
 from opjury.triage.known import read_known
 
 ROOT = Path(workflow.current_basedir.get_path_or_uri(secret_free=True)).parents[1]
+
+
+@cache  # a user's own build is read to fingerprint it
+def environment_plan(library):
+    return environment_for(library, SETTINGS, ROOT / "containers").model_dump_json()
+
+
 try:
     SETTINGS = load_settings(ROOT / "config", config)
     select(SETTINGS.only_operations)
-    if SETTINGS.known_file and workflow.is_main_process:
-        read_known(SETTINGS.known_file)
+    if workflow.is_main_process:  # so that a bad file or interpreter stops the run before any job
+        if SETTINGS.known_file:
+            read_known(SETTINGS.known_file)
+        for name in SETTINGS.selected:
+            environment_plan(name)
 except OpjuryError as error:
     sys.exit(f"Error: {error}")
 
@@ -101,11 +111,6 @@ def own_scripts(wildcards):
     name = wildcards.library
     paths = SETTINGS.crashes.of_library(name, SETTINGS.libraries[name].like).scripts[name]
     return [file for path in paths for file in script_files(path)]
-
-
-@cache  # a user's own build is read to fingerprint it
-def environment_plan(library):
-    return environment_for(library, SETTINGS, ROOT / "containers").model_dump_json()
 
 
 def replays():

@@ -23,7 +23,7 @@ from opjury.cli.project import (
 from opjury.config import Settings
 from opjury.config.model import library_name
 from opjury.errors import OpjuryError, unknown
-from opjury.matching.apis import describe_api
+from opjury.matching.apis import describe_api, unqualified
 from opjury.matching.binding import Binding
 from opjury.matching.candidates import candidates
 from opjury.matching.discovery import Discovery
@@ -64,6 +64,10 @@ def _first_values(arrays: Any) -> str:
     return print_nested(values[:_SHOWN_ELEMENTS]).replace("np.", "") + " ..." * (values.size > _SHOWN_ELEMENTS)
 
 
+def _names(api: dict[str, Any]) -> list[str]:
+    return [unqualified(api["name"]), *api["aliases"]]
+
+
 def _row(results: Results, case: Case, api: dict[str, Any]) -> list[str]:
     operation, folder = case.structure.operation, results.folder / "work" / "libraries" / api["library"]
     binding = Binding(
@@ -83,7 +87,7 @@ def _row(results: Results, case: Case, api: dict[str, Any]) -> list[str]:
 def _show_group(results: Results, group: dict[str, Any], asked: str) -> None:
     """One API of each library, on the first canonical input."""
     case = canonical_cases(named(group["operation"]))[0]
-    apis = sorted(group["apis"] + group["suspects"], key=lambda api: asked not in (api["name"], *api["aliases"]))
+    apis = sorted(group["apis"] + group["suspects"], key=lambda api: asked not in _names(api))
     firsts = [next((api for api in apis if api["library"] == name), None) for name in results.versions]
     reference = Expectation(case.structure.operation, case.inputs).values
     rows = [["reference", "", _first_values(reference), "", ""]] if reference else []
@@ -98,7 +102,7 @@ def _show_group(results: Results, group: dict[str, Any], asked: str) -> None:
 
 def _require_tested(results: Results, groups: list[dict[str, Any]], api: str) -> None:
     entries = [each for group in groups for each in group["apis"] + group["suspects"]]
-    tested = {name.rpartition(":")[2] for each in entries for name in (each["name"], *each["aliases"])}
+    tested = {name for each in entries for name in _names(each)}
     if api not in tested:
         reason = next((line["reason"] for line in results.lines("untested") if line["api"] == api), None)
         raise OpjuryError(f"{api} was not tested: {reason}") if reason else unknown("API", api, tested)
@@ -117,7 +121,7 @@ def check(
     keys = with_assignments(keys | {"results": places(file).results / "check"}, settings or ())
     api, chosen = _in_full(name) if "." in name else "", settings_of(keys)
     operations = _operations_of(api, chosen) if api else [each.name for each in select([name.lower()])]
-    command = workflow_command(keys | {"only_operations": operations}, cores, ["differential"])
+    command = workflow_command(keys | {"only_operations": operations}, ["differential", "--cores", str(cores)])
     log = chosen.results / "work" / "snakemake.log"
     typer.echo(f"Fuzzing {', '.join(operations)} in {', '.join(chosen.selected)}. The log is {log}.", err=True)
     with log.open("w") as stream:

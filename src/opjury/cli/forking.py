@@ -96,8 +96,11 @@ def sharing_imports(fork_jobs: bool) -> Iterator[None]:
                 start_new_session=True,  # or Ctrl-C would interrupt a job twice, the second time in its clean-up
             )
         os.environ[ADDRESS] = address
-        with server:
-            yield
+        try:
+            with server:
+                yield
+        finally:
+            del os.environ[ADDRESS]
 
 
 if __name__ == "__main__":

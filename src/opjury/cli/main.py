@@ -14,7 +14,6 @@ from opjury.cli import checking, doctor, gating, investigating
 from opjury.cli.project import (
     ALL_CORES,
     CONFIG_FILE,
-    CoresOption,
     FileOption,
     own_keys,
     with_assignments,
@@ -69,7 +68,7 @@ def run(
     ] = None,
     profile: Annotated[str | None, typer.Option(help="`slurm`, or a Snakemake profile of your own.")] = None,
     file: FileOption = None,
-    cores: CoresOption = ALL_CORES,
+    cores: Annotated[int | None, typer.Option(min=1, help="By default all, or what the profile says.")] = None,
 ) -> None:
     """Run a campaign, or what a change has outdated of the last one."""
     given = [word for word in words or () if word != "--config"]  # as Snakemake's users will type it
@@ -82,7 +81,9 @@ def run(
     if profile:
         options += ["--profile", str(ROOT / "profiles" / "slurm") if profile == "slurm" else profile]
     keys = with_assignments(own_keys(file), [word for word in own if "=" in word])
-    command = workflow_command(keys, cores, [*targets, *options])
+    if cores or not profile:  # on a cluster it caps all jobs together
+        options += ["--cores", str(cores or ALL_CORES)]
+    command = workflow_command(keys, [*targets, *options])
     os.execv(command[0], command)  # so that signals reach Snakemake itself
 
 

@@ -56,7 +56,7 @@ def known_entries(settings: Settings) -> list[Entry]:
     return read_known(settings.known_file) if settings.known_file else []
 
 
-def workflow_command(keys: Mapping[str, Any], cores: int, words: Sequence[str]) -> list[str]:
+def workflow_command(keys: Mapping[str, Any], words: Sequence[str]) -> list[str]:
     """Snakemake gets the keys as JSON, in a file that a cluster's jobs can read too."""
     settings = settings_of(keys)
     select(settings.only_operations)
@@ -66,4 +66,4 @@ def workflow_command(keys: Mapping[str, Any], cores: int, words: Sequence[str]) 
     file = settings.results / "work" / f"config-{hashlib.sha256(text.encode()).hexdigest()[:12]}.json"
     write_text(file, text)
     snakemake = [sys.executable, "-m", "snakemake", "--configfile", str(file), "--snakefile", str(ROOT / "Snakefile")]
-    return [*snakemake, "--cores", str(cores), *words]
+    return [*snakemake, *words]

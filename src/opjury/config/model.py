@@ -43,10 +43,14 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _digits_as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int) else value
+
+
 def _version(value: Any) -> Any:
     if isinstance(value, float):
         raise ValueError(f"it was read as the number {value}, where 2.10 and 2.1 are the same; put it in quotes")
-    return str(value) if isinstance(value, int) else value
+    return _digits_as_text(value)
 
 
 def _default_cache() -> Path:
@@ -225,7 +229,7 @@ class Settings(Section):
     """The version of this file's format."""
     preset: Annotated[str, AnyCase] = "quick"
     """A file in config/presets. Any other key overrides it."""
-    results: Path = Path("results")
+    results: Annotated[Path, BeforeValidator(_digits_as_text)] = Path("results")
     """The folder that a run writes to."""
     cache: Location = Field(default_factory=_default_cache)
     """Where environments and compiled code are kept. Checkouts can share it."""

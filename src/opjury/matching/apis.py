@@ -84,6 +84,10 @@ def qualified(library: str, api: str) -> str:
     return api if api.partition(".")[0] == library else f"{library}:{api}"
 
 
+def unqualified(api: str) -> str:
+    return api.rpartition(":")[2]
+
+
 def normalise(name: str) -> str:
     """`tf.nn.MaxPool2D_v2` gives `max_pool2d`."""
     last = name.rpartition(".")[2]

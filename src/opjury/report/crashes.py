@@ -12,7 +12,7 @@ from opjury.store.archive import read_document
 from opjury.triage.findings import Triaged
 
 
-def _distinct(replays: Sequence[Path]) -> list[Triaged]:
+def distinct_replays(replays: Sequence[Path]) -> list[Triaged]:
     """The inputs of two libraries may lead to the same crash of a third, which shares a key with it."""
     by_key: dict[tuple[str | None, str], Triaged] = {}
     for path in replays:
@@ -61,7 +61,7 @@ def gather(
         entries[library.name] = library_entry(library) | {"seeded_callables": len(lines), "fuzzed_callables": fuzzed}
         seeded += lines
         unseeded += [{"library": library.name, **line} for line in harvest.left_out]
-    triaged = [*read_triages([*crashes, *devices])[0], *_distinct(replay)]
+    triaged = [*read_triages([*crashes, *devices])[0], *distinct_replays(replay)]
     dropped = read_triages([*crashes, *replay, *devices])[1]
     for answers in (read_document(path, "answers") for path in replay):
         for finding, _, _ in triaged:

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from opjury.matching.discovery import library_of
 from opjury.report.text import printable
 from opjury.store.findings import Finding
 
@@ -42,7 +43,7 @@ def show_answers(finding: Finding) -> None:
     if finding.library and (apart or not finding.answers):
         rows.append([finding.library, finding.apis[0] + apart, finding.actual, finding.verdict])
     rows += [[each.library, each.api, each.answer, each.verdict] for each in finding.answers]
-    rows += [[api.partition(".")[0].partition(":")[0], api, what, ""] for api, what in finding.counterparts.items()]
+    rows += [[library_of(api), api, what, ""] for api, what in finding.counterparts.items()]
     say(f"{finding.id}  {finding.title}", "bold")
     table(("Library", "API", "Answer", "Verdict"), rows)
 

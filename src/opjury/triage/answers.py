@@ -1,6 +1,7 @@
 """What every library makes of a finding's input, and for an elementwise one, of the inputs around it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from opjury.calls import Outcome, Tensor
 from opjury.catalog.cases import Case
 from opjury.differential.screening import Bucket, Candidate, hang_seconds
-from opjury.matching.binding import Binding
+from opjury.matching.apis import qualified, unqualified
+from opjury.matching.binding import Binding, Unbindable
 from opjury.matching.discovery import Discovery, library_of
 from opjury.matching.groups import Group
 from opjury.modes.differentiating import Target, differentiate
@@ -125,13 +127,17 @@ class Panel:
         self._groups = {group.operation: group for group in groups}
 
     def _bindings(self, example: Example) -> Iterator[list[Binding]]:
-        """By library: the blamed API, or those that take the case, plain functions first."""
+        """By library: the blamed API, in whichever version has it, or those that take the case, plain ones first."""
         operation = example.case.structure.operation
         members = self._groups[operation.name].members if operation.name in self._groups else []
         for name, library in self._libraries.items():
-            own = [example.api] if library_of(example.api) == name else [m for m in members if library_of(m) == name]
-            bindings = (Binding(operation, library.by_name[api]) for api in own)
-            taking = [each for each in bindings if each.accepts(example.case)]
+            same = qualified(name, unqualified(example.api))
+            own = [same] if same in library.by_name else [each for each in members if library_of(each) == name]
+            taking = []
+            for api in own:
+                with suppress(Unbindable):  # its signature may be another in another version
+                    binding = Binding(operation, library.by_name[api])
+                    taking += [binding] * binding.accepts(example.case)
             if taking:
                 yield sorted(taking, key=lambda each: (each.api.is_derived, each.name.count(".")))[:_APIS_TRIED]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from opjury.matching.apis import unqualified
 from opjury.matching.discovery import library_of
 from opjury.store.findings import Finding
 
@@ -24,7 +25,7 @@ def _link(finding: Finding, findings: Sequence[Finding]) -> str | None:
         for other in findings
         if other.is_defect
         and other.library == library_of(api)
-        and api.rpartition(":")[2] in other.apis
+        and unqualified(api) in other.apis
         and finding.operation in other.operations
         and other.kind == finding.kind
     ]

@@ -1,0 +1,84 @@
+"""Jobs that are forked from one import, and what gathers their files."""
+
+import os
+import subprocess
+import sys
+import time
+
+import psutil
+from planted import environment
+from test_known import finding
+
+from opjury.catalog import named
+from opjury.cli import stage
+from opjury.cli.forking import sharing_imports
+from opjury.config import Limits, Sweeps
+from opjury.differential.sweeping import sweep
+from opjury.differential.sweeps import Plan
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import discover
+from opjury.report.crashes import distinct_replays
+from opjury.runtime.client import Worker
+from opjury.store.archive import writing
+from opjury.triage.findings import Triaged
+
+
+def test_a_forked_job_fails_with_its_message_and_ends_with_the_process_that_asked_for_it(tmp_path, monkeypatch):
+    # So that no library's server is shared, and a worker's parent is its job.
+    monkeypatch.setattr("opjury.runtime.launching.SHARED_FOLDER", "OPJURY_TEST_SHARED")
+
+    def start(name, source):
+        (tmp_path / name).write_text(environment(tmp_path, name, source).model_dump_json())
+        words = ["stages", "discover", "--job", '{"code": ""}', "--output", "discovery.json", name]
+        return subprocess.Popen([sys.executable, stage.__file__, *words], cwd=tmp_path, stderr=subprocess.PIPE)
+
+    with sharing_imports(fork_jobs=True):
+        failing = start("broken", "import no_such_module")
+        assert b"Error: broken failed to import" in failing.communicate()[1]
+        assert failing.returncode == 1
+
+        mark = tmp_path / "pid"
+        with start("stuck", f"open({str(mark)!r}, 'w').write(str(os.getpid())); time.sleep(600)") as asking:
+            while not (mark.exists() and mark.read_text()):
+                assert asking.poll() is None
+                time.sleep(0.05)
+            worker = psutil.Process(int(mark.read_text()))
+            job = worker.parent()
+            assert job.pid not in (asking.pid, os.getpid())
+            asking.kill()
+        assert psutil.wait_procs([job, worker], timeout=60)[1] == []
+
+
+def test_one_crash_that_two_libraries_inputs_reach_is_one_finding(tmp_path):
+    rows = [
+        ("a" * 12, "torch.i0", ["place", "i0"]),
+        ("b" * 12, "torch.i1", ["place", "i1"]),
+        ("c" * 12, "torch.j0", []),
+    ]
+    for key, api, keys in rows:
+        with writing(tmp_path / key) as archive:
+            archive["findings"] = [Triaged(finding(key, apis=[api]), "", {}).dump()]
+            archive["dropped"], archive["keys_by_id"] = {}, {key: keys}
+    merged = [each.finding for each in distinct_replays([tmp_path / key for key, _, _ in rows])]
+    assert sorted((each.apis, each.occurrences) for each in merged) == [
+        (["torch.i0", "torch.i1"], 2),
+        (["torch.j0"], 1),
+    ]
+
+
+def test_a_library_that_compiles_gets_fewer_shapes_that_follow_from_values(tmp_path):
+    def result_shapes(max_signatures):
+        planned = environment(tmp_path, "lib", "def argwhere(x): return np.argwhere(x)")
+        planned.settings = planned.settings.model_copy(update={"max_signatures": max_signatures})
+        with Worker(planned, Limits()) as worker:
+            binding = Binding(named("argwhere"), discover(worker).by_name["lib.argwhere"])
+            plan = Plan(binding.operation, 0, Sweeps(signatures=12, min_cases=0))
+            outcomes = sweep(plan, [binding], worker, False)["lib.argwhere"].outcomes
+        cases = plan.cases(outcomes)
+        return {
+            (cases[index].structure.signature, each.values[0].shape) for index, each in outcomes.items() if each.values
+        }
+
+    capped, free = result_shapes(1000), result_shapes(None)
+    assert capped < free
+    assert {signature for signature, _ in capped} == {signature for signature, _ in free}
