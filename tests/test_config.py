@@ -75,6 +75,17 @@ def test_a_second_version_has_the_firsts_keys_and_budgets():
     assert job_for("compiled", settings, "next") == job_for("compiled", settings, "torch")
 
 
+def test_a_nightly_wheel_is_installed_by_its_own_name_and_keeps_the_releases(tmp_path):
+    wheel = tmp_path / "jax_nightly-0.11.dev1-py3-none-any.whl"
+    wheel.touch()
+    jax = load_settings(CONFIG, {"libraries": {"jax": {"wheel": str(tmp_path / "*.whl")}}}).libraries["jax"]
+    assert (jax.package, jax.version) == ("jax", "0.11.dev1")
+    assert (
+        plan_environment("jax", jax, PINS, tmp_path, "cuda").requirements[0]
+        == f"jax-nightly[cuda13] @ {wheel.as_uri()}"
+    )
+
+
 def test_a_key_overrides_its_preset_and_leaves_the_rest():
     search = load_settings(CONFIG, {"preset": "Paper", "search": {"seconds": 1}}).search
     assert (search.seconds, search.delta, search.restart_after) == (1, 0.001, 20)

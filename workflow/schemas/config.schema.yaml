@@ -210,7 +210,7 @@ $defs:
           type: string
         - type: 'null'
         default: null
-        description: A wheel file to install, or a shell-style pattern that matches one. It sets `package` and `version`.
+        description: A wheel file to install, or a shell-style pattern that matches one. It sets `version`.
         title: Wheel
       index:
         anyOf:

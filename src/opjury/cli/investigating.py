@@ -107,20 +107,15 @@ def diff(
 
 
 def _conclusion(library: str, found: Boundary, fix: bool) -> str:
-    bad, good, unknown = found
+    bad, good, unknown = found.bad, found.good, ", ".join(found.unknown)
     if good is None:
-        what = f"No release up to {bad} has the fix." if fix else f"The defect is as old as {library} {bad}."
-        return what + (
-            f" Untestable: {', '.join(unknown)}."
-            if unknown
-            else f" No {'later' if fix else 'earlier'} release is left to try."
-        )
-    first = (
-        f"{library} {good} is the first {'testable ' * bool(unknown)}release with the fix, and {bad} has the defect."
-    )
-    if not fix:
-        first = f"{library} {bad} is the first {'testable ' * bool(unknown)}release with the defect, and {good} passes."
-    return first + f" Untestable between them: {', '.join(unknown)}." * bool(unknown)
+        reach = f"No release up to {bad} has the fix." if fix else f"The defect is as old as {library} {bad}."
+        return f"{reach} Untestable: {unknown}." if unknown else f"{reach} No further release is left to try."
+    first = "the first testable release" if unknown else "the first release"
+    between = f" Untestable between them: {unknown}." if unknown else ""
+    if fix:
+        return f"{library} {good} is {first} with the fix, and {bad} has the defect.{between}"
+    return f"{library} {bad} is {first} with the defect, and {good} passes.{between}"
 
 
 def bisect(

@@ -50,7 +50,7 @@ def completed(name: str, entries: Mapping[str, Any]) -> Any:
         own = SOURCES if sources else ("python", "wheel")  # an index may have both versions
         entry = {key: value for key, value in firsts[first].items() if key not in own} | dict(entry)
     if entry.get("wheel"):
-        entry = {**entry, **_from_wheel(name, entry["wheel"])}
-        if entry.get("cuda") is not None:  # the wheel is the build, whatever the device
-            entry["cuda"] = {**entry["cuda"], "package": None}
+        # `package` stays that of the releases, for `bisect`. A nightly's often has another name.
+        found = _from_wheel(name, entry["wheel"])
+        entry = {**entry, **found, "package": entry.get("package") or found["package"]}
     return entry

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
+from packaging.utils import parse_wheel_filename
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
 
 _LIBRARY_NAMES = {"pytorch": "torch", "tf": "tensorflow", "tensorflow-cpu": "tensorflow", "paddlepaddle": "paddle"}
@@ -93,7 +94,7 @@ class LibrarySettings(Section):
     python: Location | None = None
     """An interpreter that already has the library. Nothing is installed then."""
     wheel: Location | None = None
-    """A wheel file to install, or a shell-style pattern that matches one. It sets `package` and `version`."""
+    """A wheel file to install, or a shell-style pattern that matches one. It sets `version`."""
     index: Annotated[str, Field(pattern=r"^(https?|file)://"), AfterValidator(_without_password)] | None = None
     """A package index to look in, besides the usual one."""
     like: LibraryName | None = None
@@ -117,8 +118,8 @@ class LibrarySettings(Section):
 
     @property
     def distribution(self) -> str:
-        """`package` without its extras."""
-        return self.package.partition("[")[0]
+        """What is installed: the wheel's, or `package` without its extras."""
+        return parse_wheel_filename(self.wheel.name)[0] if self.wheel else self.package.partition("[")[0]
 
 
 class Limits(Section):

@@ -91,7 +91,8 @@ def _is_pinned(requirement: str, pinned: list[str]) -> bool:
 
 def wanted_by(library: LibrarySettings) -> list[str]:
     source = f" @ {library.wheel.as_uri()}" if library.wheel else f"=={library.version}"
-    return [library.package + source, *library.requires]
+    extras = "".join(library.package.partition("[")[1:])
+    return [library.distribution + extras + source, *library.requires]
 
 
 def plan_environment(

@@ -9,7 +9,7 @@ from uv import find_uv_bin
 
 from opjury.config import LibrarySettings
 from opjury.errors import OpjuryError
-from opjury.runtime.environments import Environment
+from opjury.runtime.environments import Environment, wanted_by
 from opjury.runtime.fingerprints import fingerprint
 from opjury.store.archive import write_text
 
@@ -46,7 +46,7 @@ def uv(environment: Environment, *arguments: str | Path) -> None:
     index = _index_options(environment.settings)
     done = subprocess.run([find_uv_bin(), *arguments, *index], capture_output=True, text=True, check=False)
     if done.returncode:
-        wanted = f"{environment.settings.package}=={environment.settings.version}"
+        wanted = wanted_by(environment.settings)[0]
         hint = _nearest_releases(environment.settings) if "no version of" in done.stderr else ""
         raise OpjuryError(f"Cannot install {environment.name} ({wanted}):\n{done.stderr.strip()}{hint}")
 
