@@ -15,12 +15,11 @@ from opjury.cli import stage
 from opjury.cli.forking import sharing_imports
 from opjury.cli.jobs import NOBODY, job_for
 from opjury.config import load_settings
-from opjury.config.loading import script_files
+from opjury.config.loading import PACKAGE, script_files
 from opjury.errors import OpjuryError
 from opjury.matching.groups import libraries_of_shard
 from opjury.report.pages import closing_message
 from opjury.report.results import BRANCHES, LISTS
-from opjury.runtime.commands import PACKAGE
 from opjury.runtime.environments import environment_for
 from opjury.runtime.sandbox import NO_BUBBLEWRAP, bubblewrap
 from opjury.store.folder import COMPLETE, Results

@@ -14,6 +14,7 @@ from opjury.catalog import select
 from opjury.cli.project import CONFIG_FILE, FileOption, known_entries, own_keys, settings_of
 from opjury.config import Settings
 from opjury.errors import OpjuryError
+from opjury.matching.discovery import description_of
 from opjury.report.terminal import table
 from opjury.runtime.client import Worker
 from opjury.runtime.environments import environment_for
@@ -75,7 +76,7 @@ def _library(name: str, settings: Settings) -> Check:
             downloads = f", and downloads Python {library.python_version}" * (not has_python)
             return "note", name, f"The first run installs {library.version}{downloads}."
     with Worker(environment.on_cpu(), settings.limits) as worker:
-        version = worker.ask("describe", environment.module, "" if library.python else library.distribution)["version"]
+        version = description_of(worker)["version"]
         worker.run(["pass"])
     return "ok", name, f"{version} imports in {environment.image or environment.python}"
 

@@ -2,17 +2,16 @@
 
 import hashlib
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from opjury.config import Compiled, Crashes, Gradients, Limits, Search, Settings, Sweeps, Tolerance
+from opjury.config.loading import PACKAGE
 
 # Stands where a library would, for the triage job of what blames no library.
 NOBODY = "disagreements"
 
-_PACKAGE = Path(__file__).parents[1]
 # The code that decides each stage's results, beyond that of the stages before it.
 _PLUMBING = ("calls", "worker", "runtime", "store", "cli/stages.py", "cli/commands.py")
 _DISCOVERY = (*_PLUMBING, "matching/apis.py", "matching/discovery.py", "catalog/roles.py")
@@ -33,13 +32,13 @@ _STAGES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "gradient": (_MODES, ("limits", "seed", "tolerance", "gradients")),
     "compiled": (_MODES, ("limits", "seed", "tolerance", "compiled")),
     "triage": (("triage",), ("limits", "tolerance")),
-    "answer": (("triage",), ("limits",)),
+    "answer": (("triage", "cli/result_stages.py"), ("limits",)),
     "harvest": (_HARVEST, ("limits", "only_operations", "crashes")),
     "mutate": ((), ("limits", "seed", "crashes")),
     "confirm": (("triage",), ("limits", "crashes")),
     "devices": (("triage",), ("limits",)),
     "gather_crashes": (("report",), ("preset", "seed", "only_operations", "limits", "crashes")),
-    "aggregate": (("report", "triage"), ()),
+    "aggregate": (("report", "triage", "cli/result_stages.py"), ()),
     "gather": (("report",), ("preset", "seed", "only_operations", "limits", "tolerance", "modes", *_BUDGETS)),
     "report": (("report",), ()),
     "verify": ((), ("limits",)),
@@ -73,7 +72,7 @@ class Job(BaseModel):
 
 @cache
 def _digest(parts: tuple[str, ...]) -> str:
-    roots = [_PACKAGE / part for part in parts]
+    roots = [PACKAGE / part for part in parts]
     files = sorted(path for root in roots for path in (root, *root.rglob("*")) if path.suffix in _SOURCES)
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
 

@@ -11,10 +11,10 @@ from opjury.config.model import CudaBuild, LibrarySettings, Settings
 from opjury.config.reading import read_keys
 from opjury.errors import OpjuryError, unknown
 
-_PACKAGE = Path(__file__).parents[1]
-ADAPTERS = _PACKAGE / "worker" / "adapters"
+PACKAGE = Path(__file__).parents[1]
+ADAPTERS = PACKAGE / "worker" / "adapters"
 # Where the Snakefile and its folders are: inside an installed package, or around the source in a checkout.
-ROOT = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parents[1]
+ROOT = PACKAGE / "bundle" if (PACKAGE / "bundle").is_dir() else PACKAGE.parents[1]
 _BUDGETS = {
     "crashes": ("cases", "cases_by_library"),
     "gradients": ("signatures", "by_library"),

@@ -35,7 +35,7 @@ class Discovery(BaseModel):
         return {api.name: api for api in self.apis}
 
 
-def _description(worker: Worker) -> Any:
+def description_of(worker: Worker) -> Any:
     settings = worker.environment.settings
     # A user's own interpreter may have the library from another distribution, or from none.
     return worker.ask("describe", worker.environment.module, "" if settings.python else settings.distribution)
@@ -43,12 +43,12 @@ def _description(worker: Worker) -> Any:
 
 def with_imported_submodules(library: Discovery, worker: Worker) -> Discovery:
     """Scripts must import those that the worker has had to."""
-    return library.model_copy(update={"submodules": _description(worker)["submodules"]})
+    return library.model_copy(update={"submodules": description_of(worker)["submodules"]})
 
 
 def discover(worker: Worker) -> Discovery:
     name, settings = worker.environment.name, worker.environment.settings
-    description = _description(worker)
+    description = description_of(worker)
     if worker.environment.device == "cuda" and not Dialect(*description["dialect"]).cuda:
         raise OpjuryError(f"Library {name!r} has the key `cuda`, but its adapter's dialect has no `cuda` statements.")
     apis = describe_apis(name, worker.ask("discover", settings.namespaces))

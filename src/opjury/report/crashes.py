@@ -16,9 +16,11 @@ def distinct_replays(replays: Sequence[Path]) -> list[Triaged]:
     """The inputs of two libraries may lead to the same crash of a third, which shares a key with it."""
     by_key: dict[tuple[str | None, str], Triaged] = {}
     for path in replays:
-        for each in read_triages([path])[0]:
+        found = read_triages([path])[0]
+        keys_by_id = read_document(path, "keys_by_id") if found else {}
+        for each in found:
             finding = each.finding
-            keys = [(finding.library, key) for key in (finding.id, *read_document(path, "keys_by_id")[finding.id])]
+            keys = [(finding.library, key) for key in (finding.id, *keys_by_id[finding.id])]
             first = next((by_key[key] for key in keys if key in by_key), each)
             by_key = dict.fromkeys(keys, first) | by_key
             if first is not each:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from opjury.config.loading import PACKAGE
 from opjury.runtime.environments import Environment
 from opjury.runtime.sandbox import wrapper
 
-PACKAGE = Path(__file__).parents[1]
 # A job has one core, and a sum split among threads would round differently from machine to machine.
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"),

@@ -17,8 +17,9 @@ from filelock import FileLock
 
 from opjury.calls import wire
 from opjury.config import Limits
+from opjury.config.loading import PACKAGE
 from opjury.errors import OpjuryError
-from opjury.runtime.commands import PACKAGE, python_command
+from opjury.runtime.commands import python_command
 from opjury.runtime.environments import Environment
 
 BOOT = PACKAGE / "worker" / "boot.py"

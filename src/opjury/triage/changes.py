@@ -29,6 +29,13 @@ def _build(run: Replayer, library: str) -> list[Any] | None:
     return entry and [entry.get(key) for key in ("version", "build", "requirements", "environment")]
 
 
+def _on_build(finding: Finding, own: Replayer, tested: Replayer) -> Replay:
+    try:
+        return own.replay(finding, tested.tested_build(finding.library or ""))
+    except OpjuryError as error:
+        return untestable(error)
+
+
 def _on_other(finding: Finding, own: Replayer, other: Replayer) -> Replay:
     library = finding.library or ""
     if _build(other, library) is None:
@@ -37,27 +44,17 @@ def _on_other(finding: Finding, own: Replayer, other: Replayer) -> Replay:
         return Replay("untestable", "that run is on another device")
     if _build(other, library) == _build(own, library):
         return Replay("shows")
-    try:
-        return own.replay(finding, other.tested_build(library))
-    except OpjuryError as error:
-        return untestable(error)
+    return _on_build(finding, own, other)
 
 
 def may_pass_by_luck(finding: Finding) -> bool:
     return finding.flaky or finding.failure_class == MEMORY_FAULT
 
 
-def _on_own(finding: Finding, run: Replayer) -> str:
-    try:
-        return run.replay(finding, run.tested_build(finding.library or "")).state
-    except OpjuryError:
-        return "untestable"
-
-
 def _change(finding: Finding, own: Replayer, other: Replayer, other_age: str) -> Change:
     """For a finding that the `other` run, the old or the new, does not have."""
     replay = _on_other(finding, own, other)
-    if replay.state == "passes" and may_pass_by_luck(finding) and _on_own(finding, own) != "shows":
+    if replay.state == "passes" and may_pass_by_luck(finding) and _on_build(finding, own, own).state != "shows":
         replay = Replay("untestable", "it passes, but does not fail reliably where it was found")
     notes = {
         "passes": f"its script passes on the {other_age} build",
