@@ -64,7 +64,7 @@ def test_a_message_of_anything_else_is_refused(payload):
 
 def test_an_oversized_message_is_refused_before_it_is_read():
     with pytest.raises(wire.WireError, match="over the limit"):
-        wire.read_frame(io.BytesIO(b"\xff" * 8))
+        wire.read_frame(io.BytesIO(b"\xff" * 16))
 
 
 def test_an_archive_keeps_tensors_and_refuses_damage(tmp_path):

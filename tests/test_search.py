@@ -4,8 +4,9 @@ from planted import environment
 
 from opjury.catalog import operations
 from opjury.config import Limits, Search, Tolerance
+from opjury.differential.guidance import Chain, score
 from opjury.differential.screening import Screen
-from opjury.differential.search import Chain, Runner, mutator_for, score, search_group
+from opjury.differential.search import Runner, mutator_for, search_group
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import discover
 from opjury.oracles.standard import Answer

@@ -14,6 +14,7 @@ from opjury.catalog import select
 from opjury.cli import stage
 from opjury.cli.forking import sharing_imports
 from opjury.cli.jobs import NOBODY, job_for
+from opjury.cli.recovery import Owner, full_disks
 from opjury.config import load_settings
 from opjury.config.loading import PACKAGE, script_files
 from opjury.errors import OpjuryError
@@ -67,6 +68,11 @@ DEVICES = WORK / "libraries" / "{library}" / "devices.h5"
 BRANCH = WORK / "branches" / "{branch}.h5"
 VALIDATION_PARTS = 2
 VERIFICATION_PARTS = 8
+
+if workflow.is_main_process:
+    OWNER = Owner(Path(".snakemake"), RESULTS)
+    for message in OWNER.take_over():
+        logger.warning(message)
 
 CONDA = "../envs/opjury.yaml"
 IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method

@@ -47,6 +47,7 @@ rule search:
         shard_manifest,
         shard_discoveries,
         shard_sweeps,
+        COMPARE,
     output:
         SEARCH,
     log:

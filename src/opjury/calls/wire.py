@@ -1,23 +1,35 @@
-"""Messages between processes: a length, then a pickle that may hold builtins and the call types, nothing else.
+"""Messages between processes: a length and checksums, then a pickle that may hold only builtins and the call types.
 
 Arrays travel as `Tensor`s, because one NumPy release cannot load another's pickles.
 """
 
 from __future__ import annotations
 
+import ctypes
+import fcntl
+import gc
 import io
 import pickle
 import struct
+import zlib
+from contextlib import suppress
+from functools import partial
 from typing import IO, Any
 
 from opjury.calls.model import Attempt, Call, DType, Mode, Outcome, Step, Tensor, Trace
 
 MAX_MESSAGE_BYTES = 1 << 30
-_LENGTH = struct.Struct("<Q")
+_HEADER = struct.Struct("<QII")
+# Stray writes shift a payload, which shows at its ends. A checksum of the whole would take longer than the calls.
+_CHECKED_BYTES = 1024
+_F_SETPIPE_SZ, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1031, -1, -3
 _ALLOWED = {
     (kind.__module__, kind.__name__): kind
     for kind in (Attempt, Call, DType, Mode, Outcome, Step, Tensor, Trace, complex)
 }
+# These skip a named tuple's own constructor, which is written in Python.
+_new_tensor: Any = partial(tuple.__new__, Tensor)
+_new_outcome: Any = partial(tuple.__new__, Outcome)
 
 
 class WireError(Exception):
@@ -40,22 +52,63 @@ def decode(payload: bytes) -> Any:
         raise WireError(f"corrupt message: {error!r}") from error
 
 
+def encode_outcomes(outcomes: list[Outcome]) -> bytes:
+    """As plain tuples, which pickle several times as quickly."""
+    return encode([(each[0], [tensor[:] for tensor in each[1]], each[2:]) for each in outcomes])
+
+
+def decode_outcomes(payload: bytes) -> list[Outcome]:
+    try:
+        return [
+            _new_outcome((status, tuple(map(_new_tensor, values)), *rest)) for status, values, rest in decode(payload)
+        ]
+    except (TypeError, ValueError) as error:
+        raise WireError("corrupt message: it holds no outcomes") from error
+
+
+def _checksum(payload: bytes) -> int:
+    short = len(payload) <= 2 * _CHECKED_BYTES
+    return zlib.crc32(payload if short else payload[:_CHECKED_BYTES] + payload[-_CHECKED_BYTES:])
+
+
+def _checked(length: int) -> int:
+    if length > MAX_MESSAGE_BYTES:
+        raise WireError(f"a message of {length} bytes is over the limit of {MAX_MESSAGE_BYTES}")
+    return zlib.crc32(b"%d" % length)
+
+
 def frame(payload: bytes) -> bytes:
-    if len(payload) > MAX_MESSAGE_BYTES:
-        raise WireError(f"a message of {len(payload)} bytes is over the limit of {MAX_MESSAGE_BYTES}")
-    return _LENGTH.pack(len(payload)) + payload
+    return _HEADER.pack(len(payload), _checked(len(payload)), _checksum(payload)) + payload
 
 
 def read_frame(stream: IO[bytes]) -> bytes | None:
     """The next payload, or None if the stream ends before it does."""
-    header = stream.read(_LENGTH.size)
-    if len(header) < _LENGTH.size:
+    header = stream.read(_HEADER.size)
+    if len(header) < _HEADER.size:
         return None
-    (length,) = _LENGTH.unpack(header)
-    if length > MAX_MESSAGE_BYTES:
-        raise WireError(f"a message of {length} bytes is over the limit of {MAX_MESSAGE_BYTES}")
+    length, of_length, of_payload = _HEADER.unpack(header)
+    if _checked(length) != of_length:  # or this would wait for bytes that never come
+        raise WireError("corrupt message: its length fails the checksum")
     payload = stream.read(length)
-    return payload if len(payload) == length else None
+    if len(payload) < length:
+        return None
+    if _checksum(payload) != of_payload:
+        raise WireError("corrupt message: its content fails the checksum")
+    return payload
+
+
+def widen(pipe: int) -> None:
+    """So that a batch of long tensors passes in one piece. A user has only so much room in pipes."""
+    with suppress(OSError):
+        fcntl.fcntl(pipe, _F_SETPIPE_SZ, 1 << 19)
+
+
+def tune_memory() -> None:
+    """By default, glibc hands each large message's pages back to the kernel, and faults them in again for the next.
+    And Python looks for garbage several times in each batch."""
+    for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+        ctypes.CDLL(None).mallopt(option, 1 << 25)
+    gc.set_threshold(20_000)
 
 
 def send(stream: IO[bytes], message: Any) -> None:

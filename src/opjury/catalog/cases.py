@@ -16,6 +16,8 @@ from opjury.catalog.operation import Operation
 from opjury.oracles import dtypes
 from opjury.oracles.standard import Inputs
 
+FINGERPRINT_BYTES = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Structure:
@@ -101,7 +103,9 @@ class Structure:
 
     def layout_of(self, array: np.ndarray) -> str:
         """A layout that means nothing for an array is dropped."""
-        needs = {"strided": 1, "transposed": 2}.get(self.layout, 0)
+        if self.layout == "contiguous":
+            return self.layout
+        needs = 1 if self.layout == "strided" else 2
         return self.layout if array.ndim >= needs and array.size > 1 else "contiguous"
 
 
@@ -118,7 +122,12 @@ class Case:
         remaining = iter(tensors)
         filled = dict(self.structure.template)
         for name in self.structure.tensor_names:
-            filled[name] = map_leaves(lambda leaf: next(remaining) if isinstance(leaf, Slot) else leaf, filled[name])
+            if isinstance(filled[name], Slot):
+                filled[name] = next(remaining)
+            else:
+                filled[name] = map_leaves(
+                    lambda each: next(remaining) if isinstance(each, Slot) else each, filled[name]
+                )
         return filled
 
     @cached_property
@@ -140,7 +149,7 @@ class Case:
 
     @cached_property
     def fingerprint(self) -> bytes:
-        digest = hashlib.blake2b(self.structure.signature.encode(), digest_size=8)
+        digest = hashlib.blake2b(self.structure.signature.encode(), digest_size=FINGERPRINT_BYTES)
         for tensor in self.tensors:
             digest.update(tensor.layout.encode() + tensor.data)
         return digest.digest()

@@ -81,7 +81,7 @@ def log_uniform(rng: np.random.Generator, shape: tuple[int, ...], dtype: str, re
         values = np.empty(shape, dtype)
         values.real, values.imag = (log_uniform(rng, shape, dtypes.real_of(dtype), reach) for _ in range(2))
         return values
-    signs = rng.choice([-1.0, 1.0], shape)
+    signs = rng.integers(2, size=shape) * 2.0 - 1
     if dtype in dtypes.FLOATS:
         info = dtypes.precision(dtype)
         exponents = rng.uniform(math.log2(info.tiny), math.log2(info.max) - 0.01, shape)

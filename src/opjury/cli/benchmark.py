@@ -1,32 +1,48 @@
-"""Measures the campaign's search loop against the floor: the same calls made bare, NumPy in and NumPy out."""
+"""Measures the campaign's loops against the floor: the same calls made bare, NumPy in and NumPy out."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
+import numpy as np
 import psutil
 import typer
 
-from opjury.calls import Call, Tensor
-from opjury.calls.printing import print_array, print_literal, print_outputs
+from opjury.calls import Outcome
+from opjury.calls.printing import named_tensors, print_outputs
+from opjury.calls.wire import tune_memory
 from opjury.catalog import operations
+from opjury.catalog.cases import Case, Structure
 from opjury.catalog.values import Randomness, canonical_cases
-from opjury.config import Search, Settings, load_settings
+from opjury.config import Settings, load_settings
 from opjury.differential.mutation import Mutator
 from opjury.differential.screening import Screen
 from opjury.differential.search import Runner, search_group
+from opjury.differential.sweeps import long_block
 from opjury.matching.binding import Binding
 from opjury.matching.candidates import candidates
 from opjury.matching.discovery import Discovery, discover
 from opjury.matching.recording import record
+from opjury.oracles.dtypes import WIDE_FLOATS
 from opjury.runtime.client import Pool
 from opjury.runtime.environments import environment_for
 from opjury.runtime.installing import resolved
 
-OPERATIONS = ("add", "sum", "softmax", "matmul", "cumsum", "inv")
-_WARM_UP = 128
-_BARE_SECONDS = 120
+SEARCHED = ("add", "sum", "softmax", "matmul", "cumsum", "inv")
+SWEPT = ("tanh", "log", "erf", "add")
+_INPUTS_PER_SWEEP = 256  # so that one option sets the length of both kinds of case
+_BARE_SECONDS = 600
+_BARE_LOOP = """\
+import sys
+for function, arrays in sys.opjury_calls:
+    try:
+        function(*arrays)
+    except Exception:
+        pass
+"""
+
+Ran = list[tuple[Case, Mapping[str, Outcome]]]
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:
@@ -40,73 +56,113 @@ def _cpu_seconds(work: Callable[[], object]) -> float:
     return used() - before
 
 
-def _bare_loop(calls: Sequence[Call], library: Discovery, pool: Pool, repeats: int) -> str:
-    """A script that makes the calls with nothing of opjury's around them."""
-    setup: list[str] = []
+def _bare_calls(binding: Binding, ran: Ran, library: Discovery) -> str:
+    """A script that leaves the same calls in `sys.opjury_calls`, as plain functions and their arrays."""
+    functions: dict[str, str] = {}
+    rows, dialect, name = [], library.dialect, binding.api.name
+    for case, outcomes in sorted(ran, key=lambda each: each[1][name].status != "ok"):
+        tensors, (expression,) = named_tensors(binding.call(case), dialect.dtype)
+        if expression not in functions:
+            body = [f"{each} = {dialect.tensor.format(each)}" for each in tensors]
+            body += [f"result = {expression}", *print_outputs(outcomes[name], dialect, "result")]
+            functions[expression] = f"def f{len(functions)}({', '.join(tensors)}): {'; '.join(body)}"
+        arrays = (f"np.frombuffer({t.data!r}, {t.dtype!r}).reshape({t.shape}).copy()" for t in tensors.values())
+        rows.append(f"(f{list(functions).index(expression)}, [{', '.join(arrays)}])")
+    listed = f"sys.opjury_calls = [{', '.join(rows)}]"
+    return "\n".join([f"import sys, numpy as np, {library.name}", *functions.values(), listed])
 
-    def operand(tensor: Tensor) -> str:
-        setup.append(f"a{len(setup)} = {print_array(tensor.array())}")
-        return library.dialect.tensor.format(f"a{len(setup) - 1}")
 
-    body = []
-    for call, outcome in zip(calls, pool[library.name].run(calls), strict=True):
-        arguments = [print_literal(value, operand) for value in call.args]
-        arguments += [f"{name}={print_literal(value, operand)}" for name, value in call.kwargs.items()]
-        body += [f"result = {call.api}({', '.join(arguments)})", *print_outputs(outcome, library.dialect, "result")]
-    loop = [f"for _ in range({repeats}):", *(f"    {line}" for line in body)]
-    return "\n".join(["import numpy as np", f"import {library.name}", *setup, *loop])
+class _Bench(NamedTuple):
+    libraries: dict[str, Discovery]
+    pool: Pool
+    settings: Settings
 
+    def group(self, name: str) -> tuple[list[Binding], list[Structure]]:
+        """One API of each library, and the canonical structures that they all take."""
+        operation = operations()[name]
+        cases = canonical_cases(operation)
+        bindings, shared = [], set(range(len(cases)))
+        for library in self.libraries.values():
+            recordings = record(operation, candidates(library.apis, [operation])[operation], self.pool[library.name])
+            api = max(recordings, key=lambda each: len(recordings[each].returned))
+            bindings.append(Binding(operation, library.by_name[api]))
+            shared &= recordings[api].returned
+        return bindings, list(dict.fromkeys(cases[index].structure for index in sorted(shared)))
 
-def _measure(
-    name: str, libraries: dict[str, Discovery], pool: Pool, settings: Settings, inputs: int
-) -> dict[str, float]:
-    operation = operations()[name]
-    cases = canonical_cases(operation)
-    bindings, shared = [], set(range(len(cases)))
-    for library in libraries.values():
-        recordings = record(operation, candidates(library.apis, [operation])[operation], pool[library.name])
-        api = max(recordings, key=lambda each: len(recordings[each].returned))
-        bindings.append(Binding(operation, library.by_name[api]))
-        shared &= recordings[api].returned
-    cases = [cases[index] for index in sorted(shared)]
+    def _run_script(self, library: str, script: str) -> None:
+        (outcome,) = self.pool[library].run([script], seconds=_BARE_SECONDS)
+        assert outcome.status == "ok", outcome
 
-    def search(count: int) -> None:
-        budget = Search(cases=count)
-        structures = list(dict.fromkeys(case.structure for case in cases))
-        mutator = Mutator(structures, Randomness(settings.seed, operation, "benchmark"), budget, closed=True)
-        search_group(Screen(bindings, settings.tolerance), Runner(bindings, libraries, pool), mutator, budget)
+    def measure(self, bindings: list[Binding], loop: Callable[[Ran | None], int]) -> dict[str, float]:
+        """`loop` says how much it did. Its first run warms everything up, and notes the calls for the floor."""
+        ran: Ran = []
+        amount = loop(ran)
+        for binding in bindings:
+            self._run_script(binding.api.library, _bare_calls(binding, ran, self.libraries[binding.api.library]))
+        ran.clear()
+        # They take turns, so that a machine whose speed drifts favours neither.
+        own = bare = 0.0
+        for _ in range(rounds := 3):
+            own += _cpu_seconds(lambda: loop(None))
+            bare += _cpu_seconds(lambda: [self._run_script(name, _BARE_LOOP) for name in self.libraries])
+        return {"rate": rounds * amount / own, "floor": rounds * amount / bare}
 
-    repeats = inputs // len(cases)
-    scripts = {
-        each.api.library: _bare_loop([each.call(case) for case in cases], libraries[each.api.library], pool, repeats)
-        for each in bindings
-    }
+    def search(self, name: str, inputs: int) -> dict[str, float]:
+        bindings, structures = self.group(name)
+        budget = self.settings.search.model_copy(update={"cases": inputs})
 
-    def bare() -> None:
-        for library, script in scripts.items():
-            (outcome,) = pool[library].run([script], seconds=_BARE_SECONDS)
-            assert outcome.status == "ok", outcome
+        def loop(ran: Ran | None) -> int:
+            randomness = Randomness(self.settings.seed, bindings[0].operation, "benchmark")
+            screen, runner = Screen(bindings, self.settings.tolerance), Runner(bindings, self.libraries, self.pool)
+            note = None if ran is None else lambda batch: ran.extend(each[:2] for each in batch)
+            return search_group(screen, runner, Mutator(structures, randomness, budget, closed=True), budget, note)
 
-    search(_WARM_UP)
-    return {"rate": inputs / _cpu_seconds(lambda: search(inputs)), "floor": repeats * len(cases) / _cpu_seconds(bare)}
+        return self.measure(bindings, loop)
+
+    def sweep(self, name: str, inputs: int) -> dict[str, float]:
+        bindings, structures = self.group(name)
+        plain = [structures[0].but(dtype=dtype) for dtype in WIDE_FLOATS] * max(inputs // _INPUTS_PER_SWEEP, 1)
+
+        @np.errstate(all="ignore")
+        def loop(ran: Ran | None) -> int:
+            rng = Randomness(self.settings.seed, bindings[0].operation, "benchmark").arrays
+            blocks = [long_block(structure, rng, self.settings.sweeps.values) for structure in plain]
+            # As in a campaign, a library gets one block at a time, and all are judged afterwards.
+            recorded = {
+                each.api.name: [
+                    outcome for block in blocks for outcome in self.pool[each.api.library].run([*map(each.call, block)])
+                ]
+                for each in bindings
+            }
+            screen, cases = Screen(bindings, self.settings.tolerance), [case for block in blocks for case in block]
+            for position, case in enumerate(cases):
+                outcomes = {name: each[position] for name, each in recorded.items()}
+                screen.examine(case, outcomes)
+                if ran is not None:
+                    ran.append((case, outcomes))
+            return sum(case.arrays[0].size for case in cases)
+
+        return self.measure(bindings, loop)
 
 
 def main(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON: case name to rate and floor.")] = False,
-    inputs: Annotated[int, typer.Option(min=64, help="For each case.")] = 2048,
+    inputs: Annotated[int, typer.Option(min=64, help="For each search. The sweeps grow with it.")] = 4096,
 ) -> None:
-    """Inputs per CPU second, all processes counted, with one API from each library on small warm shapes."""
+    """A search's small inputs, and a sweep's values, per CPU second of all processes, with one API of each library."""
+    tune_memory()  # as every job does
     settings = load_settings(Path("config"), {})
     environments = [resolved(environment_for(name, settings)) for name in settings.selected]
     with Pool(environments, settings.limits) as pool:
-        libraries = {name: discover(pool[name]) for name in settings.selected}
-        figures = {name: _measure(name, libraries, pool, settings, inputs) for name in OPERATIONS}
+        bench = _Bench({name: discover(pool[name]) for name in settings.selected}, pool, settings)
+        figures = {name: bench.search(name, inputs) for name in SEARCHED}
+        figures |= {f"sweep_{name}": bench.sweep(name, inputs) for name in SWEPT}
     if as_json:
         print(json.dumps(figures, indent=2))
         return
-    print(f"{'inputs a CPU second':20}{'search':>8}{'floor':>8}{'share':>8}")
+    print(f"{'a CPU second':14}{'rate':>12}{'floor':>12}{'share':>8}")
     for name, each in figures.items():
-        print(f"{name:20}{each['rate']:8.0f}{each['floor']:8.0f}{each['rate'] / each['floor']:8.0%}")
+        print(f"{name:14}{each['rate']:12,.0f}{each['floor']:12,.0f}{each['rate'] / each['floor']:8.0%}")
 
 
 if __name__ == "__main__":

@@ -3,14 +3,18 @@
 import logging
 import sys
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from opjury.calls.wire import tune_memory
 from opjury.cli.jobs import Job
 from opjury.errors import OpjuryError
 from opjury.matching.discovery import Discovery
+from opjury.runtime import ledger
+from opjury.runtime.launching import end_with_run
 
 JobOption = Annotated[Job, typer.Option(parser=Job.model_validate_json)]
 Output = Annotated[Path, typer.Option()]
@@ -31,9 +35,20 @@ def new_app() -> typer.Typer:
     return typer.Typer(pretty_exceptions_enable=False, add_completion=False)
 
 
+def _stage_name() -> str:
+    return (
+        " ".join([sys.argv[1], *(mode for flag, mode in pairwise(sys.argv) if flag == "--mode")])
+        if sys.argv[1:]
+        else ""
+    )
+
+
 def run(app: typer.Typer) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO)
+    end_with_run()
+    tune_memory()
     try:
-        app()
+        with ledger.kept(_stage_name()):
+            app()
     except OpjuryError as error:
         sys.exit(f"Error: {error}")

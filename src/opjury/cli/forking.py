@@ -1,6 +1,5 @@
 """Forks a run's local jobs from one process that has imported the package, which takes longer than most jobs do."""
 
-import fcntl
 import gc
 import importlib
 import json
@@ -20,6 +19,7 @@ from opjury.catalog import operations
 from opjury.cli.commands import run
 from opjury.cli.stage import ADDRESS
 from opjury.runtime.launching import MAX_SOCKET_PATH, sharing_servers
+from opjury.runtime.lifetime import interrupt_when_closed
 
 _MODULES = ("stages", "mode_stages", "crash_stages", "result_stages", "script_stages")
 
@@ -36,18 +36,10 @@ def _status_of(module: str) -> int:
     return 1
 
 
-def _interrupt_when_closed(connection: socket.socket) -> None:
-    """However Snakemake ends the process that it started, this one cleans up and ends too."""
-    signal.signal(signal.SIGIO, signal.default_int_handler)
-    fcntl.fcntl(connection, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(connection, fcntl.F_SETFL, os.O_ASYNC)
-    if select.select([connection], [], [], 0)[0]:
-        raise KeyboardInterrupt
-
-
 def _do_job(connection: socket.socket) -> NoReturn:
     try:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        connection.sendall(b".")
         for own, given in enumerate(socket.recv_fds(connection, 1, 3)[1]):
             os.dup2(given, own)
             os.close(given)
@@ -56,7 +48,7 @@ def _do_job(connection: socket.socket) -> NoReturn:
         os.environ.clear()
         os.environ.update(variables)
         tempfile.tempdir = None  # a job may have a TMPDIR of its own
-        _interrupt_when_closed(connection)
+        interrupt_when_closed(connection.fileno())  # however Snakemake ends the process that it started
         status = _status_of(module)
         sys.stdout.flush()
         connection.sendall(bytes([status]))
@@ -96,11 +88,12 @@ def sharing_imports(fork_jobs: bool) -> Iterator[None]:
                 start_new_session=True,  # or Ctrl-C would interrupt a job twice, the second time in its clean-up
             )
         os.environ[ADDRESS] = address
-        try:
-            with server:
+        with server:
+            try:
                 yield
-        finally:
-            del os.environ[ADDRESS]
+            finally:
+                del os.environ[ADDRESS]
+                server.kill()  # it may be frozen
 
 
 if __name__ == "__main__":

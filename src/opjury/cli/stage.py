@@ -7,14 +7,31 @@ import json
 import os
 import socket
 import sys
+from contextlib import suppress
 
 ADDRESS = "OPJURY_JOB_SERVER"
+_PATIENCE_SECONDS = 20
+
+
+def _is_answered(connection: socket.socket, address: str) -> bool:
+    connection.settimeout(_PATIENCE_SECONDS)
+    try:
+        connection.connect(address)
+        return bool(connection.recv(1))
+    except TimeoutError:  # it is frozen, and the next job need not wait for it
+        with suppress(FileNotFoundError):
+            os.unlink(address)
+        return False
+    except OSError:
+        return False
+    finally:
+        connection.settimeout(None)
 
 
 def main() -> None:
     module, *arguments = sys.argv[1:]
     with socket.socket(socket.AF_UNIX) as connection:
-        if ADDRESS not in os.environ or connection.connect_ex(os.environ[ADDRESS]):
+        if ADDRESS not in os.environ or not _is_answered(connection, os.environ[ADDRESS]):
             os.execv(sys.executable, [sys.executable, "-m", f"opjury.cli.{module}", *arguments])
         socket.send_fds(connection, [b"."], [0, 1, 2])
         connection.sendall(json.dumps([module, arguments, os.getcwd(), dict(os.environ)]).encode() + b"\n")

@@ -169,7 +169,11 @@ def search(inputs: Inputs, job: JobOption, output: Output) -> None:
         with reading(path) as swept:
             for operation, by_api in swept[_GAPS].items():
                 gaps[operation] |= by_api
-    with _pool(libraries, job) as pool, writing(output) as archive:
+    with (
+        _pool(libraries, job) as pool,
+        reading(files_named(inputs, "compare")[0]) as compared,
+        writing(output) as archive,
+    ):
         for group in _manifest(inputs).groups:
             bindings = _bindings(group, libraries)
             screen = Screen(bindings, job.tolerance)
@@ -182,7 +186,8 @@ def search(inputs: Inputs, job: JobOption, output: Output) -> None:
                 runner.avoid(binding, gaps[group.operation].get(binding.api.name, ()))
             count = search_group(screen, runner, mutator, job.search)
             _LOG.info(f"{group.operation}: {count} inputs, {len(screen.candidates)} candidates")
-            archive[group.operation] = screen.dump()
+            counted = compared[group.operation]["fingerprints"] if group.operation in compared else b""
+            archive[group.operation] = screen.dump(counted)
 
 
 def _candidates(inputs: Sequence[Path], blamed: str) -> Iterator[Candidate]:

@@ -152,8 +152,8 @@ class Sweeps(Section):
 
 
 class Search(Section):
-    strategy: Annotated[Literal["guided", "random"], AnyCase] = "guided"
-    """Variance-guided mutation, or a new seed for every input."""
+    strategy: Annotated[Literal["reference", "guided", "random"], AnyCase] = "guided"
+    """Mutation guided by the reference, or by the XAMT paper's variance, or a new seed for every input."""
     cases: int = Field(default=256, ge=0)
     """Inputs for each group."""
     seconds: PositiveFloat | None = None

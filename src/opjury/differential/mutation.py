@@ -31,7 +31,7 @@ class Mutator:
         self, structures: Sequence[Structure], randomness: Randomness, search: Search, closed: bool = False
     ) -> None:
         self._structures, self._search, self._closed = structures, search, closed
-        self._random, self._rng = randomness.scalars, randomness.arrays
+        self.random, self._rng = randomness.scalars, randomness.arrays
         self._seeds = self._mutations = 0
         self.favoured = [ordinary_case(structure, self._rng) for structure in structures[:FAVOURED_STRUCTURES]]
 
@@ -40,14 +40,14 @@ class Mutator:
         if self._seeds <= len(self.favoured):
             return self.favoured[self._seeds - 1]
         among = self._structures[: FAVOURED_STRUCTURES if self._seeds % 2 else None]
-        return ordinary_case(self._random.choice(among), self._rng)
+        return ordinary_case(self.random.choice(among), self._rng)
 
     def mutate(self, case: Case) -> Case:
         self._mutations += 1
         filled = [position for position, array in enumerate(case.arrays) if array.size]
-        if not filled or self._random.random() < _RESTRUCTURE_SHARE:
+        if not filled or self.random.random() < _RESTRUCTURE_SHARE:
             return carried_over(case, self._restructured(case.structure))
-        position = self._random.choice(filled)
+        position = self.random.choice(filled)
         return Case(
             case.structure, (*case.arrays[:position], self._changed(case, position), *case.arrays[position + 1 :])
         )
@@ -55,16 +55,16 @@ class Mutator:
     def _restructured(self, structure: Structure) -> Structure:
         """Changes one decision, which is a length, an axis, a scalar or a flag; or else the dtype or the layout."""
         if self._closed:
-            return self._random.choice(self._structures)
-        position = self._random.randrange(len(structure.choices) + 2) - 2
+            return self.random.choice(self._structures)
+        position = self.random.randrange(len(structure.choices) + 2) - 2
         if position == -2:
-            return structure.but(dtype=self._random.choice(structure.operation.dtypes))
+            return structure.but(dtype=self.random.choice(structure.operation.dtypes))
         if position == -1:
-            return structure.but(layout=self._random.choice(("contiguous", "strided", "transposed")))
+            return structure.but(layout=self.random.choice(("contiguous", "strided", "transposed")))
         choices = list(structure.choices)
-        step = self._random.choice((-1, 1, self._random.randint(-_LARGEST_CHOICE, _LARGEST_CHOICE)))
+        step = self.random.choice((-1, 1, self.random.randint(-_LARGEST_CHOICE, _LARGEST_CHOICE)))
         choices[position] = abs(choices[position] + step)
-        drawn = Structure.drawn(structure.operation, structure.dtype, choices, self._random)
+        drawn = Structure.drawn(structure.operation, structure.dtype, choices, self.random)
         return drawn.but(shape=structure.shape, layout=structure.layout)
 
     def _is_turn(self, interval: int) -> bool:
@@ -74,19 +74,19 @@ class Mutator:
         _, domain, dtype = case.structure.slots[position]
         array = case.arrays[position].copy()
         count = 1 + array.size // 8
-        where = self._rng.integers(array.size, size=count) if count > 1 else [self._random.randrange(array.size)]
+        where = self._rng.integers(array.size, size=count) if count > 1 else [self.random.randrange(array.size)]
         if self._is_turn(self._search.nonfinite_every) and dtype in dtypes.INEXACT:
             array.flat[where] = self._pick(nonfinite_values(dtype), count)
         elif self._is_turn(self._search.boundary_every):
-            wide = dtype != "bool" and self._random.random() < 0.3
+            wide = dtype != "bool" and self.random.random() < 0.3
             pool = log_uniform(self._rng, (count,), dtype) if wide else boundary_values(dtype, domain.edges)
             array.flat[where] = self._pick(pool, count)
-        elif dtype in dtypes.INEXACT and self._random.random() < 0.5:
+        elif dtype in dtypes.INEXACT and self.random.random() < 0.5:
             # Small steps let the score climb towards a pole or an overflow.
-            array.flat[where] = array.flat[where] * self._random.choice((-1, 0.5, 0.9, 0.999, 1.001, 1.1, 2))
+            array.flat[where] = array.flat[where] * self.random.choice((-1, 0.5, 0.9, 0.999, 1.001, 1.1, 2))
         else:
             array.flat[where] = ordinary(self._rng, (count,), domain, dtype)
         return fit(array, domain, dtype)
 
     def _pick(self, pool: np.ndarray, count: int) -> np.ndarray:
-        return pool[self._rng.integers(len(pool), size=count) if count > 1 else [self._random.randrange(len(pool))]]
+        return pool[self._rng.integers(len(pool), size=count) if count > 1 else [self.random.randrange(len(pool))]]

@@ -1,17 +1,18 @@
 """Applies the oracles to every execution of a group, and keeps one candidate for each class of failure."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
+from more_itertools import chunked
 
 from opjury.calls import Outcome
 from opjury.calls.model import dtype_name
 from opjury.catalog import named
-from opjury.catalog.cases import Case, Structure
+from opjury.catalog.cases import FINGERPRINT_BYTES, Case, Structure
 from opjury.catalog.generic import is_generic
 from opjury.config import Tolerance
 from opjury.differential.depth import Depth
@@ -22,6 +23,7 @@ from opjury.oracles.agreement import difference, inconsistency
 from opjury.oracles.dtypes import wider
 from opjury.oracles.expectation import Expectation
 from opjury.oracles.failures import Failure, assertion_in, trigger_of
+from opjury.oracles.glancing import Glance, glance
 from opjury.oracles.judge import judge
 from opjury.oracles.standard import Answer
 
@@ -42,6 +44,15 @@ class Bucket(NamedTuple):
     mode: str = ""
     output: int = 0
     operands: str = ""
+
+
+class Examined(NamedTuple):
+    """What one input showed. The APIs' answers are in `glance` if that cleared them all, and else in `answers`."""
+
+    buckets: list[Bucket]
+    expectation: Expectation | None
+    glance: Glance | None
+    answers: list[Answer]
 
 
 class _Flag(NamedTuple):
@@ -128,18 +139,20 @@ class Screen:
         self._wrong_on_ordinary_input: set[str] = set()
         self._is_understood = not is_generic(self.operation.name)  # else its result may rightly depend on layout
         self._several_libraries = len(set(map(library_of, self.bindings))) > 1
+        self._rewritten = {name for name, binding in self.bindings.items() if binding.expressions}
         # APIs that the same rules and expressions apply to get the same verdict for the same bytes.
         self._treatment = {
             name: (tuple(binding.expressions), self.operation.rules_for(binding.api.known_as))
             for name, binding in self.bindings.items()
         }
 
-    def _keep(self, flag: _Flag, case: Case) -> None:
+    def _keep(self, flag: _Flag, case: Case) -> Bucket:
         api, failure, other = flag
         if (failure.verdict, failure.trigger, case.structure.dtype) == ("wrong", "ordinary", self.operation.dtypes[0]):
             self._wrong_on_ordinary_input.add(api)
         bucket = Bucket(api, case.structure.dtype, failure.verdict, failure.symptom, failure.trigger, other)
         self.candidates.offer(bucket, failure, case)
+        return bucket
 
     def _disagreement(self, expectation: Expectation, answers: Mapping[str, Answer]) -> _Flag | None:
         """The first pair of libraries that differ. One API stands for all of a library's that answer alike."""
@@ -180,43 +193,64 @@ class Screen:
                 judged[key] = answer, judge(expectation, answer, binding.api.known_as)
             answers[name], failures = judged[key]
             flags += [_Flag(name, failure) for failure in failures]
-            self.dtypes[name].add(case.structure.dtype)
         return answers, flags
+
+    def _glance(self, expectation: Expectation, returned: Mapping[str, Outcome]) -> Glance | None:
+        if self._absolute is not None or not self._rewritten.isdisjoint(returned):
+            return None
+        return glance(expectation, [outcome.values for outcome in returned.values()])
 
     def examine(
         self, case: Case, outcomes: Mapping[str, Outcome], twins: Mapping[str, Outcome] | None = None
-    ) -> list[Answer] | None:
-        """The APIs' answers, or None if anything was found or explained. `twins` are the outcomes on `case.twin`."""
+    ) -> Examined:
+        """`twins` are the outcomes on `case.twin`."""
+        returned, flags = {}, []
         for name, outcome in outcomes.items():
             self.counts[name][outcome.status] += 1
-        returned = {name: outcome for name, outcome in outcomes.items() if outcome.status == "ok"}
-        flags = [_Flag(name, failure) for name, outcome in outcomes.items() if (failure := death(outcome, case))]
+            if outcome.status == "ok":
+                returned[name] = outcome
+                self.dtypes[name].add(case.structure.dtype)
+            elif failure := death(outcome, case):
+                flags.append(_Flag(name, failure))
         answers: dict[str, Answer] = {}
+        expectation = glanced = None
         if returned:
             self.fingerprints.add(case.fingerprint)
             expectation = Expectation(self.operation, case.inputs)
-            answers, judged = self._judge(expectation, case, returned)
-            flags += self._across_libraries(expectation, answers, judged)
-            for name in returned.keys() - {flag.api for flag in judged} if twins and self._is_understood else ():
-                if twins and case.twin and name in twins and twins[name].status == "ok":
-                    binding = self.bindings[name]
-                    twin = binding.answer(twins[name], case.twin)
-                    if failure := inconsistency(expectation, answers[name], twin, binding.api.known_as):
-                        flags.append(_Flag(name, failure))
-        for flag in flags:
-            self._keep(flag, case)
+            twins = twins if self._is_understood else None
+            glanced = None if twins else self._glance(expectation, returned)
+            if glanced is None:
+                answers, judged = self._judge(expectation, case, returned)
+                flags += self._across_libraries(expectation, answers, judged)
+                cleared = {name: each for name, each in answers.items() if all(name != flag.api for flag in judged)}
+                flags += self._inconsistencies(expectation, case, cleared, twins or {})
+        buckets = [self._keep(flag, case) for flag in flags]
         if not flags and len({outcome.values for outcome in returned.values()}) > 1:
             self.within_tolerance += 1
-        return None if flags else list(answers.values())
+        return Examined(buckets, expectation, glanced, list(answers.values()))
 
-    def dump(self) -> dict[str, Any]:
+    def _inconsistencies(
+        self, expectation: Expectation, case: Case, answers: Mapping[str, Answer], twins: Mapping[str, Outcome]
+    ) -> Iterator[_Flag]:
+        for name, outcome in twins.items():
+            if case.twin and name in answers and outcome.status == "ok":
+                binding = self.bindings[name]
+                twin = binding.answer(outcome, case.twin)
+                if failure := inconsistency(expectation, answers[name], twin, binding.api.known_as):
+                    yield _Flag(name, failure)
+
+    def dump(self, counted: bytes | None = None) -> dict[str, Any]:
+        """The sweeps store their inputs' fingerprints. A search is given those, as `counted`, and stores only how
+        many it adds, so that its file does not grow with its budget."""
+        known = set(map(bytes, chunked(counted or b"", FINGERPRINT_BYTES)))
         return {
             "candidates": [candidate.dump() for candidate in self.candidates.values()],
             "counts": self.counts,
             "within_tolerance": self.within_tolerance,
             "dtypes": {name: sorted(found) for name, found in self.dtypes.items()},
             "depths": {name: depth.dump() for name, depth in self.depths.items()},
-            "fingerprints": b"".join(sorted(self.fingerprints)),
+            "distinct_cases": len(self.fingerprints - known),
+            "fingerprints": b"".join(sorted(self.fingerprints)) if counted is None else b"",
         }
 
 

@@ -68,12 +68,13 @@ def long_block(structure: Structure, rng: np.random.Generator, length: int) -> B
     def mixed(reaches: Sequence[float]) -> Case:
         """Each operand's values are ordinary (reach 0) or log-uniform, independently."""
         columns = []
-        for shape, domain, dtype in structure.slots:
+        for _, domain, dtype in structure.slots:
+            share = (-(-length // len(reaches)),)
             kinds = [
-                log_uniform(rng, shape, dtype, reach) if reach else ordinary(rng, shape, domain, dtype)
+                log_uniform(rng, share, dtype, reach) if reach else ordinary(rng, share, domain, dtype)
                 for reach in reaches
             ]
-            columns.append(np.stack(kinds)[rng.integers(len(kinds), size=length), np.arange(length)])
+            columns.append(rng.permutation(np.concatenate(kinds))[:length] if len(kinds) > 1 else kinds[0])
         return make_case(structure, columns)
 
     moderate = (

@@ -235,8 +235,10 @@ class Binding:
             values |= {name: encoding.encode(values[name]) for name, encoding in self._encodings.items()}
         args: list[Any] = []
         for name in self._positional:
-            spread = self._plan.targets[name].kind == "variadic" and type(values[name]) in (list, tuple)
-            args += values[name] if spread else [values[name]]
+            if type(values[name]) in (list, tuple) and self._plan.targets[name].kind == "variadic":
+                args += values[name]
+            else:
+                args.append(values[name])
         kwargs = {p.name: values[name] for name, p in self._keywords if not _is_default(values[name], p)}
         kwargs |= recipe.fixed
         if self.api.form != "class":

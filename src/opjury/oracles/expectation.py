@@ -47,12 +47,15 @@ def _per_answer(method: Callable[..., T]) -> Callable[..., T]:
 
 
 def _noise(shape: tuple[int, ...], size: int, offset: int) -> np.ndarray:
+    if offset + size <= len(_NOISE):
+        return _NOISE[offset : offset + size].reshape(shape)
     return _NOISE.take(np.arange(offset, offset + size), mode="wrap").reshape(shape)
 
 
 def _largest(values: np.ndarray) -> Any:
     magnitudes = np.abs(values)
-    return magnitudes.max(initial=0, where=np.isfinite(magnitudes))
+    largest = np.maximum.reduce(magnitudes, None, initial=0)
+    return largest if largest < np.inf else magnitudes.max(initial=0, where=np.isfinite(magnitudes))
 
 
 def _as_double(array: np.ndarray) -> np.ndarray:
@@ -103,6 +106,21 @@ class Expectation:
     def at(self, args: dict[str, Any]) -> list[np.ndarray] | None:
         """The reference on other arguments, whose floating operands are wide already."""
         return self._evaluate(self.inputs.mapped(lambda x: x if x.dtype.kind in "fc" else self._widen(x), args))
+
+    @_per_answer
+    def narrowed(self, positions: bytes) -> "Expectation":
+        """Of some elements of an elementwise input. `positions` holds their indices, in a form that can be a key."""
+        index = np.frombuffer(positions, "intp")
+        args = {name: each[index] if isinstance(each, np.ndarray) else each for name, each in self.inputs.args.items()}
+        return Expectation(self.standard, self.inputs._replace(args=args), self.confirm)
+
+    @_per_answer
+    def in_double(self, precision: Precision) -> tuple[np.ndarray, np.ndarray]:
+        """The one real output, and a little less than the error that rounding explains. Long double is slow."""
+        assert self.values is not None
+        expected = self.values[0].astype("float64", copy=False)
+        size = np.maximum(np.abs(expected), max(self.standard.floor, precision.tiny))
+        return expected, size * ((precision.ulps - 1) * precision.eps)
 
     def _confirm(self, values: list[np.ndarray]) -> None:
         if not self.standard.elementwise and not all(np.isfinite(operand).all() for operand in self.operands):
@@ -199,15 +217,20 @@ class Expectation:
         return self._finite_input & reduce(np.logical_or, finite, at_zero | negative_integer)
 
     @_per_answer
-    def spread(self, eps: float) -> list[np.ndarray]:
-        """How far the reference moves when the inputs move by one rounding error: the conditioning."""
+    def _nearby(self, eps: float, turn: int) -> list[np.ndarray] | None:
+        return self._evaluate(self._neighbour(eps, turn))
+
+    @_per_answer
+    def spread(self, eps: float, most: int = CONFIRM_NEIGHBOURS) -> list[np.ndarray]:
+        """How far the reference moves when the inputs move by one rounding error: the conditioning. Fewer neighbours
+        give a lower bound."""
         assert self.values is not None
         spreads = [np.zeros(each.shape, each.real.dtype) for each in self.values]
         # A real neighbour with no finite value lies past a domain's edge. A complex one is a sign of chaos.
         unbounded = np.inf if self.inputs.dtype in dtypes.COMPLEX else 0
         turns = CONFIRM_NEIGHBOURS if self.confirm else SCREEN_NEIGHBOURS
-        for turn in range(min(2 ** len(self.operands), 4) if self.standard.elementwise else turns):
-            nearby = self._evaluate(self._neighbour(eps, turn))
+        for turn in range(min(2 ** len(self.operands), 4) if self.standard.elementwise else turns)[:most]:
+            nearby = self._nearby(eps, turn)
             for output, (here, there) in enumerate(zip(self.values, nearby or (), strict=False)):
                 if here.shape == there.shape:
                     moved = np.abs(there - here)
@@ -243,11 +266,11 @@ class Expectation:
         return (precision.ulps * precision.eps + summing) * np.maximum(self.scale(output), precision.tiny)
 
     @_per_answer
-    def conditioning(self, output: int, precision: Precision) -> Any:
+    def conditioning(self, output: int, precision: Precision, neighbours: int = CONFIRM_NEIGHBOURS) -> Any:
         """The further error that the input's conditioning explains."""
         if self.standard.accuracy == "exact":
             return 0
-        spread = self.spread(precision.eps)[output]
+        spread = self.spread(precision.eps, neighbours)[output]
         if self.standard.accuracy == "normwise":
             spread = spread.max(initial=0)
         factor = HALF_CONDITION_FACTOR if precision.is_half else CONDITION_FACTOR

@@ -19,6 +19,7 @@ _NEAR_OVERFLOW_EXPONENT = 0.85
 # A grossly wrong answer must also be this many times past the tolerance.
 _GROSS_MARGIN = 8
 _CONVINCING_MARGIN = 30
+_LONG = 2048
 
 
 def working_precision(*names: str) -> Precision | None:
@@ -68,7 +69,7 @@ def representative(mask: np.ndarray, expectation: Expectation) -> int:
     distance = np.zeros(len(positions))
     for operand in expectation.operands:
         size = np.abs(np.broadcast_to(operand, mask.shape).flat[positions]).astype("float64")
-        distance += np.nan_to_num(np.abs(np.log2(size)), nan=2000, posinf=1500)
+        distance += np.where(size == size, np.minimum(np.abs(np.log2(size)), 1500), 2000)
     return int(positions[distance.argmin()])
 
 
@@ -220,7 +221,8 @@ class _OutputJudge:
             margins = np.abs(self.actual - self.expected) / self.allowed
             mask = mask & (margins >= min(np.max(margins, initial=0, where=mask), _CONVINCING_MARGIN))
         index = representative(np.asarray(mask), self.expectation)
-        allowed = float(np.nan_to_num(np.broadcast_to(self.allowed, mask.shape).flat[index], posinf=0))
+        allowed = np.broadcast_to(self.allowed, mask.shape).flat[index]
+        allowed = float(allowed) if allowed < np.inf else 0
         expected, actual = self.expected.flat[index], self.actual.flat[index]
         if self.precision and self.dtype in dtypes.FLOATS and abs(expected) > self.precision.max:
             expected = expected * np.inf  # what the right answer rounds to
@@ -235,6 +237,20 @@ def right_elements(expectation: Expectation, answer: Answer, output: int) -> np.
     return _OutputJudge(expectation, answer, output, ()).right()
 
 
+def _suspicious(expectation: Expectation, answer: Answer) -> np.ndarray | None:
+    """The few elements of a long elementwise answer that need judging, or None where all of it does."""
+    standard, values, own = expectation.standard, expectation.values, expectation.inputs.dtype
+    if not values or values[0].size < _LONG or standard.accuracy != "componentwise" or expectation.confirm:
+        return None
+    arrays = [*values, *answer.arrays, *(each for each in expectation.inputs.args.values() if np.ndim(each))]
+    plain = answer.dtypes == (own,) and own in dtypes.FLOATS and len(values) == 1 and values[0].dtype.kind == "f"
+    if not plain or any(np.shape(each) != (values[0].size,) for each in arrays):
+        return None
+    (expected, allowed), actual = expectation.in_double(dtypes.precision(own)), answer.arrays[0]
+    suspicious = np.flatnonzero(~(np.abs(actual - expected) < allowed))
+    return suspicious[~identical(actual[suspicious], expected[suspicious])]
+
+
 def judge(
     expectation: Expectation, answer: Answer, names: tuple[str, ...], within: Sequence[np.ndarray] = ()
 ) -> list[Failure]:
@@ -246,6 +262,11 @@ def judge(
         return []  # a witness cannot be worked out from an answer that may be anything
     if len(answer.arrays) < len(expectation.values):
         return [Failure("wrong", "shape", expectation.trigger, -1, 0, len(expectation.values), len(answer.arrays))]
+    some = None if within or not expectation.standard.elementwise else _suspicious(expectation, answer)
+    if some is not None and len(some) < expectation.values[0].size // 2:
+        part = Answer((answer.arrays[0][some],), answer.dtypes)
+        found = judge(expectation.narrowed(some.tobytes()), part, names) if len(some) else []
+        return [failure._replace(element=int(some[failure.element])) for failure in found]
     found = []
     for output in range(len(expectation.values)):
         found += _OutputJudge(expectation, answer, output, names, within[output] if within else True).failures()

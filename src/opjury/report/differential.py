@@ -16,8 +16,6 @@ from opjury.report.results import Branch, library_entry, read_triages
 from opjury.store.archive import read_document, reading
 from opjury.store.findings import LibraryAnswer
 
-_FINGERPRINT_BYTES = 8
-
 
 class Coverage:
     """What ran, summed over the sweeps and the search."""
@@ -25,7 +23,7 @@ class Coverage:
     def __init__(self, screenings: Iterable[Path]) -> None:
         self.counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self.dtypes: dict[tuple[str, str], set[str]] = defaultdict(set)
-        self.cases: dict[str, set[bytes]] = defaultdict(set)
+        self.cases: Counter[str] = Counter()
         self.depths: dict[tuple[str, str], dict[str, Any]] = {}
         self.candidates = self.within_tolerance = 0
         for path in screenings:
@@ -39,10 +37,7 @@ class Coverage:
         for api, found in screened["dtypes"].items():
             self.dtypes[operation, api].update(found)
         self.depths |= {(operation, api): depth for api, depth in screened["depths"].items()}
-        prints = screened["fingerprints"]
-        self.cases[operation].update(
-            prints[i : i + _FINGERPRINT_BYTES] for i in range(0, len(prints), _FINGERPRINT_BYTES)
-        )
+        self.cases[operation] += screened["distinct_cases"]
         self.candidates += len(screened["candidates"])
         self.within_tolerance += screened["within_tolerance"]
 
@@ -108,7 +103,7 @@ def _group_line(
         "operation": operation.name,
         "family": operation.family,
         "has_reference": operation.reference is not None,
-        "distinct_cases": len(coverage.cases[operation.name]),
+        "distinct_cases": coverage.cases[operation.name],
         "apis": [entry(name) for name in group.members],
         "suspects": [entry(name) | {"reason": reason} for name, reason in group.suspects.items()],
     }
@@ -137,7 +132,7 @@ def gather(
     coverage, modes = Coverage(screenings), ModeCoverage(exercises)
     summary = {
         "funnel": matching.funnel,
-        "distinct_cases": sum(map(len, coverage.cases.values())),
+        "distinct_cases": coverage.cases.total(),
         "cases_differing_within_tolerance": coverage.within_tolerance,
         "depth": {"apis": len(coverage.depths), "short": sum(bool(d["shortfall"]) for d in coverage.depths.values())},
         "modes": modes.summary(libraries),

@@ -4,19 +4,21 @@ Packages are always installed from outside an image. So a build uses the user's 
 no credential ends in a layer.
 """
 
+import fcntl
 import hashlib
 import os
 import platform
 import re
 import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-
-from filelock import FileLock
 
 from opjury.errors import OpjuryError
 from opjury.runtime.environments import VENV_IN_IMAGE, Environment
 from opjury.runtime.installing import install, uv
+from opjury.store.archive import write_text
 
 _GLIBC = "2_36"  # of Debian 12, the oldest base that images are built for
 _LOG_TAIL_CHARACTERS = 2000
@@ -26,7 +28,9 @@ def _engine(environment: Environment, *arguments: str | Path) -> str:
     program = environment.runtime
     if shutil.which(program) is None:
         raise OpjuryError(f"`runtime={program}` needs the program `{program}`, which is not on the PATH.")
-    done = subprocess.run([program, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [program, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, close_fds=False
+    )
     if done.returncode:
         log = (done.stdout + done.stderr).strip()[-_LOG_TAIL_CHARACTERS:]
         raise OpjuryError(
@@ -106,17 +110,34 @@ def _is_built(environment: Environment) -> bool:
     return Path(environment.image or environment.python).exists()
 
 
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The installers inherit the lock. So one that outlives a killed job ends before the next build starts."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        os.set_inheritable(lock.fileno(), True)
+        yield
+
+
+def _build(environment: Environment) -> None:
+    folder = environment.folder
+    shutil.rmtree(folder, ignore_errors=True)  # what a killed build left
+    folder.mkdir()
+    build = {"venv": _venv, "docker": _docker_image, "apptainer": _apptainer_image}[environment.runtime]
+    try:
+        write_text(folder / "complete", build(environment))
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
 def ensure_built(environment: Environment) -> str:
     """The image's digest, if it has one. Quick when it is built: every job asks, because a cache may be emptied."""
     if environment.settings.python is not None:
         return ""
-    folder = environment.folder
     if not _is_built(environment):
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
+        with _locked(environment.folder):
             if not _is_built(environment):
-                shutil.rmtree(folder, ignore_errors=True)  # what an interrupted build left
-                folder.mkdir()
-                build = {"venv": _venv, "docker": _docker_image, "apptainer": _apptainer_image}[environment.runtime]
-                (folder / "complete").write_text(build(environment))
-    return (folder / "complete").read_text()
+                _build(environment)
+    return (environment.folder / "complete").read_text()

@@ -1,50 +1,108 @@
 """Sends batches of calls to fork servers."""
 
+import errno
+import logging
+import os
+import shutil
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
+from itertools import count
+from pathlib import Path
+from threading import Event, Thread
 from typing import Any, Self
 
 from opjury.calls import Call, Outcome, Task, wire
 from opjury.config import Limits
 from opjury.errors import OpjuryError
+from opjury.runtime import ledger
 from opjury.runtime.building import ensure_built
 from opjury.runtime.environments import Environment
 from opjury.runtime.launching import launch
+from opjury.runtime.lifetime import kill_frozen
+from opjury.store.archive import FULL_DISK_BYTES
 
-LOG_TAIL_CHARACTERS = 4000
+_LOG = logging.getLogger(__name__)
+_LOG_TAIL_BYTES = 4000
 _MAX_CRASHES_PER_BATCH = 3
+_TRIES = 3
+_WATCH_SECONDS = 3
+# What these leave in a server, its replacement needs too.
+_LASTING = ("preload", "warm_compiler", "inventory")
 
 
 class Worker:
-    """One library's fork server. The library is imported while the caller goes on."""
+    """One library's fork server. The library is imported while the caller goes on. A server that is killed or frozen
+    is replaced, and asked again."""
 
     def __init__(self, environment: Environment, limits: Limits) -> None:
         ensure_built(environment)
         self.environment = environment
         self._limits = limits
-        self._ready = False
+        self._lasting: list[tuple[str, tuple[Any, ...]]] = []
+        self._asking: object = None
         self.deaths: Counter[str] = Counter()
+        self._launch()
+
+    def _launch(self) -> None:
+        self._ready = False
         with ExitStack() as stack:
-            self._link = launch(environment, limits, stack)
+            self._link = launch(self.environment, self._limits, stack)
+            closed = Event()
+            stack.callback(closed.set)
+            Thread(target=self._watch, args=(closed, self._link.log.parent), daemon=True).start()
             self._resources = stack.pop_all()
+
+    def _watch(self, closed: Event, scratch: Path) -> None:
+        before = None
+        while not closed.wait(_WATCH_SECONDS):
+            if self._asking is not None and self._asking is before:
+                kill_frozen(scratch)
+            before = self._asking
 
     def _failure(self, cause: Exception) -> OpjuryError:
         what = "lost its fork server" if self._ready else "failed to import"
-        log = self._link.log.read_text(errors="replace")[-LOG_TAIL_CHARACTERS:]
+        tail = b""
+        with suppress(FileNotFoundError), self._link.log.open("rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
+            tail = log.read()
         where = self.environment.image or self.environment.python
         reason = f" ({cause})" if isinstance(cause, wire.WireError) else ""
-        return OpjuryError(f"{self.environment.name} {what} in {where}{reason}. Its log:\n{log}")
+        return OpjuryError(
+            f"{self.environment.name} {what} in {where}{reason}. Its log:\n{tail.decode(errors='replace')}"
+        )
+
+    def _exchange(self, message: tuple[str, tuple[Any, ...]]) -> Any:
+        self._asking = message
+        wire.send(self._link.requests, message)
+        if not self._ready:
+            self._ready = wire.receive(self._link.replies) == "ready"
+        reply, self._asking = wire.receive(self._link.replies), None
+        return reply
 
     def ask(self, request: str, *arguments: Any) -> Any:
-        try:
-            wire.send(self._link.requests, (request, arguments))
-            if not self._ready:
-                self._ready = wire.receive(self._link.replies) == "ready"
-            return wire.receive(self._link.replies)
-        except (EOFError, ConnectionError, wire.WireError) as error:
-            raise self._failure(error) from error
+        for tried in count(1):
+            try:
+                for earlier in self._lasting if tried > 1 else ():
+                    self._exchange(earlier)
+                reply = self._exchange((request, arguments))
+                break
+            except (EOFError, ConnectionError, wire.WireError) as error:
+                if tried == _TRIES or isinstance(error, wire.WireError):
+                    raise self._failure(error) from error
+            _LOG.warning("%s's fork server is gone; starting another", self.environment.name)
+            self._end()
+            self._launch()
+        self._lasting += [(request, arguments)] * (request in _LASTING)
+        return reply
+
+    def _refuse_full_disk(self, outcome: Outcome) -> None:
+        """Or a compiler's failure to write would count as the API's refusal."""
+        if os.strerror(errno.ENOSPC) in outcome.detail:
+            for folder in (self._link.log.parent, self.environment.compile_cache):
+                if folder.exists() and shutil.disk_usage(folder).free < FULL_DISK_BYTES:
+                    raise OpjuryError(f"The disk of {folder} is full.")
 
     def run(
         self, tasks: Sequence[Task], *, fresh: bool = False, seconds: float | None = None, kinds: Sequence[str] = ()
@@ -56,13 +114,30 @@ class Worker:
         names = list(kinds) or [task.api if isinstance(task, Call) else "" for task in tasks]
         lives = 1 if kinds else _MAX_CRASHES_PER_BATCH
         replies = self.ask("run", wire.encode(list(tasks)), names, seconds or self._limits.seconds, fresh, lives)
-        outcomes: list[Outcome] = [wire.decode(reply) for reply in replies]
-        self.deaths.update(outcome.status for outcome in outcomes if outcome.status in ("crash", "hang"))
+        outcomes = [Outcome("skipped")] * len(tasks)
+        try:
+            for positions, encoded in replies:
+                for position, outcome in zip(positions, wire.decode_outcomes(encoded), strict=True):
+                    outcomes[position] = outcome
+        except wire.WireError as error:
+            raise self._failure(error) from error
+        for outcome in outcomes:
+            if outcome.status in ("crash", "hang"):
+                self.deaths[outcome.status] += 1
+            elif outcome.status == "error":
+                self._refuse_full_disk(outcome)
         return outcomes
 
-    def close(self) -> None:
+    def _end(self) -> None:
+        if self.environment.runtime != "venv":  # a container is waited for
+            kill_frozen(self._link.log.parent)
         with suppress(ConnectionError):  # from flushing to a server that is gone
             self._resources.close()
+
+    def close(self) -> None:
+        if ledger.is_kept() and self._ready and self._asking is None:
+            ledger.add(self.environment.name, self.ask("spent"))
+        self._end()
 
     def __enter__(self) -> Self:
         return self

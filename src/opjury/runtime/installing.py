@@ -44,7 +44,7 @@ def _nearest_releases(library: LibrarySettings) -> str:
 
 def uv(environment: Environment, *arguments: str | Path) -> None:
     index = _index_options(environment.settings)
-    done = subprocess.run([find_uv_bin(), *arguments, *index], capture_output=True, text=True, check=False)
+    done = subprocess.run([find_uv_bin(), *arguments, *index], capture_output=True, text=True, close_fds=False)
     if done.returncode:
         wanted = wanted_by(environment.settings)[0]
         hint = _nearest_releases(environment.settings) if "no version of" in done.stderr else ""

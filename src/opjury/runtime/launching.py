@@ -21,6 +21,7 @@ from opjury.config.loading import PACKAGE
 from opjury.errors import OpjuryError
 from opjury.runtime.commands import python_command
 from opjury.runtime.environments import Environment
+from opjury.runtime.lifetime import clean_up_on_signals, interrupt_when_closed, kill_frozen
 
 BOOT = PACKAGE / "worker" / "boot.py"
 SHARED_FOLDER = "OPJURY_SHARED_SERVERS"
@@ -32,6 +33,18 @@ class Link(NamedTuple):
     requests: IO[bytes]
     replies: IO[bytes]
     log: Path
+
+
+def _open_lifeline(folder: Path) -> int:
+    """A pipe that the run holds open for as long as it lives."""
+    return os.open(folder / _LIFELINE, os.O_RDONLY | os.O_NONBLOCK)
+
+
+def end_with_run() -> None:
+    """For a job: however the run on this machine ends, the job cleans up and ends too."""
+    clean_up_on_signals()
+    if SHARED_FOLDER in os.environ:
+        interrupt_when_closed(_open_lifeline(Path(os.environ[SHARED_FOLDER])))
 
 
 def _start(environment: Environment, limits: Limits, scratch: Path, sharing: tuple[int, ...] = ()) -> subprocess.Popen:
@@ -50,7 +63,9 @@ def _start(environment: Environment, limits: Limits, scratch: Path, sharing: tup
             )
         except OSError as error:
             raise OpjuryError(f"Cannot start {environment.name}'s interpreter: {error}") from error
-    assert process.stdin is not None
+    assert process.stdin is not None and process.stdout is not None
+    wire.widen(process.stdin.fileno())
+    wire.widen(process.stdout.fileno())
     with suppress(BrokenPipeError):  # reading its first reply fails too, and shows its log
         adapter, namespaces = str(environment.adapter), environment.settings.namespaces
         setup = (adapter, namespaces, limits.memory_bytes, sharing, environment.contained, environment.device)
@@ -76,7 +91,7 @@ def _shared(environment: Environment, limits: Limits, address: Path, stack: Exit
             scratch.mkdir(exist_ok=True)
             with socket.create_server(str(address), family=socket.AF_UNIX, backlog=socket.SOMAXCONN) as listener:
                 connection.connect(str(address))
-                lifeline = os.open(address.parent / _LIFELINE, os.O_RDONLY | os.O_NONBLOCK)
+                lifeline = _open_lifeline(address.parent)
                 _start(environment, limits, scratch, (listener.fileno(), lifeline))
                 os.close(lifeline)
     requests, replies = stack.enter_context(connection.makefile("wb")), stack.enter_context(connection.makefile("rb"))
@@ -97,11 +112,17 @@ def launch(environment: Environment, limits: Limits, stack: ExitStack) -> Link:
 @contextmanager
 def sharing_servers() -> Iterator[Path]:
     """Processes started inside share their servers. Those end when this does, or when its process dies."""
-    with tempfile.TemporaryDirectory(prefix="opjury-", ignore_cleanup_errors=True) as folder:
-        os.mkfifo(Path(folder) / _LIFELINE)
-        with open(Path(folder) / _LIFELINE, "r+b", buffering=0):
-            os.environ[SHARED_FOLDER] = folder
-            try:
-                yield Path(folder)
-            finally:
-                del os.environ[SHARED_FOLDER]
+    folder = Path(tempfile.mkdtemp(prefix="opjury-"))
+    os.mkfifo(folder / _LIFELINE)
+    # Another process removes the folder, since this one may be killed.
+    removal = ["sh", "-c", 'read _; rm -rf -- "$0" 2>/dev/null || { sleep 2; rm -rf -- "$0"; }', str(folder)]
+    with (
+        subprocess.Popen(removal, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True),
+        open(folder / _LIFELINE, "r+b", buffering=0),
+    ):
+        os.environ[SHARED_FOLDER] = str(folder)
+        try:
+            yield folder
+        finally:
+            del os.environ[SHARED_FOLDER]
+            kill_frozen(folder)

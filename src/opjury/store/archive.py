@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,13 +15,20 @@ from opjury.calls import Outcome, Tensor
 from opjury.errors import OpjuryError
 
 FORMAT = 1
+PARTIAL = ".partial"
+# With less room than this, a disk is taken to be the cause of a failure: the failed job's files are gone by then.
+FULL_DISK_BYTES = 16 << 20
+
+
+class Damaged(OpjuryError):
+    """A file that HDF5 cannot open, such as one that was cut short."""
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary name that becomes `path` on success, so that no reader ever sees half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL}")  # two runs may share a cache
     try:
         yield partial
         os.replace(partial, path)
@@ -80,7 +88,9 @@ def reading(path: Path) -> Iterator[Archive]:
     try:
         file = h5py.File(path, locking=False)
     except OSError as error:
-        raise OpjuryError(f"Cannot read {path}: {error}. Delete it, and the next run makes it again.") from error
+        if error.errno:  # the system's refusal says nothing of the content
+            raise OpjuryError(f"Cannot read {path}: {os.strerror(error.errno)}.") from error
+        raise Damaged(f"Cannot read {path}: {error}. The next run makes it again.") from error
     with file:
         if file.attrs.get("format") != FORMAT:
             raise OpjuryError(f"{path} has format {file.attrs.get('format')}, and this release reads {FORMAT}.")

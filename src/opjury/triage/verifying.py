@@ -17,8 +17,7 @@ from opjury.runtime.building import ensure_built
 from opjury.runtime.commands import python_command
 from opjury.runtime.environments import Environment
 from opjury.store.findings import Finding
-from opjury.worker.child import memory_limit_kind
-from opjury.worker.containment import confine_to
+from opjury.worker.containment import confine_to, memory_limit_kind
 
 _IMPORT_SECONDS = 120
 _LOG_TAIL_CHARACTERS = 2000

@@ -1,52 +1,40 @@
-"""The forked process that runs code under test, and the parent's handle on it."""
+"""The parent's handle on the forked process that runs code under test: it waits for it, and says how it died."""
 
 from __future__ import annotations
 
-import ctypes
 import io
+import mmap
 import os
 import resource
 import select
 import signal
-import tempfile
-import traceback
-from collections.abc import Callable
+import time
 from contextlib import suppress
-from typing import IO, NoReturn
+from typing import IO, NamedTuple
 
 from opjury.calls import wire
-from opjury.calls.model import Attempt, Call, Outcome, Task, Trace
-from opjury.worker.faults import FaultRecorder
-from opjury.worker.library import Library, describe_exception, is_allocation_failure
-from opjury.worker.modes import load_source, new_module
-from opjury.worker.tracing import Tracer
+from opjury.calls.model import Outcome
+from opjury.worker.executor import COUNT, MAX_FILE_BYTES, REPORT, RUNNING, WRITTEN, Executor, Setup, empty
+from opjury.worker.faults import FATAL_SIGNALS, FaultRecorder, memory_file
+from opjury.worker.library import is_allocation_failure
 
 # The time limit counts CPU time, so that a busy machine makes no hangs. A deadlock uses none, so a call also
 # hangs if it gets less than this share of a core for that long.
 IDLE_SHARE = 0.02
 MIN_IDLE_SECONDS = 2
 LOG_TAIL_BYTES = 2000
-MAX_FILE_BYTES = 1 << 30
-_PR_SET_PDEATHSIG = 1
-_DONE, _SPOILT = b".", b"!"
+_MAX_KEPT_BYTES = 1 << 22  # of a file in memory
+_TICK_SECONDS = 0.05
 
 
-def die_with_parent() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+class Part(NamedTuple):
+    positions: list[int]
+    encoded_outcomes: bytes
 
 
-def memory_limit_kind(device: str) -> int:
-    """CUDA reserves far more address space than there is memory, so there only what can be written counts."""
-    return resource.RLIMIT_DATA if device == "cuda" else resource.RLIMIT_AS
-
-
-def _run_script(source: str) -> Outcome:
-    try:
-        code = load_source(source)
-        exec(code, new_module(code, {}))
-    except Exception as error:
-        return describe_exception(error)
-    return Outcome("ok")
+class Death(NamedTuple):
+    position: int
+    outcome: Outcome
 
 
 def _resident_bytes(pid: int) -> int:
@@ -54,123 +42,104 @@ def _resident_bytes(pid: int) -> int:
         return int(statm.read().split()[1]) * resource.getpagesize()
 
 
-def _cpu_seconds(pid: int) -> float:
+def _state_and_cpu_seconds(pid: int) -> tuple[str, float]:
     with open(f"/proc/{pid}/stat") as stat:
         fields = stat.read().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return fields[0], (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 class Child:
-    """Each outcome is appended to a file as it is known. So the first call without one is the call that died,
-    and the parent sleeps through a batch."""
+    """Outcomes are appended to a file, so that they outlast a death, and the parent sleeps through a batch."""
 
-    def __init__(
-        self,
-        library: Library,
-        memory_bytes: int,
-        inherited: list[IO[bytes]],
-        tracer: Tracer,
-        guard: Callable[[], None] | None,
-    ) -> None:
-        """With a `guard` it runs untrusted calls, and records where they fault."""
-        self._guard = guard
-        self.is_spoilt = False  # after a sticky error of CUDA's, every later call would fail too
-        self._library, self._tracer = library, tracer
-        self._faults = FaultRecorder(library.adapter.get("HELPER_FRAMES", "")) if guard else None
-        self._outcomes = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+    def __init__(self, setup: Setup, inherited: list[IO[bytes]]) -> None:
+        self.is_spoilt, self._next_look = False, 0.0
+        self.may_be_innocent = False  # it was stopped, or died of a signal that others send
+        self.spent = dict.fromkeys(("starts", "compiles", "calls"), 0.0)  # CPU seconds
+        self._faults = FaultRecorder(setup.library.adapter.get("HELPER_FRAMES", "")) if setup.guard else None
+        self._spins = setup.library.adapter.get("SPINS_WHEN_IDLE", False)
+        self._outcomes, self._log = memory_file(), memory_file()
+        self._progress = memoryview(mmap.mmap(-1, 16)).cast("Q")
         request_read, request_write = os.pipe()
-        self._done, done_write = os.pipe()
+        self._reports, report_write = os.pipe()
         self.pid = os.fork()
         if self.pid == 0:
-            for descriptor in (request_write, self._done, *(stream.fileno() for stream in inherited)):
+            for descriptor in (request_write, self._reports, *(stream.fileno() for stream in inherited)):
                 os.close(descriptor)
-            self._serve(memory_bytes, os.fdopen(request_read, "rb"), done_write)
+            executor = Executor(setup, self._outcomes.fileno(), self._log.fileno(), self._progress, self._faults)
+            executor.serve(os.fdopen(request_read, "rb"), report_write)
         os.close(request_read)
-        os.close(done_write)
-        self._requests = os.fdopen(request_write, "wb")
-        if not os.read(self._done, 1):  # or every call would seem to crash
-            raise RuntimeError(f"a forked process could not be set up:\n{self._reap().log}")
+        os.close(report_write)
+        self._requests = request_write
+        wire.widen(request_write)
+        os.set_blocking(request_write, False)  # a child that is stopped reads nothing
+        if death := self._wait(b"", float("inf")):  # or every call would seem to crash
+            raise RuntimeError(f"a forked process could not be set up ({death.detail}):\n{death.log}")
 
-    def _forget_output(self) -> None:
-        """What an earlier call printed says nothing of the next one's death."""
-        if self._log.tell():
-            self._log.seek(0)
-            self._log.truncate()
+    def run(self, payload: bytes, positions: list[int], seconds: float) -> tuple[list[Part], Death | None]:
+        """The outcomes of the tasks that returned, and how the child died, if it did."""
+        self._progress[RUNNING] = self._progress[WRITTEN] = 0
+        if self._spins:
+            os.kill(self.pid, signal.SIGCONT)
+        death = self._wait(wire.frame(wire.encode((payload, positions, seconds))), max(seconds, MIN_IDLE_SECONDS))
+        if self._spins and self.pid:
+            os.kill(self.pid, signal.SIGSTOP)
+        size = min(self._progress[WRITTEN], MAX_FILE_BYTES)
+        written, parts, done = io.BytesIO(os.pread(self._outcomes.fileno(), size, 0)), [], 0
+        if size > _MAX_KEPT_BYTES:
+            empty(self._outcomes.fileno())
+        while message := wire.read_frame(written):
+            (count,) = COUNT.unpack_from(message)
+            parts.append(Part(positions[done : done + count], message[COUNT.size :]))
+            done += count
+        if death is None or done >= len(positions):
+            return parts, None
+        running = self._progress[RUNNING]
+        return parts, Death(positions[running if done <= running < len(positions) else done], death)
 
-    def _perform(self, task: Task, seconds: float) -> Outcome:
-        if isinstance(task, Call):
-            return self._library.run(task)
-        if isinstance(task, Attempt):
-            if self._faults:
-                self._faults.arm()
-            return self._library.attempt(task.call)
-        return self._tracer.run(task, seconds) if isinstance(task, Trace) else _run_script(task)
-
-    def _serve(self, memory_bytes: int, requests: IO[bytes], done: int) -> NoReturn:
-        try:
-            die_with_parent()
-            os.dup2(self._log.fileno(), 1)
-            os.dup2(self._log.fileno(), 2)
-            resource.setrlimit(memory_limit_kind(self._library.device), (memory_bytes, memory_bytes))
-            resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE_BYTES, MAX_FILE_BYTES))
-            signal.signal(signal.SIGPROF, signal.SIG_DFL)
-            self._library.wake()
-            if self._guard:
-                self._guard()
-            os.write(done, _DONE)
-            while True:
-                payload, positions, seconds = wire.receive(requests)
-                tasks = wire.decode(payload)
-                report = _DONE
-                for position in positions:
-                    signal.setitimer(signal.ITIMER_PROF, seconds)
-                    self._forget_output()
-                    outcome = self._perform(tasks[position], seconds)
-                    self._outcomes.write(wire.frame(wire.encode(outcome)))
-                    if self._library.device == "cuda" and outcome.status != "ok" and not self._library.is_sound():
-                        report = _SPOILT
-                        break
-                signal.setitimer(signal.ITIMER_PROF, 0)
-                os.write(done, report)
-        except Exception:
-            traceback.print_exc()
-        finally:
-            os._exit(1)
-
-    def run(self, payload: bytes, positions: list[int], seconds: float) -> tuple[list[bytes], Outcome | None]:
-        """The encoded outcomes of the tasks that returned, and how the child died, if it did."""
-        self._outcomes.seek(0)  # the child shares the offset
-        self._outcomes.truncate()
-        try:
-            wire.send(self._requests, (payload, positions, seconds))
-            death = self._wait(max(seconds, MIN_IDLE_SECONDS))
-        except BrokenPipeError:
-            death = self._reap()
-        self._outcomes.seek(0)
-        written = io.BytesIO(self._outcomes.read())
-        return list(iter(lambda: wire.read_frame(written), None)), death
-
-    def _wait(self, seconds: float) -> Outcome | None:
-        used, size = _cpu_seconds(self.pid), 0
-        while not select.select([self._done], [], [], seconds)[0]:
-            used_before, size_before = used, size
-            used, size = _cpu_seconds(self.pid), os.fstat(self._outcomes.fileno()).st_size
-            if size == size_before and used - used_before < IDLE_SHARE * seconds:
+    def _wait(self, request: bytes, idle_seconds: float) -> Outcome | None:
+        """Sends the request, and waits for the child's report on it. Idle time is counted in ticks, not by the
+        clock, so that a run which is suspended as a whole loses nothing."""
+        unsent, watched, tick = memoryview(request), [self._reports], _TICK_SECONDS
+        waited, progress = 0.0, None
+        while True:
+            readable, writable, _ = select.select(watched, [self._requests] if unsent else [], [], tick)
+            if readable:
+                if report := os.read(self._reports, REPORT.size):
+                    self.is_spoilt, self.spent["starts"], self.spent["compiles"] = REPORT.unpack(report)
+                    return None
+                watched, tick = [], _TICK_SECONDS / 50  # it is dying, or has closed its descriptors
+            elif writable:
+                with suppress(BrokenPipeError):
+                    sent, unsent = unsent, memoryview(b"")
+                    unsent = sent[os.write(self._requests, sent) :]
+                continue
+            state, used = _state_and_cpu_seconds(self.pid)
+            if state == "Z":
+                return self._reap()
+            if state == "T":
                 self._reap()
+                return Outcome("hang", (), "the process is stopped")
+            if self._log.tell() > _MAX_KEPT_BYTES:
+                empty(self._log.fileno())
+            waited += tick
+            done = self._progress[RUNNING]
+            if progress is None or done != progress[0] or used - progress[1] >= IDLE_SHARE * idle_seconds:
+                waited, progress = 0, (done, used)
+            elif waited >= idle_seconds:
+                self._reap()
+                self.may_be_innocent = False
                 return Outcome("hang", (), "no answer, and little use of the CPU")
-        report = os.read(self._done, 1)
-        self.is_spoilt = report == _SPOILT
-        return None if report else self._reap()
 
     def _reap(self) -> Outcome:
         os.kill(self.pid, signal.SIGKILL)  # a process that is already dying keeps its own status
-        code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
-        self.pid = 0
+        _, status, usage = os.wait4(self.pid, 0)
+        code, self.pid = os.waitstatus_to_exitcode(status), 0
+        self.spent["calls"] = usage.ru_utime + usage.ru_stime - self.spent["starts"] - self.spent["compiles"]
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - LOG_TAIL_BYTES))
         log = self._log.read().decode(errors="replace")
         if code == -signal.SIGPROF:
             return Outcome("hang", (), "no answer within the limit on CPU time")
+        self.may_be_innocent = code < 0 and -code not in FATAL_SIGNALS
         cause = signal.Signals(-code).name if code < 0 else f"exit status {code}"
         # No library sends itself SIGKILL; the kernel's out-of-memory killer does.
         if code == -signal.SIGKILL:
@@ -178,16 +147,19 @@ class Child:
         place, starved = self._faults.read() if self._faults else ("", False)
         return Outcome("out_of_memory" if starved or is_allocation_failure(log) else "crash", (), cause, log, place)
 
-    def growth_bytes(self) -> int:
-        return _resident_bytes(self.pid) - _resident_bytes(os.getpid())
+    def has_grown_by(self, size: int) -> bool:
+        """It looks only now and then, since that takes longer than a small batch does."""
+        if time.monotonic() < self._next_look:
+            return False
+        self._next_look = time.monotonic() + _TICK_SECONDS
+        return _resident_bytes(self.pid) - _resident_bytes(os.getpid()) > size
 
     def close(self) -> None:
         if self.pid:
             self._reap()
-        os.close(self._done)
+        os.close(self._reports)
+        os.close(self._requests)
         self._outcomes.close()
         self._log.close()
         if self._faults:
             self._faults.close()
-        with suppress(BrokenPipeError):
-            self._requests.close()

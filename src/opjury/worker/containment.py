@@ -1,4 +1,4 @@
-"""Keeps this process and its children off the network, and from writing outside one folder.
+"""Limits this process and its children: above all, it keeps them off the network, and writing in one folder.
 
 The kernel enforces both where it can, since a library's native code never passes through Python.
 """
@@ -10,6 +10,8 @@ import errno
 import glob
 import os
 import platform
+import resource
+import signal
 import socket
 import struct
 import sys
@@ -18,7 +20,7 @@ from functools import partial
 from typing import Any
 
 _LIBC = ctypes.CDLL(None)
-_PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _SECCOMP_MODE_FILTER = 22, 38, 2
+_PR_SET_PDEATHSIG, _PR_SET_NAME, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _SECCOMP_MODE_FILTER = 1, 15, 22, 38, 2
 _SOCKET_CALL = {"x86_64": 41, "aarch64": 198}
 # From linux/landlock.h. The rights to change files, and the versions of Landlock that added more.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
@@ -33,6 +35,19 @@ _CHANGING_EVENTS = {
     "shutil.rmtree",
     *(f"os.{name}" for name in ["remove", "rename", "mkdir", "rmdir", "truncate", "link", "symlink"]),
 }
+
+
+def die_with_parent() -> None:
+    _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def name_process(name: str) -> None:
+    _LIBC.prctl(_PR_SET_NAME, name.encode())
+
+
+def memory_limit_kind(device: str) -> int:
+    """CUDA reserves far more address space than there is memory, so there only what can be written counts."""
+    return resource.RLIMIT_DATA if device == "cuda" else resource.RLIMIT_AS
 
 
 def gpu_files(device: str) -> list[str]:

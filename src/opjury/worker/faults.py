@@ -8,14 +8,13 @@ import errno
 import os
 import re
 import signal
-import tempfile
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 from opjury.worker.symbols import function_at
 
 _LIBC = ctypes.CDLL(None)
-_FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT, signal.SIGTRAP)
+FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT, signal.SIGTRAP)
 _MAX_FRAMES = 64
 # A fault in these is the fault of whoever called them.
 _SYSTEM_FILES = re.compile(
@@ -25,12 +24,17 @@ _SYSTEM_FILES = re.compile(
 _COMMON_HELPERS = r"(std|__gnu_cxx|Eigen|absl|google|tsl|pybind11|nanobind|dnnl|Xbyak)::|\w+$"
 
 
+def memory_file() -> IO[bytes]:
+    """On a disk that fills, a child's failure to write would look like the library's."""
+    return open(_LIBC.memfd_create(b"opjury", 0), "r+b", buffering=0)  # not every build of Python has it in `os`
+
+
 class FaultRecorder:
     """`helpers` matches the names of a library's general-purpose functions, in which many kernels' faults surface."""
 
     def __init__(self, helpers: str) -> None:
         self._helpers = re.compile("|".join(filter(None, (_COMMON_HELPERS, helpers))))
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._file = memory_file()
         self._handler: Any = None
 
     def arm(self) -> None:
@@ -43,7 +47,7 @@ class FaultRecorder:
             locate_errno = _LIBC["__errno_location"]
             locate_errno.restype = ctypes.POINTER(ctypes.c_int)
             self._errno = locate_errno()
-            for number in _FATAL:
+            for number in FATAL_SIGNALS:
                 _LIBC.sysv_signal(number, self._handler)  # once only, so the same signal then kills
         self._errno[0] = 0
 

@@ -17,6 +17,9 @@ from opjury.worker.modes import ModeRunner
 
 MAX_DETAIL_CHARACTERS = 400
 MAX_OUTPUT_BYTES = 1 << 26
+_MAX_PREPARED_BYTES = 1 << 14
+# A function, its arguments, and where each tensor goes among those, with its maker and its array.
+Prepared = tuple[Any, list[Any], dict[str, Any], list[Any]]
 # Such a result says nothing of the GPU, so it counts as unsupported.
 FELL_BACK = "RuntimeError: the result was computed on the CPU, not on CUDA"
 # How the libraries' allocators word a failure.
@@ -39,6 +42,18 @@ def _is_plain(result: Any) -> bool:
     return not hasattr(result, "dtype") or isinstance(result, (np.generic, np.ndarray))
 
 
+def _is_literal(value: Any) -> bool:
+    return all(map(_is_literal, value)) if type(value) in (list, tuple) else not isinstance(value, tuple)
+
+
+def _numeric(array: np.ndarray) -> Tensor:
+    if array.dtype.kind not in "biufc":
+        raise TypeError(f"the result is not numeric: {array.dtype}")
+    if array.nbytes > MAX_OUTPUT_BYTES:
+        raise MemoryError(f"the result is over the limit of {MAX_OUTPUT_BYTES} bytes")
+    return Tensor.of(array)
+
+
 class Library:
     """Loads an adapter file, which defines `DIALECT`. docs/extending.md lists what else it may define."""
 
@@ -51,6 +66,7 @@ class Library:
         self._modes = ModeRunner(self._scope)
         self.imported: list[str] = []
         self._targets: dict[str, Any] = {}
+        self._tensor_types: set[type] = set()
         self._dtypes: dict[str, Any] = {}
         self._makers: dict[tuple[str, str, bool], Callable[[Any], Any]] = {}
         self._read = self._compile(self.dialect.array_template("float32"))
@@ -119,14 +135,17 @@ class Library:
             self.resolve(namespace)
         return expanded
 
+    def _maker(self, tensor: Tensor) -> Callable[[Any], Any]:
+        key = (tensor.dtype, tensor.layout, 0 in tensor.shape)
+        if key not in self._makers:
+            if tensor.dtype in self.adapter.get("MISREAD_DTYPES", ()):
+                raise TypeError(f"the library has no {tensor.dtype}")
+            self._makers[key] = self._compile(self.dialect.tensor_template(*key))
+        return self._makers[key]
+
     def _make(self, leaf: Any) -> Any:
         if type(leaf) is Tensor:
-            key = (leaf.dtype, leaf.layout, 0 in leaf.shape)
-            if key not in self._makers:
-                if leaf.dtype in self.adapter.get("MISREAD_DTYPES", ()):
-                    raise TypeError(f"the library has no {leaf.dtype}")
-                self._makers[key] = self._compile(self.dialect.tensor_template(*key))
-            return self._makers[key](leaf.array().copy())
+            return self._maker(leaf)(leaf.array().copy())
         if type(leaf) is DType:
             return self.dtype(leaf.name)
         return self._evaluate(leaf) if type(leaf) is Call else leaf
@@ -150,12 +169,7 @@ class Library:
     def to_tensor(self, result: Any, plain: bool) -> Tensor:
         if not plain and _is_bfloat16(result.dtype):
             return Tensor.of_bfloat16(np.asarray(self._read_bfloat16(result)))
-        array = np.asarray(result) if plain else self.read(result)
-        if array.dtype.kind not in "biufc":
-            raise TypeError(f"the result is not numeric: {type(result).__name__}")
-        if array.nbytes > MAX_OUTPUT_BYTES:
-            raise MemoryError(f"the result is over the limit of {MAX_OUTPUT_BYTES} bytes")
-        return Tensor.of(array)
+        return _numeric(np.asarray(result) if plain else self.read(result))
 
     def _apply(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         made = {name: map_leaves(self._make, value) for name, value in kwargs.items()}
@@ -178,16 +192,60 @@ class Library:
                 result = self._apply(result, step.args, step.kwargs)
         return result
 
+    def _outcome(self, result: Any) -> Outcome:
+        self._synchronise()
+        if self.device == "cuda" and self._devices(result) == {"cpu"}:
+            return Outcome("error", (), FELL_BACK, device="cpu")
+        leaves = list(self._flatten(result))
+        paths = " ".join(path for _, path in leaves)
+        if leaves and not paths and self.device == "cpu":
+            self._tensor_types.add(type(result))
+        return Outcome("ok", tuple(tensor for tensor, _ in leaves), paths, device=self.device)
+
     def run(self, call: Call) -> Outcome:
         try:
-            result = self._evaluate(call)
-            self._synchronise()
-            if self.device == "cuda" and self._devices(result) == {"cpu"}:
-                return Outcome("error", (), FELL_BACK, device="cpu")
-            leaves = list(self._flatten(result))
-            paths = " ".join(path for _, path in leaves)
-            return Outcome("ok", tuple(tensor for tensor, _ in leaves), paths, device=self.device)
+            return self._outcome(self._evaluate(call))
         except Exception as error:
+            return describe_exception(error)
+
+    def prepare(self, call: Call) -> Prepared | None:
+        """`prepare`, `perform` and `finish` are `run` in three steps, for a function of small tensors and literals.
+
+        Taking many calls through each step in turn keeps the library's code in the processor's caches, which makes
+        a small call up to twice as quick.
+        """
+        if call.mode or call.then or call.method or call.api not in self._targets:
+            return None
+        args, kwargs, operands = list(call.args), dict(call.kwargs), []
+        for holder, items in ((args, enumerate(call.args)), (kwargs, call.kwargs.items())):
+            for key, value in items:
+                if type(value) is Tensor:
+                    make, array = self._makers.get((value.dtype, value.layout, 0 in value.shape)), value.array()
+                    if make is None or array.nbytes > _MAX_PREPARED_BYTES:
+                        return None
+                    operands.append((holder, key, make, array.copy()))
+                elif not _is_literal(value):
+                    return None
+        return self._targets[call.api], args, kwargs, operands
+
+    def perform(self, prepared: Prepared) -> np.ndarray | Outcome:
+        target, args, kwargs, operands = prepared
+        try:
+            for holder, key, make, array in operands:
+                holder[key] = make(array)
+            result = target(*args, **kwargs)
+            if type(result) in self._tensor_types and not _is_bfloat16(result.dtype):
+                return np.asarray(self._read(result))
+            return self._outcome(result)
+        except Exception as error:
+            return describe_exception(error)
+
+    def finish(self, performed: np.ndarray | Outcome) -> Outcome:
+        if isinstance(performed, Outcome):
+            return performed
+        try:
+            return Outcome("ok", (_numeric(performed),), "", "", "", (), self.device)
+        except (TypeError, MemoryError) as error:
             return describe_exception(error)
 
     def attempt(self, call: Call) -> Outcome:
@@ -203,9 +261,8 @@ _bfloat16_by_dtype: dict[Any, bool] = {}
 
 
 def _is_bfloat16(dtype: Any) -> bool:
-    if dtype not in _bfloat16_by_dtype:
-        _bfloat16_by_dtype[dtype] = "bfloat16" in str(dtype).lower()
-    return _bfloat16_by_dtype[dtype]
+    known = _bfloat16_by_dtype.get(dtype)
+    return _bfloat16_by_dtype.setdefault(dtype, "bfloat16" in str(dtype).lower()) if known is None else known
 
 
 def describe_exception(error: BaseException) -> Outcome:

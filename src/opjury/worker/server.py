@@ -13,8 +13,9 @@ import shutil
 import signal
 import socket
 import sys
+import time
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -23,11 +24,12 @@ from typing import IO, Any, NoReturn
 import numpy as np
 
 from opjury.calls import wire
-from opjury.calls.model import Outcome
-from opjury.worker.child import Child, die_with_parent
-from opjury.worker.containment import confine_to
+from opjury.worker.child import Child, Part
+from opjury.worker.containment import confine_to, die_with_parent
+from opjury.worker.executor import Setup
 from opjury.worker.inventory import all_callables, describe_inventory
 from opjury.worker.library import Library
+from opjury.worker.lines import LineTracer
 from opjury.worker.reflection import discover
 from opjury.worker.tracing import Tracer
 
@@ -35,6 +37,8 @@ from opjury.worker.tracing import Tracer
 MAX_GROWTH_BYTES = 1 << 30
 # Ample for a cold network filesystem. An import that takes longer has hung, and the log shows where.
 MAX_IMPORT_SECONDS = 900
+# A call is blamed for a signal that others send, such as SIGKILL, only if it gets that this many times running.
+_TRIES = 3
 
 
 def _import_lazy_modules(library: Library) -> None:
@@ -44,46 +48,55 @@ def _import_lazy_modules(library: Library) -> None:
 
 
 class Server:
-    def __init__(
-        self, library: Library, memory_bytes: int, streams: list[IO[bytes]], guard: Callable[[], None] | None
-    ) -> None:
-        self._guard = guard
-        self._tracer = Tracer(library)
-        self._library = library
-        self._memory_bytes = memory_bytes
-        self._streams = streams
+    def __init__(self, setup: Setup, lines: LineTracer | None, streams: list[IO[bytes]]) -> None:
+        self._setup, self._library, self._tracer = setup, setup.library, setup.tracer
+        self._lines, self._streams = lines, streams
         self._child: Child | None = None
+        self.seconds: dict[str, float] = defaultdict(float)
 
     def retire_child(self) -> None:
         if self._child is not None:
             self._child.close()
+            for part, each in self._child.spent.items():
+                self.seconds[part] += each
             self._child = None
 
-    def run(self, payload: bytes, names: list[str], seconds: float, fresh: bool, lives: int) -> list[bytes]:
-        """One encoded outcome for each task in `payload`. Once the tasks of one of `names` have crashed `lives`
+    def run(self, payload: bytes, names: list[str], seconds: float, fresh: bool, lives: int) -> list[tuple[Any, ...]]:
+        """The outcomes of the tasks in `payload`, as `Part`s. Once the tasks of one of `names` have crashed `lives`
         times, or hung once, the rest of them are skipped: they would spend the budget on one defect."""
         if fresh:
             self.retire_child()
-        outcomes = [wire.encode(Outcome("skipped"))] * len(names)
+        parts: list[Part] = []
         pending = list(range(len(names)))
         deaths: Counter[tuple[str, bool]] = Counter()
+        tries: Counter[int] = Counter()
         while pending:
-            if self._child is None:
-                self._child = Child(self._library, self._memory_bytes, self._streams, self._tracer, self._guard)
-            returned, death = self._child.run(payload, pending, seconds)
-            for position, outcome in zip(pending, returned):
-                outcomes[position] = outcome
-            pending = pending[len(returned) :]
-            if death is not None or self._child.is_spoilt or self._child.growth_bytes() > MAX_GROWTH_BYTES:
+            child = self._child = self._child or Child(self._setup, self._streams)
+            returned, death = child.run(payload, pending, seconds)
+            parts += returned
+            pending = pending[sum(len(part.positions) for part in returned) :]
+            if not child.pid or child.is_spoilt or child.has_grown_by(MAX_GROWTH_BYTES):
                 self.retire_child()
-            if death is not None and pending:
-                culprit = pending.pop(0)
-                outcomes[culprit] = wire.encode(death)
-                name, hung = names[culprit], death.status == "hang"
+            if death is None:
+                continue
+            culprit, outcome = death
+            tries[culprit] += 1
+            if not child.may_be_innocent or tries[culprit] >= _TRIES:
+                parts.append(Part([culprit], wire.encode_outcomes([outcome])))
+                name, hung = names[culprit], outcome.status == "hang"
                 deaths[name, hung] += 1
-                if deaths[name, hung] >= (1 if hung else lives):
-                    pending = [position for position in pending if names[position] != name]
-        return outcomes
+                spent = deaths[name, hung] >= (1 if hung else lives)
+                pending = [at for at in pending if at < culprit or (at > culprit and not (spent and names[at] == name))]
+        return list(map(tuple, parts))
+
+    def spent(self) -> dict[str, float]:
+        """CPU seconds of this server and its children, by what they went on."""
+        self.retire_child()
+        return dict(self.seconds)
+
+    def count_lines(self) -> dict[str, int]:
+        assert self._lines is not None
+        return self._lines.count()
 
     def describe(self, name: str, package: str) -> dict[str, Any]:
         return {
@@ -121,14 +134,18 @@ class Server:
 _MakeServer = Callable[[list[IO[bytes]]], Server]
 
 
-def _serve(make: _MakeServer, requests: IO[bytes], replies: IO[bytes]) -> NoReturn:
+def _serve(make: _MakeServer, requests: IO[bytes], replies: IO[bytes], imported: float = 0) -> NoReturn:
+    """`imported` is the CPU time of a shared import, for the first job that uses it."""
     die_with_parent()
     server = make([requests, replies])
     try:
         wire.send(replies, "ready")
+        used = -imported
         while True:
             request, arguments = wire.receive(requests)
             wire.send(replies, getattr(server, request)(*arguments))
+            before, used = used, time.process_time()
+            server.seconds["transport" if request == "run" else "imports"] += used - before
     except (EOFError, ConnectionError):
         server.retire_child()
         os._exit(0)  # some libraries take seconds to shut down
@@ -146,6 +163,7 @@ def _serve_many(make: _MakeServer, listening: int, lifeline: int) -> NoReturn:
     """Fork a server for each job that connects, until the run closes the other end of `lifeline`."""
     listener = socket.socket(fileno=listening)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for them
+    imported = time.process_time()
     while _has_writer(lifeline):
         if listening not in select.select([listening, lifeline], [], [])[0]:
             continue
@@ -154,31 +172,43 @@ def _serve_many(make: _MakeServer, listening: int, lifeline: int) -> NoReturn:
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 listener.close()
                 descriptor = connection.detach()
-                _serve(make, os.fdopen(os.dup(descriptor), "rb"), os.fdopen(descriptor, "wb"))
+                _serve(make, os.fdopen(os.dup(descriptor), "rb"), os.fdopen(descriptor, "wb"), imported)
+        imported = 0
     shutil.rmtree(os.getcwd(), ignore_errors=True)  # its scratch folder, which outlives the job that made it
     os._exit(0)
+
+
+def _reopen(standard: tuple[int, ...]) -> None:
+    for number, descriptor in enumerate(standard):
+        os.dup2(descriptor, number)
+    if sys.stdout.closed or sys.stderr.closed:
+        sys.stdout = sys.stderr = open(2, "w", buffering=1, errors="replace", closefd=False)  # noqa: SIM115
 
 
 def main() -> None:
     # Libraries print to stdout, so the protocol moves to descriptors of its own.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
+    standard = (os.open(os.devnull, os.O_RDONLY), *[os.dup(2)] * 2)
+    _reopen(standard)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
     adapter, namespaces, memory_bytes, sharing, contained, device = wire.receive(requests)
     guard = confine_to(os.getcwd(), device) if contained else None
+    if not contained:  # where a stray access lands decides a crash, so there the heap stays as a script's is
+        wire.tune_memory()
     if not sharing:
         die_with_parent()
     faulthandler.dump_traceback_later(MAX_IMPORT_SECONDS, exit=True)
+    lines = LineTracer.if_asked_for()
     library = Library(adapter, device)
     library.expand(namespaces)
     if sharing:  # some job of the run will need them, and each child of that job would import them again
         _import_lazy_modules(library)
     faulthandler.cancel_dump_traceback_later()
+    _reopen(standard)  # in case the import has closed them
     warnings.simplefilter("ignore")
     gc.freeze()  # else each child's first collection copies the whole heap
-    make = partial(Server, library, memory_bytes, guard=guard)
+    make = partial(Server, Setup(library, Tracer(library), memory_bytes, guard), lines)
     if sharing:
         _serve_many(make, *sharing)
     _serve(make, requests, replies)

@@ -6,6 +6,7 @@ import importlib
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -44,21 +45,28 @@ HELPER_FRAMES = r"(llvm|mlir::detail|xla::(Shape\w*|Layout\w*|Literal\w*|HloInst
 _COMPILE_EVENTS = "/jax/core/compile/"
 _MIN_COMPILE_SECONDS = 5
 _seconds_left: list[float] = []  # of the call's time limit, for each step of compiling that is under way
+_spent = {"compiling": 0.0}
 
 
 def _stop_clock(event: str, *_: Any, **__: Any) -> None:
     """Compiling has a time limit of its own, so that a call's can be short."""
     if event.startswith(_COMPILE_EVENTS):
         _seconds_left.append(signal.getitimer(signal.ITIMER_PROF)[0])
-        if len(_seconds_left) == 1 and _seconds_left[0]:
-            signal.setitimer(signal.ITIMER_PROF, max(_seconds_left[0], _MIN_COMPILE_SECONDS))
+        if len(_seconds_left) == 1:
+            _spent["before"] = time.process_time()
+            signal.setitimer(signal.ITIMER_PROF, _seconds_left[0] and max(_seconds_left[0], _MIN_COMPILE_SECONDS))
 
 
 def _start_clock(event: str, *_: Any, **__: Any) -> None:
     if event.startswith(_COMPILE_EVENTS) and _seconds_left:
         left = _seconds_left.pop()
         if not _seconds_left:
+            _spent["compiling"] += time.process_time() - _spent["before"]
             signal.setitimer(signal.ITIMER_PROF, left)
+
+
+def compile_seconds() -> float:
+    return _spent["compiling"]
 
 
 def after_fork() -> None:

@@ -34,6 +34,7 @@ DIALECT = Dialect(
 )
 EXAMPLE_PRELUDE = ("import mindspore as ms", "from mindspore import Tensor, nn, ops, mint", "ms.set_seed(0)")
 VARIABLES = ("mindspore.Parameter",)
+SPINS_WHEN_IDLE = True  # for a fifth of a second after each oneDNN kernel
 AVOIDED = {
     r"(?i)_csr_ops|\.csr_?(gather|mul|div|mv|mm|reduce|softmax|2coo)|coo2csr": "it starts an external compiler",
     r"\.comm_(func|ops)\.": "it reaches other processes",

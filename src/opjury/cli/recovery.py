@@ -1,0 +1,73 @@
+"""Clears away what a killed run, or a damaged disk, has left in a results folder."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from opjury.errors import OpjuryError
+from opjury.store.archive import FULL_DISK_BYTES, PARTIAL, Damaged, reading
+
+_ON_CLUSTER = b"cluster"
+
+
+class Owner:
+    """Every Snakemake process holds this file's lock until it ends. The kernel releases it however that happens."""
+
+    def __init__(self, state: Path, results: Path) -> None:
+        """`state` is Snakemake's own folder."""
+        self._state, self._results = state, results
+        file = state / "opjury" / hashlib.sha256(os.fsencode(results.resolve())).hexdigest()[:12]
+        file.parent.mkdir(parents=True, exist_ok=True)
+        self._descriptor = os.open(file, os.O_RDWR | os.O_CREAT, 0o666)
+
+    def note_executor(self, on_cluster: bool) -> None:
+        os.ftruncate(self._descriptor, 0)
+        os.pwrite(self._descriptor, _ON_CLUSTER * on_cluster, 0)
+
+    def _locks(self) -> list[Path]:
+        """Snakemake's lock is a list of a run's files. Those of other workflows and other results stay."""
+        ours = f"{self._results / 'work'}{os.sep}"
+        listed = {file: file.read_text().splitlines() for file in (self._state / "locks").glob("*.lock")}
+        return [file for file, paths in listed.items() if any(path.startswith(ours) for path in paths)]
+
+    def _damaged(self) -> Iterator[Path]:
+        for path in [*self._results.glob("campaign.h5"), *self._results.glob("work/**/*.h5")]:
+            try:
+                with reading(path):
+                    pass
+            except Damaged:
+                yield path
+            except OpjuryError:
+                continue  # it is another release's, which is for its reader to say
+
+    def take_over(self) -> list[str]:
+        """What was done, for the user. Nothing is while another run is alive, or may have jobs on a cluster."""
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            fcntl.flock(self._descriptor, fcntl.LOCK_SH)
+            return []
+        except OSError:  # a filesystem without locks cannot tell
+            return []
+        try:
+            locks = self._locks()
+            if locks and os.pread(self._descriptor, len(_ON_CLUSTER), 0) == _ON_CLUSTER:
+                return ["The last run was killed on a cluster. Cancel its jobs, and then run once with --unlock."]
+            damaged = list(self._damaged())
+            for path in (*locks, *damaged, *self._results.glob(f"**/.*{PARTIAL}")):
+                path.unlink()
+            lifted = ["The last run was killed, so its lock is lifted."] * bool(locks)
+            return lifted + [f"{path} is damaged, and is made again where it is needed." for path in damaged]
+        finally:
+            fcntl.flock(self._descriptor, fcntl.LOCK_SH)
+
+
+def full_disks(folders: Iterable[Path]) -> list[str]:
+    """A job cannot say so in a log that is on the same disk."""
+    present = (folder for folder in (*folders, Path(tempfile.gettempdir())) if folder.exists())
+    full = (folder for folder in present if shutil.disk_usage(folder).free < FULL_DISK_BYTES)
+    return [f"The disk of {folder} is full. Make room, and the same command goes on." for folder in full]

@@ -1,0 +1,161 @@
+"""What a forked child does: it runs batches of tasks, and writes down their outcomes as it goes."""
+
+from __future__ import annotations
+
+import os
+import resource
+import signal
+import struct
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from typing import IO, NamedTuple, NoReturn
+
+from opjury.calls import wire
+from opjury.calls.model import Attempt, Call, Outcome, Task, Trace
+from opjury.worker.containment import die_with_parent, memory_limit_kind, name_process
+from opjury.worker.faults import FaultRecorder
+from opjury.worker.library import Library, Prepared, describe_exception
+from opjury.worker.modes import load_source, new_module
+from opjury.worker.tracing import Tracer
+
+PROCESS_NAME = "opjury-calls"
+MAX_FILE_BYTES = 1 << 30
+# After each batch: whether the child is unfit for more, and its CPU seconds so far on starting and on compiling.
+REPORT = struct.Struct("<?dd")
+RUNNING, WRITTEN = 0, 1  # in `progress`: the task's place in the batch, and the bytes of outcomes so far
+COUNT = struct.Struct("<I")  # of the outcomes in a message
+# Small calls run in stretches this long, whose outcomes are written together. A death costs no more than that.
+_STRETCH_SECONDS = 0.02
+
+
+class Setup(NamedTuple):
+    """With a `guard`, a child runs untrusted calls, and records where they fault."""
+
+    library: Library
+    tracer: Tracer
+    memory_bytes: int
+    guard: Callable[[], None] | None
+
+
+def _run_script(source: str) -> Outcome:
+    try:
+        code = load_source(source)
+        exec(code, new_module(code, {}))
+    except Exception as error:
+        return describe_exception(error)
+    return Outcome("ok")
+
+
+class Executor:
+    """`outcomes` and `log` are descriptors of files that the parent has open under the same numbers.
+    `progress` is memory that both share."""
+
+    def __init__(
+        self, setup: Setup, outcomes: int, log: int, progress: memoryview, faults: FaultRecorder | None
+    ) -> None:
+        self._setup, self._library = setup, setup.library
+        self._outcomes, self._log, self._progress, self._faults = outcomes, log, progress, faults
+        self._is_new = True
+
+    def _perform(self, task: Task, seconds: float) -> Outcome:
+        if type(task) is Call:
+            return self._library.run(task)
+        if isinstance(task, Attempt):
+            if self._faults:
+                self._faults.arm()
+            return self._library.attempt(task.call)
+        return self._setup.tracer.run(task, seconds) if isinstance(task, Trace) else _run_script(str(task))
+
+    def _can_print(self) -> bool:
+        try:
+            return os.path.sameopenfile(1, 2) and not (sys.stdout.closed or sys.stderr.closed)
+        except OSError:
+            return False
+
+    def _stretch(self, prepared: list[Prepared | None], start: int) -> list[Outcome]:
+        """It ends with a call that raises or prints, which no later call may be mixed up with."""
+        library, progress, log, performed = self._library, self._progress, self._log, []
+        end = time.perf_counter() + _STRETCH_SECONDS
+        for position in range(start, len(prepared)):
+            ready, prepared[position] = prepared[position], None
+            if ready is None:
+                break
+            progress[RUNNING] = position
+            result = library.perform(ready)
+            performed.append(result)
+            failed = type(result) is Outcome and result.status != "ok"
+            if failed or time.perf_counter() > end or _has_output(log):
+                break
+        return list(map(library.finish, performed))
+
+    def _write(self, outcomes: list[Outcome]) -> None:
+        message = wire.frame(COUNT.pack(len(outcomes)) + wire.encode_outcomes(outcomes))
+        start = self._progress[WRITTEN]
+        try:
+            self._progress[WRITTEN] += os.pwrite(self._outcomes, message, start)
+        except OSError:  # the library has closed descriptors that are not its own
+            again = os.open(f"/proc/{os.getppid()}/fd/{self._outcomes}", os.O_WRONLY)
+            self._progress[WRITTEN] += os.pwrite(again, message, start)
+            signal.raise_signal(signal.SIGKILL)  # as from outside, so that no later call is blamed
+
+    def _run_batch(self, tasks: list[Task], seconds: float) -> bool:
+        """Whether this process is still fit. If not, the parent gives what is left to another."""
+        library, position = self._library, 0
+        prepared = [library.prepare(task) if type(task) is Call else None for task in tasks]
+        while position < len(tasks):
+            self._progress[RUNNING] = position
+            signal.setitimer(signal.ITIMER_PROF, seconds)
+            if _has_output(self._log):  # what an earlier call printed says nothing of this one's death
+                empty(self._log)
+            outcomes = self._stretch(prepared, position) or [self._perform(tasks[position], seconds)]
+            failed = outcomes[-1].status != "ok"
+            if failed and not (self._is_new and len(outcomes) == 1) and not self._can_print():
+                self._write(outcomes[:-1])  # an earlier call may have closed the streams, so this gets another try
+                return False
+            self._is_new = False
+            self._write(outcomes)
+            position += len(outcomes)
+            if failed and library.device == "cuda" and not library.is_sound():
+                return False  # after a sticky error of CUDA's, every later call would fail too
+        return True
+
+    def serve(self, requests: IO[bytes], reports: int) -> NoReturn:
+        try:
+            die_with_parent()
+            name_process(PROCESS_NAME)
+            os.dup2(self._log, 1)
+            os.dup2(self._log, 2)
+            resource.setrlimit(memory_limit_kind(self._library.device), (self._setup.memory_bytes,) * 2)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE_BYTES, MAX_FILE_BYTES))
+            for number in (signal.SIGPROF, signal.SIGINT, signal.SIGTERM):  # a handler would hide the cause of death
+                signal.signal(number, signal.SIG_DFL)
+            self._library.wake()
+            if self._setup.guard:
+                self._setup.guard()
+            compiling = self._library.adapter.get("compile_seconds", lambda: 0)
+            fit, starting = True, time.process_time() - compiling()
+            while True:
+                os.write(reports, REPORT.pack(not fit, starting, compiling()))
+                payload, positions, seconds = wire.receive(requests)
+                tasks = wire.decode(payload)
+                fit = self._run_batch([tasks[position] for position in positions], seconds)
+                signal.setitimer(signal.ITIMER_PROF, 0)
+        except Exception:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+
+
+def _has_output(log: int) -> bool:
+    try:
+        return bool(os.lseek(log, 0, os.SEEK_CUR))
+    except OSError:  # the library has closed it
+        return False
+
+
+def empty(descriptor: int) -> None:
+    """Parent and child share the file's offset."""
+    os.lseek(descriptor, 0, os.SEEK_SET)
+    os.ftruncate(descriptor, 0)

@@ -1,0 +1,96 @@
+"""Counts the Python lines of a library that run. `coverage` is not in the libraries' environments."""
+
+from __future__ import annotations
+
+import dis
+import importlib.util
+import os
+import sys
+import warnings
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any
+
+import numpy as np
+
+# A worker that has this variable traces the package that it names, from the start of its import.
+VARIABLE = "OPJURY_TRACED_PACKAGE"
+_LINE_BITS = 24
+_started: list[LineTracer] = []
+
+
+def _lines_of(code: CodeType) -> set[int]:
+    return {line for _, line in dis.findlinestarts(code) if line}
+
+
+def _within(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _within(constant)
+
+
+class LineTracer:
+    """Only the main thread is traced. A line is named by a number, which is the same in every process."""
+
+    def __init__(self, package: str) -> None:
+        spec = importlib.util.find_spec(package)
+        assert spec is not None and spec.origin is not None, f"{package} is no package on the path"
+        self._root = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+        self._seen: dict[str, set[int]] = {}
+        self._followers: dict[str, Callable[..., Any] | None] = {}
+
+    @classmethod
+    def if_asked_for(cls) -> LineTracer | None:
+        if VARIABLE not in os.environ:
+            return None
+        tracer = cls(os.environ[VARIABLE])
+        _started.append(tracer)
+        sys.settrace(tracer._enter)
+        return tracer
+
+    def _follower(self, file: str) -> Callable[..., Any] | None:
+        if not Path(file).is_relative_to(self._root):
+            return None
+        add = self._seen.setdefault(file, set()).add
+
+        def follow(frame: FrameType, event: str, _: Any) -> Any:
+            if event == "line":
+                add(frame.f_lineno)
+            return follow
+
+        return follow
+
+    def _enter(self, frame: FrameType, *_: Any) -> Any:
+        file = frame.f_code.co_filename
+        if file not in self._followers:
+            self._followers[file] = self._follower(file)
+        return self._followers[file]
+
+    def numbers(self) -> np.ndarray:
+        """Of every line that has run in this process, or in the server before the fork."""
+        found = [np.zeros(0, "int64")]
+        for file, lines in list(self._seen.items()):
+            name = zlib.crc32(os.fsencode(file[len(str(self._root)) :]))
+            found.append(np.fromiter(filter(None, lines), "int64") | name << _LINE_BITS)
+        return np.concatenate(found)
+
+    def count(self) -> dict[str, int]:
+        """The package's lines of code, and those that have run."""
+        total = 0
+        sys.settrace(None)
+        for path in self._root.rglob("*.py") if self._root.is_dir() else [self._root]:
+            with suppress(SyntaxError, ValueError), warnings.catch_warnings():  # a template, or another Python's
+                warnings.simplefilter("ignore")
+                code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
+                total += len(set().union(*map(_lines_of, _within(code))))
+        sys.settrace(self._enter)
+        return {"lines": total, "imported": len(self.numbers())}
+
+
+def lines_run() -> np.ndarray:
+    """It is called as an API is, since it has to run in the child."""
+    return _started[0].numbers()
