@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import textwrap
+import zipfile
 from pathlib import Path
 
 import yaml
@@ -127,21 +128,45 @@ def plant_two_devices(folder, name="dual", source=""):
     return entry | {"cuda": {}}
 
 
+def build_wheel(folder, version, source, files=()):
+    """With no `source`, it needs a package that does not exist."""
+    name, needs = f"demo_opjury_test-{version}", "Requires-Dist: demo-opjury-test-missing\n" * (source is None)
+    folder.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(folder / f"{name}-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("demo.py", CLEAN + (source or ""))
+        for path in files:
+            wheel.writestr(path, files[path])
+        metadata = f"Metadata-Version: 2.1\nName: demo-opjury-test\nVersion: {version}\n{needs}"
+        wheel.writestr(f"{name}.dist-info/METADATA", metadata)
+        wheel.writestr(f"{name}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(f"{name}.dist-info/RECORD", "")
+    return Path(wheel.filename)
+
+
 def environment(folder, name, source=""):
     return plan_environment(name, LibrarySettings(**plant(folder, name, source)), folder, folder)
 
 
-def snakemake(folder, *arguments, config=None, cores=2, through=(), root=ROOT):
-    """Run the workflow with `folder` as its working directory. `through` is a command that goes before it."""
+def start_snakemake(folder, *arguments, config=None, cores=2, through=(), root=ROOT, **options):
+    """The workflow, with `folder` as its working directory. `through` is a command that goes before it."""
     command = [*through, sys.executable, "-m", "snakemake", "--snakefile", root / "Snakefile"]
     command += ["--cores", str(cores), *arguments]
     if config is not None:
         (folder / "config.yaml").write_text(yaml.safe_dump(config))
         command += ["--configfile", "config.yaml"]
     variables = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
-    return subprocess.run(
-        command, cwd=folder, env=variables, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    return subprocess.Popen(
+        command, cwd=folder, env=variables, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options
     )
+
+
+def finish(process):
+    output = process.communicate()[0]
+    return subprocess.CompletedProcess(process.args, process.returncode, output)
+
+
+def snakemake(folder, *arguments, **options):
+    return finish(start_snakemake(folder, *arguments, **options))
 
 
 def campaign_config(libraries, **settings):

@@ -5,12 +5,10 @@ import os
 import site
 import subprocess
 import sys
-import zipfile
-from pathlib import Path
 
 import pytest
 from junitparser import JUnitXml
-from planted import ADAPTER, CLEAN, ROOT, jobs_of, read_lines
+from planted import ADAPTER, ROOT, build_wheel, jobs_of, read_lines
 from uv import find_uv_bin
 
 TANH = "def tanh(x): return np.where(np.isnan(x), 0, _real(np.tanh, x)).astype(x.dtype)\n"
@@ -33,19 +31,6 @@ cache: cache
 sweeps: {{signatures: 2, values: 256, min_cases: 0}}
 search: {{cases: 0}}
 """.replace("\n", "\r\n")
-
-
-def build_wheel(folder, version, source):
-    """With no `source`, it needs a package that does not exist."""
-    name, needs = f"demo_opjury_test-{version}", "Requires-Dist: demo-opjury-test-missing\n" * (source is None)
-    folder.mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(folder / f"{name}-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("demo.py", CLEAN + (source or ""))
-        metadata = f"Metadata-Version: 2.1\nName: demo-opjury-test\nVersion: {version}\n{needs}"
-        wheel.writestr(f"{name}.dist-info/METADATA", metadata)
-        wheel.writestr(f"{name}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        wheel.writestr(f"{name}.dist-info/RECORD", "")
-    return Path(wheel.filename)
 
 
 def install_opjury(folder):

@@ -19,6 +19,7 @@ from opjury.runtime.building import ensure_built
 from opjury.runtime.client import Worker
 from opjury.runtime.environments import environment_for
 from opjury.triage.verifying import run_cold
+from opjury.worker.executor import PROCESS_NAME
 
 pytestmark = pytest.mark.real
 CAMPAIGN = {
@@ -112,6 +113,16 @@ def test_no_container_outlives_a_killed_job(chainer):
         inside = sleepers()
         os.killpg(job.pid, signal.SIGKILL)  # the engine's client too, as a scheduler does
     assert inside
+    assert psutil.wait_procs(inside, timeout=60)[1] == []
+
+
+def test_a_frozen_server_in_a_container_is_replaced(chainer):
+    with Worker(chainer, Limits()) as worker:
+        scratch = worker.run(["import os; raise ValueError(os.getcwd())"])[0].detail.split()[1]
+        inside = [each for each in psutil.process_iter(["cwd", "cmdline"]) if each.info["cwd"] == scratch]
+        (server,) = [each.parent() for each in inside if each.name() == PROCESS_NAME]
+        server.suspend()
+        assert worker.run(["pass"])[0].status == "ok"
     assert psutil.wait_procs(inside, timeout=60)[1] == []
 
 

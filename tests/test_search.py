@@ -25,6 +25,7 @@ def test_the_score_is_equation_1():
 
 
 @pytest.mark.parametrize("rows", [([1], [1, 1]), ([1], [np.nan]), ([np.nan], [1]), ([np.inf], [-np.inf])])
+@np.errstate(invalid="ignore")
 def test_other_shapes_or_masks_get_no_score(rows):
     assert score(answers(*rows)) is None
 
@@ -58,7 +59,7 @@ def searched(pool, **settings):
     return screen, count
 
 
-@pytest.mark.parametrize("strategy", ["guided", "random"])
+@pytest.mark.parametrize("strategy", ["reference", "guided", "random"])
 def test_every_api_runs_and_the_search_goes_on_after_a_discrepancy(pool, strategy):
     screen, count = searched(pool, cases=500, strategy=strategy)
     wrong = [each for each in screen.candidates.values() if each.bucket.verdict == "wrong"]
@@ -71,6 +72,14 @@ def test_every_api_runs_and_the_search_goes_on_after_a_discrepancy(pool, strateg
 def test_without_nonfinite_values_that_defect_is_out_of_reach(pool):
     screen, _ = searched(pool, cases=200, nonfinite_every=0)
     assert not [bucket for bucket in screen.candidates if bucket.verdict == "wrong"]
+
+
+def test_what_a_search_stores_does_not_grow_with_its_budget(pool):
+    sweeps = searched(pool, cases=32)[0].dump()
+    small, large = (searched(pool, cases=cases)[0].dump(sweeps["fingerprints"]) for cases in (32, 1000))
+    assert (small["distinct_cases"], large["fingerprints"]) == (0, b"")
+    assert large["distinct_cases"] > 500
+    assert len(large["candidates"]) < 50
 
 
 def test_a_search_repeats(pool):

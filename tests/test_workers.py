@@ -20,6 +20,7 @@ def spin():
 def deadlock(): time.sleep(1000)
 def hog(): return np.ones(1 << 32, "uint8")
 def killed(): os.kill(os.getpid(), signal.SIGKILL)
+def stop(): os.kill(os.getpid(), signal.SIGSTOP)
 def refuse(): raise ValueError("no")
 def chatter(): print("x" * 100_000); os.write(1, b"\\0" * 64); return 1
 def pid(): return os.getpid()
@@ -62,6 +63,7 @@ def worker(tmp_path_factory):
         ("deadlock", "hang", "little use of the CPU"),
         ("hog", "out_of_memory", "MemoryError"),
         ("killed", "out_of_memory", "SIGKILL"),
+        ("stop", "hang", "stopped"),
         ("refuse", "error", "ValueError: no"),
     ],
 )
@@ -144,17 +146,59 @@ def test_a_call_in_steps_prints_as_it_runs(tmp_path):
     assert (called.values[0].array().item(), read.values[0].array().item(), printed.status) == (10, 2, "ok")
 
 
-def test_a_lost_server_is_an_error_and_leaves_no_child(tmp_path):
+def test_a_lost_server_is_replaced_with_what_it_had_loaded_and_leaves_no_child(tmp_path):
+    (tmp_path / "lazy.py").write_text("")
     with Worker(environment(tmp_path, "lib"), Limits()) as worker:
+        worker.ask("preload", ["lazy"])
         (asked,) = worker.run(["import os; raise ValueError(os.getppid())"])
         server = psutil.Process(int(asked.detail.split()[1]))
         children = server.children()
         server.kill()
-        with pytest.raises(OpjuryError, match="lost its fork server"):
-            worker.run([FINE])
+        assert worker.run(["import sys; assert 'lazy' in sys.modules"])[0].status == "ok"
     _, alive = psutil.wait_procs(children, timeout=10)
     assert children
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
+
+
+def test_a_server_that_is_lost_again_and_again_is_an_error(tmp_path):
+    with Worker(environment(tmp_path, "lib"), Limits()) as worker, pytest.raises(OpjuryError, match="lost its fork"):
+        worker.run(["import os, time; os.kill(os.getppid(), 9); time.sleep(60)"])
+
+
+@pytest.mark.parametrize("garbage", [b"\xff" * 64, b"\x01" * 3 + b"\0" * 61], ids=["oversized", "corrupt"])
+def test_a_servers_bad_message_is_refused_without_waiting_for_its_end(tmp_path, garbage):
+    # A server's first new descriptors are its requests and its replies.
+    source = f"os.write(4, {garbage!r}); time.sleep(3600)"
+    with (
+        Worker(environment(tmp_path, "lib", source), Limits()) as worker,
+        pytest.raises(OpjuryError, match=r"over the limit|corrupt message"),
+    ):
+        worker.run([FINE])
+
+
+def test_a_death_among_small_calls_is_pinned_to_its_own(tmp_path):
+    source = "def picky(x):\n    return ctypes.string_at(0) if x[0] == 7 else x + 1"
+    calls = [call("picky", Tensor.of(np.float32([number]))) for number in range(12)]
+    with Worker(environment(tmp_path, "lib", source), Limits()) as worker:
+        worker.ask("preload", ["lib.picky"])
+        worker.run(calls[:1])  # from now on they run in stretches
+        outcomes = worker.run(calls)
+    assert [each.values[0].array()[0] if each.values else each.detail for each in outcomes] == [
+        *range(1, 8),
+        "SIGSEGV",
+        *range(9, 13),
+    ]
+
+
+def test_a_child_that_spins_when_idle_is_stopped_between_batches(tmp_path):
+    spinning = environment(tmp_path, "lib", FAULTS)
+    spinning.adapter.write_text(spinning.adapter.read_text() + "SPINS_WHEN_IDLE = True")
+    with Worker(spinning, Limits()) as worker:
+        (first,) = worker.run([call("pid")])
+        child = psutil.Process(first.values[0].array().item())
+        while child.status() != psutil.STATUS_STOPPED:
+            assert child.status() == psutil.STATUS_RUNNING
+        assert worker.run([call("pid")]) == [first]
 
 
 def test_jobs_share_one_import_and_nothing_outlives_the_run(tmp_path):

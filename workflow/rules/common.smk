@@ -20,7 +20,7 @@ from opjury.config.loading import PACKAGE, script_files
 from opjury.errors import OpjuryError
 from opjury.matching.groups import libraries_of_shard
 from opjury.report.pages import closing_message
-from opjury.report.results import BRANCHES, LISTS
+from opjury.report.results import BRANCHES, EVALUATE, LISTS
 from opjury.runtime.environments import environment_for
 from opjury.runtime.sandbox import NO_BUBBLEWRAP, bubblewrap
 from opjury.store.folder import COMPLETE, Results
@@ -100,10 +100,10 @@ def share_servers_until_exit():
 
 
 def wanted_branches():
-    """Both targets end in the same files, so the command line has to say which is meant. `verify` alone means those
+    """Several targets end in the same files, so the command line has to say which is meant. `verify` alone means those
     that have results."""
     targets = set(workflow.dag_settings.targets)
-    named = [name for name in BRANCHES if name in targets or "all" in targets]
+    named = [name for name in BRANCHES if name in targets or "all" in targets] + [EVALUATE] * (EVALUATE in targets)
     present = [name for name in BRANCHES if targets == {"verify"} and Path(str(BRANCH).format(branch=name)).exists()]
     return named or present or list(BRANCHES)
 

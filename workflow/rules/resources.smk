@@ -27,6 +27,10 @@ MUTANT_MEGABYTES = SETTINGS.limits.memory_bytes >> 20
 TIMED_SEARCH_MINUTES = (
     len(select(SETTINGS.only_operations)) * (SETTINGS.search.seconds or 0) / 60 / SETTINGS.search.parts
 )
+# A group takes up to 50 ms an input, over all the settings.
+EXPERIMENT_MINUTES = (
+    len(select(SETTINGS.only_operations)) * SETTINGS.evaluation.cases * SETTINGS.evaluation.seeds * 0.05 / 60
+) / SETTINGS.evaluation.parts
 NEEDS = {
     "discover": Need(10, 500, own_library),
     "record": Need(15, 500, own_library),
@@ -46,6 +50,8 @@ NEEDS = {
     "replay": Need(10, MUTANT_MEGABYTES, own_library, True),
     "compare_devices": Need(60, MUTANT_MEGABYTES, own_library, True),
     "gather_crashes": Need(10, 1000),
+    "experiment": Need(30 + int(3 * EXPERIMENT_MINUTES), 1500, lambda wildcards: LIBRARIES * 2, True),
+    "count_lines": Need(15, 500, own_library),
     "run_scripts": Need(30, MUTANT_MEGABYTES, lambda wildcards: (ON_CUDA or LIBRARIES)[:1], True),
     "rerun_scripts": Need(60, MUTANT_MEGABYTES, own_library, True),
 }

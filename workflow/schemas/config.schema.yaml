@@ -137,6 +137,38 @@ $defs:
         title: Requires
     title: CudaBuild
     type: object
+  Evaluation:
+    additionalProperties: false
+    properties:
+      cases:
+        default: 256
+        description: Inputs for each group, in each setting and with each seed.
+        maximum: 1000000
+        minimum: 16
+        title: Cases
+        type: integer
+      seeds:
+        default: 3
+        description: How many, counted from `seed`.
+        maximum: 100
+        minimum: 1
+        title: Seeds
+        type: integer
+      traced_seeds:
+        default: 1
+        description: How many of them also measure line coverage, which makes them several times as slow.
+        minimum: 0
+        title: Traced Seeds
+        type: integer
+      parts:
+        default: 2
+        description: Jobs that share the operations.
+        maximum: 1000
+        minimum: 1
+        title: Parts
+        type: integer
+    title: Evaluation
+    type: object
   Gradients:
     additionalProperties: false
     properties:
@@ -314,8 +346,9 @@ $defs:
     properties:
       strategy:
         default: guided
-        description: Variance-guided mutation, or a new seed for every input.
+        description: Mutation guided by the reference, or by the XAMT paper's variance, or a new seed for every input.
         enum:
+        - reference
         - guided
         - random
         title: Strategy
@@ -582,6 +615,13 @@ properties:
       cases_per_api: null
       seconds: 0.25
       parts: 1
+  evaluation:
+    $ref: '#/$defs/Evaluation'
+    default:
+      cases: 256
+      seeds: 3
+      traced_seeds: 1
+      parts: 2
 required:
 - libraries
 title: Settings

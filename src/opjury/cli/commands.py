@@ -13,6 +13,7 @@ from opjury.calls.wire import tune_memory
 from opjury.cli.jobs import Job
 from opjury.errors import OpjuryError
 from opjury.matching.discovery import Discovery
+from opjury.matching.groups import Matching
 from opjury.runtime import ledger
 from opjury.runtime.launching import end_with_run
 
@@ -29,6 +30,10 @@ def files_named(inputs: Sequence[Path], start: str) -> list[Path]:
 def libraries_of(inputs: Sequence[Path]) -> dict[str, Discovery]:
     found = (Discovery.model_validate_json(path.read_bytes()) for path in files_named(inputs, "discovery"))
     return {library.name: library for library in found}
+
+
+def matching_of(inputs: Sequence[Path]) -> Matching:
+    return Matching.model_validate_json(files_named(inputs, "matching")[0].read_bytes())
 
 
 def new_app() -> typer.Typer:

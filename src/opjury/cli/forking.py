@@ -21,7 +21,7 @@ from opjury.cli.stage import ADDRESS
 from opjury.runtime.launching import MAX_SOCKET_PATH, sharing_servers
 from opjury.runtime.lifetime import interrupt_when_closed
 
-_MODULES = ("stages", "mode_stages", "crash_stages", "result_stages", "script_stages")
+_MODULES = ("stages", "mode_stages", "crash_stages", "result_stages", "evaluation_stages", "script_stages")
 
 
 def _status_of(module: str) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from opjury.config import Compiled, Crashes, Gradients, Limits, Search, Settings, Sweeps, Tolerance
+from opjury.config import Compiled, Crashes, Evaluation, Gradients, Limits, Search, Settings, Sweeps, Tolerance
 from opjury.config.loading import PACKAGE
 
 # Stands where a library would, for the triage job of what blames no library.
@@ -19,6 +19,7 @@ _MATCHING = ("catalog", "matching", "oracles")
 _FUZZING = (*_MATCHING, "differential")
 _MODES = (*_FUZZING, "modes", "cli/mode_stages.py")
 _HARVEST = (*_MATCHING, *_PLUMBING, "crashes", "cli/crash_stages.py")
+_EXPERIMENTS = (*_FUZZING, "triage", "evaluation", "cli/evaluation_stages.py")
 _SOURCES = (".py", ".html", ".md", ".js", ".css")
 _BUDGETS = ("sweeps", "search", "gradients", "compiled")
 _STAGES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
@@ -38,6 +39,9 @@ _STAGES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "confirm": (("triage",), ("limits", "crashes")),
     "devices": (("triage",), ("limits",)),
     "gather_crashes": (("report",), ("preset", "seed", "only_operations", "limits", "crashes")),
+    "experiment": (_EXPERIMENTS, ("limits", "seed", "only_operations", "search", "evaluation")),
+    "lines": ((), ("limits",)),
+    "gather_experiments": (("report",), ("preset", "seed", "only_operations", "evaluation")),
     "aggregate": (("report", "triage", "cli/result_stages.py"), ()),
     "gather": (("report",), ("preset", "seed", "only_operations", "limits", "tolerance", "modes", *_BUDGETS)),
     "report": (("report",), ()),
@@ -63,6 +67,7 @@ class Job(BaseModel):
     gradients: Gradients = Gradients()
     compiled: Compiled = Compiled()
     crashes: Crashes = Crashes()
+    evaluation: Evaluation = Evaluation()
 
     @property
     def settings(self) -> dict[str, Any]:

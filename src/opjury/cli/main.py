@@ -24,7 +24,7 @@ from opjury.errors import OpjuryError, unknown
 from opjury.report.gate import BAD_USAGE
 from opjury.report.text import printable
 
-TARGETS = ("all", "differential", "crashes", "verify", "recheck")
+TARGETS = ("all", "differential", "crashes", "evaluate", "verify", "recheck")
 app = typer.Typer(
     help="Finds defects in deep-learning libraries.",
     no_args_is_help=True,

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from opjury.cli.commands import Inputs, JobOption, Output, files_named, libraries_of, new_app, run
-from opjury.matching.groups import Matching, part_of
+from opjury.cli.commands import Inputs, JobOption, Output, files_named, libraries_of, matching_of, new_app, run
+from opjury.matching.groups import part_of
 from opjury.report import differential, pages, results
 from opjury.runtime.client import Pool
 from opjury.store.archive import read_document, writing
@@ -19,10 +19,6 @@ _LOG = logging.getLogger(__name__)
 app = new_app()
 
 
-def _matching(inputs: list[Path]) -> Matching:
-    return Matching.model_validate_json(files_named(inputs, "matching")[0].read_bytes())
-
-
 @app.command()
 def answer(inputs: Inputs, job: JobOption, output: Output, part: int = 0, parts: int = 1) -> None:
     libraries, triages = libraries_of(inputs), files_named(inputs, "triage")
@@ -30,7 +26,7 @@ def answer(inputs: Inputs, job: JobOption, output: Output, part: int = 0, parts:
     findings = [each.finding for each in results.read_triages(triages)[0]]
     own = sorted((each for each in findings if part_of(each.operation, parts) == part), key=lambda f: f.operation)
     with Pool((each.environment.on_cpu() for each in libraries.values()), job.limits) as pool:
-        panel, found = Panel(libraries, _matching(inputs).groups, pool), {}
+        panel, found = Panel(libraries, matching_of(inputs).groups, pool), {}
         for finding in own:
             _LOG.info("%s: %s", finding.operation, finding.id)
             answers, curve = panel.ask(finding, Example.load(finding.operation, examples[finding.id]))
@@ -43,7 +39,7 @@ def answer(inputs: Inputs, job: JobOption, output: Output, part: int = 0, parts:
 def gather(inputs: Inputs, job: JobOption, output: Output) -> None:
     screenings = [*files_named(inputs, "compare"), *files_named(inputs, "search")]
     others = [files_named(inputs, kind) for kind in ("exercise", "triage", "answers")]
-    differential.gather(libraries_of(inputs), _matching(inputs), screenings, *others).save(output, job.settings)
+    differential.gather(libraries_of(inputs), matching_of(inputs), screenings, *others).save(output, job.settings)
 
 
 @app.command()

@@ -4,6 +4,7 @@ from opjury.config.loading import load_settings
 from opjury.config.model import (
     Compiled,
     Crashes,
+    Evaluation,
     Gradients,
     LibrarySettings,
     Limits,
@@ -16,6 +17,7 @@ from opjury.config.model import (
 __all__ = [
     "Compiled",
     "Crashes",
+    "Evaluation",
     "Gradients",
     "LibrarySettings",
     "Limits",

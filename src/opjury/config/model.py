@@ -170,6 +170,17 @@ class Search(Section):
     """Jobs that share the groups of a set of libraries, if it has more than half of the run's."""
 
 
+class Evaluation(Section):
+    cases: int = Field(default=256, ge=16, le=1_000_000)
+    """Inputs for each group, in each setting and with each seed."""
+    seeds: int = Field(default=3, ge=1, le=100)
+    """How many, counted from `seed`."""
+    traced_seeds: int = Field(default=1, ge=0)
+    """How many of them also measure line coverage, which makes them several times as slow."""
+    parts: int = Field(default=2, ge=1, le=1000)
+    """Jobs that share the operations."""
+
+
 class Signatures(Section):
     signatures: int = Field(ge=1, le=1000)
     """Combinations of dtype, shapes and parameters for each API."""
@@ -261,6 +272,7 @@ class Settings(Section):
     gradients: Gradients = Gradients()
     compiled: Compiled = Compiled()
     crashes: Crashes = Crashes()
+    evaluation: Evaluation = Evaluation()
 
     @property
     def known_file(self) -> Path | None:

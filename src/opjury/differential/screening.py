@@ -1,7 +1,7 @@
 """Applies the oracles to every execution of a group, and keeps one candidate for each class of failure."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -121,6 +121,11 @@ class Candidates(dict[Bucket, Candidate]):
         if bucket not in self._merits or merit < self._merits[bucket]:
             self._merits[bucket] = merit
             known.case = case if failure.verdict in ("crash", "hang") else _window(case, max(failure.element, 0))
+
+    def absorb(self, other: "Candidates", wanted: Callable[[Bucket], bool]) -> None:
+        for bucket in filter(wanted, other):
+            if bucket not in self or other._merits[bucket] < self._merits[bucket]:
+                self[bucket], self._merits[bucket] = other[bucket], other._merits[bucket]
 
 
 class Screen:

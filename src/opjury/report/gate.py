@@ -7,6 +7,7 @@ from pathlib import Path
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from opjury.errors import OpjuryError
+from opjury.report.results import EVALUATE
 from opjury.report.text import printable, render
 from opjury.store.archive import replacing, write_text
 from opjury.store.findings import Finding
@@ -46,7 +47,10 @@ class Ruling:
 def complete_results(folder: Path) -> Results:
     if not (folder / COMPLETE).exists():
         raise OpjuryError(f"The last run into {folder} failed, was stopped or is still going. Run it again.")
-    return Results(folder)
+    results = Results(folder)
+    if results.summary["targets"].keys() == {EVALUATE}:
+        raise OpjuryError(f"{folder} has only experiments. Run a campaign into it.")
+    return results
 
 
 def _excuse(finding: Finding, verdicts: Sequence[str], count_flaky: bool) -> str:

@@ -90,6 +90,7 @@ def write_report(results: Results, page: Path) -> None:
     html = render(
         "report.html",
         summary=results.summary,
+        evaluation=results.summary.get("evaluation"),
         defects=results.defects,
         worst=_worst(results),
         verdicts=VERDICTS,
@@ -111,6 +112,9 @@ def closing_message(results: Results) -> str:
     work = [f"tested {funnel['matched_apis']} APIs for {funnel['groups']} operations"] * ("depth" in summary)
     if "crashes" in summary:
         work.append("ran {mutants} mutants of {callables} callables".format(**summary["crashes"]))
+    page = f"Report: {(results.folder / 'report' / 'index.html').absolute()}"
+    if not work:
+        return printable(f"The experiments confirmed {len(summary['evaluation']['findings'])} defects.\n{page}")
     known = sum(bool(each.known) for each in results.defects)
     counts = ", ".join(f"{verdicts[each]} {each}" for each in VERDICTS if each in verdicts) or "none"
     lines = [
@@ -118,7 +122,7 @@ def closing_message(results: Results) -> str:
         f"Findings: {counts}." + f" Known: {known}." * bool(known),
         *(f"  {each.id}  {each.title}" for each in _worst(results)),
         *brief_warnings(summary.get("warnings", [])),
-        f"Report: {(results.folder / 'report' / 'index.html').absolute()}",
+        page,
     ]
     return printable("\n".join(lines))
 

@@ -1,4 +1,4 @@
-"""Writes the public result files, from the shares of the two branches."""
+"""Writes the public result files, from the targets' shares."""
 
 import json
 import platform
@@ -21,6 +21,7 @@ from opjury.triage.known import Entry, mark
 from opjury.triage.ranking import rank
 
 BRANCHES = ("differential", "crashes")
+EVALUATE = "evaluate"  # a target that adds to the summary, and has no findings of its own
 LISTS = ("groups", "pairs", "untested", "seeded_apis", "unseeded_apis", "curves")
 _NO_FUNNEL = dict.fromkeys(("candidates", "pairs", "pass", "skip", "reject", "groups", "matched_apis"), 0)
 
@@ -113,7 +114,7 @@ def _processor() -> str:
 
 
 def _branches(asked: Sequence[Path]) -> dict[str, tuple[Branch, dict[str, Any]]]:
-    """Those asked for, and what an earlier run of the other target found, unless in other builds or on
+    """Those asked for, and what an earlier run of another target found, unless in other builds or on
     another device."""
     branches = {path.stem: Branch.load(path) for path in asked}
 
@@ -121,7 +122,7 @@ def _branches(asked: Sequence[Path]) -> dict[str, tuple[Branch, dict[str, Any]]]
         return library["version"], library["device"], library.get("build")
 
     builds = {name: build(each) for branch, _ in branches.values() for name, each in branch.libraries.items()}
-    for path in (asked[0].with_stem(name) for name in BRANCHES if name not in branches):
+    for path in (asked[0].with_stem(name) for name in (*BRANCHES, EVALUATE) if name not in branches):
         if path.exists():
             earlier = Branch.load(path)
             if all(builds.get(name, build(each)) == build(each) for name, each in earlier[0].libraries.items()):

@@ -72,12 +72,14 @@ class Defect:
     operations: dict[str, None] = field(default_factory=dict)
     dtypes: set[str] = field(default_factory=set)
     occurrences: int = 0
+    buckets: set[tuple[str, Bucket]] = field(default_factory=set)  # each with its operation
 
     def add(self, subject: Subject, candidate: Candidate) -> None:
         self.apis |= dict.fromkeys(name for binding in subject.bindings for name in (binding.name, *binding.api.names))
         self.operations[subject.binding.operation.name] = None
         self.dtypes.add(candidate.bucket.dtype)
         self.occurrences += candidate.count
+        self.buckets.add((candidate.case.structure.operation.name, candidate.bucket))
 
     def offer(self, subject: Subject, seen: Observation) -> None:
         def merit(whose: Subject, each: Observation) -> tuple[int, ...]:
@@ -100,6 +102,7 @@ class Defect:
         self.operations |= other.operations
         self.dtypes |= other.dtypes
         self.occurrences += other.occurrences
+        self.buckets |= other.buckets
 
 
 def _order(candidate: Candidate, subject: Subject) -> tuple[object, ...]:

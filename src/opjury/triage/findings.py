@@ -13,7 +13,7 @@ from opjury.calls import Tensor
 from opjury.calls.printing import print_call
 from opjury.catalog.operation import Operation
 from opjury.config import Tolerance
-from opjury.differential.screening import Candidate
+from opjury.differential.screening import Bucket, Candidate
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery, library_of
 from opjury.matching.groups import Group
@@ -65,6 +65,7 @@ class Triage:
         self._absolute = tolerance.absolute if tolerance.kind == "absolute" else None
         self._binding = cache(self._bind)
         self.dropped: Counter[str] = Counter()
+        self.buckets: dict[str, set[tuple[str, Bucket]]] = {}  # by id, those that became the finding
         self._examples: dict[str, list[Any]] = {}
 
     def _bind(self, operation: Operation, api: str) -> Binding:
@@ -192,7 +193,7 @@ class Triage:
             occurrences=defect.occurrences,
             underlying_api=self._underlying_api(defect) if blames else None,
         )
-        self._examples[finding.id] = Example.dump(defect)
+        self._examples[finding.id], self.buckets[finding.id] = Example.dump(defect), defect.buckets
         return Triaged(finding, source, self._tensors(defect))
 
     def reduce(self, candidates: Iterable[Candidate]) -> list[Defect]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dis
-import importlib.util
 import os
 import sys
 import warnings
@@ -37,9 +36,8 @@ class LineTracer:
     """Only the main thread is traced. A line is named by a number, which is the same in every process."""
 
     def __init__(self, package: str) -> None:
-        spec = importlib.util.find_spec(package)
-        assert spec is not None and spec.origin is not None, f"{package} is no package on the path"
-        self._root = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+        self._package = package
+        self._root = Path(os.devnull)  # until its import starts, since an adapter may say where it is
         self._seen: dict[str, set[int]] = {}
         self._followers: dict[str, Callable[..., Any] | None] = {}
 
@@ -67,6 +65,8 @@ class LineTracer:
     def _enter(self, frame: FrameType, *_: Any) -> Any:
         file = frame.f_code.co_filename
         if file not in self._followers:
+            if not self._seen and frame.f_globals.get("__name__") == self._package:
+                self._root = Path(file).parent if "__path__" in frame.f_globals else Path(file)
             self._followers[file] = self._follower(file)
         return self._followers[file]
 

@@ -195,7 +195,8 @@ function route() {
   let [tab, query] = location.hash.slice(1).split("?");
   const linked = data.findings.find((each) => each.id === tab);
   if (linked) query = `q=${linked.id}&verdict=all`;
-  if (!["operations", "coverage"].includes(tab)) tab = "findings";
+  const tabs = [...document.querySelectorAll("nav a")].map((link) => link.hash.slice(1));
+  if (!tabs.includes(tab)) tab = tabs[0];
   for (const section of document.querySelectorAll("[data-tab]")) section.hidden = section.dataset.tab !== tab;
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${tab}` ? "page" : null;
   lists[tab]?.(new URLSearchParams(query));

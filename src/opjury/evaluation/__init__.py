@@ -1,0 +1,1 @@
+"""Repeats the XAMT paper's experiments on its own components."""

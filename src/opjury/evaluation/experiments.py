@@ -1,0 +1,153 @@
+"""Searches some operations under every setting and seed, and confirms once whatever any of those runs suspected."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opjury.calls import Call
+from opjury.catalog.operation import Operation
+from opjury.config import Evaluation, Search, Tolerance
+from opjury.differential.screening import Bucket, Candidates, Screen
+from opjury.differential.search import Batch, Runner, mutator_for, search_group, worth_searching
+from opjury.evaluation.design import ARMS, ORACLES, Arm, flagging
+from opjury.matching.binding import Binding, Unbindable
+from opjury.matching.candidates import candidates
+from opjury.matching.discovery import Discovery
+from opjury.matching.groups import Group
+from opjury.runtime.client import Pool
+from opjury.runtime.environments import Environment
+from opjury.store.findings import Finding
+from opjury.triage.findings import Triage
+from opjury.worker import lines
+
+_LOG = logging.getLogger(__name__)
+_LINES_RUN = Call(f"{lines.__name__}.{lines.lines_run.__name__}", (), {})
+_BLAMELESS = ("convention", "disagreement")
+# Tracing makes Python several times as slow, which must make no hangs.
+TRACING_SLOWDOWN = 10
+
+
+def traced(environment: Environment) -> Environment:
+    variables = environment.settings.environment | {lines.VARIABLE: environment.module}
+    settings = environment.settings.model_copy(update={"environment": variables})
+    return environment.model_copy(update={"settings": settings})
+
+
+class _Flagged(NamedTuple):
+    """Inputs that were alike. A raw candidate is a `kind`: an operation, a dtype and a kind of input."""
+
+    kind: tuple[str, str, str]
+    oracles: tuple[str, ...]
+    buckets: frozenset[Bucket]
+
+
+class _Run:
+    """One setting with one seed."""
+
+    def __init__(self, arm: Arm, seed: int) -> None:
+        self.arm, self.seed = arm, seed
+        self.groups = self.inputs = 0
+        self.flagged: Counter[_Flagged] = Counter()
+        self.lines: dict[str, np.ndarray] = {}
+
+    def note(self, screen: Screen, batch: Batch) -> None:
+        for case, outcomes, examined in batch:
+            if oracles := flagging(screen, case, outcomes, examined):
+                trigger = examined.expectation.trigger if examined.expectation else ""
+                kind = (screen.operation.name, case.structure.dtype, trigger)
+                self.flagged[_Flagged(kind, oracles, frozenset(examined.buckets))] += 1
+
+    def note_lines(self, pool: Pool, library: str) -> None:
+        """After each group, since a child that dies takes its lines along."""
+        (outcome,) = pool[library].run([_LINES_RUN])
+        found = outcome.values[0].array()
+        self.lines[library] = np.union1d(self.lines.get(library, found), found)
+
+    def _under(self, oracle: str, confirmed: Mapping[tuple[str, Bucket], str]) -> dict[str, Any]:
+        shown = {
+            each: {confirmed[key] for bucket in each.buckets if (key := (each.kind[0], bucket)) in confirmed}
+            for each in self.flagged
+            if oracle in each.oracles
+        }
+        return {
+            "flagged_inputs": sum(self.flagged[each] for each in shown),
+            "flagged_groups": len({each.kind[0] for each in shown}),
+            "candidates": len({each.kind for each in shown}),
+            "real_candidates": len({each.kind for each, found in shown.items() if found}),
+            "findings": sorted(set().union(*shown.values())),
+        }
+
+    def dump(self, confirmed: Mapping[tuple[str, Bucket], str]) -> dict[str, Any]:
+        return {
+            "arm": self.arm.name,
+            "seed": self.seed,
+            "groups": self.groups,
+            "inputs": self.inputs,
+            "oracles": {oracle: self._under(oracle, confirmed) for oracle in ORACLES},
+            "lines": {library: each.tobytes() for library, each in self.lines.items()},
+        }
+
+
+class Experiments:
+    def __init__(
+        self, libraries: dict[str, Discovery], groups: Sequence[Group], operations: Sequence[Operation]
+    ) -> None:
+        self._libraries = libraries
+        self._groups = {group.operation: group for group in groups}
+        self._static: dict[Operation, list[Binding]] = defaultdict(list)
+        apis = [api for library in libraries.values() for api in library.apis]
+        for operation, found in candidates(apis, operations).items():
+            for api in found:
+                with suppress(Unbindable):
+                    self._static[operation].append(Binding(operation, api))
+        self._suspected: dict[str, Candidates] = defaultdict(Candidates)
+
+    def _bindings(self, operation: Operation, validated: bool) -> list[Binding]:
+        """As in the paper, a group needs two libraries, and an outlier is not in it."""
+        members = self._groups[operation.name].members if operation.name in self._groups else []
+        bindings = worth_searching([b for b in self._static[operation] if not validated or b.api.name in members])
+        return bindings if len({each.api.library for each in bindings}) > 1 else []
+
+    def _keep_suspicions(self, screen: Screen) -> None:
+        """Of a wrong match, the reference can only say that it is another operation."""
+        name = screen.operation.name
+        matched = self._groups[name].apis if name in self._groups else []
+        self._suspected[name].absorb(
+            screen.candidates, lambda bucket: bucket.api in matched and bucket.verdict not in _BLAMELESS
+        )
+
+    def _search(self, run: _Run, search: Search, pool: Pool, tracing: bool) -> None:
+        for worker in pool.values() if tracing else ():
+            worker.ask("retire_child")  # it has the last setting's lines
+        for operation in self._static:
+            if bindings := self._bindings(operation, run.arm.validated):
+                _LOG.info("%s, seed %d: %s", run.arm.name, run.seed, operation.name)
+                screen, mutator = Screen(bindings, Tolerance()), mutator_for(operation, run.seed, search)
+                runner = Runner(bindings, self._libraries, pool, mutator.favoured)
+                run.groups += 1
+                run.inputs += search_group(screen, runner, mutator, search, partial(run.note, screen))
+                self._keep_suspicions(screen)
+                for library in {each.api.library for each in bindings} if tracing else ():
+                    run.note_lines(pool, library)
+
+    def _confirm(self, pool: Pool) -> tuple[list[Finding], dict[tuple[str, Bucket], str]]:
+        triage = Triage(self._libraries, list(self._groups.values()), pool, Tolerance())
+        published = triage.run(each for found in self._suspected.values() for each in found.values())
+        findings = [each.finding for each in published if each.finding.is_defect]
+        return findings, {key: each.id for each in findings for key in triage.buckets[each.id]}
+
+    def run(self, pool: Pool, tracing_pool: Pool, first_seed: int, base: Search, size: Evaluation) -> dict[str, Any]:
+        runs = [_Run(arm, first_seed + offset) for offset in range(size.seeds) for arm in ARMS]
+        for run in runs:
+            tracing = run.seed - first_seed < size.traced_seeds
+            self._search(run, run.arm.search(base, size.cases), tracing_pool if tracing else pool, tracing)
+        findings, confirmed = self._confirm(pool)
+        return {
+            "runs": [run.dump(confirmed) for run in runs],
+            "findings": {each.id: each.model_dump(include={"title", "verdict", "library"}) for each in findings},
+        }

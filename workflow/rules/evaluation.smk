@@ -1,0 +1,63 @@
+rule experiment:
+    input:
+        rules.groups.output.matching,
+        expand(DISCOVERY, library=LIBRARIES),
+    output:
+        WORK / "experiments-{part}.h5",
+    log:
+        LOGS / "experiment" / "{part}.log",
+    priority: 1
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("experiment"),
+    params:
+        job=job_for("experiment", SETTINGS),
+    message:
+        "Repeating the paper's experiments, part {wildcards.part}"
+    shell:
+        "stage evaluation_stages experiment --job {params.job:q} --output {output:q} --part {wildcards.part}"
+        " {input:q} >{log:q} 2>&1"
+
+
+rule count_lines:
+    input:
+        DISCOVERY,
+    output:
+        WORK / "libraries" / "{library}" / "lines.h5",
+    log:
+        LOGS / "lines" / "{library}.log",
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("count_lines"),
+    params:
+        job=job_for("lines", SETTINGS),
+    message:
+        "Counting the lines of {wildcards.library}"
+    shell:
+        "stage evaluation_stages lines --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
+
+
+rule gather_experiments:
+    input:
+        expand(rules.experiment.output, part=range(SETTINGS.evaluation.parts)),
+        expand(rules.count_lines.output, library=LIBRARIES if SETTINGS.evaluation.traced_seeds else []),
+        expand(DISCOVERY, library=LIBRARIES),
+    output:
+        expand(BRANCH, branch=EVALUATE),
+    log:
+        LOGS / "gather" / "evaluate.log",
+    conda:
+        CONDA
+    threads: 1
+    resources:
+        **needs("gather"),
+    params:
+        job=job_for("gather_experiments", SETTINGS),
+    message:
+        "Gathering the experiments"
+    shell:
+        "stage evaluation_stages gather --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
