@@ -345,7 +345,7 @@ $defs:
     additionalProperties: false
     properties:
       strategy:
-        default: guided
+        default: reference
         description: Mutation guided by the reference, or by the XAMT paper's variance, or a new seed for every input.
         enum:
         - reference
@@ -577,7 +577,7 @@ properties:
   search:
     $ref: '#/$defs/Search'
     default:
-      strategy: guided
+      strategy: reference
       cases: 256
       seconds: null
       delta: 0.001

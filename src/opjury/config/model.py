@@ -152,7 +152,7 @@ class Sweeps(Section):
 
 
 class Search(Section):
-    strategy: Annotated[Literal["reference", "guided", "random"], AnyCase] = "guided"
+    strategy: Annotated[Literal["reference", "guided", "random"], AnyCase] = "reference"
     """Mutation guided by the reference, or by the XAMT paper's variance, or a new seed for every input."""
     cases: int = Field(default=256, ge=0)
     """Inputs for each group."""

@@ -78,7 +78,8 @@ class Runner:
             verdict = verdicts.get(structure)
             if verdict is None:
                 wanted = (binding, structure.dtype) not in self._given_up and allowance.admits(structure)
-                if verdict := wanted and binding.accepts(case):
+                verdict = wanted and binding.accepts(case)
+                if verdict:
                     allowance.spend(structure)
                 if binding.recipe.when is None:  # the only condition that sees values
                     verdicts[structure] = verdict
