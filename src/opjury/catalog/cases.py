@@ -118,6 +118,18 @@ class Case:
     structure: Structure
     arrays: tuple[np.ndarray, ...]
 
+    def dump(self) -> list[Any]:
+        structure = self.structure
+        fields = [structure.dtype, structure.choices, structure.shape, structure.layout]
+        return [*fields, [tensor.data for tensor in self.tensors]]
+
+    @classmethod
+    def load(cls, operation: Operation, row: list[Any]) -> "Case":
+        dtype, choices, shape, layout, contents = row
+        structure = Structure(operation, dtype, tuple(choices), None if shape is None else tuple(shape), layout)
+        slots = zip(contents, structure.slots, strict=True)
+        return cls(structure, tuple(np.frombuffer(data, kind).reshape(size) for data, (size, _, kind) in slots))
+
     def filled(self, tensors: Sequence[Any]) -> dict[str, Any]:
         remaining = iter(tensors)
         filled = dict(self.structure.template)

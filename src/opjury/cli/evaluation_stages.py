@@ -2,7 +2,7 @@
 
 from opjury.catalog import select
 from opjury.cli.commands import Inputs, JobOption, Output, files_named, libraries_of, matching_of, new_app, run
-from opjury.evaluation.experiments import TRACING_SLOWDOWN, Experiments, traced
+from opjury.evaluation.experiments import Experiments, traced
 from opjury.matching.groups import part_of
 from opjury.report import evaluation
 from opjury.runtime.client import Pool, Worker
@@ -16,10 +16,9 @@ def experiment(inputs: Inputs, job: JobOption, output: Output, part: int = 0) ->
     libraries = libraries_of(inputs)
     own = [each for each in select(job.only_operations) if part_of(each.name, job.evaluation.parts) == part]
     environments = [each.environment for each in libraries.values()]
-    patient = job.limits.model_copy(update={"seconds": job.limits.seconds * TRACING_SLOWDOWN})
     with (
         Pool(environments, job.limits) as pool,
-        Pool(map(traced, environments), patient) as tracing_pool,
+        Pool(map(traced, environments), job.limits) as tracing_pool,
         writing(output) as archive,
     ):
         experiments = Experiments(libraries, matching_of(inputs).groups, own)

@@ -39,10 +39,10 @@ def _megabytes(processes: list[psutil.Process]) -> float:
 
 
 def _print_shares(title: str, seconds: dict[str, float], total: float) -> None:
-    print(f"\n{title:28}{'CPU s':>8}")
+    print(f"\n{title:40}{'CPU s':>8}")
     for name, each in sorted(seconds.items(), key=lambda pair: -pair[1]):
         if each >= _SMALLEST_SHARE * total:
-            print(f"{name:28}{each:8.0f}{each / total:6.0%}")
+            print(f"{name:40}{each:8.0f}{each / total:6.0%}")
 
 
 def main(arguments: list[str]) -> int:
@@ -66,7 +66,7 @@ def main(arguments: list[str]) -> int:
             tables["By part"][part] += seconds
             tables["By stage"][stage] += seconds
             tables["By process"][library or "jobs"] += seconds
-            tables["By all three"][f"{stage} {library} {part}"] += seconds
+            tables["By all three"][f"{stage}: {library or 'jobs'}, {part}"] += seconds
     total = sum(tables["By part"].values())
     print(f"\n{wall:.0f} s of wall time, {total:.0f} CPU s in {len(jobs)} jobs, and at most {peak:.0f} MB of memory.")
     for title, seconds_by_name in tables.items():

@@ -23,7 +23,7 @@ app = new_app()
 def answer(inputs: Inputs, job: JobOption, output: Output, part: int = 0, parts: int = 1) -> None:
     libraries, triages = libraries_of(inputs), files_named(inputs, "triage")
     examples = {key: row for path in triages for key, row in read_document(path, "examples").items()}
-    findings = [each.finding for each in results.read_triages(triages)[0]]
+    findings = [each.finding for each in results.read_triaged(triages)]
     own = sorted((each for each in findings if part_of(each.operation, parts) == part), key=lambda f: f.operation)
     with Pool((each.environment.on_cpu() for each in libraries.values()), job.limits) as pool:
         panel, found = Panel(libraries, matching_of(inputs).groups, pool), {}

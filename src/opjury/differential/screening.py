@@ -12,7 +12,7 @@ from more_itertools import chunked
 from opjury.calls import Outcome
 from opjury.calls.model import dtype_name
 from opjury.catalog import named
-from opjury.catalog.cases import FINGERPRINT_BYTES, Case, Structure
+from opjury.catalog.cases import FINGERPRINT_BYTES, Case
 from opjury.catalog.generic import is_generic
 from opjury.config import Tolerance
 from opjury.differential.depth import Depth
@@ -68,19 +68,11 @@ class Candidate:
     count: int = 1
 
     def dump(self) -> list[Any]:
-        structure = self.case.structure
-        fields = [structure.dtype, structure.choices, structure.shape, structure.layout]
-        return [self.bucket, self.count, fields, [tensor.data for tensor in self.case.tensors]]
+        return [self.bucket, self.count, self.case.dump()]
 
     @classmethod
     def load(cls, operation: str, row: list[Any]) -> "Candidate":
-        bucket, count, (dtype, choices, shape, layout), contents = row
-        structure = Structure(named(operation), dtype, tuple(choices), None if shape is None else tuple(shape), layout)
-        arrays = [
-            np.frombuffer(data, kind).reshape(size)
-            for data, (size, _, kind) in zip(contents, structure.slots, strict=True)
-        ]
-        return cls(Bucket(*bucket), Case(structure, tuple(arrays)), count)
+        return cls(Bucket(*row[0]), Case.load(named(operation), row[2]), row[1])
 
 
 def death(outcome: Outcome, case: Case) -> Failure | None:

@@ -14,7 +14,7 @@ from opjury.config import Search
 from opjury.differential.design import structures
 from opjury.differential.guidance import guide_for
 from opjury.differential.mutation import FAVOURED_STRUCTURES, Mutator
-from opjury.differential.screening import Examined, Screen
+from opjury.differential.screening import Examined, Screen, hang_seconds
 from opjury.differential.sweeping import Allowance
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
@@ -49,6 +49,7 @@ class Runner:
                 allowance.spend(case.structure)
             self._members[library.name].append((binding, allowance))
         self._history: dict[tuple[Binding, str], Counter[str]] = defaultdict(Counter)
+        self.has_hung = False  # then others of the group will too, and get less time
         self._working: set[tuple[Binding, str]] = set()
         self._given_up: set[tuple[Binding, str]] = set()
 
@@ -66,7 +67,7 @@ class Runner:
         if history["crash"] >= _MAX_CRASHES or (history["error"] >= _MAX_FAILURES and key not in self._working):
             self._given_up.add(key)
         if status == "hang":  # each costs the whole time limit, and other widths share the loop
-            kind = dtypes.kind(structure.dtype)
+            self.has_hung, kind = True, dtypes.kind(structure.dtype)
             self._given_up.update((binding, dtype) for dtype in dtypes.ALL if dtypes.kind(dtype) == kind)
 
     def _admitted(self, binding: Binding, allowance: Allowance, cases: Sequence[Case]) -> list[int]:
@@ -92,7 +93,8 @@ class Runner:
         for library, members in self._members.items():
             sent = [(binding, allowance, self._admitted(binding, allowance, cases)) for binding, allowance in members]
             calls = [binding.call(cases[position]) for binding, _, positions in sent for position in positions]
-            outcomes = iter(self._pool[library].run(calls))
+            seconds = max(map(hang_seconds, cases)) if self.has_hung else None
+            outcomes = iter(self._pool[library].run(calls, seconds=seconds))
             for binding, allowance, positions in sent:
                 name = binding.api.name
                 for position, outcome in zip(positions, outcomes, strict=False):

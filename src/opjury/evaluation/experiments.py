@@ -28,8 +28,6 @@ from opjury.worker import lines
 _LOG = logging.getLogger(__name__)
 _LINES_RUN = Call(f"{lines.__name__}.{lines.lines_run.__name__}", (), {})
 _BLAMELESS = ("convention", "disagreement")
-# Tracing makes Python several times as slow, which must make no hangs.
-TRACING_SLOWDOWN = 10
 
 
 def traced(environment: Environment) -> Environment:
@@ -105,6 +103,7 @@ class Experiments:
             for api in found:
                 with suppress(Unbindable):
                     self._static[operation].append(Binding(operation, api))
+        self._hanging: set[Operation] = set()
         self._suspected: dict[str, Candidates] = defaultdict(Candidates)
 
     def _bindings(self, operation: Operation, validated: bool) -> list[Binding]:
@@ -129,9 +128,11 @@ class Experiments:
                 _LOG.info("%s, seed %d: %s", run.arm.name, run.seed, operation.name)
                 screen, mutator = Screen(bindings, Tolerance()), mutator_for(operation, run.seed, search)
                 runner = Runner(bindings, self._libraries, pool, mutator.favoured)
+                runner.has_hung = operation in self._hanging
                 run.groups += 1
                 run.inputs += search_group(screen, runner, mutator, search, partial(run.note, screen))
                 self._keep_suspicions(screen)
+                self._hanging |= {operation} if runner.has_hung else set()
                 for library in {each.api.library for each in bindings} if tracing else ():
                     run.note_lines(pool, library)
 
@@ -143,7 +144,7 @@ class Experiments:
 
     def run(self, pool: Pool, tracing_pool: Pool, first_seed: int, base: Search, size: Evaluation) -> dict[str, Any]:
         runs = [_Run(arm, first_seed + offset) for offset in range(size.seeds) for arm in ARMS]
-        for run in runs:
+        for run in sorted(runs, key=lambda each: -each.seed):  # the traced ones last, when much is compiled already
             tracing = run.seed - first_seed < size.traced_seeds
             self._search(run, run.arm.search(base, size.cases), tracing_pool if tracing else pool, tracing)
         findings, confirmed = self._confirm(pool)

@@ -7,7 +7,7 @@ from pathlib import Path
 from opjury.crashes.fuzzing import minimum_for
 from opjury.crashes.seeds import Harvest
 from opjury.matching.discovery import Discovery
-from opjury.report.results import Branch, library_entry, read_triages
+from opjury.report.results import Branch, count_dropped, library_entry, read_triaged
 from opjury.store.archive import read_document
 from opjury.triage.findings import Triaged
 
@@ -16,7 +16,7 @@ def distinct_replays(replays: Sequence[Path]) -> list[Triaged]:
     """The inputs of two libraries may lead to the same crash of a third, which shares a key with it."""
     by_key: dict[tuple[str | None, str], Triaged] = {}
     for path in replays:
-        found = read_triages([path])[0]
+        found = read_triaged([path])
         keys_by_id = read_document(path, "keys_by_id") if found else {}
         for each in found:
             finding = each.finding
@@ -63,8 +63,7 @@ def gather(
         entries[library.name] = library_entry(library) | {"seeded_callables": len(lines), "fuzzed_callables": fuzzed}
         seeded += lines
         unseeded += [{"library": library.name, **line} for line in harvest.left_out]
-    triaged = [*read_triages([*crashes, *devices])[0], *distinct_replays(replay)]
-    dropped = read_triages([*crashes, *replay, *devices])[1]
+    triaged = [*read_triaged([*crashes, *devices]), *distinct_replays(replay)]
     for answers in (read_document(path, "answers") for path in replay):
         for finding, _, _ in triaged:
             finding.counterparts = finding.counterparts | answers.get(finding.id, {})
@@ -73,7 +72,7 @@ def gather(
         "callables": sum(entry["fuzzed_callables"] for entry in entries.values()),
         "mutants": outcomes.total(),
         "outcomes": dict(sorted(outcomes.items())),
-        "dropped": dropped,
+        "dropped": count_dropped([*crashes, *replay, *devices]),
         "by_rule": dict(sorted(Counter(each.finding.rule or 0 for each in triaged).items())),
     }
     return Branch(entries, {"crashes": summary}, {"seeded_apis": seeded, "unseeded_apis": unseeded}, triaged)

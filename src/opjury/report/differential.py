@@ -12,7 +12,7 @@ from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery, library_of
 from opjury.matching.groups import Group, Matching
 from opjury.report.porting import porting_notes
-from opjury.report.results import Branch, library_entry, read_triages
+from opjury.report.results import Branch, count_dropped, library_entry, read_triaged
 from opjury.store.archive import read_document, reading
 from opjury.store.findings import LibraryAnswer
 
@@ -125,7 +125,7 @@ def gather(
     triages: Sequence[Path],
     answers: Sequence[Path],
 ) -> Branch:
-    triaged, dropped = read_triages(triages)
+    triaged = read_triaged(triages)
     asked = {key: each for path in answers for key, each in read_document(path, "answers").items()}
     for finding, _, _ in triaged:
         finding.answers = [LibraryAnswer(**each) for each in asked[finding.id][0]]
@@ -137,7 +137,7 @@ def gather(
         "depth": {"apis": len(coverage.depths), "short": sum(bool(d["shortfall"]) for d in coverage.depths.values())},
         "modes": modes.summary(libraries),
         "outcomes": dict(sorted(sum(coverage.counts.values(), Counter()).items())),
-        "candidates": {"buckets": coverage.candidates, "dropped": dropped},
+        "candidates": {"buckets": coverage.candidates, "dropped": count_dropped(triages)},
     }
     lines = {
         "groups": [_group_line(each, libraries, coverage, modes) for each in matching.groups if each.members],

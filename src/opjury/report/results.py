@@ -14,7 +14,7 @@ from opjury import __version__
 from opjury.config.builds import SOURCES
 from opjury.matching.discovery import Discovery
 from opjury.report.text import render
-from opjury.store.archive import reading, replacing, write_text, writing
+from opjury.store.archive import read_document, reading, replacing, write_text, writing
 from opjury.store.folder import FORMAT, write_lines
 from opjury.triage.findings import Triaged
 from opjury.triage.known import Entry, mark
@@ -71,15 +71,14 @@ def library_entry(library: Discovery) -> dict[str, Any]:
     }
 
 
-def read_triages(paths: Iterable[Path]) -> tuple[list[Triaged], dict[str, int]]:
-    """The findings, and how many candidates became none, by reason."""
-    triaged: list[Triaged] = []
-    dropped: Counter[str] = Counter()
-    for path in paths:
-        with reading(path) as archive:
-            triaged += map(Triaged.load, archive["findings"])
-            dropped.update(archive["dropped"])
-    return triaged, dict(sorted(dropped.items()))
+def read_triaged(paths: Iterable[Path]) -> list[Triaged]:
+    return [Triaged.load(row) for path in paths for row in read_document(path, "findings")]
+
+
+def count_dropped(paths: Iterable[Path]) -> dict[str, int]:
+    """The candidates that became no finding, by reason."""
+    counts: Counter[str] = sum((Counter(read_document(path, "dropped")) for path in paths), Counter())
+    return dict(sorted(counts.items()))
 
 
 def _write_campaign(path: Path, summary: Mapping[str, Any], triaged: Sequence[Triaged]) -> None:

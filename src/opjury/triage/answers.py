@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opjury.calls import Outcome, Tensor
+from opjury.catalog import named
 from opjury.catalog.cases import Case
-from opjury.differential.screening import Bucket, Candidate, hang_seconds
+from opjury.differential.screening import hang_seconds
 from opjury.matching.apis import qualified, unqualified
 from opjury.matching.binding import Binding, Unbindable
 from opjury.matching.discovery import Discovery, library_of
@@ -61,17 +62,16 @@ class Example(NamedTuple):
             direction = [d if d is None else Tensor.of(np.asarray(d)) for d in rejection.claim.direction]
             expected = Tensor.of(np.asarray(seen.failure.expected))
             slope = [made.mode, subject.target.operands, list(made.places), direction, expected, seen.failure.allowed]
-        candidate = Candidate(Bucket(subject.binding.api.name, "", "", "", ""), seen.case)
-        return [candidate.dump(), seen.failure.output, seen.failure.element, slope]
+        return [subject.binding.api.name, seen.case.dump(), seen.failure.output, seen.failure.element, slope]
 
     @classmethod
     def load(cls, operation: str, row: list[Any]) -> "Example":
-        candidate, slope = Candidate.load(operation, row[0]), None
-        if row[3]:
-            mode, operands, places, direction, expected, allowed = row[3]
+        api, case, output, element, slope = row
+        if slope:
+            mode, operands, places, direction, expected, allowed = slope
             arrays = [d and load_tensor(d).array() for d in direction]
             slope = Slope(mode, tuple(operands), places, arrays, load_tensor(expected).array(), allowed)
-        return cls(candidate.bucket.api, candidate.case, row[1], max(row[2], 0), slope)
+        return cls(api, Case.load(named(operation), case), output, max(element, 0), slope)
 
 
 def _refusal(outcome: Outcome) -> tuple[str, str]:
