@@ -67,7 +67,6 @@ def campaign(tmp_path_factory):
     return folder, config, done.stdout
 
 
-@pytest.mark.slow
 def test_a_defect_of_the_gpu_alone_is_of_kind_device(campaign):
     findings = read_lines(campaign[0] / "results" / "findings.jsonl")
     defects = [(each["apis"], each["kind"]) for each in findings if each["verdict"] != "convention"]
@@ -75,7 +74,6 @@ def test_a_defect_of_the_gpu_alone_is_of_kind_device(campaign):
     assert all(each["reproduced"] for each in read_lines(campaign[0] / "results" / "verification.jsonl"))
 
 
-@pytest.mark.slow
 def test_the_results_say_who_stayed_on_the_cpu(campaign):
     folder, _, output = campaign
     libraries = json.loads((folder / "results" / "summary.json").read_text())["libraries"]
@@ -88,7 +86,6 @@ def test_the_results_say_who_stayed_on_the_cpu(campaign):
     }
 
 
-@pytest.mark.slow
 def test_findings_are_replayed_on_the_other_device(campaign):
     folder, config, _ = campaign
     done = snakemake(folder, "recheck", config=config | {"device": "cpu", "earlier": "results", "results": "cpu"})
@@ -98,7 +95,6 @@ def test_findings_are_replayed_on_the_other_device(campaign):
     assert (shown["dual.tanh"], shown["dual.log"]) == (False, True)
 
 
-@pytest.mark.slow
 def test_a_replay_never_overwrites_the_run_that_it_reads(campaign):
     folder, config, _ = campaign
     done = snakemake(folder, "recheck", config=config | {"device": "cpu", "earlier": "results"})
@@ -106,7 +102,6 @@ def test_a_replay_never_overwrites_the_run_that_it_reads(campaign):
     assert "another folder as `results`" in done.stdout
 
 
-@pytest.mark.slow
 def test_mutants_are_compared_between_the_devices(tmp_path):
     libraries = {"dual": plant_two_devices(tmp_path, source=DEFECTS)}
     crashes = {"sources": ["examples"], "cases": 300, "apis": ["dual.shift", "dual.noise", "dual.take"]}

@@ -91,7 +91,7 @@ def test_calls_and_outcomes_survive_the_wire(calls, outcomes):
     wire.send(stream, wire.encode_outcomes(outcomes))
     stream.seek(0)
     assert repr(wire.receive(stream)) == repr(calls)  # `repr`, since a NaN equals nothing
-    assert repr(wire.decode_outcomes(wire.receive(stream))) == repr(outcomes)
+    assert repr(wire.decode_outcomes([(range(3), wire.receive(stream))], len(outcomes))) == repr(outcomes)
 
 
 @seeded
@@ -110,7 +110,7 @@ def test_a_damaged_message_is_never_taken_for_a_whole_one(outcome, data):
 @pytest.mark.parametrize("payload", [pickle.dumps(os.getcwd), b"\x80\x04garbage", b"", pickle.dumps([1])])
 def test_a_message_of_anything_else_is_refused(payload):
     with pytest.raises(wire.WireError):
-        wire.decode_outcomes(payload)
+        wire.decode_outcomes([([0], payload)], 1)
 
 
 def test_an_oversized_message_is_refused_before_it_is_read():

@@ -57,13 +57,16 @@ def encode_outcomes(outcomes: list[Outcome]) -> bytes:
     return encode([(each[0], [tensor[:] for tensor in each[1]], each[2:]) for each in outcomes])
 
 
-def decode_outcomes(payload: bytes) -> list[Outcome]:
+def decode_outcomes(parts: list[tuple[list[int], bytes]], count: int) -> list[Outcome]:
+    """From a server's reply: encoded outcomes, each lot with its tasks' positions. The other tasks were skipped."""
+    outcomes = [Outcome("skipped")] * count
     try:
-        return [
-            _new_outcome((status, tuple(map(_new_tensor, values)), *rest)) for status, values, rest in decode(payload)
-        ]
-    except (TypeError, ValueError) as error:
+        for positions, payload in parts:
+            for position, (status, values, rest) in zip(positions, decode(payload)):
+                outcomes[position] = _new_outcome((status, tuple(map(_new_tensor, values)), *rest))
+    except (TypeError, ValueError, IndexError) as error:
         raise WireError("corrupt message: it holds no outcomes") from error
+    return outcomes
 
 
 def _checksum(payload: bytes) -> int:

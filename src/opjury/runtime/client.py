@@ -114,11 +114,8 @@ class Worker:
         names = list(kinds) or [task.api if isinstance(task, Call) else "" for task in tasks]
         lives = 1 if kinds else _MAX_CRASHES_PER_BATCH
         replies = self.ask("run", wire.encode(list(tasks)), names, seconds or self._limits.seconds, fresh, lives)
-        outcomes = [Outcome("skipped")] * len(tasks)
         try:
-            for positions, encoded in replies:
-                for position, outcome in zip(positions, wire.decode_outcomes(encoded), strict=True):
-                    outcomes[position] = outcome
+            outcomes = wire.decode_outcomes(replies, len(tasks))
         except wire.WireError as error:
             raise self._failure(error) from error
         for outcome in outcomes:

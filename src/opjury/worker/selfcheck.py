@@ -57,7 +57,7 @@ def _worker(adapter: Path, device: str, contained: bool = False, hidden: bool = 
             except (EOFError, ConnectionError):
                 log.seek(0)
                 raise _WorkerDied(log.read().decode(errors="replace").strip()[-600:]) from None
-            return [wire.decode(each) for each in reply]
+            return wire.decode_outcomes(reply, len(tasks))
 
         try:
             wire.send(requests, (str(adapter), [], _MEMORY_BYTES, (), contained, device))
