@@ -16,6 +16,7 @@ from opjury.config.loading import ROOT
 from opjury.runtime import ledger
 
 _SAMPLE_SECONDS = 5
+_OWN_SHARE = 0.02  # of a core, for reading every process's memory
 _SMALLEST_SHARE = 0.005
 
 
@@ -53,10 +54,11 @@ def main(arguments: list[str]) -> int:
         start, peak, own = time.monotonic(), 0.0, 0.0
         with psutil.Popen(command, env=os.environ | {ledger.FOLDER: str(accounts), "TMPDIR": folder}) as snakemake:
             while snakemake.poll() is None:
+                before = time.process_time()
                 peak = max(peak, _megabytes(_of_run(folder)))
                 own = sum(snakemake.cpu_times()[:4])  # with its shells, and the launcher of each job
                 with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
-                    snakemake.wait(_SAMPLE_SECONDS)
+                    snakemake.wait(max(_SAMPLE_SECONDS, (time.process_time() - before) / _OWN_SHARE))
         wall = time.monotonic() - start
         jobs = [json.loads(path.read_text()) for path in accounts.iterdir()]
     tables: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float, Snakemake=own))
