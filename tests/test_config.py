@@ -92,8 +92,15 @@ def test_a_key_overrides_its_preset_and_leaves_the_rest():
 
 
 def test_a_budget_of_mutants_overrules_the_presets_exceptions():
-    crashes = load_settings(CONFIG, {"preset": "full", "crashes": {"cases": 7, "cases_by_library": {"JAX": 3}}}).crashes
-    assert [crashes.of_library(name).cases for name in ("torch", "jax")] == [7, 3]
+    settings = load_settings(CONFIG, {"preset": "full", "crashes": {"cases": 7, "cases_by_library": {"JAX": 3}}})
+    assert [settings.crashes_of(name).cases for name in ("torch", "jax")] == [7, 3]
+
+
+def test_a_second_version_has_the_budgets_of_the_first_unless_it_has_its_own():
+    gradients = {"signatures": 9, "by_library": {"jax": 2, "last": 4}}
+    libraries = {"next": {"like": "jax"}, "last": {"like": "jax"}}
+    settings = load_settings(CONFIG, {"libraries": libraries, "gradients": gradients})
+    assert [settings.budget_of(name, "gradient").signatures for name in ("torch", "next", "last")] == [9, 2, 4]
 
 
 @pytest.mark.parametrize("preset", ["quick", "full", "paper"])

@@ -113,8 +113,7 @@ def library_job(stage):
 
 
 def own_scripts(wildcards):
-    name = wildcards.library
-    paths = SETTINGS.crashes.of_library(name, SETTINGS.libraries[name].like).scripts[name]
+    paths = SETTINGS.crashes_of(wildcards.library).scripts[wildcards.library]
     return [file for path in paths for file in script_files(path)]
 
 

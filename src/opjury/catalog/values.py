@@ -70,9 +70,8 @@ def ordinary(rng: np.random.Generator, shape: tuple[int, ...], domain: Domain, d
         return np.asarray(values).astype(dtype)
     least, most = dtypes.integer_range(dtype)
     low = min(max(math.ceil(domain.low), least), most)
-    return np.asarray(rng.integers(low, max(low, min(math.floor(domain.high), most)), shape, endpoint=True)).astype(
-        dtype
-    )
+    high = max(low, min(math.floor(domain.high), most))
+    return np.asarray(rng.integers(low, high, shape, endpoint=True)).astype(dtype)
 
 
 def log_uniform(rng: np.random.Generator, shape: tuple[int, ...], dtype: str, reach: float = 1) -> np.ndarray:
@@ -126,23 +125,8 @@ def boundary_values(dtype: str, edges: tuple[float, ...]) -> np.ndarray:
         return _complex_grid(parts, parts, dtype)
     low, high = dtypes.integer_range(dtype)
     # Past 2**24 and 2**53, an integer does not survive float32 and float64.
-    magnitudes = (
-        0,
-        1,
-        2,
-        3,
-        7,
-        100,
-        2**11 + 1,
-        2**24,
-        2**24 + 1,
-        2**31,
-        2**53,
-        2**53 + 1,
-        high // 2 + 1,
-        high - 1,
-        high,
-    )
+    magnitudes = [0, 1, 2, 3, 7, 100, 2**11 + 1, 2**24, 2**24 + 1, 2**31, 2**53, 2**53 + 1]
+    magnitudes += [high // 2 + 1, high - 1, high]
     wanted = [*(sign * m for m in magnitudes for sign in (1, -1)), low, *map(int, edges)]
     return np.array([value for value in dict.fromkeys(wanted) if low <= value <= high], dtype)
 

@@ -41,11 +41,7 @@ def new_app() -> typer.Typer:
 
 
 def _stage_name() -> str:
-    return (
-        " ".join([sys.argv[1], *(mode for flag, mode in pairwise(sys.argv) if flag == "--mode")])
-        if sys.argv[1:]
-        else ""
-    )
+    return " ".join([*sys.argv[1:2], *(mode for flag, mode in pairwise(sys.argv) if flag == "--mode")])
 
 
 def run(app: typer.Typer) -> None:

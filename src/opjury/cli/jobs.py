@@ -86,10 +86,8 @@ def job_for(stage: str, settings: Settings, library: str = "") -> str:
     """As JSON, for a rule's `params`."""
     code, keys = _STAGES[stage]
     fields: dict[str, Any] = {key: getattr(settings, key) for key in keys}
-    like = settings.libraries[library].like if library else None
     if stage in ("gradient", "compiled"):
-        fields[keys[-1]] = fields[keys[-1]].of_library(library, like)
+        fields[keys[-1]] = settings.budget_of(library, stage)
     elif library:
-        crashes = settings.crashes.of_library(library, like)
-        fields["crashes"] = Crashes(**crashes.model_dump(include=_CRASH_KEYS[stage]))
+        fields["crashes"] = Crashes(**settings.crashes_of(library).model_dump(include=_CRASH_KEYS[stage]))
     return Job(code=_digest(code), **fields).model_dump_json(include={"code", *keys})

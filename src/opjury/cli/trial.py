@@ -66,7 +66,7 @@ def _exercise(
     found: list[Candidate] = []
     for name, library in libraries.items():
         bindings = [Binding(operation, library.by_name[api]) for api in group.members if library_of(api) == name]
-        budget = (settings.gradients if mode == "gradient" else settings.compiled).of_library(name)
+        budget = settings.budget_of(name, mode)
         for document in exercise([bindings], library, pool[name], settings.seed, budget).values():
             for api, reason in document["untested"].items():
                 print(f"  untested {api}: {reason}")

@@ -1,13 +1,15 @@
 """Every config key, with its type and meaning."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 from urllib.parse import urlsplit
 
 from packaging.utils import parse_wheel_filename
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
 
+T = TypeVar("T")
 _LIBRARY_NAMES = {"pytorch": "torch", "tf": "tensorflow", "tensorflow-cpu": "tensorflow", "paddlepaddle": "paddle"}
 KNOWN_FINDINGS = Path("known-findings.yaml")
 
@@ -189,10 +191,6 @@ class Signatures(Section):
     parts: int = Field(default=1, ge=1, le=1000)
     """Jobs that share one library's operations."""
 
-    def of_library(self, name: str, like: str | None = None) -> Self:
-        signatures = self.by_library.get(name) or self.by_library.get(like or name, self.signatures)
-        return self.model_copy(update={"signatures": signatures, "by_library": {}})
-
 
 class Gradients(Signatures):
     signatures: int = Field(default=6, ge=1, le=1000)
@@ -228,12 +226,6 @@ class Crashes(Section):
     """CPU seconds for one mutant. A suspected hang gets the full limit."""
     parts: int = Field(default=1, ge=1, le=1000)
     """Jobs that share one library's callables."""
-
-    def of_library(self, name: str, like: str | None = None) -> "Crashes":
-        """Without what concerns the others, so that a change there reruns nothing of this one's."""
-        cases = self.cases_by_library.get(name) or self.cases_by_library.get(like or name, self.cases)
-        scripts = {name: self.scripts.get(name, self.scripts.get(like or name, []))}
-        return self.model_copy(update={"cases": cases, "cases_by_library": {}, "scripts": scripts})
 
 
 class Settings(Section):
@@ -282,3 +274,18 @@ class Settings(Section):
     def selected(self) -> dict[str, LibrarySettings]:
         only = self.only_libraries or self.libraries
         return {name: library for name, library in self.libraries.items() if name in only}
+
+    def _own(self, exceptions: Mapping[str, T], library: str, usual: T) -> T:
+        """A second version has the first one's, unless it has its own."""
+        return exceptions.get(library, exceptions.get(self.libraries[library].like or library, usual))
+
+    def budget_of(self, library: str, mode: str) -> Gradients | Compiled:
+        budget = self.gradients if mode == "gradient" else self.compiled
+        signatures = self._own(budget.by_library, library, budget.signatures)
+        return budget.model_copy(update={"signatures": signatures, "by_library": {}})
+
+    def crashes_of(self, library: str) -> Crashes:
+        """Without what concerns the others, so that a change there reruns nothing of this one's."""
+        cases = self._own(self.crashes.cases_by_library, library, self.crashes.cases)
+        scripts = {library: self._own(self.crashes.scripts, library, [])}
+        return self.crashes.model_copy(update={"cases": cases, "cases_by_library": {}, "scripts": scripts})

@@ -57,6 +57,13 @@ def _special_columns(structure: Structure, rng: np.random.Generator, length: int
     return [pool[pick] for pool, pick in zip(pools, picks, strict=True)]
 
 
+def _moderate_reach(dtype: str) -> float:
+    """The share of the dtype's exponents at which most functions neither overflow nor level off."""
+    if dtype in ("float16", *dtypes.INTEGERS):
+        return 0.3
+    return 0.012 if "64" in dtypes.real_of(dtype) else 0.08
+
+
 def long_block(structure: Structure, rng: np.random.Generator, length: int) -> Block:
     if len(structure.slots) == 1 and structure.slots[0][2] in ("float16", "bfloat16"):
         every_value = np.arange(1 << 16, dtype="uint16").view(structure.slots[0][2])
@@ -77,13 +84,7 @@ def long_block(structure: Structure, rng: np.random.Generator, length: int) -> B
             columns.append(rng.permutation(np.concatenate(kinds))[:length] if len(kinds) > 1 else kinds[0])
         return make_case(structure, columns)
 
-    moderate = (
-        0.3
-        if structure.dtype in ("float16", *dtypes.INTEGERS)
-        else 0.012
-        if "64" in dtypes.real_of(structure.dtype)
-        else 0.08
-    )
+    moderate = _moderate_reach(structure.dtype)
     *others, last = special = _special_columns(structure, rng, length)
     block = [mixed([0]), mixed([0, moderate, moderate, 1, 1]), make_case(structure, special)]
     if others and last.dtype.kind in "iu":

@@ -28,9 +28,8 @@ def _kind_of_reason(reason: str) -> str:
     if not particular:
         return reason
     kinds = {"wrong match": "it is another operation of the same name", "raises": "it raises on the canonical inputs"}
-    return next(
-        (kind for start, kind in kinds.items() if particular.startswith(start)), "no call of it could be tested"
-    )
+    matching = (kind for start, kind in kinds.items() if particular.startswith(start))
+    return next(matching, "no call of it could be tested")
 
 
 def _left_out(results: Results, groups: list[Any]) -> dict[str, list[tuple[str, list[list[str]]]]]:

@@ -173,9 +173,8 @@ class Panel:
         if claim is None:
             return none
         value = claim.value.flat[example.element]
-        return shown(value, case.structure.dtype), "right" if abs(
-            value - slope.expected
-        ) <= slope.allowed else "differs"
+        is_right = abs(value - slope.expected) <= slope.allowed
+        return shown(value, case.structure.dtype), "right" if is_right else "differs"
 
     def _answer(self, finding: Finding, example: Example, bindings: list[Binding]) -> tuple[Binding, tuple[str, str]]:
         ask: Callable[..., tuple[str, str]] = self._derivative if example.slope else self._value
