@@ -156,8 +156,11 @@ class Screen:
         distinct: dict[tuple[int, str], str] = {}
         for name, answer in answers.items():
             distinct.setdefault((id(answer), library_of(name)), name)
+        compared: set[tuple[int, int]] = set()  # APIs that share an answer also share their rules
         for first, second in combinations(distinct.values(), 2):
-            if library_of(first) != library_of(second) and answers[first] is not answers[second]:
+            pair = id(answers[first]), id(answers[second])
+            if library_of(first) != library_of(second) and pair[0] != pair[1] and pair not in compared:
+                compared.add(pair)
                 names = self.bindings[first].api.known_as + self.bindings[second].api.known_as
                 if found := difference(expectation, (answers[first], answers[second]), names, self._absolute):
                     return _Flag(first, found, second)
