@@ -25,7 +25,7 @@ from opjury.matching.binding import Binding
 from opjury.matching.discovery import discover
 from opjury.oracles import judge as judging
 from opjury.oracles.agreement import difference
-from opjury.oracles.dtypes import precision
+from opjury.oracles.dtypes import WIDE_FLOATS, precision
 from opjury.oracles.expectation import Expectation
 from opjury.oracles.glancing import glance
 from opjury.oracles.standard import Answer
@@ -190,15 +190,15 @@ def test_a_glance_clears_only_what_the_judge_would_and_differing_is_mutual(case,
     expectation, dtype = Expectation(case.structure.operation, case.inputs), case.structure.dtype
     if expectation.values:
         answers = (rounded(expectation, dtype, first), rounded(expectation, dtype, second))
-        if glance(expectation, [(Tensor.of(each.arrays[0]),) for each in answers]):
-            assert [judging.judge(expectation, each, ()) for each in answers] == [[], []]
+        if glanced := glance(expectation, [(Tensor.of(each.arrays[0]),) for each in answers]):
+            assert {at for at, each in enumerate(answers) if judging.judge(expectation, each, ())} <= glanced.doubtful
         assert difference(expectation, answers[:1] * 2, ()) is None
         assert largest_gap([*answers]) == largest_gap([*answers[::-1]])
         assert (largest_gap([*answers]) == 0) == np.array_equal(*(each.arrays[0] for each in answers), equal_nan=True)
 
 
 @settings(seeded, max_examples=25)
-@given(st.sampled_from(["tanh", "log", "add", "divide"]), st.sampled_from(["float32", "float64"]), st.integers(0, 99))
+@given(st.sampled_from(["tanh", "log", "exp", "add", "divide"]), st.sampled_from(WIDE_FLOATS), st.integers(0, 99))
 @np.errstate(all="ignore")
 def test_judging_the_suspicious_elements_is_judging_them_all(name, dtype, seed):
     rng = np.random.default_rng(seed)

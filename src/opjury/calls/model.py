@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple, Union
 
 import numpy as np
@@ -30,7 +30,7 @@ class Tensor(NamedTuple):
 
     @classmethod
     def of(cls, array: np.ndarray, layout: str = "contiguous") -> Tensor:
-        return cls(dtype_name(array.dtype), array.shape, array.tobytes(), layout)
+        return tuple.__new__(cls, (dtype_name(array.dtype), array.shape, array.tobytes(), layout))
 
     @classmethod
     def of_bfloat16(cls, array: np.ndarray) -> Tensor:
@@ -131,6 +131,9 @@ class Trace(NamedTuple):
 
 # A string is a script.
 Task = Union[Call, Attempt, Trace, str]
+# From a tuple of all the fields. These skip a named tuple's own constructor, which is written in Python.
+new_tensor: Callable[[Any], Tensor] = partial(tuple.__new__, Tensor)
+new_outcome: Callable[[Any], Outcome] = partial(tuple.__new__, Outcome)
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:

@@ -13,10 +13,9 @@ import pickle
 import struct
 import zlib
 from contextlib import suppress
-from functools import partial
 from typing import IO, Any
 
-from opjury.calls.model import Attempt, Call, DType, Mode, Outcome, Step, Tensor, Trace
+from opjury.calls.model import Attempt, Call, DType, Mode, Outcome, Step, Tensor, Trace, new_outcome, new_tensor
 
 MAX_MESSAGE_BYTES = 1 << 30
 _HEADER = struct.Struct("<QII")
@@ -27,9 +26,6 @@ _ALLOWED = {
     (kind.__module__, kind.__name__): kind
     for kind in (Attempt, Call, DType, Mode, Outcome, Step, Tensor, Trace, complex)
 }
-# These skip a named tuple's own constructor, which is written in Python.
-_new_tensor: Any = partial(tuple.__new__, Tensor)
-_new_outcome: Any = partial(tuple.__new__, Outcome)
 
 
 class WireError(Exception):
@@ -63,7 +59,7 @@ def decode_outcomes(parts: list[tuple[list[int], bytes]], count: int) -> list[Ou
     try:
         for positions, payload in parts:
             for position, (status, values, rest) in zip(positions, decode(payload)):
-                outcomes[position] = _new_outcome((status, tuple(map(_new_tensor, values)), *rest))
+                outcomes[position] = new_outcome((status, tuple(map(new_tensor, values)), *rest))
     except (TypeError, ValueError, IndexError) as error:
         raise WireError("corrupt message: it holds no outcomes") from error
     return outcomes

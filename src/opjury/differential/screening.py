@@ -100,6 +100,14 @@ def _window(case: Case, element: int) -> Case:
     return Case(structure.but(shape=arrays[0].shape), arrays)
 
 
+def _place_of(key: Any, keys: list[Any]) -> int:
+    """It is added if it is new."""
+    keys.append(key)
+    if (index := keys.index(key)) < len(keys) - 1:
+        keys.pop()
+    return index
+
+
 class Candidates(dict[Bucket, Candidate]):
     """The best example of each bucket: one that is well past the tolerance, and then small."""
 
@@ -157,10 +165,9 @@ class Screen:
         for name, answer in answers.items():
             distinct.setdefault((id(answer), library_of(name)), name)
         compared: set[tuple[int, int]] = set()  # APIs that share an answer also share their rules
-        for first, second in combinations(distinct.values(), 2):
-            pair = id(answers[first]), id(answers[second])
-            if library_of(first) != library_of(second) and pair[0] != pair[1] and pair not in compared:
-                compared.add(pair)
+        for ((one, library), first), ((other, other_library), second) in combinations(distinct.items(), 2):
+            if library != other_library and one != other and (one, other) not in compared:
+                compared.add((one, other))
                 names = self.bindings[first].api.known_as + self.bindings[second].api.known_as
                 if found := difference(expectation, (answers[first], answers[second]), names, self._absolute):
                     return _Flag(first, found, second)
@@ -182,16 +189,18 @@ class Screen:
         return [*flags, found] if found else flags
 
     def _judge(
-        self, expectation: Expectation, case: Case, returned: Mapping[str, Outcome]
+        self, expectation: Expectation, case: Case, returned: Mapping[str, Outcome], glanced: Glance | None
     ) -> tuple[dict[str, Answer], list[_Flag]]:
         answers, flags = {}, []
-        judged: dict[Any, tuple[Answer, list[Failure]]] = {}
-        for name, outcome in returned.items():
-            binding, key = self.bindings[name], (outcome.values, self._treatment[name])
-            if key not in judged:
-                answer = binding.answer(outcome, case)
-                judged[key] = answer, judge(expectation, answer, binding.api.known_as)
-            answers[name], failures = judged[key]
+        # Not a dict, since hashing a long tensor takes as long as judging it.
+        keys: list[Any] = []
+        judged: list[tuple[Answer, list[Failure]]] = []
+        for position, (name, outcome) in enumerate(returned.items()):
+            binding, key = self.bindings[name], (self._treatment[name], outcome.values)
+            if (index := _place_of(key, keys)) == len(judged):
+                answer, doubtful = binding.answer(outcome, case), glanced is None or position in glanced.doubtful
+                judged.append((answer, judge(expectation, answer, binding.api.known_as) if doubtful else []))
+            answers[name], failures = judged[index]
             flags += [_Flag(name, failure) for failure in failures]
         return answers, flags
 
@@ -219,13 +228,15 @@ class Screen:
             expectation = Expectation(self.operation, case.inputs)
             twins = twins if self._is_understood else None
             glanced = None if twins else self._glance(expectation, returned)
-            if glanced is None:
-                answers, judged = self._judge(expectation, case, returned)
+            if glanced is None or glanced.doubtful:
+                (answers, judged), glanced = self._judge(expectation, case, returned, glanced), None
                 flags += self._across_libraries(expectation, answers, judged)
-                cleared = {name: each for name, each in answers.items() if all(name != flag.api for flag in judged)}
-                flags += self._inconsistencies(expectation, case, cleared, twins or {})
+                if twins:
+                    cleared = {name: each for name, each in answers.items() if all(name != flag.api for flag in judged)}
+                    flags += self._inconsistencies(expectation, case, cleared, twins)
         buckets = [self._keep(flag, case) for flag in flags]
-        if not flags and len({outcome.values for outcome in returned.values()}) > 1:
+        values = [outcome.values for outcome in returned.values()]
+        if not flags and values and values.count(values[0]) < len(values):
             self.within_tolerance += 1
         return Examined(buckets, expectation, glanced, list(answers.values()))
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from opjury.oracles import dtypes
+from opjury.oracles.conventions import excuses_any_answer
 from opjury.oracles.expectation import Expectation
 from opjury.oracles.failures import Failure
-from opjury.oracles.judge import explanations, identical, representative, widened, working_precision
+from opjury.oracles.judge import evidence_of, explanations, identical, representative, widened, working_precision
 from opjury.oracles.standard import Answer
 
 
@@ -51,18 +52,20 @@ def difference(
             return Failure("disagreement", "differs", trigger, output, -1, right.shape, left.shape)
         if decided and expectation.values and expectation.values[output].shape != left.shape:
             continue
-        if identical(left, right).all():
+        result_dtype = min(first.dtypes[output], second.dtypes[output], key=dtypes.INEXACT.__contains__)
+        truth = expectation.values[output] if decided and expectation.values else right
+        if excuses_any_answer(evidence_of(expectation, result_dtype, truth, left)):
+            continue
+        off = ~identical(left, right) & (expectation.undecided(output) if decided else True)
+        if not off.any():
             continue
         precision = working_precision(first.dtypes[output], second.dtypes[output])
         if absolute is not None:
-            off = beyond_absolute(left, right, absolute)
+            off = off & beyond_absolute(left, right, absolute)
         else:
-            off = beyond_relative(left, right, precision.eps if precision else 0, expectation.standard.elementwise)
-        if decided:
-            off = off & expectation.undecided(output)
+            eps = precision.eps if precision else 0
+            off = off & beyond_relative(left, right, eps, expectation.standard.elementwise)
         if off.any():
-            result_dtype = min(first.dtypes[output], second.dtypes[output], key=dtypes.INEXACT.__contains__)
-            truth = expectation.values[output] if decided and expectation.values else right
             for _, covered in explanations(expectation, names, result_dtype, truth, left):
                 off = off & ~covered
         if off.any():

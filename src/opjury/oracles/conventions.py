@@ -5,13 +5,22 @@ from typing import Any
 import numpy as np
 
 from opjury.oracles import dtypes
-from opjury.oracles.rules import Evidence, Rule
+from opjury.oracles.rules import Evidence, Rule, of_the_input
 
 
 def _subnormal(values: np.ndarray, tiny: float) -> Any:
     if values.dtype.kind == "c":
         return _subnormal(values.real, tiny) | _subnormal(values.imag, tiny)
     return (values != 0) & (np.abs(values) < tiny)
+
+
+@of_the_input
+def _input_is_flushed(e: Evidence) -> Any:
+    if e.precision is None:
+        return False
+    # Halving or scaling the lowest normal numbers makes subnormals too.
+    tiny = e.precision.tiny
+    return e.touches(lambda x: _subnormal(x, tiny if tiny > 1e-10 else 8 * tiny))
 
 
 def _flushed(e: Evidence) -> Any:
@@ -21,17 +30,22 @@ def _flushed(e: Evidence) -> Any:
     # A flushed intermediate moves a result by a few times `tiny`, scaled by any large factor beside it.
     # float16 is computed in float32, where its subnormals are normal.
     reach = tiny if tiny > 1e-10 else tiny / e.precision.eps
-    underflows = (np.abs(e.expected) < reach) & (np.abs(e.actual) < reach)
-    # Halving or scaling the lowest normal numbers makes subnormals too.
-    return underflows | e.touches(lambda x: _subnormal(x, tiny if tiny > 1e-10 else 8 * tiny))
+    return ((np.abs(e.expected) < reach) & (np.abs(e.actual) < reach)) | _input_is_flushed(e)
 
 
+@of_the_input
 def _leaves_range(e: Evidence) -> Any:
     if e.precision is None or e.robust or (e.elementwise and e.dtype not in dtypes.COMPLEX):
         return False
     # float16 is held to float32's range, because accumulating it in float32 is the norm.
     limit = max(e.precision.max, dtypes.precision("float32").max) ** (0.45 if e.elementwise else 0.2)
     return e.touches(lambda x: np.isfinite(x) & (x != 0) & ((np.abs(x) > limit) | (np.abs(x) < 1 / limit)))
+
+
+@of_the_input
+def excuses_any_answer(e: Evidence) -> bool:
+    """Whether the rules for all APIs cover every value, whatever it is."""
+    return bool(np.all(_input_is_flushed(e) | _leaves_range(e)))
 
 
 def _half_sum_overflows(e: Evidence) -> Any:

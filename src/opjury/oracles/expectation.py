@@ -115,12 +115,16 @@ class Expectation:
         return Expectation(self.standard, self.inputs._replace(args=args), self.confirm)
 
     @_per_answer
-    def in_double(self, precision: Precision) -> tuple[np.ndarray, np.ndarray]:
-        """The one real output, and a little less than the error that rounding explains. Long double is slow."""
+    def bounds(self, precision: Precision) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For the one real output: an interval a little inside what rounding explains, and where it is NaN. They
+        are in float32 or float64, which compare many times as quickly as long double."""
         assert self.values is not None
         expected = self.values[0].astype("float64", copy=False)
-        size = np.maximum(np.abs(expected), max(self.standard.floor, precision.tiny))
-        return expected, size * ((precision.ulps - 1) * precision.eps)
+        size = np.clip(np.abs(expected), max(self.standard.floor, precision.tiny), precision.max)
+        size *= (precision.ulps - 2) * precision.eps
+        dtype = "float64" if precision.eps < _FLOAT32_EPS else "float32"
+        low, high = ((expected + side).astype(dtype, copy=False) for side in (-size, size))
+        return low, high, np.isnan(expected)
 
     def _confirm(self, values: list[np.ndarray]) -> None:
         if not self.standard.elementwise and not all(np.isfinite(operand).all() for operand in self.operands):
@@ -139,12 +143,12 @@ class Expectation:
         values[:] = [np.where(np.isnan(e) | np.isnan(v), v, e) for e, v in zip(exact, values, strict=True)]
 
     def _look_up(self, values: list[np.ndarray]) -> None:
+        values[0] = values[0].copy()
         for point, result in self.standard.special_values.items():
-            here: Any = True
-            for operand, value in zip(self.operands, point, strict=True):
-                here = here & (np.isnan(operand) if value != value else operand == value)
+            pairs = zip(self.inputs.arrays(), point, strict=True)  # not widened: every dtype holds these points
+            here = reduce(np.logical_and, [np.isnan(x) if value != value else x == value for x, value in pairs])
             if here.any():
-                values[0] = np.where(here, result, values[0])
+                np.copyto(values[0], result, where=here)
                 self.basis = "C99 Annex F and IEEE 754" if here.all() else self.basis
 
     def touches(self, predicate: Any) -> Any:

@@ -55,8 +55,10 @@ class Failure(NamedTuple):
 def trigger_levels(values: np.ndarray) -> np.ndarray:
     """Each value's index in TRIGGERS."""
     size = np.abs(values if values.dtype.kind in "fc" else values.astype("float64"))
-    conditions = [np.isnan(values), np.isinf(values), size > ORDINARY_HIGH, (size < ORDINARY_LOW) & (size > 0)]
-    return np.select(conditions, [4, 3, 2, 1], 0)
+    levels = np.array((size < ORDINARY_LOW) & (size > 0), "int64")
+    for level, found in enumerate((size > ORDINARY_HIGH, np.isinf(values), np.isnan(values)), 2):
+        levels[found] = level
+    return levels
 
 
 def triggers(operands: Sequence[np.ndarray], elementwise: bool) -> Any:

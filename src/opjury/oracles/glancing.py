@@ -1,4 +1,4 @@
-"""Clears all the answers to a small input at once, where each is near enough to the reference, as most are.
+"""Looks at all the answers to a small input at once, and clears those that are near the reference, as most are.
 
 It never clears an answer that `judge` would flag. Whatever it does not clear goes there.
 """
@@ -17,39 +17,42 @@ _MAX_BYTES = 1 << 13
 
 
 class Glance(NamedTuple):
-    """`rows` has, for each output, a row for each answer. `error` is the largest, in units of what rounding allows."""
+    """`rows` has, for each output, a row for each answer. `error` is the largest, in units of what rounding allows.
+    `doubtful` has the positions of the answers that are not cleared."""
 
     rows: list[np.ndarray]
     dtype: str
     error: float
+    doubtful: set[int]
 
 
-def _error(expectation: Expectation, output: int, rows: np.ndarray, dtype: str) -> float | None:
-    """None unless every element is right."""
+def _errors(expectation: Expectation, output: int, rows: np.ndarray, dtype: str) -> tuple[float, np.ndarray | None]:
+    """The largest, and the elements that are not cleared, if there may be any."""
     assert expectation.values is not None
     expected = expectation.values[output]
     if dtype not in dtypes.INEXACT:
-        return 0 if (rows == expected).all() else None
+        return 0, rows != expected
     precision = dtypes.precision(dtype)
     errors, rounding = np.abs(rows - expected), expectation.rounding(output, precision)
     ratios = errors / rounding
-    largest = np.maximum.reduce(ratios, None, initial=0)
+    largest = float(np.maximum.reduce(ratios, None, initial=0))
     if largest < 1:
-        return float(largest)
+        return largest, None
     off = ~identical(rows, expected)  # what is exact or not finite has to be the same
-    largest = np.maximum.reduce(ratios, None, initial=0, where=off)
-    if largest < 1 or (
-        largest < np.inf and (errors < rounding + expectation.conditioning(output, precision, 1)).all(where=off)
-    ):
-        return float(largest)
-    return None
+    largest = float(np.maximum.reduce(ratios, None, initial=0, where=off))
+    if largest < 1:
+        return largest, None
+    if not largest < np.inf:
+        return largest, off & ~(ratios < 1)
+    return largest, off & ~(errors < rounding + expectation.conditioning(output, precision, 1))
 
 
 def glance(expectation: Expectation, answers: Sequence[tuple[Tensor, ...]]) -> Glance | None:
+    """None unless the answers are small, and all have the shapes and dtypes that they should."""
     values, own = expectation.values, expectation.inputs.dtype
     if not values or set(map(len, answers)) != {len(values)}:
         return None
-    stacked, worst = [], 0.0
+    stacked, worst, doubtful = [], 0.0, set()
     for output, tensors in enumerate(zip(*answers, strict=True)):
         shape, (kinds, shapes, contents, _) = values[output].shape, zip(*tensors, strict=True)
         dtype, count = kinds[0], len(tensors)
@@ -58,7 +61,8 @@ def glance(expectation: Expectation, answers: Sequence[tuple[Tensor, ...]]) -> G
         if dtype != own and dtype in dtypes.INEXACT:
             return None
         stacked.append(np.frombuffer(b"".join(contents), dtype).reshape(count, *shape).astype(dtypes.wider(dtype)))
-        if (error := _error(expectation, output, stacked[-1], dtype)) is None:
-            return None
+        error, off = _errors(expectation, output, stacked[-1], dtype)
         worst = max(worst, error)
-    return Glance(stacked, answers[0][0].dtype, worst)
+        if off is not None:
+            doubtful.update(off.nonzero()[0].tolist())
+    return Glance(stacked, answers[0][0].dtype, worst, doubtful)

@@ -1,6 +1,7 @@
 """Holds one API's answer to the reference, and gives each kind of difference its verdict."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ _CONVINCING_MARGIN = 30
 _LONG = 2048
 
 
+@cache
 def working_precision(*names: str) -> Precision | None:
     """The coarsest precision and the narrowest range among the floating dtypes named."""
     found = [dtypes.precision(name) for name in names if name in dtypes.INEXACT]
@@ -39,25 +41,28 @@ def identical(first: np.ndarray, second: np.ndarray) -> Any:
     return (first == second) | ((first != first) & (second != second))
 
 
-def explanations(
-    expectation: Expectation, names: tuple[str, ...], result_dtype: str, expected: np.ndarray, actual: np.ndarray
-) -> Iterator[tuple[Rule, Any]]:
-    """Each rule that applies to an API with these names, and the output elements that it covers."""
+def evidence_of(expectation: Expectation, result_dtype: str, expected: np.ndarray, actual: np.ndarray) -> Evidence:
     standard, dtype = expectation.standard, expectation.inputs.dtype
-    precision = working_precision(dtype, result_dtype)
-    robust = standard.robust or standard.accuracy == "exact"
-    evidence = Evidence(
+    return Evidence(
         expectation.wide,
         expectation.operands,
         dtype,
         result_dtype,
         expected,
         actual,
-        precision,
+        working_precision(dtype, result_dtype),
         standard.elementwise,
-        robust,
+        standard.robust or standard.accuracy == "exact",
+        expectation.memory,
     )
-    for rule in standard.rules_for(names):
+
+
+def explanations(
+    expectation: Expectation, names: tuple[str, ...], result_dtype: str, expected: np.ndarray, actual: np.ndarray
+) -> Iterator[tuple[Rule, Any]]:
+    """Each rule that applies to an API with these names, and the output elements that it covers."""
+    evidence = evidence_of(expectation, result_dtype, expected, actual)
+    for rule in expectation.standard.rules_for(names):
         yield rule, np.asarray(rule.covers(evidence), bool)
 
 
@@ -126,14 +131,14 @@ class _OutputJudge:
         """The elements that rounding and conditioning do not explain, or None if there are none."""
         expectation, expected, actual, precision = self.expectation, self.expected, self.actual, self.precision
         rounded = precision is not None and self.dtype in dtypes.INEXACT
-        if rounded and (np.abs(actual - expected) < expectation.rounding(self.output, precision)).all():
+        error = np.abs(actual - expected)
+        if rounded and (error < expectation.rounding(self.output, precision)).all():
             return None  # as nearly every answer does
         off = ~identical(actual, expected)
         if not off.any():
             return None
         if precision is None:
             return off
-        error = np.abs(actual - expected)
         finite = np.isfinite(expected)
         if rounded:
             self.allowed = expectation.rounding(self.output, precision)
@@ -174,14 +179,14 @@ class _OutputJudge:
         if not np.isfinite(actual[off]).all():
             off = np.asarray(off & ~self._as_good_as_infinity())
         found: list[Failure] = []
-        for rule, covered in explanations(expectation, self.names, self.dtype, expected, actual):
-            if not off.any():
-                return found
-            if (off & covered).any():
-                found.append(self._at(off & covered, "convention", rule.name, "ordinary"))
-                off = np.asarray(off & ~covered)
-        if not off.any():
+        if not (left := np.count_nonzero(off)):
             return found
+        for rule, covered in explanations(expectation, self.names, self.dtype, expected, actual):
+            if (covered.ndim or covered) and (count := np.count_nonzero(explained := off & covered)):
+                found.append(self._at(explained, "convention", rule.name, "ordinary"))
+                if not (left := left - count):
+                    return found
+                off = np.asarray(off & ~covered)
         symptoms, gross = self._symptoms()
         levels = triggers(expectation.operands, expectation.standard.elementwise)
         codes = (symptoms * len(TRIGGERS) + levels) * 2 + gross
@@ -221,12 +226,14 @@ class _OutputJudge:
             margins = np.abs(self.actual - self.expected) / self.allowed
             mask = mask & (margins >= min(np.max(margins, initial=0, where=mask), _CONVINCING_MARGIN))
         index = representative(np.asarray(mask), self.expectation)
-        allowed = np.broadcast_to(self.allowed, mask.shape).flat[index]
-        allowed = float(allowed) if allowed < np.inf else 0
+        allowed = np.asarray(self.allowed)
+        allowed = (allowed if allowed.shape == mask.shape else np.broadcast_to(allowed, mask.shape)).flat[index]
         expected, actual = self.expected.flat[index], self.actual.flat[index]
         if self.precision and self.dtype in dtypes.FLOATS and abs(expected) > self.precision.max:
             expected = expected * np.inf  # what the right answer rounds to
-        return Failure(verdict, symptom, trigger, self.output, index, expected, actual, allowed)
+        return Failure(
+            verdict, symptom, trigger, self.output, index, expected, actual, float(allowed) if allowed < np.inf else 0
+        )
 
 
 def right_elements(expectation: Expectation, answer: Answer, output: int) -> np.ndarray:
@@ -246,9 +253,9 @@ def _suspicious(expectation: Expectation, answer: Answer) -> np.ndarray | None:
     plain = answer.dtypes == (own,) and own in dtypes.FLOATS and len(values) == 1 and values[0].dtype.kind == "f"
     if not plain or any(np.shape(each) != (values[0].size,) for each in arrays):
         return None
-    (expected, allowed), actual = expectation.in_double(dtypes.precision(own)), answer.arrays[0]
-    suspicious = np.flatnonzero(~(np.abs(actual - expected) < allowed))
-    return suspicious[~identical(actual[suspicious], expected[suspicious])]
+    low, high, is_nan = expectation.bounds(dtypes.precision(own))
+    actual = answer.arrays[0].astype(low.dtype, copy=False)
+    return ((actual < low) | (actual > high) | (np.isnan(actual) != is_nan)).nonzero()[0]
 
 
 def judge(

@@ -23,12 +23,25 @@ class Evidence(NamedTuple):
     precision: Precision | None  # None where neither input nor result is floating
     elementwise: bool
     robust: bool
+    memory: dict[tuple[Any, ...], Any]  # shared by all the answers to this input
 
     def touches(self, predicate: Callable[[np.ndarray], Any]) -> Any:
         """The output elements that depend on an operand element for which `predicate` holds."""
         if self.elementwise:
             return reduce(np.logical_or, map(predicate, self.operands), np.False_)
         return np.bool_(any(predicate(operand).any() for operand in self.operands))
+
+
+def of_the_input(covers: Callable[[Evidence], Any]) -> Callable[[Evidence], Any]:
+    """For a test that reads no result, and so is worked out once for all the APIs of a group."""
+
+    def remembered(evidence: Evidence) -> Any:
+        key = (covers, evidence.precision, evidence.robust)
+        if key not in evidence.memory:
+            evidence.memory[key] = covers(evidence)
+        return evidence.memory[key]
+
+    return remembered
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,7 +48,12 @@ class Standard:
     rules: tuple[Rule, ...] = ()
 
     def rules_for(self, names: tuple[str, ...]) -> tuple[Rule, ...]:
-        return tuple(rule for rule in (*self.rules, *GENERAL) if matches(rule.apis, names))
+        return _rules_for(self.rules, names)
+
+
+@cache
+def _rules_for(own: tuple[Rule, ...], names: tuple[str, ...]) -> tuple[Rule, ...]:
+    return tuple(rule for rule in (*own, *GENERAL) if matches(rule.apis, names))
 
 
 class Inputs(NamedTuple):

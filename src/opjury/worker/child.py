@@ -14,7 +14,7 @@ from typing import IO, NamedTuple
 
 from opjury.calls import wire
 from opjury.calls.model import Outcome
-from opjury.worker.executor import COUNT, MAX_FILE_BYTES, REPORT, RUNNING, WRITTEN, Executor, Setup, empty
+from opjury.worker.executor import COUNT, MAX_FILE_BYTES, REPORT, REQUEST, RUNNING, WRITTEN, Executor, Setup, empty
 from opjury.worker.faults import FATAL_SIGNALS, FaultRecorder, memory_file
 from opjury.worker.library import is_allocation_failure
 
@@ -49,7 +49,8 @@ def _state_and_cpu_seconds(pid: int) -> tuple[str, float]:
 
 
 class Child:
-    """Outcomes are appended to a file, so that they outlast a death, and the parent sleeps through a batch."""
+    """Outcomes are appended to a file, so that they outlast a death, and the parent sleeps through a batch. Tasks go
+    in a file too: it is quicker than a pipe, and never fills while the child is stopped."""
 
     def __init__(self, setup: Setup, inherited: list[IO[bytes]]) -> None:
         self.is_spoilt, self._next_look = False, 0.0
@@ -57,7 +58,7 @@ class Child:
         self.spent = dict.fromkeys(("starts", "compiles", "calls"), 0.0)  # CPU seconds
         self._faults = FaultRecorder(setup.library.adapter.get("HELPER_FRAMES", "")) if setup.guard else None
         self._spins = setup.library.adapter.get("SPINS_WHEN_IDLE", False)
-        self._outcomes, self._log = memory_file(), memory_file()
+        self._batch, self._outcomes, self._log = self._files = memory_file(), memory_file(), memory_file()
         self._progress = memoryview(mmap.mmap(-1, 16)).cast("Q")
         request_read, request_write = os.pipe()
         self._reports, report_write = os.pipe()
@@ -65,14 +66,12 @@ class Child:
         if self.pid == 0:
             for descriptor in (request_write, self._reports, *(stream.fileno() for stream in inherited)):
                 os.close(descriptor)
-            executor = Executor(setup, self._outcomes.fileno(), self._log.fileno(), self._progress, self._faults)
-            executor.serve(os.fdopen(request_read, "rb"), report_write)
+            batch, outcomes, log = (file.fileno() for file in self._files)
+            Executor(setup, batch, outcomes, log, self._progress, self._faults).serve(request_read, report_write)
         os.close(request_read)
         os.close(report_write)
         self._requests = request_write
-        wire.widen(request_write)
-        os.set_blocking(request_write, False)  # a child that is stopped reads nothing
-        if death := self._wait(b"", float("inf")):  # or every call would seem to crash
+        if death := self._wait(float("inf")):  # or every call would seem to crash
             raise RuntimeError(f"a forked process could not be set up ({death.detail}):\n{death.log}")
 
     def run(self, payload: bytes, positions: list[int], seconds: float) -> tuple[list[Part], Death | None]:
@@ -80,7 +79,13 @@ class Child:
         self._progress[RUNNING] = self._progress[WRITTEN] = 0
         if self._spins:
             os.kill(self.pid, signal.SIGCONT)
-        death = self._wait(wire.frame(wire.encode((payload, positions, seconds))), max(seconds, MIN_IDLE_SECONDS))
+        chosen = wire.encode(positions)
+        os.pwritev(self._batch.fileno(), [payload, chosen], 0)
+        with suppress(BrokenPipeError):  # it has died, which the wait will show
+            os.write(self._requests, REQUEST.pack(len(payload), len(chosen), seconds))
+        death = self._wait(max(seconds, MIN_IDLE_SECONDS))
+        if len(payload) > _MAX_KEPT_BYTES:
+            empty(self._batch.fileno())
         if self._spins and self.pid:
             os.kill(self.pid, signal.SIGSTOP)
         size = min(self._progress[WRITTEN], MAX_FILE_BYTES)
@@ -96,23 +101,17 @@ class Child:
         running = self._progress[RUNNING]
         return parts, Death(positions[running if done <= running < len(positions) else done], death)
 
-    def _wait(self, request: bytes, idle_seconds: float) -> Outcome | None:
-        """Sends the request, and waits for the child's report on it. Idle time is counted in ticks, not by the
-        clock, so that a run which is suspended as a whole loses nothing."""
-        unsent, watched, tick = memoryview(request), [self._reports], _TICK_SECONDS
+    def _wait(self, idle_seconds: float) -> Outcome | None:
+        """For the child's report. Idle time is counted in ticks, not by the clock, so that a run which is suspended
+        as a whole loses nothing."""
+        watched, tick = [self._reports], _TICK_SECONDS
         waited, progress = 0.0, None
         while True:
-            readable, writable, _ = select.select(watched, [self._requests] if unsent else [], [], tick)
-            if readable:
+            if select.select(watched, [], [], tick)[0]:
                 if report := os.read(self._reports, REPORT.size):
                     self.is_spoilt, self.spent["starts"], self.spent["compiles"] = REPORT.unpack(report)
                     return None
                 watched, tick = [], _TICK_SECONDS / 50  # it is dying, or has closed its descriptors
-            elif writable:
-                with suppress(BrokenPipeError):
-                    sent, unsent = unsent, memoryview(b"")
-                    unsent = sent[os.write(self._requests, sent) :]
-                continue
             state, used = _state_and_cpu_seconds(self.pid)
             if state == "Z":
                 return self._reap()
@@ -159,7 +158,7 @@ class Child:
             self._reap()
         os.close(self._reports)
         os.close(self._requests)
-        self._outcomes.close()
-        self._log.close()
+        for file in self._files:
+            file.close()
         if self._faults:
             self._faults.close()

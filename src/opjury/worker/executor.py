@@ -10,7 +10,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from typing import IO, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 from opjury.calls import wire
 from opjury.calls.model import Attempt, Call, Outcome, Task, Trace
@@ -22,12 +22,15 @@ from opjury.worker.tracing import Tracer
 
 PROCESS_NAME = "opjury-calls"
 MAX_FILE_BYTES = 1 << 30
+# Before each batch: the bytes of its tasks, and after them of the positions to run; and the time limit.
+REQUEST = struct.Struct("<QQd")
 # After each batch: whether the child is unfit for more, and its CPU seconds so far on starting and on compiling.
 REPORT = struct.Struct("<?dd")
 RUNNING, WRITTEN = 0, 1  # in `progress`: the task's place in the batch, and the bytes of outcomes so far
 COUNT = struct.Struct("<I")  # of the outcomes in a message
 # Small calls run in stretches this long, whose outcomes are written together. A death costs no more than that.
 _STRETCH_SECONDS = 0.02
+_STRETCH_CALLS = 64
 
 
 class Setup(NamedTuple):
@@ -49,13 +52,13 @@ def _run_script(source: str) -> Outcome:
 
 
 class Executor:
-    """`outcomes` and `log` are descriptors of files that the parent has open under the same numbers.
+    """`batch`, `outcomes` and `log` are descriptors of files that the parent has open under the same numbers.
     `progress` is memory that both share."""
 
     def __init__(
-        self, setup: Setup, outcomes: int, log: int, progress: memoryview, faults: FaultRecorder | None
+        self, setup: Setup, batch: int, outcomes: int, log: int, progress: memoryview, faults: FaultRecorder | None
     ) -> None:
-        self._setup, self._library = setup, setup.library
+        self._setup, self._library, self._batch = setup, setup.library, batch
         self._outcomes, self._log, self._progress, self._faults = outcomes, log, progress, faults
         self._is_new = True
 
@@ -74,11 +77,19 @@ class Executor:
         except OSError:
             return False
 
+    def _load(self, prepared: list[Prepared | None], start: int) -> None:
+        """Unless an earlier stretch, which ended early, has left some calls loaded."""
+        for position, ready in enumerate(prepared[start : start + _STRETCH_CALLS], start):
+            self._progress[RUNNING] = position
+            if ready is None or not ready[3] or self._library.load(ready):
+                return
+
     def _stretch(self, prepared: list[Prepared | None], start: int) -> list[Outcome]:
         """It ends with a call that raises or prints, which no later call may be mixed up with."""
         library, progress, log, performed = self._library, self._progress, self._log, []
+        self._load(prepared, start)
         end = time.perf_counter() + _STRETCH_SECONDS
-        for position in range(start, len(prepared)):
+        for position in range(start, min(start + _STRETCH_CALLS, len(prepared))):
             ready, prepared[position] = prepared[position], None
             if ready is None:
                 break
@@ -88,6 +99,9 @@ class Executor:
             failed = type(result) is Outcome and result.status != "ok"
             if failed or time.perf_counter() > end or _has_output(log):
                 break
+        for position, result in enumerate(performed):
+            progress[RUNNING] = start + position
+            performed[position] = library.fetch(result)
         return list(map(library.finish, performed))
 
     def _write(self, outcomes: list[Outcome]) -> None:
@@ -121,7 +135,7 @@ class Executor:
                 return False  # after a sticky error of CUDA's, every later call would fail too
         return True
 
-    def serve(self, requests: IO[bytes], reports: int) -> NoReturn:
+    def serve(self, requests: int, reports: int) -> NoReturn:
         try:
             die_with_parent()
             name_process(PROCESS_NAME)
@@ -138,8 +152,9 @@ class Executor:
             fit, starting = True, time.process_time() - compiling()
             while True:
                 os.write(reports, REPORT.pack(not fit, starting, compiling()))
-                payload, positions, seconds = wire.receive(requests)
-                tasks = wire.decode(payload)
+                task_bytes, position_bytes, seconds = REQUEST.unpack(os.read(requests, REQUEST.size))
+                tasks = wire.decode(os.pread(self._batch, task_bytes, 0))
+                positions = wire.decode(os.pread(self._batch, position_bytes, task_bytes))
                 fit = self._run_batch([tasks[position] for position in positions], seconds)
                 signal.setitimer(signal.ITIMER_PROF, 0)
         except Exception:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from opjury.calls.model import Call, DType, Outcome, Tensor, map_leaves
+from opjury.calls.model import Call, DType, Outcome, Tensor, map_leaves, new_outcome
 from opjury.calls.printing import PLAIN_VALUE, Dialect, as_program
 from opjury.worker.modes import ModeRunner
 
@@ -209,7 +209,8 @@ class Library:
             return describe_exception(error)
 
     def prepare(self, call: Call) -> Prepared | None:
-        """`prepare`, `perform` and `finish` are `run` in three steps, for a function of small tensors and literals.
+        """`prepare`, `load`, `perform`, `fetch` and `finish` are `run` in steps, for a function of small tensors and
+        literals.
 
         Taking many calls through each step in turn keeps the library's code in the processor's caches, which makes
         a small call up to twice as quick.
@@ -224,27 +225,45 @@ class Library:
                     if make is None or array.nbytes > _MAX_PREPARED_BYTES:
                         return None
                     operands.append((holder, key, make, array.copy()))
-                elif not _is_literal(value):
+                elif isinstance(value, (list, tuple)) and not _is_literal(value):
                     return None
         return self._targets[call.api], args, kwargs, operands
 
-    def perform(self, prepared: Prepared) -> np.ndarray | Outcome:
-        target, args, kwargs, operands = prepared
+    def load(self, prepared: Prepared) -> Outcome | None:
+        """Makes the call's tensors, unless that is done. If it fails, this is the call's outcome."""
+        operands = prepared[3]
         try:
             for holder, key, make, array in operands:
                 holder[key] = make(array)
+        except Exception as error:
+            return describe_exception(error)
+        operands.clear()
+        return None
+
+    def perform(self, prepared: Prepared) -> Any:
+        """One tensor, or else the outcome."""
+        target, args, kwargs, operands = prepared
+        if operands and (refusal := self.load(prepared)):
+            return refusal
+        try:
             result = target(*args, **kwargs)
-            if type(result) in self._tensor_types and not _is_bfloat16(result.dtype):
-                return np.asarray(self._read(result))
-            return self._outcome(result)
+            return result if type(result) in self._tensor_types else self._outcome(result)
         except Exception as error:
             return describe_exception(error)
 
-    def finish(self, performed: np.ndarray | Outcome) -> Outcome:
-        if isinstance(performed, Outcome):
-            return performed
+    def fetch(self, result: Any) -> np.ndarray | Outcome:
+        if type(result) is Outcome:
+            return result
         try:
-            return Outcome("ok", (_numeric(performed),), "", "", "", (), self.device)
+            return self._outcome(result) if _is_bfloat16(result.dtype) else np.asarray(self._read(result))
+        except Exception as error:
+            return describe_exception(error)
+
+    def finish(self, fetched: np.ndarray | Outcome) -> Outcome:
+        if isinstance(fetched, Outcome):
+            return fetched
+        try:
+            return new_outcome(("ok", (_numeric(fetched),), "", "", "", (), self.device))
         except (TypeError, MemoryError) as error:
             return describe_exception(error)
 
