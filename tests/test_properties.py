@@ -88,7 +88,7 @@ def lib(tmp_path_factory):
 def test_calls_and_outcomes_survive_the_wire(calls, outcomes):
     stream = io.BytesIO()
     wire.send(stream, calls)
-    wire.send(stream, wire.encode_outcomes(outcomes))
+    wire.send(stream, pickle.PickleBuffer(wire.encode_outcomes(outcomes)))
     stream.seek(0)
     assert repr(wire.receive(stream)) == repr(calls)  # `repr`, since a NaN equals nothing
     assert repr(wire.decode_outcomes([(range(3), wire.receive(stream))], len(outcomes))) == repr(outcomes)
@@ -97,7 +97,7 @@ def test_calls_and_outcomes_survive_the_wire(calls, outcomes):
 @seeded
 @given(OUTCOMES, st.data())
 def test_a_damaged_message_is_never_taken_for_a_whole_one(outcome, data):
-    message = wire.frame(wire.encode_outcomes([outcome]))
+    message = b"".join(wire.framed((1, pickle.PickleBuffer(wire.encode_outcomes([outcome])))))
     at = data.draw(st.integers(0, len(message) - 1))
     with pytest.raises(EOFError):
         wire.receive(io.BytesIO(message[:at]))
@@ -115,7 +115,7 @@ def test_a_message_of_anything_else_is_refused(payload):
 
 def test_an_oversized_message_is_refused_before_it_is_read():
     with pytest.raises(wire.WireError, match="over the limit"):
-        wire.read_frame(io.BytesIO(b"\xff" * 16))
+        wire.receive(io.BytesIO(b"\xff" * 16))
 
 
 @seeded

@@ -1,6 +1,7 @@
 """Messages between processes: a length and checksums, then a pickle that may hold only builtins and the call types.
 
-Arrays travel as `Tensor`s, because one NumPy release cannot load another's pickles.
+Arrays travel as `Tensor`s, because one NumPy release cannot load another's pickles. Bytes that are wrapped in a
+`PickleBuffer` follow the pickle in frames of their own, which spares copying them into it and out again.
 """
 
 from __future__ import annotations
@@ -12,7 +13,9 @@ import io
 import pickle
 import struct
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import repeat
 from typing import IO, Any
 
 from opjury.calls.model import Attempt, Call, DType, Mode, Outcome, Step, Tensor, Trace, new_outcome, new_tensor
@@ -32,6 +35,10 @@ class WireError(Exception):
     """A message is corrupt or too large."""
 
 
+class _StreamEnded(EOFError):
+    """Not the EOFError of a pickle that is cut short."""
+
+
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         return _ALLOWED[module, name]
@@ -41,9 +48,11 @@ def encode(message: Any) -> bytes:
     return pickle.dumps(message, protocol=4)
 
 
-def decode(payload: bytes) -> Any:
+def decode(payload: bytes, buffers: Iterable[bytes] = ()) -> Any:
     try:
-        return _Unpickler(io.BytesIO(payload)).load()
+        return _Unpickler(io.BytesIO(payload), buffers=buffers).load()
+    except (_StreamEnded, WireError, ConnectionError):
+        raise
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise WireError(f"corrupt message: {error!r}") from error
 
@@ -65,9 +74,9 @@ def decode_outcomes(parts: list[tuple[list[int], bytes]], count: int) -> list[Ou
     return outcomes
 
 
-def _checksum(payload: bytes) -> int:
+def _checksum(payload: bytes | memoryview) -> int:
     short = len(payload) <= 2 * _CHECKED_BYTES
-    return zlib.crc32(payload if short else payload[:_CHECKED_BYTES] + payload[-_CHECKED_BYTES:])
+    return zlib.crc32(payload) if short else zlib.crc32(payload[-_CHECKED_BYTES:], zlib.crc32(payload[:_CHECKED_BYTES]))
 
 
 def _checked(length: int) -> int:
@@ -76,21 +85,27 @@ def _checked(length: int) -> int:
     return zlib.crc32(b"%d" % length)
 
 
-def frame(payload: bytes) -> bytes:
-    return _HEADER.pack(len(payload), _checked(len(payload)), _checksum(payload)) + payload
+def framed(message: Any) -> list[bytes | memoryview]:
+    """The pieces to write, in order."""
+    buffers: list[pickle.PickleBuffer] = []
+    pieces: list[bytes | memoryview] = []
+    pickled = pickle.dumps(message, 5, buffer_callback=buffers.append)
+    for payload in (pickled, *map(memoryview, buffers)):
+        pieces += _HEADER.pack(len(payload), _checked(len(payload)), _checksum(payload)), payload
+    return pieces
 
 
-def read_frame(stream: IO[bytes]) -> bytes | None:
-    """The next payload, or None if the stream ends before it does."""
-    header = stream.read(_HEADER.size)
-    if len(header) < _HEADER.size:
-        return None
-    length, of_length, of_payload = _HEADER.unpack(header)
+def _read(stream: IO[bytes], length: int) -> bytes:
+    if len(content := stream.read(length)) < length:
+        raise _StreamEnded
+    return content
+
+
+def _read_frame(stream: IO[bytes]) -> bytes:
+    length, of_length, of_payload = _HEADER.unpack(_read(stream, _HEADER.size))
     if _checked(length) != of_length:  # or this would wait for bytes that never come
         raise WireError("corrupt message: its length fails the checksum")
-    payload = stream.read(length)
-    if len(payload) < length:
-        return None
+    payload = _read(stream, length)
     if _checksum(payload) != of_payload:
         raise WireError("corrupt message: its content fails the checksum")
     return payload
@@ -111,12 +126,10 @@ def tune_memory() -> None:
 
 
 def send(stream: IO[bytes], message: Any) -> None:
-    stream.write(frame(encode(message)))
+    stream.writelines(framed(message))
     stream.flush()
 
 
 def receive(stream: IO[bytes]) -> Any:
-    payload = read_frame(stream)
-    if payload is None:
-        raise EOFError
-    return decode(payload)
+    """EOFError if the stream ends before the message does."""
+    return decode(_read_frame(stream), map(_read_frame, repeat(stream)))

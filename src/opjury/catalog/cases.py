@@ -163,7 +163,8 @@ class Case:
     def fingerprint(self) -> bytes:
         digest = hashlib.blake2b(self.structure.signature.encode(), digest_size=FINGERPRINT_BYTES)
         for tensor in self.tensors:
-            digest.update(tensor.layout.encode() + tensor.data)
+            digest.update(tensor.layout.encode())
+            digest.update(tensor.data)
         return digest.digest()
 
     @property

@@ -1,6 +1,7 @@
 """Measures the campaign's loops against the floor: the same calls made bare, NumPy in and NumPy out."""
 
 import json
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -46,14 +47,14 @@ Ran = list[tuple[Case, Mapping[str, Outcome]]]
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:
-    """Of this process and all its descendants."""
+    """Of this process and all its descendants. Listing those takes time too, which is left out."""
 
-    def used() -> float:
-        return sum(sum(process.cpu_times()[:4]) for process in (psutil.Process(), *psutil.Process().children(True)))
+    def of_descendants() -> float:
+        return sum(sum(process.cpu_times()[:4]) for process in psutil.Process().children(recursive=True))
 
-    before = used()
+    before = of_descendants() + time.process_time()
     work()
-    return used() - before
+    return time.process_time() + of_descendants() - before
 
 
 def _bare_calls(binding: Binding, ran: Ran, library: Discovery) -> str:

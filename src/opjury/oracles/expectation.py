@@ -12,7 +12,7 @@ from opjury.calls.model import dtype_name
 from opjury.oracles import dtypes
 from opjury.oracles.dtypes import Precision
 from opjury.oracles.exact import evaluate_exactly
-from opjury.oracles.failures import trigger_of
+from opjury.oracles.failures import trigger_of, triggers
 from opjury.oracles.standard import Inputs, Standard, apply
 
 T = TypeVar("T")
@@ -25,6 +25,7 @@ TERM_ULPS = 4
 MAX_HALF_SUM = 64
 SCREEN_NEIGHBOURS = 4
 CONFIRM_NEIGHBOURS = 24
+_LONG = 2048
 _FLOAT32_EPS = dtypes.precision("float32").eps
 # What a reference raises on an input with no answer, such as the maximum of nothing or a singular system.
 _NO_ANSWER = (ArithmeticError, ValueError, IndexError)
@@ -114,13 +115,19 @@ class Expectation:
         args = {name: each[index] if isinstance(each, np.ndarray) else each for name, each in self.inputs.args.items()}
         return Expectation(self.standard, self.inputs._replace(args=args), self.confirm)
 
-    @_per_answer
-    def bounds(self, precision: Precision) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For the one real output: an interval a little inside what rounding explains, and where it is NaN. They
-        are in float32 or float64, which compare many times as quickly as long double."""
-        assert self.values is not None
-        expected = self.values[0].astype("float64", copy=False)
-        size = np.clip(np.abs(expected), max(self.standard.floor, precision.tiny), precision.max)
+    @cached_property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """For screening a long vector of real elementwise results: an interval a little inside what rounding explains,
+        and where they are NaN. These are in float32 or float64, which compare far more quickly than long double."""
+        standard, values = self.standard, self.values
+        if not (standard.elementwise and values and values[0].size >= _LONG) or self.confirm:
+            return None
+        plain = self.inputs.dtype in dtypes.FLOATS and len(values) == 1 and values[0].dtype.kind == "f"
+        shapes = {np.shape(each) for each in (values[0], *self.inputs.args.values())} - {()}
+        if not plain or standard.accuracy != "componentwise" or shapes != {(values[0].size,)}:
+            return None
+        precision, expected = dtypes.precision(self.inputs.dtype), values[0].astype("float64", copy=False)
+        size = np.clip(np.abs(expected), max(standard.floor, precision.tiny), precision.max)
         size *= (precision.ulps - 2) * precision.eps
         dtype = "float64" if precision.eps < _FLOAT32_EPS else "float32"
         low, high = ((expected + side).astype(dtype, copy=False) for side in (-size, size))
@@ -161,6 +168,11 @@ class Expectation:
     @cached_property
     def trigger(self) -> str:
         return trigger_of(self.operands)
+
+    @cached_property
+    def levels(self) -> Any:
+        """Indices in TRIGGERS: of each element of an elementwise input, or of the whole."""
+        return triggers(self.operands, self.standard.elementwise)
 
     @cached_property
     def _finite_input(self) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from opjury.oracles import conventions, dtypes
 from opjury.oracles.dtypes import Precision
 from opjury.oracles.expectation import Expectation
-from opjury.oracles.failures import TRIGGERS, Failure, triggers
+from opjury.oracles.failures import TRIGGERS, Failure
 from opjury.oracles.rules import Evidence, Rule
 from opjury.oracles.standard import Answer
 from opjury.store.findings import Verdict
@@ -20,7 +20,6 @@ _NEAR_OVERFLOW_EXPONENT = 0.85
 # A grossly wrong answer must also be this many times past the tolerance.
 _GROSS_MARGIN = 8
 _CONVINCING_MARGIN = 30
-_LONG = 2048
 
 
 @cache
@@ -188,10 +187,9 @@ class _OutputJudge:
                     return found
                 off = np.asarray(off & ~covered)
         symptoms, gross = self._symptoms()
-        levels = triggers(expectation.operands, expectation.standard.elementwise)
-        codes = (symptoms * len(TRIGGERS) + levels) * 2 + gross
-        empty = expectation.trigger == "empty"
-        for code in np.unique(np.broadcast_to(codes, off.shape)[off]):
+        codes = (symptoms * len(TRIGGERS) + expectation.levels) * 2 + gross
+        empty = any(operand.size == 0 for operand in expectation.operands)
+        for code in np.bincount(np.broadcast_to(codes, off.shape)[off]).nonzero()[0]:
             symptom, level = divmod(code // 2, len(TRIGGERS))
             verdict: Verdict = "wrong" if code % 2 else "inaccurate"
             found.append(
@@ -246,14 +244,10 @@ def right_elements(expectation: Expectation, answer: Answer, output: int) -> np.
 
 def _suspicious(expectation: Expectation, answer: Answer) -> np.ndarray | None:
     """The few elements of a long elementwise answer that need judging, or None where all of it does."""
-    standard, values, own = expectation.standard, expectation.values, expectation.inputs.dtype
-    if not values or values[0].size < _LONG or standard.accuracy != "componentwise" or expectation.confirm:
+    bounds = expectation.bounds
+    if bounds is None or answer.dtypes != (expectation.inputs.dtype,) or answer.arrays[0].shape != bounds[0].shape:
         return None
-    arrays = [*values, *answer.arrays, *(each for each in expectation.inputs.args.values() if np.ndim(each))]
-    plain = answer.dtypes == (own,) and own in dtypes.FLOATS and len(values) == 1 and values[0].dtype.kind == "f"
-    if not plain or any(np.shape(each) != (values[0].size,) for each in arrays):
-        return None
-    low, high, is_nan = expectation.bounds(dtypes.precision(own))
+    low, high, is_nan = bounds
     actual = answer.arrays[0].astype(low.dtype, copy=False)
     return ((actual < low) | (actual > high) | (np.isnan(actual) != is_nan)).nonzero()[0]
 
@@ -269,7 +263,7 @@ def judge(
         return []  # a witness cannot be worked out from an answer that may be anything
     if len(answer.arrays) < len(expectation.values):
         return [Failure("wrong", "shape", expectation.trigger, -1, 0, len(expectation.values), len(answer.arrays))]
-    some = None if within or not expectation.standard.elementwise else _suspicious(expectation, answer)
+    some = None if within else _suspicious(expectation, answer)
     if some is not None and len(some) < expectation.values[0].size // 2:
         part = Answer((answer.arrays[0][some],), answer.dtypes)
         found = judge(expectation.narrowed(some.tobytes()), part, names) if len(some) else []

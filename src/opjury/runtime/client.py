@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from itertools import count
 from pathlib import Path
+from pickle import PickleBuffer
 from threading import Event, Thread
 from typing import Any, Self
 
@@ -113,7 +114,8 @@ class Worker:
             return []
         names = list(kinds) or [task.api if isinstance(task, Call) else "" for task in tasks]
         lives = 1 if kinds else _MAX_CRASHES_PER_BATCH
-        replies = self.ask("run", wire.encode(list(tasks)), names, seconds or self._limits.seconds, fresh, lives)
+        payload = PickleBuffer(wire.encode(list(tasks)))
+        replies = self.ask("run", payload, names, seconds or self._limits.seconds, fresh, lives)
         try:
             outcomes = wire.decode_outcomes(replies, len(tasks))
         except wire.WireError as error:

@@ -14,7 +14,7 @@ from typing import IO, NamedTuple
 
 from opjury.calls import wire
 from opjury.calls.model import Outcome
-from opjury.worker.executor import COUNT, MAX_FILE_BYTES, REPORT, REQUEST, RUNNING, WRITTEN, Executor, Setup, empty
+from opjury.worker.executor import MAX_FILE_BYTES, REPORT, REQUEST, RUNNING, WRITTEN, Executor, Setup, empty
 from opjury.worker.faults import FATAL_SIGNALS, FaultRecorder, memory_file
 from opjury.worker.library import is_allocation_failure
 
@@ -92,10 +92,11 @@ class Child:
         written, parts, done = io.BytesIO(os.pread(self._outcomes.fileno(), size, 0)), [], 0
         if size > _MAX_KEPT_BYTES:
             empty(self._outcomes.fileno())
-        while message := wire.read_frame(written):
-            (count,) = COUNT.unpack_from(message)
-            parts.append(Part(positions[done : done + count], message[COUNT.size :]))
-            done += count
+        with suppress(EOFError):
+            while True:
+                count, encoded = wire.receive(written)
+                parts.append(Part(positions[done : done + count], encoded))
+                done += count
         if death is None or done >= len(positions):
             return parts, None
         running = self._progress[RUNNING]

@@ -10,6 +10,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from pickle import PickleBuffer
 from typing import NamedTuple, NoReturn
 
 from opjury.calls import wire
@@ -27,7 +28,6 @@ REQUEST = struct.Struct("<QQd")
 # After each batch: whether the child is unfit for more, and its CPU seconds so far on starting and on compiling.
 REPORT = struct.Struct("<?dd")
 RUNNING, WRITTEN = 0, 1  # in `progress`: the task's place in the batch, and the bytes of outcomes so far
-COUNT = struct.Struct("<I")  # of the outcomes in a message
 # Small calls run in stretches this long, whose outcomes are written together. A death costs no more than that.
 _STRETCH_SECONDS = 0.02
 _STRETCH_CALLS = 64
@@ -105,13 +105,13 @@ class Executor:
         return list(map(library.finish, performed))
 
     def _write(self, outcomes: list[Outcome]) -> None:
-        message = wire.frame(COUNT.pack(len(outcomes)) + wire.encode_outcomes(outcomes))
+        message = wire.framed((len(outcomes), PickleBuffer(wire.encode_outcomes(outcomes))))
         start = self._progress[WRITTEN]
         try:
-            self._progress[WRITTEN] += os.pwrite(self._outcomes, message, start)
+            self._progress[WRITTEN] += os.pwritev(self._outcomes, message, start)
         except OSError:  # the library has closed descriptors that are not its own
             again = os.open(f"/proc/{os.getppid()}/fd/{self._outcomes}", os.O_WRONLY)
-            self._progress[WRITTEN] += os.pwrite(again, message, start)
+            self._progress[WRITTEN] += os.pwritev(again, message, start)
             signal.raise_signal(signal.SIGKILL)  # as from outside, so that no later call is blamed
 
     def _run_batch(self, tasks: list[Task], seconds: float) -> bool:

@@ -17,7 +17,7 @@ from opjury.worker.modes import ModeRunner
 
 MAX_DETAIL_CHARACTERS = 400
 MAX_OUTPUT_BYTES = 1 << 26
-_MAX_PREPARED_BYTES = 1 << 14
+_MAX_PREPARED_BYTES = 1 << 17
 # A function, its arguments, and where each tensor goes among those, with its maker and its array.
 Prepared = tuple[Any, list[Any], dict[str, Any], list[Any]]
 # Such a result says nothing of the GPU, so it counts as unsupported.

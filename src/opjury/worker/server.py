@@ -19,6 +19,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pickle import PickleBuffer
 from typing import IO, Any, NoReturn
 
 import numpy as np
@@ -87,7 +88,7 @@ class Server:
                 deaths[name, hung] += 1
                 spent = deaths[name, hung] >= (1 if hung else lives)
                 pending = [at for at in pending if at < culprit or (at > culprit and not (spent and names[at] == name))]
-        return list(map(tuple, parts))
+        return [(part.positions, PickleBuffer(part.encoded_outcomes)) for part in parts]
 
     def spent(self) -> dict[str, float]:
         """CPU seconds of this server and its children, by what they went on."""
