@@ -61,6 +61,12 @@ class _Flag(NamedTuple):
     other: str = ""
 
 
+class _Counted(NamedTuple):
+    case: Case
+    returned: dict[str, Outcome]
+    deaths: list[_Flag]
+
+
 @dataclass
 class Candidate:
     bucket: Bucket
@@ -204,41 +210,64 @@ class Screen:
             flags += [_Flag(name, failure) for failure in failures]
         return answers, flags
 
-    def _glance(self, expectation: Expectation, returned: Mapping[str, Outcome]) -> Glance | None:
-        if self._absolute is not None or not self._rewritten.isdisjoint(returned):
+    def _glance(self, expectation: Expectation | None, returned: Mapping[str, Outcome]) -> Glance | None:
+        if expectation is None or self._absolute is not None or not self._rewritten.isdisjoint(returned):
             return None
         return glance(expectation, [outcome.values for outcome in returned.values()])
 
-    def examine(
-        self, case: Case, outcomes: Mapping[str, Outcome], twins: Mapping[str, Outcome] | None = None
-    ) -> Examined:
-        """`twins` are the outcomes on `case.twin`."""
-        returned, flags = {}, []
+    def _count(self, case: Case, outcomes: Mapping[str, Outcome]) -> _Counted:
+        returned, deaths, dtype = {}, [], case.structure.dtype
         for name, outcome in outcomes.items():
             self.counts[name][outcome.status] += 1
             if outcome.status == "ok":
                 returned[name] = outcome
-                self.dtypes[name].add(case.structure.dtype)
+                self.dtypes[name].add(dtype)
             elif failure := death(outcome, case):
-                flags.append(_Flag(name, failure))
-        answers: dict[str, Answer] = {}
-        expectation = glanced = None
+                deaths.append(_Flag(name, failure))
         if returned:
             self.fingerprints.add(case.fingerprint)
-            expectation = Expectation(self.operation, case.inputs)
-            twins = twins if self._is_understood else None
-            glanced = None if twins else self._glance(expectation, returned)
-            if glanced is None or glanced.doubtful:
-                (answers, judged), glanced = self._judge(expectation, case, returned, glanced), None
-                flags += self._across_libraries(expectation, answers, judged)
-                if twins:
-                    cleared = {name: each for name, each in answers.items() if all(name != flag.api for flag in judged)}
-                    flags += self._inconsistencies(expectation, case, cleared, twins)
+        return _Counted(case, returned, deaths)
+
+    def _expect(self, counted: _Counted) -> Expectation | None:
+        return Expectation(self.operation, counted.case.inputs) if counted.returned else None
+
+    def _conclude(
+        self,
+        counted: _Counted,
+        expectation: Expectation | None,
+        glanced: Glance | None,
+        twins: Mapping[str, Outcome] | None = None,
+    ) -> Examined:
+        case, returned, flags = counted
+        answers: dict[str, Answer] = {}
+        if expectation and (glanced is None or glanced.doubtful):
+            (answers, judged), glanced = self._judge(expectation, case, returned, glanced), None
+            flags += self._across_libraries(expectation, answers, judged)
+            if twins:
+                cleared = {name: each for name, each in answers.items() if all(name != flag.api for flag in judged)}
+                flags += self._inconsistencies(expectation, case, cleared, twins)
         buckets = [self._keep(flag, case) for flag in flags]
         values = [outcome.values for outcome in returned.values()]
         if not flags and values and values.count(values[0]) < len(values):
             self.within_tolerance += 1
         return Examined(buckets, expectation, glanced, list(answers.values()))
+
+    def examine(
+        self, case: Case, outcomes: Mapping[str, Outcome], twins: Mapping[str, Outcome] | None = None
+    ) -> Examined:
+        """`twins` are the outcomes on `case.twin`."""
+        counted, twins = self._count(case, outcomes), twins if self._is_understood else None
+        expectation = self._expect(counted)
+        return self._conclude(
+            counted, expectation, None if twins else self._glance(expectation, counted.returned), twins
+        )
+
+    def examine_all(self, cases: Sequence[Case], outcomes: Sequence[Mapping[str, Outcome]]) -> list[Examined]:
+        """Small inputs go through each step together, which keeps its code in the processor's caches."""
+        counted = list(map(self._count, cases, outcomes))
+        expectations = list(map(self._expect, counted))
+        glances = list(map(self._glance, expectations, [each.returned for each in counted]))
+        return list(map(self._conclude, counted, expectations, glances))
 
     def _inconsistencies(
         self, expectation: Expectation, case: Case, answers: Mapping[str, Answer], twins: Mapping[str, Outcome]

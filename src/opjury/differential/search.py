@@ -132,7 +132,7 @@ def search_group(
     while time.monotonic() < deadline if deadline else done < search.cases:
         cases = guide.propose()[: None if deadline else search.cases - done]
         outcomes = runner.run(cases)
-        examined = list(map(screen.examine, cases, outcomes))
+        examined = screen.examine_all(cases, outcomes)
         guide.learn(cases, examined)
         done += len(cases)
         if observe:
