@@ -5,6 +5,7 @@ from __future__ import annotations
 import pkgutil
 import runpy
 from collections.abc import Callable, Iterator
+from functools import cache
 from inspect import ismodule
 from operator import attrgetter
 from typing import Any
@@ -44,6 +45,12 @@ def _is_plain(result: Any) -> bool:
 
 def _is_literal(value: Any) -> bool:
     return all(map(_is_literal, value)) if type(value) in (list, tuple) else not isinstance(value, tuple)
+
+
+@cache
+def _method(api: str) -> Callable[..., Any]:
+    name = api.rpartition(".")[2]
+    return lambda tensor, /, *args, **kwargs: getattr(tensor, name)(*args, **kwargs)
 
 
 def _numeric(array: np.ndarray) -> Tensor:
@@ -180,12 +187,8 @@ class Library:
             program = as_program(call, self.dialect)
             tensors = {name: self._make(tensor) for name, tensor in program.tensors.items()}
             return self._modes.run(program, tensors)
-        if call.method:
-            method = getattr(self._make(call.args[0]), call.api.rpartition(".")[2])
-            made = self._apply(method, call.args[1:], call.kwargs)
-        else:
-            made = self._apply(self.resolve(call.api), call.args, call.kwargs)
-        result = made
+        target = _method(call.api) if call.method else self.resolve(call.api)
+        result = made = self._apply(target, call.args, call.kwargs)
         for step in call.then:
             result = attrgetter(step.member)(made) if step.member else made
             if step.args is not None:
@@ -209,13 +212,14 @@ class Library:
             return describe_exception(error)
 
     def prepare(self, call: Call) -> Prepared | None:
-        """`prepare`, `load`, `perform`, `fetch` and `finish` are `run` in steps, for a function of small tensors and
-        literals.
+        """`prepare`, `load`, `perform`, `fetch` and `finish` are `run` in steps, for a function or method of small
+        tensors and literals.
 
         Taking many calls through each step in turn keeps the library's code in the processor's caches, which makes
         a small call up to twice as quick.
         """
-        if call.mode or call.then or call.method or call.api not in self._targets:
+        target = _method(call.api) if call.method else self._targets.get(call.api)
+        if call.mode or call.then or target is None:
             return None
         args, kwargs, operands = list(call.args), dict(call.kwargs), []
         for holder, items in ((args, enumerate(call.args)), (kwargs, call.kwargs.items())):
@@ -227,7 +231,7 @@ class Library:
                     operands.append((holder, key, make, array.copy()))
                 elif isinstance(value, (list, tuple)) and not _is_literal(value):
                     return None
-        return self._targets[call.api], args, kwargs, operands
+        return target, args, kwargs, operands
 
     def load(self, prepared: Prepared) -> Outcome | None:
         """Makes the call's tensors, unless that is done. If it fails, this is the call's outcome."""
