@@ -1,7 +1,7 @@
 import numpy as np
 import psutil
 import pytest
-from planted import environment
+from planted import ADAPTER, environment
 
 from opjury.calls import Call, Step, Tensor
 from opjury.calls.printing import print_call
@@ -72,6 +72,32 @@ def test_a_fault_is_pinned_to_its_call_and_the_batch_goes_on(worker, name, statu
     assert (culprit.status, detail in culprit.detail) == (status, True)
     assert before == after
     assert after.values[0].array() == np.float32(np.e)
+
+
+STEPS = """
+def _step(number, x):
+    if x[0] == number: os.abort()
+    if x[0] == -number: raise ValueError(f"step {number}")
+    return x
+class Box:
+    dtype = "float32"
+    def __init__(self, x): self.x = _step(1000, x)
+    def __add__(self, other): return Box(self.x + other.x)
+def same(box): _step(2000, box.x); return box
+def read(box): return _step(3000, box.x)
+"""
+
+
+def test_making_calling_and_reading_each_blame_their_own_call_in_a_long_batch(tmp_path):
+    adapter = ADAPTER.replace('tensor="{{0}}"', 'tensor="lib.Box({{0}})"').replace("np.asarray(", "lib.read(")
+    (tmp_path / "lib_adapter.py").write_text(adapter.format(folder=str(tmp_path), name="lib"))
+    with Worker(environment(tmp_path, "lib", STEPS), Limits()) as it:
+        for odd in (-1000, -2000, -3000, 1000, 2000, 3000):
+            it.run([call("same", ONE)])  # only what a child has called before goes through the steps together
+            values = [*range(70), odd, *range(70)]
+            outcomes = it.run([call("same", Tensor.of(np.float32([each]))) for each in values])
+            answers = [each.values[0].array()[0] if each.status == "ok" else each.detail for each in outcomes]
+            assert answers == [*range(70), "SIGABRT" if odd > 0 else f"ValueError: step {-odd}", *range(70)]
 
 
 def test_a_crash_keeps_its_last_words(worker):

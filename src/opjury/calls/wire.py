@@ -90,7 +90,7 @@ def framed(message: Any) -> list[bytes | memoryview]:
     buffers: list[pickle.PickleBuffer] = []
     pieces: list[bytes | memoryview] = []
     pickled = pickle.dumps(message, 5, buffer_callback=buffers.append)
-    for payload in (pickled, *map(memoryview, buffers)):
+    for payload in (memoryview(pickled), *(buffer.raw() for buffer in buffers)):
         pieces += _HEADER.pack(len(payload), _checked(len(payload)), _checksum(payload)), payload
     return pieces
 

@@ -161,11 +161,11 @@ class Case:
 
     @cached_property
     def fingerprint(self) -> bytes:
-        digest = hashlib.blake2b(self.structure.signature.encode(), digest_size=FINGERPRINT_BYTES)
+        digest = hashlib.sha1(self.structure.signature.encode(), usedforsecurity=False)  # the quickest
         for tensor in self.tensors:
             digest.update(tensor.layout.encode())
             digest.update(tensor.data)
-        return digest.digest()
+        return digest.digest()[:FINGERPRINT_BYTES]
 
     @property
     def size(self) -> int:

@@ -9,7 +9,7 @@ import typer
 from opjury.catalog import named
 from opjury.cli.commands import Inputs, JobOption, Output, files_named, libraries_of, new_app, run
 from opjury.cli.jobs import Job
-from opjury.differential.screening import Candidate
+from opjury.differential.buckets import Candidate
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.matching.groups import Group, part_of

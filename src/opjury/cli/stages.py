@@ -16,7 +16,8 @@ from opjury.catalog.generic import is_generic
 from opjury.cli.commands import Inputs, JobOption, Output, files_named, libraries_of, new_app, run
 from opjury.cli.jobs import NOBODY, Job
 from opjury.differential import sweeping
-from opjury.differential.screening import Bucket, Candidate, Screen, screen_recorded
+from opjury.differential.buckets import Bucket, Candidate
+from opjury.differential.screening import Screen, screen_recorded
 from opjury.differential.search import Runner, mutator_for, search_group, worth_searching
 from opjury.differential.sweeping import sweep_live
 from opjury.differential.sweeps import Plan

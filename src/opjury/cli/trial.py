@@ -10,7 +10,8 @@ import typer
 from opjury.catalog import family_operations, select
 from opjury.catalog.operation import Operation
 from opjury.config import Settings, load_settings
-from opjury.differential.screening import Candidate, Screen
+from opjury.differential.buckets import Candidate
+from opjury.differential.screening import Screen
 from opjury.differential.sweeping import sweep_live
 from opjury.differential.sweeps import Plan
 from opjury.errors import OpjuryError, unknown

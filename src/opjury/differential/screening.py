@@ -1,8 +1,7 @@
-"""Applies the oracles to every execution of a group, and keeps one candidate for each class of failure."""
+"""Applies the oracles to every execution of a group."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -11,10 +10,10 @@ from more_itertools import chunked
 
 from opjury.calls import Outcome
 from opjury.calls.model import dtype_name
-from opjury.catalog import named
 from opjury.catalog.cases import FINGERPRINT_BYTES, Case
 from opjury.catalog.generic import is_generic
 from opjury.config import Tolerance
+from opjury.differential.buckets import Bucket, Candidates
 from opjury.differential.depth import Depth
 from opjury.differential.sweeps import Plan
 from opjury.matching.binding import Binding
@@ -26,24 +25,6 @@ from opjury.oracles.failures import Failure, assertion_in, trigger_of
 from opjury.oracles.glancing import Glance, glance
 from opjury.oracles.judge import judge
 from opjury.oracles.standard import Answer
-
-# This much of a long tensor is kept around a failure. It is aligned, so the element keeps its place in a vector.
-WINDOW = 64
-_AMPLE_MARGIN = 30
-
-
-class Bucket(NamedTuple):
-    """`other` is the second API of a disagreement. A derivative is of one `output`, by the named `operands`."""
-
-    api: str
-    dtype: str
-    verdict: str
-    symptom: str
-    trigger: str
-    other: str = ""
-    mode: str = ""
-    output: int = 0
-    operands: str = ""
 
 
 class Examined(NamedTuple):
@@ -67,20 +48,6 @@ class _Counted(NamedTuple):
     deaths: list[_Flag]
 
 
-@dataclass
-class Candidate:
-    bucket: Bucket
-    case: Case
-    count: int = 1
-
-    def dump(self) -> list[Any]:
-        return [self.bucket, self.count, self.case.dump()]
-
-    @classmethod
-    def load(cls, operation: str, row: list[Any]) -> "Candidate":
-        return cls(Bucket(*row[0]), Case.load(named(operation), row[2]), row[1])
-
-
 def death(outcome: Outcome, case: Case) -> Failure | None:
     """The crash oracle. An ordinary exception is no failure, and nor is running out of memory."""
     asserted = assertion_in(outcome)
@@ -97,41 +64,12 @@ def hang_seconds(case: Case) -> float:
     return 0.25 if case.size <= 1024 else 1
 
 
-def _window(case: Case, element: int) -> Case:
-    structure = case.structure
-    if not structure.operation.elementwise or structure.shape is None or structure.shape[0] <= 2 * WINDOW:
-        return case
-    start = element // WINDOW * WINDOW
-    arrays = tuple(array[start : start + WINDOW].copy() for array in case.arrays)
-    return Case(structure.but(shape=arrays[0].shape), arrays)
-
-
 def _place_of(key: Any, keys: list[Any]) -> int:
     """It is added if it is new."""
     keys.append(key)
     if (index := keys.index(key)) < len(keys) - 1:
         keys.pop()
     return index
-
-
-class Candidates(dict[Bucket, Candidate]):
-    """The best example of each bucket: one that is well past the tolerance, and then small."""
-
-    def __init__(self) -> None:
-        self._merits: dict[Bucket, tuple[float, int]] = {}
-
-    def offer(self, bucket: Bucket, failure: Failure, case: Case) -> None:
-        known = self.setdefault(bucket, Candidate(bucket, case, 0))
-        known.count += 1
-        merit = (-min(failure.margin, _AMPLE_MARGIN), min(case.size, 2 * WINDOW))
-        if bucket not in self._merits or merit < self._merits[bucket]:
-            self._merits[bucket] = merit
-            known.case = case if failure.verdict in ("crash", "hang") else _window(case, max(failure.element, 0))
-
-    def absorb(self, other: "Candidates", wanted: Callable[[Bucket], bool]) -> None:
-        for bucket in filter(wanted, other):
-            if bucket not in self or other._merits[bucket] < self._merits[bucket]:
-                self[bucket], self._merits[bucket] = other[bucket], other._merits[bucket]
 
 
 class Screen:
@@ -151,11 +89,16 @@ class Screen:
         self._is_understood = not is_generic(self.operation.name)  # else its result may rightly depend on layout
         self._several_libraries = len(set(map(library_of, self.bindings))) > 1
         self._rewritten = {name for name, binding in self.bindings.items() if binding.expressions}
-        # APIs that the same rules and expressions apply to get the same verdict for the same bytes.
-        self._treatment = {
-            name: (tuple(binding.expressions), self.operation.rules_for(binding.api.known_as))
-            for name, binding in self.bindings.items()
-        }
+        self._treatments: dict[str, dict[str, Any]] = {}
+
+    def _treatments_on(self, dtype: str) -> dict[str, Any]:
+        """APIs that the same rules and expressions apply to get the same verdict for the same bytes."""
+        if dtype not in self._treatments:
+            self._treatments[dtype] = {
+                name: (binding.expressions, self.operation.rules_for(binding.api.known_as, dtype))
+                for name, binding in self.bindings.items()
+            }
+        return self._treatments[dtype]
 
     def _keep(self, flag: _Flag, case: Case) -> Bucket:
         api, failure, other = flag
@@ -197,12 +140,12 @@ class Screen:
     def _judge(
         self, expectation: Expectation, case: Case, returned: Mapping[str, Outcome], glanced: Glance | None
     ) -> tuple[dict[str, Answer], list[_Flag]]:
-        answers, flags = {}, []
+        answers, flags, treatments = {}, [], self._treatments_on(case.structure.dtype)
         # Not a dict, since hashing a long tensor takes as long as judging it.
         keys: list[Any] = []
         judged: list[tuple[Answer, list[Failure]]] = []
         for position, (name, outcome) in enumerate(returned.items()):
-            binding, key = self.bindings[name], (self._treatment[name], outcome.values)
+            binding, key = self.bindings[name], (treatments[name], outcome.values)
             if (index := _place_of(key, keys)) == len(judged):
                 answer, doubtful = binding.answer(outcome, case), glanced is None or position in glanced.doubtful
                 judged.append((answer, judge(expectation, answer, binding.api.known_as) if doubtful else []))

@@ -12,7 +12,8 @@ import numpy as np
 from opjury.calls import Call
 from opjury.catalog.operation import Operation
 from opjury.config import Evaluation, Search, Tolerance
-from opjury.differential.screening import Bucket, Candidates, Screen
+from opjury.differential.buckets import Bucket, Candidates
+from opjury.differential.screening import Screen
 from opjury.differential.search import Batch, Runner, mutator_for, search_group, worth_searching
 from opjury.evaluation.design import ARMS, ORACLES, Arm, flagging
 from opjury.matching.binding import Binding, Unbindable

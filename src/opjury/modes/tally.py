@@ -7,7 +7,8 @@ from typing import Any
 
 from opjury.calls import Outcome
 from opjury.catalog.cases import Case
-from opjury.differential.screening import Bucket, Candidates, death
+from opjury.differential.buckets import Bucket, Candidates
+from opjury.differential.screening import death
 from opjury.differential.sweeps import Block
 from opjury.matching.binding import Binding
 from opjury.oracles.expectation import Expectation

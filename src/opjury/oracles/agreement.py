@@ -43,7 +43,7 @@ def difference(
             else Failure("disagreement", "differs", trigger, -1, 0, len(second.arrays), len(first.arrays))
         )
     for output in range(count):
-        left, right = widened(first, output), widened(second, output)
+        left, right = first.arrays[output], second.arrays[output]
         if left.size == right.size == 1:
             left = left.reshape(right.shape)
         if left.shape != right.shape:
@@ -53,9 +53,9 @@ def difference(
         if decided and expectation.values and expectation.values[output].shape != left.shape:
             continue
         result_dtype = min(first.dtypes[output], second.dtypes[output], key=dtypes.INEXACT.__contains__)
-        truth = expectation.values[output] if decided and expectation.values else right
-        if excuses_any_answer(evidence_of(expectation, result_dtype, truth, left)):
+        if excuses_any_answer(evidence_of(expectation, result_dtype, right, left)):
             continue
+        left, right = widened(first, output).reshape(right.shape), widened(second, output)
         off = ~identical(left, right) & (expectation.undecided(output) if decided else True)
         if not off.any():
             continue
@@ -66,6 +66,7 @@ def difference(
             eps = precision.eps if precision else 0
             off = off & beyond_relative(left, right, eps, expectation.standard.elementwise)
         if off.any():
+            truth = expectation.values[output] if decided and expectation.values else right
             for _, covered in explanations(expectation, names, result_dtype, truth, left):
                 off = off & ~covered
         if off.any():

@@ -49,13 +49,13 @@ def excuses_any_answer(e: Evidence) -> bool:
 
 
 def _half_sum_overflows(e: Evidence) -> Any:
-    if e.dtype != "float16" or e.robust or e.elementwise:
+    if e.robust or e.elementwise:
         return False
     return ~np.isfinite(e.actual) & (np.abs(e.expected) > dtypes.precision("float16").max / 32)
 
 
 def _half_in_torch(e: Evidence) -> Any:
-    if e.dtype != "float16" or e.robust or e.elementwise:
+    if e.robust or e.elementwise:
         return False
     # Squares of these, or a few of them summed, are past 65504.
     return e.touches(lambda x: np.isfinite(x) & (np.abs(x) > 64))
@@ -70,7 +70,7 @@ def _not_an_integer(e: Evidence) -> Any:
 
 
 def _integers_overflow(e: Evidence) -> Any:
-    if e.dtype not in dtypes.INTEGERS or e.robust or e.elementwise:
+    if e.robust or e.elementwise:
         return False
     # Twice the sum of magnitudes bounds sums and differences; its square bounds sums of products.
     total = 2 * sum(np.abs(operand.astype("float64")).sum() for operand in e.operands)
@@ -96,6 +96,7 @@ HALF_NEAR_LIMIT = Rule(
     "The result is so near float16's largest number that a short sum on the way to it overflows.",
     "PyTorch's note on numerical accuracy, under 'Extremal values'",
     _half_sum_overflows,
+    dtypes=("float16",),
 )
 TORCH_HALF_RANGE = Rule(
     "torch-half-range",
@@ -103,6 +104,7 @@ TORCH_HALF_RANGE = Rule(
     "PyTorch's note on numerical accuracy, under 'Extremal values'",
     _half_in_torch,
     "torch.*",
+    ("float16",),
 )
 INTEGER_RESULT = Rule(
     "integer-result",
@@ -115,6 +117,7 @@ INTEGER_OVERFLOW = Rule(
     "Sums, differences and products of these integers can leave the dtype's range on the way to the result.",
     "the array API standard leaves integer overflow to the implementation",
     _integers_overflow,
+    dtypes=dtypes.INTEGERS,
 )
 SCALAR_AS_VECTOR = Rule(
     "scalar-as-vector",
@@ -126,8 +129,9 @@ KERAS_NARROWING = Rule(
     "keras-narrowing",
     "Keras narrows complex128 to complex64 and uint64 to uint32 on purpose, to match JAX's default.",
     "BIT64_TO_BIT32_DTYPE in keras/src/backend/common/dtypes.py",
-    lambda e: e.dtype in ("complex128", "uint64"),
+    lambda e: True,
     "keras.*",
+    ("complex128", "uint64"),
 )
 # These explain values, never an output's shape or dtype. (A flushed input does change what `nonzero` counts.)
 ABOUT_VALUES = (INTERMEDIATE_RANGE, HALF_NEAR_LIMIT, TORCH_HALF_RANGE, INTEGER_RESULT, INTEGER_OVERFLOW)

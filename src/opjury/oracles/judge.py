@@ -61,7 +61,7 @@ def explanations(
 ) -> Iterator[tuple[Rule, Any]]:
     """Each rule that applies to an API with these names, and the output elements that it covers."""
     evidence = evidence_of(expectation, result_dtype, expected, actual)
-    for rule in expectation.standard.rules_for(names):
+    for rule in expectation.standard.rules_for(names, evidence.dtype):
         yield rule, np.asarray(rule.covers(evidence), bool)
 
 
@@ -72,7 +72,7 @@ def representative(mask: np.ndarray, expectation: Expectation) -> int:
         return int(positions[0])
     distance = np.zeros(len(positions))
     for operand in expectation.operands:
-        size = np.abs(np.broadcast_to(operand, mask.shape).flat[positions]).astype("float64")
+        size = np.abs(np.broadcast_to(operand, mask.shape)[mask]).astype("float64")
         distance += np.where(size == size, np.minimum(np.abs(np.log2(size)), 1500), 2000)
     return int(positions[distance.argmin()])
 

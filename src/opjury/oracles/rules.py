@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opjury.oracles.dtypes import Precision
+from opjury.oracles.dtypes import ALL, Precision
 
 
 class Evidence(NamedTuple):
@@ -53,6 +53,8 @@ class Rule:
     """A bool, or a mask that broadcasts to the output."""
     apis: str = "*"
     """Qualified names or shell-style patterns, separated by spaces."""
+    dtypes: tuple[str, ...] = ALL
+    """Of the input."""
 
 
 @cache

@@ -47,13 +47,13 @@ class Standard:
     """Results that a cited standard fixes. They overrule the reference."""
     rules: tuple[Rule, ...] = ()
 
-    def rules_for(self, names: tuple[str, ...]) -> tuple[Rule, ...]:
-        return _rules_for(self.rules, names)
+    def rules_for(self, names: tuple[str, ...], dtype: str) -> tuple[Rule, ...]:
+        return _rules_for(self.rules, names, dtype)
 
 
 @cache
-def _rules_for(own: tuple[Rule, ...], names: tuple[str, ...]) -> tuple[Rule, ...]:
-    return tuple(rule for rule in (*own, *GENERAL) if matches(rule.apis, names))
+def _rules_for(own: tuple[Rule, ...], names: tuple[str, ...], dtype: str) -> tuple[Rule, ...]:
+    return tuple(rule for rule in (*own, *GENERAL) if dtype in rule.dtypes and matches(rule.apis, names))
 
 
 class Inputs(NamedTuple):

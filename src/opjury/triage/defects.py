@@ -11,7 +11,7 @@ import numpy as np
 
 from opjury.catalog.cases import Case
 from opjury.catalog.values import carried_over
-from opjury.differential.screening import Bucket, Candidate
+from opjury.differential.buckets import Bucket, Candidate
 from opjury.oracles import dtypes
 from opjury.oracles.failures import TRIGGERS
 from opjury.store.findings import VERDICTS, Kind

@@ -13,7 +13,7 @@ from opjury.calls import Tensor
 from opjury.calls.printing import print_call
 from opjury.catalog.operation import Operation
 from opjury.config import Tolerance
-from opjury.differential.screening import Bucket, Candidate
+from opjury.differential.buckets import Bucket, Candidate
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery, library_of
 from opjury.matching.groups import Group
