@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.special
 
+from opjury.catalog import named
 from opjury.oracles.agreement import difference, inconsistency
 from opjury.oracles.expectation import Expectation
 from opjury.oracles.judge import judge
@@ -111,6 +112,13 @@ def test_a_rule_explains_only_its_inputs_and_its_apis():
     standard = Standard(name="exp", reference=np.exp, elementwise=True, rules=(rule,))
     assert verdicts(standard, [60, 1], [0, 0]) == [("convention", "saturates"), ("wrong", "value")]
     assert verdicts(standard, [60], [0], name="other.f") == [("wrong", "value")]
+
+
+@pytest.mark.parametrize(("y", "verdict"), [(1.1e-37, "convention"), (2e-37, "wrong")])
+def test_numbers_may_count_as_close_only_if_their_distance_is_subnormal(y, verdict):
+    args = {"x": np.float32([1e-37]), "y": np.float32([y]), "rtol": 1e-5, "atol": 0.0, "equal_nan": False}
+    expectation = Expectation(named("isclose"), Inputs(args, "float32", ("x", "y")))
+    assert [each.verdict for each in judge(expectation, answer([True], "bool"), ("lib.f",))] == [verdict]
 
 
 def test_mpmath_overrules_a_faulty_screening_reference():

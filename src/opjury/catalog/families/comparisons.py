@@ -1,5 +1,6 @@
 """Elementwise comparisons, predicates, selections, and logical and bitwise operations."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from opjury.catalog.defaults import BINARY, UNARY, draw_unary
 from opjury.catalog.drawing import MASK, Domain, Draw
 from opjury.catalog.operation import Recipe, arguments, different
+from opjury.catalog.pointwise import for_floats
 from opjury.catalog.stand_ins import keras_merge, primitive
 from opjury.oracles import dtypes
-from opjury.oracles.dtypes import ANY, BOOL, COMPLEX, INTEGERS, NUMBERS, REAL
+from opjury.oracles.conventions import SUBNORMALS
+from opjury.oracles.dtypes import ANY, BOOL, COMPLEX, INTEGERS, NUMBERS, REAL, Precision
 from opjury.oracles.rules import Evidence, Rule
 
 PREDICATE = UNARY.but(accuracy="exact", nonfinite="specified")
@@ -69,6 +72,11 @@ def _have_magnitudes(x: Any, y: Any) -> Any:
     return (np.abs(x) >= 0) & (np.abs(y) >= 0)
 
 
+def _distance_is_subnormal(e: Evidence, precision: Precision) -> Any:
+    distance = np.abs(e.args["x"] - e.args["y"])
+    return (distance > 0) & (distance < precision.tiny)
+
+
 def _on_the_threshold(e: Evidence) -> Any:
     x, y = e.args["x"], e.args["y"]
     distance, tolerance = np.abs(x - y), e.args["atol"] + e.args["rtol"] * np.abs(y)
@@ -110,6 +118,7 @@ OPERATIONS = [
                 "the documented formula, evaluated in floating point",
                 _on_the_threshold,
             ),
+            replace(SUBNORMALS, covers=for_floats(_distance_is_subnormal)),
         ),
     ),
     EXTREMUM(
