@@ -192,6 +192,7 @@ def test_a_glance_clears_only_what_the_judge_would_and_differing_is_mutual(case,
         answers = (rounded(expectation, dtype, first), rounded(expectation, dtype, second))
         if glanced := glance(expectation, [(Tensor.of(each.arrays[0]),) for each in answers]):
             assert {at for at, each in enumerate(answers) if judging.judge(expectation, each, ())} <= glanced.doubtful
+            assert not (glanced.agrees_where_undecided(expectation) and difference(expectation, answers, ()))
         assert difference(expectation, answers[:1] * 2, ()) is None
         assert largest_gap([*answers]) == largest_gap([*answers[::-1]])
         assert (largest_gap([*answers]) == 0) == np.array_equal(*(each.arrays[0] for each in answers), equal_nan=True)

@@ -94,7 +94,7 @@ class _Bench(NamedTuple):
         (outcome,) = self.pool[library].run([script], seconds=_BARE_SECONDS)
         assert outcome.status == "ok", outcome
 
-    def measure(self, bindings: list[Binding], loop: Callable[[Ran | None], int]) -> dict[str, float]:
+    def measure(self, bindings: list[Binding], loop: Callable[[Ran | None], int], rounds: int) -> dict[str, float]:
         """`loop` says how much it did. Its first run warms everything up, and notes the calls for the floor."""
         ran: Ran = []
         amount = loop(ran)
@@ -103,7 +103,7 @@ class _Bench(NamedTuple):
         ran.clear()
         # They take turns, so that a machine whose speed drifts favours neither.
         own = bare = 0.0
-        for _ in range(rounds := 3):
+        for _ in range(rounds):
             own += _cpu_seconds(lambda: loop(None))
             bare += _cpu_seconds(lambda: [self._run_script(name, _BARE_LOOP) for name in self.libraries])
         return {"rate": rounds * amount / own, "floor": rounds * amount / bare}
@@ -118,7 +118,7 @@ class _Bench(NamedTuple):
             note = None if ran is None else lambda batch: ran.extend(each[:2] for each in batch)
             return search_group(screen, runner, Mutator(structures, randomness, budget, closed=True), budget, note)
 
-        return self.measure(bindings, loop)
+        return self.measure(bindings, loop, rounds=3)
 
     def sweep(self, name: str, inputs: int) -> dict[str, float]:
         bindings, structures = self.group(name)
@@ -143,7 +143,7 @@ class _Bench(NamedTuple):
                     ran.append((case, outcomes))
             return sum(case.arrays[0].size for case in cases)
 
-        return self.measure(bindings, loop)
+        return self.measure(bindings, loop, rounds=15)  # each takes under half a second
 
 
 def main(

@@ -184,8 +184,9 @@ class Screen:
         case, returned, flags = counted
         answers: dict[str, Answer] = {}
         if expectation and (glanced is None or glanced.doubtful):
-            (answers, judged), glanced = self._judge(expectation, case, returned, glanced), None
-            flags += self._across_libraries(expectation, answers, judged)
+            answers, judged = self._judge(expectation, case, returned, glanced)
+            alike, glanced = glanced and glanced.agrees_where_undecided(expectation), None
+            flags += judged if alike else self._across_libraries(expectation, answers, judged)
             if twins:
                 cleared = {name: each for name, each in answers.items() if all(name != flag.api for flag in judged)}
                 flags += self._inconsistencies(expectation, case, cleared, twins)

@@ -204,6 +204,12 @@ class Expectation:
     def decides_everything(self) -> bool:
         return self.values is not None and not any(self.undecided(output).any() for output in range(len(self.values)))
 
+    @cached_property
+    def _strides(self) -> list[Any]:
+        """What a step in each operand is relative to. It is 0 where the operand is not finite."""
+        normwise = self.standard.accuracy == "normwise"
+        return [np.where(np.isfinite(x), _largest(x) if normwise else x, 0) for x in self.operands]
+
     def _neighbour(self, eps: float, turn: int) -> dict[str, Any]:
         positions = count()
 
@@ -217,8 +223,7 @@ class Expectation:
                 step = _noise(array.shape, array.size, 613 * turn + 211 * position)
             if array.dtype.kind == "c":  # also crosses a branch cut, on which either side is right
                 step = step * (1 + 1j)
-            size = _largest(array) if self.standard.accuracy == "normwise" else array
-            return np.asarray(np.where(np.isfinite(array), array + size * (eps * step), array))
+            return np.asarray(array + self._strides[position] * (eps * step))
 
         return self.inputs.mapped(moved, self.wide)
 
@@ -241,18 +246,18 @@ class Expectation:
         """How far the reference moves when the inputs move by one rounding error: the conditioning. Fewer neighbours
         give a lower bound."""
         assert self.values is not None
-        spreads = [np.zeros(each.shape, each.real.dtype) for each in self.values]
+        turns = CONFIRM_NEIGHBOURS if self.confirm else SCREEN_NEIGHBOURS
+        wanted = min(most, min(2 ** len(self.operands), 4) if self.standard.elementwise else turns)
+        neighbours = [nearby for turn in range(wanted) if (nearby := self._nearby(eps, turn)) is not None]
+        if len(neighbours) < wanted:  # the input is on the edge of having no answer
+            return [np.full(each.shape, np.inf, each.real.dtype) for each in self.values]
         # A real neighbour with no finite value lies past a domain's edge. A complex one is a sign of chaos.
         unbounded = np.inf if self.inputs.dtype in dtypes.COMPLEX else 0
-        turns = CONFIRM_NEIGHBOURS if self.confirm else SCREEN_NEIGHBOURS
-        for turn in range(min(2 ** len(self.operands), 4) if self.standard.elementwise else turns)[:most]:
-            nearby = self._nearby(eps, turn)
-            for output, (here, there) in enumerate(zip(self.values, nearby or (), strict=False)):
-                if here.shape == there.shape:
-                    moved = np.abs(there - here)
-                    spreads[output] = np.maximum(spreads[output], np.where(np.isfinite(moved), moved, unbounded))
-            if nearby is None:  # the input is on the edge of having no answer
-                spreads = [np.full_like(each, np.inf) for each in spreads]
+        spreads = []
+        for output, here in enumerate(self.values):
+            there = [each[output] for each in neighbours if output < len(each) and each[output].shape == here.shape]
+            moved = np.abs(np.array(there or [here]) - here)
+            spreads.append(np.maximum.reduce(np.where(np.isfinite(moved), moved, unbounded if there else 0)))
         return spreads
 
     @cached_property

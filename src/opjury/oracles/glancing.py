@@ -25,6 +25,14 @@ class Glance(NamedTuple):
     error: float
     doubtful: set[int]
 
+    def agrees_where_undecided(self, expectation: Expectation) -> bool:
+        """Then no two of the answers can disagree."""
+        masks = map(expectation.undecided, range(len(self.rows)))
+        return all(
+            not mask.any() or identical(rows, rows[0]).all(where=mask)
+            for rows, mask in zip(self.rows, masks, strict=True)
+        )
+
 
 def _errors(expectation: Expectation, output: int, rows: np.ndarray, dtype: str) -> tuple[float, np.ndarray | None]:
     """The largest, and the elements that are not cleared, if there may be any."""
