@@ -53,6 +53,8 @@ def test_operations_go_by_name_or_alias():
     assert [each.name for each in select(["reduce_sum", "sum"])] == ["sum"]
     with pytest.raises(OpjuryError, match=r"Unknown operation 'erfinvv'\. Did you mean 'erfinv'"):
         select(["erfinvv"])
+    with pytest.raises(OpjuryError, match="only without `only_operations`"):
+        select(["byte@unary"])
 
 
 @pytest.mark.parametrize("typed", ["torch,jax", " JAX, PyTorch,", ["jax", "torch", "jax"]])

@@ -8,7 +8,7 @@ from functools import cache
 from opjury.catalog import families
 from opjury.catalog.generic import generic, is_generic
 from opjury.catalog.operation import Operation
-from opjury.errors import unknown
+from opjury.errors import OpjuryError, unknown
 
 
 def family_operations(module: str) -> list[Operation]:
@@ -34,6 +34,8 @@ def select(names: Sequence[str]) -> list[Operation]:
     """The operations with these names or aliases, or all of them if there are no names."""
     by_name = {alias: each for each in operations().values() for alias in each.aliases} | operations()
     for name in names:
+        if is_generic(name):
+            raise OpjuryError(f"{name!r} has no record in the catalog, so it is tested only without `only_operations`.")
         if name not in by_name:
             raise unknown("operation", name, by_name)
     chosen = {by_name[name] for name in names}
