@@ -78,10 +78,11 @@ class Executor:
             return False
 
     def _load(self, prepared: list[Prepared | None], start: int) -> None:
-        """Unless an earlier stretch, which ended early, has left some calls loaded."""
+        """Unless an earlier stretch has left some calls loaded. It stops in time, since the first call's clock runs."""
+        end = time.perf_counter() + _STRETCH_SECONDS
         for position, ready in enumerate(prepared[start : start + _STRETCH_CALLS], start):
             self._progress[RUNNING] = position
-            if ready is None or not ready[3] or self._library.load(ready):
+            if ready is None or not ready.unmade or self._library.load(ready) or time.perf_counter() > end:
                 return
 
     def _stretch(self, prepared: list[Prepared | None], start: int) -> list[Outcome]:

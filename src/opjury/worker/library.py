@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from inspect import ismodule
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from opjury.worker.modes import ModeRunner
 MAX_DETAIL_CHARACTERS = 400
 MAX_OUTPUT_BYTES = 1 << 26
 _MAX_PREPARED_BYTES = 1 << 17
-# A function, its arguments, and where each tensor goes among those, with its maker and its array.
-Prepared = tuple[Any, list[Any], dict[str, Any], list[Any]]
 # Such a result says nothing of the GPU, so it counts as unsupported.
 FELL_BACK = "RuntimeError: the result was computed on the CPU, not on CUDA"
 # How the libraries' allocators word a failure.
@@ -33,6 +31,15 @@ _ALLOCATION_FAILURES = (
     "OOM when",
     "Resource temporarily unavailable",  # a thread's stack
 )
+
+
+class Prepared(NamedTuple):
+    """`unmade` has, for each tensor that is still to be made, its place in the arguments, its maker and its array."""
+
+    target: Any
+    args: list[Any]
+    kwargs: dict[str, Any]
+    unmade: list[Any]
 
 
 def is_allocation_failure(text: str) -> bool:
@@ -221,33 +228,32 @@ class Library:
         target = _method(call.api) if call.method else self._targets.get(call.api)
         if call.mode or call.then or target is None:
             return None
-        args, kwargs, operands = list(call.args), dict(call.kwargs), []
+        args, kwargs, unmade = list(call.args), dict(call.kwargs), []
         for holder, items in ((args, enumerate(call.args)), (kwargs, call.kwargs.items())):
             for key, value in items:
                 if type(value) is Tensor:
                     make, array = self._makers.get((value.dtype, value.layout, 0 in value.shape)), value.array()
                     if make is None or array.nbytes > _MAX_PREPARED_BYTES:
                         return None
-                    operands.append((holder, key, make, array.copy()))
+                    unmade.append((holder, key, make, array.copy()))
                 elif isinstance(value, (list, tuple)) and not _is_literal(value):
                     return None
-        return target, args, kwargs, operands
+        return Prepared(target, args, kwargs, unmade)
 
     def load(self, prepared: Prepared) -> Outcome | None:
         """Makes the call's tensors, unless that is done. If it fails, this is the call's outcome."""
-        operands = prepared[3]
         try:
-            for holder, key, make, array in operands:
+            for holder, key, make, array in prepared.unmade:
                 holder[key] = make(array)
         except Exception as error:
             return describe_exception(error)
-        operands.clear()
+        prepared.unmade.clear()
         return None
 
     def perform(self, prepared: Prepared) -> Any:
         """One tensor, or else the outcome."""
-        target, args, kwargs, operands = prepared
-        if operands and (refusal := self.load(prepared)):
+        target, args, kwargs, unmade = prepared
+        if unmade and (refusal := self.load(prepared)):
             return refusal
         try:
             result = target(*args, **kwargs)
