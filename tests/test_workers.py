@@ -222,8 +222,8 @@ def test_a_child_that_spins_when_idle_is_stopped_between_batches(tmp_path):
     with Worker(spinning, Limits()) as worker:
         (first,) = worker.run([call("pid")])
         child = psutil.Process(first.values[0].array().item())
-        while child.status() != psutil.STATUS_STOPPED:
-            assert child.status() == psutil.STATUS_RUNNING
+        while (status := child.status()) != psutil.STATUS_STOPPED:
+            assert status == psutil.STATUS_RUNNING  # the signal is on its way
         assert worker.run([call("pid")]) == [first]
 
 
