@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple, Union
 
@@ -129,11 +129,25 @@ class Trace(NamedTuple):
     program: Any
 
 
+# A call, and other bytes for the tensors among its own arguments, in order. Calls that differ in nothing else are
+# sent so, as plain tuples around one call, which is then built, pickled and looked through only once.
+Refill = tuple[Call, tuple[bytes, ...]]
 # A string is a script.
-Task = Union[Call, Attempt, Trace, str]
+Task = Union[Call, Refill, Attempt, Trace, str]
+# The outcome of a call that returned one tensor, as only its dtype, shape and bytes.
+Brief = tuple[str, tuple[int, ...], Any]
 # From a tuple of all the fields. These skip a named tuple's own constructor, which is written in Python.
 new_tensor: Callable[[Any], Tensor] = partial(tuple.__new__, Tensor)
 new_outcome: Callable[[Any], Outcome] = partial(tuple.__new__, Outcome)
+
+
+def refilled(call: Call, contents: Iterable[bytes]) -> Call:
+    remaining = iter(contents)
+
+    def fill(value: Any) -> Any:
+        return new_tensor((value.dtype, value.shape, next(remaining), value.layout)) if type(value) is Tensor else value
+
+    return Call(call.api, tuple(map(fill, call.args)), {k: fill(each) for k, each in call.kwargs.items()}, *call[3:])
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:

@@ -13,17 +13,19 @@ import io
 import pickle
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import repeat
 from typing import IO, Any
 
-from opjury.calls.model import Attempt, Call, DType, Mode, Outcome, Step, Tensor, Trace, new_outcome, new_tensor
+from opjury.calls.model import Attempt, Brief, Call, DType, Mode, Outcome, Step, Tensor, Trace, new_outcome, new_tensor
+from opjury.calls.shelf import Shelf
 
 MAX_MESSAGE_BYTES = 1 << 30
 _HEADER = struct.Struct("<QII")
 # Stray writes shift a payload, which shows at its ends. A checksum of the whole would take longer than the calls.
 _CHECKED_BYTES = 1024
+_BRIEF_FIELDS = 3
 _F_SETPIPE_SZ, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1031, -1, -3
 _ALLOWED = {
     (kind.__module__, kind.__name__): kind
@@ -57,18 +59,30 @@ def decode(payload: bytes, buffers: Iterable[bytes] = ()) -> Any:
         raise WireError(f"corrupt message: {error!r}") from error
 
 
-def encode_outcomes(outcomes: list[Outcome]) -> bytes:
-    """As plain tuples, which pickle several times as quickly."""
-    return encode([(each[0], [tensor[:] for tensor in each[1]], each[2:]) for each in outcomes])
+def encode_outcomes(outcomes: Sequence[Outcome | Brief], device: str = "") -> bytes:
+    """As plain tuples, which pickle several times as quickly. `device` is that of the briefs."""
+    rows = [
+        (each.status, [tensor[:] for tensor in each.values], *each[2:]) if isinstance(each, Outcome) else each
+        for each in outcomes
+    ]
+    return encode((rows, device))
 
 
-def decode_outcomes(parts: list[tuple[list[int], bytes]], count: int) -> list[Outcome]:
+def decode_outcomes(parts: list[tuple[list[int], bytes]], count: int, shelf: Shelf | None = None) -> list[Outcome]:
     """From a server's reply: encoded outcomes, each lot with its tasks' positions. The other tasks were skipped."""
     outcomes = [Outcome("skipped")] * count
     try:
         for positions, payload in parts:
-            for position, (status, values, rest) in zip(positions, decode(payload)):
-                outcomes[position] = new_outcome((status, tuple(map(new_tensor, values)), *rest))
+            rows, device = decode(payload)
+            for position, row in zip(positions, rows):
+                if len(row) > _BRIEF_FIELDS:
+                    outcomes[position] = new_outcome((row[0], tuple(map(new_tensor, row[1])), *row[2:]))
+                    continue
+                dtype, shape, data = row
+                if shelf and type(data) is not bytes:
+                    data = shelf.take_result(data)
+                tensor = new_tensor((dtype, shape, data, "contiguous"))
+                outcomes[position] = new_outcome(("ok", (tensor,), "", "", "", (), device))
     except (TypeError, ValueError, IndexError) as error:
         raise WireError("corrupt message: it holds no outcomes") from error
     return outcomes

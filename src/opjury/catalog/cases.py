@@ -121,7 +121,7 @@ class Case:
     def dump(self) -> list[Any]:
         structure = self.structure
         fields = [structure.dtype, structure.choices, structure.shape, structure.layout]
-        return [*fields, [tensor.data for tensor in self.tensors]]
+        return [*fields, list(self.contents)]
 
     @classmethod
     def load(cls, operation: Operation, row: list[Any]) -> "Case":
@@ -149,6 +149,10 @@ class Case:
     @cached_property
     def tensors(self) -> tuple[Tensor, ...]:
         return tuple(Tensor.of(array, self.structure.layout_of(array)) for array in self.arrays)
+
+    @cached_property
+    def contents(self) -> tuple[bytes, ...]:
+        return tuple([tensor.data for tensor in self.tensors])
 
     @cached_property
     def wire_args(self) -> dict[str, Any]:

@@ -151,6 +151,8 @@ def ordinary_case(structure: Structure, rng: np.random.Generator) -> Case:
 
 
 def _resized(array: np.ndarray, shape: tuple[int, ...], keep: Keep) -> np.ndarray:
+    if array.shape == shape:
+        return array
     if array.size == 0:
         return np.ones(shape, array.dtype)
     array = array.reshape((1,) * (len(shape) - array.ndim) + array.shape)

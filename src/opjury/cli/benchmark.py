@@ -18,9 +18,10 @@ from opjury.catalog.cases import Case, Structure
 from opjury.catalog.values import Randomness, canonical_cases
 from opjury.config import Settings, load_settings
 from opjury.differential.mutation import Mutator
-from opjury.differential.screening import Screen
+from opjury.differential.screening import Screen, screen_recorded
 from opjury.differential.search import Runner, search_group
-from opjury.differential.sweeps import long_block
+from opjury.differential.sweeping import sweep
+from opjury.differential.sweeps import Plan, long_block
 from opjury.matching.binding import Binding
 from opjury.matching.candidates import candidates
 from opjury.matching.discovery import Discovery, discover
@@ -123,25 +124,23 @@ class _Bench(NamedTuple):
     def sweep(self, name: str, inputs: int) -> dict[str, float]:
         bindings, structures = self.group(name)
         plain = [structures[0].but(dtype=dtype) for dtype in WIDE_FLOATS] * max(inputs // _INPUTS_PER_SWEEP, 1)
+        operation, budget = bindings[0].operation, self.settings.sweeps.model_copy(update={"min_cases": 0})
 
         @np.errstate(all="ignore")
         def loop(ran: Ran | None) -> int:
-            rng = Randomness(self.settings.seed, bindings[0].operation, "benchmark").arrays
-            blocks = [long_block(structure, rng, self.settings.sweeps.values) for structure in plain]
-            # As in a campaign, a library gets one block at a time, and all are judged afterwards.
+            rng = Randomness(self.settings.seed, operation, "benchmark").arrays
+            blocks = [long_block(structure, rng, budget.values) for structure in plain]
+            plan = Plan(operation, self.settings.seed, budget, blocks)
             recorded = {
-                each.api.name: [
-                    outcome for block in blocks for outcome in self.pool[each.api.library].run([*map(each.call, block)])
-                ]
+                name: swept.outcomes
                 for each in bindings
+                for name, swept in sweep(plan, [each], self.pool[each.api.library], has_layouts=False).items()
             }
-            screen, cases = Screen(bindings, self.settings.tolerance), [case for block in blocks for case in block]
-            for position, case in enumerate(cases):
-                outcomes = {name: each[position] for name, each in recorded.items()}
-                screen.examine(case, outcomes)
-                if ran is not None:
-                    ran.append((case, outcomes))
-            return sum(case.arrays[0].size for case in cases)
+            screen_recorded(Screen(bindings, self.settings.tolerance), plan, recorded)
+            cases = plan.cases(index for outcomes in recorded.values() for index in outcomes)
+            if ran is not None:
+                ran += [(case, {name: each[i] for name, each in recorded.items()}) for i, case in cases.items()]
+            return sum(case.arrays[0].size for case in cases.values())
 
         return self.measure(bindings, loop, rounds=15)  # each takes under half a second
 

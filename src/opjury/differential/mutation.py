@@ -74,19 +74,19 @@ class Mutator:
         _, domain, dtype = case.structure.slots[position]
         array = case.arrays[position].copy()
         count = 1 + array.size // 8
-        where = self._rng.integers(array.size, size=count) if count > 1 else [self.random.randrange(array.size)]
+        where = self.random.choices(range(array.size), k=count)
         if self._is_turn(self._search.nonfinite_every) and dtype in dtypes.INEXACT:
-            array.flat[where] = self._pick(nonfinite_values(dtype), count)
+            array.put(where, self._pick(nonfinite_values(dtype), count))
         elif self._is_turn(self._search.boundary_every):
             wide = dtype != "bool" and self.random.random() < 0.3
             pool = log_uniform(self._rng, (count,), dtype) if wide else boundary_values(dtype, domain.edges)
-            array.flat[where] = self._pick(pool, count)
+            array.put(where, self._pick(pool, count))
         elif dtype in dtypes.INEXACT and self.random.random() < 0.5:
             # Small steps let the score climb towards a pole or an overflow.
-            array.flat[where] = array.flat[where] * self.random.choice((-1, 0.5, 0.9, 0.999, 1.001, 1.1, 2))
+            array.put(where, array.take(where) * self.random.choice((-1, 0.5, 0.9, 0.999, 1.001, 1.1, 2)))
         else:
-            array.flat[where] = ordinary(self._rng, (count,), domain, dtype)
+            array.put(where, ordinary(self._rng, (count,), domain, dtype))
         return fit(array, domain, dtype)
 
     def _pick(self, pool: np.ndarray, count: int) -> np.ndarray:
-        return pool[self._rng.integers(len(pool), size=count) if count > 1 else [self.random.randrange(len(pool))]]
+        return pool.take(self.random.choices(range(len(pool)), k=count))

@@ -15,6 +15,7 @@ from opjury.catalog.generic import is_generic
 from opjury.config import Tolerance
 from opjury.differential.buckets import Bucket, Candidates
 from opjury.differential.depth import Depth
+from opjury.differential.periods import one_period
 from opjury.differential.sweeps import Plan
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import library_of
@@ -43,8 +44,11 @@ class _Flag(NamedTuple):
 
 
 class _Counted(NamedTuple):
+    """`judged` is the case, or a start of it that stands for the whole. `returned` are the answers to that."""
+
     case: Case
-    returned: dict[str, Outcome]
+    judged: Case
+    returned: Mapping[str, Outcome]
     deaths: list[_Flag]
 
 
@@ -169,10 +173,10 @@ class Screen:
                 deaths.append(_Flag(name, failure))
         if returned:
             self.fingerprints.add(case.fingerprint)
-        return _Counted(case, returned, deaths)
+        return _Counted(case, *one_period(case, returned), deaths)
 
     def _expect(self, counted: _Counted) -> Expectation | None:
-        return Expectation(self.operation, counted.case.inputs) if counted.returned else None
+        return Expectation(self.operation, counted.judged.inputs) if counted.returned else None
 
     def _conclude(
         self,
@@ -181,16 +185,16 @@ class Screen:
         glanced: Glance | None,
         twins: Mapping[str, Outcome] | None = None,
     ) -> Examined:
-        case, returned, flags = counted
+        whole, case, returned, flags = counted
         answers: dict[str, Answer] = {}
         if expectation and (glanced is None or glanced.doubtful):
-            answers, judged = self._judge(expectation, case, returned, glanced)
+            answers, blamed = self._judge(expectation, case, returned, glanced)
             alike, glanced = glanced and glanced.agrees_where_undecided(expectation), None
-            flags += judged if alike else self._across_libraries(expectation, answers, judged)
+            flags += blamed if alike else self._across_libraries(expectation, answers, blamed)
             if twins:
-                cleared = {name: each for name, each in answers.items() if all(name != flag.api for flag in judged)}
+                cleared = {name: each for name, each in answers.items() if all(name != flag.api for flag in blamed)}
                 flags += self._inconsistencies(expectation, case, cleared, twins)
-        buckets = [self._keep(flag, case) for flag in flags]
+        buckets = [self._keep(flag, whole) for flag in flags]
         values = [outcome.values for outcome in returned.values()]
         if not flags and values and values.count(values[0]) < len(values):
             self.within_tolerance += 1

@@ -50,7 +50,7 @@ class Runner:
             self._members[library.name].append((binding, allowance))
         self._history: dict[tuple[Binding, str], Counter[str]] = defaultdict(Counter)
         self.has_hung = False  # then others of the group will too, and get less time
-        self._working: set[tuple[Binding, str]] = set()
+        self._working: dict[Binding, set[str]] = defaultdict(set)
         self._given_up: set[tuple[Binding, str]] = set()
 
     def avoid(self, binding: Binding, gaps: Iterable[str]) -> None:
@@ -60,11 +60,11 @@ class Runner:
     def _learn(self, binding: Binding, allowance: Allowance, structure: Structure, status: str) -> None:
         """From a call that did not return."""
         key = (binding, structure.dtype)
-        history = self._history[key]
+        history, works = self._history[key], structure.dtype in self._working[binding]
         history[status] += 1
-        if key not in self._working:
+        if not works:
             allowance.refund(structure)
-        if history["crash"] >= _MAX_CRASHES or (history["error"] >= _MAX_FAILURES and key not in self._working):
+        if history["crash"] >= _MAX_CRASHES or (history["error"] >= _MAX_FAILURES and not works):
             self._given_up.add(key)
         if status == "hang":  # each costs the whole time limit, and other widths share the loop
             self.has_hung, kind = True, dtypes.kind(structure.dtype)
@@ -92,18 +92,17 @@ class Runner:
         results: list[dict[str, Outcome]] = [{} for _ in cases]
         for library, members in self._members.items():
             sent = [(binding, allowance, self._admitted(binding, allowance, cases)) for binding, allowance in members]
-            calls = [binding.call(cases[position]) for binding, _, positions in sent for position in positions]
+            calls = [task for binding, _, at in sent for task in binding.tasks(map(cases.__getitem__, at))]
             seconds = max(map(hang_seconds, cases)) if self.has_hung else None
             outcomes = iter(self._pool[library].run(calls, seconds=seconds))
             for binding, allowance, positions in sent:
-                name = binding.api.name
+                name, working = binding.api.name, self._working[binding]
                 for position, outcome in zip(positions, outcomes, strict=False):
                     results[position][name] = outcome
-                    structure = cases[position].structure
                     if outcome.status == "ok":
-                        self._working.add((binding, structure.dtype))
+                        working.add(cases[position].structure.dtype)
                     else:
-                        self._learn(binding, allowance, structure, outcome.status)
+                        self._learn(binding, allowance, cases[position].structure, outcome.status)
         return results
 
 

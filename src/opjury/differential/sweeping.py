@@ -1,15 +1,18 @@
 """Takes one API through an operation's fixed cases, and then through the reserve until it is tested in depth."""
 
+import sys
+from collections import deque
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from more_itertools import chunked
 
-from opjury.calls import Outcome
+from opjury.calls import Outcome, shelf
 from opjury.catalog.cases import Case, Structure
 from opjury.differential.depth import Depth
 from opjury.differential.screening import Screen, hang_seconds, screen_recorded
-from opjury.differential.sweeps import CANONICAL_STRUCTURES, Plan
+from opjury.differential.sweeps import CANONICAL_STRUCTURES, Block, Plan
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.oracles import dtypes
@@ -26,6 +29,8 @@ _ELEMENTWISE_SHAPES = 2
 _FORMULA_SIGNATURES = 12
 # Where the result's shape follows from the values, each new shape is compiled too. A block ends after this many.
 _NEW_RESULT_SHAPES = 3
+# A request costs as much as dozens of small calls.
+_BLOCKS_TOGETHER = 16
 
 
 class Swept(NamedTuple):
@@ -41,6 +46,10 @@ class Allowance:
     def __init__(self, max_signatures: int | None, has_layouts: bool) -> None:
         self._most, self._has_layouts = max_signatures, has_layouts
         self._signatures: set[str] = set()
+
+    @property
+    def left(self) -> int:
+        return sys.maxsize if self._most is None else self._most - len(self._signatures)
 
     def admits(self, structure: Structure) -> bool:
         if structure.layout != "contiguous" and not self._has_layouts:
@@ -68,53 +77,103 @@ def _max_signatures(plan: Plan, binding: Binding, compiled: int | None) -> int |
 class _Sweep:
     def __init__(self, plan: Plan, binding: Binding, worker: Worker, has_layouts: bool, hangs: bool) -> None:
         self._plan, self._binding, self._worker = plan, binding, worker
-        self._compiles = worker.environment.settings.max_signatures
-        self._allowance = Allowance(_max_signatures(plan, binding, self._compiles), has_layouts)
+        compiled = worker.environment.settings.max_signatures
+        self._allowance = Allowance(_max_signatures(plan, binding, compiled), has_layouts)
+        self._compiles_results = bool(compiled) and not plan.operation.elementwise
         self._result_shapes: set[tuple[object, ...]] = set()
         self._depth = Depth(plan.min_cases)
         self._supported: dict[str, bool] = {}
         self._variant = 0  # a canonical structure that the API takes
         self.hangs = hangs  # then other dtypes and the operation's other APIs will too
+        self._dies = False
         self._done: set[int] = set()
         self.outcomes: dict[int, Outcome] = {}
 
-    def _send(self, indexed: list[tuple[int, Case]]) -> list[Outcome]:
-        seconds = hang_seconds(indexed[0][1]) if self.hangs and indexed else None
-        calls = [self._binding.call(case) for _, case in indexed]
-        if not self._compiles or self._plan.operation.elementwise:
-            return self._worker.run(calls, seconds=seconds)
+    def _send_in_turns(self, block: Block, seconds: float | None) -> list[Outcome]:
         outcomes: list[Outcome] = []
         most = len(self._result_shapes) + _NEW_RESULT_SHAPES
-        for batch in chunked(calls, _NEW_RESULT_SHAPES):
+        for batch in chunked(self._binding.tasks(block), _NEW_RESULT_SHAPES):
             ran = self._worker.run(batch, seconds=seconds)
             outcomes += ran
-            signature = indexed[0][1].structure.signature
+            signature = block[0].structure.signature
             self._result_shapes |= {(signature, *(value.shape for value in each.values)) for each in ran if each.values}
             if len(self._result_shapes) >= most or any(each.status == "hang" for each in ran):
                 break
         return outcomes
 
-    def _run(self, number: int) -> str:
-        """The status of the block's first case that the API shares, or nothing if there is none."""
-        indexed = [(index, case) for index, case in self._plan.indexed(number) if self._binding.accepts(case)]
-        if not indexed or number in self._done:
-            return ""
-        self._done.add(number)
-        structure = indexed[0][1].structure
-        # Until a dtype is known to work, its first case goes alone, so that a refusal spares the others.
-        alone = len(indexed) if self._supported.get(structure.dtype) else 1
-        ran = self._send(indexed[:alone])
-        if ran[0].status == "ok":
+    def _send(self, blocks: Mapping[int, Block]) -> dict[int, list[Outcome]]:
+        """In one request. A block is left out if it was cut short, and deaths in another may be why."""
+        cases = [case for block in blocks.values() for case in block]
+        seconds = max(map(hang_seconds, cases)) if self.hangs and cases else None
+        if self._compiles_results:
+            return {number: self._send_in_turns(block, seconds) for number, block in blocks.items()}
+        outcomes = iter(self._worker.run(self._binding.tasks(cases), seconds=seconds))
+        ran, died = {}, False
+        for number, block in blocks.items():
+            own = list(islice(outcomes, len(block)))
+            statuses = {each.status for each in own}
+            if not died or "skipped" not in statuses:
+                ran[number] = own
+            died = died or not statuses <= {"ok", "error"}
+            self.hangs |= "hang" in statuses
+        self._dies |= died
+        return ran
+
+    def _note(self, indexed: Mapping[int, Case], outcomes: Sequence[Outcome]) -> None:
+        structure = next(iter(indexed.values())).structure
+        if outcomes[0].status == "ok":
             self._allowance.spend(structure)
             self._supported[structure.dtype] = True
-            ran += self._send(indexed[alone:])
-        for (index, case), outcome in zip(indexed, ran, strict=False):
+        for (index, case), outcome in zip(indexed.items(), outcomes, strict=False):
             self.outcomes[index] = outcome
             self._depth.add(case, outcome)
             if outcome.status == "hang":  # each costs the whole time limit, so one for a dtype is enough
                 self._supported[structure.dtype] = False
                 self.hangs = True
-        return ran[0].status
+
+    def _run_together(self, numbers: Sequence[int]) -> dict[int, str]:
+        """For each block, the status of its first case that the API shares, or nothing if there is none. Those that
+        are left out must run again."""
+        shared = {
+            number: {index: case for index, case in self._plan.indexed(number) if self._binding.accepts(case)}
+            for number in numbers
+            if number not in self._done
+        }
+        blocks = {number: list(indexed.values()) for number, indexed in shared.items() if indexed}
+        statuses = {number: "" for number in numbers if number not in blocks}
+        # Until a dtype is known to work, its first case goes alone, so that a refusal spares the others.
+        leaders = {n: block[:1] for n, block in blocks.items() if not self._supported.get(block[0].structure.dtype)}
+        led = self._send(leaders)
+        refused = {number: outcomes for number, outcomes in led.items() if outcomes[0].status != "ok"}
+        going_on = [number for number in blocks if number not in leaders or number in led.keys() - refused.keys()]
+        rest = self._send({number: blocks[number][number in leaders :] for number in going_on})
+        for number, outcomes in sorted((refused | {n: led.get(n, []) + each for n, each in rest.items()}).items()):
+            self._note(shared[number], outcomes)
+            self._done.add(number)
+            statuses[number] = outcomes[0].status
+        return statuses
+
+    def _run(self, number: int) -> str:
+        return self._run_together([number])[number]
+
+    def _next_blocks(self, waiting: deque[int]) -> list[int]:
+        """As many as can run together, because whether one is worth running does not turn on how another ends."""
+        alone = self.hangs or self._dies or self._compiles_results
+        most = 1 if alone else max(min(_BLOCKS_TOGETHER, self._allowance.left), 1)
+        numbers: list[int] = []
+        tried: set[str] = set()
+        size = 0
+        while waiting and len(numbers) < most:
+            block = self._plan.fixed[waiting[0]]
+            structure = block[0].structure
+            if self._affords(structure):
+                size += sum(map(len, block[0].contents)) * len(block)
+                if numbers and (size > shelf.CAPACITY or structure.dtype in tried - self._supported.keys()):
+                    break
+                numbers.append(waiting[0])
+                tried.add(structure.dtype)
+            waiting.popleft()
+        return numbers
 
     def _probe(self, dtype: str) -> None:
         """A refusal may be about a shape or a parameter. On a structure that the API takes, it is about the dtype."""
@@ -140,16 +199,22 @@ class _Sweep:
                 refusals += self._binding.accepts(plan.example(number)) and self._run(number) != "ok"
 
     def run(self) -> Swept:
-        taken = [number for number in range(CANONICAL_STRUCTURES) if self._run(number) == "ok"]
+        canonical = range(CANONICAL_STRUCTURES)
+        statuses = {} if self.hangs else self._run_together(canonical)
+        taken = [number for number in canonical if (statuses.get(number) or self._run(number)) == "ok"]
         self._variant = taken[0] if taken else 0
-        for number, block in enumerate(self._plan.fixed):
-            dtype = block[0].structure.dtype
-            unproven = dtype not in self._supported
-            if self._affords(block[0].structure) and self._run(number) == "error" and taken and unproven:
-                self._probe(dtype)
-                if self._supported.get(dtype):  # so the refusal was about that one case, and the others may run
-                    self._done.remove(number)
-                    self._run(number)
+        waiting = deque(range(len(self._plan.fixed)))
+        while numbers := self._next_blocks(waiting):
+            known = set(self._supported)
+            statuses = self._run_together(numbers)
+            waiting.extendleft(number for number in reversed(numbers) if number not in statuses)
+            for number, status in statuses.items():
+                dtype = self._plan.fixed[number][0].structure.dtype
+                if status == "error" and taken and dtype not in known:
+                    self._probe(dtype)
+                    if self._supported.get(dtype):  # so the refusal was about that one case, and the others may run
+                        self._done.remove(number)
+                        self._run(number)
         if self._plan.min_cases:
             self._top_up()
         return Swept(self.outcomes, [dtype for dtype, supported in self._supported.items() if not supported])

@@ -192,10 +192,10 @@ class Plan:
     that the fixed ones leave short of depth. The last two kinds are made only when they are asked for."""
 
     @np.errstate(all="ignore")
-    def __init__(self, operation: Operation, seed: int, sweeps: Sweeps) -> None:
+    def __init__(self, operation: Operation, seed: int, sweeps: Sweeps, fixed: list[Block] | None = None) -> None:
         self.operation, self._seed = operation, seed
         self.min_cases = sweeps.min_cases if sweeps.signatures else 0
-        self.fixed = _fixed_blocks(operation, seed, sweeps)
+        self.fixed = fixed or _fixed_blocks(operation, seed, sweeps)
         self._blocks = dict(enumerate(self.fixed))
         self._first_reserve = len(self.fixed) + len(operation.dtypes) * CANONICAL_STRUCTURES
         self._structure = cache(self._draw)

@@ -1,13 +1,14 @@
 """Turns an operation's logical arguments into a call of one API, by the roles of its parameters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from opjury.calls import Call, DType, Outcome, Step, Tensor
-from opjury.calls.model import map_leaves
+from opjury.calls import Call, DType, Outcome, Step, Task, Tensor
+from opjury.calls.model import map_leaves, refilled
 from opjury.catalog.cases import Case, Structure
 from opjury.catalog.operation import Operation, Recipe
 from opjury.catalog.roles import ENCODINGS, Encoding, is_recognised
@@ -247,6 +248,25 @@ class Binding:
         if any(p.name == "dtype" and p.setting for p in self._plan.signature):
             kwargs.setdefault("dtype", DType(case.structure.dtype))
         return Call(self.name, (), kwargs, then=(Step("", tuple(args), inputs),))
+
+    def _blank(self, case: Case) -> Call | None:
+        """Its call with no bytes, if other values of the structure change only those, and in the case's own order."""
+        if self.recipe.call or self.recipe.convert or self.api.form == "class":
+            return None
+        call = self.call(case)
+        given = [id(each) for each in (*call.args, *call.kwargs.values()) if type(each) is Tensor]
+        return refilled(call, repeat(b"")) if given == list(map(id, case.tensors)) else None
+
+    def tasks(self, cases: Iterable[Case]) -> list[Task]:
+        """Their calls, in the form that is quickest to send."""
+        tasks: list[Task] = []
+        blanks: dict[Structure, Call | None] = {}
+        for case in cases:
+            if case.structure not in blanks:
+                blanks[case.structure] = self._blank(case)
+            blank = blanks[case.structure]
+            tasks.append((blank, case.contents) if blank else self.call(case))
+        return tasks
 
     def label(self, case: Case) -> str:
         """Its name, with the member that gives the result if it is a class."""

@@ -33,15 +33,14 @@ def difference(
     """Where two answers differ and no rule for `names` explains it. What the reference decides is left to it,
     except under the paper's `absolute` tolerance."""
     first, second = answers
-    trigger = expectation.trigger
+
+    def differs(*details: Any) -> Failure:
+        return Failure("disagreement", "differs", expectation.trigger, *details)
+
     decided = expectation.values is not None and absolute is None
     count = len(expectation.values) if expectation.values is not None else max(len(first.arrays), len(second.arrays))
     if min(len(first.arrays), len(second.arrays)) < count:
-        return (
-            None
-            if decided
-            else Failure("disagreement", "differs", trigger, -1, 0, len(second.arrays), len(first.arrays))
-        )
+        return None if decided else differs(-1, 0, len(second.arrays), len(first.arrays))
     for output in range(count):
         left, right = first.arrays[output], second.arrays[output]
         if left.size == right.size == 1:
@@ -49,7 +48,7 @@ def difference(
         if left.shape != right.shape:
             if decided:
                 continue
-            return Failure("disagreement", "differs", trigger, output, -1, right.shape, left.shape)
+            return differs(output, -1, right.shape, left.shape)
         if decided and expectation.values and expectation.values[output].shape != left.shape:
             continue
         result_dtype = min(first.dtypes[output], second.dtypes[output], key=dtypes.INEXACT.__contains__)
@@ -71,7 +70,7 @@ def difference(
                 off = off & ~covered
         if off.any():
             index = representative(np.asarray(off), expectation)
-            return Failure("disagreement", "differs", trigger, output, index, right.flat[index], left.flat[index])
+            return differs(output, index, right.flat[index], left.flat[index])
     return None
 
 

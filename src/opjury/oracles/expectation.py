@@ -296,7 +296,11 @@ class Expectation:
             spread = spread.max(initial=0)
         factor = HALF_CONDITION_FACTOR if precision.is_half else CONDITION_FACTOR
         terms = min(self._terms, MAX_HALF_SUM if precision.is_half else np.inf)
-        return factor * terms**0.5 * spread + TERM_ULPS * precision.eps * self._largest_term
+        return factor * terms**0.5 * spread + self.cancelling(precision)
+
+    def cancelling(self, precision: Precision) -> Any:
+        """The part of `conditioning` that follows from the operands' sizes alone."""
+        return 0 if self.standard.accuracy == "exact" else TERM_ULPS * precision.eps * self._largest_term
 
     @cached_property
     def _largest_term(self) -> Any:

@@ -52,6 +52,9 @@ def _errors(expectation: Expectation, output: int, rows: np.ndarray, dtype: str)
         return largest, None
     if not largest < np.inf:
         return largest, off & ~(ratios < 1)
+    off &= ~(errors < rounding + expectation.cancelling(precision))
+    if not off.any():  # which spares a second evaluation of the reference
+        return largest, None
     return largest, off & ~(errors < rounding + expectation.conditioning(output, precision, 1))
 
 

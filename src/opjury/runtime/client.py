@@ -15,6 +15,7 @@ from threading import Event, Thread
 from typing import Any, Self
 
 from opjury.calls import Call, Outcome, Task, wire
+from opjury.calls.shelf import Shelf, address_of, memory_file
 from opjury.config import Limits
 from opjury.errors import OpjuryError
 from opjury.runtime import ledger
@@ -30,7 +31,11 @@ _MAX_CRASHES_PER_BATCH = 3
 _TRIES = 3
 _WATCH_SECONDS = 3
 # What these leave in a server, its replacement needs too.
-_LASTING = ("preload", "warm_compiler", "inventory")
+_LASTING = ("share", "preload", "warm_compiler", "inventory")
+
+
+def _api_of(task: Any) -> str:
+    return task[0].api if type(task) is tuple else task.api if type(task) is Call else ""
 
 
 class Worker:
@@ -44,6 +49,7 @@ class Worker:
         self._lasting: list[tuple[str, tuple[Any, ...]]] = []
         self._asking: object = None
         self.deaths: Counter[str] = Counter()
+        self._shelf_file = memory_file()
         self._launch()
 
     def _launch(self) -> None:
@@ -98,6 +104,12 @@ class Worker:
         self._lasting += [(request, arguments)] * (request in _LASTING)
         return reply
 
+    @cached_property
+    def _shelf(self) -> Shelf | None:
+        """A container cannot reach it, and untrusted calls must not."""
+        near = self.environment.runtime == "venv" and not self.environment.contained
+        return Shelf(self._shelf_file) if near and self.ask("share", address_of(self._shelf_file)) else None
+
     def _refuse_full_disk(self, outcome: Outcome) -> None:
         """Or a compiler's failure to write would count as the API's refusal."""
         if os.strerror(errno.ENOSPC) in outcome.detail:
@@ -112,12 +124,12 @@ class Worker:
         the later tasks of its kind; without, an API's are skipped after a few deaths."""
         if not tasks:
             return []
-        names = list(kinds) or [task.api if isinstance(task, Call) else "" for task in tasks]
+        names = list(kinds) or list(map(_api_of, tasks))
         lives = 1 if kinds else _MAX_CRASHES_PER_BATCH
-        payload = PickleBuffer(wire.encode(list(tasks)))
+        payload = PickleBuffer(wire.encode(self._shelf.put_arguments(tasks) if self._shelf else list(tasks)))
         replies = self.ask("run", payload, names, seconds or self._limits.seconds, fresh, lives)
         try:
-            outcomes = wire.decode_outcomes(replies, len(tasks))
+            outcomes = wire.decode_outcomes(replies, len(tasks), self._shelf)
         except wire.WireError as error:
             raise self._failure(error) from error
         for outcome in outcomes:
@@ -137,6 +149,7 @@ class Worker:
         if ledger.is_kept() and self._ready and self._asking is None:
             ledger.add(self.environment.name, self.ask("spent"))
         self._end()
+        self._shelf_file.close()
 
     def __enter__(self) -> Self:
         return self

@@ -14,8 +14,9 @@ from typing import IO, NamedTuple
 
 from opjury.calls import wire
 from opjury.calls.model import Outcome
+from opjury.calls.shelf import memory_file
 from opjury.worker.executor import MAX_FILE_BYTES, REPORT, REQUEST, RUNNING, WRITTEN, Executor, Setup, empty
-from opjury.worker.faults import FATAL_SIGNALS, FaultRecorder, memory_file
+from opjury.worker.faults import FATAL_SIGNALS, FaultRecorder
 from opjury.worker.library import is_allocation_failure
 
 # The time limit counts CPU time, so that a busy machine makes no hangs. A deadlock uses none, so a call also

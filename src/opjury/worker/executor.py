@@ -13,8 +13,11 @@ from collections.abc import Callable
 from pickle import PickleBuffer
 from typing import NamedTuple, NoReturn
 
+import numpy as np
+
 from opjury.calls import wire
-from opjury.calls.model import Attempt, Call, Outcome, Task, Trace
+from opjury.calls.model import Attempt, Brief, Call, Outcome, Task, Trace, dtype_name, refilled
+from opjury.calls.shelf import Shelf, Span
 from opjury.worker.containment import die_with_parent, memory_limit_kind, name_process
 from opjury.worker.faults import FaultRecorder
 from opjury.worker.library import Library, Prepared, describe_exception
@@ -30,7 +33,8 @@ REPORT = struct.Struct("<?dd")
 RUNNING, WRITTEN = 0, 1  # in `progress`: the task's place in the batch, and the bytes of outcomes so far
 # Small calls run in stretches this long, whose outcomes are written together. A death costs no more than that.
 _STRETCH_SECONDS = 0.02
-_STRETCH_CALLS = 64
+_STRETCH_CALLS = 256
+_STRETCH_BYTES = 1 << 19  # of arguments, so that they are still in the cache when they are used
 
 
 class Setup(NamedTuple):
@@ -40,6 +44,7 @@ class Setup(NamedTuple):
     tracer: Tracer
     memory_bytes: int
     guard: Callable[[], None] | None
+    shelf: Shelf | None = None
 
 
 def _run_script(source: str) -> Outcome:
@@ -61,10 +66,13 @@ class Executor:
         self._setup, self._library, self._batch = setup, setup.library, batch
         self._outcomes, self._log, self._progress, self._faults = outcomes, log, progress, faults
         self._is_new = True
+        self._rooms: dict[int, Span] = {}
 
     def _perform(self, task: Task, seconds: float) -> Outcome:
         if type(task) is Call:
             return self._library.run(task)
+        if type(task) is tuple:
+            return self._library.run(refilled(*task))
         if isinstance(task, Attempt):
             if self._faults:
                 self._faults.arm()
@@ -77,36 +85,52 @@ class Executor:
         except OSError:
             return False
 
-    def _load(self, prepared: list[Prepared | None], start: int) -> None:
-        """Unless an earlier stretch has left some calls loaded. It stops in time, since the first call's clock runs."""
-        end = time.perf_counter() + _STRETCH_SECONDS
+    def _load(self, prepared: list[Prepared | None], start: int) -> int:
+        """Returns where the loaded calls end. It stops in time, since the first call's clock runs."""
+        end, size = time.perf_counter() + _STRETCH_SECONDS, 0
         for position, ready in enumerate(prepared[start : start + _STRETCH_CALLS], start):
             self._progress[RUNNING] = position
-            if ready is None or not ready.unmade or self._library.load(ready) or time.perf_counter() > end:
-                return
-
-    def _stretch(self, prepared: list[Prepared | None], start: int) -> list[Outcome]:
-        """It ends with a call that raises or prints, which no later call may be mixed up with."""
-        library, progress, log, performed = self._library, self._progress, self._log, []
-        self._load(prepared, start)
-        end = time.perf_counter() + _STRETCH_SECONDS
-        for position in range(start, min(start + _STRETCH_CALLS, len(prepared))):
-            ready, prepared[position] = prepared[position], None
             if ready is None:
+                return position
+            for _, _, array in ready[-1]:
+                size += array.nbytes
+            if self._library.load(ready) or size > _STRETCH_BYTES or time.perf_counter() > end:
                 break
+        return position + 1
+
+    def _may_be_spoilt(self, outcome: Outcome) -> bool:
+        """An ordinary exception on the CPU leaves the process as it was."""
+        if outcome.status == "error":
+            return self._library.device == "cuda" or not self._can_print()
+        return outcome.status != "ok"
+
+    def _stretch(self, prepared: list[Prepared | None], start: int, stop: int) -> list[Outcome | Brief]:
+        """It ends with a call that prints, or may have spoilt the process, which no later call may be mixed up with."""
+        library, progress, log, performed = self._library, self._progress, self._log, []
+        end = time.perf_counter() + _STRETCH_SECONDS
+        for position in range(start, stop):
+            ready, prepared[position] = prepared[position], None
+            assert ready is not None
             progress[RUNNING] = position
             result = library.perform(ready)
             performed.append(result)
-            failed = type(result) is Outcome and result.status != "ok"
-            if failed or time.perf_counter() > end or _has_output(log):
+            spoilt = type(result) is Outcome and self._may_be_spoilt(result)
+            if spoilt or time.perf_counter() > end or _has_output(log):
                 break
         for position, result in enumerate(performed):
             progress[RUNNING] = start + position
             performed[position] = library.fetch(result)
-        return list(map(library.finish, performed))
+        return list(map(self._brief, performed, range(start, stop)))
 
-    def _write(self, outcomes: list[Outcome]) -> None:
-        message = wire.framed((len(outcomes), PickleBuffer(wire.encode_outcomes(outcomes))))
+    def _brief(self, fetched: np.ndarray | Outcome, position: int) -> Outcome | Brief:
+        if isinstance(fetched, Outcome):
+            return fetched
+        shelf, room = self._setup.shelf, self._rooms.get(position)
+        data = shelf.put_result(fetched, room) if shelf and room else fetched.tobytes()
+        return dtype_name(fetched.dtype), fetched.shape, data
+
+    def _write(self, outcomes: list[Outcome | Brief]) -> None:
+        message = wire.framed((len(outcomes), PickleBuffer(wire.encode_outcomes(outcomes, self._library.device))))
         start = self._progress[WRITTEN]
         try:
             self._progress[WRITTEN] += os.pwritev(self._outcomes, message, start)
@@ -117,15 +141,18 @@ class Executor:
 
     def _run_batch(self, tasks: list[Task], seconds: float) -> bool:
         """Whether this process is still fit. If not, the parent gives what is left to another."""
-        library, position = self._library, 0
-        prepared = [library.prepare(task) if type(task) is Call else None for task in tasks]
+        library, position, loaded = self._library, 0, 0
+        self._rooms = self._setup.shelf.take_arguments(tasks) if self._setup.shelf else {}
+        prepared = library.prepare(tasks)
         while position < len(tasks):
             self._progress[RUNNING] = position
             signal.setitimer(signal.ITIMER_PROF, seconds)
             if _has_output(self._log):  # what an earlier call printed says nothing of this one's death
                 empty(self._log)
-            outcomes = self._stretch(prepared, position) or [self._perform(tasks[position], seconds)]
-            failed = outcomes[-1].status != "ok"
+            if loaded <= position:
+                loaded = self._load(prepared, position)
+            outcomes = self._stretch(prepared, position, loaded) or [self._perform(tasks[position], seconds)]
+            failed = isinstance(last := outcomes[-1], Outcome) and last.status != "ok"
             if failed and not (self._is_new and len(outcomes) == 1) and not self._can_print():
                 self._write(outcomes[:-1])  # an earlier call may have closed the streams, so this gets another try
                 return False

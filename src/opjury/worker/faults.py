@@ -9,8 +9,9 @@ import os
 import re
 import signal
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
+from opjury.calls.shelf import memory_file
 from opjury.worker.symbols import function_at
 
 _LIBC = ctypes.CDLL(None)
@@ -22,11 +23,6 @@ _SYSTEM_FILES = re.compile(
 )
 # The last are C functions, such as those of a BLAS that is linked in.
 _COMMON_HELPERS = r"(std|__gnu_cxx|Eigen|absl|google|tsl|pybind11|nanobind|dnnl|Xbyak)::|\w+$"
-
-
-def memory_file() -> IO[bytes]:
-    """On a disk that fills, a child's failure to write would look like the library's."""
-    return open(_LIBC.memfd_create(b"opjury", 0), "r+b", buffering=0)  # not every build of Python has it in `os`
 
 
 class FaultRecorder:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import pkgutil
 import runpy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from inspect import ismodule
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from opjury.calls.model import Call, DType, Outcome, Tensor, map_leaves, new_outcome
+from opjury.calls.model import Call, DType, Outcome, Tensor, map_leaves, refilled
 from opjury.calls.printing import PLAIN_VALUE, Dialect, as_program
 from opjury.worker.modes import ModeRunner
 
@@ -33,13 +33,9 @@ _ALLOCATION_FAILURES = (
 )
 
 
-class Prepared(NamedTuple):
-    """`unmade` has, for each tensor that is still to be made, its place in the arguments, its maker and its array."""
-
-    target: Any
-    args: list[Any]
-    kwargs: dict[str, Any]
-    unmade: list[Any]
+# A call's target, arguments and keywords. Then, for each tensor that is still to be made: its position or keyword, its
+# maker and its array.
+Prepared = tuple[Any, list[Any], dict[str, Any], list[tuple[Any, Callable[[Any], Any], np.ndarray]]]
 
 
 def is_allocation_failure(text: str) -> bool:
@@ -60,12 +56,23 @@ def _method(api: str) -> Callable[..., Any]:
     return lambda tensor, /, *args, **kwargs: getattr(tensor, name)(*args, **kwargs)
 
 
-def _numeric(array: np.ndarray) -> Tensor:
+def _numeric(array: np.ndarray) -> np.ndarray:
     if array.dtype.kind not in "biufc":
         raise TypeError(f"the result is not numeric: {array.dtype}")
     if array.nbytes > MAX_OUTPUT_BYTES:
         raise MemoryError(f"the result is over the limit of {MAX_OUTPUT_BYTES} bytes")
-    return Tensor.of(array)
+    return array
+
+
+def _prepared_like(model: Prepared, contents: Sequence[bytes]) -> Prepared | None:
+    """None where the bytes are not the arrays' own, as with bfloat16."""
+    target, args, kwargs, unmade = model
+    arrays = []
+    for (key, make, like), data in zip(unmade, contents):
+        if len(data) != like.nbytes:
+            return None
+        arrays.append((key, make, np.ndarray(like.shape, like.dtype, data)))
+    return target, args.copy(), kwargs.copy(), arrays
 
 
 class Library:
@@ -183,7 +190,7 @@ class Library:
     def to_tensor(self, result: Any, plain: bool) -> Tensor:
         if not plain and _is_bfloat16(result.dtype):
             return Tensor.of_bfloat16(np.asarray(self._read_bfloat16(result)))
-        return _numeric(np.asarray(result) if plain else self.read(result))
+        return Tensor.of(_numeric(np.asarray(result) if plain else self.read(result)))
 
     def _apply(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         made = {name: map_leaves(self._make, value) for name, value in kwargs.items()}
@@ -218,36 +225,50 @@ class Library:
         except Exception as error:
             return describe_exception(error)
 
-    def prepare(self, call: Call) -> Prepared | None:
-        """`prepare`, `load`, `perform`, `fetch` and `finish` are `run` in steps, for a function or method of small
+    def _prepare(self, call: Call) -> Prepared | None:
+        target = _method(call.api) if call.method else self._targets.get(call.api)
+        if call.mode or call.then or target is None:
+            return None
+        unmade = []
+        for key, value in (*enumerate(call.args), *call.kwargs.items()):
+            if type(value) is Tensor:
+                make, array = self._makers.get((value.dtype, value.layout, 0 in value.shape)), value.array()
+                if make is None or array.nbytes > _MAX_PREPARED_BYTES:
+                    return None
+                unmade.append((key, make, array))
+            elif isinstance(value, (list, tuple)) and not _is_literal(value):
+                return None
+        return target, list(call.args), dict(call.kwargs), unmade
+
+    def prepare(self, tasks: Sequence[Any]) -> list[Prepared | None]:
+        """`prepare`, `load`, `perform` and `fetch` are `run` in steps, for a function or method of small
         tensors and literals.
 
         Taking many calls through each step in turn keeps the library's code in the processor's caches, which makes
         a small call up to twice as quick.
         """
-        target = _method(call.api) if call.method else self._targets.get(call.api)
-        if call.mode or call.then or target is None:
-            return None
-        args, kwargs, unmade = list(call.args), dict(call.kwargs), []
-        for holder, items in ((args, enumerate(call.args)), (kwargs, call.kwargs.items())):
-            for key, value in items:
-                if type(value) is Tensor:
-                    make, array = self._makers.get((value.dtype, value.layout, 0 in value.shape)), value.array()
-                    if make is None or array.nbytes > _MAX_PREPARED_BYTES:
-                        return None
-                    unmade.append((holder, key, make, array.copy()))
-                elif isinstance(value, (list, tuple)) and not _is_literal(value):
-                    return None
-        return Prepared(target, args, kwargs, unmade)
+        prepared: list[Prepared | None] = []
+        models: dict[int, Prepared | None] = {}
+        for task in tasks:
+            if type(task) is not tuple:
+                prepared.append(self._prepare(task) if type(task) is Call else None)
+                continue
+            model = models.get(id(task[0]))
+            ready = model and _prepared_like(model, task[1])
+            if ready is None:
+                ready = models[id(task[0])] = self._prepare(refilled(*task))
+            prepared.append(ready)
+        return prepared
 
     def load(self, prepared: Prepared) -> Outcome | None:
         """Makes the call's tensors, unless that is done. If it fails, this is the call's outcome."""
+        _, args, kwargs, unmade = prepared
         try:
-            for holder, key, make, array in prepared.unmade:
-                holder[key] = make(array)
+            for key, make, array in unmade:
+                (args if type(key) is int else kwargs)[key] = make(array.copy())
         except Exception as error:
             return describe_exception(error)
-        prepared.unmade.clear()
+        unmade.clear()
         return None
 
     def perform(self, prepared: Prepared) -> Any:
@@ -265,16 +286,8 @@ class Library:
         if type(result) is Outcome:
             return result
         try:
-            return self._outcome(result) if _is_bfloat16(result.dtype) else np.asarray(self._read(result))
+            return self._outcome(result) if _is_bfloat16(result.dtype) else _numeric(np.asarray(self._read(result)))
         except Exception as error:
-            return describe_exception(error)
-
-    def finish(self, fetched: np.ndarray | Outcome) -> Outcome:
-        if isinstance(fetched, Outcome):
-            return fetched
-        try:
-            return new_outcome(("ok", (_numeric(fetched),), "", "", "", (), self.device))
-        except (TypeError, MemoryError) as error:
             return describe_exception(error)
 
     def attempt(self, call: Call) -> Outcome:

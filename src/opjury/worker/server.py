@@ -25,6 +25,7 @@ from typing import IO, Any, NoReturn
 import numpy as np
 
 from opjury.calls import wire
+from opjury.calls.shelf import Address, Shelf
 from opjury.worker.child import Child, Part
 from opjury.worker.containment import confine_to, die_with_parent
 from opjury.worker.executor import Setup
@@ -89,6 +90,12 @@ class Server:
                 spent = deaths[name, hung] >= (1 if hung else lives)
                 pending = [at for at in pending if at < culprit or (at > culprit and not (spent and names[at] == name))]
         return [(part.positions, PickleBuffer(part.encoded_outcomes)) for part in parts]
+
+    def share(self, address: Address) -> bool:
+        """Whether the job's shelf is within reach."""
+        self.retire_child()
+        self._setup = self._setup._replace(shelf=Shelf.at(address))
+        return self._setup.shelf is not None
 
     def spent(self) -> dict[str, float]:
         """CPU seconds of this server and its children, by what they went on."""
