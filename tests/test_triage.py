@@ -21,7 +21,7 @@ from opjury.triage.ranking import rank
 from opjury.triage.scripts import comment
 
 
-def triaged(folder, name, sources, seed=0, built_on=None):
+def triaged(folder, name, sources, seed=0, built_on=None, signatures=12):
     """The findings that blame a library, with their scripts."""
     environments = [environment(folder, library, source) for library, source in sources.items()]
     environments[-1].settings = environments[-1].settings.model_copy(update={"built_on": built_on})
@@ -29,7 +29,7 @@ def triaged(folder, name, sources, seed=0, built_on=None):
         libraries = {library: discover(pool[library]) for library in sources}
         operation = operations()[name]
         bindings = [Binding(operation, each.by_name[f"{each.name}.{name}"]) for each in libraries.values()]
-        plan = Plan(operation, seed, Sweeps(signatures=12, values=512))
+        plan = Plan(operation, seed, Sweeps(signatures=signatures, values=512))
         screen = Screen(bindings, Tolerance())
         sweep_live(screen, plan, libraries, pool)
         triage = Triage(libraries, [Group(operation=name, members=list(screen.bindings))], pool, Tolerance())
@@ -85,6 +85,27 @@ def test_a_defect_of_one_parameter_keeps_it_and_is_one_finding(tmp_path):
     source = "def sum(x, axis=None, keepdims=False): return _real(np.sum, x, axis=axis)"
     ((finding, script, _),) = triaged(tmp_path, "sum", {"lib": source})
     assert (finding.symptom, "keepdims=True" in finding.call, exit_status(script)) == ("shape", True, 1)
+
+
+def test_the_ways_to_die_of_non_finite_input_are_one_finding(tmp_path):
+    source = """
+    def exp(x):
+        if x.dtype == "float32" and np.isinf(x).any():
+            raise RuntimeError("INTERNAL ASSERT FAILED")
+        if x.dtype == "float64" and np.isnan(x).any():
+            os.abort()
+        return _real(np.exp, x)
+    """
+    ((finding, script, _),) = triaged(tmp_path, "exp", {"lib": source})
+    assert (finding.verdict, finding.dtypes) == ("crash", ["float32", "float64"])
+    assert exit_status(script)
+
+
+def test_a_dtype_that_is_wrong_only_for_an_empty_tensor_says_so(tmp_path):
+    source = "def ones_like(x): return np.ones_like(x, 'float32' if x.dtype == 'float64' and not x.size else None)"
+    ((finding, _, _),) = triaged(tmp_path, "ones_like", {"lib": source}, signatures=24)
+    assert finding.title == "lib.ones_like returns float32 for an empty float64 tensor"
+    assert "digits" not in finding.why
 
 
 def test_what_a_fresh_process_does_not_show_is_flaky(tmp_path):

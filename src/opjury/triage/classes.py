@@ -62,6 +62,8 @@ def failure_class(seen: Observation) -> str:
     if failure.verdict == "disagreement":
         return f"differs/{'non-finite' if trigger == 'non-finite' else 'finite'}"
     if failure.verdict == "crash":
+        if trigger == "non-finite":  # one missing check, after which the manner of death can vary from run to run
+            return "crash/non-finite"
         return f"{failure.symptom}/{'empty' if trigger == 'empty' else numbers}"
     if failure.symptom in ("shape", "hang") or trigger == "empty":
         return f"{failure.symptom if failure.symptom in ('shape', 'hang') else 'value'}/{trigger}"

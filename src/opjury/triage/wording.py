@@ -107,7 +107,8 @@ def title(defect: Defect) -> str:
     if failure.verdict == "crash":
         return f"{name} {'ends the process' if 'exit' in failure.symptom else 'crashes'} ({failure.symptom}) on {where}"
     if failure.symptom == "dtype":
-        return f"{name} returns {failure.actual} for {seen.case.structure.dtype} input"
+        given = _INPUTS["empty"] if failure.trigger == "empty" else "{} input"
+        return f"{name} returns {failure.actual} for {given.format(seen.case.structure.dtype)}"
     if failure.symptom == "shape":
         what = "outputs" if failure.output < 0 else "as the shape"
         return f"{name} returns {actual} {what} instead of {expected} for {where}"
@@ -141,6 +142,8 @@ def reasoning(defect: Defect, right_when_plain: bool) -> str:
         return "A gradient has the shape of its operand."
     if failure.symptom == "inconsistent":
         return "The answer for a value must not depend on the length or layout of the tensor that holds it."
+    if failure.symptom == "dtype" and failure.trigger == "empty":
+        return "The result's dtype is narrower than the input's."
     if failure.symptom == "dtype":
         return "The result is narrower than the input, so digits are lost without a warning."
     sentences = [f"The expected {'shape' if failure.symptom == 'shape' else 'value'} is from {expectation.basis}."]
