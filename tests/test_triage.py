@@ -101,11 +101,23 @@ def test_the_ways_to_die_of_non_finite_input_are_one_finding(tmp_path):
     assert exit_status(script)
 
 
-def test_a_dtype_that_is_wrong_only_for_an_empty_tensor_says_so(tmp_path):
-    source = "def ones_like(x): return np.ones_like(x, 'float32' if x.dtype == 'float64' and not x.size else None)"
+def test_a_nan_is_beside_the_point_where_finite_input_dies_alike(tmp_path):
+    source = """
+    def exp(x):
+        if (np.isnan(x) if x.dtype == "float32" else x == 100).any():
+            os.abort()
+        return _real(np.exp, x)
+    """
+    ((finding, _, _),) = triaged(tmp_path, "exp", {"lib": source})
+    assert (finding.failure_class, "float32" in finding.dtypes) == ("SIGABRT/real", True)
+
+
+@pytest.mark.parametrize(("when", "given"), [("not x.size", "an empty float64 tensor"), ("True", "float64 input")])
+def test_a_narrowed_dtype_is_put_down_to_an_empty_tensor_only_if_it_needs_one(tmp_path, when, given):
+    source = f"def ones_like(x): return np.ones_like(x, 'float32' if x.dtype == 'float64' and {when} else None)"
     ((finding, _, _),) = triaged(tmp_path, "ones_like", {"lib": source}, signatures=24)
-    assert finding.title == "lib.ones_like returns float32 for an empty float64 tensor"
-    assert "digits" not in finding.why
+    assert finding.title == f"lib.ones_like returns float32 for {given}"
+    assert ("digits" in finding.why) == (when == "True")
 
 
 def test_what_a_fresh_process_does_not_show_is_flaky(tmp_path):

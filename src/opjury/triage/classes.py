@@ -10,6 +10,8 @@ from opjury.triage.observing import Observation
 NARROWED = "narrowed"
 SATURATED = "saturated"
 HALF = "half-precision"
+# One missing check, after which the manner of death can vary from run to run.
+NON_FINITE_CRASH = "crash/non-finite"
 _SINGLE = dtypes.precision("float32")
 
 
@@ -51,6 +53,11 @@ def _derivative_causes(own: str) -> list[str]:
     return [cause for parts in product(*options) if (cause := "/".join(parts)) != own]
 
 
+def finite_crash_class(seen: Observation) -> str:
+    given = "empty" if seen.failure.trigger == "empty" else dtypes.kind(seen.case.structure.dtype)
+    return f"{seen.failure.symptom}/{given}"
+
+
 def failure_class(seen: Observation) -> str:
     if seen.derivative:
         return _derivative_class(seen)
@@ -62,9 +69,7 @@ def failure_class(seen: Observation) -> str:
     if failure.verdict == "disagreement":
         return f"differs/{'non-finite' if trigger == 'non-finite' else 'finite'}"
     if failure.verdict == "crash":
-        if trigger == "non-finite":  # one missing check, after which the manner of death can vary from run to run
-            return "crash/non-finite"
-        return f"{failure.symptom}/{'empty' if trigger == 'empty' else numbers}"
+        return NON_FINITE_CRASH if trigger == "non-finite" else finite_crash_class(seen)
     if failure.symptom in ("shape", "hang") or trigger == "empty":
         return f"{failure.symptom if failure.symptom in ('shape', 'hang') else 'value'}/{trigger}"
     if is_narrowed(seen):

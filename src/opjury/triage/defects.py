@@ -15,7 +15,15 @@ from opjury.differential.buckets import Bucket, Candidate
 from opjury.oracles import dtypes
 from opjury.oracles.failures import TRIGGERS
 from opjury.store.findings import VERDICTS, Kind
-from opjury.triage.classes import HALF, NARROWED, SATURATED, failure_class, likely_causes
+from opjury.triage.classes import (
+    HALF,
+    NARROWED,
+    NON_FINITE_CRASH,
+    SATURATED,
+    failure_class,
+    finite_crash_class,
+    likely_causes,
+)
 from opjury.triage.minimising import complexity, minimise, tamed
 from opjury.triage.observing import Observation, Subject
 
@@ -86,6 +94,7 @@ class Defect:
             return (
                 # Lost digits are how narrowing shows on ordinary input.
                 self.identity.failure_class == NARROWED and each.failure.trigger != "ordinary",
+                each.failure.trigger == "empty",  # it is the smallest, but makes a defect look narrower than it is
                 VERDICTS.index(each.failure.verdict),
                 each.mode == "forward",
                 whose.binding.api.is_derived,
@@ -99,6 +108,7 @@ class Defect:
             self.subject, self.seen = subject, seen
 
     def absorb(self, other: "Defect") -> None:
+        self.apis |= other.apis
         self.operations |= other.operations
         self.dtypes |= other.dtypes
         self.occurrences += other.occurrences
@@ -223,10 +233,18 @@ class Reducer:
             if cause := next((c for c in causes if c and self._is_consequence(defect, c)), None):
                 cause.absorb(self._defects.pop(key))
 
+    def _fold_incidental_crashes(self) -> None:
+        """A NaN is beside the point if finite input dies in the same way."""
+        for key, defect in list(self._defects.items()):
+            same_way = key.failure_class.replace(NON_FINITE_CRASH, finite_crash_class(defect.seen))
+            if same_way != key.failure_class and (cause := self._defects.get(key._replace(failure_class=same_way))):
+                cause.absorb(self._defects.pop(key))
+
     @np.errstate(all="ignore")
     def reduce(self, candidates: Iterable[Candidate]) -> list[Defect]:
         for candidate in sorted(candidates, key=lambda each: _order(each, self._subject_for(each))):
             _LOG.info("%s: %s", candidate.case.structure.operation.name, " ".join(map(str, candidate.bucket)))
             (self._reduce_hang if candidate.bucket.verdict == "hang" else self._reduce)(candidate)
         self._fold_consequences()
+        self._fold_incidental_crashes()
         return list(self._defects.values())
