@@ -23,13 +23,14 @@ BOTH = """
 def cumsum(x, axis):
     return _real(np.cumsum, np.where(x == np.inf, 0, x).astype(x.dtype), axis=axis)
 """
+CASES = 384  # with fewer, some seeds never show what `cumsum` does to +inf
 
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("evaluation")
     libraries = {"able": plant(folder, "able", BOTH), "baker": plant(folder, "baker", BOTH + BAKER)}
-    config = campaign_config(libraries, only_operations=["tanh", "log", "cumsum"], evaluation={"cases": 96})
+    config = campaign_config(libraries, only_operations=["tanh", "log", "cumsum"], evaluation={"cases": CASES})
     done = snakemake(folder, "evaluate", config=config)
     assert done.returncode == 0, done.stdout
     return folder / "results"
@@ -44,8 +45,8 @@ def evaluation(results):
 def test_each_setting_spends_its_budget_with_each_seed(evaluation):
     assert evaluation["seeds"] == [0, 1, 2]
     spent = {name: arm["inputs"] for name, arm in evaluation["arms"].items()}
-    assert spent["the paper's method"] == spent["random search"] == [2 * 96] * 3
-    assert (spent["half the budget"], spent["twice the budget"]) == ([96] * 3, [4 * 96] * 3)
+    assert spent["the paper's method"] == spent["random search"] == [2 * CASES] * 3
+    assert (spent["half the budget"], spent["twice the budget"]) == ([CASES] * 3, [4 * CASES] * 3)
 
 
 def test_without_validation_a_wrong_match_gives_candidates_and_no_finding(evaluation):
