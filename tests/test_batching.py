@@ -88,9 +88,9 @@ def test_a_shelf_is_only_the_file_that_the_job_means():
         assert file.seek(0, 2) == 0
         own = shelf.Shelf.at((path, device, inode))
     assert shelf.Shelf.at((path, device, inode)) is None
-    for span in [(0, 4), (shelf.CAPACITY, 3 * shelf.CAPACITY), "text"]:
+    for span, memory in [((0, 4), own), ((shelf.CAPACITY, 3 * shelf.CAPACITY), own), ("text", own), ((0, 4), None)]:
         with pytest.raises(wire.WireError):
-            wire.decode_outcomes([([0], wire.encode_outcomes([("float32", (1,), span)]))], 1, own)
+            wire.decode_outcomes([([0], wire.encode_outcomes([("float32", (1,), span)]))], 1, memory)
 
 
 @pytest.mark.parametrize(("name", "kind"), [("add", tuple), ("sum", tuple), ("concatenate", Call)])

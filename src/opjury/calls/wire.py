@@ -79,7 +79,9 @@ def decode_outcomes(parts: list[tuple[list[int], bytes]], count: int, shelf: She
                     outcomes[position] = new_outcome((row[0], tuple(map(new_tensor, row[1])), *row[2:]))
                     continue
                 dtype, shape, data = row
-                if shelf and type(data) is not bytes:
+                if type(data) is not bytes:
+                    if shelf is None:
+                        raise WireError("corrupt message: it points into shared memory, and there is none")
                     data = shelf.take_result(data)
                 tensor = new_tensor((dtype, shape, data, "contiguous"))
                 outcomes[position] = new_outcome(("ok", (tensor,), "", "", "", (), device))

@@ -226,25 +226,22 @@ class Reducer:
         # A lesser defect never swallows a graver one.
         return VERDICTS.index(cause.seen.failure.verdict) <= VERDICTS.index(defect.seen.failure.verdict)
 
-    def _fold_consequences(self) -> None:
-        for key, defect in list(self._defects.items()):
-            classes = likely_causes(defect.seen)
-            causes = (self._defects.get(key._replace(failure_class=each)) for each in classes)
-            if cause := next((c for c in causes if c and self._is_consequence(defect, c)), None):
-                cause.absorb(self._defects.pop(key))
+    def _cause_of(self, defect: Defect) -> Defect | None:
+        def sibling(its_class: str) -> Defect | None:
+            return self._defects.get(defect.identity._replace(failure_class=its_class))
 
-    def _fold_incidental_crashes(self) -> None:
-        """A NaN is beside the point if finite input dies in the same way."""
-        for key, defect in list(self._defects.items()):
-            same_way = key.failure_class.replace(NON_FINITE_CRASH, finite_crash_class(defect.seen))
-            if same_way != key.failure_class and (cause := self._defects.get(key._replace(failure_class=same_way))):
-                cause.absorb(self._defects.pop(key))
+        own = defect.identity.failure_class
+        if own.startswith(NON_FINITE_CRASH):  # a NaN is beside the point if finite input dies in the same way
+            return sibling(own.replace(NON_FINITE_CRASH, finite_crash_class(defect.seen)))
+        causes = map(sibling, likely_causes(defect.seen))
+        return next((cause for cause in causes if cause and self._is_consequence(defect, cause)), None)
 
     @np.errstate(all="ignore")
     def reduce(self, candidates: Iterable[Candidate]) -> list[Defect]:
         for candidate in sorted(candidates, key=lambda each: _order(each, self._subject_for(each))):
             _LOG.info("%s: %s", candidate.case.structure.operation.name, " ".join(map(str, candidate.bucket)))
             (self._reduce_hang if candidate.bucket.verdict == "hang" else self._reduce)(candidate)
-        self._fold_consequences()
-        self._fold_incidental_crashes()
+        for defect in list(self._defects.values()):
+            if cause := self._cause_of(defect):
+                cause.absorb(self._defects.pop(defect.identity))
         return list(self._defects.values())

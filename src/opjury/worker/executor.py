@@ -66,7 +66,6 @@ class Executor:
         self._setup, self._library, self._batch = setup, setup.library, batch
         self._outcomes, self._log, self._progress, self._faults = outcomes, log, progress, faults
         self._is_new = True
-        self._rooms: dict[int, Span] = {}
 
     def _perform(self, task: Task, seconds: float) -> Outcome:
         if type(task) is Call:
@@ -104,7 +103,9 @@ class Executor:
             return self._library.device == "cuda" or not self._can_print()
         return outcome.status != "ok"
 
-    def _stretch(self, prepared: list[Prepared | None], start: int, stop: int) -> list[Outcome | Brief]:
+    def _stretch(
+        self, prepared: list[Prepared | None], rooms: dict[int, Span], start: int, stop: int
+    ) -> list[Outcome | Brief]:
         """It ends with a call that prints, or may have spoilt the process, which no later call may be mixed up with."""
         library, progress, log, performed = self._library, self._progress, self._log, []
         end = time.perf_counter() + _STRETCH_SECONDS
@@ -120,12 +121,12 @@ class Executor:
         for position, result in enumerate(performed):
             progress[RUNNING] = start + position
             performed[position] = library.fetch(result)
-        return list(map(self._brief, performed, range(start, stop)))
+        return list(map(self._brief, performed, map(rooms.get, range(start, stop))))
 
-    def _brief(self, fetched: np.ndarray | Outcome, position: int) -> Outcome | Brief:
+    def _brief(self, fetched: np.ndarray | Outcome, room: Span | None) -> Outcome | Brief:
         if isinstance(fetched, Outcome):
             return fetched
-        shelf, room = self._setup.shelf, self._rooms.get(position)
+        shelf = self._setup.shelf
         data = shelf.put_result(fetched, room) if shelf and room else fetched.tobytes()
         return dtype_name(fetched.dtype), fetched.shape, data
 
@@ -142,7 +143,7 @@ class Executor:
     def _run_batch(self, tasks: list[Task], seconds: float) -> bool:
         """Whether this process is still fit. If not, the parent gives what is left to another."""
         library, position, loaded = self._library, 0, 0
-        self._rooms = self._setup.shelf.take_arguments(tasks) if self._setup.shelf else {}
+        rooms = self._setup.shelf.take_arguments(tasks) if self._setup.shelf else {}
         prepared = library.prepare(tasks)
         while position < len(tasks):
             self._progress[RUNNING] = position
@@ -151,7 +152,7 @@ class Executor:
                 empty(self._log)
             if loaded <= position:
                 loaded = self._load(prepared, position)
-            outcomes = self._stretch(prepared, position, loaded) or [self._perform(tasks[position], seconds)]
+            outcomes = self._stretch(prepared, rooms, position, loaded) or [self._perform(tasks[position], seconds)]
             failed = isinstance(last := outcomes[-1], Outcome) and last.status != "ok"
             if failed and not (self._is_new and len(outcomes) == 1) and not self._can_print():
                 self._write(outcomes[:-1])  # an earlier call may have closed the streams, so this gets another try
