@@ -11,9 +11,9 @@ from opjury.matching.apis import category_of, compatible, describe_api, normalis
 from opjury.matching.binding import Binding, Unbindable
 from opjury.matching.candidates import candidates
 from opjury.matching.discovery import discover
-from opjury.matching.groups import Group, shards
+from opjury.matching.groups import Group, match, shards
 from opjury.matching.recording import record
-from opjury.matching.validation import validate
+from opjury.matching.validation import Validation, validate
 from opjury.runtime.client import Pool
 from opjury.worker.reflection import from_docstring
 
@@ -89,18 +89,26 @@ LIBRARIES = {
 
 
 @pytest.fixture(scope="module")
-def validated(tmp_path_factory):
+def pool(tmp_path_factory):
     folder = tmp_path_factory.mktemp("matching")
     with Pool([environment(folder, name, source) for name, source in LIBRARIES.items()], Limits()) as pool:
-        libraries = [discover(pool[name]) for name in LIBRARIES]
+        yield pool
 
-        def run(**changes):
-            operation = replace(operations()["tanh"], **changes)
-            apis = {each.name: each for lib in libraries for each in candidates(lib.apis, [operation])[operation]}
-            recordings = {name: record(operation, [each], pool[each.library])[name] for name, each in apis.items()}
-            return validate(operation, apis, recordings, Tolerance())
 
-        yield run
+@pytest.fixture(scope="module")
+def libraries(pool):
+    return {name: discover(pool[name]) for name in LIBRARIES}
+
+
+@pytest.fixture(scope="module")
+def validated(pool, libraries):
+    def run(**changes):
+        operation = replace(operations()["tanh"], **changes)
+        apis = {each.name: each for lib in libraries.values() for each in candidates(lib.apis, [operation])[operation]}
+        recordings = {name: record(operation, [each], pool[each.library])[name] for name, each in apis.items()}
+        return validate(operation, apis, recordings, Tolerance())
+
+    return run
 
 
 def test_every_pair_is_classed_with_its_reason(validated):
@@ -134,6 +142,19 @@ def test_recipes_settle_what_binding_cannot(validated):
     result = validated(recipes=(Recipe("tuned.*", "Scaled.", fixed={"scale": 1}), different("offby.tanh", "Shifted.")))
     assert "tuned.tanh" in result.members
     assert result.excluded["offby.tanh"] == "wrong match: Shifted."
+
+
+@pytest.mark.parametrize(
+    ("recipes", "suspects"),
+    [((), ["fatal.tanh"]), ((Recipe("offby.tanh", "It gives both."),), ["offby.tanh", "fatal.tanh"])],
+)
+def test_a_suspect_that_implements_another_operation_stays_if_the_record_names_it(
+    validated, libraries, monkeypatch, recipes, suspects
+):
+    monkeypatch.setattr("opjury.matching.groups.named", lambda name: replace(operations()[name], recipes=recipes))
+    other = Validation(operation="sinh", pairs=[], members=["offby.tanh", "fatal.tanh"], suspects={}, excluded={})
+    tanh, _ = match(libraries, [validated(recipes=recipes), other], whole_catalog=False).groups
+    assert list(tanh.suspects) == suspects
 
 
 def test_a_groups_shard_does_not_depend_on_other_groups():

@@ -107,6 +107,11 @@ class Operation(Standard):
     def root(self) -> str:
         return re.sub(r"_?[123]d(?=_|$)", "", self.kin or self.name)
 
+    @property
+    def claims(self) -> list[str]:
+        """The APIs that a recipe names as implementations of it."""
+        return [name for recipe in self.recipes if not recipe.different for name in recipe.apis.split()]
+
     def recipes_for(self, names: tuple[str, ...]) -> list[Recipe]:
         return [recipe for recipe in self.recipes if matches(recipe.apis, names)]
 

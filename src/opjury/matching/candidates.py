@@ -20,7 +20,7 @@ def candidates(apis: Iterable[Api], operations: Sequence[Operation]) -> dict[Ope
     for operation in operations:
         for key in _keys(operation):
             by_key[key].append(operation)
-        for name in (name for recipe in operation.recipes if not recipe.different for name in recipe.apis.split()):
+        for name in operation.claims:
             by_claim[name].append(operation)
     found: dict[Operation, list[Api]] = {operation: [] for operation in operations}
     for api in apis:

@@ -13,7 +13,7 @@ from opjury.catalog.generic import FAMILIES, MARK, is_generic
 from opjury.matching.apis import Api, is_stateful
 from opjury.matching.candidates import candidates, unrecorded
 from opjury.matching.discovery import Discovery, library_of
-from opjury.matching.validation import Pair, Validation
+from opjury.matching.validation import SOMETIMES_RIGHT, Pair, Validation
 
 NO_RECORD = "no record in the catalog claims it"
 NO_FAMILY = f"{NO_RECORD}, and no generic family suits it and another library's"
@@ -82,12 +82,15 @@ def _settle(validations: Sequence[Validation], libraries: Mapping[str, Discovery
     implements = {name: validation.operation for validation in validations for name in validation.members}
     groups = []
     for validation in validations:
+        operation = named(validation.operation)
         for name in [name for name in validation.suspects if name in implements]:
-            if not validation.suspects[name].startswith(("it is right on some", *_DEATHS)):
+            # One class gives many operations, each by another member, so the record's word counts for more.
+            is_claimed = not set(libraries[library_of(name)].by_name[name].names).isdisjoint(operation.claims)
+            if not is_claimed and not validation.suspects[name].startswith((SOMETIMES_RIGHT, *_DEATHS)):
                 validation.excluded[name] = f"wrong match: it implements {implements[name]}"
                 del validation.suspects[name]
         group = Group(operation=validation.operation, members=validation.members, suspects=validation.suspects)
-        if named(group.operation).reference is None and len(_witnesses(group.apis, libraries)) < 2:
+        if operation.reference is None and len(_witnesses(group.apis, libraries)) < 2:
             validation.excluded |= dict.fromkeys(group.apis, "it has no reference and no independent counterpart")
         elif group.apis:
             groups.append(group)

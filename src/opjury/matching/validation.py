@@ -21,6 +21,8 @@ from opjury.oracles.agreement import beyond_absolute
 from opjury.oracles.expectation import Expectation
 from opjury.oracles.judge import judge, widened
 
+SOMETIMES_RIGHT = "it is right on some canonical inputs and wrong on others"
+
 
 class Pair(NamedTuple):
     first: str
@@ -134,7 +136,7 @@ class _Validator:
         elif all("shape" in each for each in symptoms):
             result.excluded[name] = "wrong match: its outputs never have the operation's shape"
         elif not all(symptoms):
-            result.suspects[name] = "it is right on some canonical inputs and wrong on others"
+            result.suspects[name] = SOMETIMES_RIGHT
         elif self.bindings[name].is_complete:
             result.suspects[name] = "it has the operation's name and parameters, no others, and other values"
         else:
