@@ -72,6 +72,9 @@ def test_correct_rounding_is_never_a_failure_even_where_it_overflows_or_underflo
         (GAMMA, 0, -inf, []),
         (GAMMA, 0, 1e13, [("wrong", "finite")]),
         (SUM, [1e6, 0.01, -1e6], 0, []),  # cancellation
+        (SUM, [1, -1], 1e-7, []),
+        (SUM, [1, -1], 5, [("wrong", "value")]),  # an exact zero is no licence
+        (SUM, [1, -1], nan, [("wrong", "nan")]),
         (SUM, [1, 2, 3], 6.01, [("inaccurate", "digits")]),
         (SUM, [1, inf, -inf], inf, []),
         (SUM, [1, nan], 1, [("wrong", "finite")]),
@@ -85,6 +88,19 @@ def test_correct_rounding_is_never_a_failure_even_where_it_overflows_or_underflo
 )
 def test_verdicts(standard, x, actual, wanted):
     assert verdicts(standard, x, actual) == wanted
+
+
+@pytest.mark.parametrize("scale", [1, 1e4, 1e15])
+def test_large_elements_excuse_no_wrong_inverse(scale):
+    x = np.diag([scale, 2 * scale])
+    assert verdicts(named("inv"), x, np.linalg.inv(x)) == []
+    assert verdicts(named("inv"), x, 3 * np.linalg.inv(x)) != []
+
+
+def test_a_determinant_may_cancel_as_its_cofactors_do():
+    x = [[1e3, 1e3, 0], [1e3, 1e3, 0], [1e3, 1e3, 0]]
+    assert verdicts(named("det"), x, 64) == []
+    assert verdicts(named("det"), x, 1e7) == [("wrong", "value")]
 
 
 def test_the_allowance_grows_with_the_length_of_a_sum():

@@ -136,8 +136,13 @@ def each_matrix(function: Callable[[Any], Any]) -> Callable[[np.ndarray], np.nda
 
 
 LINALG = Family("linalg", category="linalg", dtypes=INEXACT)
-# What a factorisation or solver makes of NaN and infinity depends on the LAPACK behind it.
-FACTORED = LINALG.but(draw=draw_square, dtypes=(*WIDE_FLOATS, *COMPLEX), accuracy="normwise", nonfinite="unspecified")
+FACTORED = LINALG.but(
+    draw=draw_square,
+    dtypes=(*WIDE_FLOATS, *COMPLEX),
+    accuracy="normwise",
+    nonfinite="unspecified",  # what comes of NaN and infinity depends on the LAPACK behind it
+    terms=lambda *_, **__: 0,  # its algorithms are backward stable, so conditioning explains all that cancels
+)
 
 
 def permutation_of(x: np.ndarray, permutation_size: int) -> np.ndarray:

@@ -289,6 +289,17 @@ class Expectation:
     @_per_answer
     def conditioning(self, output: int, precision: Precision, neighbours: int = CONFIRM_NEIGHBOURS) -> Any:
         """The further error that the input's conditioning explains."""
+        return self._sensitivity(output, precision, neighbours) + self.cancelling(precision)
+
+    def has_no_digit(self, output: int, precision: Precision) -> Any:
+        """Where the input may be a rounding error from a pole, as a singular matrix is. An exact zero has no
+        digits to lose, and is no pole."""
+        assert self.values is not None
+        size = np.abs(self.values[output])
+        size = size.max() if self.standard.accuracy == "normwise" else size
+        return (size > 0) & (self._sensitivity(output, precision, CONFIRM_NEIGHBOURS) > size)
+
+    def _sensitivity(self, output: int, precision: Precision, neighbours: int) -> Any:
         if self.standard.accuracy == "exact":
             return 0
         spread = self.spread(precision.eps, neighbours)[output]
@@ -296,7 +307,7 @@ class Expectation:
             spread = spread.max(initial=0)
         factor = HALF_CONDITION_FACTOR if precision.is_half else CONDITION_FACTOR
         terms = min(self._terms, MAX_HALF_SUM if precision.is_half else np.inf)
-        return factor * terms**0.5 * spread + self.cancelling(precision)
+        return factor * terms**0.5 * spread
 
     def cancelling(self, precision: Precision) -> Any:
         """The part of `conditioning` that follows from the operands' sizes alone."""
@@ -306,6 +317,8 @@ class Expectation:
     def _largest_term(self) -> Any:
         """A formula may be rearranged, as a layer's scale and shift are folded into one. Terms as large as an
         operand, or as a product of two, can then cancel where the reference is insensitive to them."""
+        if self.standard.terms:
+            return apply(self.standard.terms, self.wide)
         if self.standard.robust or not self.operands:
             return 0
         if self.standard.elementwise:  # a complex product mixes the parts of its factors

@@ -144,8 +144,7 @@ class _OutputJudge:
             off &= ~((error <= self.allowed) & finite)
             if not off.any():
                 return None
-        conditioning = expectation.conditioning(self.output, precision)
-        self.allowed = self.allowed + conditioning
+        self.allowed = self.allowed + expectation.conditioning(self.output, precision)
         off &= ~((error <= self.allowed) & finite & np.isfinite(actual))
         overflows = np.abs(expected) + np.where(finite, self.allowed, 0) >= precision.max
         if actual.dtype.kind == "c" or expected.dtype.kind == "c":
@@ -154,9 +153,8 @@ class _OutputJudge:
             in_doubt = finite & (np.abs(expected) <= self.allowed)
             off &= ~(overflows & np.isinf(actual) & ((np.sign(actual) == np.sign(expected)) | in_doubt))
         if not (expectation.standard.elementwise or expectation.standard.robust):
-            # With no digit determined, as for a singular matrix, a division by zero is as good as any answer.
-            scale = np.abs(expected).max() if expectation.standard.accuracy == "normwise" else np.abs(expected)
-            off &= ~(finite & (conditioning > scale))
+            # With no digit determined, a division by zero is as good as any answer.
+            off &= ~(finite & expectation.has_no_digit(self.output, precision))
         return off if off.any() else None
 
     def _as_good_as_infinity(self) -> Any:

@@ -28,6 +28,9 @@ class Standard:
     """`exact` for what only copies, compares or counts. `normwise` where errors scale with the largest element."""
     floor: float = 0
     """The size of the terms in the documented formula, where they may cancel: smaller errors are rounding."""
+    terms: Callable[..., Any] | None = None
+    """The same, where it follows from the input and is not the largest operand or a product of two. It is called
+    like the reference."""
     nonfinite: Literal["specified", "propagates", "unspecified"] = "propagates"
     """`specified`: a standard, or mere copying, settles every NaN and infinity. `propagates`: a NaN in must give
     a NaN out, but where the reference makes a NaN of its own it decides nothing. `unspecified`: nothing is

@@ -47,7 +47,7 @@ def draw_classes(d: Draw) -> dict[str, Any]:
 
 
 def softmax_focal(x: np.ndarray, target: np.ndarray, gamma: float, least: float = 0) -> Any:
-    logarithm = np.maximum(log_softmax(x)[np.arange(len(x)), target], np.log(least))
+    logarithm = np.clip(log_softmax(x)[np.arange(len(x)), target], np.log(least), np.log1p(-least))
     return -((-np.expm1(logarithm)) ** gamma) * logarithm
 
 

@@ -40,6 +40,11 @@ def _draw_small_square(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor((*batch(d), n, n))}
 
 
+def _largest_product(x: np.ndarray) -> Any:
+    """A small determinant may be expanded by cofactors, whose terms have an element of each row."""
+    return np.abs(x).max(-1, initial=0).prod(-1).max(initial=0)
+
+
 def _draw_large_square(d: Draw) -> dict[str, Any]:
     """Large enough, at times, for the determinant to leave the range that its logarithm stays in."""
     n, leading = order(d), batch(d)
@@ -128,7 +133,14 @@ def _square_root(x: np.ndarray) -> Any:
 
 
 OPERATIONS = [
-    FACTORED("det batch_det", lapack(np.linalg.det), each_matrix(mp.det), draw=_draw_small_square, recipes=(_STACKS,)),
+    FACTORED(
+        "det batch_det",
+        lapack(np.linalg.det),
+        each_matrix(mp.det),
+        draw=_draw_small_square,
+        terms=_largest_product,
+        recipes=(_STACKS,),
+    ),
     FACTORED(
         "slogdet",
         lapack(lambda x: list(np.linalg.slogdet(x))),
