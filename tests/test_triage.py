@@ -1,11 +1,13 @@
 """Sweeps and triage in one process, on defects that need a length, a layout, a parameter or luck."""
 
+import signal
 import subprocess
 import sys
 
 import pytest
 from planted import environment
 
+from opjury.calls import Outcome
 from opjury.catalog import operations
 from opjury.config import Limits, Sweeps, Tolerance
 from opjury.differential.screening import Screen
@@ -18,7 +20,7 @@ from opjury.report.text import render
 from opjury.runtime.client import Pool
 from opjury.triage.findings import Triage
 from opjury.triage.ranking import rank
-from opjury.triage.scripts import comment
+from opjury.triage.scripts import comment, fails_as_expected
 
 
 def triaged(folder, name, sources, seed=0, built_on=None, signatures=12):
@@ -99,6 +101,20 @@ def test_the_ways_to_die_of_non_finite_input_are_one_finding(tmp_path):
     ((finding, script, _),) = triaged(tmp_path, "exp", {"lib": source})
     assert (finding.verdict, finding.dtypes) == ("crash", ["float32", "float64"])
     assert exit_status(script)
+
+
+def test_a_hangs_script_is_ended_by_the_kernel_and_an_older_script_still_counts(tmp_path):
+    """A watchdog in the process itself can crash on the frames of a call that spins in Python."""
+    source = """
+    def log(x):
+        while (x == np.inf).any():
+            pass
+        return _real(np.log, x)
+    """
+    ((finding, script, _),) = triaged(tmp_path, "log", {"lib": source})
+    assert (finding.verdict, exit_status(script)) == ("hang", -signal.SIGALRM)
+    ends = ("SIGALRM", "exit status 1", "SIGSEGV")
+    assert [fails_as_expected("hang", "hang", Outcome("crash", (), end)) for end in ends] == [True, True, False]
 
 
 def test_a_nan_is_beside_the_point_where_finite_input_dies_alike(tmp_path):

@@ -261,7 +261,7 @@ class Expectation:
         return spreads
 
     @cached_property
-    def _terms(self) -> int:
+    def _longest_sum(self) -> int:
         """An upper bound on the length of any sum."""
         return 1 if self.standard.elementwise else max((operand.size for operand in self.operands), default=1)
 
@@ -281,9 +281,9 @@ class Expectation:
         if self.standard.accuracy == "exact":
             # An integer may come back as a float, and a complex number may be selected by multiplying.
             return 0 if self.inputs.dtype in dtypes.FLOATS else 4 * precision.eps * np.abs(expected)
-        summing = self._terms * min(precision.eps, _FLOAT32_EPS)
+        summing = self._longest_sum * min(precision.eps, _FLOAT32_EPS)
         if precision.is_half:
-            summing += min(self._terms, MAX_HALF_SUM) / 2 * precision.eps
+            summing += min(self._longest_sum, MAX_HALF_SUM) / 2 * precision.eps
         return (precision.ulps * precision.eps + summing) * np.maximum(self.scale(output), precision.tiny)
 
     @_per_answer
@@ -299,6 +299,7 @@ class Expectation:
         size = size.max() if self.standard.accuracy == "normwise" else size
         return (size > 0) & (self._sensitivity(output, precision, CONFIRM_NEIGHBOURS) > size)
 
+    @_per_answer
     def _sensitivity(self, output: int, precision: Precision, neighbours: int) -> Any:
         if self.standard.accuracy == "exact":
             return 0
@@ -306,7 +307,7 @@ class Expectation:
         if self.standard.accuracy == "normwise":
             spread = spread.max(initial=0)
         factor = HALF_CONDITION_FACTOR if precision.is_half else CONDITION_FACTOR
-        terms = min(self._terms, MAX_HALF_SUM if precision.is_half else np.inf)
+        terms = min(self._longest_sum, MAX_HALF_SUM if precision.is_half else np.inf)
         return factor * terms**0.5 * spread
 
     def cancelling(self, precision: Precision) -> Any:

@@ -1,5 +1,6 @@
 """Prints a defect as a script that needs only NumPy and the library, and fails for as long as the defect is there."""
 
+import math
 import textwrap
 from itertools import takewhile
 
@@ -24,6 +25,7 @@ FLAKY_TRIES = 100
 # Near a pole the tolerance is so wide that printing it would only distract from a NaN or an infinity.
 _LOOSE = 0.01
 _MEMORY_SIGNALS = {"SIGSEGV", "SIGBUS", "SIGABRT"}
+_WATCHDOG_ENDS = {"SIGALRM", "exit status 1"}  # the second in stored scripts that use faulthandler's timer
 _QUIET_EXIT = "exit status 0"  # as when LAPACK rejects an argument
 
 
@@ -75,9 +77,9 @@ def death_check(statements: list[str], call: str, symptom: str, seconds: float, 
         fork = "if os.fork() == 0:  # a child makes the call, since a status of 0 would look like success"
         check = 'assert os.waitstatus_to_exitcode(os.wait()[1]) == 42, "the call ended the process"'
         return ["import os", fork, "    try:", *body, "    finally:", "        os._exit(42)", check]
-    watchdog = ["import faulthandler", f"faulthandler.dump_traceback_later({seconds:g}, exit=True)"] * (
-        symptom == "hang"
-    )
+    # Not faulthandler's timer: it reads the frames of a running thread, and now and then dies of that itself.
+    alarm = f"signal.alarm({math.ceil(seconds)})  # ends the process if the call has not returned by then"
+    watchdog = ["import signal", alarm] if symptom == "hang" else []
     marker = next((each for each in INTERNAL_ASSERTIONS if each in detail), None)
     handling = f'assert "{marker}" not in str(error), error' if marker else "print(error)"
     catching = "except Exception as error:  # an ordinary exception is a fine answer"
@@ -152,7 +154,7 @@ def script(defect: Defect, library: Discovery, heading: str, seconds: float, fla
 def fails_as_expected(verdict: str, symptom: str, outcome: Outcome) -> bool:
     """Whether a script's outcome shows its defect."""
     if verdict == "hang":  # the script's own watchdog may come first
-        return outcome.status == "hang" or (outcome.status == "crash" and outcome.detail == "exit status 1")
+        return outcome.status == "hang" or (outcome.status == "crash" and outcome.detail in _WATCHDOG_ENDS)
     if verdict == "crash" and symptom not in ("internal assertion", _QUIET_EXIT):
         # Which signal a stray access of memory ends in depends on what it hits.
         return outcome.status == "crash" and (outcome.detail == symptom or {outcome.detail, symptom} <= _MEMORY_SIGNALS)
