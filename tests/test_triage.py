@@ -117,6 +117,41 @@ def test_a_hangs_script_is_ended_by_the_kernel_and_an_older_script_still_counts(
     assert [fails_as_expected("hang", "hang", Outcome("crash", (), end)) for end in ends] == [True, True, False]
 
 
+DAMAGING = """
+damage = 0
+def cumsum(x, axis):
+    global damage
+    if damage > 1:
+        if x.dtype == "float64":
+            ctypes.string_at(0)
+        os.write(2, b"free(): invalid pointer\\n")
+        os.abort()
+    damage += axis < 0
+    return _real(np.cumsum, x, axis=axis)
+"""
+
+
+def test_damage_to_the_heap_is_one_flaky_finding_with_the_input_that_does_it(tmp_path):
+    """The call that does the damage returns, and a later one dies of either signal."""
+    ((finding, script, tensors),) = triaged(tmp_path, "cumsum", {"lib": DAMAGING}, signatures=24)
+    assert (finding.title, finding.flaky) == ("lib.cumsum corrupts the heap on ordinary float32 input", True)
+    assert (tensors["inputs/0"].shape, "-1)" in finding.call, finding.failure_class) == ((1,), True, "SIGSEGV/real")
+    assert exit_status(script) == -signal.SIGABRT
+
+
+def test_a_librarys_own_handler_does_not_turn_a_crash_into_a_hang(tmp_path):
+    source = """
+    libc = ctypes.CDLL(None)
+    libc.signal(signal.SIGSEGV, libc.pause)
+    def exp(x):
+        if np.isnan(x).any():
+            ctypes.string_at(0)
+        return _real(np.exp, x)
+    """
+    ((finding, _, _),) = triaged(tmp_path, "exp", {"lib": source})
+    assert (finding.verdict, finding.symptom) == ("crash", "SIGSEGV")
+
+
 def test_a_nan_is_beside_the_point_where_finite_input_dies_alike(tmp_path):
     source = """
     def exp(x):

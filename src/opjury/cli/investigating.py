@@ -15,8 +15,9 @@ from opjury.report.terminal import say, show_finding, table
 from opjury.store.findings import Finding
 from opjury.store.folder import Results
 from opjury.triage.bisecting import Boundary, boundary, onwards_from, try_release
-from opjury.triage.changes import STATES, changes, may_pass_by_luck
+from opjury.triage.changes import STATES, changes
 from opjury.triage.replaying import Replay, Replayer, library_settings, untestable
+from opjury.triage.scripts import may_pass_by_luck
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="A finding's id, or the start of one.")]
 _LUCK = "This finding depends on how memory lies, so its script may pass on a build that has the defect."

@@ -12,8 +12,7 @@ from opjury.runtime.client import Worker
 from opjury.runtime.environments import Environment
 from opjury.store.findings import Finding, read_findings
 from opjury.store.folder import read_lines, write_lines
-from opjury.triage.crashes import MEMORY_FAULT
-from opjury.triage.scripts import fails_as_expected
+from opjury.triage.scripts import fails_as_expected, may_pass_by_luck
 from opjury.triage.verifying import for_device, run_script_of
 
 app = new_app()
@@ -25,8 +24,7 @@ def _check(finding: Finding, script: Path, environment: Environment, limits: Lim
     line = {
         "id": finding.id,
         "reproduced": shown,
-        # Whether a stray access faults depends on what lies beside it, which differs in a new interpreter.
-        "flaky": finding.flaky or (not shown and finding.failure_class == MEMORY_FAULT and outcome.status == "ok"),
+        "flaky": finding.flaky or (outcome.status == "ok" and may_pass_by_luck(finding)),
         "status": outcome.status,
         "detail": outcome.detail,
     }

@@ -9,6 +9,10 @@ from opjury.oracles.failures import assertion_in
 ASSERTION = "internal assertion"
 HANG = "hang"
 CORRUPTION = "heap corruption"
+# Which of these a stray access of memory ends in depends on what it hits.
+MEMORY_SIGNALS = {"SIGSEGV", "SIGBUS", "SIGABRT"}
+# Damage may go unnoticed for some calls. Made this many times, a call dies of its own.
+REPEATS = 30
 _GLIBC = re.compile(
     r"^(?:free\(\)|malloc\(\)|realloc\(\)|munmap_chunk|malloc_consolidate|double free|corrupted |Fatal glibc error"
     r"|\*\*\* stack smashing|\*\*\* buffer overflow|python.*malloc\.c)",
@@ -44,6 +48,10 @@ class Signature(NamedTuple):
     def has_named_place(self) -> bool:
         """In a stripped library the place is an offset, which the next release will move."""
         return bool(self.place) and "+0x" not in self.place
+
+
+def is_same_symptom(one: str, other: str) -> bool:
+    return one == other or {one, other} <= MEMORY_SIGNALS
 
 
 def without_particulars(text: str) -> str:

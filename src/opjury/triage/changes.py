@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from opjury.errors import OpjuryError
 from opjury.store.findings import Finding
-from opjury.triage.crashes import MEMORY_FAULT
 from opjury.triage.replaying import Replay, Replayer, untestable
+from opjury.triage.scripts import may_pass_by_luck
 
 State = Literal["regressed", "new", "fixed", "unverified", "unchanged"]
 STATES: tuple[State, ...] = get_args(State)
@@ -45,10 +45,6 @@ def _on_other(finding: Finding, own: Replayer, other: Replayer) -> Replay:
     if _build(other, library) == _build(own, library):
         return Replay("shows")
     return _on_build(finding, own, other)
-
-
-def may_pass_by_luck(finding: Finding) -> bool:
-    return finding.flaky or finding.failure_class == MEMORY_FAULT
 
 
 def _change(finding: Finding, own: Replayer, other: Replayer, other_age: str) -> Change:

@@ -55,7 +55,8 @@ def _derivative_causes(own: str) -> list[str]:
 
 def finite_crash_class(seen: Observation) -> str:
     given = "empty" if seen.failure.trigger == "empty" else dtypes.kind(seen.case.structure.dtype)
-    return f"{seen.failure.symptom}/{given}"
+    # One class for every way to die of a stray access, since that varies from run to run.
+    return f"{'SIGSEGV' if seen.signature.is_memory_fault else seen.failure.symptom}/{given}"
 
 
 def failure_class(seen: Observation) -> str:

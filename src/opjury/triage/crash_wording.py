@@ -10,6 +10,7 @@ from opjury.crashes.rules import NO_RULE, RULE_NAMES
 from opjury.crashes.seeds import Casualty, Target
 from opjury.matching.discovery import Discovery
 from opjury.triage.scripts import comment, death_check, imports, repeated
+from opjury.triage.wording import HEAP_DAMAGE
 
 _MAX_VALUE_CHARACTERS = 60
 
@@ -53,7 +54,7 @@ def reasoning(casualty: Casualty) -> str:
     elif symptom == ASSERTION:
         fault = f"It reaches a check that the library takes for impossible: {check}."
     elif check == CORRUPTION:
-        fault = "The call writes outside its memory, and the process dies when that is noticed."
+        fault = HEAP_DAMAGE
     else:
         fault = f"The process dies of {symptom}{f' in {place}' * bool(place)}{f': {check}' * bool(check)}."
     rules = " and ".join(f"{number} ({RULE_NAMES[number]})" for number in casualty.rules if number != NO_RULE)

@@ -12,7 +12,7 @@ from opjury.calls.printing import print_call
 from opjury.config import Limits
 from opjury.crashes.arguments import apis_of, arguments_of, size_of, tensors_of
 from opjury.crashes.counterparts import Input, operation_of
-from opjury.crashes.oracle import ASSERTION, CORRUPTION, HANG, Signature, signature_of
+from opjury.crashes.oracle import ASSERTION, CORRUPTION, HANG, REPEATS, Signature, signature_of
 from opjury.crashes.rules import NO_RULE
 from opjury.crashes.seeds import Casualty, Target, kernel_of
 from opjury.matching.discovery import Discovery, with_imported_submodules
@@ -25,10 +25,8 @@ from opjury.triage.scripts import fails_as_expected
 from opjury.triage.shrinking import shrink
 
 _LOG = logging.getLogger(__name__)
-MEMORY_FAULT = "memory fault"
 _CRASH_SECONDS = 1
 _MAX_HANG_SIZE = 4096
-_REPEATS = 30
 _REPEATS_OF_A_SUSPECT = 3
 # A kernel's candidates that come to nothing, after which the others of their kind are not tried.
 _MAX_DISAPPOINTMENTS = 2
@@ -37,7 +35,7 @@ _MAX_STORED_ELEMENTS = 1 << 16
 
 
 def failure_class(signature: Signature) -> str:
-    return MEMORY_FAULT if signature.is_memory_fault else signature.symptom
+    return "memory fault" if signature.is_memory_fault else signature.symptom
 
 
 def keys_of(casualty: Casualty) -> list[str]:
@@ -105,7 +103,7 @@ class CrashTriage:
         return next(((index, each) for index, each in enumerate(outcomes) if signature_of(each)), (-1, outcomes[0]))
 
     def _dies_alike(self, call: Call, crash: _Crash) -> bool:
-        _, outcome = self._first_death([call] * (_REPEATS if crash.repeats else 1), fresh=crash.repeats)
+        _, outcome = self._first_death([call] * (REPEATS if crash.repeats else 1), fresh=crash.repeats)
         seen, wanted = signature_of(outcome), crash.example.signature
         return seen is not None and (seen.is_memory_fault if crash.repeats else seen == wanted)
 
@@ -116,7 +114,7 @@ class CrashTriage:
             died, _ = self._first_death([each.call for each in casualty.earlier for _ in range(_REPEATS_OF_A_SUSPECT)])
             suspects += casualty.earlier[: died // _REPEATS_OF_A_SUSPECT + 1][::-1][:2]
         for suspect in suspects:
-            signature = signature_of(self._first_death([suspect.call] * _REPEATS)[1])
+            signature = signature_of(self._first_death([suspect.call] * REPEATS)[1])
             if signature and signature.is_memory_fault:
                 return _Crash(suspect._replace(signature=Signature(signature.symptom, CORRUPTION)), True)
         return None

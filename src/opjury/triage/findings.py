@@ -13,6 +13,7 @@ from opjury.calls import Tensor
 from opjury.calls.printing import print_call
 from opjury.catalog.operation import Operation
 from opjury.config import Tolerance
+from opjury.crashes.oracle import CORRUPTION
 from opjury.differential.buckets import Bucket, Candidate
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery, library_of
@@ -145,6 +146,7 @@ class Triage:
         # An answer that changes from run to run comes from memory that was never written, and may be right by luck.
         flaky = again is None or again.outcome.values != defect.seen.outcome.values
         defect.seen = again or defect.seen
+        flaky |= defect.seen.signature.check == CORRUPTION
         failure = defect.seen.failure
         at_odds_with_itself = self._right_when_plain(defect)
         title, why = wording.title(defect), wording.reasoning(defect, at_odds_with_itself)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from opjury.calls import Call, Outcome
 from opjury.catalog.cases import Case
 from opjury.catalog.operation import Operation
+from opjury.crashes.oracle import MEMORY_SIGNALS, REPEATS, Signature, is_same_symptom, signature_of
 from opjury.differential.screening import death, hang_seconds
 from opjury.matching.binding import Binding
 from opjury.modes.compiling import COMPILE_SECONDS
@@ -34,6 +35,11 @@ class Observation(NamedTuple):
     @property
     def mode(self) -> str:
         return self.call.mode.name if self.call and self.call.mode else ""
+
+    @property
+    def signature(self) -> Signature:
+        """Of a crash or a hang. Anything else has only its symptom."""
+        return signature_of(self.outcome) or Signature(self.failure.symptom)
 
 
 @lru_cache(maxsize=1)
@@ -77,6 +83,12 @@ class Subject:
     def run(self, binding: Binding, case: Case, fresh: bool = False, seconds: float | None = None) -> Outcome:
         return self.pool[binding.api.library].run([binding.call(case)], fresh=fresh, seconds=seconds)[0]
 
+    def _run_alone(self, case: Case, seconds: float | None) -> Outcome:
+        """A call can damage memory and return, and an innocent one die of it. So it gets a process to itself."""
+        worker, calls = self.pool[self.binding.api.library], [self.binding.call(case)] * REPEATS
+        outcomes = worker.run(calls, fresh=True, seconds=seconds, kinds=[""] * REPEATS)
+        return next((each for each in outcomes if each.status == "crash"), outcomes[0])
+
     def is_right_on_cpu_alone(self, seen: Observation) -> bool:
         """Whether the failure was on a GPU, and the same build answers the same call rightly without one."""
         library = self.binding.api.library
@@ -95,7 +107,8 @@ class Subject:
         binding = self.binding
         if self.symptom == "hang" and not fresh:
             seconds = hang_seconds(case)
-        outcome = self.run(binding, case, fresh, seconds)
+        alone = self.symptom in MEMORY_SIGNALS
+        outcome = self._run_alone(case, seconds) if alone else self.run(binding, case, fresh, seconds)
         expectation = known_expectation(case, confirm and outcome.status == "ok")
         beside = None
         failures: list[Failure | None] = []
@@ -112,7 +125,7 @@ class Subject:
         elif case.twin and (beside := self.run(binding, case.twin, False, seconds)).status == "ok":
             twin_answer = binding.answer(beside, case.twin)
             failures = [inconsistency(expectation, binding.answer(outcome, case), twin_answer, binding.api.known_as)]
-        shown = [failure for failure in failures if failure and failure.symptom == self.symptom]
+        shown = [failure for failure in failures if failure and is_same_symptom(failure.symptom, self.symptom)]
         if not shown:
             return None
         return Observation(case, max(shown, key=lambda each: each.verdict == "wrong"), outcome, expectation, beside)

@@ -9,12 +9,14 @@ import numpy as np
 from opjury.calls import Outcome, Tensor
 from opjury.calls.model import map_leaves
 from opjury.calls.printing import print_call, print_literal, print_outputs
+from opjury.crashes.oracle import Signature, is_same_symptom
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.modes.differentiating import DERIVATIVES
 from opjury.oracles.dtypes import INEXACT
 from opjury.oracles.failures import INTERNAL_ASSERTIONS, Failure
 from opjury.oracles.standard import compiled
+from opjury.store.findings import Finding
 from opjury.triage.defects import Defect
 from opjury.triage.derivatives import derivative_check
 from opjury.triage.observing import Observation
@@ -24,7 +26,6 @@ _WIDTH = 118
 FLAKY_TRIES = 100
 # Near a pole the tolerance is so wide that printing it would only distract from a NaN or an infinity.
 _LOOSE = 0.01
-_MEMORY_SIGNALS = {"SIGSEGV", "SIGBUS", "SIGABRT"}
 _WATCHDOG_ENDS = {"SIGALRM", "exit status 1"}  # the second in stored scripts that use faulthandler's timer
 _QUIET_EXIT = "exit status 0"  # as when LAPACK rejects an argument
 
@@ -148,7 +149,14 @@ def script(defect: Defect, library: Discovery, heading: str, seconds: float, fla
     died = defect.seen.failure.verdict in ("crash", "hang")
     body = _death_check(defect, library, seconds) if died else _value_check(defect, library)
     body = repeated(body) if flaky else body
-    return "\n".join([*comment(heading), *imports(library, defect.subject.binding.name), "", *body, ""])
+    top = [*comment(heading), *imports(library, defect.subject.binding.name)]
+    top += filter(None, [library.dialect.before_crash] * died)
+    return "\n".join([*top, "", *body, ""])
+
+
+def may_pass_by_luck(finding: Finding) -> bool:
+    """Whether a stray access faults depends on what lies beside it, which differs from process to process."""
+    return finding.flaky or Signature(finding.symptom).is_memory_fault
 
 
 def fails_as_expected(verdict: str, symptom: str, outcome: Outcome) -> bool:
@@ -156,6 +164,5 @@ def fails_as_expected(verdict: str, symptom: str, outcome: Outcome) -> bool:
     if verdict == "hang":  # the script's own watchdog may come first
         return outcome.status == "hang" or (outcome.status == "crash" and outcome.detail in _WATCHDOG_ENDS)
     if verdict == "crash" and symptom not in ("internal assertion", _QUIET_EXIT):
-        # Which signal a stray access of memory ends in depends on what it hits.
-        return outcome.status == "crash" and (outcome.detail == symptom or {outcome.detail, symptom} <= _MEMORY_SIGNALS)
+        return outcome.status == "crash" and is_same_symptom(outcome.detail, symptom)
     return outcome.status == "error" and outcome.detail.startswith("AssertionError")

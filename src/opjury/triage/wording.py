@@ -6,6 +6,7 @@ import numpy as np
 
 from opjury.calls import DType, Tensor
 from opjury.calls.printing import print_expressions, print_nested, print_number
+from opjury.crashes.oracle import CORRUPTION
 from opjury.modes.differentiating import DERIVATIVES
 from opjury.oracles import conventions, dtypes
 from opjury.oracles.rules import Rule
@@ -14,6 +15,7 @@ from opjury.triage.defects import Defect
 from opjury.triage.derivatives import derivative_name, derivative_reasons, is_projected
 from opjury.triage.observing import Observation
 
+HEAP_DAMAGE = "The call writes outside its memory, and the process dies when that is noticed."
 _INPUTS = {
     "ordinary": "ordinary {} input",
     "small": "small {} values",
@@ -104,6 +106,8 @@ def title(defect: Defect) -> str:
         return f"{defect.identity.library}, {failure.symptom}: {name} gives {actual} for {where}, not {expected}"
     if failure.verdict == "hang":
         return f"{name} does not return for {where}"
+    if seen.signature.check == CORRUPTION:
+        return f"{name} corrupts the heap on {where}"
     if failure.verdict == "crash":
         return f"{name} {'ends the process' if 'exit' in failure.symptom else 'crashes'} ({failure.symptom}) on {where}"
     if failure.symptom == "dtype":
@@ -134,6 +138,8 @@ def reasoning(defect: Defect, right_when_plain: bool) -> str:
         return "Neither a reference nor a standard decides this input, so no library is blamed."
     if failure.verdict == "hang":
         return "The input is small and valid, and the call gave no answer within the time limit."
+    if seen.signature.check == CORRUPTION:
+        return HEAP_DAMAGE
     if failure.verdict == "crash":
         return "A call should return or raise an ordinary exception, whatever its input."
     if seen.derivative:

@@ -19,7 +19,7 @@ from opjury.calls import wire
 from opjury.calls.model import Attempt, Brief, Call, Outcome, Task, Trace, dtype_name, refilled
 from opjury.calls.shelf import Shelf, Span
 from opjury.worker.containment import die_with_parent, memory_limit_kind, name_process
-from opjury.worker.faults import FaultRecorder
+from opjury.worker.faults import FATAL_SIGNALS, FaultRecorder
 from opjury.worker.library import Library, Prepared, describe_exception
 from opjury.worker.modes import load_source, new_module
 from opjury.worker.tracing import Tracer
@@ -172,7 +172,8 @@ class Executor:
             os.dup2(self._log, 2)
             resource.setrlimit(memory_limit_kind(self._library.device), (self._setup.memory_bytes,) * 2)
             resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE_BYTES, MAX_FILE_BYTES))
-            for number in (signal.SIGPROF, signal.SIGINT, signal.SIGTERM):  # a handler would hide the cause of death
+            # A handler would hide the cause of death. Paddle's waits for ever on a damaged heap.
+            for number in (signal.SIGPROF, signal.SIGINT, signal.SIGTERM, *FATAL_SIGNALS):
                 signal.signal(number, signal.SIG_DFL)
             self._library.wake()
             if self._setup.guard:
