@@ -89,7 +89,7 @@ class Compiler:
         outcomes = self._worker.run(forms[:1], seconds=COMPILE_SECONDS if self._bundles else _QUICK_COMPILE_SECONDS)
         if outcomes[0].status != "ok":
             return outcomes
-        return outcomes + self._worker.run(forms[1:], kinds=[""] * len(forms[1:]))
+        return outcomes + self._worker.run_until_death(forms[1:])
 
     def _try_out(self) -> str:
         """Why nothing can be compiled here, such as a missing C++ compiler."""

@@ -79,7 +79,7 @@ class _Gradients:
         # A refusal is slow, so the first case goes alone.
         outcomes = self._worker.run([made.call for _, made in ready[:1]])
         if outcomes and outcomes[0].status == "ok":
-            outcomes += self._worker.run([made.call for _, made in ready[1:]], kinds=[""] * len(ready[1:]))
+            outcomes += self._worker.run_until_death([made.call for _, made in ready[1:]])
         for (eager, made), outcome in zip(ready, outcomes, strict=False):
             case = made.lines.case
             if outcome.status != "ok":

@@ -55,6 +55,6 @@ def eager_blocks(binding: Binding, blocks: Sequence[Block], worker: Worker) -> I
     """Each block's cases that the API returns on, with their outcomes. What dies eagerly, the sweeps report."""
     for block in blocks:
         cases = [case for case in block if binding.accepts(case)]
-        outcomes = worker.run([binding.call(case) for case in cases], seconds=1, kinds=[""] * len(cases))
+        outcomes = worker.run_until_death([binding.call(case) for case in cases], seconds=1)
         if returned := [pair for pair in zip(cases, outcomes, strict=True) if pair[1].status == "ok"]:
             yield returned

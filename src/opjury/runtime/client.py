@@ -139,6 +139,12 @@ class Worker:
                 self._refuse_full_disk(outcome)
         return outcomes
 
+    def run_until_death(
+        self, tasks: Sequence[Task], *, fresh: bool = False, seconds: float | None = None
+    ) -> list[Outcome]:
+        """All in one process: the tasks after a death are skipped."""
+        return self.run(tasks, fresh=fresh, seconds=seconds, kinds=[""] * len(tasks))
+
     def _end(self) -> None:
         if self.environment.runtime != "venv":  # a container is waited for
             kill_frozen(self._link.log.parent)

@@ -9,7 +9,7 @@ from opjury.crashes.oracle import ASSERTION, CORRUPTION, HANG
 from opjury.crashes.rules import NO_RULE, RULE_NAMES
 from opjury.crashes.seeds import Casualty, Target
 from opjury.matching.discovery import Discovery
-from opjury.triage.scripts import comment, death_check, imports, repeated
+from opjury.triage.scripts import assembled, comment, death_check, imports
 from opjury.triage.wording import HEAP_DAMAGE
 
 _MAX_VALUE_CHARACTERS = 60
@@ -78,5 +78,4 @@ def script_parts(call: Call, library: Discovery, heading: str) -> tuple[list[str
 def script(casualty: Casualty, library: Discovery, heading: str, detail: str, seconds: float, repeats: bool) -> str:
     top, statements, expression = script_parts(casualty.call, library, heading)
     body = death_check(statements, library.dialect.wait.format(expression), casualty.signature.symptom, seconds, detail)
-    top += filter(None, [library.dialect.before_crash])
-    return "\n".join([*top, "", *(repeated(body) if repeats else body), ""])
+    return assembled(top, body, library, dies=True, flaky=repeats)

@@ -98,8 +98,7 @@ class CrashTriage:
         return list(self._crashes)
 
     def _first_death(self, calls: Sequence[Call], fresh: bool = True) -> tuple[int, Outcome]:
-        tasks = list(map(Attempt, calls))
-        outcomes = self._worker.run(tasks, fresh=fresh, seconds=_CRASH_SECONDS, kinds=[""] * len(tasks))
+        outcomes = self._worker.run_until_death(list(map(Attempt, calls)), fresh=fresh, seconds=_CRASH_SECONDS)
         return next(((index, each) for index, each in enumerate(outcomes) if signature_of(each)), (-1, outcomes[0]))
 
     def _dies_alike(self, call: Call, crash: _Crash) -> bool:

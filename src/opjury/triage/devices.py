@@ -20,7 +20,7 @@ from opjury.triage import crash_wording
 from opjury.triage.crashes import fields_of, stored_inputs
 from opjury.triage.defects import Identity
 from opjury.triage.findings import Triaged
-from opjury.triage.scripts import fails_as_expected
+from opjury.triage.scripts import assembled, fails_as_expected
 from opjury.triage.shrinking import shrink
 
 _LOG = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ class DeviceTriage:
         )
         heading = f"{title} ({library.name} {library.version}). {_WHY}"
         top, statements, call = crash_wording.script_parts(example.call, library, heading)
-        source = "\n".join([*top, "", *statements, f"result = {call}", *check, ""])
+        source = assembled(top, [*statements, f"result = {call}", *check], library)
         if not fails_as_expected("disagreement", "differs", devices.gpu.run([source], fresh=True)[0]):
             return None
         finding = Finding(

@@ -86,7 +86,7 @@ class Subject:
     def _run_alone(self, case: Case, seconds: float | None) -> Outcome:
         """A call can damage memory and return, and an innocent one die of it. So it gets a process to itself."""
         worker, calls = self.pool[self.binding.api.library], [self.binding.call(case)] * REPEATS
-        outcomes = worker.run(calls, fresh=True, seconds=seconds, kinds=[""] * REPEATS)
+        outcomes = worker.run_until_death(calls, fresh=True, seconds=seconds)
         return next((each for each in outcomes if each.status == "crash"), outcomes[0])
 
     def is_right_on_cpu_alone(self, seen: Observation) -> bool:

@@ -90,8 +90,12 @@ def death_check(statements: list[str], call: str, symptom: str, seconds: float, 
     return [*tensors, *watchdog, "try:", *guarded, catching, f"    {handling}"]
 
 
-def repeated(body: list[str]) -> list[str]:
-    return [f"for _ in range({FLAKY_TRIES}):  # it does not happen every time", *(f"    {line}" for line in body)]
+def assembled(top: list[str], body: list[str], library: Discovery, *, dies: bool = False, flaky: bool = False) -> str:
+    if dies and library.dialect.before_crash:
+        top = [*top, library.dialect.before_crash]
+    if flaky:
+        body = [f"for _ in range({FLAKY_TRIES}):  # it does not happen every time", *(f"    {line}" for line in body)]
+    return "\n".join([*top, "", *body, ""])
 
 
 def _death_check(defect: Defect, library: Discovery, seconds: float) -> list[str]:
@@ -148,10 +152,8 @@ def _compared(statements: list[str], failure: Failure, dtype: str) -> list[str]:
 def script(defect: Defect, library: Discovery, heading: str, seconds: float, flaky: bool) -> str:
     died = defect.seen.failure.verdict in ("crash", "hang")
     body = _death_check(defect, library, seconds) if died else _value_check(defect, library)
-    body = repeated(body) if flaky else body
     top = [*comment(heading), *imports(library, defect.subject.binding.name)]
-    top += filter(None, [library.dialect.before_crash] * died)
-    return "\n".join([*top, "", *body, ""])
+    return assembled(top, body, library, dies=died, flaky=flaky)
 
 
 def may_pass_by_luck(finding: Finding) -> bool:
