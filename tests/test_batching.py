@@ -34,6 +34,7 @@ def scale(x, by, factor):
 
 @_boxed
 def add(x, y): return x + y
+def mean(x, axis): return np.asarray(x.mean(axis))
 def concatenate(arrays, axis): return np.concatenate(arrays, axis)
 
 @_boxed
@@ -142,3 +143,14 @@ def test_one_period_of_special_values_stands_for_all(worker, monkeypatch, wrong)
     monkeypatch.setattr(screening, "one_period", lambda *both: both)
     assert shortened == found()
     assert [each[0].symptom for each in shortened["candidates"]] == ["value"]
+
+
+def test_an_api_that_shares_few_structures_still_gets_every_dtype(worker):
+    binding = bound(worker, "mean")  # which cannot keep dimensions
+    plan = Plan(binding.operation, 1, Sweeps(signatures=4, min_cases=1))
+    offered = {block[0].structure.dtype for block in plan.fixed if binding.accepts(block[0])}
+    outcomes = sweeping.sweep(plan, [binding], worker, True)["lib.mean"].outcomes
+    cases = plan.cases(outcomes)
+    returned = {cases[index].structure.dtype for index, outcome in outcomes.items() if outcome.status == "ok"}
+    assert {"float32", "float64", "float16"} <= returned
+    assert not {"float32", "float64", "float16"} <= offered

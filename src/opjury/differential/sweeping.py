@@ -187,7 +187,8 @@ class _Sweep:
         """What adds a kind of number, a shape or a parameter's value is worth compiling, past the allowance."""
         plan, depth = self._plan, self._depth
         for dtype in plan.operation.dtypes:
-            if dtypes.kind(dtype) not in depth.kinds:
+            # An API that shares few structures with its operation may not have been offered this dtype yet.
+            if dtypes.kind(dtype) not in depth.kinds or self._allowance.left > 0:
                 self._probe(dtype)
         parameters = plan.varied - self._binding.assumed
         refusals = 0
