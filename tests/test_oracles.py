@@ -103,6 +103,37 @@ def test_a_determinant_may_cancel_as_its_cofactors_do():
     assert verdicts(named("det"), x, 1e7) == [("wrong", "value")]
 
 
+def judged(name, actual, dtype, **args):
+    tensors = {key: np.array(value, dtype) for key, value in args.items() if isinstance(value, list)}
+    expectation = Expectation(named(name), Inputs(args | tensors, dtype, tuple(tensors)))
+    return [failure.verdict for failure in judge(expectation, answer(actual, dtype), ("lib.f",))]
+
+
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("standardize", {"x": [[0, -1000]], "axis": -1}),
+        ("layer_norm", {"x": [[0, -1000]], "normalized_shape": (2,), "weight": [1, 1], "bias": [0, 0]}),
+        ("group_norm", {"x": [[0, -1000]], "groups": 1, "weight": None, "bias": None}),
+    ],
+)
+def test_large_input_excuses_no_collapse_of_a_standardised_result(name, args):
+    assert judged(name, [[1, -1]], "float16", eps=2.0**-15, **args) == []
+    assert judged(name, [[0, 0]], "float16", eps=2.0**-15, **args) != []
+
+
+def test_a_layer_may_fold_its_scale_and_shift():
+    args = {"x": [[100]], "normalized_shape": (1,), "weight": [1000], "bias": [997], "eps": 2.0**-15}
+    assert judged("layer_norm", [[996]], "float32", **args) == []
+    assert judged("layer_norm", [[900]], "float32", **args) != []
+
+
+def test_a_distance_between_large_numbers_is_held_to_their_rounding_not_to_their_product():
+    args = {"x": [1000], "target": [990], "reduction": "none"}
+    assert judged("l1_loss", [10.001], "float32", **args) == []
+    assert judged("l1_loss", [10.25], "float32", **args) != []
+
+
 def test_the_allowance_grows_with_the_length_of_a_sum():
     assert verdicts(SUM, np.ones(50_000), 50_000 * 1.002) == []
     assert verdicts(SUM, np.ones(5), 5 * 1.002) == [("inaccurate", "digits")]

@@ -9,6 +9,7 @@ import numpy as np
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Family
 from opjury.oracles.dtypes import COMPLEX, INEXACT, WIDE_FLOATS
+from opjury.oracles.standard import no_hidden_terms
 
 # Past this, float32 keeps under half its digits, and default cutoffs for small singular values begin to act.
 MAX_CONDITION = 1e3
@@ -141,7 +142,7 @@ FACTORED = LINALG.but(
     dtypes=(*WIDE_FLOATS, *COMPLEX),
     accuracy="normwise",
     nonfinite="unspecified",  # what comes of NaN and infinity depends on the LAPACK behind it
-    terms=lambda *_, **__: 0,  # its algorithms are backward stable, so conditioning explains all that cancels
+    terms=no_hidden_terms,  # its algorithms are backward stable
 )
 
 

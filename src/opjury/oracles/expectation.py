@@ -316,10 +316,10 @@ class Expectation:
 
     @cached_property
     def _largest_term(self) -> Any:
-        """A formula may be rearranged, as a layer's scale and shift are folded into one. Terms as large as an
-        operand, or as a product of two, can then cancel where the reference is insensitive to them."""
+        """A formula may be rearranged, as a difference is multiplied out. Terms as large as an operand, or as a
+        product of two, can then cancel where the reference is insensitive to them."""
         if self.standard.terms:
-            return apply(self.standard.terms, self.wide)
+            return _largest(np.asarray(apply(self.standard.terms, self.wide)))
         if self.standard.robust or not self.operands:
             return 0
         if self.standard.elementwise:  # a complex product mixes the parts of its factors

@@ -30,7 +30,7 @@ class Standard:
     """The size of the terms in the documented formula, where they may cancel: smaller errors are rounding."""
     terms: Callable[..., Any] | None = None
     """The same, where it follows from the input and is not the largest operand or a product of two. It is called
-    like the reference."""
+    like the reference, and the largest finite value counts."""
     nonfinite: Literal["specified", "propagates", "unspecified"] = "propagates"
     """`specified`: a standard, or mere copying, settles every NaN and infinity. `propagates`: a NaN in must give
     a NaN out, but where the reference makes a NaN of its own it decides nothing. `unspecified`: nothing is
@@ -52,6 +52,11 @@ class Standard:
 
     def rules_for(self, names: tuple[str, ...], dtype: str) -> tuple[Rule, ...]:
         return _rules_for(self.rules, names, dtype)
+
+
+def no_hidden_terms(*_: Any, **__: Any) -> int:
+    """The `terms` of an operation in which nothing cancels but what its conditioning shows."""
+    return 0
 
 
 @cache

@@ -10,12 +10,17 @@ from opjury.catalog.matrices import FACTORED, FINITE, LINALG, batch, lapack, len
 from opjury.catalog.operation import Recipe
 from opjury.oracles.dtypes import FLOATS, WIDE_FLOATS
 from opjury.oracles.rules import Rule
+from opjury.oracles.standard import no_hidden_terms
 
 _SPECTRAL = (2, -2, "nuc")
 _MATRIX_ORDERS = ("fro", 1, inf, 2, "nuc", -1, -inf, -2)
 _REAL_ONLY = Recipe("mindspore.ops.norm", "Complex input is documented as unsupported.", dtypes=FLOATS)
 DISTANCE = LINALG.but(
-    dtypes=FLOATS, category="general", kin="cdist", params={"ord": (2.0, 1.0, 3.0, inf, 0.0, 0.5, 1.5)}
+    dtypes=FLOATS,
+    category="general",
+    kin="cdist",
+    params={"ord": (2.0, 1.0, 3.0, inf, 0.0, 0.5, 1.5)},
+    terms=no_hidden_terms,
 )
 
 

@@ -3,7 +3,9 @@
 Epsilons and other settings are powers of two, so that a library that stores them as float32 changes nothing.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,8 +24,10 @@ from opjury.catalog.normalisation_classes import (
 from opjury.catalog.operation import Family, Recipe, arguments, different
 from opjury.oracles.conventions import HALF_NEAR_LIMIT, INTERMEDIATE_RANGE, TORCH_HALF_RANGE
 from opjury.oracles.rules import Rule
+from opjury.oracles.standard import no_hidden_terms
 
 VARIANCE = Domain(0.25, 4, edges=(0,), bounds=(0, 1e4))
+Core = Callable[[np.ndarray, int | Sizes, float], Any]
 
 
 def _affine(d: Draw, shape: Sizes) -> dict[str, Any]:
@@ -49,14 +53,21 @@ def standardize(x: np.ndarray, axis: int | Sizes, eps: float) -> Any:
     return centred / ((centred * centred).mean(axis, keepdims=True) + eps) ** 0.5
 
 
+def _uncentred(x: np.ndarray, axis: int | Sizes, eps: float) -> Any:
+    """A layer may be folded into `x * scale + shift`. With this for `standardize`, it gives the terms that cancel."""
+    return x / (x.var(axis, keepdims=True) + eps) ** 0.5
+
+
 def draw_layer_norm(d: Draw) -> dict[str, Any]:
     shape = d.shape(2, 3)
     normalized = shape[-d.integer(1, len(shape) - 1) :]
     return {"x": d.tensor(shape), "normalized_shape": normalized, **_affine(d, normalized)}
 
 
-def layer_norm(x: np.ndarray, normalized_shape: Sizes, weight: Any, bias: Any, eps: float) -> Any:
-    return _scaled(standardize(x, trailing(normalized_shape), eps), weight, bias)
+def layer_norm(
+    x: np.ndarray, normalized_shape: Sizes, weight: Any, bias: Any, eps: float, core: Core = standardize
+) -> Any:
+    return _scaled(core(x, trailing(normalized_shape), eps), weight, bias)
 
 
 def draw_rms_norm(d: Draw) -> dict[str, Any]:
@@ -82,8 +93,8 @@ def batch_norm(x: np.ndarray, mean: np.ndarray, variance: np.ndarray, weight: An
     return _scaled_channels((x - per_channel(mean, x.ndim)) / per_channel(variance + eps, x.ndim) ** 0.5, weight, bias)
 
 
-def batch_norm_training(x: np.ndarray, weight: Any, bias: Any, eps: float) -> Any:
-    return _scaled_channels(standardize(x, (0, *range(2, x.ndim)), eps), weight, bias)
+def batch_norm_training(x: np.ndarray, weight: Any, bias: Any, eps: float, core: Core = standardize) -> Any:
+    return _scaled_channels(core(x, (0, *range(2, x.ndim)), eps), weight, bias)
 
 
 def _chainer_training(x: np.ndarray, weight: Any, bias: Any, eps: float) -> Any:
@@ -101,8 +112,8 @@ def draw_group_norm(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(_draw_images(d, channels)), "groups": groups, **_affine(d, (channels,))}
 
 
-def group_norm(x: np.ndarray, groups: int, weight: Any, bias: Any, eps: float) -> Any:
-    return _scaled_channels(standardize(x.reshape(len(x), groups, -1), -1, eps).reshape(x.shape), weight, bias)
+def group_norm(x: np.ndarray, groups: int, weight: Any, bias: Any, eps: float, core: Core = standardize) -> Any:
+    return _scaled_channels(core(x.reshape(len(x), groups, -1), -1, eps).reshape(x.shape), weight, bias)
 
 
 def draw_instance_norm(d: Draw) -> dict[str, Any]:
@@ -172,6 +183,7 @@ OPERATIONS = [
         layer_norm,
         draw=draw_layer_norm,
         floor=1,
+        terms=partial(layer_norm, core=_uncentred),
         recipes=(
             *LAYER_NORM_LAYERS,
             _KERAS_AXES,
@@ -233,6 +245,7 @@ OPERATIONS = [
         batch_norm_training,
         draw=draw_instance_norm,
         floor=1,
+        terms=partial(batch_norm_training, core=_uncentred),
         kin="batch_norm",
         recipes=(
             *batch_norm_layers(training=True),
@@ -258,6 +271,7 @@ OPERATIONS = [
         group_norm,
         draw=draw_group_norm,
         floor=1,
+        terms=partial(group_norm, core=_uncentred),
         recipes=(*GROUP_NORM_LAYERS, _NEEDS_WEIGHT),
     ),
     LAYER(
@@ -266,6 +280,7 @@ OPERATIONS = [
         instance_norm,
         draw=draw_instance_norm,
         floor=1,
+        terms=partial(instance_norm, core=_uncentred),
         recipes=(
             *INSTANCE_NORM_LAYERS,
             Recipe(
@@ -281,6 +296,7 @@ OPERATIONS = [
         standardize,
         draw=draw_vectors,
         floor=1,
+        terms=_uncentred,
         recipes=(
             Recipe("jax.*", "Its default algorithm is documented as less stable.", fixed={"algorithm": "stable"}),
         ),
@@ -290,6 +306,7 @@ OPERATIONS = [
         local_response_norm,
         local_response_norm,
         draw=lambda d: {"x": d.tensor((d.size(1, 2), d.size(1, 9), d.size(1, 3), d.size(1, 3)))},
+        terms=no_hidden_terms,
         # A running sum or a band matrix carries a NaN beyond its window.
         nonfinite="unspecified",
         # Libraries centre a window of even size differently. Each alpha divides exactly by each size.

@@ -24,6 +24,7 @@ from opjury.catalog.losses import (
 from opjury.catalog.operation import Caveat, Recipe, arguments, step
 from opjury.oracles.dtypes import precision
 from opjury.oracles.rules import Evidence, Rule
+from opjury.oracles.standard import no_hidden_terms
 
 
 def huber(x: np.ndarray, target: np.ndarray, delta: float) -> Any:
@@ -123,7 +124,7 @@ _SQUARED = reduced(lambda x, target: (x - target) ** 2)
 _ABSOLUTE = reduced(lambda x, target: np.abs(x - target))
 _PRODUCTS = LOSS.but(rules=(HALF_PRODUCTS,))
 # These share the helper that reduces them, and little else can go wrong in them.
-_DISTANCE = LOSS.but(draw=draw_targets, floor=0, kin="mse_loss")
+_DISTANCE = LOSS.but(draw=draw_targets, floor=0, terms=no_hidden_terms, kin="mse_loss")
 _MEAN_FIRST = _DISTANCE.but(
     draw=partial(draw_targets, reductions=("mean", "none", "sum")), neutral={"reduction": "mean"}
 )
@@ -173,11 +174,12 @@ OPERATIONS = [
             Recipe("paddle.*", "It is the Huber loss by default.", rename={"beta": "delta"}, fixed={"is_huber": False}),
         ),
     ),
-    LOSS("log_cosh_loss", reduced(log_cosh), draw=draw_targets, recipes=_keras("log_cosh")),
+    LOSS("log_cosh_loss", reduced(log_cosh), draw=draw_targets, terms=no_hidden_terms, recipes=_keras("log_cosh")),
     _PRODUCTS(
         "gaussian_nll_loss",
         reduced(gaussian_nll),
         draw=draw_gaussian,
+        terms=no_hidden_terms,
         params={"full": (False, True), "eps": (2.0**-12, 0.5)},
         spellings={"variance": "var"},
         caveats=(
@@ -259,6 +261,7 @@ OPERATIONS = [
         "cosine_embedding_loss",
         reduced(cosine_embedding),
         draw=draw_embeddings,
+        terms=no_hidden_terms,
         params={"margin": (0.0, 0.5, -0.5)},
         recipes=(numbered("torch.cosine_embedding_loss"), SINGLE_PRECISION_CLASS),
         rules=(

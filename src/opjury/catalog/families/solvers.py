@@ -40,9 +40,9 @@ def _draw_small_square(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor((*batch(d), n, n))}
 
 
-def _largest_product(x: np.ndarray) -> Any:
+def _row_products(x: np.ndarray) -> Any:
     """A small determinant may be expanded by cofactors, whose terms have an element of each row."""
-    return np.abs(x).max(-1, initial=0).prod(-1).max(initial=0)
+    return np.abs(x).max(-1, initial=0).prod(-1)
 
 
 def _draw_large_square(d: Draw) -> dict[str, Any]:
@@ -138,7 +138,7 @@ OPERATIONS = [
         lapack(np.linalg.det),
         each_matrix(mp.det),
         draw=_draw_small_square,
-        terms=_largest_product,
+        terms=_row_products,
         recipes=(_STACKS,),
     ),
     FACTORED(
