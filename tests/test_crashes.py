@@ -53,6 +53,12 @@ def greedy(size):
     while size == 2**62:
         pass
 
+def sluggish(steps):
+    """>>> fragile.sluggish(3)"""
+    start = time.monotonic()
+    while steps == 0 and time.monotonic() - start < 1.8:  # past the limit, and so no hang only because it ends
+        pass
+
 def save_weights(x):
     """>>> fragile.save_weights(1)"""
     os.abort()

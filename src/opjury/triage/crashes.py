@@ -128,7 +128,7 @@ class CrashTriage:
             return "a failed allocation"
         if signature is None or (signature.symptom == HANG != casualty.signature.symptom):
             corrupter = self._corrupter(casualty) if signature is None and casualty.signature.is_memory_fault else None
-            return corrupter or ("slow, but returns" if casualty.signature.symptom == HANG else "did not happen again")
+            return corrupter or ("slow, but ends" if casualty.signature.symptom == HANG else "did not happen again")
         return _Crash(casualty._replace(signature=signature), signature.check == CORRUPTION)
 
     def _dies_before_the_call(self, call: Call) -> bool:
@@ -190,11 +190,11 @@ class CrashTriage:
         title = crash_wording.title(example, self._targets[example.call.api])
         heading = f"{title} ({library.name} {library.version}). {crash_wording.reasoning(example)}"
         verdict = "hang" if symptom == HANG else "crash"
+        patience = PATIENCE * self._limits.seconds  # a slow call ends before its script's alarm
         for repeats in dict.fromkeys((crash.repeats, example.signature.is_memory_fault)):
-            source = crash_wording.script(
-                example, library, heading, example.signature.check, PATIENCE * self._limits.seconds, repeats
-            )
-            if fails_as_expected(verdict, symptom, self._worker.run([source], fresh=True)[0]):
+            source = crash_wording.script(example, library, heading, example.signature.check, patience, repeats)
+            (outcome,) = self._worker.run([source], fresh=True, seconds=patience if symptom == HANG else None)
+            if fails_as_expected(verdict, symptom, outcome):
                 return source, repeats
         return None
 
@@ -210,7 +210,7 @@ class CrashTriage:
             example = crash.example
             scripted = self._scripted(crash, example)
         if scripted is None:
-            self.dropped["slow, but returns" if example.signature.symptom == HANG else "no script shows it"] += 1
+            self.dropped["slow, but ends" if example.signature.symptom == HANG else "no script shows it"] += 1
             self._crashes = {key: each for key, each in self._crashes.items() if each is not crash}
             return None
         finding = self._finding(crash, example, flaky=scripted[1])
