@@ -1,4 +1,4 @@
-"""The file of known findings, bisection's search, and builds that have one version."""
+"""Known and linked findings, bisection's search, and builds that have one version."""
 
 import os
 import subprocess
@@ -12,6 +12,7 @@ from opjury.runtime.fingerprints import fingerprint
 from opjury.store.findings import Finding
 from opjury.triage.bisecting import MAX_UNTESTABLE, boundary
 from opjury.triage.known import accept, mark, read_known
+from opjury.triage.ranking import rank
 from opjury.triage.replaying import Replay
 
 TEXTS = dict.fromkeys(("title", "failure_class", "symptom", "trigger", "call", "expected", "actual", "why"), "")
@@ -21,6 +22,14 @@ def finding(id="012345670123", **fields):
     plain = {"verdict": "wrong", "kind": "value", "library": "torch", "operation": "i0", "operations": ["i0"]}
     plain |= {"apis": ["torch.i0", "torch.special.i0"], "dtypes": ["float32"], "flaky": False, "occurrences": 1}
     return Finding(id=id, **TEXTS | plain | fields)
+
+
+@pytest.mark.parametrize("unlike", [{}, {"trigger": "empty"}, {"symptom": "SIGSEGV"}, {"apis": ["torch.gcd"]}])
+def test_a_crash_that_both_targets_find_is_linked(unlike):
+    crash = {"verdict": "crash", "kind": "crash", "symptom": "SIGFPE", "trigger": "large"}
+    swept, mutant = finding("a", **crash), finding("b", **crash | unlike, rule=6)
+    rank([mutant, swept])
+    assert (swept.same_as, mutant.same_as) == (None, None if unlike else "a")
 
 
 def marked(tmp_path, content, version="2.10.0"):
