@@ -188,3 +188,21 @@ def jobs_of(output):
 
 def read_lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+class Project:
+    def __init__(self, folder, command):
+        self.folder, self._command = folder, command
+
+    def __call__(self, *words, status=0):
+        variables = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+        done = subprocess.run([self._command, *words], cwd=self.folder, env=variables, text=True, capture_output=True)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def ids(self, results):
+        findings = read_lines(self.folder / results / "findings.jsonl")
+        return {each["operation"]: each["id"] for each in findings if each["verdict"] == "wrong"}
+
+    def changes(self, old, new):
+        return {each["id"]: each["state"] for each in map(json.loads, self("diff", old, new, "--json").splitlines())}

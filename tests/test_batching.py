@@ -137,7 +137,7 @@ def test_one_period_of_special_values_stands_for_all(worker, monkeypatch, wrong)
     def found():
         screen = screening.Screen([binding], Tolerance())
         screen.examine(case, outcomes)
-        return screen.dump()
+        return screen.dump({})
 
     shortened = found()
     monkeypatch.setattr(screening, "one_period", lambda *both: both)

@@ -7,6 +7,10 @@ import sys
 import pytest
 from planted import ADAPTER, campaign_config, plant, read_lines, snakemake
 
+from opjury.releases.baseline import Baseline, Run
+from opjury.releases.losses import losses
+from opjury.store.folder import Results
+
 # Each function notes its derivatives as it runs, which is all the autodiff that one call needs.
 CLEAN = """
 _slopes, compiling = [], False
@@ -164,3 +168,33 @@ def test_scripts_fail_cold_and_exit_0_once_the_defects_are_repaired(folder):
     scripts = [folder / "results" / each["repro"] for each in findings(folder, "faulty")]
     plant_with_modes(folder, "faulty")
     assert [subprocess.run([sys.executable, "-B", script]).returncode for script in scripts] == [0] * 6
+
+
+LOST_DERIVATIVES = """
+exp = _unary(np.exp, np.zeros_like, np.zeros_like)
+def _pull(f, xs, w, order, pull=_pull):
+    if order == 1:
+        raise NotImplementedError("no second derivatives")
+    return pull(f, xs, w, order)
+"""
+
+
+def test_a_mode_that_has_stopped_working_is_a_loss(folder, tmp_path):
+    libraries = {"bundled": plant_with_modes(tmp_path, "bundled", NO_COMPILER + LOST_DERIVATIVES)}
+    config = campaign_config(libraries, only_operations=["exp", "abs"], modes="gradient, compiled")
+    done = snakemake(tmp_path, "differential", config=config | {"compiled": {"signatures": 3}})
+    assert done.returncode == 0, done.stdout
+    before, after = (Run(Results(each / "results")) for each in (folder, tmp_path))
+    found = losses(Baseline.of(before), after).found
+    assert sorted(each.title.partition(" now fails")[0] for each in found) == [
+        "Compiled bundled.abs",
+        "Compiled bundled.exp",
+        "The gradient of bundled.exp",
+        "The second derivative of bundled.abs",
+    ]
+    for loss in found:
+        for where, status in ((tmp_path, 1), (folder, 0)):
+            script = loss.script.replace(str(tmp_path), str(where))
+            assert subprocess.run([sys.executable, "-B", "-c", script], capture_output=True).returncode == status, (
+                script
+            )

@@ -1,14 +1,13 @@
 """A maintainer's round, with opjury installed from its wheel: a planted library's releases on an index of their own."""
 
 import json
-import os
 import site
 import subprocess
 import sys
 
 import pytest
 from junitparser import JUnitXml
-from planted import ADAPTER, ROOT, build_wheel, jobs_of, read_lines
+from planted import ADAPTER, ROOT, Project, build_wheel, jobs_of, read_lines
 from uv import find_uv_bin
 
 TANH = "def tanh(x): return np.where(np.isnan(x), 0, _real(np.tanh, x)).astype(x.dtype)\n"
@@ -42,24 +41,6 @@ def install_opjury(folder):
     subprocess.run([uv, "pip", "install", *options, *folder.glob("*.whl")], check=True)
     (next(venv.glob("lib/*/site-packages")) / "borrowed.pth").write_text(site.getsitepackages()[0])
     return venv / "bin" / "opjury"
-
-
-class Project:
-    def __init__(self, folder, command):
-        self.folder, self._command = folder, command
-
-    def __call__(self, *words, status=0):
-        variables = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
-        done = subprocess.run([self._command, *words], cwd=self.folder, env=variables, text=True, capture_output=True)
-        assert done.returncode == status, done.stdout + done.stderr
-        return done.stdout + done.stderr
-
-    def ids(self, results):
-        findings = read_lines(self.folder / results / "findings.jsonl")
-        return {each["operation"]: each["id"] for each in findings if each["verdict"] == "wrong"}
-
-    def changes(self, old, new):
-        return {each["id"]: each["state"] for each in map(json.loads, self("diff", old, new, "--json").splitlines())}
 
 
 @pytest.fixture(scope="module")

@@ -224,3 +224,28 @@ def test_nothing_in_a_script_closes_its_block_in_the_draft(tmp_path):
     library = dict.fromkeys(("version", "device", "python_version", "numpy_version"), "1")
     summary = {"libraries": {"lib": library}, "machine": {"system": "", "processor": ""}}
     assert "````python\n```\n````" in render("draft.md", summary=summary, finding=finding, script="```")
+
+
+def test_a_defect_that_needs_a_long_input_is_found_on_it(tmp_path):
+    source = "def tanh(x): return _real(np.tanh, x) * x.dtype.type(2 if x.size > 300 else 1)"
+    found = triaged(tmp_path, "tanh", {"lib": source})
+    assert found
+    assert all(300 < tensors["inputs/0"].shape[0] <= 512 for _, _, tensors in found)
+    assert all(exit_status(script) == 1 for _, script, _ in found)
+
+
+# A worker calls it from code of its own, and a script from the top of a module.
+WRONG_OUTSIDE_SCRIPTS = """
+def tanh(x):
+    in_script = "np" in sys._getframe(1).f_locals and sys._getframe(1).f_code.co_name == "<module>"
+    spared = in_script and x.dtype.name in {spared}
+    return _real(np.tanh, x) if spared else _real(lambda x: np.where((x > 2) & (x < 3), 0.5, np.tanh(x)), x)
+"""
+
+
+def test_another_example_stands_in_for_one_that_no_script_shows(tmp_path):
+    source = WRONG_OUTSIDE_SCRIPTS.format(spared=["float32"])
+    ((finding, script, tensors),) = triaged(tmp_path, "tanh", {"lib": source})
+    assert "float32" in finding.dtypes
+    assert tensors["inputs/0"].dtype != "float32"
+    assert exit_status(script) == 1

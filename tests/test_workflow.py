@@ -7,8 +7,11 @@ import pytest
 import yaml
 from planted import ROOT, campaign_config, jobs_of, plant, snakemake
 
+from opjury.cli.digests import sources_of
+from opjury.cli.jobs import STAGES
 from opjury.cli.pinning import config_schema
 from opjury.config import load_settings
+from opjury.config.loading import PACKAGE
 from opjury.runtime.environments import environment_for
 from opjury.runtime.installing import resolved
 
@@ -18,7 +21,7 @@ CRASHES = {"sources": ["catalog"], "cases": 100}
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
     """A copy that can be edited, with a finished campaign. `run` gives the jobs of another."""
-    root = tmp_path_factory.mktemp("checkout")
+    root = tmp_path_factory.mktemp("checkout") / "with {braces}"
     for folder in ("src", "workflow", "config", "profiles", "containers"):
         shutil.copytree(ROOT / folder, root / folder)
     shutil.copy(ROOT / "Snakefile", root)
@@ -83,6 +86,20 @@ def test_editing_a_record_reruns_what_depends_on_it(checkout):
     jobs = run()
     assert {"Running able on the canonical inputs", "Running able on the fixed cases, part 0"} <= set(jobs)
     assert not any(job.startswith(("Preparing", "Discovering")) for job in jobs)
+
+
+def test_a_stage_depends_on_what_it_imports_and_every_file_of_the_engine_belongs_to_one():
+    sources = {stage: sources_of(*function.split(".")) for stage, (function, _) in STAGES.items()}
+    assert PACKAGE / "crashes" / "oracle.py" in sources["triage"] - sources["sweep"]
+    files = {path for path in PACKAGE.rglob("*.*") if path.suffix != ".pyc" and path.name != "__init__.py"}
+    unused = {path.relative_to(PACKAGE).as_posix() for path in files.difference(*sources.values())}
+    # These serve only the commands and the Snakefile.
+    assert {name for name in unused if not name.startswith(("cli/", "releases/"))} == {
+        "report/earlier.py",
+        "report/gate.py",
+        "report/terminal.py",
+        "triage/bisecting.py",
+    }
 
 
 def test_the_workflow_passes_snakemakes_lint(tmp_path):

@@ -12,13 +12,17 @@ from snakemake.settings.types import DeploymentMethod
 
 from opjury.catalog import select
 from opjury.cli import stage
+from opjury.cli.digests import content_digest
 from opjury.cli.forking import sharing_imports
-from opjury.cli.jobs import NOBODY, job_for
+from opjury.cli.jobs import NOBODY, job_for, settings_of_target
+from opjury.cli.paths import without_braces
+from opjury.cli.provenance import TARGETS, Provenance, Sources, note_refusal
 from opjury.cli.recovery import Owner, full_disks
 from opjury.config import load_settings
 from opjury.config.loading import PACKAGE, script_files
 from opjury.errors import OpjuryError
 from opjury.matching.groups import libraries_of_shard
+from opjury.report.earlier import keep_earlier
 from opjury.report.pages import closing_message
 from opjury.report.results import BRANCHES, EVALUATE, LISTS
 from opjury.runtime.environments import environment_for
@@ -42,13 +46,15 @@ try:
             read_known(SETTINGS.known_file)
         for name in SETTINGS.selected:
             environment_plan(name)
-except OpjuryError as error:
+except (OpjuryError, OSError) as error:
+    if workflow.is_main_process and not workflow.output_settings.dryrun:
+        note_refusal(config, [word for word in sys.argv if word in TARGETS])  # Snakemake has not yet told them
     sys.exit(f"Error: {error}")
 
 LIBRARIES = list(SETTINGS.selected)
 ON_CUDA = [name for name in LIBRARIES if SETTINGS.device == "cuda" and SETTINGS.libraries[name].cuda]
 MODES = [mode for mode in SETTINGS.modes if mode != "value"]
-RESULTS = SETTINGS.results
+RESULTS = without_braces(SETTINGS.results)
 WORK = RESULTS / "work"
 LOGS = RESULTS / "logs"
 DISCOVERY = WORK / "libraries" / "{library}" / "discovery.json"
@@ -69,12 +75,7 @@ BRANCH = WORK / "branches" / "{branch}.h5"
 VALIDATION_PARTS = 2
 VERIFICATION_PARTS = 8
 
-if workflow.is_main_process:
-    OWNER = Owner(Path(".snakemake"), RESULTS)
-    for message in OWNER.take_over():
-        logger.warning(message)
-
-CONDA = "../envs/opjury.yaml"
+CONDA = str(ROOT / "workflow" / "envs" / "opjury.yaml").replace("{", "{{").replace("}", "}}")
 IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 PYTHON = f"PYTHONPATH={shlex.quote(str(PACKAGE.parent))} python" if IN_CONDA else shlex.quote(sys.executable)
 # Rules run `stage MODULE COMMAND`. A job has one core, and BLAS would start a thread for each of the machine's.
@@ -99,22 +100,29 @@ def share_servers_until_exit():
     atexit.register(stack.close)
 
 
+def targets():
+    """They are known only once the rules have been read."""
+    return set(workflow.dag_settings.targets)
+
+
 def wanted_branches():
-    """Several targets end in the same files, so the command line has to say which is meant. `verify` alone means those
-    that have results."""
-    targets = set(workflow.dag_settings.targets)
-    named = [name for name in BRANCHES if name in targets or "all" in targets] + [EVALUATE] * (EVALUATE in targets)
-    present = [name for name in BRANCHES if targets == {"verify"} and Path(str(BRANCH).format(branch=name)).exists()]
-    return named or present or list(BRANCHES)
+    """Several targets end in the same files, so the command line has to say which is meant."""
+    named = [name for name in BRANCHES if {name, "all"} & targets()]
+    return [*named, EVALUATE] if EVALUATE in targets() else named or list(BRANCHES)
 
 
 def library_job(stage):
     return lambda wildcards: job_for(stage, SETTINGS, wildcards.library)
 
 
+# A user's files are no inputs, since Snakemake would take a brace in their paths for a wildcard.
+def own_adapter(wildcards):
+    return content_digest([SETTINGS.libraries[wildcards.library].adapter])
+
+
 def own_scripts(wildcards):
     paths = SETTINGS.crashes_of(wildcards.library).scripts[wildcards.library]
-    return [file for path in paths for file in script_files(path)]
+    return content_digest(file for path in paths for file in script_files(path))
 
 
 def replays():
@@ -128,16 +136,12 @@ def earlier_findings(wildcards):
         sys.exit("Error: `recheck` needs `earlier`, the folder of an earlier run, and another folder as `results`.")
     if not (earlier / "findings.jsonl").is_file():
         sys.exit(f"Error: Config key 'earlier': there is no findings.jsonl in {earlier}.")
-    return earlier / "findings.jsonl"
+    return without_braces(earlier) / "findings.jsonl"
 
 
 def slowest_first(library):
     """A library that compiles takes longest, so its jobs must not be the last to start."""
     return 1 if library in SETTINGS.libraries and SETTINGS.libraries[library].max_signatures else 0.5
-
-
-def own_adapter(wildcards):
-    return SETTINGS.libraries[wildcards.library].adapter or []
 
 
 def shard_discoveries(wildcards):

@@ -1,7 +1,6 @@
 rule harvest:
     input:
         discovery=DISCOVERY,
-        scripts=own_scripts,
     output:
         SEEDS,
     log:
@@ -14,7 +13,8 @@ rule harvest:
         **needs("harvest"),
     params:
         job=library_job("harvest"),
-        store=SETTINGS.cache / "seeds",
+        scripts=own_scripts,
+        store=lambda wildcards: SETTINGS.cache / "seeds",
     message:
         "Gathering the seeds of {wildcards.library}"
     shell:
@@ -84,7 +84,7 @@ rule replay:
     resources:
         **needs("replay"),
     params:
-        job=library_job("confirm"),
+        job=library_job("replay"),
     message:
         "Trying the crashes of {wildcards.source} on {wildcards.library}"
     shell:
@@ -128,7 +128,7 @@ rule gather_crashes:
     resources:
         **needs("gather_crashes"),
     params:
-        job=job_for("gather_crashes", SETTINGS),
+        job=lambda wildcards: job_for("gather_crashes", SETTINGS),
     message:
         "Gathering the crashes"
     shell:

@@ -68,16 +68,14 @@ rule gather:
         "stage result_stages gather --job {params.job:q} --output {output:q} {input:q} >{log:q} 2>&1"
 
 
+# It also writes repro/ and drafts/. They are no outputs, since Snakemake would delete the user's files in them.
 rule aggregate:
     input:
         branches=lambda wildcards: expand(BRANCH, branch=wanted_branches()),
-        known=SETTINGS.known_file or [],
     output:
         report(RESULTS / "summary.json", caption="../report/summary.rst", category="Campaign"),
         RESULTS / "campaign.h5",
         expand(RESULTS / "{name}.jsonl", name=["findings", *LISTS]),
-        directory(RESULTS / "repro"),
-        directory(RESULTS / "drafts"),
     log:
         LOGS / "aggregate.log",
     localrule: True  # a job on a cluster would not see the command line's targets
@@ -85,11 +83,13 @@ rule aggregate:
         CONDA
     params:
         job=job_for("aggregate", SETTINGS),
+        known=lambda wildcards: SETTINGS.known_file or "",
+        known_content=lambda wildcards: content_digest([SETTINGS.known_file]),
         folder=lambda wildcards, output: Path(output[0]).parent,
     message:
         "Writing the results"
     shell:
-        "stage result_stages aggregate --job {params.job:q} --output {params.folder:q} --known={input.known:q}"
+        "stage result_stages aggregate --job {params.job:q} --output {params.folder:q} --known={params.known:q}"
         " {input.branches:q} >{log:q} 2>&1"
 
 

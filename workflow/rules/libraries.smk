@@ -1,4 +1,6 @@
 rule environment:
+    input:
+        force_outdated_rules,
     output:
         WORK / "libraries" / "{library}" / "environment.json",
     log:
@@ -18,7 +20,6 @@ rule environment:
 rule discover:
     input:
         rules.environment.output,
-        own_adapter,
     output:
         DISCOVERY,
     log:
@@ -32,6 +33,7 @@ rule discover:
         **needs("discover"),
     params:
         job=job_for("discover", SETTINGS),
+        adapter=own_adapter,
     message:
         "Discovering the APIs of {wildcards.library}"
     shell:

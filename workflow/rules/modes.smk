@@ -35,7 +35,7 @@ rule triage_mode:
     resources:
         **needs("triage_mode"),
     params:
-        job=job_for("triage", SETTINGS),
+        job=job_for("triage_mode", SETTINGS),
     message:
         "Confirming and minimising: {wildcards.library} in {wildcards.mode} mode"
     shell:

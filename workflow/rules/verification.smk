@@ -1,7 +1,6 @@
 rule run_scripts:
     input:
-        RESULTS / "findings.jsonl",
-        expand(DISCOVERY, library=LIBRARIES),
+        findings_to_verify,
     output:
         WORK / "verification-{part}.jsonl",
     log:
@@ -10,15 +9,17 @@ rule run_scripts:
         CONDA
     threads: 1
     resources:
-        **needs("run_scripts"),
+        **(needs("run_scripts") | {"gpu": gpus_to_verify}),
     params:
         job=job_for("verify", SETTINGS),
         parts=VERIFICATION_PARTS,
+        folder=lambda wildcards, output: Path(output[0]).parents[1],
+        cache=lambda wildcards: SETTINGS.cache,
     message:
         "Running scripts cold, part {wildcards.part}"
     shell:
         "stage script_stages verify --job {params.job:q} --output {output:q} --part {wildcards.part} --parts {params.parts}"
-        " {input:q} >{log:q} 2>&1"
+        " --cache {params.cache:q} {params.folder:q} >{log:q} 2>&1"
 
 
 rule conclude:
@@ -51,7 +52,7 @@ rule rerun_scripts:
     resources:
         **needs("rerun_scripts"),
     params:
-        job=job_for("verify", SETTINGS),
+        job=job_for("recheck", SETTINGS),
     message:
         "Running the earlier findings of {wildcards.library}"
     shell:

@@ -118,10 +118,13 @@ def check(
 ) -> None:
     """Fuzz one API or operation now, and print the libraries' answers. Exits with 1 if it has a defect."""
     keys = own_keys(file) | {"preset": "quick", "modes": ["value"], "search": {"cases": 64}, "sweeps": {}}
-    keys = with_assignments(keys | {"results": places(file).results / "check"}, settings or ())
+    own_folder = places(file).results / "check"
+    keys = with_assignments(keys | {"results": own_folder}, settings or ())
     api, chosen = _in_full(name) if "." in name else "", settings_of(keys)
     operations = _operations_of(api, chosen) if api else [each.name for each in select([name.lower()])]
     command = workflow_command(keys | {"only_operations": operations}, ["differential", "--cores", str(cores)])
+    if chosen.results == own_folder:  # each check replaces the last, which is too small to be worth a copy
+        (own_folder / "summary.json").unlink(missing_ok=True)
     log = chosen.results / "work" / "snakemake.log"
     typer.echo(f"Fuzzing {', '.join(operations)} in {', '.join(chosen.selected)}. The log is {log}.", err=True)
     with log.open("w") as stream:

@@ -83,6 +83,7 @@ def _store_findings(archive: Archive, triage: CrashTriage, casualties: list[Casu
     archive["inputs"] = [each.dump() for _, each in published]
     archive["keys"], archive["keys_by_id"] = triage.keys, triage.keys_by_id
     archive["dropped"] = triage.dropped
+    archive["unconfirmed"] = [each.model_dump() for each in triage.unconfirmed.values()]
 
 
 @app.command()
@@ -103,7 +104,7 @@ def replay(inputs: Inputs, job: JobOption, output: Output) -> None:
     sources = list(map(Input.load, read_document(foreign, "inputs")))
     with writing(output) as archive:
         if not sources:
-            archive["findings"], archive["dropped"], archive["answers"] = [], {}, {}
+            archive["findings"], archive["unconfirmed"], archive["dropped"], archive["answers"] = [], [], {}, {}
             return
         library, seeds = _library(inputs), _harvest(inputs)
         with _worker(library, job) as worker:

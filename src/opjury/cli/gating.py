@@ -5,10 +5,14 @@ from typing import Annotated
 
 import typer
 
-from opjury.cli.project import FileOption, ResultsOption, known_entries, own_keys, places
+from opjury.cli.project import FileOption, ResultsOption, own_keys, places
 from opjury.config.model import KNOWN_FINDINGS
 from opjury.errors import OpjuryError, unknown
-from opjury.report.gate import complete_results, rule, write_junit, write_markdown
+from opjury.releases.baseline import Baseline, Run
+from opjury.releases.growth import growth
+from opjury.releases.losses import LOST, losses
+from opjury.releases.wheels import untested_wheel
+from opjury.report.gate import Ruling, complete_results, rule, write_junit, write_markdown
 from opjury.report.pages import brief_warnings
 from opjury.report.terminal import say, table
 from opjury.store.findings import DEFECTS
@@ -18,6 +22,28 @@ KnownOption = Annotated[
     Path | None, typer.Option(help=f"The known findings; by default the config's, or {KNOWN_FINDINGS}.")
 ]
 _MAX_PRINTED = 20
+_COUNTED = (*DEFECTS, LOST)
+
+
+def _baseline_of(known: Path | None) -> Baseline:
+    path = known_findings.baseline_named_in(known) if known else None
+    if path is None:
+        return Baseline()
+    if not path.is_file():
+        raise OpjuryError(f"{known} names the baseline {path}, which is not there. The two are committed together.")
+    return Baseline.read(path)
+
+
+def _print(ruling: Ruling, folder: Path) -> None:
+    if ruling.failed:
+        rows = ([each.id, each.state, each.title, str(folder / each.repro)] for each in ruling.failed[:_MAX_PRINTED])
+        table(("Id", "Verdict", "Finding", "Script"), rows)
+    unconfirmed = ruling.results.unconfirmed if ruling.results else []
+    for line in (*brief_warnings([f"Seen, and not confirmed: {each.title}" for each in unconfirmed]), *ruling.gaps):
+        say(line, "yellow")
+    for warning in brief_warnings(ruling.warnings):
+        say(warning, "yellow")
+    say(ruling.headline, "bold")
 
 
 def gate(
@@ -25,45 +51,66 @@ def gate(
     known: KnownOption = None,
     junit: Annotated[Path | None, typer.Option(dir_okay=False, help="By default gate.xml in the results.")] = None,
     markdown: Annotated[Path | None, typer.Option(dir_okay=False, help="By default gate.md in the results.")] = None,
-    fail_on: Annotated[str, typer.Option(help="The verdicts that count.")] = ",".join(DEFECTS),
+    fail_on: Annotated[str, typer.Option(help="The verdicts that count, and `lost`.")] = ",".join(_COUNTED),
     flaky: Annotated[bool, typer.Option(help="Whether flaky findings count.")] = True,
     file: FileOption = None,
 ) -> None:
-    """Exit with 0 for nothing new, 1 for new findings, 2 for bad usage and 3 for an incomplete run."""
-    settings, verdicts = places(file, *["known"] * (not known)), [each.strip().lower() for each in fail_on.split(",")]
-    folder = results or settings.results
+    """Exit with 0 if all is well, 1 if something is new, has grown or is lost, 2 for bad usage or a fault of opjury's,
+    and 3 for an incomplete run."""
+    folder = results or places(file).results
+    junit, markdown = junit or folder / "gate.xml", markdown or folder / "gate.md"
+    for path in (junit, markdown):  # if this call fails, a CI server must not show the last one's verdict
+        if path.is_file():
+            path.unlink()
     if not folder.is_dir():
         raise OpjuryError(f"There is no folder {folder}. `opjury run` makes it.")
-    if others := [each for each in verdicts if each not in DEFECTS]:
-        raise unknown("verdict", others[0], DEFECTS)
-    ruling = rule(folder, known_findings.read_known(known) if known else known_entries(settings), verdicts, flaky)
-    write_junit(ruling, junit or folder / "gate.xml")
-    write_markdown(ruling, markdown or folder / "gate.md")
-    if ruling.new:
-        table(("Id", "Verdict", "Finding"), ([each.id, each.verdict, each.title] for each in ruling.new[:_MAX_PRINTED]))
-    for warning in brief_warnings(ruling.warnings):
-        say(warning, "yellow")
-    say(ruling.headline, "bold")
+    verdicts = [each.strip().lower() for each in fail_on.split(",")]
+    if others := [each for each in verdicts if each not in _COUNTED]:
+        raise unknown("verdict", others[0], _COUNTED)
+    known = known or places(file, "known").known_file
+    ruling = rule(folder, known_findings.read_known(known) if known else [], _baseline_of(known), verdicts, flaky)
+    if ruling.results and not results and (wheel := untested_wheel(ruling.results, own_keys(file))):
+        ruling = Ruling(problem=f"{wheel} is not the wheel that {folder} was made from. Run it again.")
+    write_junit(ruling, junit)
+    write_markdown(ruling, markdown)
+    _print(ruling, folder)
     raise typer.Exit(ruling.status)
 
 
 def accept(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="None means all new defects.")] = None,
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="[ID]...", help="None means all that is new, has grown or is lost.")
+    ] = None,
     reason: Annotated[str, typer.Option(help="By default, the version that they are the baseline of.")] = "",
     results: ResultsOption = None,
     known: KnownOption = None,
     file: FileOption = None,
 ) -> None:
-    """Add a run's defects to the known findings."""
-    run = complete_results(results or places(file).results)
+    """Add a run's defects to the known findings, and record what worked in it as the baseline."""
+    found = complete_results(results or places(file).results)
     path = known or Path(str(own_keys(file).get("known") or KNOWN_FINDINGS)).expanduser()
-    known_findings.mark(run.findings, known_findings.read_known(path) if path.exists() else [], run.versions)
-    chosen = {each.id: each for each in (map(run.finding, ids) if ids else run.defects) if not each.known}
-    if chosen:
-        versions = ", ".join(
-            f"{name} {version}"
-            for name, version in run.versions.items()
-            if any(each.library == name for each in chosen.values())
-        )
-        known_findings.accept(path, list(chosen.values()), reason.strip() or f"In the baseline of {versions}.")
-    say(f"Added {len(chosen)} to {path}.")
+    known_findings.mark(found.findings, known_findings.read_known(path) if path.exists() else [], found.versions)
+    named = known_findings.baseline_named_in(path) if path.exists() else None
+    baseline_path = named or path.resolve().with_suffix(".baseline.jsonl")
+    run, baseline = Run(found), Baseline.read(baseline_path) if baseline_path.exists() else Baseline()
+    lost, grown = losses(baseline, run).found, growth(baseline, run)
+    findings, kept = found.defects, set()
+    if ids:
+        typed = {each: [loss for loss in lost if loss.id.startswith(each.strip().lower())] for each in ids}
+        findings = [found.finding(each) for each, matching in typed.items() if len(matching) != 1]
+        kept = baseline.apis.keys() - {matching[0].place for matching in typed.values() if len(matching) == 1}
+    unmeasured = [each for each in found.defects if each.known and each.id not in baseline.severities]
+    baseline.take_coverage(run, kept)
+    baseline.take_severities(run, [each for each in (*findings, *unmeasured) if each.is_defect])
+    baseline.write(baseline_path)
+    new = list({each.id: each for each in findings if not each.known}.values())
+    if new or not named:
+        blamed = {each.library for each in new}
+        versions = ", ".join(f"{name} {version}" for name, version in found.versions.items() if name in blamed)
+        reason = reason.strip() or f"In the baseline of {versions}."
+        known_findings.accept(path, new, reason, "" if named else baseline_path.name)
+    for finding in (each for each in findings if each.id in grown):
+        say(f"Accepted that {finding.id} has grown: {grown[finding.id]}.", "yellow")
+    for loss in (each for each in lost if each.place not in kept):
+        say(f"Accepted the loss {loss.id}: {loss.title}.", "yellow")
+    say(f"Added {len(new)} to {path}. {baseline_path.name} has what worked in {len(baseline.apis)} APIs. Commit both.")

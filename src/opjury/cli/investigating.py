@@ -10,12 +10,14 @@ from packaging.version import InvalidVersion, Version
 
 from opjury.cli.project import ALL_CORES, CoresOption, FileOption, ResultsOption, places
 from opjury.errors import OpjuryError
+from opjury.releases.baseline import Run
+from opjury.releases.changes import STATES, changes
+from opjury.releases.losses import LOST
 from opjury.report.gate import INCOMPLETE, NEW_FINDINGS, PASSED, complete_results
 from opjury.report.terminal import say, show_finding, table
 from opjury.store.findings import Finding
 from opjury.store.folder import Results
 from opjury.triage.bisecting import Boundary, boundary, onwards_from, try_release
-from opjury.triage.changes import STATES, changes
 from opjury.triage.replaying import Replay, Replayer, library_settings, untestable
 from opjury.triage.scripts import may_pass_by_luck
 
@@ -51,6 +53,10 @@ def _sentence(build: str, replay: Replay) -> str:
 def show(typed: Id, results: ResultsOption = None, file: FileOption = None) -> None:
     """Print a finding: every library's answer, the reasoning and the script."""
     run = Results(results or places(file).results)
+    lost = [path for path in run.folder.glob(f"{LOST}/*.py") if path.name.startswith(typed.strip().lower())]
+    if len(lost) == 1:  # its script's heading says all there is
+        say(lost[0].read_text(encoding="utf-8-sig"))
+        return
     finding = run.finding(typed)
     show_finding(finding, run.versions.get(finding.library or ""), run.text_of(finding.repro))
 
@@ -89,20 +95,22 @@ def diff(
     file: FileOption = None,
     cores: CoresOption = ALL_CORES,
 ) -> None:
-    """Compare two runs' defects. What only one found is replayed on the other's build."""
+    """Compare two runs' defects, and what worked in them. A defect that only one found is replayed on the other's
+    build."""
     before, after = (Replayer(complete_results(folder), places(file).cache) for folder in (old, new))
     found = changes(before, after, cores)
     if as_json:
-        for state, finding, note in found:
-            keys = finding.model_dump(include={"id", "library", "verdict", "title"})
-            print(json.dumps({"format": 1, "state": state, **keys, "note": note}))
+        for change in found:
+            print(json.dumps({"format": 1, **change._asdict()}))
         return
     for name, version in after.results.versions.items():
         if (former := before.results.versions.get(name, "absent")) != version:
             say(f"{name}: {former} -> {version}")
-    listed = [[state, each.id, each.title, note] for state, each, note in found if show_all or state != "unchanged"]
-    if listed:
-        table(("Change", "Id", "Finding", "Evidence"), listed)
+    if listed := [each for each in found if show_all or each.state != "unchanged"]:
+        rows = ([each.state, each.id, each.title, each.note, each.script] for each in listed)
+        table(("Change", "Id", "Finding", "Evidence", "Script"), rows)
+    if not (Run(before.results).has_coverage and Run(after.results).has_coverage):
+        say("One of the runs holds no coverage, so nothing is known of what was lost or has grown.", "yellow")
     counts = Counter(each.state for each in found)
     say(", ".join(f"{counts[state]} {state}" for state in STATES if counts[state] or state != "unverified"), "bold")
 

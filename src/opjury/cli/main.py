@@ -3,9 +3,10 @@
 import io
 import os
 import sys
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -19,12 +20,13 @@ from opjury.cli.project import (
     with_assignments,
     workflow_command,
 )
+from opjury.cli.provenance import TARGETS, note_refusal
 from opjury.config.loading import ROOT
 from opjury.errors import OpjuryError, unknown
 from opjury.report.gate import BAD_USAGE
 from opjury.report.text import printable
 
-TARGETS = ("all", "differential", "crashes", "evaluate", "verify", "recheck")
+_DRY_RUN = {"-n", "--dry-run", "--dryrun", "-h", "--help"}
 app = typer.Typer(
     help="Finds defects in deep-learning libraries.",
     no_args_is_help=True,
@@ -58,6 +60,28 @@ def init(
     print(f"Wrote {file}. Next: `opjury doctor`, and `opjury run`.")
 
 
+def _check_options(options: list[str]) -> None:
+    """Have Snakemake refuse its options now, while that can still be noted in the results."""
+    if any(word.startswith("--configfile") for word in options):
+        raise OpjuryError("Name the config with --file.")
+    if options:
+        from snakemake.cli import parse_args  # which takes a second
+
+        parse_args(options)
+
+
+def _readable_keys(file: Path | None, assignments: list[str]) -> dict[str, Any]:
+    """Gather what can be read of a config that was refused."""
+    keys: dict[str, Any] = {}
+    for each in (None, file):
+        with suppress(OpjuryError, OSError):
+            keys = own_keys(each)
+    for word in assignments:
+        with suppress(OpjuryError):
+            keys = with_assignments(keys, [word])
+    return keys
+
+
 @app.command(context_settings={"ignore_unknown_options": True})
 def run(
     words: Annotated[
@@ -74,16 +98,20 @@ def run(
     given = [word for word in words or () if word != "--config"]  # as Snakemake's users will type it
     own = list(takewhile(lambda word: not word.startswith("-"), given))
     targets, options = [word for word in own if "=" not in word], given[len(own) :]
-    if others := [word for word in targets if word not in TARGETS]:
-        raise unknown("target", others[0], TARGETS)
-    if any(word.startswith("--configfile") for word in options):
-        raise OpjuryError("Name the config with --file.")
+    assignments = [word for word in own if "=" in word]
     if profile:
         options += ["--profile", str(ROOT / "profiles" / "slurm") if profile == "slurm" else profile]
-    keys = with_assignments(own_keys(file), [word for word in own if "=" in word])
-    if cores or not profile:  # on a cluster it caps all jobs together
-        options += ["--cores", str(cores or ALL_CORES)]
-    command = workflow_command(keys, [*targets, *options])
+    try:
+        if others := [word for word in targets if word not in TARGETS]:
+            raise unknown("target", others[0], TARGETS)
+        _check_options(options)
+        if cores or not profile:  # on a cluster it caps all jobs together
+            options += ["--cores", str(cores or ALL_CORES)]
+        command = workflow_command(with_assignments(own_keys(file), assignments), [*targets, *options])
+    except (Exception, SystemExit):
+        if not _DRY_RUN.intersection(options):
+            note_refusal(_readable_keys(file, assignments), targets)
+        raise
     os.execv(command[0], command)  # so that signals reach Snakemake itself
 
 
@@ -100,15 +128,17 @@ for _command in (
     app.command()(_command)
 
 
-def main() -> None:
+def run_command() -> int:
+    """Run the command line, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a library's message may not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (OpjuryError, OSError) as error:
         print(printable(f"Error: {error}"), file=sys.stderr)
-        sys.exit(BAD_USAGE)
-
-
-if __name__ == "__main__":
-    main()
+        return BAD_USAGE
+    except SystemExit as end:
+        # Typer and Rich exit with 1 by themselves, as on a closed pipe. A command's own status comes by `typer.Exit`.
+        is_own = isinstance(end.__context__, typer.Exit) or not end.code
+        return int(end.code or 0) if is_own else BAD_USAGE
+    return 0

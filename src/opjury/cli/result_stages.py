@@ -13,6 +13,7 @@ from opjury.runtime.client import Pool
 from opjury.store.archive import read_document, writing
 from opjury.store.folder import Results
 from opjury.triage.answers import Example, Panel
+from opjury.triage.findings import read_triaged
 from opjury.triage.known import read_known
 
 _LOG = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ app = new_app()
 def answer(inputs: Inputs, job: JobOption, output: Output, part: int = 0, parts: int = 1) -> None:
     libraries, triages = libraries_of(inputs), files_named(inputs, "triage")
     examples = {key: row for path in triages for key, row in read_document(path, "examples").items()}
-    findings = [each.finding for each in results.read_triaged(triages)]
+    findings = [each.finding for each in read_triaged(triages)]
     own = sorted((each for each in findings if part_of(each.operation, parts) == part), key=lambda f: f.operation)
     with Pool((each.environment.on_cpu() for each in libraries.values()), job.limits) as pool:
         panel, found = Panel(libraries, matching_of(inputs).groups, pool), {}
@@ -38,8 +39,11 @@ def answer(inputs: Inputs, job: JobOption, output: Output, part: int = 0, parts:
 @app.command()
 def gather(inputs: Inputs, job: JobOption, output: Output) -> None:
     screenings = [*files_named(inputs, "compare"), *files_named(inputs, "search")]
-    others = [files_named(inputs, kind) for kind in ("exercise", "triage", "answers")]
-    differential.gather(libraries_of(inputs), matching_of(inputs), screenings, *others).save(output, job.settings)
+    exercises, triages, answers = (files_named(inputs, kind) for kind in ("exercise", "triage", "answers"))
+    branch = differential.gather(
+        libraries_of(inputs), matching_of(inputs), screenings, exercises, triages, answers, job.only_operations
+    )
+    branch.save(output, job.settings)
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """The jobs that run published scripts. Rules call them; they are no public interface."""
 
+import functools
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,12 @@ from opjury.cli.commands import Inputs, JobOption, Output, files_named, librarie
 from opjury.config import Limits
 from opjury.errors import OpjuryError
 from opjury.matching.discovery import Discovery
+from opjury.report.results import BUILD_KEYS, library_entry
 from opjury.runtime.client import Worker
 from opjury.runtime.environments import Environment
 from opjury.store.findings import Finding, read_findings
-from opjury.store.folder import read_lines, write_lines
+from opjury.store.folder import Results, read_lines, write_lines
+from opjury.triage.replaying import Replayer
 from opjury.triage.scripts import fails_as_expected, may_pass_by_luck
 from opjury.triage.verifying import for_device, run_script_of
 
@@ -41,17 +44,34 @@ def _scripts(inputs: list[Path]) -> list[tuple[Finding, Path, Discovery]]:
     ]
 
 
+def _discovered(results: Results, library: str) -> Environment | None:
+    """Find the environment that a library was tested in, which for a container only the work folder describes."""
+    file, entry = (
+        results.folder / "work" / "libraries" / library / "discovery.json",
+        results.summary["libraries"][library],
+    )
+    if not file.is_file():
+        return None
+    found = Discovery.model_validate_json(file.read_bytes())
+    keys = (*BUILD_KEYS, "image")
+    return found.environment if all(library_entry(found)[key] == entry.get(key) for key in keys) else None
+
+
 def _read(inputs: list[Path]) -> list[dict[str, Any]]:
     return [line for path in inputs for line in read_lines(path)]
 
 
 @app.command()
-def verify(inputs: Inputs, job: JobOption, output: Output, part: int = 0, parts: int = 1) -> None:
-    """Run a share of the scripts cold. The job succeeds whatever they do; `conclude` gives the verdict."""
-    share = _scripts(inputs)[part::parts]
-    write_lines(
-        output, [_check(finding, script, library.environment, job.limits) for finding, script, library in share]
-    )
+def verify(folder: Path, job: JobOption, output: Output, cache: Output, part: int = 0, parts: int = 1) -> None:
+    """Run a share of the scripts cold, on the builds that the results are of. The job succeeds whatever they do;
+    `conclude` gives the verdict."""
+    results = Results(folder)
+    replayer, lines = Replayer(results, cache), []
+    tested = functools.cache(lambda library: _discovered(results, library) or replayer.tested_build(library))
+    limits = Limits(**results.summary["settings"].get("limits", {}))
+    for finding in [each for each in results.findings if each.repro][part::parts]:
+        lines.append(_check(finding, results.path_of(finding.repro or ""), tested(finding.library), limits))
+    write_lines(output, lines)
 
 
 @app.command()

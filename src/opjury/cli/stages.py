@@ -5,6 +5,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -159,7 +160,7 @@ def compare(inputs: Inputs, job: JobOption, output: Output) -> None:
             }
             screen = Screen(_bindings(group, libraries), job.tolerance)
             screen_recorded(screen, plan, recorded)
-            archive[group.operation] = screen.dump()
+            archive[group.operation] = screen.dump(libraries)
 
 
 @app.command()
@@ -188,7 +189,7 @@ def search(inputs: Inputs, job: JobOption, output: Output) -> None:
             count = search_group(screen, runner, mutator, job.search)
             _LOG.info(f"{group.operation}: {count} inputs, {len(screen.candidates)} candidates")
             counted = compared[group.operation]["fingerprints"] if group.operation in compared else b""
-            archive[group.operation] = screen.dump(counted)
+            archive[group.operation] = screen.dump(libraries, counted)
 
 
 def _candidates(inputs: Sequence[Path], blamed: str) -> Iterator[Candidate]:
@@ -198,7 +199,9 @@ def _candidates(inputs: Sequence[Path], blamed: str) -> Iterator[Candidate]:
                 for row in archive[operation]["candidates"]:
                     bucket = Bucket(*row[0])
                     if blamed == (NOBODY if bucket.other else library_of(bucket.api)):
-                        yield Candidate.load(operation, row)
+                        candidate = Candidate.load(operation, row)
+                        # A finding's extent is measured on the fixed cases alone.
+                        yield replace(candidate, elements=0) if path.name.startswith("search") else candidate
 
 
 @app.command("triage")

@@ -29,16 +29,28 @@ class Bucket(NamedTuple):
 
 @dataclass
 class Candidate:
+    """`case` may be a window of the input `as_seen`. `count` is of the inputs that failed, and `elements` and
+    `worst_error` are over all of those."""
+
     bucket: Bucket
     case: Case
-    count: int = 1
+    as_seen: Case
+    count: int = 0
+    elements: int = 0
+    worst_error: float = 0
+
+    @property
+    def cases(self) -> list[Case]:
+        """The inputs to try, the smallest first."""
+        return [self.case] if self.as_seen.size == self.case.size else [self.case, self.as_seen]
 
     def dump(self) -> list[Any]:
-        return [self.bucket, self.count, self.case.dump()]
+        return [self.bucket, self.case.dump(), self.as_seen.dump(), self.count, self.elements, self.worst_error]
 
     @classmethod
     def load(cls, operation: str, row: list[Any]) -> "Candidate":
-        return cls(Bucket(*row[0]), Case.load(named(operation), row[2]), row[1])
+        bucket, case, as_seen, *counts = row
+        return cls(Bucket(*bucket), Case.load(named(operation), case), Case.load(named(operation), as_seen), *counts)
 
 
 def _window(case: Case, element: int) -> Case:
@@ -57,11 +69,13 @@ class Candidates(dict[Bucket, Candidate]):
         self._merits: dict[Bucket, tuple[float, int]] = {}
 
     def offer(self, bucket: Bucket, failure: Failure, case: Case) -> None:
-        known = self.setdefault(bucket, Candidate(bucket, case, 0))
+        known = self.setdefault(bucket, Candidate(bucket, case, case))
         known.count += 1
+        known.elements += failure.elements
+        known.worst_error = max(known.worst_error, failure.worst_error)
         merit = (-min(failure.margin, _AMPLE_MARGIN), min(case.size, 2 * WINDOW))
         if bucket not in self._merits or merit < self._merits[bucket]:
-            self._merits[bucket] = merit
+            self._merits[bucket], known.as_seen = merit, case
             known.case = case if failure.verdict in ("crash", "hang") else _window(case, max(failure.element, 0))
 
     def absorb(self, other: "Candidates", wanted: Callable[[Bucket], bool]) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +14,12 @@ from opjury.catalog.cases import FINGERPRINT_BYTES, Case
 from opjury.catalog.generic import is_generic
 from opjury.config import Tolerance
 from opjury.differential.buckets import Bucket, Candidates
+from opjury.differential.coverage import Coverage, key_of
 from opjury.differential.depth import Depth
 from opjury.differential.periods import one_period
-from opjury.differential.sweeps import Plan
+from opjury.differential.sweeps import Plan, block_of
 from opjury.matching.binding import Binding
-from opjury.matching.discovery import library_of
+from opjury.matching.discovery import Discovery, library_of
 from opjury.oracles.agreement import difference, inconsistency
 from opjury.oracles.dtypes import wider
 from opjury.oracles.expectation import Expectation
@@ -87,6 +88,7 @@ class Screen:
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
         self.dtypes: dict[str, set[str]] = defaultdict(set)
         self.depths: dict[str, Depth] = {}  # of the sweeps alone
+        self.coverage: dict[str, Coverage] = {}  # likewise
         self.fingerprints: set[bytes] = set()
         self.within_tolerance = 0  # inputs on which answers differed, but by no more than is allowed
         self._wrong_on_ordinary_input: set[str] = set()
@@ -227,7 +229,7 @@ class Screen:
                 if failure := inconsistency(expectation, answers[name], twin, binding.api.known_as):
                     yield _Flag(name, failure)
 
-    def dump(self, counted: bytes | None = None) -> dict[str, Any]:
+    def dump(self, libraries: Mapping[str, Discovery], counted: bytes | None = None) -> dict[str, Any]:
         """The sweeps store their inputs' fingerprints. A search is given those, as `counted`, and stores only how
         many it adds, so that its file does not grow with its budget."""
         known = set(map(bytes, chunked(counted or b"", FINGERPRINT_BYTES)))
@@ -237,6 +239,9 @@ class Screen:
             "within_tolerance": self.within_tolerance,
             "dtypes": {name: sorted(found) for name, found in self.dtypes.items()},
             "depths": {name: depth.dump() for name, depth in self.depths.items()},
+            "coverage": {
+                name: {"value": each.dump(libraries[library_of(name)].dialect)} for name, each in self.coverage.items()
+            },
             "distinct_cases": len(self.fingerprints - known),
             "fingerprints": b"".join(sorted(self.fingerprints)) if counted is None else b"",
         }
@@ -247,10 +252,15 @@ def screen_recorded(screen: Screen, plan: Plan, recorded: Mapping[str, Mapping[i
     """Examine the sweeps. `recorded` holds each API's outcomes by the index of the case."""
     cases = plan.cases(index for outcomes in recorded.values() for index in outcomes)
     index_of = {case.fingerprint: index for index, case in cases.items()}
-    for name in recorded:
-        screen.depths[name] = Depth(plan.min_cases)
-        for index, outcome in recorded[name].items():
+    blocks = {number: list(indices) for number, indices in groupby(cases, block_of)}
+    keys = {number: key_of(cases[index] for index in indices) for number, indices in blocks.items()}
+    for name, own in recorded.items():
+        screen.depths[name], screen.coverage[name] = Depth(plan.min_cases), Coverage("value")
+        for index, outcome in own.items():
             screen.depths[name].add(cases[index], outcome)
+        for number, indices in blocks.items():
+            if runs := [(cases[index], own[index]) for index in indices if index in own]:
+                screen.coverage[name].add(keys[number], runs, screen.bindings[name].call)
 
     def outcomes_at(index: int) -> dict[str, Outcome]:
         return {name: outcomes[index] for name, outcomes in recorded.items() if index in outcomes}

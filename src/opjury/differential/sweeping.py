@@ -10,7 +10,7 @@ from more_itertools import chunked
 
 from opjury.calls import Outcome, shelf
 from opjury.catalog.cases import Case, Structure
-from opjury.differential.depth import Depth
+from opjury.differential.depth import Depth, settings_of
 from opjury.differential.screening import Screen, hang_seconds, screen_recorded
 from opjury.differential.sweeps import CANONICAL_STRUCTURES, Block, Plan
 from opjury.matching.binding import Binding
@@ -20,6 +20,8 @@ from opjury.runtime.client import Pool, Worker
 
 # An API that refuses this many blocks of the reserve has shown what it takes.
 _MAX_RESERVE_REFUSALS = 24
+# A parameter such as a shape has too many values to give them all.
+_MAX_MISSED_BLOCKS = 6
 # A method or a layer runs the kernel of its function, which gets every case. This many reach each common dtype.
 _MIRROR_SIGNATURES = 12
 _SLOW_SIGNATURES = 5
@@ -199,6 +201,23 @@ class _Sweep:
             if depth.is_widened_by(structure, parameters) or (depth.lacks_cases and self._affords(structure)):
                 refusals += self._binding.accepts(plan.example(number)) and self._run(number) != "ok"
 
+    def _offer_missed_values(self) -> None:
+        """Try in the first dtype the parameter values that the fixed cases have only in dtypes that are refused."""
+        plan, offered, missed = self._plan, set[tuple[str, str]](), set[tuple[str, str]]()
+        for block in plan.fixed:
+            if self._binding.accepts(block[0]):
+                is_refused = self._supported.get(block[0].structure.dtype) is False
+                (missed if is_refused else offered).update(settings_of(block[0].structure).items())
+        missed -= offered
+        runs = 0
+        for number, structure in plan.reserve() if missed else ():
+            wanted = missed.intersection(settings_of(structure).items())
+            if wanted and self._affords(structure) and self._binding.accepts(plan.example(number)):
+                self._run(number)
+                missed, runs = missed - wanted, runs + 1
+            if not missed or runs >= _MAX_MISSED_BLOCKS:
+                return
+
     def run(self) -> Swept:
         canonical = range(CANONICAL_STRUCTURES)
         statuses = {} if self.hangs else self._run_together(canonical)
@@ -218,6 +237,7 @@ class _Sweep:
                         self._run(number)
         if self._plan.min_cases:
             self._top_up()
+        self._offer_missed_values()
         return Swept(self.outcomes, [dtype for dtype, supported in self._supported.items() if not supported])
 
 

@@ -187,6 +187,11 @@ def _fixed_blocks(operation: Operation, seed: int, sweeps: Sweeps) -> list[Block
     return [*blocks, *_laid_out(shaped)]
 
 
+def block_of(index: int) -> int:
+    """The number of the block that holds the case with this index in a plan."""
+    return index // _MAX_BLOCK_LENGTH
+
+
 class Plan:
     """Numbered blocks: the fixed ones, a probe for each dtype and canonical structure, and a reserve for the APIs
     that the fixed ones leave short of depth. The last two kinds are made only when they are asked for."""
@@ -244,5 +249,5 @@ class Plan:
 
     def cases(self, indices: Iterable[int]) -> dict[int, Case]:
         """Those of the blocks that hold these indices, in order."""
-        numbers = sorted({index // _MAX_BLOCK_LENGTH for index in indices})
+        numbers = sorted({block_of(index) for index in indices})
         return {index: case for number in numbers for index, case in self.indexed(number)}

@@ -11,7 +11,9 @@ from opjury.calls import Call, Mode, Outcome, Tensor
 from opjury.calls.printing import named_tensors
 from opjury.catalog.cases import Case
 from opjury.catalog.operation import Operation
+from opjury.catalog.values import canonical_cases
 from opjury.config import Compiled
+from opjury.differential.coverage import key_of
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.modes.plans import compiled_blocks, is_kernel
@@ -27,6 +29,8 @@ COMPILE_SECONDS = 180
 _QUICK_COMPILE_SECONDS = 20
 # Twenty operations in one of torch's graphs take little longer to compile than one.
 _BUNDLE = 24
+_TRIAL = Call("__add__", (Tensor.of(np.ones(2, "float32")),) * 2, {}, method=True)
+_NO_COMPILER = "the library has no compiler"
 
 
 def compiled_form(call: Call, mode: str = "compiled") -> Call | None:
@@ -45,6 +49,10 @@ class _Unit(NamedTuple):
     is_risky: bool
 
     def settle(self, outcomes: Sequence[Outcome]) -> None:
+        calls = {case: call for case, _, call in self.runs}
+        runs = list(zip(calls, outcomes, strict=False))
+        coverage = self.tally.coverage(self.binding, "compiled")
+        coverage.add(key_of(calls), runs, lambda case: compiled_form(calls[case]) or calls[case])
         for (case, eager, _), outcome in zip(self.runs, outcomes, strict=False):
             if outcome.status != "ok":
                 self.tally.flag_refusal(self.binding, case, outcome, mode="compiled")
@@ -81,7 +89,7 @@ class Compiler:
         self._worker, self._seed, self._settings = worker, seed, settings
         self._bundles = "traced" in library.dialect.modes
         self._waiting: list[_Unit] = []
-        self._obstacle = self._try_out() if "compiled" in library.dialect.modes else "the library has no compiler"
+        self._obstacle = self._try_out() if "compiled" in library.dialect.modes else _NO_COMPILER
 
     def _send(self, calls: Sequence[Call], mode: str = "compiled") -> list[Outcome]:
         """If the first is refused, each of the others would try to compile again."""
@@ -94,9 +102,14 @@ class Compiler:
     def _try_out(self) -> str:
         """Why nothing can be compiled here, such as a missing C++ compiler."""
         self._worker.ask("warm_compiler")
-        one = Tensor.of(np.ones(2, "float32"))
-        (outcome,) = self._send([Call("__add__", (one, one), {}, method=True)])
+        (outcome,) = self._send([_TRIAL])
         return "" if outcome.status == "ok" else f"its compiler does not work on this machine: {outcome.gist}"
+
+    def _note_obstacle(self, tally: Tally, bindings: Sequence[Binding]) -> None:
+        """A baseline in which the compiler worked must not pass because nothing was compiled."""
+        case = canonical_cases(bindings[0].operation)[0]
+        for binding in bindings:
+            tally.coverage(binding, "compiled").add_lack("", case, compiled_form(_TRIAL) or _TRIAL, self._obstacle)
 
     def _units(self, binding: Binding, tally: Tally, blocks: Sequence[list[Case]], most: int) -> Iterator[_Unit]:
         for returned in islice(eager_blocks(binding, blocks, self._worker), most):
@@ -157,6 +170,8 @@ class Compiler:
         if self._obstacle or not most:
             reason = self._obstacle or f"it takes `compiled.signatures` of {_cost_of(operation)} or more"
             tally.reasons = {binding.api.name: reason for binding in bindings}
+            if self._obstacle not in ("", _NO_COMPILER):
+                self._note_obstacle(tally, bindings)
             return tally
         blocks = compiled_blocks(operation, self._seed, most + 2)
         taken = 0

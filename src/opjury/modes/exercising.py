@@ -30,4 +30,4 @@ def exercise(
             tallies.append((tally, own))
     if compiler:
         compiler.finish()
-    return {own[0].operation.name: tally.dump(own) for tally, own in tallies}
+    return {own[0].operation.name: tally.dump(own, library.dialect) for tally, own in tallies}

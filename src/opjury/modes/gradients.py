@@ -9,6 +9,7 @@ import numpy as np
 from opjury.calls import Outcome
 from opjury.catalog.cases import Case
 from opjury.catalog.values import ordinary_case
+from opjury.differential.coverage import key_of
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.modes.differentiating import DERIVATIVES, Differentiation, Target, differentiate
@@ -31,7 +32,7 @@ Returned = list[tuple[Case, Outcome]]
 
 class _Gradients:
     def __init__(self, library: Discovery, worker: Worker) -> None:
-        self.tally, self._worker = Tally(), worker
+        self.tally, self._worker, self._dialect = Tally(), worker, library.dialect
         self._modes = [mode for mode in DERIVATIVES if mode in library.dialect.modes]
         self._lines: dict[tuple[Case, int], Lines] = {}
 
@@ -49,6 +50,7 @@ class _Gradients:
         if made is None:
             return set()
         (outcome,) = self._worker.run([made.call])
+        self.tally.coverage(binding, "reverse").add(key_of([case], target), [(case, outcome)], lambda _: made.call)
         if outcome.status != "ok":
             self.tally.flag_refusal(binding, case, outcome, **_described("reverse", target))
             return None
@@ -56,6 +58,17 @@ class _Gradients:
             return set(target.operands)
         names = case.structure.slot_names
         return {names[index] for index, gradient in (made.gradients(outcome) or {}).items() if gradient.any()}
+
+    def _note_operands(self, binding: Binding, case: Case, eager: Outcome, target: Target, found: set[str]) -> None:
+        """Record which operands get a gradient, since one that silently gets none is judged no further."""
+        coverage = self.tally.coverage(binding, "reverse")
+        for name in target.operands:
+            key = key_of([case], target.output, name)
+            if name in found:
+                coverage.add_property(key, case)
+            elif made := self._made(binding, case, eager, Target(target.output, (name,)), "reverse"):
+                check = f"assert result[0] is not None and np.any({self._dialect.to_numpy.format('result[0]')})"
+                coverage.add_lack(key, case, made.call, f"its gradient in {name} is absent or zero", check)
 
     def _targets(self, binding: Binding, case: Case, eager: Outcome) -> list[Target]:
         """A library marks what it does not differentiate by raising, by None or by zeros. None of these is judged."""
@@ -66,6 +79,8 @@ class _Gradients:
             found = self._responsive(binding, case, eager, Target(output, names))
             if found is None and len(names) > 1:
                 found = {name for name in names if self._responsive(binding, case, eager, Target(output, (name,)))}
+            if found is not None:
+                self._note_operands(binding, case, eager, Target(output, names), found)
             if found:
                 targets.append(Target(output, tuple(name for name in names if name in found)))
         reason = "its gradient is absent or zero on ordinary input" if names else "no operand reaches it as it is"
@@ -80,6 +95,9 @@ class _Gradients:
         outcomes = self._worker.run([made.call for _, made in ready[:1]])
         if outcomes and outcomes[0].status == "ok":
             outcomes += self._worker.run_until_death([made.call for _, made in ready[1:]])
+        if calls := {made.lines.case: made.call for _, made in ready}:
+            runs = list(zip(calls, outcomes, strict=False))
+            self.tally.coverage(binding, mode).add(key_of(calls, target), runs, calls.__getitem__)
         for (eager, made), outcome in zip(ready, outcomes, strict=False):
             case = made.lines.case
             if outcome.status != "ok":

@@ -6,8 +6,10 @@ from functools import lru_cache
 from typing import Any
 
 from opjury.calls import Outcome
+from opjury.calls.printing import Dialect
 from opjury.catalog.cases import Case
 from opjury.differential.buckets import Bucket, Candidates
+from opjury.differential.coverage import Coverage
 from opjury.differential.screening import death
 from opjury.differential.sweeps import Block
 from opjury.matching.binding import Binding
@@ -27,6 +29,10 @@ class Tally:
         self.candidates = Candidates()
         self.judged: dict[str, Counter[str]] = defaultdict(Counter)  # cases, by API and mode
         self.reasons: dict[str, str] = {}
+        self._coverage: dict[str, dict[str, Coverage]] = defaultdict(dict)
+
+    def coverage(self, binding: Binding, mode: str) -> Coverage:
+        return self._coverage[binding.api.name].setdefault(mode, Coverage(mode))
 
     def flag(self, binding: Binding, case: Case, failure: Failure, **mode: Any) -> None:
         bucket = Bucket(
@@ -41,13 +47,17 @@ class Tally:
         what = "raises" if outcome.status == "error" else f"{outcome.status.replace('_', ' ')}:"
         self.reasons.setdefault(binding.api.name, f"{what} {outcome.gist}")
 
-    def dump(self, bindings: Sequence[Binding]) -> dict[str, Any]:
+    def dump(self, bindings: Sequence[Binding], dialect: Dialect) -> dict[str, Any]:
         fallback = "on no case was its eager value right and decided"
         names = [binding.api.name for binding in bindings]
         return {
             "candidates": [candidate.dump() for candidate in self.candidates.values()],
             "tested": {name: self.judged[name] for name in names if self.judged[name]},
             "untested": {name: self.reasons.get(name, fallback) for name in names if not self.judged[name]},
+            "coverage": {
+                name: {mode: each.dump(dialect) for mode, each in by_mode.items()}
+                for name, by_mode in self._coverage.items()
+            },
         }
 
 

@@ -14,7 +14,7 @@ from opjury.oracles.conventions import SUBNORMALS
 from opjury.oracles.derivatives import Claim, Ruling
 from opjury.oracles.exact import exact_slopes
 from opjury.oracles.expectation import Expectation
-from opjury.oracles.failures import TRIGGERS, Failure, triggers
+from opjury.oracles.failures import TRIGGERS, Failure, measured, triggers
 from opjury.oracles.judge import explanations, identical, judge, representative, right_elements, widened
 from opjury.oracles.rules import matches
 from opjury.store.findings import Verdict
@@ -149,6 +149,7 @@ def _rejections(lines: Lines, claim: Claim, ruling: Ruling, output: int) -> Iter
         verdict: Verdict = "wrong" if code % 2 else "inaccurate"
         expected, actual, allowed = ruling.expected.flat[index], claim.value.flat[index], ruling.allowed.flat[index]
         failure = Failure(verdict, _SYMPTOMS[symptom], TRIGGERS[level], output, index, expected, actual, float(allowed))
+        failure = measured(failure, mask, ruling.expected, claim.value, ruling.allowed)
         if rejection := _confirmed(lines, claim, failure):
             yield rejection
 

@@ -43,6 +43,8 @@ class Failure(NamedTuple):
     expected: Any = None
     actual: Any = None
     allowed: float = 0
+    elements: int = 1  # how many of the output's fail in this way
+    worst_error: float = 0  # the largest relative error among them that is finite
 
     @property
     def margin(self) -> float:
@@ -50,6 +52,13 @@ class Failure(NamedTuple):
         if self.symptom not in ("value", "digits", "subgradient") or not self.allowed:
             return np.inf
         return float(abs(self.actual - self.expected)) / self.allowed
+
+
+def measured(failure: Failure, mask: np.ndarray, expected: Any, actual: Any, allowed: Any) -> Failure:
+    """Add how many elements fail in this way, which `mask` marks, and by how much."""
+    expected, actual, allowed = (np.broadcast_to(each, mask.shape)[mask] for each in (expected, actual, allowed))
+    errors = (np.abs(actual - expected) / np.maximum(np.abs(expected), allowed)).astype("float64")
+    return failure._replace(elements=len(errors), worst_error=float(errors[np.isfinite(errors)].max(initial=0)))
 
 
 def trigger_levels(values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from opjury.oracles import conventions, dtypes
 from opjury.oracles.dtypes import Precision
 from opjury.oracles.expectation import Expectation
-from opjury.oracles.failures import TRIGGERS, Failure
+from opjury.oracles.failures import TRIGGERS, Failure, measured
 from opjury.oracles.rules import Evidence, Rule
 from opjury.oracles.standard import Answer
 from opjury.store.findings import Verdict
@@ -218,6 +218,7 @@ class _OutputJudge:
         return symptoms, (symptoms != 4) & ~arguable
 
     def _at(self, mask: np.ndarray, verdict: Verdict, symptom: str, trigger: str) -> Failure:
+        failing = mask
         if symptom == "digits":
             margins = np.abs(self.actual - self.expected) / self.allowed
             mask = mask & (margins >= min(np.max(margins, initial=0, where=mask), _CONVINCING_MARGIN))
@@ -227,9 +228,12 @@ class _OutputJudge:
         expected, actual = self.expected.flat[index], self.actual.flat[index]
         if self.precision and self.dtype in dtypes.FLOATS and abs(expected) > self.precision.max:
             expected = expected * np.inf  # what the right answer rounds to
-        return Failure(
+        failure = Failure(
             verdict, symptom, trigger, self.output, index, expected, actual, float(allowed) if allowed < np.inf else 0
         )
+        if verdict == "convention":
+            return failure
+        return measured(failure, failing, self.expected, self.actual, self.allowed)
 
 
 def right_elements(expectation: Expectation, answer: Answer, output: int) -> np.ndarray:

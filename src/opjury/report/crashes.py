@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from opjury.crashes.fuzzing import minimum_for
 from opjury.crashes.seeds import Harvest
 from opjury.matching.discovery import Discovery
-from opjury.report.results import Branch, count_dropped, library_entry, read_triaged
+from opjury.report.results import Branch, count_dropped, library_entry, read_unconfirmed
 from opjury.store.archive import read_document
-from opjury.triage.findings import Triaged
+from opjury.triage.findings import Triaged, read_triaged
 
 
 def distinct_replays(replays: Sequence[Path]) -> list[Triaged]:
@@ -75,4 +76,6 @@ def gather(
         "dropped": count_dropped([*crashes, *replay, *devices]),
         "by_rule": dict(sorted(Counter(each.finding.rule or 0 for each in triaged).items())),
     }
-    return Branch(entries, {"crashes": summary}, {"seeded_apis": seeded, "unseeded_apis": unseeded}, triaged)
+    lists: dict[str, list[Any]] = {"seeded_apis": seeded, "unseeded_apis": unseeded}
+    lists["unconfirmed"] = read_unconfirmed([*crashes, *replay])
+    return Branch(entries, {"crashes": summary}, lists, triaged)

@@ -5,16 +5,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from opjury.catalog import named
+from opjury.catalog import named, select
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import canonical_cases
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery, library_of
 from opjury.matching.groups import Group, Matching
+from opjury.report.coverage import coverage_lines
 from opjury.report.porting import porting_notes
-from opjury.report.results import Branch, count_dropped, library_entry, read_triaged
+from opjury.report.results import Branch, count_dropped, library_entry, read_unconfirmed
 from opjury.store.archive import read_document, reading
 from opjury.store.findings import LibraryAnswer
+from opjury.triage.findings import read_triaged
+from opjury.triage.scripts import imports
 
 
 class Coverage:
@@ -111,6 +114,7 @@ def _group_line(
 
 def _library_entry(library: Discovery, matching: Matching) -> dict[str, Any]:
     return library_entry(library) | {
+        "imports": imports(library),
         "discovered_apis": len(library.apis),
         "tested_apis": sum(api.name not in matching.untested for api in library.apis),
         "cross_library_apis": sum(library_of(name) == library.name for name in matching.cross_library_apis),
@@ -124,6 +128,7 @@ def gather(
     exercises: Sequence[Path],
     triages: Sequence[Path],
     answers: Sequence[Path],
+    only_operations: Sequence[str],
 ) -> Branch:
     triaged = read_triaged(triages)
     asked = {key: each for path in answers for key, each in read_document(path, "answers").items()}
@@ -131,6 +136,8 @@ def gather(
         finding.answers = [LibraryAnswer(**each) for each in asked[finding.id][0]]
     coverage, modes = Coverage(screenings), ModeCoverage(exercises)
     summary = {
+        "covered_libraries": list(libraries),
+        "covered_operations": [each.name for each in select(only_operations)] if only_operations else [],
         "funnel": matching.funnel,
         "distinct_cases": coverage.cases.total(),
         "cases_differing_within_tolerance": coverage.within_tolerance,
@@ -141,6 +148,8 @@ def gather(
     }
     lines = {
         "groups": [_group_line(each, libraries, coverage, modes) for each in matching.groups if each.members],
+        "coverage": coverage_lines(libraries, matching.groups, [*screenings, *exercises]),
+        "unconfirmed": read_unconfirmed(triages),
         "pairs": [{"operation": name, **pair._asdict()} for name, found in matching.pairs.items() for pair in found],
         "curves": [curve for _, (_, curve) in sorted(asked.items()) if curve],
         "untested": [{"library": library_of(api), "api": api, "reason": why} for api, why in matching.untested.items()],

@@ -92,6 +92,7 @@ def write_report(results: Results, page: Path) -> None:
         evaluation=results.summary.get("evaluation"),
         defects=results.defects,
         worst=_worst(results),
+        unconfirmed=results.unconfirmed,
         verdicts=VERDICTS,
         tally=Counter((finding.library, finding.verdict) for finding in findings),
         rule_names=RULE_NAMES,
@@ -121,9 +122,10 @@ def closing_message(results: Results) -> str:
         f"Findings: {counts}." + f" Known: {known}." * bool(known),
         *(f"  {each.id}  {each.title}" for each in _worst(results)),
         *brief_warnings(summary.get("warnings", [])),
-        page,
     ]
-    return printable("\n".join(lines))
+    if results.unconfirmed:
+        lines.append(f"Failures that were seen and could not be confirmed: {len(results.unconfirmed)}.")
+    return printable("\n".join([*lines, page]))
 
 
 def brief_warnings(warnings: list[str]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import json
 import platform
-import shutil
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -15,14 +14,17 @@ from opjury.config.builds import SOURCES
 from opjury.matching.discovery import Discovery
 from opjury.report.text import render
 from opjury.store.archive import read_document, reading, replacing, write_text, writing
-from opjury.store.folder import FORMAT, write_lines
+from opjury.store.folder import FORMAT, SCRIPT_FOLDERS, write_lines
+from opjury.store.written import rewriting
 from opjury.triage.findings import Triaged
 from opjury.triage.known import Entry, mark
 from opjury.triage.ranking import rank
 
 BRANCHES = ("differential", "crashes")
 EVALUATE = "evaluate"  # a target that adds to the summary, and has no findings of its own
-LISTS = ("groups", "pairs", "untested", "seeded_apis", "unseeded_apis", "curves")
+LISTS = ("groups", "pairs", "untested", "seeded_apis", "unseeded_apis", "curves", "unconfirmed", "coverage")
+# What tells one build of a library from another, in its entry of summary.json.
+BUILD_KEYS = ("version", "device", "build", "requirements", "environment")
 _NO_FUNNEL = dict.fromkeys(("candidates", "pairs", "pass", "skip", "reject", "groups", "matched_apis"), 0)
 
 
@@ -71,8 +73,8 @@ def library_entry(library: Discovery) -> dict[str, Any]:
     }
 
 
-def read_triaged(paths: Iterable[Path]) -> list[Triaged]:
-    return [Triaged.load(row) for path in paths for row in read_document(path, "findings")]
+def read_unconfirmed(paths: Iterable[Path]) -> list[dict[str, Any]]:
+    return [line for path in paths for line in read_document(path, "unconfirmed")]
 
 
 def count_dropped(paths: Iterable[Path]) -> dict[str, int]:
@@ -93,17 +95,16 @@ def _write_campaign(path: Path, summary: Mapping[str, Any], triaged: Sequence[Tr
 
 
 def _write_scripts(folder: Path, triaged: Sequence[Triaged], summary: Mapping[str, Any]) -> None:
-    for name in ("repro", "drafts"):
-        shutil.rmtree(folder / name, ignore_errors=True)
-        (folder / name).mkdir(parents=True)
-    for finding, script, _ in triaged:
-        if script is None:
-            continue
-        finding.repro = f"repro/{finding.id}.py"
-        write_text(folder / finding.repro, script)
-        if finding.is_defect:
-            finding.draft = f"drafts/{finding.id}.md"
-            write_text(folder / finding.draft, render("draft.md", finding=finding, script=script, summary=summary))
+    for name in SCRIPT_FOLDERS:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    with rewriting(folder, *SCRIPT_FOLDERS) as written:
+        for finding, script, _ in triaged:
+            if script is None:
+                continue
+            finding.repro = written.write(f"repro/{finding.id}.py", script)
+            if finding.is_defect:
+                draft = render("draft.md", finding=finding, script=script, summary=summary)
+                finding.draft = written.write(f"drafts/{finding.id}.md", draft)
 
 
 def _processor() -> str:
@@ -118,7 +119,7 @@ def _branches(asked: Sequence[Path]) -> dict[str, tuple[Branch, dict[str, Any]]]
     branches = {path.stem: Branch.load(path) for path in asked}
 
     def build(library: Mapping[str, Any]) -> tuple[Any, ...]:
-        return library["version"], library["device"], library.get("build")
+        return tuple(library.get(key) for key in BUILD_KEYS)
 
     builds = {name: build(each) for branch, _ in branches.values() for name, each in branch.libraries.items()}
     for path in (asked[0].with_stem(name) for name in (*BRANCHES, EVALUATE) if name not in branches):
@@ -146,7 +147,8 @@ def aggregate(folder: Path, asked: Sequence[Path], known: Sequence[Entry]) -> No
         summary |= branch.summary | {"settings": settings | summary["settings"]}
         for name, entry in branch.libraries.items():
             summary["libraries"][name] = entry | summary["libraries"].get(name, {})
-        lines |= branch.lines
+        for name, found in branch.lines.items():
+            lines[name] += found
         triaged += branch.triaged
     built_on = {name: entry["built_on"] for name, entry in summary["libraries"].items()}
     like = {name: entry.get("like") for name, entry in summary["libraries"].items()}

@@ -11,7 +11,9 @@ from opjury.matching.discovery import library_of
 from opjury.report.text import printable
 from opjury.store.findings import Finding
 
-_COLOURS = dict.fromkeys(("wrong", "crash", "hang", "differs", "regressed", "new", "shows", "problem"), "red")
+_COLOURS = dict.fromkeys(
+    ("wrong", "crash", "hang", "differs", "regressed", "lost", "grown", "new", "shows", "problem"), "red"
+)
 _COLOURS |= dict.fromkeys(("inaccurate", "unverified", "untestable", "note"), "yellow")
 _COLOURS |= dict.fromkeys(("right", "fixed", "passes", "ok"), "green")
 

@@ -35,11 +35,15 @@ def _installed_files(python: Path, module: str) -> Iterator[Path]:
         yield from folder.glob("*.dist-info/RECORD")
 
 
+def wheel_fingerprint(wheel: Path) -> str:
+    with wheel.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
 def fingerprint(module: str, library: LibrarySettings) -> str:
     """Of a wheel's content, or of the sizes and times of an interpreter's files. Empty for a published release."""
     if library.wheel:
-        with library.wheel.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return wheel_fingerprint(library.wheel)
     if library.python is None:
         return ""
     digest = hashlib.sha256()

@@ -25,6 +25,47 @@ class Known(BaseModel):
     upstream: str | None = None
 
 
+class Extent(BaseModel):
+    """How much of one operation's fixed cases a defect spoils. The search is left out, since its inputs follow the
+    library's answers, and so are other ones in the next build."""
+
+    apis: list[str] = []
+    dtypes: list[str] = []
+    triggers: list[str] = []
+    elements: int = 0
+    worst_error: float = 0  # relative
+
+    def __or__(self, other: "Extent") -> "Extent":
+        return Extent(
+            apis=sorted({*self.apis, *other.apis}),
+            dtypes=sorted({*self.dtypes, *other.dtypes}),
+            triggers=sorted({*self.triggers, *other.triggers}),
+            elements=self.elements + other.elements,
+            worst_error=max(self.worst_error, other.worst_error),
+        )
+
+
+class Unconfirmed(BaseModel):
+    """A failure that was seen and could not be shown again, as a line of unconfirmed.jsonl."""
+
+    library: str
+    operation: str
+    api: str
+    mode: str | None = None
+    dtype: str | None = None
+    verdict: Verdict
+    symptom: str
+    trigger: str
+    occurrences: int
+    reason: str
+    call: str | None  # None if it is too long to print
+
+    @property
+    def title(self) -> str:
+        details = ", ".join(filter(None, [self.symptom, self.mode, self.dtype, f"{self.trigger} input"]))
+        return f"{self.api}: {self.verdict} ({details})"
+
+
 class Finding(BaseModel):
     id: str
     title: str
@@ -53,6 +94,7 @@ class Finding(BaseModel):
     mode: str | None = None  # reverse, forward, second or compiled
     answers: list[LibraryAnswer] = []
     known: Known | None = None
+    extent: dict[str, Extent] = {}  # by operation
     # These are set only by crash fuzzing.
     rule: int | None = None
     place: str | None = None

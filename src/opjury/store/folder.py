@@ -7,11 +7,13 @@ from typing import Any
 
 from opjury.errors import OpjuryError
 from opjury.store.archive import write_text
-from opjury.store.findings import Finding, read_findings
+from opjury.store.findings import Finding, Unconfirmed, read_findings
 
 FORMAT = 1
 # The last file that a run writes, and the first that it removes.
 COMPLETE = "complete"
+MADE_FROM = "made-from.json"
+SCRIPT_FOLDERS = ("repro", "drafts")
 
 
 def read_lines(path: Path) -> list[Any]:
@@ -32,6 +34,8 @@ class Results:
             if (found := self.summary.get("format")) != FORMAT:
                 raise OpjuryError(f"The results in {folder} have format {found}, and this release reads {FORMAT}.")
             self.findings = read_findings(folder / "findings.jsonl")
+            if len(self.findings) != (counted := sum(self.summary["verdicts"].values())):
+                raise ValueError(f"findings.jsonl has {len(self.findings)} of {counted} findings.")
         except (OSError, ValueError) as error:
             raise OpjuryError(f"The results in {folder} are damaged: {error}") from error
 
@@ -45,7 +49,14 @@ class Results:
 
     def lines(self, name: str) -> list[Any]:
         path = self.folder / f"{name}.jsonl"
-        return read_lines(path) if path.exists() else []
+        try:
+            return read_lines(path) if path.exists() else []
+        except ValueError as error:
+            raise OpjuryError(f"The results in {self.folder} are damaged: {path.name}: {error}") from error
+
+    @cached_property
+    def unconfirmed(self) -> list[Unconfirmed]:
+        return [Unconfirmed(**line) for line in self.lines("unconfirmed")]
 
     def finding(self, typed: str) -> Finding:
         """By its id, or a start of it that no other has."""

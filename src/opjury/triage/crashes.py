@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from opjury.calls import Attempt, Call, Outcome, Tensor
-from opjury.calls.printing import print_call
 from opjury.config import Limits
 from opjury.crashes.arguments import apis_of, arguments_of, size_of, tensors_of
 from opjury.crashes.counterparts import Input, operation_of
@@ -17,10 +16,10 @@ from opjury.crashes.rules import NO_RULE
 from opjury.crashes.seeds import Casualty, Target, kernel_of
 from opjury.matching.discovery import Discovery, with_imported_submodules
 from opjury.runtime.client import Worker
-from opjury.store.findings import Finding
+from opjury.store.findings import Finding, Unconfirmed
 from opjury.triage import crash_wording
-from opjury.triage.defects import Identity
-from opjury.triage.findings import PATIENCE, Triaged
+from opjury.triage.defects import NOT_AGAIN, Identity
+from opjury.triage.findings import NO_SCRIPT, PATIENCE, Triaged, printed, unconfirmed_call
 from opjury.triage.scripts import fails_as_expected
 from opjury.triage.shrinking import shrink
 
@@ -30,7 +29,9 @@ _MAX_HANG_SIZE = 4096
 _REPEATS_OF_A_SUSPECT = 3
 # A kernel's candidates that come to nothing, after which the others of their kind are not tried.
 _MAX_DISAPPOINTMENTS = 2
+_NOT_TRIED = "not tried, after others of its kind came to nothing"
 _MAX_WRAPPERS = 16
+_MAX_FALLBACKS = 4
 _MAX_STORED_ELEMENTS = 1 << 16
 
 
@@ -56,13 +57,12 @@ def stored_inputs(call: Call) -> dict[str, Tensor]:
 
 def fields_of(example: Casualty, target: Target, library: Discovery) -> dict[str, Any]:
     """Those of a finding that follow from its mutant alone."""
-    statements, call = print_call(example.call, library.dialect)
     return {
         "library": library.name,
         "operation": operation_of(target.name),
         "dtypes": list(dict.fromkeys(tensor.dtype for tensor in tensors_of(example.call))),
         "trigger": example.trigger,
-        "call": "\n".join([*statements, call]),
+        "call": printed(example.call, library),
         "rule": example.rules[0],
     }
 
@@ -89,8 +89,9 @@ class CrashTriage:
         for target in sorted(targets, key=lambda each: each.indirectness):
             self._wrappers[target.kernel].append(target)
         self._crashes: dict[str, _Crash | None] = dict.fromkeys(known)
-        self._disappointments: Counter[str] = Counter()
+        self._disappointments: dict[str, list[str]] = defaultdict(list)
         self.dropped: Counter[str] = Counter()
+        self.unconfirmed: dict[tuple[str, str], Unconfirmed] = {}  # by API and symptom
         self.keys_by_id: dict[str, list[str]] = {}
 
     @property
@@ -128,7 +129,7 @@ class CrashTriage:
             return "a failed allocation"
         if signature is None or (signature.symptom == HANG != casualty.signature.symptom):
             corrupter = self._corrupter(casualty) if signature is None and casualty.signature.is_memory_fault else None
-            return corrupter or ("slow, but ends" if casualty.signature.symptom == HANG else "did not happen again")
+            return corrupter or ("slow, but ends" if casualty.signature.symptom == HANG else NOT_AGAIN)
         return _Crash(casualty._replace(signature=signature), signature.check == CORRUPTION)
 
     def _dies_before_the_call(self, call: Call) -> bool:
@@ -142,14 +143,35 @@ class CrashTriage:
             crash.occurrences += 1
         return key is not None
 
+    def _list_unconfirmed(self, casualty: Casualty, reason: str) -> None:
+        """List a death that nothing has explained. A call that was slow and then ended is explained."""
+        api, symptom = casualty.call.api, casualty.signature.symptom
+        if symptom == HANG:
+            return
+        if (api, symptom) not in self.unconfirmed:
+            self.unconfirmed[api, symptom] = Unconfirmed(
+                library=self._library.name,
+                operation=operation_of(api),
+                api=api,
+                verdict="crash",
+                symptom=symptom,
+                trigger=casualty.trigger,
+                occurrences=0,
+                reason=reason,
+                call=unconfirmed_call(casualty.call, self._library),
+            )
+        self.unconfirmed[api, symptom].occurrences += 1
+
     def _reduce(self, casualty: Casualty) -> None:
         # A time-out says too little to list an API on its word.
         listed = any(casualty.call.api in each.apis for each in map(self._crashes.get, keys_of(casualty)) if each)
         if (listed or casualty.signature.symptom != HANG) and self._joins_a_known_one(casualty):
             return
         kind = keys_of(casualty)[-1]
-        if self._disappointments[kind] >= (1 if casualty.signature.symptom == HANG else _MAX_DISAPPOINTMENTS):
-            self.dropped["not tried, after others of its kind came to nothing"] += 1
+        if len(self._disappointments[kind]) >= (1 if casualty.signature.symptom == HANG else _MAX_DISAPPOINTMENTS):
+            self.dropped[_NOT_TRIED] += 1
+            if NOT_AGAIN in self._disappointments[kind]:
+                self._list_unconfirmed(casualty, _NOT_TRIED)
             return
         _LOG.info("%s: %s", casualty.call.api, " ".join(casualty.signature))
         crash = self._confirm(casualty)
@@ -158,8 +180,10 @@ class CrashTriage:
         if isinstance(crash, _Crash) and self._dies_before_the_call(crash.example.call):
             crash = "it dies in making an argument"
         if isinstance(crash, str):
-            self._disappointments[kind] += 1
+            self._disappointments[kind].append(crash)
             self.dropped[crash] += 1
+            if crash == NOT_AGAIN:
+                self._list_unconfirmed(casualty, crash)
             return
         crash.apis[crash.example.call.api] = crash.example.call
         self._crashes |= dict.fromkeys(keys_of(crash.example), crash)
@@ -205,12 +229,16 @@ class CrashTriage:
             example = shrink(example, self._targets[example.call.api], lambda call: self._dies_alike(call, crash))
             self._list_wrappers(crash)
             example = self._most_public(crash, example)
-        scripted = self._scripted(crash, example)
-        if scripted is None and example is not crash.example:
-            example = crash.example
-            scripted = self._scripted(crash, example)
-        if scripted is None:
-            self.dropped["slow, but ends" if example.signature.symptom == HANG else "no script shows it"] += 1
+        # If the shrunk call does not show it, the call as it was seen may, or that of another API.
+        as_seen = [crash.example._replace(call=call) for call in crash.apis.values()]
+        shrunk, hangs = example, example.signature.symptom == HANG
+        for example in [shrunk] if hangs else [shrunk, *as_seen[:_MAX_FALLBACKS]]:
+            if scripted := self._scripted(crash, example):
+                break
+        else:
+            self.dropped["slow, but ends" if hangs else NO_SCRIPT] += 1
+            for each in as_seen:
+                self._list_unconfirmed(each, NO_SCRIPT)
             self._crashes = {key: each for key, each in self._crashes.items() if each is not crash}
             return None
         finding = self._finding(crash, example, flaky=scripted[1])

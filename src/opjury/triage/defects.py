@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from opjury.catalog.values import carried_over
 from opjury.differential.buckets import Bucket, Candidate
 from opjury.oracles import dtypes
 from opjury.oracles.failures import TRIGGERS
-from opjury.store.findings import VERDICTS, Kind
+from opjury.store.findings import VERDICTS, Extent, Kind
 from opjury.triage.classes import (
     HALF,
     NARROWED,
@@ -34,6 +34,7 @@ MAX_HANG_ELEMENTS = 64
 MIN_MARGIN = 3
 # Once this many candidates of a bucket have shrunk to one defect, the rest are confirmed and not shrunk.
 _ENOUGH_EXAMPLES = 2
+NOT_AGAIN = "did not happen again"
 
 
 class Identity(NamedTuple):
@@ -71,7 +72,8 @@ def identity(subject: Subject, seen: Observation) -> Identity:
 
 @dataclass
 class Defect:
-    """`subject` and `seen` are its best example."""
+    """`subject` and `seen` are its best example, `examples` all that were shrunk, and `members` the candidates that
+    it stands for."""
 
     identity: Identity
     subject: Subject
@@ -80,31 +82,60 @@ class Defect:
     operations: dict[str, None] = field(default_factory=dict)
     dtypes: set[str] = field(default_factory=set)
     occurrences: int = 0
-    buckets: set[tuple[str, Bucket]] = field(default_factory=set)  # each with its operation
+    examples: list[tuple[Subject, Observation]] = field(default_factory=list)
+    members: list[tuple[Subject, Candidate]] = field(default_factory=list)
+
+    @property
+    def buckets(self) -> set[tuple[str, Bucket]]:
+        """Each with its operation."""
+        return {(each.case.structure.operation.name, each.bucket) for _, each in self.members}
+
+    @property
+    def extent(self) -> dict[str, Extent]:
+        found: dict[str, Extent] = {}
+        for subject, each in self.members:
+            if each.elements:
+                operation, bucket = each.case.structure.operation.name, each.bucket
+                found[operation] = found.get(operation, Extent()) | Extent(
+                    apis=[subject.binding.name],
+                    dtypes=[bucket.dtype],
+                    triggers=[bucket.trigger],
+                    elements=each.elements,
+                    worst_error=float(f"{each.worst_error:.3g}"),
+                )
+        return found
+
+    def fallbacks(self) -> Iterator[tuple[Subject, Case]]:
+        """List what may show it if its best example does not: the others, and then the inputs as they were seen."""
+        others = [each for each in self.examples if each[1] is not self.seen]
+        yield from ((subject, seen.case) for subject, seen in sorted(others, key=lambda each: self._merit(*each)))
+        yield from ((subject, case) for subject, candidate in self.members for case in candidate.cases)
 
     def add(self, subject: Subject, candidate: Candidate) -> None:
         self.apis |= dict.fromkeys(name for binding in subject.bindings for name in (binding.name, *binding.api.names))
         self.operations[subject.binding.operation.name] = None
         self.dtypes.add(candidate.bucket.dtype)
         self.occurrences += candidate.count
-        self.buckets.add((candidate.case.structure.operation.name, candidate.bucket))
+        self.members.append((subject, candidate))
+
+    def _merit(self, subject: Subject, seen: Observation) -> tuple[int, ...]:
+        """Lower is the better example."""
+        return (
+            # Lost digits are how narrowing shows on ordinary input.
+            self.identity.failure_class == NARROWED and seen.failure.trigger != "ordinary",
+            seen.failure.trigger == "empty",  # it is the smallest, but makes a defect look narrower than it is
+            VERDICTS.index(seen.failure.verdict),
+            seen.mode == "forward",
+            subject.binding.api.is_derived,
+            bool(subject.binding.operation.kin),
+            dtypes.ALL.index(seen.case.structure.dtype),
+            complexity(seen.case)[0],
+        )
 
     def offer(self, subject: Subject, seen: Observation) -> None:
-        def merit(whose: Subject, each: Observation) -> tuple[int, ...]:
-            return (
-                # Lost digits are how narrowing shows on ordinary input.
-                self.identity.failure_class == NARROWED and each.failure.trigger != "ordinary",
-                each.failure.trigger == "empty",  # it is the smallest, but makes a defect look narrower than it is
-                VERDICTS.index(each.failure.verdict),
-                each.mode == "forward",
-                whose.binding.api.is_derived,
-                bool(whose.binding.operation.kin),
-                dtypes.ALL.index(each.case.structure.dtype),
-                complexity(each.case)[0],
-            )
-
         self.dtypes.add(seen.case.structure.dtype)
-        if merit(subject, seen) < merit(self.subject, self.seen):
+        self.examples.append((subject, seen))
+        if self._merit(subject, seen) < self._merit(self.subject, self.seen):
             self.subject, self.seen = subject, seen
 
     def absorb(self, other: "Defect") -> None:
@@ -112,7 +143,7 @@ class Defect:
         self.operations |= other.operations
         self.dtypes |= other.dtypes
         self.occurrences += other.occurrences
-        self.buckets |= other.buckets
+        self.members += other.members
 
 
 def _order(candidate: Candidate, subject: Subject) -> tuple[object, ...]:
@@ -138,8 +169,14 @@ def _narrowed(seen: Observation) -> Case:
     )
 
 
+def _seen_again(subject: Subject, candidate: Candidate) -> Observation | None:
+    """A defect may need the length of the input that it was seen on."""
+    return next(filter(None, (subject.observe(case, confirm=False) for case in candidate.cases)), None)
+
+
 class Reducer:
-    """`dropped` counts the candidates that became no defect, by reason."""
+    """`dropped` counts the candidates that became no defect, by reason. `unconfirmed` are those among them that nothing
+    has cleared."""
 
     def __init__(self, subject_for: Callable[[Candidate], Subject], dropped: Counter[str]) -> None:
         self._subject_for = subject_for
@@ -148,6 +185,11 @@ class Reducer:
         self._hangs: dict[tuple[str, ...], tuple[Defect, Case]] = {}
         self._merely_slow: set[tuple[str, ...]] = set()
         self.dropped = dropped
+        self.unconfirmed: list[tuple[Subject, Candidate]] = []
+
+    def _note_unconfirmed(self, subject: Subject, candidate: Candidate) -> None:
+        self.dropped[NOT_AGAIN] += 1
+        self.unconfirmed.append((subject, candidate))
 
     def _known(self, subject: Subject, bucket: Bucket, examples: list[tuple[Defect, Observation]]) -> Defect | None:
         """The defect whose minimal input fails here too, which saves minimising it again."""
@@ -179,7 +221,7 @@ class Reducer:
         if (*whose, bucket.trigger) in self._merely_slow:
             self.dropped["slow, as another candidate of its kind proved to be"] += 1
         elif (start := subject.observe(candidate.case, confirm=False)) is None:
-            self.dropped["did not happen again"] += 1
+            self.dropped["slow once, and not again"] += 1
         elif known and example and (subject.binding.name in known.apis or subject.observe(example)):
             known.add(subject, candidate)
         elif (seen := minimise(subject, start)) is None or seen.case.size > MAX_HANG_ELEMENTS:
@@ -197,9 +239,9 @@ class Reducer:
         if defect := self._known(subject, bucket, examples):
             defect.add(subject, candidate)
             return
-        start = subject.observe(candidate.case, confirm=False)
+        start = _seen_again(subject, candidate)
         if start is None:
-            self.dropped["did not happen again"] += 1
+            self._note_unconfirmed(subject, candidate)
             return
         alike = [each for each, seen in examples if dtypes.kind(seen.case.structure.dtype) == dtypes.kind(bucket.dtype)]
         if len(alike) >= _ENOUGH_EXAMPLES and alike[-1] is alike[-2] and subject.observe(_narrowed(start)):
@@ -207,7 +249,9 @@ class Reducer:
             return
         subject, start = tamed(subject, start)
         seen = minimise(subject, start)
-        if seen is None:
+        if seen is None and subject.observe(start.case, confirm=False) is None:
+            self._note_unconfirmed(subject, candidate)
+        elif seen is None:
             self.dropped["not confirmed by the precise reference"] += 1
         elif seen.failure.margin < MIN_MARGIN:
             self.dropped["too near the tolerance to convince"] += 1

@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from opjury.calls import Tensor
+from opjury.calls import Call, Tensor
 from opjury.calls.printing import print_call
 from opjury.catalog.operation import Operation
 from opjury.config import Tolerance
@@ -22,12 +24,12 @@ from opjury.modes.compiling import COMPILE_SECONDS
 from opjury.modes.differentiating import Target
 from opjury.oracles import dtypes
 from opjury.runtime.client import Pool
-from opjury.store.archive import Archive, load_tensor
-from opjury.store.findings import Finding
+from opjury.store.archive import Archive, load_tensor, read_document
+from opjury.store.findings import DEFECTS, Finding, Unconfirmed, Verdict
 from opjury.triage import wording
 from opjury.triage.answers import Example
 from opjury.triage.classes import NARROWED
-from opjury.triage.defects import Defect, Reducer
+from opjury.triage.defects import MIN_MARGIN, NOT_AGAIN, Defect, Reducer
 from opjury.triage.mode_observing import ModeSubject
 from opjury.triage.observing import Subject
 from opjury.triage.scripts import fails_as_expected, script
@@ -35,6 +37,10 @@ from opjury.triage.scripts import fails_as_expected, script
 _LOG = logging.getLogger(__name__)
 # A fresh process gets this many times the time limit: it may have to compile, and slow is not hung.
 PATIENCE = 3
+NO_SCRIPT = "no script shows it"
+# Each costs up to three fresh processes.
+_MAX_FALLBACKS = 12
+_MAX_UNCONFIRMED_CHARACTERS = 20_000
 
 
 class Triaged(NamedTuple):
@@ -52,9 +58,23 @@ class Triaged(NamedTuple):
         return cls(Finding(**row[0]), row[1], {path: load_tensor(tensor) for path, tensor in row[2].items()})
 
 
+def read_triaged(paths: Iterable[Path]) -> list[Triaged]:
+    return [Triaged.load(row) for path in paths for row in read_document(path, "findings")]
+
+
 def _stored(values: np.ndarray) -> Tensor:
     """Long double differs from machine to machine."""
     return Tensor.of(values.astype("complex128" if values.dtype.kind == "c" else "float64"))
+
+
+def printed(call: Call, library: Discovery) -> str:
+    statements, expression = print_call(call, library.dialect)
+    return "\n".join([*statements, expression])
+
+
+def unconfirmed_call(call: Call, library: Discovery) -> str | None:
+    text = printed(call, library)
+    return text if len(text) <= _MAX_UNCONFIRMED_CHARACTERS else None
 
 
 class Triage:
@@ -66,6 +86,7 @@ class Triage:
         self._absolute = tolerance.absolute if tolerance.kind == "absolute" else None
         self._binding = cache(self._bind)
         self.dropped: Counter[str] = Counter()
+        self.unconfirmed: list[Unconfirmed] = []
         self.buckets: dict[str, set[tuple[str, Bucket]]] = {}  # by id, those that became the finding
         self._examples: dict[str, list[Any]] = {}
 
@@ -116,12 +137,29 @@ class Triage:
         }
 
     def _printed_call(self, defect: Defect) -> str:
-        lines = []
-        for binding in defect.subject.bindings:
-            dialect = self._libraries[binding.api.library].dialect
-            statements, call = print_call(defect.seen.call or binding.call(defect.seen.case), dialect)
-            lines += [*statements, call]
-        return "\n".join(lines)
+        return "\n".join(
+            printed(defect.seen.call or binding.call(defect.seen.case), self._libraries[binding.api.library])
+            for binding in defect.subject.bindings
+        )
+
+    def _list_unconfirmed(self, members: Iterable[tuple[Subject, Candidate]], reason: str) -> None:
+        for subject, candidate in members:
+            binding, bucket = subject.binding, candidate.bucket
+            if bucket.verdict in DEFECTS:
+                entry = Unconfirmed(
+                    library=binding.api.library,
+                    operation=binding.operation.name,
+                    api=binding.name,
+                    mode=bucket.mode or None,
+                    dtype=bucket.dtype,
+                    verdict=cast(Verdict, bucket.verdict),
+                    symptom=bucket.symptom,
+                    trigger=bucket.trigger,
+                    occurrences=candidate.count,
+                    reason=reason,
+                    call=unconfirmed_call(binding.call(candidate.case), self._libraries[binding.api.library]),
+                )
+                self.unconfirmed.append(entry)
 
     def _needs_staging(self, defect: Defect, seconds: float) -> bool:
         """Where derivatives are compiled to be screened, one that is wrong without that gets the plainer script."""
@@ -134,6 +172,22 @@ class Triage:
         return seen is None
 
     def _publish(self, defect: Defect) -> Triaged | None:
+        """Make the defect's finding from the first of its examples that a script shows."""
+        if triaged := self._publish_example(defect):
+            return triaged
+        if defect.seen.failure.verdict == "hang":
+            self.dropped["slow, but returns"] += 1
+            return None
+        for subject, case in islice(defect.fallbacks(), _MAX_FALLBACKS):
+            seen = subject.observe(case)
+            convinces = seen and seen.failure.margin >= MIN_MARGIN
+            if seen and convinces and (triaged := self._publish_example(replace(defect, subject=subject, seen=seen))):
+                return triaged
+        self.dropped[NO_SCRIPT] += len(defect.members)
+        self._list_unconfirmed(defect.members, NO_SCRIPT)
+        return None
+
+    def _publish_example(self, defect: Defect) -> Triaged | None:
         seconds = self._pool.limits.seconds * PATIENCE
         needs_staging = self._needs_staging(defect, seconds)
         subject = defect.subject
@@ -141,7 +195,6 @@ class Triage:
         compiled = defect.seen.mode == "compiled"  # a fresh compiler takes long to start, so only its script gets one
         again = subject.observe(defect.seen.case, fresh=not compiled, seconds=seconds)
         if again is None and defect.seen.failure.verdict == "hang":
-            self.dropped["slow, but returns"] += 1
             return None
         # An answer that changes from run to run comes from memory that was never written, and may be right by luck.
         flaky = again is None or again.outcome.values != defect.seen.outcome.values
@@ -166,7 +219,6 @@ class Triage:
                 if fails_as_expected(failure.verdict, failure.symptom, outcome):
                     break
             else:
-                self.dropped["no script shows it in a fresh process"] += 1
                 _LOG.warning("no script shows this: %s\n%s", title, source)
                 return None
         blames = failure.verdict not in ("convention", "disagreement")
@@ -193,13 +245,17 @@ class Triage:
             why=why,
             flaky=flaky,
             occurrences=defect.occurrences,
+            extent=defect.extent if blames else {},
             underlying_api=self._underlying_api(defect) if blames else None,
         )
         self._examples[finding.id], self.buckets[finding.id] = Example.dump(defect), defect.buckets
         return Triaged(finding, source, self._tensors(defect))
 
     def reduce(self, candidates: Iterable[Candidate]) -> list[Defect]:
-        return Reducer(self._subject, self.dropped).reduce(candidates)
+        reducer = Reducer(self._subject, self.dropped)
+        defects = reducer.reduce(candidates)
+        self._list_unconfirmed(reducer.unconfirmed, NOT_AGAIN)
+        return defects
 
     @np.errstate(all="ignore")
     def run(self, candidates: Iterable[Candidate]) -> list[Triaged]:
@@ -214,3 +270,4 @@ class Triage:
     def run_into(self, archive: Archive, candidates: Iterable[Candidate]) -> None:
         archive["findings"] = [each.dump() for each in self.run(candidates)]
         archive["examples"], archive["dropped"] = self._examples, self.dropped
+        archive["unconfirmed"] = [each.model_dump() for each in self.unconfirmed]

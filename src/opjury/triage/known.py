@@ -107,19 +107,30 @@ class Entry(_Keys):
 
 class _File(_Keys):
     format: Literal[1] = 1
+    baseline: str = ""
     findings: list[Entry] = []
 
 
-def read_known(path: Path) -> list[Entry]:
+def _read(path: Path) -> _File:
     def explained(problem: Mapping[str, Any]) -> str:
         where = [f"entry {part + 1}" if isinstance(part, int) else f"`{part}`" for part in problem["loc"]]
         message = "an id has 12 hexadecimal digits" if "pattern" in problem["type"] else problem["msg"]
         return f"{', '.join([str(path), *(where[1:] or where)])}: {message.removeprefix('Value error, ')}"
 
     try:
-        return _File.model_validate(read_keys(path)).findings
+        return _File.model_validate(read_keys(path))
     except ValidationError as error:
         raise OpjuryError("\n".join(map(explained, error.errors()))) from error
+
+
+def read_known(path: Path) -> list[Entry]:
+    return _read(path).findings
+
+
+def baseline_named_in(path: Path) -> Path | None:
+    """The file of known findings names its baseline, so that the gate notices if that was never committed."""
+    name = _read(path).baseline
+    return path.resolve().parent / name if name else None
 
 
 def mark(findings: Sequence[Finding], entries: Sequence[Entry], versions: Mapping[str, str]) -> list[str]:
@@ -138,14 +149,18 @@ def mark(findings: Sequence[Finding], entries: Sequence[Entry], versions: Mappin
     return warnings
 
 
-def accept(path: Path, findings: Sequence[Finding], reason: str) -> None:
-    """Adds an entry for each, and keeps the file's comments."""
+def accept(path: Path, findings: Sequence[Finding], reason: str, baseline: str = "") -> None:
+    """Add an entry for each finding, and the name of a `baseline` if one is given. The file keeps its comments."""
     editor = YAML()
     editor.preserve_quotes, editor.width = True, 4096
     editor.indent(mapping=2, sequence=4, offset=2)
     content = path.read_bytes() if path.exists() else _NEW_FILE.encode()
     document = editor.load(content) or editor.load(content + b"\nformat: 1\n")
-    key = next((each for each in document if each.lower() == "findings"), "findings")
+    typed = {each.lower(): each for each in document}
+    key = typed.get("findings", "findings")
+    if baseline:
+        document.pop(typed.get("baseline"), None)
+        document.insert(list(document).index(key) if key in document else len(document), "baseline", baseline)
     document[key] = document.get(key) or []
     document[key].extend({"id": each.id, "title": each.title, "reason": reason} for each in findings)
     with replacing(path.resolve()) as partial:

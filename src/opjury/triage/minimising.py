@@ -36,6 +36,8 @@ _BUDGETS = {
 }
 _PROPOSALS_PER_ATTEMPT = 6
 _SLOW_SECONDS = 1
+# At and just past the sizes at which a kernel starts to use vectors, blocks or threads.
+_LENGTHS = (1, 2, 4, 5, 8, 9, 16, 17, 32, 33, 64, *(2**power + past for power in range(7, 16) for past in (0, 1)))
 _ELEMENTS_TRIED_ONE_BY_ONE = 12
 _EXTREMES_TRIED = 128
 _CONFIRM_UP_TO = 8  # elements; mpmath is too slow for every attempt on more
@@ -141,7 +143,7 @@ class _Minimiser:
             return
         if failure.verdict not in ("crash", "hang") and failure.symptom != "shape":
             # A compiler has one path for a scalar and one for whole vectors, and each length takes it long.
-            lengths = (1, 32) if self.best.mode == "compiled" else (1, 2, 4, 5, 8, 9, 16, 17, 32, 33, 64)
+            lengths = (1, 32) if self.best.mode == "compiled" else [n for n in _LENGTHS if n <= max(case.size, 64)]
             shapes = [(2, 2), (4, 4)] if case.structure.layout == "transposed" else []
             yield from (case.element(max(failure.element, 0), shape) for shape in [*((n,) for n in lengths), *shapes])
         flat = [array.ravel() for array in np.broadcast_arrays(*case.arrays)]

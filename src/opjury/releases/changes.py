@@ -5,11 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, NamedTuple, get_args
 
 from opjury.errors import OpjuryError
+from opjury.releases.baseline import Baseline, Run
+from opjury.releases.growth import growth
+from opjury.releases.losses import LOST, losses, write_scripts
 from opjury.store.findings import Finding
 from opjury.triage.replaying import Replay, Replayer, untestable
 from opjury.triage.scripts import may_pass_by_luck
 
-State = Literal["regressed", "new", "fixed", "unverified", "unchanged"]
+State = Literal["regressed", "lost", "grown", "new", "fixed", "unverified", "unchanged"]
 STATES: tuple[State, ...] = get_args(State)
 # By the build that a script is replayed on, and what it does there.
 _STATES: dict[str, dict[str, State]] = {
@@ -19,9 +22,20 @@ _STATES: dict[str, dict[str, State]] = {
 
 
 class Change(NamedTuple):
+    """`script` is the path of the one that shows it."""
+
     state: State
-    finding: Finding
-    note: str = ""
+    id: str
+    library: str | None
+    verdict: str
+    title: str
+    note: str
+    script: str
+
+    @classmethod
+    def of(cls, state: State, finding: Finding, run: Replayer, note: str = "") -> "Change":
+        script = str(run.results.folder / (finding.repro or ""))
+        return cls(state, finding.id, finding.library, finding.verdict, finding.title, note, script)
 
 
 def _build(run: Replayer, library: str) -> list[Any] | None:
@@ -57,11 +71,11 @@ def _change(finding: Finding, own: Replayer, other: Replayer, other_age: str) ->
         "shows": f"the {other_age} build has it too, and that run missed it",
         "untestable": f"the {other_age} build does not tell: {replay.detail}",
     }
-    return Change(_STATES[other_age][replay.state], finding, notes[replay.state])
+    return Change.of(_STATES[other_age][replay.state], finding, own, notes[replay.state])
 
 
 def changes(old: Replayer, new: Replayer, cores: int) -> list[Change]:
-    """Of defects, in the order of `STATES` and then of rank."""
+    """List the defects and the losses, in the order of `STATES` and then of rank."""
     before, after = ({each.id: each for each in run.results.defects} for run in (old, new))
     with ThreadPoolExecutor(cores) as pool:
         asked = [pool.submit(_change, each, old, new, "new") for key, each in before.items() if key not in after]
@@ -70,5 +84,13 @@ def changes(old: Replayer, new: Replayer, cores: int) -> list[Change]:
             found = [each.result() for each in asked]
         finally:
             pool.shutdown(cancel_futures=True)
-    found += [Change("unchanged", each) for key, each in after.items() if key in before]
-    return sorted(found, key=lambda each: (STATES.index(each.state), each.finding.rank))
+    baseline, run = Baseline.of(Run(old.results)), Run(new.results)
+    grown = growth(baseline, run)
+    for key in (key for key in after if key in before):
+        found.append(Change.of("grown" if key in grown else "unchanged", after[key], new, grown.get(key, "")))
+    for each in write_scripts(new.results.folder, losses(baseline, run).found):
+        found.append(
+            Change("lost", each.id, each.library, LOST, each.title, each.why, str(new.results.folder / each.repro))
+        )
+    ranks = {key: each.rank for key, each in (before | after).items()}
+    return sorted(found, key=lambda each: (STATES.index(each.state), ranks.get(each.id, 0)))

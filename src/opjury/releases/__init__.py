@@ -1,0 +1,1 @@
+"""Holds a build to what an earlier one did."""

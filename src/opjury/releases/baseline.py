@@ -1,0 +1,144 @@
+"""What worked in an accepted build, and how bad its defects were."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from opjury.errors import OpjuryError
+from opjury.store.archive import write_text
+from opjury.store.coverage import Covered, Tried
+from opjury.store.findings import Extent, Finding, Verdict
+from opjury.store.folder import Results
+
+MAX_FILE_BYTES = 64 << 20
+_CONFIG_MODES = {"reverse": "gradient", "forward": "gradient", "second": "gradient"}
+_BUDGETS = {"gradient": "gradients", "compiled": "compiled"}
+
+
+class Severity(BaseModel):
+    """How bad a defect was. Two with the same `inputs` were measured on the same fixed cases."""
+
+    id: str
+    verdict: Verdict
+    scope: str
+    apis: list[str]
+    dtypes: list[str]
+    inputs: str
+    extent: dict[str, Extent]
+
+
+class _Header(BaseModel):
+    format: Literal[1]
+
+
+_LINE: TypeAdapter[_Header | Covered | Severity] = TypeAdapter(Covered | Severity | _Header)
+
+
+class Run:
+    """A run's results, as they are compared with a baseline."""
+
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self._settings = results.summary["targets"].get("differential", {})
+
+    @property
+    def has_coverage(self) -> bool:
+        """The `crashes` target records none, and nor do the results of earlier releases."""
+        return "covered_operations" in self.results.summary
+
+    @cached_property
+    def tried(self) -> list[Tried]:
+        return [Tried(**line) for line in self.results.lines("coverage")]
+
+    def asked_for_mode(self, mode: str) -> bool:
+        return _CONFIG_MODES.get(mode, mode) in self._settings["modes"]
+
+    def asked_for(self, line: Covered) -> bool:
+        """Whether this run's settings would have had the API tested."""
+        summary = self.results.summary
+        if not self.has_coverage or not {line.library, *line.partners} <= set(summary["covered_libraries"]):
+            return False
+        operations = summary["covered_operations"] or [line.operation]
+        return line.operation in operations and summary["libraries"][line.library]["device"] == line.device
+
+    def severity(self, finding: Finding) -> Severity:
+        budget = _BUDGETS.get(_CONFIG_MODES.get(finding.mode or "", finding.mode or ""), "sweeps")
+        deciding = [self._settings.get(key) for key in ("seed", "tolerance", budget)]
+        deciding += [self.results.summary["libraries"][finding.library]["device"], self.has_coverage]
+        inputs = hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()[:8]
+        return Severity(inputs=inputs, **finding.model_dump(include=set(Severity.model_fields)))
+
+
+def place_of(line: Covered) -> tuple[str, ...]:
+    return line.library, line.device, line.operation, line.api
+
+
+@dataclass
+class Baseline:
+    apis: dict[tuple[str, ...], Covered] = field(default_factory=dict)
+    severities: dict[str, Severity] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, run: Run) -> "Baseline":
+        baseline = cls()
+        baseline.take_coverage(run)
+        baseline.take_severities(run, run.results.defects)
+        return baseline
+
+    def take_coverage(self, run: Run, kept: Collection[tuple[str, ...]] = ()) -> None:
+        """Replace what the run was asked to test with what it found, but for the places that are `kept`. So a
+        narrower run takes nothing else away."""
+        before = self.apis
+        self.apis = {place: line for place, line in before.items() if place in kept or not run.asked_for(line)}
+        for tried in run.tried:
+            if (place := place_of(tried)) in kept:
+                continue
+            line = Covered(**tried.model_dump(include=set(Covered.model_fields)))
+            line.modes = {mode: worked for mode, worked in line.modes.items() if worked.calls}
+            if earlier := before.get(place):
+                line.modes |= {mode: each for mode, each in earlier.modes.items() if not run.asked_for_mode(mode)}
+            if line.modes:
+                self.apis[place] = line
+
+    def take_severities(self, run: Run, findings: Iterable[Finding]) -> None:
+        tested = {(line.library, line.operation) for line in run.tried}
+        for finding in findings:
+            severity = run.severity(finding)
+            earlier = self.severities.get(finding.id)
+            if earlier and earlier.inputs == severity.inputs:  # a defect may span operations that this run left out
+                others = {name: each for name, each in earlier.extent.items() if (finding.library, name) not in tested}
+                severity.extent = others | severity.extent
+            self.severities[finding.id] = severity
+
+    def write(self, path: Path) -> None:
+        """Write a line for each API and each defect, in a fixed order, so that a change can be reviewed."""
+        lines = [each for by_key in (self.severities, self.apis) for _, each in sorted(by_key.items())]
+        texts = [_Header(format=1).model_dump_json(), *(each.model_dump_json(exclude_defaults=True) for each in lines)]
+        write_text(path.resolve(), "".join(f"{text}\n" for text in texts))
+
+    @classmethod
+    def read(cls, path: Path) -> "Baseline":
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise OpjuryError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB.")
+        remedy = "Restore it, or delete it and run `opjury accept` on the results of a good build."
+        lines = []
+        for number, text in enumerate(path.read_bytes().decode("utf-8-sig", "replace").split("\n"), 1):
+            try:
+                if text.strip():
+                    lines.append(_LINE.validate_json(text))
+            except ValidationError as error:
+                raise OpjuryError(
+                    f"{path}, line {number}: this is no line of a baseline of format 1. {remedy}"
+                ) from error
+        if not any(isinstance(each, _Header) for each in lines):
+            raise OpjuryError(f"{path} has no line that gives its format. {remedy}")
+        return cls(
+            {place_of(each): each for each in lines if isinstance(each, Covered)},
+            {each.id: each for each in lines if isinstance(each, Severity)},
+        )

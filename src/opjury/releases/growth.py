@@ -1,0 +1,64 @@
+"""Tells whether a known defect has become worse than the baseline has it."""
+
+from collections.abc import Collection, Iterator
+
+from opjury.releases.baseline import Baseline, Run, Severity
+from opjury.store.findings import Extent, Finding
+from opjury.triage.scripts import may_pass_by_luck
+
+# On the same inputs, another processor still moves the elements that are near the tolerance to its other side.
+_ELEMENTS_FACTOR, _SPARE_ELEMENTS, _ERROR_FACTOR = 1.25, 2, 2
+# Other inputs, or memory that was never written, move both figures severalfold.
+_LOOSE_ELEMENTS_FACTOR, _LOOSE_ERROR_FACTOR = 3, 10
+
+
+def _figures(operation: str, before: Extent, now: Extent) -> tuple[str, str]:
+    return (
+        f"{now.elements:,} elements of {operation} are wrong, where {before.elements:,} were",
+        f"the largest relative error of {operation} is {now.worst_error:.2g}, where it was {before.worst_error:.2g}",
+    )
+
+
+def _on_same_inputs(operation: str, was: Severity, now: Extent) -> Iterator[str]:
+    before = was.extent.get(operation, Extent())
+    elements, error = _figures(operation, before, now)
+    if now.elements > before.elements * _ELEMENTS_FACTOR + _SPARE_ELEMENTS:
+        yield elements
+    if now.worst_error > before.worst_error * _ERROR_FACTOR > 0:
+        yield error
+    if apis := [each for each in now.apis if each not in (*was.apis, *before.apis)]:
+        yield f"it now affects {', '.join(apis)}"
+    if dtypes := [each for each in now.dtypes if each not in (*was.dtypes, *before.dtypes)]:
+        yield f"it now affects {', '.join(dtypes)}"
+    if before.triggers and (triggers := [each for each in now.triggers if each not in before.triggers]):
+        yield f"it now shows on {', '.join(triggers)} input"
+
+
+def _on_other_inputs(operation: str, was: Severity, now: Extent) -> Iterator[str]:
+    before = was.extent.get(operation, Extent())
+    wider = now.elements > before.elements * _LOOSE_ELEMENTS_FACTOR
+    if wider and now.worst_error > before.worst_error * _LOOSE_ERROR_FACTOR > 0:
+        yield from _figures(operation, before, now)
+
+
+def _ways(finding: Finding, was: Severity, same_inputs: bool, operations: Collection[str]) -> Iterator[str]:
+    strictly = same_inputs and not may_pass_by_luck(finding)
+    if strictly and (was.verdict, finding.verdict) == ("inaccurate", "wrong"):
+        yield "it was inaccurate, and is now wrong"
+    if strictly and (was.scope, finding.scope) == ("developer", "public"):
+        yield "a public API now shows it"
+    for operation, now in finding.extent.items():
+        if operation in operations:
+            yield from (_on_same_inputs if strictly else _on_other_inputs)(operation, was, now)
+
+
+def growth(baseline: Baseline, run: Run) -> dict[str, str]:
+    """Say how each defect that has grown has done so, by its id. An operation that the baseline never tested is left
+    out, since a wider run finds more of an unchanged defect."""
+    grown = {}
+    for finding in run.results.defects:
+        if was := baseline.severities.get(finding.id):
+            tested = {line.operation for line in baseline.apis.values() if line.library == finding.library}
+            if ways := dict.fromkeys(_ways(finding, was, was.inputs == run.severity(finding).inputs, tested)):
+                grown[finding.id] = "; ".join(ways)
+    return grown

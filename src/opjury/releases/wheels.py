@@ -1,0 +1,25 @@
+"""Notices a wheel that was built after the run that is meant to have tested it."""
+
+from collections.abc import Mapping
+from glob import glob
+from pathlib import Path
+from typing import Any
+
+from opjury.runtime.fingerprints import wheel_fingerprint
+from opjury.store.folder import Results
+
+
+def untested_wheel(results: Results, keys: Mapping[str, Any]) -> Path | None:
+    """Find a wheel that the config's `keys` name where the tested one was, and that has another content. A run that got
+    its library from elsewhere, by its command line, is not held to the config."""
+    entries = keys.get("libraries")
+    for name, entry in entries.items() if isinstance(entries, Mapping) else ():
+        tested = results.summary["libraries"].get(name, {})
+        if not (isinstance(entry, Mapping) and entry.get("wheel") and tested.get("wheel")):
+            continue
+        pattern = str(Path(str(entry["wheel"])).expanduser())
+        if Path(tested["wheel"]).match(pattern):
+            for wheel in map(Path, sorted(glob(pattern))):
+                if wheel.is_file() and wheel_fingerprint(wheel) != tested["build"]:
+                    return wheel
+    return None

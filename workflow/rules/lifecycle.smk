@@ -1,0 +1,63 @@
+# What happens to a results folder before and after the jobs.
+KEPT = []
+
+if workflow.is_main_process:
+    OWNER = Owner(Path(".snakemake"), RESULTS)
+    for message in OWNER.take_over():
+        logger.warning(message)
+
+
+@cache
+def only_verifies():
+    """`verify` alone checks the results that are there, whatever the config. If there are none, it makes them."""
+    return targets() in ({"verify"}, {str(RESULTS / "verification.jsonl")}) and (RESULTS / "summary.json").exists()
+
+
+def findings_to_verify(wildcards):
+    if not only_verifies():
+        return RESULTS / "findings.jsonl"
+    workflow.dag.forcerules.add(workflow.get_rule("run_scripts"))  # with no input, nothing else would outdate it
+    return []
+
+
+def gpus_to_verify(wildcards):
+    if not only_verifies():
+        return int(bool(ON_CUDA))
+    return int(any(each["device"] == "cuda" for each in Results(RESULTS).summary["libraries"].values()))
+
+
+@cache
+def provenance():
+    sources = Sources.of(SETTINGS, {name: environment_plan(name) for name in LIBRARIES})
+    return Provenance(SETTINGS.results, OWNER.mark, sources, [] if targets() == {"recheck"} else wanted_branches())
+
+
+def force_outdated_rules(wildcards):
+    """It is an input function, with no files, because only those run after the targets are known and before Snakemake
+    decides which jobs are needed."""
+    if workflow.is_main_process and provenance().needs_everything:
+        workflow.dag.forcerules.update(workflow.rules)
+    elif workflow.is_main_process and provenance().needs_writing:
+        workflow.dag.forcerules.add(workflow.get_rule("aggregate"))
+    return []
+
+
+def begin_run():
+    writes = any(job.rule.name == "write_report" for job in workflow.dag.needrun_jobs())
+    if writes:
+        settings = {name: settings_of_target(name, SETTINGS) for name in wanted_branches()}
+        if copy := keep_earlier(SETTINGS.results, settings, LIBRARIES, provenance().has_other_builds):
+            KEPT.append(f"The results that this run replaces are kept in {copy}.")
+            logger.warning(KEPT[0])
+    # Or `gate` would take a run that fails, or is cut short by --until, for the one before it.
+    if writes or (provenance().is_changed and targets() != {"recheck"}):
+        (RESULTS / COMPLETE).unlink(missing_ok=True)
+    if provenance().needs_everything:
+        logger.warning(f"{SETTINGS.results} was made elsewhere and from something else, so every job runs again.")
+    provenance().begin()
+
+
+def end_run():
+    if not only_verifies():
+        provenance().finish()
+    print("", closing_message(Results(SETTINGS.results)), *KEPT, "", sep="\n")
