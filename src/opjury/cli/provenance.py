@@ -20,7 +20,7 @@ from opjury.config import Settings
 from opjury.config.loading import ROOT, load_settings, script_files
 from opjury.errors import OpjuryError
 from opjury.store.archive import write_text
-from opjury.store.folder import COMPLETE, MADE_FROM
+from opjury.store.folder import COMPLETE, MADE_FROM, SCRIPT_FOLDERS
 from opjury.store.written import Written
 
 TARGETS = ("all", "differential", "crashes", "evaluate", "verify", "recheck")
@@ -80,7 +80,8 @@ class Provenance:
     @property
     def needs_writing(self) -> bool:
         """Whether the result files must be written again, though Snakemake may see no reason."""
-        has_scripts = all((self._folder / name).exists() for name in Written(self._folder).checksums)
+        scripts = [name for name in Written(self._folder).checksums if name.startswith(SCRIPT_FOLDERS)]
+        has_scripts = all((self._folder / name).exists() for name in scripts)
         return self.is_changed or not (self._is_tracked and self._is_finished and has_scripts)
 
     @property
