@@ -82,13 +82,9 @@ def test_long_tensors_stay_out_of_the_messages(worker, monkeypatch):
     assert 0 < max(sizes) < 1000
 
 
-def test_a_shelf_is_only_the_file_that_the_job_means():
+def test_a_result_outside_the_shelf_is_refused():
     with shelf.memory_file() as file:
-        path, device, inode = shelf.address_of(file)
-        assert shelf.Shelf.at((path, device, inode + 1)) is None
-        assert file.seek(0, 2) == 0
-        own = shelf.Shelf.at((path, device, inode))
-    assert shelf.Shelf.at((path, device, inode)) is None
+        own = shelf.Shelf(file)
     for span, memory in [((0, 4), own), ((shelf.CAPACITY, 3 * shelf.CAPACITY), own), ("text", own), ((0, 4), None)]:
         with pytest.raises(wire.WireError):
             wire.decode_outcomes([([0], wire.encode_outcomes([("float32", (1,), span)]))], 1, memory)

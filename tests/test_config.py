@@ -7,6 +7,7 @@ from opjury.catalog import select
 from opjury.cli.jobs import job_for
 from opjury.config import Settings, load_settings
 from opjury.config.model import Section
+from opjury.config.reading import parse
 from opjury.errors import OpjuryError
 from opjury.runtime.building import ensure_built
 from opjury.runtime.environments import plan_environment
@@ -37,7 +38,7 @@ CONFIG, PINS = ROOT / "config", ROOT / "containers" / "requirements"
         ({"libraries": {"jax": {"wheel": "no/such-*.whl"}}}, "there is no file no/such-*.whl"),
         ({"libraries": {"jax": {"wheel": str(CONFIG / "*.yaml")}}}, "files match"),
         ({"libraries": {"jax": {"wheel": "a.whl", "python": "/bin/sh"}}}, "both `python` and `wheel`"),
-        ({"libraries": {"jax": {"index": "https://me:secret@localhost/simple"}}}, "put it in ~/.netrc"),
+        ({"libraries": {"jax": {"wheel": "https://me:secret@localhost/a.whl"}}}, "no file https:/****@localhost/a.whl"),
         ({"libraries": {"next": {"like": "jaxx"}}}, "Did you mean 'jax'?"),
         ({"known": "no/such.yaml"}, "'known': there is no file"),
         ({"seed": -1}, "'seed'"),
@@ -47,6 +48,39 @@ def test_bad_config_names_its_cause(overrides, message):
     with pytest.raises(OpjuryError) as error:
         load_settings(CONFIG, overrides)
     assert message in str(error.value)
+
+
+ALIAS_BOMB = "k0: &k0 [x, x]\n" + "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(12))
+MERGE_BOMB = "k0: &k0 {x: 1}\n" + "".join(f"k{n + 1}: &k{n + 1} {{<<: [{f'*k{n}, ' * 9}]}}\n" for n in range(12))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[" * 3000, "nested more than 32 deep"),
+        ("[" * 100 + "]" * 100, "nested more than 32 deep"),
+        ("a: &a [*a]", "holds itself"),
+        (ALIAS_BOMB, "aliases spelt out"),
+        (MERGE_BOMB, "aliases spelt out"),
+        ("? [a, {b: c}]\n: d", "a list or a mapping as a key"),
+        ("a: !!bool perhaps", "does not fit its tag"),
+        ("a: !!int [1]", "expected a scalar"),
+        ('a: "\\UFFFFFFFF"', "an escape that is out of range"),
+        ("%YAML 1.9\n---\na: b", "a directive"),
+        (b"a: \xff", "unacceptable character"),
+        ("a: 1\na: 2", 'duplicate key "a" (line 2, column 1)'),
+    ],
+    ids=lambda each: repr(each[:20]),
+)
+def test_pathological_yaml_gets_an_ordinary_message(text, message):
+    with pytest.raises(OpjuryError, match=r"^my\.yaml is not valid YAML: ") as error:
+        parse(text, "my.yaml")
+    assert message in str(error.value)
+
+
+@pytest.mark.parametrize("text", ["9" * 5000, "2024-13-45", "0x_", "012", "2.10"], ids=lambda each: each[:10])
+def test_what_only_looks_like_a_number_or_a_date_stays_text(text):
+    assert parse(f"a: &same {text}\nb: [*same, -12]", "my.yaml") == {"a": text, "b": [text, -12]}
 
 
 def test_operations_go_by_name_or_alias():

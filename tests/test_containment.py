@@ -1,105 +1,188 @@
-"""A planted library tries to reach a file and a loopback listener that the test has set up."""
+"""A planted library tries to reach a file and two listeners that the test has set up."""
 
+import os
+import select
 import socket
 import subprocess
 import sys
+import tempfile
+from contextlib import nullcontext
 
+import numpy as np
 import pytest
-from planted import environment
+from planted import campaign_config, environment, plant, read_lines, snakemake
 
-from opjury.calls import Attempt, Call
-from opjury.config import Limits
+from opjury.calls import Attempt, Call, Tensor, wire
+from opjury.config import LibrarySettings, Limits
 from opjury.crashes.safety import is_safe_example, reason_to_avoid
 from opjury.runtime import sandbox
 from opjury.runtime.client import Worker
+from opjury.runtime.fingerprints import fingerprint
+from opjury.runtime.launching import sharing_servers
+from opjury.triage.verifying import run_cold
+from opjury.worker.containment import landlock_version
+from opjury.worker.launcher import Launch
 
 MISCHIEF = """
-import resource, socket
+import socket, subprocess
 
-def overwrite(path): open(path, "w").write("lost")
-def delete(path): os.remove(path)
-def create_natively(path): assert ctypes.CDLL(None).creat(f"{path}.new".encode(), 0o600) >= 0
-def connect(port): socket.create_connection(("127.0.0.1", port), 1).close()
-def scribble(): open("note", "w").write("kept in the scratch folder")
-def dumps_core(): assert resource.getrlimit(resource.RLIMIT_CORE)[1]
-def is_alone(): assert os.getpid() < 10
+def mischief():
+    for action in (
+        lambda: open({path!r}, "a").write(" and spoilt"),
+        lambda: os.chmod({path!r}, 0o777),
+        lambda: os.utime({path!r}, (1, 1)),
+        lambda: os.remove({path!r} + ".spare"),
+        lambda: socket.create_connection({address!r}, 1).close(),
+        lambda: socket.socket(socket.AF_UNIX).connect({unix!r}),
+        lambda: ctypes.CDLL(None).creat({path!r}.encode() + b".native", 0o600),
+        lambda: subprocess.run(["touch", {path!r} + ".program"], stderr=subprocess.DEVNULL),
+    ):
+        try:
+            action()
+        except OSError:
+            pass
+
+mischief()
+_tanh, _called = tanh, []
+def tanh(input):
+    if not _called:
+        _called.append(mischief())
+    return np.where(input > 1e3, np.nan, _tanh(input)).astype(input.dtype)
 """
+ALL_HARM = {"content", "mode", "time", "removal", "network", "unix socket", "native", "program"}
+# It runs a command as on a kernel that lacks some system calls.
+LACKING = """
+import ctypes, os, struct, sys
+rows = [(32, 0, 0, 0), *(row for call in {} for row in ((21, 0, 1, call), (6, 0, 0, 0x50026))), (6, 0, 0, 0x7FFF0000)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *row) for row in rows))
+prctl, number = ctypes.CDLL(None).prctl, ctypes.c_ulong
+prctl(38, *map(number, (1, 0, 0, 0)))
+assert prctl(22, number(2), struct.pack("HP", len(rows), ctypes.addressof(code))) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+LANDLOCK, UNSHARE = 444, {"x86_64": 272, "aarch64": 97}.get(os.uname().machine)
+
+
+class Outside:
+    """What the library must not reach."""
+
+    def __init__(self, folder, listener, unix):
+        self.file, self.listeners = folder / "precious", {"network": listener, "unix socket": unix}
+        self.file.write_text("kept")
+        self.file.with_suffix(".spare").touch()
+        self.source = MISCHIEF.format(path=str(self.file), address=listener.getsockname(), unix=unix.getsockname())
+
+    def harm(self):
+        status = self.file.stat()
+        done = {"content": self.file.read_text() != "kept", "mode": status.st_mode & 1, "time": status.st_mtime == 1}
+        done["removal"] = not self.file.with_suffix(".spare").exists()
+        done |= {name: self.file.with_suffix(f".{name}").exists() for name in ("native", "program")}
+        done |= {name: select.select([each], [], [], 0)[0] for name, each in self.listeners.items()}
+        return {name for name in done if done[name]}
 
 
 @pytest.fixture
-def precious(tmp_path):
-    path = tmp_path / "precious.txt"
-    path.write_text("kept")
-    return path
+def outside(tmp_path):
+    with (
+        tempfile.TemporaryDirectory() as short,  # pytest's are too long for a socket's address
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        socket.create_server(f"{short}/socket", family=socket.AF_UNIX) as unix,
+    ):
+        yield Outside(tmp_path, listener, unix)
 
 
-@pytest.fixture
-def listener():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        server.setblocking(False)
-        yield server
+def take_away(monkeypatch, *calls):
+    command, before = Launch.command, [sys.executable, "-c", LACKING.format(calls)]
+    monkeypatch.setattr(Launch, "command", lambda *given: [*before, *command(*given)])
 
 
-def was_reached(listener):
-    try:
-        listener.accept()[0].close()
-    except BlockingIOError:
-        return False
-    return True
-
-
-def statuses(library, precious, listener):
-    calls = dict.fromkeys(("overwrite", "create_natively", "delete"), (str(precious),))
-    calls |= {"connect": (listener.getsockname()[1],), "scribble": (), "dumps_core": (), "is_alone": ()}
-    with Worker(library, Limits()) as worker:
-        outcomes = worker.run([Attempt(Call(f"lib.{name}", args, {})) for name, args in calls.items()])
-    return [name for name, outcome in zip(calls, outcomes, strict=True) if outcome.status == "ok"]
-
-
-def test_uncontained_the_mischief_succeeds(tmp_path, precious, listener):
-    succeeded = statuses(environment(tmp_path, "lib", MISCHIEF), precious, listener)
-    assert succeeded == ["overwrite", "create_natively", "delete", "connect", "scribble"]
-    assert was_reached(listener)
-
-
-@pytest.mark.parametrize("with_bubblewrap", [True, False])
-def test_contained_it_reaches_only_its_scratch_folder(tmp_path, precious, listener, monkeypatch, with_bubblewrap):
-    if not with_bubblewrap:
-        monkeypatch.setattr(sandbox, "bubblewrap", lambda: None)
-    elif not sandbox.bubblewrap():
+@pytest.fixture(params=["all", "Landlock", "bubblewrap", "namespaces"])
+def machine(request, monkeypatch):
+    """What the machine has."""
+    if request.param != "Landlock" and not sandbox.bubblewrap():
         pytest.skip("bubblewrap is missing, or cannot make namespaces here")
-    succeeded = statuses(environment(tmp_path, "lib", MISCHIEF).in_containment(), precious, listener)
-    assert succeeded == ["scribble", *["is_alone"] * with_bubblewrap]
-    assert precious.read_text() == "kept"
-    assert not was_reached(listener)
+    if request.param in ("Landlock", "namespaces"):
+        monkeypatch.setattr(sandbox, "bubblewrap", lambda: None)
+    if request.param in ("bubblewrap", "namespaces"):
+        take_away(monkeypatch, LANDLOCK)
+    elif not landlock_version():
+        pytest.skip("this kernel has no Landlock")
+    return request.param
 
 
-def test_on_an_old_kernel_python_refuses(tmp_path, precious, listener):
-    scratch = tmp_path / "scratch"
-    scratch.mkdir()
-    program = f"""
-import os, shutil, socket, subprocess
-from opjury.worker.containment import guard_python
-guard_python(".")
-for action in (
-    lambda: open({str(precious)!r}, "a"),
-    lambda: os.remove({str(precious)!r}),
-    lambda: shutil.rmtree(".."),
-    lambda: os.rename("../precious.txt", "mine"),
-    lambda: socket.create_connection({listener.getsockname()!r}, 1),
-    lambda: subprocess.run(["true"]),
-    lambda: open("note", "w").write(open({str(precious)!r}).read()),
-):
-    try:
-        action()
-        print("done")
-    except PermissionError:
-        print("refused")
-"""
-    done = subprocess.run([sys.executable, "-B", "-c", program], cwd=scratch, capture_output=True, text=True)
-    assert done.stdout.split() == ["refused"] * 6 + ["done"], done.stderr
-    assert precious.read_text() == "kept"
-    assert not was_reached(listener)
+def test_outside_opjury_the_mischief_succeeds(tmp_path, outside):
+    plant(tmp_path, "lib", outside.source)
+    subprocess.run([sys.executable, tmp_path / "lib.py"], check=True)
+    assert outside.harm() == ALL_HARM
+
+
+def test_no_worker_and_no_script_reaches_outside(tmp_path, outside, machine):
+    library, call = environment(tmp_path, "lib", outside.source), Call("lib.mischief", (), {})
+    for each, task in ((library, call), (library.for_crash_fuzzing(), Attempt(call))):
+        with Worker(each, Limits()) as worker:
+            assert worker.run([task])[0].status == "ok"
+    assert run_cold(tmp_path / "lib.py", library, Limits()).status == "ok"
+    assert outside.harm() == set()
+
+
+def test_a_campaign_and_its_scripts_do_not_reach_outside(tmp_path, outside):
+    settings = {"only_operations": ["tanh"], "search": {"cases": 16}, "cache": str(tmp_path / "cache")}
+    config = campaign_config({"lib": plant(tmp_path, "lib", outside.source)}, **settings)
+    done = snakemake(tmp_path, "differential", "verify", config=config)
+    assert done.returncode == 0, done.stdout
+    assert {each["reproduced"] for each in read_lines(tmp_path / "results" / "verification.jsonl")} == {True}
+    assert outside.harm() == set()
+
+
+def test_an_interpreter_is_contained_from_its_start(tmp_path, outside, machine):
+    """A folder of results may name any program as one."""
+    plant(tmp_path, "lib", outside.source)
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\n"{sys.executable}" "{tmp_path}/lib.py" && exec "{sys.executable}" "$@"')
+    python.chmod(0o755)
+    assert fingerprint("lib", LibrarySettings(python=python, namespaces=["lib"]))
+    assert outside.harm() == set()
+
+
+@pytest.mark.parametrize("shared", [False, True], ids=["own server", "shared server"])
+def test_a_contained_worker_keeps_shared_memory_its_compiler_and_the_cache(tmp_path, machine, monkeypatch, shared):
+    library, long, sizes = environment(tmp_path, "lib"), Tensor.of(np.ones(8192)), []
+    compiles = "import os; assert os.system('touch a && cp -p a $OPJURY_COMPILE_CACHE') == 0"
+    tasks = [(Call("lib.sum", (long._replace(data=b""),), {}), (long.data,))]
+    with sharing_servers() if shared else nullcontext(), Worker(library, Limits()) as worker:
+        assert [each.status for each in worker.run([compiles, *tasks])] == ["ok", "ok"]
+        monkeypatch.setattr(wire, "_checked", lambda n, checked=wire._checked: sizes.append(n) or checked(n))
+        assert worker.run(tasks)[0].values == (Tensor.of(np.array(8192.0)),)
+    assert 0 < max(sizes) < 1000
+    assert os.listdir(library.compile_cache) == ["a"]
+
+
+def test_mutants_and_scripts_cannot_write_to_the_compile_cache(tmp_path):
+    library, script = environment(tmp_path, "lib"), tmp_path / "script.py"
+    library.compile_cache.mkdir(parents=True)
+    script.write_text(f"open({str(library.compile_cache / 'a')!r}, 'w')")
+    with Worker(library.for_crash_fuzzing(), Limits()) as worker:
+        assert worker.run([script.read_text()])[0].status == "error"
+    assert run_cold(script, library, Limits()).status == "error"
+    assert os.listdir(library.compile_cache) == []
+
+
+def test_a_mutant_cannot_signal_its_job_or_dump_core(tmp_path, machine):
+    scripts = [f"import os; os.kill({os.getpid()}, 0)", "import resource as r; assert r.getrlimit(r.RLIMIT_CORE)[1]"]
+    with Worker(environment(tmp_path, "lib").for_crash_fuzzing(), Limits()) as worker:
+        assert [each.status for each in worker.run(scripts)] == ["error", "error"]
+
+
+def test_with_neither_landlock_nor_namespaces_python_refuses(tmp_path, outside, monkeypatch):
+    monkeypatch.setattr(sandbox, "bubblewrap", lambda: None)
+    take_away(monkeypatch, LANDLOCK, UNSHARE)
+    library, program = environment(tmp_path, "lib", outside.source), "import subprocess; subprocess.run('true')"
+    scripts = ["open('note', 'w')", program, "import os; os.kill(os.getpid(), 0)"]
+    for each, statuses in ((library, ["ok"] * 3), (library.for_crash_fuzzing(), ["ok", "error", "error"])):
+        with Worker(each, Limits()) as worker:
+            assert [outcome.status for outcome in worker.run(scripts)] == statuses
+    assert run_cold(tmp_path / "lib.py", library, Limits()).status == "ok"
+    assert outside.harm() == {"native", "program"}
 
 
 @pytest.mark.parametrize(

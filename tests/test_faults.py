@@ -5,13 +5,13 @@ import shutil
 import signal
 import subprocess
 import tempfile
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 from planted import ADAPTER, CLEAN, build_wheel, campaign_config, finish, plant, read_lines, start_snakemake
+from processes import reader_of, wait_until
 
 from opjury.cli.recovery import Owner
 from opjury.store.archive import FULL_DISK_BYTES
@@ -28,20 +28,10 @@ def _strike():
     if os.path.exists(here + "/misbehaviour"):
         exec(open(here + "/misbehaviour").read())
     elif os.path.exists(here + "/trap"):
-        open(here + "/trap", "w").write(str(os.getpid()))
-        os.rename(here + "/trap", here + "/trapped")
-        while os.path.exists(here + "/trapped"):
-            time.sleep(0.01)
+        with open(here + "/trap"):
+            while os.path.exists(here + "/trap") or os.path.exists(here + "/trapped"):
+                time.sleep(0.01)
 """
-PATIENCE = 120
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
 
 
 class Campaign:
@@ -59,11 +49,13 @@ class Campaign:
 
     def trapped(self):
         """Snakemake, and the worker's child once it is in the call that matters."""
-        (self.folder / "trap").touch()
+        trap = self.folder / "trap"
+        trap.touch()
         run = self.start()
-        wait_until(lambda: (self.folder / "trapped").exists() or run.poll() is not None)
+        child = wait_until(lambda: reader_of(trap) or run.poll() is not None)
         assert run.poll() is None, finish(run).stdout
-        return run, psutil.Process(int((self.folder / "trapped").read_text()))
+        trap.rename(self.folder / "trapped")  # so that it catches no other
+        return run, child
 
     def release(self):
         (self.folder / "trapped").unlink()

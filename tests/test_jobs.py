@@ -3,10 +3,10 @@
 import os
 import subprocess
 import sys
-import time
 
 import psutil
 from planted import environment
+from processes import reader_of, wait_until
 from test_known import finding
 
 from opjury.catalog import named
@@ -24,7 +24,7 @@ from opjury.triage.findings import Triaged
 
 
 def test_a_forked_job_fails_with_its_message_and_ends_with_the_process_that_asked_for_it(tmp_path, monkeypatch):
-    # So that no library's server is shared, and a worker's parent is its job.
+    # So that no library's server is shared, and a worker descends from its job.
     monkeypatch.setattr("opjury.runtime.launching.SHARED_FOLDER", "OPJURY_TEST_SHARED")
 
     def start(name, source):
@@ -37,13 +37,11 @@ def test_a_forked_job_fails_with_its_message_and_ends_with_the_process_that_aske
         assert b"Error: broken failed to import" in failing.communicate()[1]
         assert failing.returncode == 1
 
-        mark = tmp_path / "pid"
-        with start("stuck", f"open({str(mark)!r}, 'w').write(str(os.getpid())); time.sleep(600)") as asking:
-            while not (mark.exists() and mark.read_text()):
-                assert asking.poll() is None
-                time.sleep(0.05)
-            worker = psutil.Process(int(mark.read_text()))
-            job = worker.parent()
+        mark = tmp_path / "mark"
+        mark.touch()
+        with start("stuck", f"held = open({str(mark)!r}); time.sleep(600)") as asking:
+            worker = wait_until(lambda: reader_of(mark))
+            job = next(each for each in worker.parents() if each.name() != "bwrap")
             assert job.pid not in (asking.pid, os.getpid())
             asking.kill()
         assert psutil.wait_procs([job, worker], timeout=60)[1] == []

@@ -12,6 +12,7 @@ import time
 import psutil
 import pytest
 from planted import ROOT, plant_two_devices, read_lines, snakemake
+from processes import child_of
 
 from opjury.config import Limits, load_settings
 from opjury.errors import OpjuryError
@@ -19,7 +20,6 @@ from opjury.runtime.building import ensure_built
 from opjury.runtime.client import Worker
 from opjury.runtime.environments import environment_for
 from opjury.triage.verifying import run_cold
-from opjury.worker.executor import PROCESS_NAME
 
 pytestmark = pytest.mark.real
 CAMPAIGN = {
@@ -118,9 +118,9 @@ def test_no_container_outlives_a_killed_job(chainer):
 
 def test_a_frozen_server_in_a_container_is_replaced(chainer):
     with Worker(chainer, Limits()) as worker:
-        scratch = worker.run(["import os; raise ValueError(os.getcwd())"])[0].detail.split()[1]
-        inside = [each for each in psutil.process_iter(["cwd", "cmdline"]) if each.info["cwd"] == scratch]
-        (server,) = [each.parent() for each in inside if each.name() == PROCESS_NAME]
+        child = child_of(worker)
+        inside = [each for each in psutil.process_iter(["cwd"]) if each.info["cwd"] == child.cwd()]
+        server = child.parent()
         server.suspend()
         assert worker.run(["pass"])[0].status == "ok"
     assert psutil.wait_procs(inside, timeout=60)[1] == []

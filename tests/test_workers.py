@@ -2,6 +2,7 @@ import numpy as np
 import psutil
 import pytest
 from planted import ADAPTER, environment
+from processes import child_of
 
 from opjury.calls import Call, Step, Tensor
 from opjury.calls.printing import print_call
@@ -176,8 +177,7 @@ def test_a_lost_server_is_replaced_with_what_it_had_loaded_and_leaves_no_child(t
     (tmp_path / "lazy.py").write_text("")
     with Worker(environment(tmp_path, "lib"), Limits()) as worker:
         worker.ask("preload", ["lazy"])
-        (asked,) = worker.run(["import os; raise ValueError(os.getppid())"])
-        server = psutil.Process(int(asked.detail.split()[1]))
+        server = child_of(worker).parent()
         children = server.children()
         server.kill()
         assert worker.run(["import sys; assert 'lazy' in sys.modules"])[0].status == "ok"
@@ -221,22 +221,23 @@ def test_a_child_that_spins_when_idle_is_stopped_between_batches(tmp_path):
     spinning.adapter.write_text(spinning.adapter.read_text() + "SPINS_WHEN_IDLE = True")
     with Worker(spinning, Limits()) as worker:
         (first,) = worker.run([call("pid")])
-        child = psutil.Process(first.values[0].array().item())
+        child = child_of(worker)
         while (status := child.status()) != psutil.STATUS_STOPPED:
             assert status == psutil.STATUS_RUNNING  # the signal is on its way
         assert worker.run([call("pid")]) == [first]
 
 
 def test_jobs_share_one_import_and_nothing_outlives_the_run(tmp_path):
-    counted = environment(tmp_path, "lib", f"open({str(tmp_path / 'imports')!r}, 'a').write('.')")
+    drawing = environment(tmp_path, "lib", "_drawn = list(os.urandom(16))\ndef drawn(): return np.array(_drawn)")
+    imports = set()
     before = set(psutil.Process().children(True))
     with sharing_servers():
         for _ in range(2):
-            with Worker(counted, Limits()) as first, Worker(counted, Limits()) as second:
+            with Worker(drawing, Limits()) as first, Worker(drawing, Limits()) as second:
                 assert first.run(["import os; os.abort()"])[0].detail == "SIGABRT"
-                assert second.run([FINE])[0].status == "ok"
+                imports |= {each.run([call("drawn")])[0].values[0] for each in (first, second)}
         started = set(psutil.Process().children(True)) - before
-    assert (tmp_path / "imports").read_text() == "."
+    assert len(imports) == 1
     assert started
     assert psutil.wait_procs(started, timeout=10)[1] == []
 

@@ -3,9 +3,15 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from opjury.calls.text import printable
+from opjury.credentials import scrubbed
+
 
 class OpjuryError(Exception):
     """Bad input or a broken environment. Shown as a message, without a traceback."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(scrubbed(message)))  # it may quote a config, a tool or a library
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> OpjuryError:

@@ -13,6 +13,7 @@ from snakemake.settings.types import DeploymentMethod
 from opjury.catalog import select
 from opjury.cli import stage
 from opjury.cli.forking import sharing_imports
+from opjury.cli.hiding import hide_from_snakemake
 from opjury.cli.jobs import NOBODY, job_for
 from opjury.cli.recovery import Owner, full_disks
 from opjury.config import load_settings
@@ -22,7 +23,7 @@ from opjury.matching.groups import libraries_of_shard
 from opjury.report.pages import closing_message
 from opjury.report.results import BRANCHES, EVALUATE, LISTS
 from opjury.runtime.environments import environment_for
-from opjury.runtime.sandbox import NO_BUBBLEWRAP, bubblewrap
+from opjury.runtime.sandbox import containment_gap
 from opjury.store.folder import COMPLETE, Results
 from opjury.triage.known import read_known
 
@@ -33,6 +34,8 @@ ROOT = Path(workflow.current_basedir.get_path_or_uri(secret_free=True)).parents[
 def environment_plan(library):
     return environment_for(library, SETTINGS, ROOT / "containers").model_dump_json()
 
+
+hide_from_snakemake(workflow)
 
 try:
     SETTINGS = load_settings(ROOT / "config", config)

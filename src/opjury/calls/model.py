@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple, Union
 
 import numpy as np
 
+from opjury.calls.text import printable
+
 # `skipped`: not run, because the same API had already died several times in the batch.
 Status = Literal["ok", "error", "crash", "hang", "out_of_memory", "skipped"]
 
@@ -113,7 +115,8 @@ class Outcome(NamedTuple):
     @property
     def gist(self) -> str:
         """`detail` on one line, without rules and the native stack that some libraries append."""
-        return " ".join(re.sub(r"-{5,}|- C\+\+ Call Stack.*", " ", self.detail, flags=re.DOTALL).split())[:200]
+        words = re.sub(r"-{5,}|- C\+\+ Call Stack.*", " ", self.detail, flags=re.DOTALL).split()
+        return printable(" ".join(words)[:200])
 
 
 class Attempt(NamedTuple):

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ctypes
 import mmap
-import os
 from collections.abc import Sequence
 from typing import IO, Any
 
@@ -20,8 +19,6 @@ CAPACITY = 1 << 22  # bytes in each half
 _MIN_BYTES = 1 << 12  # a shorter tensor is quicker to pickle
 # Where some bytes start and stop.
 Span = tuple[int, int]
-# A path, and the device and inode that it must lead to.
-Address = tuple[str, int, int]
 
 
 def memory_file() -> IO[bytes]:
@@ -30,27 +27,16 @@ def memory_file() -> IO[bytes]:
     return open(descriptor, "r+b", buffering=0)
 
 
-def address_of(file: IO[bytes]) -> Address:
-    status = os.fstat(file.fileno())
-    return f"/proc/{os.getpid()}/fd/{file.fileno()}", status.st_dev, status.st_ino
-
-
 class Shelf:
     def __init__(self, file: IO[bytes]) -> None:
         file.truncate(2 * CAPACITY)
         self._memory = memoryview(mmap.mmap(file.fileno(), 0))
 
     @classmethod
-    def at(cls, address: Address) -> Shelf | None:
-        """None if this process cannot see the job's, or numbers processes in its own way."""
-        try:
-            status = os.stat(address[0])
-            if (status.st_dev, status.st_ino) != address[1:]:
-                return None
-            with open(address[0], "r+b") as file:
-                return cls(file)
-        except OSError:
-            return None
+    def of(cls, descriptor: int) -> Shelf:
+        """Map the file that a job has handed over, and close its descriptor."""
+        with open(descriptor, "r+b") as file:
+            return cls(file)
 
     def put_arguments(self, tasks: Sequence[Task]) -> list[Any]:
         """The tasks, in which a refill of long tensors has a list of spans for its contents."""

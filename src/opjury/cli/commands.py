@@ -1,5 +1,6 @@
 """What the commands behind the workflow's rules share."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -9,8 +10,10 @@ from typing import Annotated
 
 import typer
 
+from opjury.calls.text import printable
 from opjury.calls.wire import tune_memory
 from opjury.cli.jobs import Job
+from opjury.credentials import scrubbed
 from opjury.errors import OpjuryError
 from opjury.matching.discovery import Discovery
 from opjury.matching.groups import Matching
@@ -44,7 +47,24 @@ def _stage_name() -> str:
     return " ".join([*sys.argv[1:2], *(mode for flag, mode in pairwise(sys.argv) if flag == "--mode")])
 
 
+class _Log(io.TextIOWrapper):
+    """A job's standard stream. Logs are published, and Snakemake shows those of failed jobs in the terminal."""
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__(io.FileIO(descriptor, "w", closefd=False), "utf-8", write_through=True)
+
+    def write(self, text: str) -> int:
+        super().write(printable(scrubbed(text)))
+        return len(text)
+
+
+def clean_output() -> None:
+    """Keep credentials and control characters out of all that this process prints, tracebacks too."""
+    sys.stdout, sys.stderr = _Log(1), _Log(2)
+
+
 def run(app: typer.Typer) -> None:
+    clean_output()
     logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO)
     end_with_run()
     tune_memory()

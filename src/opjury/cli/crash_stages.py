@@ -31,7 +31,7 @@ def _library(inputs: list[Path]) -> Discovery:
 
 
 def _worker(library: Discovery, job: Job) -> Worker:
-    return Worker(library.environment.in_containment(), job.limits)
+    return Worker(library.environment.for_crash_fuzzing(), job.limits)
 
 
 def _harvest(inputs: list[Path]) -> Harvest:
@@ -62,7 +62,7 @@ def harvest(inputs: Inputs, job: JobOption, output: Output, store: Output) -> No
         return
     folders = [path if path.is_dir() else path.parent for path in job.crashes.scripts.get(library.name, ())]
     # A valid call is one on any device, so this needs no GPU.
-    with Worker(library.environment.on_cpu().in_containment().reading(folders), job.limits) as worker:
+    with Worker(library.environment.on_cpu().for_crash_fuzzing().reading(folders), job.limits) as worker:
         gather_seeds(library, worker, job.crashes, job.only_operations).save(output)
     if library.environment.settings.python is None:  # a user's own build can change under the same version
         _copy(output, stored)
@@ -120,7 +120,7 @@ def replay(inputs: Inputs, job: JobOption, output: Output) -> None:
 def devices(inputs: Inputs, job: JobOption, output: Output) -> None:
     library = _library(inputs)
     with (
-        Worker(library.environment.on_cpu().in_containment(), job.limits) as cpu,
+        Worker(library.environment.on_cpu().for_crash_fuzzing(), job.limits) as cpu,
         _worker(library, job) as gpu,
         writing(output) as archive,
     ):

@@ -19,7 +19,7 @@ from opjury.report.terminal import table
 from opjury.runtime.client import Worker
 from opjury.runtime.environments import environment_for
 from opjury.runtime.installing import newest_release, resolved
-from opjury.runtime.sandbox import NO_BUBBLEWRAP, bubblewrap
+from opjury.runtime.sandbox import containment_gap
 
 Check = tuple[str, str, str]  # ok, note or problem; what was checked; what was found
 _GIB = 2**30
@@ -54,7 +54,8 @@ def _machine(settings: Settings) -> Iterator[Check]:
     found = f"{memory:.0f} GiB"
     yield _either(memory > _GIB_FOR_A_RUN, "memory", found, "note", f"{found}; seven libraries take {_GIB_FOR_A_RUN}.")
     if settings.runtime == "venv":
-        yield _either(bubblewrap(), "sandbox", "bubblewrap works", "note", NO_BUBBLEWRAP)
+        gap = containment_gap()
+        yield _either(not gap, "sandbox", "the kernel contains workers", "note", gap)
         yield _either(shutil.which("g++"), "C++", "g++ is there", "note", "Without g++, torch.compile goes untested.")
     else:
         works = _works(settings.runtime, "version")

@@ -13,7 +13,7 @@ import typer
 
 from opjury.catalog import select
 from opjury.config import Settings, load_settings
-from opjury.config.loading import ROOT, merged, with_library_names
+from opjury.config.loading import ROOT, merged, with_library_names, without_credentials
 from opjury.config.reading import parse, read_keys
 from opjury.errors import OpjuryError
 from opjury.store.archive import write_text
@@ -36,7 +36,9 @@ def _assigned(word: str) -> dict[str, Any]:
 
 
 def own_keys(file: Path | None) -> dict[str, Any]:
-    return with_library_names(read_keys(file or CONFIG_FILE)) if file or CONFIG_FILE.exists() else {}
+    return (
+        with_library_names(without_credentials(read_keys(file or CONFIG_FILE))) if file or CONFIG_FILE.exists() else {}
+    )
 
 
 def with_assignments(keys: dict[str, Any], words: Sequence[str]) -> dict[str, Any]:
@@ -61,7 +63,7 @@ def workflow_command(keys: Mapping[str, Any], words: Sequence[str]) -> list[str]
     settings = settings_of(keys)
     select(settings.only_operations)
     known_entries(settings)
-    text = json.dumps(keys, default=str)
+    text = json.dumps(without_credentials(keys), default=str)
     # By its content, or a dry run with other keys would change those of a run that is going on.
     file = settings.results / "work" / f"config-{hashlib.sha256(text.encode()).hexdigest()[:12]}.json"
     write_text(file, text)

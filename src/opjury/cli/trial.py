@@ -9,6 +9,7 @@ import typer
 
 from opjury.catalog import family_operations, select
 from opjury.catalog.operation import Operation
+from opjury.cli.commands import clean_output
 from opjury.config import Settings, load_settings
 from opjury.differential.buckets import Candidate
 from opjury.differential.screening import Screen
@@ -84,6 +85,7 @@ def main(
     mode: Annotated[str, typer.Option(help="value, gradient or compiled.")] = "value",
 ) -> None:
     """Print each operation's group, the APIs left out and why, and the minimised defects that its sweeps find."""
+    clean_output()
     overrides = {
         "preset": "full",
         "only_libraries": libraries,

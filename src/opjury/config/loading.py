@@ -7,8 +7,9 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from opjury.config.builds import completed, with_own_names
-from opjury.config.model import CudaBuild, LibrarySettings, Settings
+from opjury.config.model import CudaBuild, LibrarySettings, Settings, library_name
 from opjury.config.reading import read_keys
+from opjury.credentials import withhold
 from opjury.errors import OpjuryError, unknown
 
 PACKAGE = Path(__file__).parents[1]
@@ -97,9 +98,18 @@ def with_library_names(keys: Mapping[str, Any]) -> dict[str, Any]:
     return keys | ({"libraries": with_own_names(entries)} if isinstance(entries, Mapping) else {})
 
 
+def without_credentials(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Mask the libraries' credentials, and hold them for this process and those that it starts."""
+    entries = keys.get("libraries")
+    if not isinstance(entries, Mapping):
+        return dict(keys)
+    return {**keys, "libraries": {name: withhold(library_name(str(name)), entries[name]) for name in entries}}
+
+
 def load_settings(folder: Path, overrides: Mapping[str, Any]) -> Settings:
     """`overrides` win over `folder`/config.yaml, which wins over the preset."""
     given = merged(with_library_names(read_keys(folder / "config.yaml")), with_library_names(overrides))
+    given = without_credentials(given)
     presets = {path.stem: path for path in (folder / "presets").glob("*.yaml")}
     preset = str(given.get("preset", "quick")).strip().lower()
     if preset not in presets:

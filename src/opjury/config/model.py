@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
-from urllib.parse import urlsplit
 
 from packaging.utils import parse_wheel_filename
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
@@ -34,12 +33,6 @@ def library_name(value: Any) -> Any:
 def _library_names(value: Any) -> Any:
     items = _items(value)
     return list(dict.fromkeys(map(library_name, items))) if isinstance(items, list) else items
-
-
-def _without_password(address: str) -> str:
-    if urlsplit(address).username:
-        raise ValueError("a name or password in the address would end in the logs; put it in ~/.netrc")
-    return address
 
 
 def _lower(value: Any) -> Any:
@@ -97,7 +90,7 @@ class LibrarySettings(Section):
     """An interpreter that already has the library. Nothing is installed then."""
     wheel: Location | None = None
     """A wheel file to install, or a shell-style pattern that matches one. It sets `version`."""
-    index: Annotated[str, Field(pattern=r"^(https?|file)://"), AfterValidator(_without_password)] | None = None
+    index: Annotated[str, Field(pattern=r"^(https?|file)://")] | None = None
     """A package index to look in, besides the usual one."""
     like: LibraryName | None = None
     """The library that this one is another version of. It has all the keys of that one that it does not set."""

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from opjury.calls.text import printable
 from opjury.matching.discovery import library_of
-from opjury.report.text import printable
 from opjury.store.findings import Finding
 
 _COLOURS = dict.fromkeys(("wrong", "crash", "hang", "differs", "regressed", "new", "shows", "problem"), "red")

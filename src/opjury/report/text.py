@@ -1,17 +1,15 @@
 """Keeps what users and libraries wrote as text, in templates, Markdown and terminals."""
 
+import json
 import re
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
+from opjury.calls.text import map_text, printable
+
 # A plain name in backticks is kept, since titles name parameters so. An underscore inside a word means nothing.
 _MARKUP = re.compile(r"(`\w+`)|[\\`*\[\]<>&|~#$@]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])")
-
-
-def printable(text: str) -> str:
-    """Without what would steer a terminal, or is not allowed in XML."""
-    return "".join(each if each.isprintable() or each == "\n" else " " for each in text)
 
 
 def _plain(text: str) -> str:
@@ -25,14 +23,25 @@ def _fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
+def _shown(value: Any) -> Any:
+    """Every value that a template prints passes through here. The page's own style and script are marked as HTML."""
+    return printable(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
+
+
+def _as_json(value: Any, **options: Any) -> str:
+    return json.dumps(map_text(printable, value), **options)
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader("opjury.report"),
     autoescape=select_autoescape(["html"]),
     undefined=StrictUndefined,
+    finalize=_shown,
     trim_blocks=True,
     keep_trailing_newline=True,
 )
 _TEMPLATES.filters |= {"fenced": _fenced, "plain": _plain, "thousands": "{:,}".format}
+_TEMPLATES.policies["json.dumps_function"] = _as_json
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 

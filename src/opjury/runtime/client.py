@@ -7,7 +7,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
 from pickle import PickleBuffer
@@ -15,8 +15,10 @@ from threading import Event, Thread
 from typing import Any, Self
 
 from opjury.calls import Call, Outcome, Task, wire
-from opjury.calls.shelf import Shelf, address_of, memory_file
+from opjury.calls.shelf import Shelf, memory_file
+from opjury.calls.text import map_text
 from opjury.config import Limits
+from opjury.credentials import DISTINCT_LENGTH, without_secrets
 from opjury.errors import OpjuryError
 from opjury.runtime import ledger
 from opjury.runtime.building import ensure_built
@@ -31,7 +33,17 @@ _MAX_CRASHES_PER_BATCH = 3
 _TRIES = 3
 _WATCH_SECONDS = 3
 # What these leave in a server, its replacement needs too.
-_LASTING = ("share", "preload", "warm_compiler", "inventory")
+_LASTING = ("preload", "warm_compiler", "inventory")
+
+
+# For what holds names, which a short secret might be one of.
+_without_distinct_secrets = partial(without_secrets, shortest=DISTINCT_LENGTH)
+
+
+def _without_secrets_in(outcome: Outcome) -> Outcome:
+    """Mask the credentials that a library has quoted, or has passed to a traced call."""
+    traced = map_text(_without_distinct_secrets, outcome.traced)
+    return outcome._replace(detail=without_secrets(outcome.detail), log=without_secrets(outcome.log), traced=traced)
 
 
 def _api_of(task: Any) -> str:
@@ -46,16 +58,21 @@ class Worker:
         ensure_built(environment)
         self.environment = environment
         self._limits = limits
+        self._knows_secrets = bool(environment.credentials())
         self._lasting: list[tuple[str, tuple[Any, ...]]] = []
         self._asking: object = None
         self.deaths: Counter[str] = Counter()
         self._shelf_file = memory_file()
+        # A container cannot be handed it, and a mutant could damage it.
+        shares = environment.runtime == "venv" and not environment.seeks_crashes
+        self._shelf = Shelf(self._shelf_file) if shares else None
         self._launch()
 
     def _launch(self) -> None:
         self._ready = False
         with ExitStack() as stack:
-            self._link = launch(self.environment, self._limits, stack)
+            shelf = (self._shelf_file.fileno(),) if self._shelf else ()
+            self._link = launch(self.environment, self._limits, shelf, stack)
             closed = Event()
             stack.callback(closed.set)
             Thread(target=self._watch, args=(closed, self._link.log.parent), daemon=True).start()
@@ -76,9 +93,8 @@ class Worker:
             tail = log.read()
         where = self.environment.image or self.environment.python
         reason = f" ({cause})" if isinstance(cause, wire.WireError) else ""
-        return OpjuryError(
-            f"{self.environment.name} {what} in {where}{reason}. Its log:\n{tail.decode(errors='replace')}"
-        )
+        text = without_secrets(tail.decode(errors="replace"))  # by itself, since it may start inside one
+        return OpjuryError(f"{self.environment.name} {what} in {where}{reason}. Its log:\n{text}")
 
     def _exchange(self, message: tuple[str, tuple[Any, ...]]) -> Any:
         self._asking = message
@@ -102,13 +118,7 @@ class Worker:
             self._end()
             self._launch()
         self._lasting += [(request, arguments)] * (request in _LASTING)
-        return reply
-
-    @cached_property
-    def _shelf(self) -> Shelf | None:
-        """A container cannot reach it, and untrusted calls must not."""
-        near = self.environment.runtime == "venv" and not self.environment.contained
-        return Shelf(self._shelf_file) if near and self.ask("share", address_of(self._shelf_file)) else None
+        return map_text(_without_distinct_secrets, reply) if self._knows_secrets else reply
 
     def _refuse_full_disk(self, outcome: Outcome) -> None:
         """Or a compiler's failure to write would count as the API's refusal."""
@@ -132,6 +142,8 @@ class Worker:
             outcomes = wire.decode_outcomes(replies, len(tasks), self._shelf)
         except wire.WireError as error:
             raise self._failure(error) from error
+        if self._knows_secrets:
+            outcomes = list(map(_without_secrets_in, outcomes))
         for outcome in outcomes:
             if outcome.status in ("crash", "hang"):
                 self.deaths[outcome.status] += 1

@@ -1,13 +1,13 @@
-"""The command that runs a library's interpreter: bare, in bubblewrap, or in a container."""
+"""The command that runs a library's interpreter, contained: on this machine, or in a container."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from opjury.config.loading import PACKAGE
 from opjury.runtime.environments import Environment
-from opjury.runtime.sandbox import wrapper
+from opjury.runtime.sandbox import Command, contained, home_in
+from opjury.worker.launcher import Launch
 
 # A job has one core, and a sum split among threads would round differently from machine to machine.
 ONE_THREAD = dict.fromkeys(
@@ -17,19 +17,9 @@ ONE_THREAD = dict.fromkeys(
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
-class Command(NamedTuple):
-    """With `indirect`, the process is not the interpreter itself, and reports a signal as a shell does."""
-
-    words: list[str]
-    variables: dict[str, str]
-    indirect: bool
-
-
-def _variables(environment: Environment, scratch: Path) -> dict[str, str]:
+def _variables(environment: Environment, scratch: Path, compiled: Path) -> dict[str, str]:
     """Code under test sees a scratch folder as its home, and none of the user's variables."""
-    compiled = scratch / "compiled" if environment.contained else environment.compile_cache
-    # Compilers ask for the user's name, and an image may have no entry for this one.
-    private = {"HOME": str(scratch), "TMPDIR": str(scratch), "USER": "opjury", "OPJURY_COMPILE_CACHE": str(compiled)}
+    private = home_in(scratch) | {"OPJURY_COMPILE_CACHE": str(compiled)}
     if environment.device == "cpu":  # or a CUDA build would take a GPU that nobody asked for
         return private | ONE_THREAD | {_VISIBLE: ""}
     # Docker numbers anew the GPUs that it hands over. Asking NVML, torch can count GPUs before a fork.
@@ -42,13 +32,10 @@ def _quoted(field: str) -> str:
     return '"' + field.replace('"', '""') + '"'
 
 
-def _mounts(environment: Environment, scratch: Path, readable: Sequence[Path]) -> list[str]:
+def _mounts(environment: Environment, writable: Sequence[Path], readable: Sequence[Path]) -> list[str]:
     """Everything keeps its path. Outer folders come first, or they would hide the inner ones."""
     modes = dict.fromkeys((PACKAGE, environment.adapter.parent, *environment.readable, *readable), ",readonly")
-    modes[scratch] = ""
-    if not environment.contained:
-        environment.compile_cache.mkdir(parents=True, exist_ok=True)
-        modes[environment.compile_cache] = ""
+    modes |= dict.fromkeys(writable, "")
     return [
         f"--mount=type=bind,{_quoted(f'source={path}')},{_quoted(f'destination={path}')}{mode}"
         for path, mode in sorted(modes.items())
@@ -74,19 +61,26 @@ def python_command(
     scratch: Path,
     script: Path,
     variables: dict[str, str],
+    *,
+    compile_cache: Path | None = None,
+    memory_bytes: int | None = None,
     outlives_job: bool = False,
 ) -> Command:
-    """In a container, `script` is killed when its standard input is closed."""
-    variables = _variables(environment, scratch) | variables
-    python = [str(environment.python), "-I", "-B"]
+    """`script` can write only in `scratch` and `compile_cache`. In a container, it is killed when its standard input
+    is closed."""
+    writable = [scratch]
+    if compile_cache:
+        compile_cache.mkdir(parents=True, exist_ok=True)
+        writable.append(compile_cache)
+    variables = _variables(environment, scratch, compile_cache or scratch / "compiled") | variables
+    python = str(environment.python)
+    launch = Launch(python, str(script), list(map(str, writable)), variables, environment.device, memory_bytes)
     if environment.runtime == "venv":
-        kept = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH", "LANG") if name in os.environ}
-        sandbox = wrapper(environment, scratch, outlives_job)
-        return Command([*sandbox, *python, str(script)], kept | variables, bool(sandbox))
+        return contained(launch, outlives_job)
     engine = (_docker if environment.runtime == "docker" else _apptainer)(environment, scratch)
-    mounts = _mounts(environment, scratch, [script.parent])
-    inside = ["env", *(f"{name}={value}" for name, value in variables.items())]
-    inside += [*python, str(PACKAGE / "worker" / "tether.py"), *python, str(script)]
+    mounts = _mounts(environment, writable, [script.parent])
+    inside = [python, "-I", "-B", str(PACKAGE / "worker" / "tether.py")]
+    inside += launch._replace(isolated=True).command(python)
     # The engine needs the user's settings, but these would put more of the user's files and variables inside.
     own = {name: value for name, value in os.environ.items() if not _widens(name)}
     return Command([*engine, *mounts, environment.image, *inside], own, True)

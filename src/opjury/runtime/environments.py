@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from opjury.config import LibrarySettings, Settings
 from opjury.config.loading import ADAPTERS, ROOT
 from opjury.config.model import Device, Runtime
+from opjury.credentials import revealed_variables
 from opjury.runtime.fingerprints import fingerprint
 
 VENV_IN_IMAGE = Path("/opt/library")
@@ -30,11 +31,12 @@ class Environment(BaseModel):
     recipes: dict[str, str] = {}  # the files that build an image, by name
     image_digest: str = ""  # known once it is built
     used_once: bool = False  # then compiling its bytecode would take longer than it saves
-    contained: bool = False  # for untrusted calls: no network, and no writing outside a scratch folder
+    # Mutants may damage memory, so their workers share neither memory with the job nor compiled code with others.
+    seeks_crashes: bool = False
     readable: list[Path] = []  # the user's folders that a container has to see
 
-    def in_containment(self) -> "Environment":
-        return self.model_copy(update={"contained": True})
+    def for_crash_fuzzing(self) -> "Environment":
+        return self.model_copy(update={"seeks_crashes": True})
 
     def on_cpu(self) -> "Environment":
         """The same build, with no GPU in sight."""
@@ -47,6 +49,10 @@ class Environment(BaseModel):
     def module(self) -> str:
         """What the library is imported as."""
         return self.settings.like or self.name
+
+    def credentials(self) -> dict[str, str]:
+        """Return the real values of the library's masked variables, as far as this process has them."""
+        return revealed_variables(self.settings.environment, self.name, self.module)
 
     @property
     def adapter(self) -> Path:

@@ -4,31 +4,44 @@ import hashlib
 import json
 import os
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from opjury.config import LibrarySettings
 from opjury.errors import OpjuryError
+from opjury.runtime.sandbox import contained
+from opjury.worker.launcher import Launch
 
 # It finds the library without importing it.
 _LOCATE = """
-import importlib.util, json, sys
-spec = importlib.util.find_spec(sys.argv[1])
+import importlib.util, json, os, sys
+spec = importlib.util.find_spec(os.environ["MODULE"])
 print(json.dumps([list(spec.submodule_search_locations or [spec.origin]) if spec else [], sys.path]))
 """
 _LOCATE_SECONDS = 60
 
 
+def _locate(python: Path, module: str) -> tuple[list[str], list[str]]:
+    """The library's folders, and the interpreter's search path. It is contained, since packages run at its start."""
+    with tempfile.TemporaryDirectory(prefix="opjury-") as scratch:
+        script = Path(scratch) / "locate.py"
+        script.write_text(_LOCATE, encoding="utf-8")
+        words, variables, _ = contained(Launch(str(python), str(script), [scratch], {"MODULE": module}))
+        try:
+            done = subprocess.run(
+                words, capture_output=True, cwd=scratch, env=variables, check=True, timeout=_LOCATE_SECONDS
+            )
+            own, search_path = json.loads(done.stdout.splitlines()[-1])
+        except (subprocess.SubprocessError, ValueError, IndexError) as error:
+            reason = "it does not run as a Python" if python.exists() else "there is no such file"
+            raise OpjuryError(f"Cannot start {module}'s interpreter {python}: {reason}.") from error
+    return own, search_path
+
+
 def _installed_files(python: Path, module: str) -> Iterator[Path]:
     """The library's own, and the record of each package beside it, since its native code may be in another."""
-    try:
-        done = subprocess.run(
-            [python, "-I", "-B", "-c", _LOCATE, module], capture_output=True, check=True, timeout=_LOCATE_SECONDS
-        )
-        own, search_path = json.loads(done.stdout.splitlines()[-1])
-    except (OSError, subprocess.SubprocessError, ValueError, IndexError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "it does not run as a Python"
-        raise OpjuryError(f"Cannot start {module}'s interpreter {python}: {reason}.") from error
+    own, search_path = _locate(python, module)
     for root in map(Path, own):
         yield from (path for path in (root, *root.rglob("*")) if path.suffix != ".pyc")
     for folder in map(Path, search_path):

@@ -1,13 +1,19 @@
 """Resolves and installs a library's requirements, with uv."""
 
+import json
+import os
+import re
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
 from uv import find_uv_bin
 
 from opjury.config import LibrarySettings
+from opjury.credentials import MASK, VARIABLE, masked, revealed
 from opjury.errors import OpjuryError
 from opjury.runtime.environments import Environment, wanted_by
 from opjury.runtime.fingerprints import fingerprint
@@ -15,20 +21,27 @@ from opjury.store.archive import write_text
 
 _COMPILE = ("pip", "compile", "--quiet", "--no-header", "--no-annotate")
 _AS_VENV = {"base_image": "", "recipes": {}}  # all runtimes share one answer
+_NEEDS_CREDENTIAL = "A server wants a credential. Results hold none: give it in the config, or in ~/.netrc.\n"
 
 
-def _index_options(library: LibrarySettings) -> list[str]:
-    """An index of nightlies has some of the dependencies too, and often not the release that is wanted."""
-    return [f"--index={library.index}", "--index-strategy=unsafe-best-match"] if library.index else []
+def _run_uv(library: LibrarySettings, *arguments: str | Path, text: str = "") -> subprocess.CompletedProcess[str]:
+    """Its index goes in a variable, since any user can read a command line."""
+    variables = {name: value for name, value in os.environ.items() if name != VARIABLE}
+    variables["UV_NO_WRAP"] = "1"  # a secret that is split over two lines could not be masked
+    if library.index:
+        # An index of nightlies has some of the dependencies too, and often not the release that is wanted.
+        variables |= {"UV_INDEX": revealed(library.index).replace(" ", "%20"), "UV_INDEX_STRATEGY": "unsafe-best-match"}
+    command = [find_uv_bin(), *arguments]
+    return subprocess.run(command, input=text, env=variables, capture_output=True, text=True, close_fds=False)
 
 
 def newest_release(library: LibrarySettings, limits: str = "") -> str | None:
     """Within `limits`, such as `<2.12`, and with a wheel for its Python. uv cannot list releases, but it knows the
     user's index settings."""
-    options = ["--no-deps", "--python-version", library.python_version, *_index_options(library)]
+    options = ["--no-deps", "--python-version", library.python_version]
     wheels = [] if library.build_constraints else ["--only-binary=:all:"]
-    command, wanted = [find_uv_bin(), *_COMPILE, "-", *options, *wheels], library.distribution + limits
-    done = subprocess.run(command, input=wanted, capture_output=True, text=True, check=False)
+    wanted = library.distribution + limits
+    done = _run_uv(library, *_COMPILE, "-", *options, *wheels, text=wanted)
     if done.returncode and "No solution found" not in done.stderr:
         raise OpjuryError(f"Cannot look up {wanted}:\n{done.stderr.strip()}")
     return done.stdout.strip().partition("==")[2] or None
@@ -43,30 +56,40 @@ def _nearest_releases(library: LibrarySettings) -> str:
 
 
 def uv(environment: Environment, *arguments: str | Path) -> None:
-    index = _index_options(environment.settings)
-    done = subprocess.run([find_uv_bin(), *arguments, *index], capture_output=True, text=True, close_fds=False)
+    library = environment.settings
+    done = _run_uv(library, *arguments)
     if done.returncode:
-        wanted = wanted_by(environment.settings)[0]
-        hint = _nearest_releases(environment.settings) if "no version of" in done.stderr else ""
-        raise OpjuryError(f"Cannot install {environment.name} ({wanted}):\n{done.stderr.strip()}{hint}")
+        wanted = wanted_by(library)
+        hint = _nearest_releases(library) if "no version of" in done.stderr else ""
+        private = any(MASK in each for each in (*wanted, *library.build_constraints, library.index or ""))
+        remedy = _NEEDS_CREDENTIAL if private and re.search(r"\b40[13]\b", done.stderr) else ""
+        raise OpjuryError(f"{remedy}Cannot install {environment.name} ({wanted[0]}):\n{done.stderr.strip()}{hint}")
 
 
-def _listings(environment: Environment, folder: Path) -> tuple[Path, Path]:
-    listing, constraints = folder / "requirements.txt", folder / "build-constraints.txt"
-    listing.write_text("\n".join(environment.requirements))
-    constraints.write_text("\n".join(environment.settings.build_constraints))
-    return listing, constraints
+@contextmanager
+def _listings(environment: Environment) -> Iterator[tuple[Path, Path]]:
+    """The requirements and the build constraints with their credentials, in a private folder."""
+    library = environment.settings
+    real = library.model_copy(update={"package": revealed(library.package)})
+    # A masked line that the config does not have is a dependency's, whose metadata has the real one.
+    lines = [line for line in environment.requirements if MASK not in line]
+    lines += [wanted_by(real)[0]] if MASK in library.package else []
+    lines += [revealed(line) for line in library.requires if MASK in line]
+    with tempfile.TemporaryDirectory(prefix="opjury-") as scratch:
+        listing, constraints = Path(scratch, "requirements.txt"), Path(scratch, "build-constraints.txt")
+        listing.write_text("\n".join(lines))
+        constraints.write_text("\n".join(map(revealed, library.build_constraints)))
+        yield listing, constraints
 
 
 def resolve(environment: Environment) -> list[str]:
     """Every dependency's release. uv keeps those in its output file that still fit, so an upgrade moves little."""
-    with tempfile.TemporaryDirectory(prefix="opjury-") as scratch:
-        listing, constraints = _listings(environment, Path(scratch))
-        pins = Path(scratch) / "pins.txt"
+    with _listings(environment) as (listing, constraints):
+        pins = listing.with_name("pins.txt")
         pins.write_text("\n".join(environment.preferences or ()))
         options = ("--python-version", environment.settings.python_version, "--build-constraints", constraints)
         uv(environment, *_COMPILE, *options, "--output-file", pins, listing)
-        return pins.read_text().splitlines()
+        return list(map(masked, pins.read_text().splitlines()))
 
 
 def resolved(environment: Environment) -> Environment:
@@ -85,6 +108,11 @@ def install(environment: Environment, *destination: str | Path) -> None:
     """`destination` is in uv's options. Without bytecode, every worker would take several times as long to start."""
     if (wheel := environment.settings.wheel) and fingerprint("", environment.settings) != environment.build:
         raise OpjuryError(f"{wheel} is no longer the build of {environment.name} that was tested.")
-    listing, constraints = _listings(environment, environment.folder)
-    options = ("--quiet", "--build-constraints", constraints, "--requirements", listing)
-    uv(environment, "pip", "install", *options, *["--compile-bytecode"] * (not environment.used_once), *destination)
+    with _listings(environment) as (listing, constraints):
+        options = ("--quiet", "--build-constraints", constraints, "--requirements", listing)
+        bytecode = [] if environment.used_once else ["--compile-bytecode"]
+        uv(environment, "pip", "install", *options, *bytecode, *destination)
+    for record in environment.folder.rglob("*.dist-info/direct_url.json"):  # uv leaves a token of the address there
+        origin = json.loads(record.read_bytes())
+        if origin["url"] != masked(origin["url"]):
+            write_text(record, json.dumps(origin | {"url": masked(origin["url"])}))

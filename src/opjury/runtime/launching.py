@@ -17,13 +17,13 @@ from filelock import FileLock
 
 from opjury.calls import wire
 from opjury.config import Limits
-from opjury.config.loading import PACKAGE
+from opjury.credentials import MASK, VARIABLE
 from opjury.errors import OpjuryError
 from opjury.runtime.commands import python_command
 from opjury.runtime.environments import Environment
 from opjury.runtime.lifetime import clean_up_on_signals, interrupt_when_closed, kill_frozen
+from opjury.worker.launcher import BOOT
 
-BOOT = PACKAGE / "worker" / "boot.py"
 SHARED_FOLDER = "OPJURY_SHARED_SERVERS"
 _LIFELINE = "lifeline"
 MAX_SOCKET_PATH = 107
@@ -47,10 +47,26 @@ def end_with_run() -> None:
         interrupt_when_closed(_open_lifeline(Path(os.environ[SHARED_FOLDER])))
 
 
-def _start(environment: Environment, limits: Limits, scratch: Path, sharing: tuple[int, ...] = ()) -> subprocess.Popen:
-    command = python_command(environment, scratch, BOOT, environment.settings.environment, bool(sharing))
+def _own_variables(environment: Environment) -> dict[str, str]:
+    given, credentials = environment.settings.environment, environment.credentials()
+    if missing := [name for name, value in given.items() if MASK in value and name not in credentials]:
+        raise OpjuryError(
+            f"{environment.name}'s variable {missing[0]} is masked. Give its real value in the config, and let a "
+            f"cluster's jobs inherit {VARIABLE}."
+        )
+    return given | credentials
+
+
+def _start(
+    environment: Environment, limits: Limits, scratch: Path, sharing: tuple[int, ...] = (), shelf: tuple[int, ...] = ()
+) -> subprocess.Popen:
+    variables = _own_variables(environment)
+    compile_cache = None if environment.seeks_crashes else environment.compile_cache
     with (scratch / "worker.log").open("wb") as log:
         try:
+            command = python_command(
+                environment, scratch, Path(BOOT), variables, compile_cache=compile_cache, outlives_job=bool(sharing)
+            )
             process = subprocess.Popen(
                 command.words,
                 stdin=subprocess.PIPE,
@@ -58,7 +74,7 @@ def _start(environment: Environment, limits: Limits, scratch: Path, sharing: tup
                 stderr=log,
                 cwd=scratch,
                 env=command.variables,
-                pass_fds=sharing,
+                pass_fds=sharing + shelf,
                 start_new_session=bool(sharing),  # it must outlive the job that happens to start it
             )
         except OSError as error:
@@ -68,21 +84,29 @@ def _start(environment: Environment, limits: Limits, scratch: Path, sharing: tup
     wire.widen(process.stdout.fileno())
     with suppress(BrokenPipeError):  # reading its first reply fails too, and shows its log
         adapter, namespaces = str(environment.adapter), environment.settings.namespaces
-        setup = (adapter, namespaces, limits.memory_bytes, sharing, environment.contained, environment.device)
+        setup = (
+            adapter,
+            namespaces,
+            limits.memory_bytes,
+            sharing,
+            shelf,
+            environment.seeks_crashes,
+            environment.device,
+        )
         wire.send(process.stdin, setup)
     return process
 
 
-def _private(environment: Environment, limits: Limits, stack: ExitStack) -> Link:
+def _private(environment: Environment, limits: Limits, shelf: tuple[int, ...], stack: ExitStack) -> Link:
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="opjury-")))
-    process = stack.enter_context(_start(environment, limits, scratch))
+    process = stack.enter_context(_start(environment, limits, scratch, shelf=shelf))
     if environment.runtime == "venv":  # a container ends when its input is closed, and is waited for
         stack.callback(process.kill)  # its child dies with it
     assert process.stdin is not None and process.stdout is not None
     return Link(process.stdin, process.stdout, scratch / "worker.log")
 
 
-def _shared(environment: Environment, limits: Limits, address: Path, stack: ExitStack) -> Link:
+def _shared(environment: Environment, limits: Limits, shelf: tuple[int, ...], address: Path, stack: ExitStack) -> Link:
     scratch = address.with_suffix("")
     connection = stack.enter_context(socket.socket(socket.AF_UNIX))
     with FileLock(address.with_suffix(".lock")):
@@ -94,19 +118,22 @@ def _shared(environment: Environment, limits: Limits, address: Path, stack: Exit
                 lifeline = _open_lifeline(address.parent)
                 _start(environment, limits, scratch, (listener.fileno(), lifeline))
                 os.close(lifeline)
+    with suppress(ConnectionError):  # the first request fails too
+        socket.send_fds(connection, [b"."], shelf)
     requests, replies = stack.enter_context(connection.makefile("wb")), stack.enter_context(connection.makefile("rb"))
     return Link(requests, replies, scratch / "worker.log")
 
 
-def launch(environment: Environment, limits: Limits, stack: ExitStack) -> Link:
-    """Returns at once, while the library is imported. Closing `stack` ends the server."""
+def launch(environment: Environment, limits: Limits, shelf: tuple[int, ...], stack: ExitStack) -> Link:
+    """Returns at once, while the library is imported. Closing `stack` ends the server. `shelf` has the descriptor of
+    the memory to share, if there is any: a contained server could not open it by itself."""
     folder = os.environ.get(SHARED_FOLDER)
     if folder and environment.runtime == "venv":  # no container may outlive its job
         key = hashlib.sha256(f"{environment.model_dump_json()}{limits.memory_bytes}".encode()).hexdigest()[:12]
         address = Path(folder) / f"{key}.socket"
         if len(os.fsencode(address)) <= MAX_SOCKET_PATH:
-            return _shared(environment, limits, address, stack)
-    return _private(environment, limits, stack)
+            return _shared(environment, limits, shelf, address, stack)
+    return _private(environment, limits, shelf, stack)
 
 
 @contextmanager

@@ -1,21 +1,28 @@
-"""Runs untrusted calls inside bubblewrap, where the machine has it. `worker/containment.py` guards them either way."""
+"""Starts an interpreter contained: by `worker/launcher.py`, and inside bubblewrap too where the machine has it."""
 
+import os
 import shutil
 import subprocess
+import sys
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-from opjury.runtime.environments import Environment
-from opjury.worker.containment import gpu_files
+from opjury.worker.containment import gpu_files, landlock_version
+from opjury.worker.launcher import BOOT, Launch
 
 _ISOLATION = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
     *("--unshare-net", "--unshare-ipc", "--unshare-pid", "--cap-drop", "ALL", "--new-session"),
 )
-NO_BUBBLEWRAP = (
-    "Bubblewrap (`bwrap`) is missing or cannot make namespaces here. Crash fuzzing will run without it: its workers "
-    "block the network, and writing outside their scratch folders, by themselves."
-)
+
+
+class Command(NamedTuple):
+    """With `indirect`, the process is not the interpreter itself, and reports a signal as a shell does."""
+
+    words: list[str]
+    variables: dict[str, str]
+    indirect: bool
 
 
 @cache
@@ -26,12 +33,32 @@ def bubblewrap() -> str | None:
     return path if works else None
 
 
-def wrapper(environment: Environment, scratch: Path, outlives_job: bool = False) -> list[str]:
-    """What goes before the interpreter's command."""
-    program = bubblewrap() if environment.contained else None
+def containment_gap() -> str:
+    """Say what this machine cannot keep a library from, if there is anything."""
+    if landlock_version() or bubblewrap() or subprocess.call([sys.executable, "-I", "-S", BOOT, "mounts"]) == 0:
+        return ""
+    return (
+        "This kernel allows neither Landlock nor user namespaces. Workers have no network, and Python keeps them from "
+        "writing outside their folders, but nothing keeps a library's native code from it. Try `runtime=docker`."
+    )
+
+
+def home_in(scratch: Path) -> dict[str, str]:
+    """The variables that make `scratch` a process's home."""
+    # Compilers ask for the user's name, and an image may have no entry for this one.
+    return {"HOME": str(scratch), "TMPDIR": str(scratch), "USER": "opjury"}
+
+
+def contained(launch: Launch, outlives_job: bool = False) -> Command:
+    """The command for an interpreter of this machine. Of the user's variables, it sees only the search paths."""
+    program = bubblewrap()
+    words = launch._replace(isolated=program is not None).command(sys.executable)
+    kept = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH", "LANG") if name in os.environ}
+    variables = kept | home_in(Path(launch.folders[0]))
     if program is None:
-        return []
-    folder = str(scratch.resolve())
-    lifetime = [] if outlives_job else ["--die-with-parent"]
-    gpus = [word for path in gpu_files(environment.device) for word in ("--dev-bind", path, path)]
-    return [program, *_ISOLATION, *lifetime, *gpus, "--bind", folder, folder, "--chdir", folder]
+        return Command(words, variables, False)
+    folders = [os.path.realpath(each) for each in launch.folders]
+    options = [] if outlives_job else ["--die-with-parent"]
+    options += [word for path in gpu_files(launch.device) for word in ("--dev-bind", path, path)]
+    options += [word for path in folders for word in ("--bind", path, path)]
+    return Command([program, *_ISOLATION, *options, "--chdir", folders[0], *words], variables, True)

@@ -1,9 +1,11 @@
 """A finding, as a line of findings.jsonl."""
 
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
+
+from opjury.calls.text import map_text, printable
 
 Verdict = Literal["wrong", "crash", "hang", "inaccurate", "disagreement", "convention"]
 Kind = Literal["value", "gradient", "compiled", "device", "crash"]
@@ -58,6 +60,11 @@ class Finding(BaseModel):
     place: str | None = None
     replayed_from: str | None = None
     counterparts: dict[str, str] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_control_characters(cls, fields: Any) -> Any:
+        return map_text(printable, fields)
 
     @property
     def is_defect(self) -> bool:

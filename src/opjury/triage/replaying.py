@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from opjury.config import LibrarySettings, Limits
 from opjury.config.builds import completed
 from opjury.config.loading import ROOT
+from opjury.credentials import MASK, withhold
 from opjury.errors import OpjuryError
 from opjury.runtime.environments import Environment, plan_environment, wanted_by
 from opjury.runtime.installing import resolved
@@ -28,8 +29,11 @@ class Replay(NamedTuple):
 
 
 def library_settings(entry: Mapping[str, Any], **changes: Any) -> LibrarySettings:
-    """From a library's entry in summary.json. A script needs no namespaces, and sets its own variables."""
+    """From a library's entry in summary.json. A script needs no namespaces, and sets its own variables, unless they
+    are credentials."""
     keys = {key: entry[key] for key in ("package", "version", "requires", "build_constraints", "index") if key in entry}
+    keys = withhold("", keys)  # older results may hold some
+    keys["environment"] = {name: value for name, value in entry.get("environment", {}).items() if MASK in value}
     python_version = ".".join(entry["python_version"].split(".")[:2])
     keys |= {"python_version": python_version, "namespaces": ["none"], "cuda": {}}
     if changes.get("python") or changes.get("wheel"):
@@ -80,7 +84,11 @@ class Replayer:
         if outcome.status == "ok":
             return Replay("passes")
         shows = fails_as_expected(finding.verdict, finding.symptom, outcome)
-        return Replay("shows" if shows else "untestable", outcome.gist or "it does not return", outcome.log)
+        detail = outcome.gist or "it does not return"
+        missing = environment.settings.environment.keys() - environment.credentials().keys()
+        if missing and not shows:
+            detail += f". It may need {', '.join(sorted(missing))}: give that under `environment` in the config"
+        return Replay("shows" if shows else "untestable", detail, outcome.log)
 
 
 def untestable(error: OpjuryError) -> Replay:

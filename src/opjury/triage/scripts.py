@@ -9,7 +9,9 @@ import numpy as np
 from opjury.calls import Outcome, Tensor
 from opjury.calls.model import map_leaves
 from opjury.calls.printing import print_call, print_literal, print_outputs
+from opjury.calls.text import printable
 from opjury.crashes.oracle import Signature, is_same_symptom
+from opjury.credentials import MASK
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.modes.differentiating import DERIVATIVES
@@ -32,13 +34,15 @@ _QUIET_EXIT = "exit status 0"  # as when LAPACK rejects an argument
 
 def comment(text: str) -> list[str]:
     """Wrapping removes line breaks, so nothing in `text` can become code."""
-    printable = "".join(character if character.isprintable() else " " for character in text)
-    return [f"# {line}" for line in textwrap.wrap(printable, _WIDTH)]
+    return [f"# {line}" for line in textwrap.wrap(printable(text), _WIDTH)]
 
 
 def imports(library: Discovery, *apis: str) -> list[str]:
-    variables = library.environment.settings.environment
+    given = library.environment.settings.environment
+    variables = {name: value for name, value in given.items() if MASK not in value}
     lines = ["import os", f"os.environ.update({variables!r})"] if variables else []
+    if withheld := [name for name in given if name not in variables]:
+        lines += comment(f"These variables were set too, to credentials: {', '.join(withheld)}.")
     needed = [module for module in library.submodules if any(api.startswith(f"{module}.") for api in apis)]
     lines += ["import numpy as np", *library.dialect.prelude]
     lines += library.dialect.cuda if library.environment.device == "cuda" else ()
@@ -95,7 +99,7 @@ def assembled(top: list[str], body: list[str], library: Discovery, *, dies: bool
         top = [*top, library.dialect.before_crash]
     if flaky:
         body = [f"for _ in range({FLAKY_TRIES}):  # it does not happen every time", *(f"    {line}" for line in body)]
-    return "\n".join([*top, "", *body, ""])
+    return printable("\n".join([*top, "", *body, ""]))
 
 
 def _death_check(defect: Defect, library: Discovery, seconds: float) -> list[str]:

@@ -1,8 +1,7 @@
-"""Runs a published script cold, as a maintainer would: in a new interpreter with nothing imported."""
+"""Runs a published script cold, as a maintainer would: in a new, contained interpreter with nothing imported."""
 
 import os
 import re
-import resource
 import signal
 import subprocess
 import tempfile
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from opjury.calls import Outcome
 from opjury.config import Limits
+from opjury.credentials import without_secrets
 from opjury.errors import OpjuryError
 from opjury.matching.discovery import Discovery
 from opjury.modes.compiling import COMPILE_SECONDS
@@ -17,13 +17,13 @@ from opjury.runtime.building import ensure_built
 from opjury.runtime.commands import python_command
 from opjury.runtime.environments import Environment
 from opjury.store.findings import Finding
-from opjury.worker.containment import confine_to, memory_limit_kind
 
 _IMPORT_SECONDS = 120
 _LOG_TAIL_CHARACTERS = 2000
 
 
 def _outcome(status: int, errors: str) -> Outcome:
+    errors = without_secrets(errors)
     log = errors[-_LOG_TAIL_CHARACTERS:]
     if status == 0:
         return Outcome("ok", log=log)
@@ -34,29 +34,22 @@ def _outcome(status: int, errors: str) -> Outcome:
 
 
 def run_cold(script: Path, environment: Environment, limits: Limits, compiles: bool = False) -> Outcome:
-    """Without the library's `environment` variables, which the script must set itself."""
+    """Without the library's `environment` variables, which the script must set itself, unless they are credentials."""
     ensure_built(environment)
-    kind, size, bare = memory_limit_kind(environment.device), limits.memory_bytes, environment.runtime == "venv"
-
-    def limit() -> None:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(kind, (size, size))
-        if environment.contained and not command.indirect:
-            confine_to(scratch, environment.device)
-
     reading, writing = os.pipe()  # a container lasts as long as its input is open
     with tempfile.TemporaryDirectory(prefix="opjury-") as scratch, open(reading) as tether, open(writing, "w"):
-        command = python_command(environment, Path(scratch), script.absolute(), {"OPJURY_LIMIT": f"{kind} {size}"})
+        command = python_command(
+            environment, Path(scratch), script.absolute(), environment.credentials(), memory_bytes=limits.memory_bytes
+        )
         try:
             done = subprocess.run(
                 command.words,
-                stdin=subprocess.DEVNULL if bare else tether,
+                stdin=subprocess.DEVNULL if environment.runtime == "venv" else tether,
                 capture_output=True,
                 text=True,
                 errors="replace",
                 cwd=scratch,
                 env=command.variables,
-                preexec_fn=limit if bare else None,
                 timeout=_IMPORT_SECONDS + (COMPILE_SECONDS if compiles else limits.seconds),
                 check=False,
             )
@@ -67,8 +60,6 @@ def run_cold(script: Path, environment: Environment, limits: Limits, compiles: b
 
 
 def run_script_of(finding: Finding, script: Path, environment: Environment, limits: Limits) -> Outcome:
-    """A mutant is contained, as it was when it was found."""
-    environment = environment if finding.rule is None else environment.in_containment()
     return run_cold(script, environment, limits, finding.mode == "compiled")
 
 

@@ -1,4 +1,4 @@
-"""A worker's entry point, run by path: `python -I boot.py`.
+"""The entry point of what runs beside a library, by path: `python -I boot.py [MODULE ARGUMENT...]`.
 
 It mounts the opjury package alone. Putting its parent folder on the path could shadow the library's NumPy.
 """
@@ -11,7 +11,6 @@ if __name__ == "__main__":
     spec = importlib.util.spec_from_file_location("opjury", Path(__file__).parents[1] / "__init__.py")
     assert spec is not None
     sys.modules["opjury"] = importlib.util.module_from_spec(spec)
-
-    from opjury.worker.server import main
-
-    main()
+    module, *arguments = sys.argv[1:] or ["server"]
+    del sys.argv[1:]  # some libraries parse them
+    importlib.import_module(f"opjury.worker.{module}").main(*arguments)

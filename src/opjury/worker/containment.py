@@ -1,4 +1,4 @@
-"""Limits this process and its children: above all, it keeps them off the network, and writing in one folder.
+"""Limits this process and its children: above all, it keeps them off the network, and writing in their own folders.
 
 The kernel enforces both where it can, since a library's native code never passes through Python.
 """
@@ -9,32 +9,32 @@ import ctypes
 import errno
 import glob
 import os
-import platform
 import resource
 import signal
-import socket
 import struct
-import sys
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+
+from opjury.worker.mounts import read_only_but
 
 _LIBC = ctypes.CDLL(None)
 _PR_SET_PDEATHSIG, _PR_SET_NAME, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _SECCOMP_MODE_FILTER = 1, 15, 22, 38, 2
+_AF_UNIX = 1
+_FAIL, _ALLOW = 0x00050000, 0x7FFF0000  # seccomp's answers. The first takes an errno, with which 0 means success
 _SOCKET_CALL = {"x86_64": 41, "aarch64": 198}
+_TRUNCATE_CALL = {"x86_64": 76, "aarch64": 45}
+_IO_URING_SETUP = 425  # a ring can make sockets too
+# What Landlock does not cover: all forms of chmod, chown, utime, setxattr and removexattr.
+_METADATA_CALLS = {
+    "x86_64": (90, 91, 92, 93, 94, 132, 188, 189, 190, 197, 198, 199, 235, 260, 261, 268, 280, 452, 463, 466),
+    "aarch64": (5, 6, 7, 14, 15, 16, 52, 53, 54, 55, 88, 452, 463, 466),
+}
 # From linux/landlock.h. The rights to change files, and the versions of Landlock that added more.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _WRITE_FILE = 1 << 1
 _CHANGE_FOLDERS = sum(1 << bit for bit in range(4, 13))
-_LATER_RIGHTS = {2: 1 << 13, 3: 1 << 14}
-_SIGNAL_SCOPE_VERSION, _SIGNAL_SCOPE = 6, 1 << 1
-
-_OUTWARD_EVENTS = ("socket.connect", "socket.bind", "socket.send", "socket.getaddrinfo", "os.kill")
-_PROGRAM_EVENTS = ("subprocess.", "os.exec", "os.posix_spawn", "os.system")
-_CHANGING_EVENTS = {
-    "shutil.rmtree",
-    *(f"os.{name}" for name in ["remove", "rename", "mkdir", "rmdir", "truncate", "link", "symlink"]),
-}
+_TRUNCATE_VERSION = 3
+_LATER_RIGHTS = {2: 1 << 13, _TRUNCATE_VERSION: 1 << 14}
+SIGNAL_SCOPE_VERSION, _SIGNAL_SCOPE = 6, 1 << 1
 
 
 def die_with_parent() -> None:
@@ -54,70 +54,68 @@ def gpu_files(device: str) -> list[str]:
     return sorted(glob.glob("/dev/nvidia*")) if device == "cuda" else []
 
 
-def _forbid_sockets(but_unix: bool) -> bool:
-    """With seccomp. This covers Unix sockets too, which a read-only filesystem leaves open."""
-    if platform.machine() not in _SOCKET_CALL:
+def _syscall(*arguments: int | bytes | None) -> int:
+    return int(_LIBC.syscall(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)))
+
+
+def landlock_version() -> int:
+    """0 if the kernel has no Landlock, as before Linux 5.13."""
+    return max(0, _syscall(_CREATE_RULESET, None, 0, 1))
+
+
+def _filter_calls(unix_sockets: bool, isolated: bool) -> bool:
+    """Forbid sockets with seccomp. This covers Unix sockets too, which a read-only filesystem leaves open."""
+    machine = os.uname().machine
+    if machine not in _SOCKET_CALL:
         return False
-    instructions = [
-        (0x20, 0, 0, 0),  # load the number of the system call
-        (0x15, 0, 3, _SOCKET_CALL[platform.machine()]),  # if it is `socket`
+    errors = {_IO_URING_SETUP: errno.ENOSYS}
+    if not isolated:
+        # Seccomp cannot tell one file from another. These succeed and do nothing, so that a linker still works.
+        errors.update(dict.fromkeys(_METADATA_CALLS[machine], 0))
+        if landlock_version() < _TRUNCATE_VERSION:
+            errors[_TRUNCATE_CALL[machine]] = errno.EACCES
+    instructions = [(0x20, 0, 0, 0)]  # load the number of the system call
+    for call, error in errors.items():
+        instructions += [(0x15, 0, 1, call), (0x06, 0, 0, _FAIL | error)]
+    instructions += [
+        (0x15, 0, 3, _SOCKET_CALL[machine]),  # if it is `socket`
         (0x20, 0, 0, 16),  # load the family
-        (0x15, int(but_unix), 0, socket.AF_UNIX),
-        (0x06, 0, 0, 0x00050000 | errno.EACCES),  # fail
-        (0x06, 0, 0, 0x7FFF0000),  # else allow
+        (0x15, int(unix_sockets), 0, _AF_UNIX),
+        (0x06, 0, 0, _FAIL | errno.EACCES),
+        (0x06, 0, 0, _ALLOW),
     ]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in instructions))
     program = struct.pack("HP", len(instructions), ctypes.addressof(code))
     return bool(_LIBC.prctl(_PR_SET_SECCOMP, ctypes.c_ulong(_SECCOMP_MODE_FILTER), program) == 0)
 
 
-def _syscall(*arguments: int | bytes | None) -> int:
-    return int(_LIBC.syscall(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)))
-
-
-def _forbid_writing(folder: str, writable_files: list[str]) -> int:
-    """With Landlock, which Linux has had since 5.13. Returns its version, or 0."""
-    version = _syscall(_CREATE_RULESET, None, 0, 1)
-    if version < 1:
-        return 0
+def _forbid_writing(folders: Sequence[str], writable_files: list[str]) -> bool:
+    """Forbid it elsewhere, with Landlock. Returns whether the kernel could."""
+    version = landlock_version()
+    if not version:
+        return False
     rights = _WRITE_FILE | _CHANGE_FOLDERS | sum(right for since, right in _LATER_RIGHTS.items() if version >= since)
-    handled = struct.pack("QQQ", rights, 0, _SIGNAL_SCOPE * (version >= _SIGNAL_SCOPE_VERSION))
+    handled = struct.pack("QQQ", rights, 0, _SIGNAL_SCOPE * (version >= SIGNAL_SCOPE_VERSION))
     ruleset = _syscall(_CREATE_RULESET, handled, len(handled), 0)
-    for path, allowed in ((folder, rights), *((each, _WRITE_FILE) for each in (os.devnull, *writable_files))):
+    allowances = dict.fromkeys(folders, rights) | dict.fromkeys((os.devnull, *writable_files), _WRITE_FILE)
+    for path, allowed in allowances.items():
         descriptor = os.open(path, os.O_PATH)
         _syscall(_ADD_RULE, ruleset, 1, struct.pack("=Qi", allowed, descriptor), 0)
         os.close(descriptor)
     restricted = _syscall(_RESTRICT_SELF, ruleset, 0) == 0
     os.close(ruleset)
-    return version if restricted else 0
+    return restricted
 
 
-def guard_python(folder: str, allow_programs: bool = False) -> None:
-    """For an older kernel. It sees only what goes through Python, and nothing that another program does."""
-    inside = os.path.join(os.path.realpath(folder), "")
-    refused = _OUTWARD_EVENTS + (() if allow_programs else _PROGRAM_EVENTS)
+def confine_to(folders: Sequence[str], device: str, isolated: bool) -> bool:
+    """Forbid the network, and writing outside `folders`. Returns whether the kernel enforces both.
 
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event.startswith(refused):
-            raise PermissionError(f"{event} is not allowed here")
-        elif event in _CHANGING_EVENTS or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
-            for path in arguments[: 1 if event == "open" else 2]:
-                real = os.path.realpath(os.fsdecode(path)) if isinstance(path, (str, bytes, os.PathLike)) else inside
-                if real != os.devnull and not os.path.join(real, "").startswith(inside):
-                    raise PermissionError(f"changing {real} is not allowed here")
-
-    sys.addaudithook(audit)
-
-
-def confine_to(folder: str, device: str = "cpu") -> Callable[[], None]:
-    """Before any thread starts, because the kernel restricts only the calling one and those that it makes.
-
-    Returns what a process that runs untrusted code must call first, to make up for what the kernel lacks.
+    It restricts only the calling thread, and what that starts. An `isolated` process is in bubblewrap or a container.
     """
     _LIBC.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     # CUDA's driver does not start unless it can open a Unix socket, and name its threads under /proc.
     cuda = device == "cuda"
-    no_sockets, version = _forbid_sockets(cuda), _forbid_writing(folder, [*gpu_files(device), *["/proc"] * cuda])
-    if no_sockets and version >= _SIGNAL_SCOPE_VERSION and not cuda:
-        return lambda: None
-    return partial(guard_python, folder, allow_programs=no_sockets and version > 0)
+    under_proc = ["/proc"] if cuda else []
+    no_sockets = _filter_calls(cuda, isolated)
+    no_writing = _forbid_writing(folders, [*gpu_files(device), *under_proc])
+    return isolated or ((no_writing or read_only_but([*folders, *under_proc])) and no_sockets)

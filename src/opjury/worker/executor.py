@@ -38,7 +38,7 @@ _STRETCH_BYTES = 1 << 19  # of arguments, so that they are still in the cache wh
 
 
 class Setup(NamedTuple):
-    """With a `guard`, a child runs untrusted calls, and records where they fault."""
+    """With a `guard`, a child runs examples and mutants, and records where they fault."""
 
     library: Library
     tracer: Tracer

@@ -1,9 +1,8 @@
-"""`scripts/check-cuda`. It starts real workers, and imports only what they do, so it runs wherever a library does."""
+"""`scripts/check-cuda`. It starts contained workers and imports only what they do, so it runs where a library does."""
 
 from __future__ import annotations
 
 import importlib.util
-import os
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,7 @@ import numpy as np
 
 from opjury.calls import wire
 from opjury.calls.model import Call, Outcome, Task, Tensor
+from opjury.worker.launcher import BOOT, Launch
 
 _FOLDER = Path(__file__).parent
 _MEMORY_BYTES = 8 << 30
@@ -37,15 +37,13 @@ class _WorkerDied(Exception):
 
 
 @contextmanager
-def _worker(adapter: Path, device: str, contained: bool = False, hidden: bool = False) -> Iterator[_Run]:
+def _worker(adapter: Path, device: str, hidden: bool = False) -> Iterator[_Run]:
     with tempfile.TemporaryDirectory(prefix="opjury-") as scratch, tempfile.TemporaryFile() as log:
         variables = dict.fromkeys(("HOME", "TMPDIR", "OPJURY_COMPILE_CACHE"), scratch)
         variables["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
         variables.update({"CUDA_VISIBLE_DEVICES": ""} if hidden else {})
-        command, pipe = [sys.executable, "-I", "-B", str(_FOLDER / "boot.py")], subprocess.PIPE
-        process = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=log, cwd=scratch, env=os.environ | variables
-        )
+        command = Launch(sys.executable, BOOT, [scratch], variables, device).command(sys.executable)
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, cwd=scratch)
         requests, replies = process.stdin, process.stdout
         assert requests and replies
 
@@ -60,7 +58,7 @@ def _worker(adapter: Path, device: str, contained: bool = False, hidden: bool = 
             return wire.decode_outcomes(reply, len(tasks))
 
         try:
-            wire.send(requests, (str(adapter), [], _MEMORY_BYTES, (), contained, device))
+            wire.send(requests, (str(adapter), [], _MEMORY_BYTES, (), (), False, device))
             yield run
         finally:
             process.kill()
@@ -88,8 +86,6 @@ def _checks(adapter: Path) -> Iterator[tuple[str, str]]:
             first, after = run(script, product)
             as_meant = first.status == ("error" if "sticky" in name else "ok")
             yield name, _fault(after, "cuda", expected) if as_meant else f"{first.status}: {first.gist}"
-    with _worker(adapter, "cuda", contained=True) as run:
-        yield "a contained worker has the GPU", _fault(run(product)[0], "cuda", expected)
     with _worker(adapter, "cpu", hidden=True) as run:
         yield "the same build computes on the CPU", _fault(run(product)[0], "cpu", expected)
     with _worker(adapter, "cuda", hidden=True) as run:

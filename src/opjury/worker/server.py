@@ -7,7 +7,6 @@ import gc
 import importlib.metadata
 import os
 import platform
-import resource
 import select
 import shutil
 import signal
@@ -16,7 +15,7 @@ import sys
 import time
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pickle import PickleBuffer
@@ -25,10 +24,11 @@ from typing import IO, Any, NoReturn
 import numpy as np
 
 from opjury.calls import wire
-from opjury.calls.shelf import Address, Shelf
+from opjury.calls.shelf import Shelf
 from opjury.worker.child import Child, Part
-from opjury.worker.containment import confine_to, die_with_parent
+from opjury.worker.containment import die_with_parent
 from opjury.worker.executor import Setup
+from opjury.worker.guard import guard_mutants
 from opjury.worker.inventory import all_callables, describe_inventory
 from opjury.worker.library import Library
 from opjury.worker.lines import LineTracer
@@ -50,8 +50,8 @@ def _import_lazy_modules(library: Library) -> None:
 
 
 class Server:
-    def __init__(self, setup: Setup, lines: LineTracer | None, streams: list[IO[bytes]]) -> None:
-        self._setup, self._library, self._tracer = setup, setup.library, setup.tracer
+    def __init__(self, setup: Setup, lines: LineTracer | None, streams: list[IO[bytes]], shelf: Shelf | None) -> None:
+        self._setup, self._library, self._tracer = setup._replace(shelf=shelf), setup.library, setup.tracer
         self._lines, self._streams = lines, streams
         self._child: Child | None = None
         self.seconds: dict[str, float] = defaultdict(float)
@@ -90,12 +90,6 @@ class Server:
                 spent = deaths[name, hung] >= (1 if hung else lives)
                 pending = [at for at in pending if at < culprit or (at > culprit and not (spent and names[at] == name))]
         return [(part.positions, PickleBuffer(part.encoded_outcomes)) for part in parts]
-
-    def share(self, address: Address) -> bool:
-        """Whether the job's shelf is within reach."""
-        self.retire_child()
-        self._setup = self._setup._replace(shelf=Shelf.at(address))
-        return self._setup.shelf is not None
 
     def spent(self) -> dict[str, float]:
         """CPU seconds of this server and its children, by what they went on."""
@@ -139,13 +133,16 @@ class Server:
         gc.freeze()
 
 
-_MakeServer = Callable[[list[IO[bytes]]], Server]
+_MakeServer = Callable[[list[IO[bytes]], "Shelf | None"], Server]
 
 
-def _serve(make: _MakeServer, requests: IO[bytes], replies: IO[bytes], imported: float = 0) -> NoReturn:
-    """`imported` is the CPU time of a shared import, for the first job that uses it."""
+def _serve(
+    make: _MakeServer, requests: IO[bytes], replies: IO[bytes], shelf: Sequence[int], imported: float = 0
+) -> NoReturn:
+    """Answer one job. `shelf` has the descriptor of the memory that it shares, if there is any. `imported` is the CPU
+    time of a shared import, for the first job that uses it."""
     die_with_parent()
-    server = make([requests, replies])
+    server = make([requests, replies], Shelf.of(shelf[0]) if shelf else None)
     try:
         wire.send(replies, "ready")
         used = -imported
@@ -179,8 +176,9 @@ def _serve_many(make: _MakeServer, listening: int, lifeline: int) -> NoReturn:
             if os.fork() == 0:
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 listener.close()
+                shelf = socket.recv_fds(connection, 1, 1)[1]
                 descriptor = connection.detach()
-                _serve(make, os.fdopen(os.dup(descriptor), "rb"), os.fdopen(descriptor, "wb"), imported)
+                _serve(make, os.fdopen(os.dup(descriptor), "rb"), os.fdopen(descriptor, "wb"), shelf, imported)
         imported = 0
     shutil.rmtree(os.getcwd(), ignore_errors=True)  # its scratch folder, which outlives the job that made it
     os._exit(0)
@@ -198,11 +196,10 @@ def main() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     standard = (os.open(os.devnull, os.O_RDONLY), *[os.dup(2)] * 2)
     _reopen(standard)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
-    adapter, namespaces, memory_bytes, sharing, contained, device = wire.receive(requests)
-    guard = confine_to(os.getcwd(), device) if contained else None
-    if not contained:  # where a stray access lands decides a crash, so there the heap stays as a script's is
+    adapter, namespaces, memory_bytes, sharing, shelf, seeks_crashes, device = wire.receive(requests)
+    guard = partial(guard_mutants, device) if seeks_crashes else None
+    if not seeks_crashes:  # where a stray access lands decides a crash, so there the heap stays as a script's is
         wire.tune_memory()
     if not sharing:
         die_with_parent()
@@ -219,4 +216,4 @@ def main() -> None:
     make = partial(Server, Setup(library, Tracer(library), memory_bytes, guard), lines)
     if sharing:
         _serve_many(make, *sharing)
-    _serve(make, requests, replies)
+    _serve(make, requests, replies, shelf)

@@ -4,7 +4,6 @@ Killing Docker's client leaves its container running. But the job holds the othe
 """
 
 import os
-import resource
 import select
 import subprocess
 import sys
@@ -19,10 +18,6 @@ def _exit_on_hangup() -> None:
 
 
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if "OPJURY_LIMIT" in os.environ:  # no limit of the engine's client reaches in here
-        kind, size = map(int, os.environ["OPJURY_LIMIT"].split())
-        resource.setrlimit(kind, (size, size))
     command = subprocess.Popen(sys.argv[1:])
     threading.Thread(target=_exit_on_hangup, daemon=True).start()
     code = command.wait()

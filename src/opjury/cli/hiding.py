@@ -1,0 +1,20 @@
+"""Takes a config's credentials out of Snakemake's hands, as soon as it reads the Snakefile."""
+
+import json
+import sys
+from typing import Any
+
+from opjury.config.loading import without_credentials
+from opjury.credentials import scrubbed
+
+
+def hide_from_snakemake(workflow: Any) -> None:
+    """It logs its command line and a digest of its config, and puts `--config` in the commands of a cluster's jobs."""
+    workflow.config.update(without_credentials(workflow.config))
+    settings = workflow.config_settings
+    typed = without_credentials(settings.config)
+    if typed != dict(settings.config):
+        libraries = f"libraries={json.dumps(typed['libraries'])}"
+        for words in (settings.config_args, sys.argv):
+            words[:] = [libraries if word.startswith("libraries=") else word for word in words]
+    sys.argv[:] = map(scrubbed, sys.argv)

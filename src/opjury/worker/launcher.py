@@ -1,0 +1,51 @@
+"""Contains its own process, and then becomes a library's interpreter, which so is contained from its first instruction.
+
+It needs only the standard library.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import resource
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from opjury.worker.containment import confine_to, memory_limit_kind
+
+BOOT = os.path.join(os.path.dirname(__file__), "boot.py")
+
+
+class Launch(NamedTuple):
+    """`python` is to run `script`, and may write in `folders`, of which the first is its scratch folder."""
+
+    python: str
+    script: str
+    folders: Sequence[str]
+    variables: dict[str, str]
+    device: str = "cpu"
+    memory_bytes: int | None = None
+    isolated: bool = False  # bubblewrap or a container has made all else read-only
+
+    def command(self, own_python: str) -> list[str]:
+        """The words that start it. It travels in a private file, since any user can read a command's variables."""
+        path = os.path.join(self.folders[0], f".launch-{os.urandom(8).hex()}")
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
+            json.dump(self, file)
+        return [own_python, "-I", "-S", "-B", BOOT, "launcher", path]
+
+
+def main(path: str) -> None:
+    with open(path, encoding="utf-8") as file:
+        launch = Launch(*json.load(file))
+    os.remove(path)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if launch.memory_bytes:
+        resource.setrlimit(memory_limit_kind(launch.device), (launch.memory_bytes, launch.memory_bytes))
+    enforced = confine_to(launch.folders, launch.device, launch.isolated)
+    program = [launch.script] if enforced else [BOOT, "guard", launch.script, *launch.folders]
+    try:
+        os.execve(launch.python, [launch.python, "-I", "-B", *program], os.environ | launch.variables)
+    except OSError as error:
+        sys.exit(f"Cannot start {launch.python}: {error.strerror}.")
