@@ -12,6 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 from uv import find_uv_bin
 
+from opjury.calls.shelf import memory_file
 from opjury.config import LibrarySettings
 from opjury.credentials import MASK, VARIABLE, masked, revealed
 from opjury.errors import OpjuryError
@@ -67,25 +68,25 @@ def uv(environment: Environment, *arguments: str | Path) -> None:
 
 
 @contextmanager
-def _listings(environment: Environment) -> Iterator[tuple[Path, Path]]:
-    """The requirements and the build constraints with their credentials, in a private folder."""
+def _listings(environment: Environment) -> Iterator[tuple[str, str]]:
+    """The requirements and the build constraints with their credentials. They are in memory, so that a killed job
+    leaves none on a disk."""
     library = environment.settings
     real = library.model_copy(update={"package": revealed(library.package)})
     # A masked line that the config does not have is a dependency's, whose metadata has the real one.
     lines = [line for line in environment.requirements if MASK not in line]
     lines += [wanted_by(real)[0]] if MASK in library.package else []
     lines += [revealed(line) for line in library.requires if MASK in line]
-    with tempfile.TemporaryDirectory(prefix="opjury-") as scratch:
-        listing, constraints = Path(scratch, "requirements.txt"), Path(scratch, "build-constraints.txt")
-        listing.write_text("\n".join(lines))
-        constraints.write_text("\n".join(map(revealed, library.build_constraints)))
-        yield listing, constraints
+    with memory_file() as listing, memory_file() as constraints:
+        listing.write("\n".join(lines).encode())
+        constraints.write("\n".join(map(revealed, library.build_constraints)).encode())
+        yield f"/proc/self/fd/{listing.fileno()}", f"/proc/self/fd/{constraints.fileno()}"
 
 
 def resolve(environment: Environment) -> list[str]:
     """Every dependency's release. uv keeps those in its output file that still fit, so an upgrade moves little."""
-    with _listings(environment) as (listing, constraints):
-        pins = listing.with_name("pins.txt")
+    with _listings(environment) as (listing, constraints), tempfile.TemporaryDirectory(prefix="opjury-") as scratch:
+        pins = Path(scratch) / "pins.txt"
         pins.write_text("\n".join(environment.preferences or ()))
         options = ("--python-version", environment.settings.python_version, "--build-constraints", constraints)
         uv(environment, *_COMPILE, *options, "--output-file", pins, listing)
