@@ -2,6 +2,7 @@
 
 import base64
 import json
+import logging
 import os
 import shutil
 import subprocess
@@ -11,11 +12,13 @@ import zlib
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+from types import SimpleNamespace
 
 import h5py
 import pytest
 from planted import ADAPTER, ROOT, build_wheel, campaign_config, plant, snakemake
 
+from opjury.cli.hiding import hide_from_snakemake
 from opjury.config import Limits, load_settings
 from opjury.config.reading import parse
 from opjury.credentials import MASK, VARIABLE, revealed, without_secrets
@@ -160,6 +163,16 @@ def test_failed_jobs_show_none_and_no_escapes_even_from_snakemakes_command_line(
     assert [each for each in shown if each not in done.stdout] == [], done.stdout
     assert "\x1b[2J" not in done.stdout
     assert leaks(project, done.stdout) == []
+
+
+def test_a_clusters_jobs_get_none_on_their_command_line_and_log_none_with_their_variables(caplog, monkeypatch):
+    keys = {"libraries": {"jax": {"environment": {"A_TOKEN": f"'{LICENCE}\\"}}}}
+    settings = SimpleNamespace(config=keys, config_args=["seed=1", f"libraries={keys['libraries']}"])
+    monkeypatch.setattr(sys, "argv", ["snakemake"])
+    hide_from_snakemake(SimpleNamespace(config=dict(keys), config_settings=settings), logging.getLogger(__name__))
+    logging.getLogger(__name__).warning(repr({VARIABLE: os.environ[VARIABLE]}))
+    assert settings.config_args == ["seed=1", 'libraries={"jax": {"environment": {"A_TOKEN": "****"}}}']
+    assert caplog.messages == [repr({VARIABLE: MASK})]
 
 
 def jax_with(**keys):

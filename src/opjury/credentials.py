@@ -163,6 +163,7 @@ def _spellings(secret: str) -> Iterator[str]:
 def _all_spellings(held: str) -> list[str]:
     """The longest come first, since one may hold another."""
     secrets = {secret for _, secrets in json.loads(held).values() for secret in secrets if secret.strip()}
+    secrets |= {held} if secrets else set()  # the variable itself, in which each is quoted once more
     return sorted({spelling for secret in secrets for spelling in _spellings(secret)}, key=len, reverse=True)
 
 

@@ -35,7 +35,7 @@ def environment_plan(library):
     return environment_for(library, SETTINGS, ROOT / "containers").model_dump_json()
 
 
-hide_from_snakemake(workflow)
+hide_from_snakemake(workflow, logger)
 
 try:
     SETTINGS = load_settings(ROOT / "config", config)

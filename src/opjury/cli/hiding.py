@@ -1,15 +1,24 @@
 """Takes a config's credentials out of Snakemake's hands, as soon as it reads the Snakefile."""
 
 import json
+import logging
 import sys
 from typing import Any
 
 from opjury.config.loading import without_credentials
-from opjury.credentials import scrubbed
+from opjury.credentials import scrubbed, without_secrets
 
 
-def hide_from_snakemake(workflow: Any) -> None:
-    """It logs its command line and a digest of its config, and puts `--config` in the commands of a cluster's jobs."""
+def _scrub(record: logging.LogRecord) -> bool:
+    if isinstance(record.msg, str):
+        record.msg = without_secrets(record.msg)
+    return True
+
+
+def hide_from_snakemake(workflow: Any, logger: logging.Logger) -> None:
+    """It logs its command line and a digest of its config, and puts `--config` in the commands of a cluster's jobs.
+    With `--verbose`, such a job logs all its variables."""
+    logger.addFilter(_scrub)
     workflow.config.update(without_credentials(workflow.config))
     settings = workflow.config_settings
     typed = without_credentials(settings.config)
