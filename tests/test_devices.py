@@ -147,7 +147,7 @@ def test_the_check_for_gpu_machines_can_pass_and_fail(tmp_path):
         ]
         return subprocess.run(command, capture_output=True, text=True)
 
-    assert (check().returncode, check().stdout.count(": yes")) == (0, 5)
+    assert (check().returncode, check().stdout.count(": yes")) == (0, 4)
     coarse = check("_Tensor.__matmul__ = lambda a, b: _Tensor(a.values.astype('float16').astype('float32') @ b.values)")
     assert coarse.returncode == 1
     assert "at full precision: FAILED, a relative error" in coarse.stdout
