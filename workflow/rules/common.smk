@@ -14,6 +14,7 @@ from opjury.catalog import select
 from opjury.cli import stage
 from opjury.cli.digests import content_digest
 from opjury.cli.forking import sharing_imports
+from opjury.cli.hiding import hide_from_snakemake
 from opjury.cli.jobs import NOBODY, job_for, settings_of_target
 from opjury.cli.paths import without_braces
 from opjury.cli.provenance import TARGETS, Provenance, Sources, note_refusal
@@ -26,7 +27,7 @@ from opjury.report.earlier import keep_earlier
 from opjury.report.pages import closing_message
 from opjury.report.results import BRANCHES, EVALUATE, LISTS
 from opjury.runtime.environments import environment_for
-from opjury.runtime.sandbox import NO_BUBBLEWRAP, bubblewrap
+from opjury.runtime.sandbox import containment_gap
 from opjury.store.folder import COMPLETE, Results
 from opjury.triage.known import read_known
 
@@ -37,6 +38,8 @@ ROOT = Path(workflow.current_basedir.get_path_or_uri(secret_free=True)).parents[
 def environment_plan(library):
     return environment_for(library, SETTINGS, ROOT / "containers").model_dump_json()
 
+
+hide_from_snakemake(workflow, logger)
 
 try:
     SETTINGS = load_settings(ROOT / "config", config)
