@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from planted import plant
 
 from opjury.config import LibrarySettings
 from opjury.errors import OpjuryError
@@ -136,3 +137,11 @@ def test_a_rebuild_in_an_interpreter_is_noticed_and_an_import_is_not(tmp_path):
     assert fingerprint("demo", library) == before
     os.utime(package / "kernels.so", (1, 1))
     assert fingerprint("demo", library) != before
+
+
+def test_a_change_is_noticed_in_a_library_that_only_its_adapter_finds(tmp_path):
+    library = LibrarySettings(**plant(tmp_path, "lib", "raise SystemExit('it must not be imported')"))
+    before = fingerprint("lib", library)
+    assert fingerprint("lib", library) == before
+    plant(tmp_path, "lib", "# changed")
+    assert fingerprint("lib", library) != before

@@ -16,6 +16,8 @@ from opjury.store.coverage import Refusal, Sample, Worked
 # A crash or a hang is a finding of its own, and may not happen every time.
 _REFUSED = ("error", "out_of_memory")
 _MAX_PRINTED_ELEMENTS = 512
+# An elementwise result's dtype does not turn on the values, and every API has many such scripts.
+_MAX_SAMPLE_ELEMENTS = 4
 
 Runs = Sequence[tuple[Case, Outcome]]
 
@@ -31,24 +33,26 @@ def _label(structure: Structure) -> str:
     return " with ".join([structure.dtype, *asked])
 
 
-def _shortened(call: Call) -> Call:
+def _shortened(call: Call, most: int) -> Call:
     """Fill each long tensor with its first value. A refusal of certain values has a short example too."""
 
     def filled(leaf: Any) -> Any:
-        if isinstance(leaf, Tensor) and (size := math.prod(leaf.shape)) > _MAX_PRINTED_ELEMENTS:
+        if isinstance(leaf, Tensor) and (size := math.prod(leaf.shape)) > most:
             return leaf._replace(data=leaf.data[: len(leaf.data) // size])
         return leaf
 
+    mode = call.mode
     return call._replace(
+        mode=mode and mode._replace(weights=filled(mode.weights), tangents=map_leaves(filled, mode.tangents)),
         args=map_leaves(filled, call.args),
         kwargs={name: map_leaves(filled, each) for name, each in call.kwargs.items()},
         then=tuple(step._replace(args=map_leaves(filled, step.args)) for step in call.then),
     )
 
 
-def _script(call: Call, dialect: Dialect, last: str = "print(result)") -> str:
+def _script(call: Call, dialect: Dialect, last: str = "print(result)", most: int = _MAX_PRINTED_ELEMENTS) -> str:
     """A lazy library computes only when the result is read, so the last statement must read it."""
-    statements, expression = print_call(_shortened(call), dialect)
+    statements, expression = print_call(_shortened(call, most), dialect)
     if expression != "result":
         statements.append(f"result = {expression}")
     return "\n".join([*statements, last])
@@ -156,10 +160,11 @@ class Coverage:
         return Worked(calls=calls, values=values if self._mode == "value" else {})
 
     def dump(self, dialect: Dialect) -> dict[str, Any]:
-        samples = [
-            Sample(mode=self._mode, dtype=dtype, result=result, script=_script(call, dialect, _dtypes_in(outcome)))
-            for (dtype, result), (_, call, outcome) in self._samples.items()
-        ]
+        samples = []
+        for (dtype, result), (case, call, outcome) in self._samples.items():
+            most = _MAX_SAMPLE_ELEMENTS if case.structure.operation.elementwise else _MAX_PRINTED_ELEMENTS
+            script = _script(call, dialect, _dtypes_in(outcome), most)
+            samples.append(Sample(mode=self._mode, dtype=dtype, result=result, script=script))
         return {
             "worked": self._worked().model_dump(),
             "refusals": [each.model_dump() for each in self._refusals(dialect)],

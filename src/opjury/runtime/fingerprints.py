@@ -11,23 +11,16 @@ from pathlib import Path
 from opjury.config import LibrarySettings
 from opjury.errors import OpjuryError
 from opjury.runtime.sandbox import contained
-from opjury.worker.launcher import Launch
+from opjury.worker.launcher import BOOT, Launch
 
-# It finds the library without importing it.
-_LOCATE = """
-import importlib.util, json, os, sys
-spec = importlib.util.find_spec(os.environ["MODULE"])
-print(json.dumps([list(spec.submodule_search_locations or [spec.origin]) if spec else [], sys.path]))
-"""
 _LOCATE_SECONDS = 60
 
 
-def _locate(python: Path, module: str) -> tuple[list[str], list[str]]:
+def _locate(python: Path, module: str, adapter: Path | None) -> tuple[list[str], list[str]]:
     """The library's folders, and the interpreter's search path. It is contained, since packages run at its start."""
     with tempfile.TemporaryDirectory(prefix="opjury-") as scratch:
-        script = Path(scratch) / "locate.py"
-        script.write_text(_LOCATE, encoding="utf-8")
-        words, variables, _ = contained(Launch(str(python), str(script), [scratch], {"MODULE": module}))
+        asked = {"OPJURY_MAIN": "locating", "MODULE": module, "ADAPTER": str(adapter or "")}
+        words, variables, _ = contained(Launch(str(python), BOOT, [scratch], asked))
         try:
             done = subprocess.run(
                 words, capture_output=True, cwd=scratch, env=variables, check=True, timeout=_LOCATE_SECONDS
@@ -39,9 +32,9 @@ def _locate(python: Path, module: str) -> tuple[list[str], list[str]]:
     return own, search_path
 
 
-def _installed_files(python: Path, module: str) -> Iterator[Path]:
+def _installed_files(python: Path, module: str, adapter: Path | None) -> Iterator[Path]:
     """The library's own, and the record of each package beside it, since its native code may be in another."""
-    own, search_path = _locate(python, module)
+    own, search_path = _locate(python, module, adapter)
     for root in map(Path, own):
         yield from (path for path in (root, *root.rglob("*")) if path.suffix != ".pyc")
     for folder in map(Path, search_path):
@@ -60,6 +53,6 @@ def fingerprint(module: str, library: LibrarySettings) -> str:
     if library.python is None:
         return ""
     digest = hashlib.sha256()
-    for path in sorted(filter(Path.is_file, _installed_files(library.python, module))):
+    for path in sorted(filter(Path.is_file, _installed_files(library.python, module, library.adapter))):
         digest.update(os.fsencode(f"{path} {path.stat().st_size} {path.stat().st_mtime_ns}\n"))
     return digest.hexdigest()[:16]
