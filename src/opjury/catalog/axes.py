@@ -7,6 +7,7 @@ import numpy as np
 
 from opjury.catalog.drawing import Draw
 from opjury.catalog.operation import Recipe, arguments
+from opjury.oracles.overflow import follows_from_factor
 from opjury.oracles.rules import Evidence, Rule
 from opjury.oracles.standard import apply
 
@@ -80,6 +81,7 @@ def partial_products(product: Callable[..., Any]) -> Rule:
         "The product of some of these factors overflows or underflows, so the result depends on their order.",
         "PyTorch's note on numerical accuracy, under 'Extremal values'",
         covers,
+        allows=follows_from_factor,
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import mpmath as mp
@@ -125,20 +125,29 @@ def _same_probability(e: Evidence, precision: Precision) -> Any:
     return np.abs(np.exp(e.actual) - np.exp(e.expected)) < 64 * precision.eps
 
 
+def _is_log_of_a_float(e: Evidence, precision: Precision) -> Any:
+    """No probability lies between zero and the smallest subnormal number, though a kernel may take half of that."""
+    return (e.actual == -np.inf) | (e.actual > np.log(precision.tiny) + np.log(precision.eps) - 1)
+
+
 LOG_OF_ROUNDED = Rule(
     "log-of-rounded-probability",
     "With no formula of its own, it is the logarithm of a probability that has cancelled or underflowed in the tail.",
     "the fallbacks in the base classes of SciPy's, TensorFlow's and MindSpore's distributions",
     for_floats(_same_probability),
+    allows=for_floats(_is_log_of_a_float),
 )
 
 
 def _rounded_level(quantile: Callable[..., Any]) -> Rule:
     def covers(e: Evidence, precision: Precision) -> Any:
         args = {name: value.astype("float64") for name, value in e.args.items()}
-        levels = (np.clip(args["x"] + side * 2 * precision.eps, 0, 1) for side in (-1, 1))
-        low, high = (apply(quantile, args | {"x": level}) for level in levels)
-        return (low <= e.actual) & (e.actual <= high)
+        levels = [args["x"] + side * 2 * precision.eps for side in (-1, 1)]
+        # The quantile of 0 or 1 may be infinite, and no level lies between those and the floats next to them.
+        inner = (np.clip(level, precision.tiny, 1 - precision.eps / 2) for level in levels)
+        low, high = (apply(quantile, args | {"x": level}) for level in inner)
+        ends = (apply(quantile, args | {"x": np.clip(level, 0, 1)}) for level in levels)
+        return reduce(np.logical_or, map(e.near, (low, high, *ends)), (low <= e.actual) & (e.actual <= high))
 
     return Rule(
         "rounded-level",

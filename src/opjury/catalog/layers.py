@@ -11,6 +11,7 @@ import numpy as np
 from opjury.catalog.drawing import Domain, Draw, Slot
 from opjury.catalog.operation import Recipe
 from opjury.oracles.dtypes import precision
+from opjury.oracles.overflow import follows_from_range
 from opjury.oracles.rules import Evidence, Rule
 from opjury.oracles.standard import apply
 
@@ -137,16 +138,29 @@ def guarded(name: str, reason: str, source: str, apis: str, formula: Callable[..
     """A deliberate clamp or epsilon. It excuses a finite answer that is off by about what `formula` is off by."""
 
     def covers(e: Evidence) -> Any:
-        shift = np.abs(apply(formula, e.args) - e.expected)
-        return np.isfinite(e.actual) & (shift > 0) & (np.abs(e.actual - e.expected) <= 2 * shift)
+        guarded = apply(formula, e.args)
+        shift = np.abs(guarded - e.expected)
+        # Where the guard stands in for an infinity, that says nothing of how far off it may be.
+        near = np.where(
+            np.isinf(shift), np.abs(e.actual - guarded) <= np.abs(guarded), np.abs(e.actual - e.expected) <= 2 * shift
+        )
+        return np.isfinite(e.actual) & (shift > 0) & near
 
     return Rule(name, reason, source, covers, apis)
+
+
+def _power(e: Evidence) -> float:
+    return max(2, e.args.get("p", 2), e.args.get("norm_type", 2))
+
+
+def _follows_from_half_range(e: Evidence) -> Any:
+    return follows_from_range(e, (precision("float16").max / 8) ** (1 / _power(e)))
 
 
 def _powers_leave_half(e: Evidence) -> Any:
     if e.dtype != "float16":
         return False
-    half, power = precision("float16"), max(2, e.args.get("p", 2), e.args.get("norm_type", 2))
+    half, power = precision("float16"), _power(e)
     # The factor leaves room for a difference of two operands, or a short sum.
     large = e.touches(lambda x: np.isfinite(x) & (8 * np.abs(x) ** power > half.max))
     # A norm loses its digits when even the largest power under the root is subnormal.
@@ -159,6 +173,7 @@ HALF_PRODUCTS = Rule(
     "A product or power in the documented formula does not fit float16, although the result may.",
     "PyTorch's note on numerical accuracy, under 'Extremal values'",
     _powers_leave_half,
+    allows=_follows_from_half_range,
 )
 
 
@@ -167,8 +182,7 @@ def _statistics_leave_half(e: Evidence) -> Any:
     # Past this size the norm itself may not fit float16, however it was summed.
     moderate = ~e.touches(lambda x: ~(np.abs(x) <= half.max / 32))
     ordinary = np.isfinite(e.expected) & (np.abs(e.expected) >= half.tiny)
-    collapsed = ~np.isfinite(e.actual) | (e.actual == 0)
-    return _powers_leave_half(e) & ~(moderate & ordinary & collapsed)
+    return _powers_leave_half(e) & ~(moderate & ordinary & e.collapsed)
 
 
 HALF_STATISTICS = Rule(
@@ -177,4 +191,5 @@ HALF_STATISTICS = Rule(
     "where input and result are ordinary numbers, because sums of powers are normally kept in float32.",
     "PyTorch's note on numerical accuracy, under 'Extremal values'",
     _statistics_leave_half,
+    allows=_follows_from_half_range,
 )

@@ -9,6 +9,7 @@ import numpy as np
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Family
 from opjury.oracles.dtypes import COMPLEX, INEXACT, WIDE_FLOATS
+from opjury.oracles.rules import Evidence, Rule, of_the_input
 from opjury.oracles.standard import no_hidden_terms
 
 # Past this, float32 keeps under half its digits, and default cutoffs for small singular values begin to act.
@@ -136,11 +137,33 @@ def each_matrix(function: Callable[[Any], Any]) -> Callable[[np.ndarray], np.nda
     return stacked
 
 
+def _quotients_underflow(e: Evidence) -> bool:
+    """Say whether a whole row or column is tiny beside the largest element. One tiny element does no harm."""
+    magnitudes = [np.atleast_2d(np.where(np.isfinite(x), np.abs(x), 0)) for x in e.operands]
+    sizes = np.concatenate([each.max(axis, initial=0).ravel() for each in magnitudes for axis in (-1, -2)])
+    sizes = sizes[sizes > 0]
+    # The factor is for a quotient by a norm, which is larger than any one element.
+    return bool(e.precision and sizes.size and sizes.min() < 16 * e.precision.tiny**0.5 * sizes.max())
+
+
+def _lost_terms(e: Evidence) -> Any:
+    return np.abs(e.actual - e.expected) <= np.abs(e.expected).max(initial=0, where=np.isfinite(e.expected)) + e.allowed
+
+
+_SCALED_UNDERFLOW = Rule(
+    "scaled-underflow",
+    "A factorisation divides by its largest element or pivot. Rows or columns here are so unlike that the square of "
+    "such a quotient underflows, so terms are lost and the answer may be off by as much as its own size.",
+    "PyTorch's note on numerical accuracy, under 'Extremal values'",
+    of_the_input(_quotients_underflow),
+    allows=_lost_terms,
+)
 LINALG = Family("linalg", category="linalg", dtypes=INEXACT)
 FACTORED = LINALG.but(
     draw=draw_square,
     dtypes=(*WIDE_FLOATS, *COMPLEX),
     accuracy="normwise",
+    rules=(_SCALED_UNDERFLOW,),
     nonfinite="unspecified",  # what comes of NaN and infinity depends on the LAPACK behind it
     terms=no_hidden_terms,  # its algorithms are backward stable
 )

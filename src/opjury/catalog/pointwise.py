@@ -7,8 +7,10 @@ import numpy as np
 
 from opjury.catalog.defaults import draw_binary, draw_unary
 from opjury.catalog.drawing import Draw
-from opjury.oracles.dtypes import INTEGERS, Precision
+from opjury.oracles.dtypes import INEXACT, INTEGERS, Precision
+from opjury.oracles.overflow import follows_from_range, has_extremes
 from opjury.oracles.rules import Evidence, Rule
+from opjury.oracles.standard import Inputs
 
 
 def draw_unary_with_width(d: Draw) -> dict[str, Any]:
@@ -25,20 +27,29 @@ def for_floats(covers: Callable[[Evidence, Precision], Any]) -> Callable[[Eviden
     return lambda e: e.precision is not None and covers(e, e.precision)
 
 
-def _extreme(e: Evidence, precision: Precision) -> Any:
-    limit = precision.max**0.4
-    return e.touches(lambda x: np.isfinite(x) & (x != 0) & ((np.abs(x) > limit) | (np.abs(x) < 1 / limit)))
+def _term_limit(precision: Precision) -> float:
+    """Leaves room for a square times a moderate factor."""
+    return precision.max**0.4
+
+
+def _as_result_dtype(e: Evidence) -> list[Inputs]:
+    if e.dtype not in INTEGERS or e.result_dtype not in INEXACT:
+        return []
+    inputs = e.expectation.inputs
+    return [inputs._replace(args=inputs.mapped(lambda x: x.astype(e.result_dtype)), dtype=e.result_dtype)]
 
 
 EXTREME_TERMS = Rule(
     "extreme-terms",
     "The documented formula has several steps, and one may overflow or underflow on very large or small operands.",
     "PyTorch's note on numerical accuracy, under 'Extremal values'",
-    for_floats(_extreme),
+    for_floats(lambda e, precision: has_extremes(e, _term_limit(precision))),
+    allows=for_floats(lambda e, precision: follows_from_range(e, _term_limit(precision))),
 )
 INTEGER_AS_FLOAT = Rule(
     "integer-as-float",
     "Integers are first converted to the result's dtype, which rounds large ones and so loses their phase and parity.",
     "each library's rules of type promotion",
     for_floats(lambda e, precision: e.dtype in INTEGERS and e.touches(lambda x: np.abs(x) > 2 / precision.eps)),
+    reads=_as_result_dtype,
 )

@@ -14,9 +14,11 @@ from opjury.oracles.conventions import SUBNORMALS
 from opjury.oracles.derivatives import Claim, Ruling
 from opjury.oracles.exact import exact_slopes
 from opjury.oracles.expectation import Expectation
+from opjury.oracles.explaining import evidence_of
 from opjury.oracles.failures import TRIGGERS, Failure, triggers
-from opjury.oracles.judge import explanations, identical, judge, representative, right_elements, widened
+from opjury.oracles.judge import judge, representative, right_elements, widened
 from opjury.oracles.rules import matches
+from opjury.oracles.tolerance import identical
 from opjury.store.findings import Verdict
 
 _GROSS_ERROR = 0.25
@@ -70,7 +72,10 @@ def _judged(binding: Binding, lines: Lines, eager: Outcome, output: int) -> np.n
     judged = right_elements(expectation, answer, output) & (np.abs(expected) < lines.precision.max / 4)
     if judged.any():
         actual = widened(answer, output).reshape(expected.shape)
-        for rule, covered in explanations(expectation, binding.api.known_as, answer.dtypes[output], expected, actual):
+        evidence = evidence_of(expectation, output, answer.dtypes[output], expected, actual)
+        for rule in expectation.standard.rules_for(binding.api.known_as, evidence.dtype):
+            # A rule says which other value is right, but not which other derivative, so all that it covers is left.
+            covered = np.asarray(rule.covers(evidence), bool)
             judged = judged & ~(covered & ((rule is not SUBNORMALS) | (expected != 0)))  # a true zero was not flushed
         for caveat in lines.case.structure.operation.caveats:
             if matches(caveat.apis, binding.api.known_as):

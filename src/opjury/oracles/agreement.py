@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from opjury.oracles import dtypes
-from opjury.oracles.conventions import excuses_any_answer
+from opjury.oracles.dtypes import working_precision
 from opjury.oracles.expectation import Expectation
+from opjury.oracles.explaining import explained_difference
 from opjury.oracles.failures import Failure
-from opjury.oracles.judge import evidence_of, explanations, identical, representative, widened, working_precision
+from opjury.oracles.judge import representative, widened
 from opjury.oracles.standard import Answer
+from opjury.oracles.tolerance import identical
 
 
 def beyond_absolute(first: np.ndarray, second: np.ndarray, tolerance: float) -> Any:
@@ -51,9 +52,6 @@ def difference(
             return differs(output, -1, right.shape, left.shape)
         if decided and expectation.values and expectation.values[output].shape != left.shape:
             continue
-        result_dtype = min(first.dtypes[output], second.dtypes[output], key=dtypes.INEXACT.__contains__)
-        if excuses_any_answer(evidence_of(expectation, result_dtype, right, left)):
-            continue
         left, right = widened(first, output).reshape(right.shape), widened(second, output)
         off = ~identical(left, right) & (expectation.undecided(output) if decided else True)
         if not off.any():
@@ -65,9 +63,8 @@ def difference(
             eps = precision.eps if precision else 0
             off = off & beyond_relative(left, right, eps, expectation.standard.elementwise)
         if off.any():
-            truth = expectation.values[output] if decided and expectation.values else right
-            for _, covered in explanations(expectation, names, result_dtype, truth, left):
-                off = off & ~covered
+            sides = ((left, first.dtypes[output]), (right, second.dtypes[output]))
+            off = off & ~explained_difference(expectation, output, sides, names, off)
         if off.any():
             index = representative(np.asarray(off), expectation)
             return differs(output, index, right.flat[index], left.flat[index])

@@ -1,51 +1,38 @@
 """Conventions that hold for every operation. One for particular APIs stands in its operation's record."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from opjury.oracles import dtypes
+from opjury.oracles import dtypes, overflow, subnormals, wrapping
 from opjury.oracles.rules import Evidence, Rule, of_the_input
 
+if TYPE_CHECKING:
+    from opjury.oracles.standard import Inputs
 
-def _subnormal(values: np.ndarray, tiny: float) -> Any:
-    if values.dtype.kind == "c":
-        return _subnormal(values.real, tiny) | _subnormal(values.imag, tiny)
-    return (values != 0) & (np.abs(values) < tiny)
-
-
-@of_the_input
-def _input_is_flushed(e: Evidence) -> Any:
-    if e.precision is None:
-        return False
-    # Halving or scaling the lowest normal numbers makes subnormals too.
-    tiny = e.precision.tiny
-    return e.touches(lambda x: _subnormal(x, tiny if tiny > 1e-10 else 8 * tiny))
+# Squares of larger numbers, or a few of them summed, are past 65504.
+_HALF_LIMIT = 64
+_NARROWED = {"complex128": "complex64", "uint64": "uint32"}
 
 
-def _flushed(e: Evidence) -> Any:
-    if e.precision is None:
-        return False
-    tiny = e.precision.tiny
-    # A flushed intermediate moves a result by a few times `tiny`, scaled by any large factor beside it.
-    # float16 is computed in float32, where its subnormals are normal.
-    reach = tiny if tiny > 1e-10 else tiny / e.precision.eps
-    return ((np.abs(e.expected) < reach) & (np.abs(e.actual) < reach)) | _input_is_flushed(e)
+def _narrowed_input(e: Evidence) -> list["Inputs"]:
+    inputs, dtype = e.expectation.inputs, _NARROWED[e.dtype]
+    narrow = {e.dtype: dtype, "float64": "float32"}
+    return [inputs._replace(args=inputs.mapped(lambda x: x.astype(narrow.get(x.dtype.name, x.dtype))), dtype=dtype)]
+
+
+def _range_limit(e: Evidence) -> float:
+    """A formula may take the fifth power of an operand, and complex arithmetic a little more than its square."""
+    assert e.precision is not None
+    # float16 is held to float32's range, because accumulating it in float32 is the norm.
+    return max(e.precision.max, dtypes.precision("float32").max) ** (0.45 if e.elementwise else 0.2)
 
 
 @of_the_input
 def _leaves_range(e: Evidence) -> Any:
     if e.precision is None or e.robust or (e.elementwise and e.dtype not in dtypes.COMPLEX):
         return False
-    # float16 is held to float32's range, because accumulating it in float32 is the norm.
-    limit = max(e.precision.max, dtypes.precision("float32").max) ** (0.45 if e.elementwise else 0.2)
-    return e.touches(lambda x: np.isfinite(x) & (x != 0) & ((np.abs(x) > limit) | (np.abs(x) < 1 / limit)))
-
-
-@of_the_input
-def excuses_any_answer(e: Evidence) -> bool:
-    """Whether the rules for all APIs cover every value, whatever it is."""
-    return bool(np.all(_input_is_flushed(e) | _leaves_range(e)))
+    return overflow.has_extremes(e, _range_limit(e))
 
 
 def _half_sum_overflows(e: Evidence) -> Any:
@@ -57,8 +44,7 @@ def _half_sum_overflows(e: Evidence) -> Any:
 def _half_in_torch(e: Evidence) -> Any:
     if e.robust or e.elementwise:
         return False
-    # Squares of these, or a few of them summed, are past 65504.
-    return e.touches(lambda x: np.isfinite(x) & (np.abs(x) > 64))
+    return e.touches(lambda x: np.isfinite(x) & (np.abs(x) > _HALF_LIMIT))
 
 
 def _not_an_integer(e: Evidence) -> Any:
@@ -81,15 +67,18 @@ def _integers_overflow(e: Evidence) -> Any:
 
 SUBNORMALS = Rule(
     "subnormal-flush",
-    "Subnormal inputs, intermediate values and results may be treated as zero.",
+    "Subnormal inputs, intermediate values and results may be treated as zero, or as another subnormal number.",
     "https://github.com/jax-ml/jax/issues/16200, https://github.com/tensorflow/tensorflow/issues/11902",
-    _flushed,
+    lambda e: subnormals.result_is_flushed(e) | subnormals.input_is_flushed(e),
+    allows=lambda e: subnormals.result_is_flushed(e) | subnormals.is_for_another_subnormal(e),
+    reads=subnormals.flushed_inputs,
 )
 INTERMEDIATE_RANGE = Rule(
     "intermediate-range",
     "Sums and products of very large or small numbers may overflow or underflow on the way to a result that fits.",
     "PyTorch's note on numerical accuracy, under 'Extremal values'",
     _leaves_range,
+    allows=lambda e: overflow.follows_from_range(e, _range_limit(e)),
 )
 HALF_NEAR_LIMIT = Rule(
     "half-near-limit",
@@ -105,12 +94,14 @@ TORCH_HALF_RANGE = Rule(
     _half_in_torch,
     "torch.*",
     ("float16",),
+    allows=lambda e: overflow.follows_from_overflow(e, _HALF_LIMIT),
 )
 INTEGER_RESULT = Rule(
     "integer-result",
     "The result has an integer dtype that cannot hold the true value, so it wraps, saturates or is truncated.",
     "the array API standard leaves integer overflow, division by zero and such casts to the implementation",
     _not_an_integer,
+    allows=wrapping.is_result_converted,
 )
 INTEGER_OVERFLOW = Rule(
     "integer-overflow",
@@ -118,6 +109,7 @@ INTEGER_OVERFLOW = Rule(
     "the array API standard leaves integer overflow to the implementation",
     _integers_overflow,
     dtypes=dtypes.INTEGERS,
+    allows=wrapping.is_sum_wrapped,
 )
 SCALAR_AS_VECTOR = Rule(
     "scalar-as-vector",
@@ -131,8 +123,16 @@ KERAS_NARROWING = Rule(
     "BIT64_TO_BIT32_DTYPE in keras/src/backend/common/dtypes.py",
     lambda e: True,
     "keras.*",
-    ("complex128", "uint64"),
+    tuple(_NARROWED),
+    reads=_narrowed_input,
 )
-# These explain values, never an output's shape or dtype. (A flushed input does change what `nonzero` counts.)
-ABOUT_VALUES = (INTERMEDIATE_RANGE, HALF_NEAR_LIMIT, TORCH_HALF_RANGE, INTEGER_RESULT, INTEGER_OVERFLOW)
-GENERAL = (KERAS_NARROWING, SUBNORMALS, *ABOUT_VALUES, SCALAR_AS_VECTOR)
+GENERAL = (
+    KERAS_NARROWING,
+    SUBNORMALS,
+    INTERMEDIATE_RANGE,
+    HALF_NEAR_LIMIT,
+    TORCH_HALF_RANGE,
+    INTEGER_RESULT,
+    INTEGER_OVERFLOW,
+    SCALAR_AS_VECTOR,
+)

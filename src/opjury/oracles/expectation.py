@@ -20,6 +20,8 @@ T = TypeVar("T")
 # An answer may be off by this many times what moving the inputs by one rounding error does.
 CONDITION_FACTOR = 16
 HALF_CONDITION_FACTOR = 4
+# An elementwise one may always be off by this many times that, even where a longer step leaves the domain.
+MIN_CONDITION_FACTOR = 2
 TERM_ULPS = 4
 # Half precision may be summed in its own dtype up to this length; past it, float32 is the norm.
 MAX_HALF_SUM = 64
@@ -107,6 +109,18 @@ class Expectation:
     def at(self, args: dict[str, Any]) -> list[np.ndarray] | None:
         """The reference on other arguments, whose floating operands are wide already."""
         return self._evaluate(self.inputs.mapped(lambda x: x if x.dtype.kind in "fc" else self._widen(x), args))
+
+    def computed_in(self, dtype: str) -> list[np.ndarray] | None:
+        """Evaluate the reference on operands of a narrow dtype, so that it overflows or wraps as a library may."""
+        key = ("computed in", dtype)
+        if key not in self.memory and self.standard.reference:
+            args = self.inputs.mapped(lambda x: x.astype(dtype) if dtype_name(x.dtype) == self.inputs.dtype else x)
+            try:
+                result = apply(self.standard.reference, args)
+            except (*_NO_ANSWER, TypeError):  # LAPACK has no float16, and much of NumPy no integers
+                result = []
+            self.memory[key] = [np.asarray(each) for each in (result if isinstance(result, list | tuple) else [result])]
+        return self.memory.get(key) or None
 
     @_per_answer
     def narrowed(self, positions: bytes) -> "Expectation":
@@ -260,6 +274,23 @@ class Expectation:
             spreads.append(np.maximum.reduce(np.where(np.isfinite(moved), moved, unbounded if there else 0)))
         return spreads
 
+    @_per_answer
+    def _farthest(self, eps: float, ulps: int, output: int) -> np.ndarray:
+        """Measure how far an elementwise reference moves within `ulps` rounding errors of the input.
+
+        Beside a pole or the domain's edge that is far less than `ulps` times the first step. The steps end where one
+        side has no finite value, since a kernel that erred so much would return NaN for valid input.
+        """
+        assert self.values is not None
+        here = self.values[output]
+        farthest, inside = np.zeros(here.shape, here.real.dtype), np.True_
+        for step in (2**power for power in range(1, ulps.bit_length())):
+            sides = [self._nearby(step * eps, turn) for turn in range(min(2 ** len(self.operands), 4))]
+            moved = np.maximum.reduce([np.abs((side[output] if side else np.nan) - here) for side in sides])
+            inside = inside & np.isfinite(moved)
+            farthest = np.where(inside, np.maximum(farthest, moved), farthest)
+        return farthest
+
     @cached_property
     def _longest_sum(self) -> int:
         """An upper bound on the length of any sum."""
@@ -288,16 +319,26 @@ class Expectation:
 
     @_per_answer
     def conditioning(self, output: int, precision: Precision, neighbours: int = CONFIRM_NEIGHBOURS) -> Any:
-        """The further error that the input's conditioning explains."""
+        """The further error that the input's conditioning explains. Fewer neighbours give a lower bound."""
         return self._sensitivity(output, precision, neighbours) + self.cancelling(precision)
 
     def has_no_digit(self, output: int, precision: Precision) -> Any:
-        """Where the input may be a rounding error from a pole, as a singular matrix is. An exact zero has no
-        digits to lose, and is no pole."""
-        assert self.values is not None
-        size = np.abs(self.values[output])
-        size = size.max() if self.standard.accuracy == "normwise" else size
+        """Where conditioning exceeds the right answer. An exact zero has no digits to lose."""
+        size = self._size(output, self.values)
         return (size > 0) & (self._sensitivity(output, precision, CONFIRM_NEIGHBOURS) > size)
+
+    @_per_answer
+    def at_pole(self, output: int, precision: Precision) -> Any:
+        """Where the input may be a rounding error from a pole, as a nearly singular matrix is. The result shrinks
+        farther from a pole, whereas one that has merely cancelled grows."""
+        size = self._size(output, self.values)
+        farther = [self._size(output, self._nearby(precision.eps**0.5, turn)) for turn in range(SCREEN_NEIGHBOURS)]
+        shrinks = [each < size / 2 for each in farther if np.shape(each) == np.shape(size)]
+        return self.has_no_digit(output, precision) & (sum(shrinks) > SCREEN_NEIGHBOURS // 2)
+
+    def _size(self, output: int, values: list[np.ndarray] | None) -> Any:
+        size = np.abs(values[output]) if values else np.array(np.nan)
+        return size.max(initial=0) if self.standard.accuracy == "normwise" else size
 
     @_per_answer
     def _sensitivity(self, output: int, precision: Precision, neighbours: int) -> Any:
@@ -307,6 +348,9 @@ class Expectation:
         if self.standard.accuracy == "normwise":
             spread = spread.max(initial=0)
         factor = HALF_CONDITION_FACTOR if precision.is_half else CONDITION_FACTOR
+        if self.standard.elementwise and self.standard.accuracy == "componentwise":
+            farthest = self._farthest(precision.eps, factor, output) if neighbours == CONFIRM_NEIGHBOURS else 0
+            return np.clip(farthest, MIN_CONDITION_FACTOR * spread, factor * spread)
         terms = min(self._longest_sum, MAX_HALF_SUM if precision.is_half else np.inf)
         return factor * terms**0.5 * spread
 

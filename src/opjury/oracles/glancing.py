@@ -11,7 +11,7 @@ import numpy as np
 from opjury.calls import Tensor
 from opjury.oracles import dtypes
 from opjury.oracles.expectation import Expectation
-from opjury.oracles.judge import identical
+from opjury.oracles.tolerance import identical
 
 _MAX_BYTES = 1 << 13
 

@@ -1,17 +1,18 @@
 """Holds one API's answer to the reference, and gives each kind of difference its verdict."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from opjury.oracles import conventions, dtypes
-from opjury.oracles.dtypes import Precision
+from opjury.oracles.dtypes import is_narrower, working_precision
 from opjury.oracles.expectation import Expectation
+from opjury.oracles.explaining import evidence_of, explanations, rule_for_dtype, rule_for_shape
 from opjury.oracles.failures import TRIGGERS, Failure
-from opjury.oracles.rules import Evidence, Rule
+from opjury.oracles.rules import Evidence
 from opjury.oracles.standard import Answer
+from opjury.oracles.tolerance import as_good_as_infinity, beyond_tolerance
 from opjury.store.findings import Verdict
 
 _SYMPTOMS = ("nan", "infinite", "finite", "value", "digits")
@@ -22,47 +23,8 @@ _GROSS_MARGIN = 8
 _CONVINCING_MARGIN = 30
 
 
-@cache
-def working_precision(*names: str) -> Precision | None:
-    """The coarsest precision and the narrowest range among the floating dtypes named."""
-    found = [dtypes.precision(name) for name in names if name in dtypes.INEXACT]
-    if len(found) < 2 or found[0] is found[1]:
-        return found[0] if found else None
-    return max(found)._replace(tiny=max(each.tiny for each in found), max=min(each.max for each in found))
-
-
 def widened(answer: Answer, output: int) -> np.ndarray:
     return answer.arrays[output].astype(dtypes.wider(answer.dtypes[output]))
-
-
-def identical(first: np.ndarray, second: np.ndarray) -> Any:
-    """The signs of zeros and of NaNs are not compared: no library under test promises them."""
-    return (first == second) | ((first != first) & (second != second))
-
-
-def evidence_of(expectation: Expectation, result_dtype: str, expected: np.ndarray, actual: np.ndarray) -> Evidence:
-    standard, dtype = expectation.standard, expectation.inputs.dtype
-    return Evidence(
-        expectation.wide,
-        expectation.operands,
-        dtype,
-        result_dtype,
-        expected,
-        actual,
-        working_precision(dtype, result_dtype),
-        standard.elementwise,
-        standard.robust or standard.accuracy == "exact",
-        expectation.memory,
-    )
-
-
-def explanations(
-    expectation: Expectation, names: tuple[str, ...], result_dtype: str, expected: np.ndarray, actual: np.ndarray
-) -> Iterator[tuple[Rule, Any]]:
-    """Each rule that applies to an API with these names, and the output elements that it covers."""
-    evidence = evidence_of(expectation, result_dtype, expected, actual)
-    for rule in expectation.standard.rules_for(names, evidence.dtype):
-        yield rule, np.asarray(rule.covers(evidence), bool)
 
 
 def representative(mask: np.ndarray, expectation: Expectation) -> int:
@@ -90,30 +52,30 @@ class _OutputJudge:
         self.allowed: Any = 0
 
     def _whole(self, verdict: Verdict, symptom: str, expected: Any, actual: Any) -> list[Failure]:
-        """A failure of the output as a whole, unless a rule covers all of it."""
+        """Report a failure of the output as a whole, unless the reference decides none of it."""
         expectation = self.expectation
         if np.all(expectation.undecided(self.output)) and self.expected.size:
             return []
-        no_values = np.full_like(self.expected, np.nan)
-        for rule, covered in explanations(expectation, self.names, self.dtype, self.expected, no_values):
-            if rule not in conventions.ABOUT_VALUES and covered.size and covered.all():
-                verdict, symptom = "convention", rule.name
-                break
         return [Failure(verdict, symptom, expectation.trigger, self.output, 0, expected, actual)]
+
+    def _evidence(self) -> Evidence:
+        return evidence_of(self.expectation, self.output, self.dtype, self.expected, self.actual, self.allowed)
 
     def failures(self) -> list[Failure]:
         expected, actual, inputs = self.expected, self.actual, self.expectation.inputs
         found = []
         if actual.shape != expected.shape:
             if (expected.shape, actual.shape) != ((), (1,)):
+                if rule := rule_for_shape(self._evidence(), self.names):
+                    return self._whole("convention", rule.name, expected.shape, actual.shape)
                 return self._whole("wrong", "shape", expected.shape, actual.shape)
             found = self._whole("convention", conventions.SCALAR_AS_VECTOR.name, expected.shape, actual.shape)
             self.actual = actual.reshape(expected.shape)
-        floating = inputs.dtype in dtypes.INEXACT and self.dtype in dtypes.INEXACT
-        narrower = floating and dtypes.precision(self.dtype).eps > dtypes.precision(inputs.dtype).eps
-        if narrower and self.expectation.standard.keeps_precision:
+        if is_narrower(self.dtype, inputs.dtype) and self.expectation.standard.keeps_precision:
             kept = inputs.dtype if self.dtype in dtypes.COMPLEX else dtypes.real_of(inputs.dtype)
-            return self._whole("inaccurate", "dtype", kept, self.dtype)
+            if not (rule := rule_for_dtype(self._evidence(), self.names)):
+                return self._whole("inaccurate", "dtype", kept, self.dtype)
+            found = self._whole("convention", rule.name, kept, self.dtype)
         off = self._off()
         return found if off is None else found + self._classify(off & self.within)
 
@@ -127,63 +89,22 @@ class _OutputJudge:
         return np.broadcast_to(~wrong if self.expectation.standard.elementwise else ~np.any(wrong), expected.shape)
 
     def _off(self) -> np.ndarray | None:
-        """The elements that rounding and conditioning do not explain, or None if there are none."""
-        expectation, expected, actual, precision = self.expectation, self.expected, self.actual, self.precision
-        rounded = precision is not None and self.dtype in dtypes.INEXACT
-        error = np.abs(actual - expected)
-        if rounded and (error < expectation.rounding(self.output, precision)).all():
-            return None  # as nearly every answer does
-        off = ~identical(actual, expected)
-        if not off.any():
-            return None
-        if precision is None:
-            return off
-        finite = np.isfinite(expected)
-        if rounded:
-            self.allowed = expectation.rounding(self.output, precision)
-            off &= ~((error <= self.allowed) & finite)
-            if not off.any():
-                return None
-        self.allowed = self.allowed + expectation.conditioning(self.output, precision)
-        off &= ~((error <= self.allowed) & finite & np.isfinite(actual))
-        overflows = np.abs(expected) + np.where(finite, self.allowed, 0) >= precision.max
-        if actual.dtype.kind == "c" or expected.dtype.kind == "c":
-            off &= ~(overflows & ~np.isfinite(actual))
-        else:
-            in_doubt = finite & (np.abs(expected) <= self.allowed)
-            off &= ~(overflows & np.isinf(actual) & ((np.sign(actual) == np.sign(expected)) | in_doubt))
-        if not (expectation.standard.elementwise or expectation.standard.robust):
-            # With no digit determined, a division by zero is as good as any answer.
-            off &= ~(finite & expectation.has_no_digit(self.output, precision))
-        return off if off.any() else None
-
-    def _as_good_as_infinity(self) -> Any:
-        """Where no standard says otherwise, either infinity or NaN will do at a pole. NaN also will for an
-        infinite result of a longer formula, where some arrangement has an infinity meet a zero or another."""
-        expectation, standard = self.expectation, self.expectation.standard
-        if standard.nonfinite == "specified":
-            return np.False_
-        excused = np.isinf(self.expected)
-        if excused.any():
-            excused = excused & expectation.near_finite(self.output)
-        if self.precision and not (standard.elementwise or standard.robust or standard.accuracy == "exact"):
-            excused = excused | ((np.abs(self.expected) > self.precision.max) & np.isnan(self.actual))
-        return ~np.isfinite(self.actual) & excused
+        off, self.allowed = beyond_tolerance(self.expectation, self.output, self.actual, self.dtype)
+        return off
 
     def _classify(self, off: np.ndarray) -> list[Failure]:
-        expectation, expected, actual = self.expectation, self.expected, self.actual
+        expectation = self.expectation
         off = np.asarray(off & ~expectation.undecided(self.output))
-        if not np.isfinite(actual[off]).all():
-            off = np.asarray(off & ~self._as_good_as_infinity())
+        if not np.isfinite(self.actual[off]).all():
+            off = np.asarray(off & ~as_good_as_infinity(expectation, self.output, self.actual, self.precision))
         found: list[Failure] = []
-        if not (left := np.count_nonzero(off)):
+        if not off.any():
             return found
-        for rule, covered in explanations(expectation, self.names, self.dtype, expected, actual):
-            if (covered.ndim or covered) and (count := np.count_nonzero(explained := off & covered)):
-                found.append(self._at(explained, "convention", rule.name, "ordinary"))
-                if not (left := left - count):
-                    return found
-                off = np.asarray(off & ~covered)
+        for rule, explained in explanations(self._evidence(), self.names, off):
+            found.append(self._at(explained, "convention", rule.name, "ordinary"))
+            off = np.asarray(off & ~explained)
+        if not off.any():
+            return found
         symptoms, gross = self._symptoms()
         codes = (symptoms * len(TRIGGERS) + expectation.levels) * 2 + gross
         empty = any(operand.size == 0 for operand in expectation.operands)

@@ -1,14 +1,18 @@
-"""A convention: a difference from the reference that a source explains, for the inputs that it covers."""
+"""A convention: another answer than the reference's that a source makes right, for the inputs that it covers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, reduce
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from opjury.oracles.dtypes import ALL, Precision
+
+if TYPE_CHECKING:
+    from opjury.oracles.expectation import Expectation
+    from opjury.oracles.standard import Inputs
 
 
 class Evidence(NamedTuple):
@@ -24,6 +28,25 @@ class Evidence(NamedTuple):
     elementwise: bool
     robust: bool
     memory: dict[tuple[Any, ...], Any]  # shared by all the answers to this input
+    expectation: "Expectation"
+    output: int
+    allowed: Any = 0  # the tolerance around `expected`
+
+    def near(self, values: Any) -> Any:
+        """Where the answer is `values`, within the tolerance."""
+        same = (self.actual == values) | (np.isnan(self.actual) & np.isnan(values))
+        if self.precision is None:
+            return same
+        size = np.abs(values)
+        # The tolerance around a huge result says nothing of a small one.
+        allowed = np.nan_to_num(self.allowed * np.fmin(size / np.abs(self.expected), 1), posinf=0)
+        allowed = np.maximum(allowed, self.precision.ulps * self.precision.eps * size)
+        return same | (np.isfinite(values) & (np.abs(self.actual - values) <= allowed))
+
+    @property
+    def collapsed(self) -> Any:
+        """Where the answer is NaN, infinite or zero, which is what a number out of range turns others into."""
+        return ~np.isfinite(self.actual) | (self.actual == 0)
 
     def touches(self, predicate: Callable[[np.ndarray], Any]) -> Any:
         """The output elements that depend on an operand element for which `predicate` holds."""
@@ -33,7 +56,7 @@ class Evidence(NamedTuple):
 
 
 def of_the_input(covers: Callable[[Evidence], Any]) -> Callable[[Evidence], Any]:
-    """For a test that reads no result, and so is worked out once for all the APIs of a group."""
+    """Remember a test that reads no result, so that it is worked out once for all the APIs of a group."""
 
     def remembered(evidence: Evidence) -> Any:
         key = (covers, evidence.precision, evidence.robust)
@@ -46,6 +69,12 @@ def of_the_input(covers: Callable[[Evidence], Any]) -> Callable[[Evidence], Any]
 
 @dataclass(frozen=True, eq=False)
 class Rule:
+    """It explains an element that it `covers`, if the answer there is one that `allows` or `reads` makes right.
+
+    A rule with neither must test the answer in `covers`, or it explains any value. Derivatives are not judged on what
+    a rule covers, whatever the answer.
+    """
+
     name: str
     reason: str
     source: str
@@ -55,6 +84,11 @@ class Rule:
     """Qualified names or shell-style patterns, separated by spaces."""
     dtypes: tuple[str, ...] = ALL
     """Of the input."""
+    allows: Callable[[Evidence], Any] | None = None
+    """Where the answer is the other right one, as a bool or a mask."""
+    reads: Callable[[Evidence], Iterable["Inputs"]] | None = None
+    """What the library may take the input for. The reference's answer to each of these is right too, and only such an
+    answer may have another shape or a narrower dtype. It may depend on the result's dtype, but not on its values."""
 
 
 @cache

@@ -90,7 +90,12 @@ def _squareplus(x: Any, b: float) -> Any:
 def _squareplus_formula(e: Evidence) -> Any:
     assert e.precision is not None
     size = np.abs(e.args["x"])
-    return (size > e.precision.max**0.5 / 2) | (np.abs(e.actual - e.expected) < 4 * e.precision.eps * size)
+    return (size > e.precision.max**0.5 / 2) | _squareplus_cancels(e)
+
+
+def _squareplus_cancels(e: Evidence) -> Any:
+    assert e.precision is not None
+    return np.abs(e.actual - e.expected) < 4 * e.precision.eps * np.abs(e.args["x"])
 
 
 def _sparsemax(x: np.ndarray, axis: int) -> np.ndarray:
@@ -266,6 +271,7 @@ OPERATIONS = [
                 "The documented formula squares x, which may overflow, and cancels where x is negative.",
                 "docstrings of jax.nn.squareplus and keras.ops.squareplus",
                 _squareplus_formula,
+                allows=lambda e: ~np.isfinite(e.actual) | _squareplus_cancels(e),
             ),
         ),
     ),

@@ -1,6 +1,7 @@
 """Elementwise arithmetic on two or three operands."""
 
 import operator
+from dataclasses import replace
 from typing import Any
 
 import mpmath as mp
@@ -11,7 +12,9 @@ from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Recipe, arguments
 from opjury.catalog.pointwise import EXTREME_TERMS, INTEGER_AS_FLOAT, draw_binary_with_width, for_floats
 from opjury.catalog.stand_ins import keras_merge, primitive
-from opjury.oracles.dtypes import COMPLEX, FLOATS, INEXACT, REAL, Precision
+from opjury.oracles.conventions import INTEGER_RESULT, SUBNORMALS
+from opjury.oracles.dtypes import COMPLEX, FLOATS, INEXACT, INTEGERS, REAL, Precision, integer_range
+from opjury.oracles.overflow import follows_from_factor
 from opjury.oracles.rules import Evidence, Rule
 
 ARITHMETIC = BINARY.but(nonfinite="specified")
@@ -77,6 +80,36 @@ def _quotient_underflows(e: Evidence, precision: Precision) -> Any:
     return (e.args["x"] != 0) & (np.abs(e.args["x"] / e.args["y"]) < precision.tiny) & (e.actual == 0)
 
 
+def _is_wrapped_power(e: Evidence) -> Any:
+    """Find where the answer is the power in wrapping arithmetic, which reads a negative exponent's bits as unsigned."""
+    if e.dtype not in INTEGERS or e.result_dtype not in INTEGERS:
+        return False
+    x, y = (np.atleast_1d(e.expectation.inputs.args[name]) for name in "xy")
+    bits = y.astype(f"uint{8 * y.itemsize}").astype("uint64")
+    # JAX and XLA square and multiply for the exponent's lowest six bits only.
+    whole, short = ((x.astype("uint64") ** each).astype(e.result_dtype) for each in (bits, bits & np.uint64(63)))
+    return ((e.actual == whole) | (e.actual == short)).reshape(e.actual.shape)
+
+
+def _is_rounded_remainder(e: Evidence) -> Any:
+    """Find where the answer is x - y * floor(x / y) in floating point, whose quotient may be off by one."""
+    x, y, error = np.abs(e.args["x"]), np.abs(e.args["y"]), np.abs(e.actual - e.expected)
+    # The quotient may also overflow, and a zero divisor is not supported at all.
+    unsupported = ~np.isfinite(e.actual) | ((y == 0) & ((e.actual == 0) | (np.abs(e.actual) == x)))
+    if e.precision:
+        rounding = 4 * e.precision.eps * x
+    else:  # integers are rounded to floats of their own width first, and may overflow on the way back
+        rounding = (2.0**-50 if "64" in e.dtype else 2.0**-21) * np.maximum(x, y)
+        unsupported = unsupported | (e.actual == integer_range(e.result_dtype)[0])
+    rounded = np.isfinite(x) & ((error <= rounding) | (np.abs(error - y) <= rounding))
+    return unsupported | rounded | (np.isinf(y) & (np.abs(e.actual) == x))
+
+
+def _is_at_origin(e: Evidence, precision: Precision) -> Any:
+    size = np.maximum(np.abs(e.args["x"]), np.abs(e.args["y"]))
+    return (size > 0) & (size < precision.tiny)
+
+
 def _factor_leaves_range(e: Evidence, precision: Precision) -> Any:
     if e.dtype not in COMPLEX:
         return False
@@ -90,6 +123,7 @@ COMPLEX_FACTORS = Rule(
     "A complex power is a power of the modulus times an exponential of the angle, and either can leave the range.",
     "PyTorch's note on numerical accuracy, under 'Extremal values'",
     for_floats(_factor_leaves_range),
+    allows=follows_from_factor,
 )
 QUOTIENT_UNDERFLOW = Rule(
     "quotient-underflow",
@@ -97,11 +131,16 @@ QUOTIENT_UNDERFLOW = Rule(
     "the array API standard's floor_divide",
     for_floats(_quotient_underflows),
 )
+# A point that is flushed to the origin has no direction, so it may get any angle, or the NaN of 0 / 0.
+_NO_DIRECTION = replace(
+    SUBNORMALS, covers=for_floats(_is_at_origin), allows=lambda e: ~(np.abs(e.actual) > 3.2), reads=None
+)
 NEGATIVE_EXPONENT = Rule(
     "negative-integer-exponent",
     "An integer to a negative integer power is left to the implementation.",
     "the array API standard's pow",
     lambda e: (e.args["y"].real < 0) & (e.result_dtype not in INEXACT),
+    allows=lambda e: (np.abs(e.actual) <= 1) | _is_wrapped_power(e),  # the true power is at most 1, and is truncated
 )
 MINDSPORE_REMAINDER = Rule(
     "mindspore-remainder-range",
@@ -110,6 +149,7 @@ MINDSPORE_REMAINDER = Rule(
     lambda e: e.touches(lambda x: np.abs(x) > 2048) | (e.args["y"] == 0),
     "mindspore.ops.remainder mindspore.ops.floor_mod mindspore.ops.floormod mindspore.ops.truncate_mod "
     "mindspore.Tensor.remainder* mindspore.Tensor.__mod__",
+    allows=_is_rounded_remainder,
 )
 INFINITE_DIVISOR = Rule(
     "infinite-divisor",
@@ -121,7 +161,7 @@ INFINITE_DIVISOR = Rule(
 POWER = ARITHMETIC.but(
     domains={"x": Domain(0.2, 4, edges=(0,)), "y": Domain(-3, 3)},
     defined=_power_is_defined,
-    rules=(NEGATIVE_EXPONENT, COMPLEX_FACTORS, INTEGER_AS_FLOAT),
+    rules=(NEGATIVE_EXPONENT, replace(INTEGER_RESULT, allows=_is_wrapped_power), COMPLEX_FACTORS, INTEGER_AS_FLOAT),
 )
 # The documented formula adds exponentials, so errors are judged beside 1.
 LOG_OF_SUM = ARITHMETIC.but(dtypes=REAL, robust=True, floor=1)
@@ -255,7 +295,7 @@ OPERATIONS = [
         ),
     ),
     # No `exact` for the next two: they depend on the signs of zeros, which mpmath lacks.
-    ARITHMETIC("arctan2 atan2", np.arctan2, dtypes=REAL),
+    ARITHMETIC("arctan2 atan2", np.arctan2, dtypes=REAL, rules=(_NO_DIRECTION,)),
     # No library promises to keep the sign of a NaN.
     ARITHMETIC("copysign", np.copysign, dtypes=REAL, accuracy="exact", defined=lambda x, y: ~np.isnan(y)),
     ARITHMETIC(
@@ -286,6 +326,7 @@ OPERATIONS = [
                 "docstrings of heaviside in PyTorch, Paddle, Keras and mindspore.ops",
                 lambda e: np.isnan(e.args["x"]),
                 "torch.* paddle.* keras.* mindspore.ops.*",
+                allows=lambda e: (e.actual == 0) | (e.actual == 1) | e.near(e.args["y"]),
             ),
         ),
     ),

@@ -11,7 +11,7 @@ from opjury.catalog.operation import Recipe, arguments, different
 from opjury.catalog.pointwise import for_floats
 from opjury.catalog.stand_ins import keras_merge, primitive
 from opjury.oracles import dtypes
-from opjury.oracles.conventions import SUBNORMALS
+from opjury.oracles.conventions import INTEGER_RESULT, SUBNORMALS
 from opjury.oracles.dtypes import ANY, BOOL, COMPLEX, INTEGERS, NUMBERS, REAL, Precision
 from opjury.oracles.rules import Evidence, Rule
 
@@ -72,6 +72,16 @@ def _have_magnitudes(x: Any, y: Any) -> Any:
     return (np.abs(x) >= 0) & (np.abs(y) >= 0)
 
 
+def _is_wrapped_multiple(e: Evidence) -> Any:
+    """The product wraps, before or after the division by the common divisor, and its sign may then be dropped."""
+    if e.result_dtype not in INTEGERS:
+        return False
+    x, y = (e.expectation.inputs.args[name].astype(e.result_dtype) for name in "xy")
+    common = np.maximum(np.gcd(x, y), 1)
+    multiples = (x // common * y, x * y // common, np.abs(x * y) // common)
+    return np.any([np.abs(e.actual) == np.abs(each.astype("longdouble")) for each in multiples], axis=0)
+
+
 def _distance_is_subnormal(e: Evidence, precision: Precision) -> Any:
     distance = np.abs(e.args["x"] - e.args["y"])
     return (distance > 0) & (distance < precision.tiny)
@@ -117,8 +127,9 @@ OPERATIONS = [
                 "The distance is within rounding of the tolerance, so either answer is right.",
                 "the documented formula, evaluated in floating point",
                 _on_the_threshold,
+                allows=lambda e: e.actual == 1 - e.expected,
             ),
-            replace(SUBNORMALS, covers=for_floats(_distance_is_subnormal)),
+            replace(SUBNORMALS, covers=for_floats(_distance_is_subnormal), allows=lambda e: e.actual == 1, reads=None),
         ),
     ),
     EXTREMUM(
@@ -202,7 +213,7 @@ OPERATIONS = [
                 "signbit-as-less",
                 "MindSpore defines the result as x < 0, which is false for a negative zero.",
                 "docstrings of mindspore.ops.signbit and mindspore.numpy.signbit",
-                lambda e: e.args["x"] == 0,
+                lambda e: (e.args["x"] == 0) & (e.actual == 0),
                 "mindspore.*",
             ),
         ),
@@ -252,5 +263,5 @@ OPERATIONS = [
         recipes=(primitive("PopulationCount"),),
     ),
     DIVISORS("gcd", np.gcd),
-    DIVISORS("lcm", _lcm, kin="gcd"),
+    DIVISORS("lcm", _lcm, kin="gcd", rules=(replace(INTEGER_RESULT, allows=_is_wrapped_multiple),)),
 ]

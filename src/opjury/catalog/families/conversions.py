@@ -55,7 +55,9 @@ def _limit_of_source(e: Evidence) -> Any:
         return False
     source, x = precision(e.dtype), e.args["x"]
     clipped = np.abs(x) > np.abs(e.expected)
-    return np.isinf(x) | (clipped & (np.abs(e.actual - e.expected) <= source.eps * np.abs(e.expected)))
+    # The target's range may be the wider one. Then an infinity stays, or stops at the source's largest number.
+    unclipped = np.isinf(x) & ((e.actual == x) | (e.actual == np.sign(x) * source.max))
+    return unclipped | (clipped & (np.abs(e.actual - e.expected) <= source.eps * np.abs(e.expected)))
 
 
 def _draw_bitcast(d: Draw) -> dict[str, Any]:

@@ -74,6 +74,7 @@ _OPEN_INTERVAL = Rule(
     "the docstring of TensorFlow's Beta",
     lambda e: (e.args["x"] == 0) | (e.args["x"] == 1),
     "tensorflow.*",
+    allows=lambda e: e.collapsed,
 )
 # The error bound leaves an answer that has lost every digit, such as a negative variance, to be reported.
 _NEAR_HALF = (

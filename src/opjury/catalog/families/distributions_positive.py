@@ -33,6 +33,7 @@ _OPEN_AT_ZERO = Rule(
     "the docstring of each library's Gamma, and the `support` of Chainer's",
     lambda e: e.args["x"] == 0,
     "paddle.* tensorflow.* mindspore.* chainer.*",
+    allows=lambda e: e.collapsed,
 )
 
 

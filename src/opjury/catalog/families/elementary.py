@@ -73,12 +73,14 @@ SCALED_OVERFLOW = Rule(
     "Rounding to decimals multiplies by a power of ten first, which is inexact and can overflow.",
     "docstrings of numpy.round and torch.round",
     for_floats(lambda e, precision: np.abs(e.args["x"]) * 10.0 ** e.args["decimals"] > precision.max),
+    allows=lambda e: ~np.isfinite(e.actual),
 )
 SINE_OVERFLOW = Rule(
     "sine-overflow",
     "In the documented formula, pi * x or its complex sine can overflow before the division.",
     "PyTorch's note on numerical accuracy, under 'Extremal values'",
     for_floats(_sine_overflows),
+    allows=lambda e: e.collapsed,
 )
 TIMES_180 = Rule(
     "argument-overflow",
@@ -109,6 +111,7 @@ OPERATIONS = [
                 "docstring of mindspore.ops.sign",
                 lambda e: np.isnan(e.args["x"]) & (e.dtype != "float64"),
                 "mindspore.ops.* mindspore.mint.*",
+                allows=lambda e: np.isin(e.actual, (-1, 0, 1)),
             ),
         ),
     ),

@@ -9,7 +9,7 @@ from opjury.catalog.drawing import Draw
 from opjury.catalog.matrices import FACTORED, FINITE, LINALG, batch, lapack, length, well_conditioned
 from opjury.catalog.operation import Recipe
 from opjury.oracles.dtypes import FLOATS, WIDE_FLOATS
-from opjury.oracles.rules import Rule
+from opjury.oracles.rules import Evidence, Rule
 from opjury.oracles.standard import no_hidden_terms
 
 _SPECTRAL = (2, -2, "nuc")
@@ -22,6 +22,15 @@ DISTANCE = LINALG.but(
     params={"ord": (2.0, 1.0, 3.0, inf, 0.0, 0.5, 1.5)},
     terms=no_hidden_terms,
 )
+
+
+def _within_rounding_of_squares(e: Evidence) -> Any:
+    """The squared distance is the sum of two squared norms less twice a product, and has their rounding errors."""
+    assert e.precision is not None
+    x, y = (np.sum(each**2, -1) for each in e.operands)
+    squares = x[..., :, None] + y[..., None, :]
+    cancelled = np.abs(e.actual**2 - e.expected**2) <= 16 * e.precision.eps * squares
+    return cancelled | (e.collapsed & ~(2 * squares < e.precision.max))
 
 
 def _draw_vector_norm(d: Draw) -> dict[str, Any]:
@@ -122,6 +131,7 @@ OPERATIONS = [
                 "docstrings of torch.cdist and paddle.cdist, under compute_mode",
                 lambda e: e.args["ord"] == 2 and max(e.args["x"].shape[-2], e.args["y"].shape[-2]) > 25,
                 "torch.cdist paddle.cdist mindspore.mint.cdist",
+                allows=_within_rounding_of_squares,
             ),
         ),
     ),

@@ -17,7 +17,7 @@ from opjury.catalog.axes import (
 from opjury.catalog.defaults import REDUCTION, draw_reduction
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Family, Operation, Recipe, arguments, different
-from opjury.oracles.dtypes import ANY, BOOL, FLOATS, INEXACT, REAL, WIDE_FLOATS
+from opjury.oracles.dtypes import ANY, BOOL, FLOATS, INEXACT, INTEGERS, REAL, WIDE_FLOATS
 from opjury.oracles.rules import Evidence, Rule
 
 SUM = REDUCTION.but(draw=draw_long_axes, recipes=(wants_listed_axes("jax.lax.reduce_*"),))
@@ -47,8 +47,15 @@ def _extreme(name: str, reference: Callable[..., Any]) -> Operation:
     )
 
 
+def _within_float32(e: Evidence) -> Any:
+    size = np.abs(e.args["x"]).max(initial=0)
+    return (size > 2**24) & (np.abs(e.actual - e.expected) <= 16 * 2.0**-23 * size)
+
+
 def _points_at_a_tie(e: Evidence) -> Any:
     x, axis = e.args["x"], e.args["axis"]
+    if not x.size:
+        return False
     rows = x.reshape(1, -1) if axis is None else np.moveaxis(x, axis, -1).reshape(e.expected.size, x.shape[axis])
     valid = (e.actual >= 0) & (e.actual < rows.shape[1]) & (e.actual != e.expected)
     ours, theirs = (
@@ -115,6 +122,14 @@ def _clear_of_tolerance(x: np.ndarray, y: np.ndarray, rtol: float, atol: float, 
     return not (np.abs(np.abs(x - y) - tolerance) < 1e-5 * tolerance).any()
 
 
+_MEAN_IN_FLOAT32 = Rule(
+    "mean-in-float32",
+    "A mean of integers is computed in floating point, and has float32's digits even if it is then made an integer.",
+    "docstring of numpy.mean, whose float64 is float32 in libraries that default to that",
+    _within_float32,
+    dtypes=INTEGERS,
+)
+
 OPERATIONS = [
     SUM("sum reduce_sum", np.sum, np.sum),
     SUM(
@@ -130,7 +145,7 @@ OPERATIONS = [
             ),
         ),
     ),
-    SUM("mean reduce_mean", np.mean, np.mean),
+    SUM("mean reduce_mean", np.mean, np.mean, rules=(_MEAN_IN_FLOAT32,)),
     SUM("nanmean", np.nanmean, dtypes=FLOATS, kin="mean"),
     PRODUCT(
         "prod reduce_prod",

@@ -233,6 +233,7 @@ OPERATIONS = [
                 "docstring of mindspore.ops.diagonal_scatter",
                 lambda e: e.touches(np.isinf),
                 "mindspore.*",
+                allows=lambda e: np.isnan(e.actual),  # it selects by multiplying with a mask
             ),
         ),
     ),

@@ -98,7 +98,8 @@ def _within_squared_condition(e: Evidence) -> Any:
     assert e.precision is not None
     values = singular_values(e.args["x"])
     loss = 16 * e.precision.eps * np.max(values[..., 0] / values[..., -1]) ** 2
-    return (loss > 1) | (np.abs(e.actual - e.expected) <= loss * np.abs(e.expected).max())
+    within = np.abs(e.actual - e.expected) <= loss * np.abs(e.expected).max()
+    return within | ((loss > 1) & ~np.isfinite(e.actual))  # the product may round to a singular matrix
 
 
 def _draw_lu_solve(d: Draw) -> dict[str, Any]:

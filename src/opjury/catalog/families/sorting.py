@@ -74,13 +74,17 @@ UNIQUE = SORTING.but(
 )
 _UNSORTED = "It does not promise to sort the values."
 
-_INFINITY_GOES_LAST = Rule(
-    "infinity-goes-last",
-    "With an infinity, the result is documented to be the length of the sequence.",
-    "docstrings of paddle.searchsorted and paddle.bucketize",
-    lambda e: e.touches(np.isinf),
-    "paddle.*",
-)
+
+def _infinity_goes_last(sequence: str) -> Rule:
+    return Rule(
+        "infinity-goes-last",
+        "With an infinity, the result is documented to be the length of the sequence.",
+        "docstrings of paddle.searchsorted and paddle.bucketize",
+        lambda e: e.touches(np.isinf),
+        "paddle.*",
+        allows=lambda e: e.actual == e.args[sequence].shape[-1],
+    )
+
 
 OPERATIONS = [
     SORT("sort", lambda x, **order: [_sorted(x, **order)] * 2, witness=values_and_indexed()),
@@ -127,7 +131,7 @@ OPERATIONS = [
         draw=_draw_search,
         params={"side": ("left", "right")},
         defined=lambda x, y, side: ~np.isnan(y) & ~np.isnan(x).any(),  # NaN has no place in an order
-        rules=(_INFINITY_GOES_LAST,),
+        rules=(_infinity_goes_last("x"),),
     ),
     SORTING(
         "digitize bucketize",
@@ -137,7 +141,7 @@ OPERATIONS = [
         neutral={"right": False},
         defined=_strict_bins,
         kin="searchsorted",
-        rules=(_INFINITY_GOES_LAST,),
+        rules=(_infinity_goes_last("y"),),
         recipes=(
             Recipe(
                 "*.bucketize",

@@ -115,7 +115,9 @@ def _gamma_integral_is_defined(x: Any, y: Any) -> Any:
 
 def _within_rounding_of_log_gammas(e: Evidence, precision: Precision) -> Any:
     terms = np.abs(sp.gammaln((e.args["x"] + e.args["y"]).astype("float64")))
-    return (terms > precision.max) | (np.abs(e.actual - e.expected) <= 16 * precision.eps * terms)
+    return ((terms > precision.max) & ~np.isfinite(e.actual)) | (
+        np.abs(e.actual - e.expected) <= 16 * precision.eps * terms
+    )
 
 
 def _zeta(x: Any, y: Any) -> Any:
@@ -213,7 +215,7 @@ OPERATIONS = [
                 "scipy-gammaln",
                 "Chainer returns what SciPy's gammaln does, and that keeps the sign of minus infinity.",
                 "the source of chainer.functions.lgamma",
-                lambda e: np.isneginf(e.args["x"]),
+                lambda e: np.isneginf(e.args["x"]) & np.isneginf(e.actual),
                 "chainer.*",
             ),
         ),
@@ -328,6 +330,7 @@ OPERATIONS = [
                 "docstring of tf.math.special.expint",
                 lambda e: e.args["x"] <= 0,
                 "tensorflow.*",
+                allows=lambda e: ~np.isfinite(e.actual),
             ),
         ),
     ),

@@ -9,6 +9,7 @@ from opjury.catalog.families.normalisation import FORMULA, NORMALISATION, SCALE_
 from opjury.catalog.layer_classes import layer
 from opjury.catalog.layers import HALF_PRODUCTS
 from opjury.catalog.operation import Recipe, arguments, different
+from opjury.oracles.rules import Evidence, Rule
 from opjury.oracles.standard import no_hidden_terms
 
 
@@ -32,6 +33,22 @@ def _clear_of_eps(x: np.ndarray, y: np.ndarray, axis: int, eps: float) -> Any:
     return ~((np.minimum(np.minimum(first, second), first * second) < 2 * eps) & (first * second != 0))
 
 
+def _over_clipped_norms(e: Evidence) -> Any:
+    assert e.precision is not None
+    x, y, axis = e.args["x"], e.args["y"], e.args["axis"]
+    first, second = (x * x).sum(axis), (y * y).sum(axis)
+    overflows = np.maximum(first * second, np.maximum(first, second)) > e.precision.max
+    error = np.abs(e.actual * e.precision.max**0.5 - (x * y).sum(axis))
+    return overflows & (error <= e.precision.ulps * e.precision.eps * np.abs(x * y).sum(axis))
+
+
+_CLIPPED_NORMS = Rule(
+    "clipped-norms",
+    "The product of the squared norms overflows, and the clip that guards it makes that the largest finite number.",
+    "the source of paddle.nn.functional.cosine_similarity",
+    _over_clipped_norms,
+    "paddle.*",
+)
 _BY_NORM = FORMULA.but(**SCALE_FREE)
 _P = {"p": "order ord"}
 
@@ -68,6 +85,7 @@ OPERATIONS = [
         draw=draw_vector_pairs,
         params={"eps": (2.0**-6, 2.0**-12)},
         defined=_clear_of_eps,
+        rules=(_CLIPPED_NORMS,),
         floor=1,
         recipes=(
             Recipe(

@@ -1,0 +1,175 @@
+"""Applies the conventions: which rule, if any, makes an answer right that is not the reference's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from opjury.oracles import dtypes
+from opjury.oracles.expectation import Expectation
+from opjury.oracles.probes import output_like, with_zeros_as
+from opjury.oracles.rules import Evidence, Rule
+from opjury.oracles.tolerance import as_good_as_infinity, beyond_tolerance, identical
+
+
+def evidence_of(
+    expectation: Expectation, output: int, result_dtype: str, expected: np.ndarray, actual: np.ndarray, allowed: Any = 0
+) -> Evidence:
+    standard, dtype = expectation.standard, expectation.inputs.dtype
+    return Evidence(
+        expectation.wide,
+        expectation.operands,
+        dtype,
+        result_dtype,
+        expected,
+        actual,
+        dtypes.working_precision(dtype, result_dtype),
+        standard.elementwise,
+        standard.robust or standard.accuracy == "exact",
+        expectation.memory,
+        expectation,
+        output,
+        allowed,
+    )
+
+
+def _rules(e: Evidence, names: tuple[str, ...]) -> tuple[Rule, ...]:
+    return e.expectation.standard.rules_for(names, e.dtype)
+
+
+def _readings(rule: Rule, e: Evidence) -> list[Expectation]:
+    """Return the expectations for the other inputs that a rule reads this one as. Repeats are left out."""
+    if rule.reads is None:
+        return []
+    key, own = (rule.reads, e.result_dtype), e.expectation
+    if key not in e.memory:
+        distinct = {(each.dtype, *(x.tobytes() for x in each.arrays())): each for each in rule.reads(e)}
+        distinct.pop((e.dtype, *(x.tobytes() for x in own.inputs.arrays())), None)
+        e.memory[key] = [Expectation(own.standard, inputs, own.confirm) for inputs in distinct.values()]
+    return e.memory[key]
+
+
+def _is_altered(reading: Expectation, e: Evidence) -> Any:
+    """Find the output elements whose input a reading changes by more than rounding."""
+    eps = dtypes.precision(reading.inputs.dtype).eps if reading.inputs.dtype in dtypes.INEXACT else 0
+    found = np.False_
+    for old, new in zip(e.operands, reading.operands, strict=True):
+        for part in (np.real, np.imag):
+            altered = np.abs(part(new) - part(old)) > eps * np.abs(part(old))
+            found = found | (altered if e.elementwise else altered.any())
+    return found
+
+
+def _is_right_for(reading: Expectation, rule: Rule, e: Evidence, names: tuple[str, ...], wanted: Any) -> Any:
+    """Find where the answer is right for the input as `rule` reads it, or a convention on that input makes it so.
+
+    Where that input has no right answer, as 0 / 0 has none, NaN, an infinity or zero will do. So will the answer on
+    either side of a zero, which may be a threshold or a branch point.
+    """
+    if reading.values is None:  # a wrapped integer is an unrelated number, so its result is not comparable at all
+        return _is_altered(reading, e) & (e.collapsed | (e.dtype in dtypes.INTEGERS))
+    expected = output_like(reading.values, e.output, e.actual)
+    if expected is None:
+        return np.False_
+    far, allowed = beyond_tolerance(reading, e.output, e.actual, e.result_dtype)
+    other = evidence_of(reading, e.output, e.result_dtype, expected, e.actual, allowed)
+    right = np.True_ if far is None else ~far | as_good_as_infinity(reading, e.output, e.actual, other.precision)
+    if reading.inputs.dtype != e.dtype:
+        rules = _rules(other, names)
+    else:  # the other general rules have their turn on the input itself, and no input is read twice in one dtype
+        own = (each for each in _rules(other, names) if each in reading.standard.rules and not each.reads)
+        rules = (*own, replace(rule, reads=None)) if rule.allows else tuple(own)
+    undecided = reading.undecided(e.output)
+    for _, explained in _explanations(rules, other, names, wanted & ~right & ~undecided):
+        right = right | explained
+    if not np.any(undecided):
+        return right
+    matters = _is_altered(reading, e) & (e.elementwise | ~identical(expected, e.expected))
+    tiny = e.precision.tiny if e.precision else 0
+    will_do = matters & (e.collapsed | (np.abs(e.actual) < tiny))
+    exact = other._replace(allowed=0)
+    for values in (expected, *(with_zeros_as(reading, e.output, side * tiny) for side in (-1, 1))):
+        if values is not None:
+            will_do = will_do | (_is_altered(reading, e) & (matters | np.isfinite(values)) & exact.near(values))
+    return np.where(undecided, will_do | reading.unconfirmed, right)
+
+
+def _allowed_by(rule: Rule, e: Evidence, names: tuple[str, ...], wanted: Any) -> Any:
+    """Find those of the `wanted` elements at which the answer is one that the rule makes right."""
+    if rule.allows is None and rule.reads is None:
+        return wanted
+    left = wanted & ~np.asarray(rule.allows(e), bool) if rule.allows else wanted
+    for reading in _readings(rule, e) if left.any() else ():
+        left = left & ~_is_right_for(reading, rule, e, names, left)
+        if not left.any():
+            break
+    return wanted & ~left
+
+
+def _explanations(
+    rules: Sequence[Rule], e: Evidence, names: tuple[str, ...], off: Any
+) -> Iterator[tuple[Rule, np.ndarray]]:
+    for rule in rules:
+        if not off.any():
+            return
+        covered = off & np.asarray(rule.covers(e), bool)
+        if covered.any() and (explained := _allowed_by(rule, e, names, covered)).any():
+            yield rule, np.asarray(explained)
+            off = off & ~explained
+
+
+def explanations(e: Evidence, names: tuple[str, ...], off: Any) -> Iterator[tuple[Rule, np.ndarray]]:
+    """Yield each rule that explains some of the `off` elements for an API with these names, and which ones."""
+    return _explanations(_rules(e, names), e, names, off)
+
+
+def rule_for_shape(e: Evidence, names: tuple[str, ...]) -> Rule | None:
+    """Return a rule under which an answer of another shape is right, as `nonzero` counts no flushed element."""
+    for rule in _rules(e, names):
+        for reading in _readings(rule, e):
+            if (expected := output_like(reading.values, e.output, e.actual)) is not None:
+                everywhere = np.ones(expected.shape, bool)
+                if np.all(_is_right_for(reading, rule, e._replace(expected=expected), names, everywhere)):
+                    return rule
+    return None
+
+
+def rule_for_dtype(e: Evidence, names: tuple[str, ...]) -> Rule | None:
+    """Return a rule that reads the input in a dtype which is no wider than the result's."""
+    for rule in _rules(e, names):
+        if any(not dtypes.is_narrower(e.result_dtype, reading.inputs.dtype) for reading in _readings(rule, e)):
+            return rule
+    return None
+
+
+def explained_difference(
+    expectation: Expectation,
+    output: int,
+    sides: Sequence[tuple[np.ndarray, str]],
+    names: tuple[str, ...],
+    off: np.ndarray,
+) -> Any:
+    """Find the `off` elements at which two answers, each given with its dtype, may differ.
+
+    A rule must make one of them right. Where the reference decides, the other must be right too.
+    """
+    known = output_like(expectation.values, output, off)
+    if known is None and expectation.values is not None:
+        return np.False_
+    explained, acceptable = np.False_, np.True_
+    for (actual, dtype), (other, _) in zip(sides, reversed(sides), strict=True):
+        e = evidence_of(expectation, output, dtype, other if known is None else known, actual)
+        right: Any = np.True_
+        wanted = off
+        if known is not None:
+            far, allowed = beyond_tolerance(expectation, output, actual, dtype)
+            # An answer that is the reference's needs no rule, and so says nothing for the other one.
+            e, wanted = e._replace(allowed=allowed), off & (False if far is None else far)
+            right = (
+                ~wanted | expectation.undecided(output) | as_good_as_infinity(expectation, output, actual, e.precision)
+            )
+        for _, mask in explanations(e, names, wanted):
+            explained, right = explained | mask, right | mask
+        acceptable = acceptable & right
+    return explained & acceptable

@@ -1,0 +1,110 @@
+"""Learns about an operation's formula by evaluating its reference on altered operands."""
+
+from collections.abc import Callable
+from itertools import count
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from opjury.oracles.expectation import Expectation
+
+# A fast transform or a Winograd convolution scales its terms by up to about this much on the way.
+HEADROOM = 16
+_FAR = 1000  # past the thresholds at which a formula that starts as a straight line is clipped
+_AFFINE_TOLERANCE = 1e-9  # far above float64's rounding, and far below the curvature of any formula
+
+
+def output_like(values: list[np.ndarray] | None, output: int, like: np.ndarray) -> np.ndarray | None:
+    """Return that output of a reference, or None unless it exists and has the shape of `like`."""
+    return values[output] if values and output < len(values) and values[output].shape == like.shape else None
+
+
+def with_replaced(expectation: "Expectation", output: int, low: float, high: float, value: float) -> np.ndarray | None:
+    """Evaluate the reference with `value` for each operand element whose magnitude is between `low` and `high`."""
+    if expectation.values is None:
+        return None
+    key = (with_replaced, low, high, str(value))
+    if key not in expectation.memory:
+        replace = by_parts(lambda x: np.where((np.abs(x) > low) & (np.abs(x) < high), value, x))
+        expectation.memory[key] = expectation.at(expectation.inputs.mapped(replace, expectation.wide))
+    return output_like(expectation.memory[key], output, expectation.values[output])
+
+
+def by_parts(function: Callable[[np.ndarray], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+    """Make a function of real floats apply to both parts of a complex array, and leave integers alone."""
+
+    def apply_to(array: np.ndarray) -> np.ndarray:
+        if array.dtype.kind != "c":
+            return array if array.dtype.kind in "iub" else function(array)
+        result = np.empty_like(array)
+        result.real, result.imag = function(array.real), function(array.imag)
+        return result
+
+    return apply_to
+
+
+def with_zeros_as(expectation: "Expectation", output: int, value: float) -> np.ndarray | None:
+    """Evaluate the reference with `value` for each zero of a floating operand."""
+    assert expectation.values is not None
+    args = expectation.inputs.mapped(by_parts(lambda x: np.where(x == 0, value, x)), expectation.wide)
+    return output_like(expectation.at(args), output, expectation.values[output])
+
+
+def without_large_operands(expectation: "Expectation", output: int, limit: float) -> np.ndarray | None:
+    """Evaluate the reference with zeros for the whole of each operand that has an element above `limit`."""
+    if expectation.values is None:
+        return None
+    args = expectation.inputs.mapped(lambda x: np.zeros_like(x) if (np.abs(x) > limit).any() else x, expectation.wide)
+    return output_like(expectation.at(args), output, expectation.values[output])
+
+
+def reached_from(expectation: "Expectation", output: int, low: float) -> Any:
+    """Find the output elements that depend on a finite operand element larger than `low`, by making those NaN."""
+    touched = expectation.touches(lambda x: np.isfinite(x) & (np.abs(x) > low))
+    standard = expectation.standard
+    if standard.elementwise or standard.nonfinite == "unspecified" or not touched:
+        return touched
+    poisoned = with_replaced(expectation, output, low / 2, np.inf, np.nan)  # half, for the parts of a complex number
+    return touched if poisoned is None or expectation.values is None else poisoned != expectation.values[output]
+
+
+def products_overflow(expectation: "Expectation", largest: float) -> bool:
+    """Say whether a sum of products, with one factor from each operand, can exceed `largest`."""
+    sums = (np.abs(x[np.isfinite(x)]).astype("longdouble").sum() for x in expectation.operands)
+    return bool(HEADROOM * prod(max(each, 1) for each in sums) > largest)
+
+
+def is_affine(expectation: "Expectation") -> bool:
+    """Say whether the reference is a straight line in each operand, as sums, means and matrix products are.
+
+    Such a formula divides by no operand and takes no power of one. A witness hides the formula, so it is never affine.
+    """
+    key = (is_affine,)
+    if key not in expectation.memory:
+        known = expectation.values is not None and not (
+            expectation.standard.witness or expectation.standard.elementwise
+        )
+        positions = range(len(expectation.operands))
+        expectation.memory[key] = known and all(_is_straight(expectation, position) for position in positions)
+    return expectation.memory[key]
+
+
+def _is_straight(expectation: "Expectation", position: int) -> bool:
+    def scaled(factor: float) -> list[np.ndarray] | None:
+        rng, positions = np.random.default_rng(0), count()
+
+        def ordinary(array: np.ndarray) -> np.ndarray:
+            values = rng.uniform(0.5, 1.5, array.shape) * (factor if next(positions) == position else 1)
+            return np.asarray(values * (1 + 0.5j) if array.dtype.kind == "c" else values)
+
+        return expectation.at(expectation.inputs.mapped(ordinary, expectation.wide))
+
+    left, middle, right = scaled(-2 * _FAR), scaled(0), scaled(_FAR)
+    if not (left and middle and right):
+        return False
+    return all(
+        a.shape == b.shape == c.shape and (np.abs(a - 3 * b + 2 * c) <= _AFFINE_TOLERANCE * (_FAR + np.abs(c))).all()
+        for a, b, c in zip(left, middle, right, strict=False)
+    )

@@ -1,0 +1,73 @@
+"""Finds the elements of an answer that rounding and conditioning do not explain."""
+
+from typing import Any
+
+import numpy as np
+
+from opjury.oracles import dtypes
+from opjury.oracles.dtypes import Precision
+from opjury.oracles.expectation import Expectation
+from opjury.oracles.probes import is_affine, products_overflow
+
+
+def identical(first: np.ndarray, second: np.ndarray) -> Any:
+    """The signs of zeros and of NaNs are not compared: no library under test promises them."""
+    return (first == second) | ((first != first) & (second != second))
+
+
+def beyond_tolerance(
+    expectation: Expectation, output: int, actual: np.ndarray, dtype: str
+) -> tuple[np.ndarray | None, Any]:
+    """Return the elements that are too far from the reference, or None if there are none, and the tolerance."""
+    assert expectation.values is not None
+    expected, precision = expectation.values[output], dtypes.working_precision(expectation.inputs.dtype, dtype)
+    rounded = precision is not None and dtype in dtypes.INEXACT
+    error = np.abs(actual - expected)
+    if rounded and (error < expectation.rounding(output, precision)).all():
+        return None, 0  # as nearly every answer does
+    off = ~identical(actual, expected)
+    if precision is None or not off.any():
+        return off if off.any() else None, 0
+    finite, allowed = np.isfinite(expected), 0
+    if rounded:
+        allowed = expectation.rounding(output, precision)
+        off &= ~((error <= allowed) & finite)
+        if not off.any():
+            return None, allowed
+    allowed = allowed + expectation.conditioning(output, precision)
+    off &= ~((error <= allowed) & finite & np.isfinite(actual))
+    overflows = np.abs(expected) + np.where(finite, allowed, 0) >= precision.max
+    if actual.dtype.kind == "c" or expected.dtype.kind == "c":
+        off &= ~(overflows & ~np.isfinite(actual))
+    else:
+        in_doubt = finite & (np.abs(expected) <= allowed)
+        off &= ~(overflows & np.isinf(actual) & ((np.sign(actual) == np.sign(expected)) | in_doubt))
+    if off.any() and not (expectation.standard.elementwise or expectation.standard.robust):
+        off &= ~(finite & _follows_from_no_digit(expectation, output, actual, precision))
+    return off if off.any() else None, allowed
+
+
+def _follows_from_no_digit(expectation: Expectation, output: int, actual: np.ndarray, precision: Precision) -> Any:
+    """Where no digit is determined, a formula may divide by zero or take the root of a negative number. At a pole it
+    may also divide by next to nothing, which gives a number of any size."""
+    no_digit = expectation.has_no_digit(output, precision)
+    if not no_digit.any():
+        return np.False_
+    if is_affine(expectation):  # which does neither, though the terms that cancel may overflow
+        return no_digit & ~np.isfinite(actual) & products_overflow(expectation, precision.max)
+    return no_digit & (~np.isfinite(actual) | expectation.at_pole(output, precision))
+
+
+def as_good_as_infinity(expectation: Expectation, output: int, actual: np.ndarray, precision: Precision | None) -> Any:
+    """Where no standard says otherwise, either infinity or NaN will do at a pole. NaN also will for an
+    infinite result of a longer formula, where some arrangement has an infinity meet a zero or another."""
+    assert expectation.values is not None
+    standard, expected = expectation.standard, expectation.values[output]
+    if standard.nonfinite == "specified":
+        return np.False_
+    excused = np.isinf(expected)
+    if excused.any():
+        excused = excused & expectation.near_finite(output)
+    if precision and not (standard.elementwise or standard.robust or standard.accuracy == "exact"):
+        excused = excused | ((np.abs(expected) > precision.max) & np.isnan(actual))
+    return ~np.isfinite(actual) & excused
