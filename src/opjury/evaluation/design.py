@@ -9,8 +9,9 @@ from opjury.calls import Outcome
 from opjury.catalog.cases import Case
 from opjury.config import Search
 from opjury.differential.screening import Examined, Screen
-from opjury.oracles.judge import identical, widened
+from opjury.oracles.judge import widened
 from opjury.oracles.standard import Answer
+from opjury.oracles.tolerance import identical
 
 TOLERANCES = (1e-4, 1e-3, 1e-2)
 OURS = "reference"

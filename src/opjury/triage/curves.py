@@ -11,8 +11,9 @@ from opjury.catalog.values import make_case
 from opjury.matching.binding import Binding
 from opjury.oracles import dtypes
 from opjury.oracles.failures import trigger_levels
-from opjury.oracles.judge import identical, widened
+from opjury.oracles.judge import widened
 from opjury.oracles.standard import Answer
+from opjury.oracles.tolerance import identical
 from opjury.triage.observing import known_expectation
 
 NOT_FINITE = -1  # in place of an error, where only one of the answer and the reference is finite, or they differ
