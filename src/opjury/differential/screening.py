@@ -68,6 +68,11 @@ def hang_seconds(case: Case) -> float:
     return 0.25 if case.size <= 1024 else 1
 
 
+def _at_fault(flags: list[_Flag]) -> set[str]:
+    """A convention explains some elements of an answer, so the rest of it is still compared."""
+    return {flag.api for flag in flags if flag.failure.verdict != "convention"}
+
+
 def _place_of(key: Any, keys: list[Any]) -> int:
     """It is added if it is new."""
     keys.append(key)
@@ -137,7 +142,7 @@ class Screen:
         if len(set(map(id, answers.values()))) < 2 or expectation.decides_everything:
             return flags
         # That an API differs from the others says nothing new once it is known to be wrong.
-        blamed = self._wrong_on_ordinary_input | {flag.api for flag in flags}
+        blamed = self._wrong_on_ordinary_input | _at_fault(flags)
         found = self._disagreement(expectation, {name: each for name, each in answers.items() if name not in blamed})
         return [*flags, found] if found else flags
 
@@ -192,7 +197,7 @@ class Screen:
             alike, glanced = glanced and glanced.agrees_where_undecided(expectation), None
             flags += blamed if alike else self._across_libraries(expectation, answers, blamed)
             if twins:
-                cleared = {name: each for name, each in answers.items() if all(name != flag.api for flag in blamed)}
+                cleared = {name: each for name, each in answers.items() if name not in _at_fault(blamed)}
                 flags += self._inconsistencies(expectation, case, cleared, twins)
         buckets = [self._keep(flag, whole) for flag in flags]
         values = [outcome.values for outcome in returned.values()]
