@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from junitparser import JUnitXml
 from planted import ADAPTER, CLEAN, Project, build_wheel, jobs_of, read_lines, snakemake
+from test_known import finding
 
 from opjury.cli import entry, gating
 
@@ -271,6 +272,14 @@ def test_what_cannot_be_confirmed_is_listed_everywhere(good, tmp_path):
     assert f"{len(lines)} unconfirmed" in project("gate")
     for name in ("gate.md", "gate.xml", "report/index.html"):
         assert "demo.exp: wrong (value, float32, ordinary input)" in (results / name).read_text()
+
+    project("accept")
+    flaky = finding(library="demo", operation="exp", trigger="ordinary", flaky=True)
+    summary = json.loads((results / "summary.json").read_text())
+    (results / "summary.json").write_text(json.dumps(summary | {"verdicts": {"wrong": 1}}))
+    for change, status in (({}, 0), ({"flaky": False}, 1), ({"trigger": "empty"}, 1)):
+        (results / "findings.jsonl").write_text(flaky.model_copy(update=change).model_dump_json())
+        project("gate", status=status)
 
 
 def test_a_run_that_snakemake_refuses_does_not_pass_the_gate(good, tmp_path):

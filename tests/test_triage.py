@@ -249,3 +249,21 @@ def test_another_example_stands_in_for_one_that_no_script_shows(tmp_path):
     assert "float32" in finding.dtypes
     assert tensors["inputs/0"].dtype != "float32"
     assert exit_status(script) == 1
+
+
+# An empty sum gives 7 in a new process. In a used one it gives NaN once, and is right from then on.
+UNWRITTEN = """
+_calls, _leftovers = [], [np.nan]
+def sum(x, dim=None, keepdim=False):
+    _calls.append(x.size)
+    y = _real(np.sum, x, axis=dim, keepdims=keepdim)
+    if x.size or not y.size:
+        return y
+    return np.full_like(y, 7 if len(_calls) == 1 else _leftovers.pop() if _leftovers else 0)
+"""
+
+
+def test_an_answer_from_unwritten_memory_is_found_by_another_symptom(tmp_path):
+    ((finding, script, _),) = triaged(tmp_path, "sum", {"lib": UNWRITTEN}, seed=1, signatures=24)
+    assert (finding.trigger, finding.actual, finding.flaky) == ("empty", "7.0", True)
+    assert exit_status(script) == 1

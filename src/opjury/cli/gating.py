@@ -102,6 +102,8 @@ def accept(
     unmeasured = [each for each in found.defects if each.known and each.id not in baseline.severities]
     baseline.take_coverage(run, kept)
     baseline.take_severities(run, [each for each in (*findings, *unmeasured) if each.is_defect])
+    if not ids:
+        baseline.take_unsteady(run)
     baseline.write(baseline_path)
     new = list({each.id: each for each in findings if not each.known}.values())
     if new or not named:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from opjury.errors import OpjuryError
 from opjury.store.archive import write_text
 from opjury.store.coverage import Covered, Tried
-from opjury.store.findings import Extent, Finding, Verdict
+from opjury.store.findings import Extent, Finding, Unconfirmed, Verdict
 from opjury.store.folder import Results
 
 MAX_FILE_BYTES = 64 << 20
@@ -33,11 +33,23 @@ class Severity(BaseModel):
     extent: dict[str, Extent]
 
 
+class Unsteady(BaseModel, frozen=True):
+    """Where a build failed now and then. Whether a run makes a finding of that is a matter of luck."""
+
+    library: str
+    operation: str
+    trigger: str
+
+    @classmethod
+    def of(cls, failure: Finding | Unconfirmed) -> "Unsteady":
+        return cls(library=failure.library or "", operation=failure.operation, trigger=failure.trigger)
+
+
 class _Header(BaseModel):
     format: Literal[1]
 
 
-_LINE: TypeAdapter[_Header | Covered | Severity] = TypeAdapter(Covered | Severity | _Header)
+_LINE: TypeAdapter[BaseModel] = TypeAdapter(Covered | Severity | Unsteady | _Header)
 
 
 class Run:
@@ -83,6 +95,7 @@ def place_of(line: Covered) -> tuple[str, ...]:
 class Baseline:
     apis: dict[tuple[str, ...], Covered] = field(default_factory=dict)
     severities: dict[str, Severity] = field(default_factory=dict)
+    unsteady: set[Unsteady] = field(default_factory=set)
 
     @classmethod
     def of(cls, run: Run) -> "Baseline":
@@ -116,9 +129,16 @@ class Baseline:
                 severity.extent = others | severity.extent
             self.severities[finding.id] = severity
 
+    def take_unsteady(self, run: Run) -> None:
+        tested = {(line.library, line.operation) for line in run.tried}
+        failures: list[Finding | Unconfirmed] = [*run.results.unconfirmed, *(f for f in run.results.defects if f.flaky)]
+        others = {each for each in self.unsteady if (each.library, each.operation) not in tested}
+        self.unsteady = others | set(map(Unsteady.of, failures))
+
     def write(self, path: Path) -> None:
         """Write a line for each API and each defect, in a fixed order, so that a change can be reviewed."""
-        lines = [each for by_key in (self.severities, self.apis) for _, each in sorted(by_key.items())]
+        lines: list[BaseModel] = [each for by_key in (self.severities, self.apis) for _, each in sorted(by_key.items())]
+        lines += sorted(self.unsteady, key=str)
         texts = [_Header(format=1).model_dump_json(), *(each.model_dump_json(exclude_defaults=True) for each in lines)]
         write_text(path.resolve(), "".join(f"{text}\n" for text in texts))
 
@@ -141,4 +161,5 @@ class Baseline:
         return cls(
             {place_of(each): each for each in lines if isinstance(each, Covered)},
             {each.id: each for each in lines if isinstance(each, Severity)},
+            {each for each in lines if isinstance(each, Unsteady)},
         )

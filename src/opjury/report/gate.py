@@ -8,7 +8,7 @@ from typing import NamedTuple
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from opjury.errors import OpjuryError
-from opjury.releases.baseline import Baseline, Run
+from opjury.releases.baseline import Baseline, Run, Unsteady
 from opjury.releases.growth import growth
 from opjury.releases.losses import LOST, Loss, Losses, losses, write_scripts
 from opjury.report.results import EVALUATE
@@ -80,9 +80,11 @@ def complete_results(folder: Path) -> Results:
     return results
 
 
-def _excuse(finding: Finding, has_grown: bool, verdicts: Sequence[str], count_flaky: bool) -> str:
+def _excuse(finding: Finding, has_grown: bool, baseline: Baseline, verdicts: Sequence[str], count_flaky: bool) -> str:
     if finding.known and not has_grown:
         return f"known: {finding.known.reason} {finding.known.upstream or ''}".strip()
+    if finding.flaky and not has_grown and Unsteady.of(finding) in baseline.unsteady:
+        return "it is flaky, and the baseline's build failed there now and then too"
     if finding.verdict not in verdicts:
         return f"the verdict {finding.verdict} is not counted"
     return "flaky findings are not counted" if finding.flaky and not count_flaky else ""
@@ -142,7 +144,7 @@ def rule(
     items = []
     for finding, script in zip(results.defects, scripts, strict=True):
         how = grown.get(finding.id, "") if finding.known else ""
-        items.append((_defect_item(finding, script, how), _excuse(finding, bool(how), verdicts, count_flaky)))
+        items.append((_defect_item(finding, script, how), _excuse(finding, bool(how), baseline, verdicts, count_flaky)))
     for loss in write_scripts(folder, lost.found):
         items.append((_loss_item(loss), "" if LOST in verdicts else "losses are not counted"))
     return Ruling(

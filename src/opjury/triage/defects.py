@@ -34,6 +34,7 @@ MAX_HANG_ELEMENTS = 64
 MIN_MARGIN = 3
 # Once this many candidates of a bucket have shrunk to one defect, the rest are confirmed and not shrunk.
 _ENOUGH_EXAMPLES = 2
+_GROSS = ("value", "finite", "nan", "infinite")
 NOT_AGAIN = "did not happen again"
 
 
@@ -82,6 +83,7 @@ class Defect:
     operations: dict[str, None] = field(default_factory=dict)
     dtypes: set[str] = field(default_factory=set)
     occurrences: int = 0
+    is_unsteady: bool = False  # some input showed it only now and then
     examples: list[tuple[Subject, Observation]] = field(default_factory=list)
     members: list[tuple[Subject, Candidate]] = field(default_factory=list)
 
@@ -187,7 +189,15 @@ class Reducer:
         self.dropped = dropped
         self.unconfirmed: list[tuple[Subject, Candidate]] = []
 
-    def _note_unconfirmed(self, subject: Subject, candidate: Candidate) -> None:
+    def _keep_as_seen(self, subject: Subject, candidate: Candidate) -> None:
+        """Give a candidate that does not fail again a last try, in a fresh process. An answer from unwritten memory
+        is another one each time, so any gross symptom will do, and shrinking would lose it."""
+        symptoms = _GROSS if subject.symptom in _GROSS and not candidate.bucket.mode else ()
+        for other in (replace(subject, symptom=each) for each in symptoms):
+            seen = other.observe(candidate.case, fresh=True)
+            if seen and seen.failure.margin >= MIN_MARGIN:
+                self._keep(other, seen, candidate).is_unsteady = True
+                return
         self.dropped[NOT_AGAIN] += 1
         self.unconfirmed.append((subject, candidate))
 
@@ -241,7 +251,7 @@ class Reducer:
             return
         start = _seen_again(subject, candidate)
         if start is None:
-            self._note_unconfirmed(subject, candidate)
+            self._keep_as_seen(subject, candidate)
             return
         alike = [each for each, seen in examples if dtypes.kind(seen.case.structure.dtype) == dtypes.kind(bucket.dtype)]
         if len(alike) >= _ENOUGH_EXAMPLES and alike[-1] is alike[-2] and subject.observe(_narrowed(start)):
@@ -250,7 +260,7 @@ class Reducer:
         subject, start = tamed(subject, start)
         seen = minimise(subject, start)
         if seen is None and subject.observe(start.case, confirm=False) is None:
-            self._note_unconfirmed(subject, candidate)
+            self._keep_as_seen(subject, candidate)
         elif seen is None:
             self.dropped["not confirmed by the precise reference"] += 1
         elif seen.failure.margin < MIN_MARGIN:

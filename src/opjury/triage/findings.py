@@ -199,7 +199,7 @@ class Triage:
         # An answer that changes from run to run comes from memory that was never written, and may be right by luck.
         flaky = again is None or again.outcome.values != defect.seen.outcome.values
         defect.seen = again or defect.seen
-        flaky |= defect.seen.signature.check == CORRUPTION
+        flaky |= defect.is_unsteady or defect.seen.signature.check == CORRUPTION
         failure = defect.seen.failure
         at_odds_with_itself = self._right_when_plain(defect)
         title, why = wording.title(defect), wording.reasoning(defect, at_odds_with_itself)
