@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 import zipfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
@@ -118,6 +119,18 @@ def plant(folder, name, source=""):
     if not adapter.exists():
         adapter.write_text(ADAPTER.format(folder=str(folder), name=name))
     return {"python": sys.executable, "adapter": str(adapter), "namespaces": [name]}
+
+
+@contextmanager
+def restoring(*files):
+    """Afterwards they are as they were, down to their times, so that no run takes the library for rebuilt."""
+    before = [(file, file.read_bytes(), file.stat()) for file in files]
+    try:
+        yield
+    finally:
+        for file, content, status in before:
+            file.write_bytes(content)
+            os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def plant_two_devices(folder, name="dual", source=""):

@@ -137,7 +137,10 @@ def test_one_period_of_special_values_stands_for_all(worker, monkeypatch, wrong)
 
     shortened = found()
     monkeypatch.setattr(screening, "one_period", lambda *both: both)
-    assert shortened == found()
+    whole = found()
+    elements = [each["candidates"][0].pop(4) for each in (shortened, whole)]
+    assert shortened == whole
+    assert elements[0] == pytest.approx(elements[1], rel=0.02)
     assert [each[0].symptom for each in shortened["candidates"]] == ["value"]
 
 

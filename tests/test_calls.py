@@ -34,8 +34,9 @@ def test_a_failed_job_leaves_no_file(tmp_path):
 
 
 LAYERS = [
-    "errors",
     "calls",
+    "credentials",
+    "errors",
     "worker",
     "config",
     "store",
@@ -47,13 +48,14 @@ LAYERS = [
     "modes",
     "crashes",
     "triage",
+    "releases",
     "evaluation",
     "report",
     "cli",
 ]
 
 
-@pytest.mark.parametrize("layer", LAYERS[1:])
+@pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_one_way(layer):
     for path in (ROOT / "src" / "opjury" / layer).rglob("*.py"):
         tree = ast.parse(path.read_text(), feature_version=(3, 9) if layer in ("calls", "worker") else (3, 11))

@@ -6,7 +6,7 @@ import sys
 
 import h5py
 import pytest
-from planted import OPERATIONS, campaign_config, jobs_of, plant, read_lines, snakemake
+from planted import OPERATIONS, campaign_config, jobs_of, plant, read_lines, restoring, snakemake
 
 DEFECTS = """
 def tanh(input):
@@ -129,11 +129,9 @@ def test_verify_runs_every_script_cold(campaign):
 def test_scripts_exit_0_once_the_defects_are_repaired(campaign):
     folder = campaign[0]
     scripts = [folder / "results" / each["repro"] for each in defects(folder / "results")]
-    plant(folder, "faulty")
-    try:
+    with restoring(folder / "faulty.py"):
+        plant(folder, "faulty")
         assert [subprocess.run([sys.executable, "-B", script]).returncode for script in scripts] == [0] * 5
-    finally:
-        plant(folder, "faulty", DEFECTS)
 
 
 def test_a_second_run_has_nothing_to_do(campaign):

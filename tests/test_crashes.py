@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from planted import plant, read_lines, snakemake
+from planted import plant, read_lines, restoring, snakemake
 
 from opjury.crashes.examples import statements_of
 
@@ -177,12 +177,10 @@ def test_scripts_die_cold_and_exit_0_once_the_faults_are_repaired(campaign):
     checks = read_lines(folder / "results" / "verification.jsonl")
     assert [each["reproduced"] for each in checks] == [True] * len(findings(campaign))
     refusing = "def refuse(*_, **__): raise ValueError('no')\nshift = take = Pool = rotate = refuse"
-    plant_fragile(folder, refusing, refusing)
-    try:
+    with restoring(folder / "fragile.py", folder / "fragile_internals" / "kernels.py"):
+        plant_fragile(folder, refusing, refusing)
         scripts = [folder / "results" / each["repro"] for each in findings(campaign) if each["library"] == "fragile"]
         assert {subprocess.run([sys.executable, "-B", each]).returncode for each in scripts} == {0}
-    finally:
-        plant_fragile(folder)
 
 
 def test_the_other_target_keeps_these_findings(campaign):

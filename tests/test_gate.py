@@ -12,7 +12,7 @@ from junitparser import JUnitXml
 from planted import ADAPTER, CLEAN, Project, build_wheel, jobs_of, read_lines, snakemake
 from test_known import finding
 
-from opjury.cli import entry, gating
+from opjury.cli import gating, main
 
 GOOD = """
 def sqrt(x): return _real(np.sqrt, x)
@@ -230,7 +230,7 @@ def test_no_fault_of_opjury_exits_with_a_verdict(good, monkeypatch, fault):
     for name, value in {"argv": ["opjury", "gate"], "stdout": sys.stdout, "stderr": sys.stderr}.items():
         monkeypatch.setattr(sys, name, value)
     with pytest.raises(SystemExit) as end:
-        entry.main()
+        main.main()
     assert end.value.code == 2
 
 

@@ -134,6 +134,7 @@ def test_5000_findings_are_searched_filtered_and_sorted_a_page_at_a_time(page, r
     pair = [each for each in read_lines(results.folder / "findings.jsonl") if each["draft"]]
     many = [pair[n % 2] | {"id": f"{n:012}", "title": f"number <{n}>", "occurrences": n} for n in range(5000)]
     write_lines(tmp_path / "many" / "findings.jsonl", many)
+    (tmp_path / "many" / "summary.json").write_text(json.dumps(results.summary | {"verdicts": {"wrong": len(many)}}))
     write_report(Results(tmp_path / "many"), tmp_path / "index.html")
     page.goto((tmp_path / "index.html").as_uri())
     rows, count = page.locator(".finding"), page.locator("[data-tab=findings] .count")

@@ -75,12 +75,12 @@ def test_without_nonfinite_values_that_defect_is_out_of_reach(pool):
 
 
 def test_what_a_search_stores_does_not_grow_with_its_budget(pool):
-    sweeps = searched(pool, cases=32)[0].dump()
-    small, large = (searched(pool, cases=cases)[0].dump(sweeps["fingerprints"]) for cases in (32, 1000))
+    sweeps = searched(pool, cases=32)[0].dump({})
+    small, large = (searched(pool, cases=cases)[0].dump({}, sweeps["fingerprints"]) for cases in (32, 1000))
     assert (small["distinct_cases"], large["fingerprints"]) == (0, b"")
     assert large["distinct_cases"] > 500
     assert len(large["candidates"]) < 50
 
 
 def test_a_search_repeats(pool):
-    assert searched(pool, cases=100)[0].dump() == searched(pool, cases=100)[0].dump()
+    assert searched(pool, cases=100)[0].dump({}) == searched(pool, cases=100)[0].dump({})

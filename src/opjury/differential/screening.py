@@ -201,6 +201,10 @@ class Screen:
             if twins:
                 cleared = {name: each for name, each in answers.items() if name not in _at_fault(blamed)}
                 flags += self._inconsistencies(expectation, case, cleared, twins)
+        if (repeats := whole.size // max(case.size, 1)) > 1:  # one period of the input stood for all of it
+            flags = [
+                flag._replace(failure=flag.failure._replace(elements=flag.failure.elements * repeats)) for flag in flags
+            ]
         buckets = [self._keep(flag, whole) for flag in flags]
         values = [outcome.values for outcome in returned.values()]
         if not flags and values and values.count(values[0]) < len(values):
