@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -193,8 +194,13 @@ class Reducer:
         """Give a candidate that does not fail again a last try, in a fresh process. An answer from unwritten memory
         is another one each time, so any gross symptom will do, and shrinking would lose it."""
         symptoms = _GROSS if subject.symptom in _GROSS and not candidate.bucket.mode else ()
-        for other in (replace(subject, symptom=each) for each in symptoms):
-            seen = other.observe(candidate.case, fresh=True)
+        # Leftovers that vanish in a narrow dtype may show in the usual one.
+        structure = candidate.case.structure
+        cases = [candidate.case]
+        if structure.dtype != (usual := structure.operation.dtypes[0]):
+            cases.append(carried_over(candidate.case, structure.but(dtype=usual)))
+        for case, other in product(cases, [replace(subject, symptom=each) for each in symptoms]):
+            seen = other.observe(case, fresh=True)
             if seen and seen.failure.margin >= MIN_MARGIN:
                 self._keep(other, seen, candidate).is_unsteady = True
                 return
