@@ -51,7 +51,8 @@ try:
             environment_plan(name)
 except (OpjuryError, OSError) as error:
     if workflow.is_main_process and not workflow.output_settings.dryrun:
-        note_refusal(config, [word for word in sys.argv if word in TARGETS])  # Snakemake has not yet told them
+        # Snakemake gives the targets only after it has read this file.
+        note_refusal(config, [word for word in sys.argv if word in TARGETS])
     sys.exit(f"Error: {error}")
 
 LIBRARIES = list(SETTINGS.selected)

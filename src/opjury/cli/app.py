@@ -1,4 +1,4 @@
-"""The `opjury` command's subcommands, and `init` and `run` among them."""
+"""Assembles the `opjury` command, and defines its `init` and `run`."""
 
 import io
 import os
@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from opjury import __version__
+from opjury.calls.text import printable
 from opjury.cli import checking, doctor, gating, investigating
 from opjury.cli.project import (
     ALL_CORES,
@@ -24,7 +25,6 @@ from opjury.cli.provenance import TARGETS, note_refusal
 from opjury.config.loading import ROOT
 from opjury.errors import OpjuryError, unknown
 from opjury.report.gate import BAD_USAGE
-from opjury.report.text import printable
 
 _DRY_RUN = {"-n", "--dry-run", "--dryrun", "-h", "--help"}
 app = typer.Typer(

@@ -18,6 +18,7 @@ _LOADED = {
 Name = tuple[Path, str]
 
 
+@cache
 def _file_of(module: str) -> Path | None:
     package, *parts = module.split(".")
     base = PACKAGE.joinpath(*parts)
@@ -34,15 +35,10 @@ def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
 
 
 @cache
-def _tree(file: Path) -> ast.Module:
-    return ast.parse(file.read_bytes())
-
-
-@cache
 def _imports(file: Path) -> list[tuple[str, Name]]:
-    """Each name that the file imports from the package, with its file and its name there. A module has none."""
+    """List each name that the file imports from the package, with its file and its name there (empty for a module)."""
     found = []
-    for statement in _statements(_tree(file).body):
+    for statement in _statements(ast.parse(file.read_bytes()).body):
         if isinstance(statement, ast.Import):
             found += [(each.asname or "opjury", (at, "")) for each in statement.names if (at := _file_of(each.name))]
         elif isinstance(statement, ast.ImportFrom) and (origin := _file_of(statement.module or "")):
@@ -52,11 +48,19 @@ def _imports(file: Path) -> list[tuple[str, Name]]:
     return found
 
 
-def _defines(statement: ast.stmt, name: str) -> bool:
-    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-        return statement.name == name
-    stored = (each.id for each in ast.walk(statement) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store))
-    return name in stored
+@cache
+def _definitions(file: Path) -> dict[str, set[str]]:
+    """Map each name that the file defines at its top level to the names that its definition uses."""
+    found: dict[str, set[str]] = {}
+    for statement in ast.parse(file.read_bytes()).body:
+        names = [each for each in ast.walk(statement) if isinstance(each, ast.Name)]
+        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+            defined = [statement.name]
+        else:
+            defined = [each.id for each in names if isinstance(each.ctx, ast.Store)]
+        for name in defined:
+            found.setdefault(name, set()).update(each.id for each in names)
+    return found
 
 
 @cache
@@ -67,17 +71,17 @@ def _used_by(file: Path, name: str) -> list[Name]:
         loaded = [(each, "") for each in PACKAGE.glob(pattern)] if pattern else []
         imported = [(at, "") for _, (at, _) in _imports(file)] if file.suffix == ".py" else []
         return loaded + imported
-    definitions = [each for each in _tree(file).body if _defines(each, name)]
-    used = {each.id for definition in definitions for each in ast.walk(definition) if isinstance(each, ast.Name)}
+    used = _definitions(file).get(name, ())
     return [origin for local, origin in _imports(file) if local == name] + [(file, each) for each in used]
 
 
 def sources_of(module: str, function: str) -> set[Path]:
     """Find the files that a function in a module of `cli` depends on."""
     reached: set[Name] = set()
-    waiting = [(PACKAGE / "cli" / f"{module}.py", function), (PACKAGE / "cli" / "commands.py", "run")]
-    if not any(_defines(each, function) for each in _tree(waiting[0][0]).body):
+    start = PACKAGE / "cli" / f"{module}.py"
+    if function not in _definitions(start):
         raise LookupError(f"opjury.cli.{module} has no {function}")
+    waiting = [(start, function), (PACKAGE / "cli" / "commands.py", "run")]
     while waiting:
         if (name := waiting.pop()) not in reached:
             reached.add(name)

@@ -25,13 +25,17 @@ _MAX_PRINTED = 20
 _COUNTED = (*DEFECTS, LOST)
 
 
-def _baseline_of(known: Path | None) -> Baseline:
-    path = known_findings.baseline_named_in(known) if known else None
-    if path is None:
-        return Baseline()
+def _accepted(known: Path | None) -> tuple[list[known_findings.Entry], Baseline]:
+    """Read the known findings, and the baseline that they name."""
+    if known is None:
+        return [], Baseline()
+    content = known_findings.read_known_file(known)
+    if not content.baseline:
+        return content.findings, Baseline()
+    path = known.resolve().parent / content.baseline
     if not path.is_file():
         raise OpjuryError(f"{known} names the baseline {path}, which is not there. The two are committed together.")
-    return Baseline.read(path)
+    return content.findings, Baseline.read(path)
 
 
 def _print(ruling: Ruling, folder: Path) -> None:
@@ -67,8 +71,8 @@ def gate(
     verdicts = [each.strip().lower() for each in fail_on.split(",")]
     if others := [each for each in verdicts if each not in _COUNTED]:
         raise unknown("verdict", others[0], _COUNTED)
-    known = known or places(file, "known").known_file
-    ruling = rule(folder, known_findings.read_known(known) if known else [], _baseline_of(known), verdicts, flaky)
+    entries, baseline = _accepted(known or places(file, "known").known_file)
+    ruling = rule(folder, entries, baseline, verdicts, flaky)
     if ruling.results and not results and (wheel := untested_wheel(ruling.results, own_keys(file))):
         ruling = Ruling(problem=f"{wheel} is not the wheel that {folder} was made from. Run it again.")
     write_junit(ruling, junit)
@@ -89,9 +93,10 @@ def accept(
     """Add a run's defects to the known findings, and record what worked in it as the baseline."""
     found = complete_results(results or places(file).results)
     path = known or Path(str(own_keys(file).get("known") or KNOWN_FINDINGS)).expanduser()
-    known_findings.mark(found.findings, known_findings.read_known(path) if path.exists() else [], found.versions)
-    named = known_findings.baseline_named_in(path) if path.exists() else None
-    baseline_path = named or path.resolve().with_suffix(".baseline.jsonl")
+    content = known_findings.read_known_file(path) if path.exists() else known_findings.KnownFile()
+    known_findings.mark(found.findings, content.findings, found.versions)
+    named = content.baseline
+    baseline_path = path.resolve().parent / named if named else path.resolve().with_suffix(".baseline.jsonl")
     run, baseline = Run(found), Baseline.read(baseline_path) if baseline_path.exists() else Baseline()
     lost, grown = losses(baseline, run).found, growth(baseline, run)
     findings, kept = found.defects, set()

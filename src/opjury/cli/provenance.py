@@ -63,6 +63,11 @@ class _Record(BaseModel):
 
 
 class Provenance:
+    """Compares what a folder was made from with what this run would make it from, and keeps the record up to date.
+
+    A folder is tracked while Snakemake's own records describe it, and then Snakemake works out what to rerun.
+    """
+
     def __init__(self, folder: Path, mark: Path, sources: Sources, targets: Collection[str]) -> None:
         """`mark` is a file in Snakemake's folder. `targets` are those that this run is to make."""
         self._folder, self._mark, self._sources, self._targets = folder, mark, sources, set(targets)
@@ -74,7 +79,7 @@ class Provenance:
         self._is_finished = record is not None and self._targets <= set(record.finished)
         self._is_tracked = record is not None and mark.is_file() and mark.read_text() == record.run
         has_files = any(folder.glob("work/*/")) or (folder / "summary.json").exists()
-        # Then nothing says which of its files are outdated.
+        # Without Snakemake's records, nothing says which files are outdated.
         self.needs_everything = has_files and not self._is_tracked and (self.is_changed or not self._is_finished)
 
     @property

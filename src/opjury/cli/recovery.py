@@ -21,7 +21,7 @@ class Owner:
         """`state` is Snakemake's own folder."""
         self._state, self._results = state, results
         file = state / "opjury" / hashlib.sha256(os.fsencode(results.resolve())).hexdigest()[:12]
-        self.mark = file.with_suffix(".run")  # see provenance.py
+        self.mark = file.with_suffix(".run")  # names the last run that Snakemake has records of
         file.parent.mkdir(parents=True, exist_ok=True)
         self._descriptor = os.open(file, os.O_RDWR | os.O_CREAT, 0o666)
 

@@ -9,11 +9,11 @@ from opjury.cli.commands import Inputs, JobOption, Output, files_named, librarie
 from opjury.config import Limits
 from opjury.errors import OpjuryError
 from opjury.matching.discovery import Discovery
-from opjury.report.results import BUILD_KEYS, library_entry
+from opjury.report.results import library_entry
 from opjury.runtime.client import Worker
 from opjury.runtime.environments import Environment
 from opjury.store.findings import Finding, read_findings
-from opjury.store.folder import Results, read_lines, write_lines
+from opjury.store.folder import Results, build_of, read_lines, write_lines
 from opjury.triage.replaying import Replayer
 from opjury.triage.scripts import fails_as_expected, may_pass_by_luck
 from opjury.triage.verifying import for_device, run_script_of
@@ -46,15 +46,13 @@ def _scripts(inputs: list[Path]) -> list[tuple[Finding, Path, Discovery]]:
 
 def _discovered(results: Results, library: str) -> Environment | None:
     """Find the environment that a library was tested in, which for a container only the work folder describes."""
-    file, entry = (
-        results.folder / "work" / "libraries" / library / "discovery.json",
-        results.summary["libraries"][library],
-    )
+    file = results.folder / "work" / "libraries" / library / "discovery.json"
     if not file.is_file():
         return None
     found = Discovery.model_validate_json(file.read_bytes())
-    keys = (*BUILD_KEYS, "image")
-    return found.environment if all(library_entry(found)[key] == entry.get(key) for key in keys) else None
+    discovered, tested = library_entry(found), results.summary["libraries"][library]
+    is_same = build_of(discovered) == build_of(tested) and discovered["image"] == tested.get("image")
+    return found.environment if is_same else None
 
 
 def _read(inputs: list[Path]) -> list[dict[str, Any]]:
@@ -68,9 +66,8 @@ def verify(folder: Path, job: JobOption, output: Output, cache: Output, part: in
     results = Results(folder)
     replayer, lines = Replayer(results, cache), []
     tested = functools.cache(lambda library: _discovered(results, library) or replayer.tested_build(library))
-    limits = Limits(**results.summary["settings"].get("limits", {}))
     for finding in [each for each in results.findings if each.repro][part::parts]:
-        lines.append(_check(finding, results.path_of(finding.repro or ""), tested(finding.library), limits))
+        lines.append(_check(finding, results.path_of(finding.repro or ""), tested(finding.library), replayer.limits))
     write_lines(output, lines)
 
 

@@ -77,8 +77,8 @@ class _Refused(NamedTuple):
     check: str = "print(result)"
 
 
-class Coverage:
-    """Of one API in one mode."""
+class CoverageRecorder:
+    """Collects what one API returned on and refused, in one mode."""
 
     def __init__(self, mode: str) -> None:
         self._mode = mode

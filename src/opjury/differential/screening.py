@@ -14,7 +14,7 @@ from opjury.catalog.cases import FINGERPRINT_BYTES, Case
 from opjury.catalog.generic import is_generic
 from opjury.config import Tolerance
 from opjury.differential.buckets import Bucket, Candidates
-from opjury.differential.coverage import Coverage, key_of
+from opjury.differential.coverage import CoverageRecorder, key_of
 from opjury.differential.depth import Depth
 from opjury.differential.periods import one_period
 from opjury.differential.sweeps import Plan, block_of
@@ -93,7 +93,7 @@ class Screen:
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
         self.dtypes: dict[str, set[str]] = defaultdict(set)
         self.depths: dict[str, Depth] = {}  # of the sweeps alone
-        self.coverage: dict[str, Coverage] = {}  # likewise
+        self.coverage: dict[str, CoverageRecorder] = {}  # likewise
         self.fingerprints: set[bytes] = set()
         self.within_tolerance = 0  # inputs on which answers differed, but by no more than is allowed
         self._wrong_on_ordinary_input: set[str] = set()
@@ -199,7 +199,8 @@ class Screen:
             alike, glanced = glanced and glanced.agrees_where_undecided(expectation), None
             flags += blamed if alike else self._across_libraries(expectation, answers, blamed)
             if twins:
-                cleared = {name: each for name, each in answers.items() if name not in _at_fault(blamed)}
+                at_fault = _at_fault(blamed)
+                cleared = {name: each for name, each in answers.items() if name not in at_fault}
                 flags += self._inconsistencies(expectation, case, cleared, twins)
         if (repeats := whole.size // max(case.size, 1)) > 1:  # one period of the input stood for all of it
             flags = [
@@ -264,7 +265,7 @@ def screen_recorded(screen: Screen, plan: Plan, recorded: Mapping[str, Mapping[i
     blocks = {number: list(indices) for number, indices in groupby(cases, block_of)}
     keys = {number: key_of(cases[index] for index in indices) for number, indices in blocks.items()}
     for name, own in recorded.items():
-        screen.depths[name], screen.coverage[name] = Depth(plan.min_cases), Coverage("value")
+        screen.depths[name], screen.coverage[name] = Depth(plan.min_cases), CoverageRecorder("value")
         for index, outcome in own.items():
             screen.depths[name].add(cases[index], outcome)
         for number, indices in blocks.items():

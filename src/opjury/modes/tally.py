@@ -9,7 +9,7 @@ from opjury.calls import Outcome
 from opjury.calls.printing import Dialect
 from opjury.catalog.cases import Case
 from opjury.differential.buckets import Bucket, Candidates
-from opjury.differential.coverage import Coverage
+from opjury.differential.coverage import CoverageRecorder
 from opjury.differential.screening import death
 from opjury.differential.sweeps import Block
 from opjury.matching.binding import Binding
@@ -29,10 +29,10 @@ class Tally:
         self.candidates = Candidates()
         self.judged: dict[str, Counter[str]] = defaultdict(Counter)  # cases, by API and mode
         self.reasons: dict[str, str] = {}
-        self._coverage: dict[str, dict[str, Coverage]] = defaultdict(dict)
+        self._coverage: dict[str, dict[str, CoverageRecorder]] = defaultdict(dict)
 
-    def coverage(self, binding: Binding, mode: str) -> Coverage:
-        return self._coverage[binding.api.name].setdefault(mode, Coverage(mode))
+    def coverage(self, binding: Binding, mode: str) -> CoverageRecorder:
+        return self._coverage[binding.api.name].setdefault(mode, CoverageRecorder(mode))
 
     def flag(self, binding: Binding, case: Case, failure: Failure, **mode: Any) -> None:
         bucket = Bucket(

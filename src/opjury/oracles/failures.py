@@ -10,6 +10,8 @@ from opjury.store.findings import Verdict
 
 # The kinds of input, from the most ordinary. An input is of the last kind that any of its values is.
 TRIGGERS = ("ordinary", "small", "large", "infinity", "nan")
+# The symptoms of a value that is wrong in more than its last digits.
+GROSS_SYMPTOMS = ("value", "finite", "nan", "infinite")
 ORDINARY_LOW, ORDINARY_HIGH = 1 / 64, 32
 # How PyTorch and XLA word an exception that is raised where their authors thought no input could reach, and how
 # CUDA words what is a segmentation fault on the CPU. A device-side assert is neither: it is how kernels refuse input.

@@ -68,6 +68,11 @@ class Run:
     def tried(self) -> list[Tried]:
         return [Tried(**line) for line in self.results.lines("coverage")]
 
+    @cached_property
+    def tested(self) -> set[tuple[str, str]]:
+        """Each library and operation that had an API in this run."""
+        return {(line.library, line.operation) for line in self.tried}
+
     def asked_for_mode(self, mode: str) -> bool:
         return _CONFIG_MODES.get(mode, mode) in self._settings["modes"]
 
@@ -120,19 +125,19 @@ class Baseline:
                 self.apis[place] = line
 
     def take_severities(self, run: Run, findings: Iterable[Finding]) -> None:
-        tested = {(line.library, line.operation) for line in run.tried}
         for finding in findings:
             severity = run.severity(finding)
             earlier = self.severities.get(finding.id)
             if earlier and earlier.inputs == severity.inputs:  # a defect may span operations that this run left out
-                others = {name: each for name, each in earlier.extent.items() if (finding.library, name) not in tested}
+                others = {
+                    name: each for name, each in earlier.extent.items() if (finding.library, name) not in run.tested
+                }
                 severity.extent = others | severity.extent
             self.severities[finding.id] = severity
 
     def take_unsteady(self, run: Run) -> None:
-        tested = {(line.library, line.operation) for line in run.tried}
         failures: list[Finding | Unconfirmed] = [*run.results.unconfirmed, *(f for f in run.results.defects if f.flaky)]
-        others = {each for each in self.unsteady if (each.library, each.operation) not in tested}
+        others = {each for each in self.unsteady if (each.library, each.operation) not in run.tested}
         self.unsteady = others | set(map(Unsteady.of, failures))
 
     def write(self, path: Path) -> None:

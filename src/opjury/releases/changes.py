@@ -2,13 +2,14 @@
 simply have missed it."""
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 from opjury.errors import OpjuryError
 from opjury.releases.baseline import Baseline, Run
 from opjury.releases.growth import growth
 from opjury.releases.losses import LOST, losses, write_scripts
 from opjury.store.findings import Finding
+from opjury.store.folder import build_of
 from opjury.triage.replaying import Replay, Replayer, untestable
 from opjury.triage.scripts import may_pass_by_luck
 
@@ -38,11 +39,6 @@ class Change(NamedTuple):
         return cls(state, finding.id, finding.library, finding.verdict, finding.title, note, script)
 
 
-def _build(run: Replayer, library: str) -> list[Any] | None:
-    entry = run.results.summary["libraries"].get(library)
-    return entry and [entry.get(key) for key in ("version", "build", "requirements", "environment")]
-
-
 def _on_build(finding: Finding, own: Replayer, tested: Replayer) -> Replay:
     try:
         return own.replay(finding, tested.tested_build(finding.library or ""))
@@ -52,11 +48,12 @@ def _on_build(finding: Finding, own: Replayer, tested: Replayer) -> Replay:
 
 def _on_other(finding: Finding, own: Replayer, other: Replayer) -> Replay:
     library = finding.library or ""
-    if _build(other, library) is None:
+    here, there = (run.results.summary["libraries"].get(library) for run in (own, other))
+    if there is None:
         return Replay("untestable", f"that run has no {library}")
-    if len({each.results.summary["libraries"][library]["device"] for each in (own, other)}) > 1:
+    if here["device"] != there["device"]:
         return Replay("untestable", "that run is on another device")
-    if _build(other, library) == _build(own, library):
+    if build_of(here) == build_of(there):
         return Replay("shows")
     return _on_build(finding, own, other)
 

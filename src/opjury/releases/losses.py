@@ -43,7 +43,7 @@ class Loss(NamedTuple):
 
 @dataclass
 class Losses:
-    """With the counts of what could be compared only roughly, or not at all."""
+    """The losses that were found, and counts of what could be compared only roughly or not at all."""
 
     found: list[Loss] = field(default_factory=list)
     on_other_inputs: int = 0

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
+from opjury.calls.text import printable
 from opjury.errors import OpjuryError
 from opjury.releases.baseline import Baseline, Run, Unsteady
 from opjury.releases.growth import growth
 from opjury.releases.losses import LOST, Loss, Losses, losses, write_scripts
 from opjury.report.results import EVALUATE
-from opjury.report.text import printable, render
+from opjury.report.text import render
 from opjury.store.archive import replacing, write_text
 from opjury.store.findings import Finding
 from opjury.store.folder import COMPLETE, Results

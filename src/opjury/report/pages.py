@@ -7,8 +7,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
+from opjury.calls.text import printable
 from opjury.crashes.rules import RULE_NAMES
-from opjury.report.text import printable, render
+from opjury.report.text import render
 from opjury.store.archive import write_text
 from opjury.store.findings import VERDICTS, Finding
 from opjury.store.folder import Results

@@ -14,7 +14,7 @@ from opjury.config.builds import SOURCES
 from opjury.matching.discovery import Discovery
 from opjury.report.text import render
 from opjury.store.archive import read_document, reading, replacing, write_text, writing
-from opjury.store.folder import FORMAT, SCRIPT_FOLDERS, write_lines
+from opjury.store.folder import FORMAT, SCRIPT_FOLDERS, build_of, write_lines
 from opjury.store.written import rewriting
 from opjury.triage.findings import Triaged
 from opjury.triage.known import Entry, mark
@@ -23,8 +23,6 @@ from opjury.triage.ranking import rank
 BRANCHES = ("differential", "crashes")
 EVALUATE = "evaluate"  # a target that adds to the summary, and has no findings of its own
 LISTS = ("groups", "pairs", "untested", "seeded_apis", "unseeded_apis", "curves", "unconfirmed", "coverage")
-# What tells one build of a library from another, in its entry of summary.json.
-BUILD_KEYS = ("version", "device", "build", "requirements", "environment")
 _NO_FUNNEL = dict.fromkeys(("candidates", "pairs", "pass", "skip", "reject", "groups", "matched_apis"), 0)
 
 
@@ -117,15 +115,11 @@ def _branches(asked: Sequence[Path]) -> dict[str, tuple[Branch, dict[str, Any]]]
     """Those asked for, and what an earlier run of another target found, unless in other builds or on
     another device."""
     branches = {path.stem: Branch.load(path) for path in asked}
-
-    def build(library: Mapping[str, Any]) -> tuple[Any, ...]:
-        return tuple(library.get(key) for key in BUILD_KEYS)
-
-    builds = {name: build(each) for branch, _ in branches.values() for name, each in branch.libraries.items()}
+    builds = {name: build_of(each) for branch, _ in branches.values() for name, each in branch.libraries.items()}
     for path in (asked[0].with_stem(name) for name in (*BRANCHES, EVALUATE) if name not in branches):
         if path.exists():
             earlier = Branch.load(path)
-            if all(builds.get(name, build(each)) == build(each) for name, each in earlier[0].libraries.items()):
+            if all(builds.get(name, build_of(each)) == build_of(each) for name, each in earlier[0].libraries.items()):
                 branches[path.stem] = earlier
     return branches
 

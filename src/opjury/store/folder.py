@@ -1,6 +1,7 @@
 """A run's public files, as the commands and the report read them."""
 
 import json
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,11 @@ FORMAT = 1
 COMPLETE = "complete"
 MADE_FROM = "made-from.json"
 SCRIPT_FOLDERS = ("repro", "drafts")
+
+
+def build_of(library: Mapping[str, Any]) -> tuple[Any, ...]:
+    """Return what tells one build of a library from another, from its entry in summary.json."""
+    return tuple(library.get(key) for key in ("version", "device", "build", "requirements", "environment"))
 
 
 def read_lines(path: Path) -> list[Any]:

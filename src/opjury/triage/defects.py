@@ -14,7 +14,7 @@ from opjury.catalog.cases import Case
 from opjury.catalog.values import carried_over
 from opjury.differential.buckets import Bucket, Candidate
 from opjury.oracles import dtypes
-from opjury.oracles.failures import TRIGGERS
+from opjury.oracles.failures import GROSS_SYMPTOMS, TRIGGERS
 from opjury.store.findings import VERDICTS, Extent, Kind
 from opjury.triage.classes import (
     HALF,
@@ -35,7 +35,6 @@ MAX_HANG_ELEMENTS = 64
 MIN_MARGIN = 3
 # Once this many candidates of a bucket have shrunk to one defect, the rest are confirmed and not shrunk.
 _ENOUGH_EXAMPLES = 2
-_GROSS = ("value", "finite", "nan", "infinite")
 NOT_AGAIN = "did not happen again"
 
 
@@ -83,10 +82,13 @@ class Defect:
     apis: dict[str, None] = field(default_factory=dict)
     operations: dict[str, None] = field(default_factory=dict)
     dtypes: set[str] = field(default_factory=set)
-    occurrences: int = 0
     is_unsteady: bool = False  # some input showed it only now and then
     examples: list[tuple[Subject, Observation]] = field(default_factory=list)
     members: list[tuple[Subject, Candidate]] = field(default_factory=list)
+
+    @property
+    def occurrences(self) -> int:
+        return sum(candidate.count for _, candidate in self.members)
 
     @property
     def buckets(self) -> set[tuple[str, Bucket]]:
@@ -118,7 +120,6 @@ class Defect:
         self.apis |= dict.fromkeys(name for binding in subject.bindings for name in (binding.name, *binding.api.names))
         self.operations[subject.binding.operation.name] = None
         self.dtypes.add(candidate.bucket.dtype)
-        self.occurrences += candidate.count
         self.members.append((subject, candidate))
 
     def _merit(self, subject: Subject, seen: Observation) -> tuple[int, ...]:
@@ -145,7 +146,6 @@ class Defect:
         self.apis |= other.apis
         self.operations |= other.operations
         self.dtypes |= other.dtypes
-        self.occurrences += other.occurrences
         self.members += other.members
 
 
@@ -193,7 +193,7 @@ class Reducer:
     def _keep_as_seen(self, subject: Subject, candidate: Candidate) -> None:
         """Give a candidate that does not fail again a last try, in a fresh process. An answer from unwritten memory
         is another one each time, so any gross symptom will do, and shrinking would lose it."""
-        symptoms = _GROSS if subject.symptom in _GROSS and not candidate.bucket.mode else ()
+        symptoms = GROSS_SYMPTOMS if subject.symptom in GROSS_SYMPTOMS and not candidate.bucket.mode else ()
         # Leftovers that vanish in a narrow dtype may show in the usual one.
         structure = candidate.case.structure
         cases = [candidate.case]

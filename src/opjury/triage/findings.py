@@ -23,6 +23,7 @@ from opjury.matching.groups import Group
 from opjury.modes.compiling import COMPILE_SECONDS
 from opjury.modes.differentiating import Target
 from opjury.oracles import dtypes
+from opjury.oracles.failures import GROSS_SYMPTOMS
 from opjury.runtime.client import Pool
 from opjury.store.archive import Archive, load_tensor, read_document
 from opjury.store.findings import DEFECTS, Finding, Unconfirmed, Verdict
@@ -116,7 +117,7 @@ class Triage:
 
     def _right_when_plain(self, defect: Defect) -> bool:
         twin = defect.seen.case.twin
-        gross = defect.seen.failure.symptom in ("nan", "infinite", "finite", "value")
+        gross = defect.seen.failure.symptom in GROSS_SYMPTOMS
         return bool(gross and twin and not defect.seen.mode and not defect.subject.observe(twin))
 
     def _other_mode_is_right(self, defect: Defect) -> bool:

@@ -105,32 +105,28 @@ class Entry(_Keys):
             return False
 
 
-class _File(_Keys):
+class KnownFile(_Keys):
+    """It names its `baseline`, so that the gate notices if that was never committed."""
+
     format: Literal[1] = 1
     baseline: str = ""
     findings: list[Entry] = []
 
 
-def _read(path: Path) -> _File:
+def read_known_file(path: Path) -> KnownFile:
     def explained(problem: Mapping[str, Any]) -> str:
         where = [f"entry {part + 1}" if isinstance(part, int) else f"`{part}`" for part in problem["loc"]]
         message = "an id has 12 hexadecimal digits" if "pattern" in problem["type"] else problem["msg"]
         return f"{', '.join([str(path), *(where[1:] or where)])}: {message.removeprefix('Value error, ')}"
 
     try:
-        return _File.model_validate(read_keys(path))
+        return KnownFile.model_validate(read_keys(path))
     except ValidationError as error:
         raise OpjuryError("\n".join(map(explained, error.errors()))) from error
 
 
 def read_known(path: Path) -> list[Entry]:
-    return _read(path).findings
-
-
-def baseline_named_in(path: Path) -> Path | None:
-    """The file of known findings names its baseline, so that the gate notices if that was never committed."""
-    name = _read(path).baseline
-    return path.resolve().parent / name if name else None
+    return read_known_file(path).findings
 
 
 def mark(findings: Sequence[Finding], entries: Sequence[Entry], versions: Mapping[str, str]) -> list[str]:

@@ -14,7 +14,7 @@ import numpy as np
 from opjury.catalog.cases import Case, Structure
 from opjury.catalog.values import carried_over, make_case, ordinary
 from opjury.oracles import dtypes
-from opjury.oracles.failures import trigger_levels
+from opjury.oracles.failures import GROSS_SYMPTOMS, trigger_levels
 from opjury.triage.observing import Observation, Subject
 
 
@@ -229,7 +229,7 @@ def tamed(subject: Subject, start: Observation) -> tuple[Subject, Observation]:
     another value is simply another input.
     """
     case, failure = start.case, start.failure
-    blames = failure.verdict in ("wrong", "inaccurate") and failure.symptom in ("nan", "infinite", "finite", "value")
+    blames = failure.verdict in ("wrong", "inaccurate") and failure.symptom in GROSS_SYMPTOMS
     if not blames or failure.trigger in ("ordinary", "empty") or case.structure.operation.elementwise:
         return subject, start
     arrays: list[np.ndarray] = []

@@ -46,7 +46,7 @@ class Replayer:
 
     def __init__(self, results: Results, cache_folder: Path) -> None:
         self.results, self._cache = results, cache_folder
-        self._limits = Limits(**results.summary["settings"].get("limits", {}))
+        self.limits = Limits(**results.summary["settings"].get("limits", {}))
         self.tested_build = cache(self._tested_build)
 
     def other_build(self, library: str, **source: Any) -> Environment:
@@ -80,7 +80,7 @@ class Replayer:
     def replay(self, finding: Finding, environment: Environment) -> Replay:
         if finding.repro is None:
             raise OpjuryError(f"{finding.id} blames no library, so it has no script.")
-        outcome = run_script_of(finding, self.results.path_of(finding.repro), environment, self._limits)
+        outcome = run_script_of(finding, self.results.path_of(finding.repro), environment, self.limits)
         if outcome.status == "ok":
             return Replay("passes")
         shows = fails_as_expected(finding.verdict, finding.symptom, outcome)
