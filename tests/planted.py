@@ -231,3 +231,15 @@ class Project:
 
     def changes(self, old, new):
         return {each["id"]: each["state"] for each in map(json.loads, self("diff", old, new, "--json").splitlines())}
+
+
+# CUDA's driver names its threads, and opens its devices, with `fopen(path, "w")`.
+AS_THE_DRIVER = """
+import glob, os, threading
+for path in (f"/proc/self/task/{threading.get_native_id()}/comm", os.devnull, *glob.glob("/dev/nvidiactl")):
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666))
+"""
+
+
+def on_cuda(library):
+    return library.model_copy(update={"device": "cuda"})

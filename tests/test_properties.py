@@ -1,4 +1,4 @@
-"""What must hold for any input: of the wire format, the printing of calls, the comparison and the minimiser."""
+"""What must hold for any input: of the wire format, the printing of calls, the comparison and the shrinker."""
 
 import ast
 import io
@@ -14,24 +14,26 @@ from hypothesis.extra import numpy as arrays
 from planted import environment
 
 from opjury.calls import Call, DType, Outcome, Step, Tensor, wire
-from opjury.calls.printing import print_array, print_call, print_literal, print_outputs
+from opjury.calls.printing import print_array, print_literal, print_outputs, print_program
+from opjury.campaign.experiments.design import largest_gap
 from opjury.catalog import named
 from opjury.catalog.cases import Structure
 from opjury.catalog.values import make_case
-from opjury.config import Limits
-from opjury.differential.sweeps import long_block
-from opjury.evaluation.design import largest_gap
+from opjury.checks.cases.shrinking import complexity
+from opjury.checks.protocol import Context
+from opjury.checks.value.check import ValueCheck
+from opjury.config import Limits, StageSettings
+from opjury.generate.fixed_cases import long_block
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import discover
 from opjury.oracles import judge as judging
+from opjury.oracles.accuracy import Answer
 from opjury.oracles.agreement import difference
 from opjury.oracles.dtypes import WIDE_FLOATS, precision
 from opjury.oracles.expectation import Expectation
-from opjury.oracles.glancing import glance
-from opjury.oracles.standard import Answer
+from opjury.oracles.fast_check import fast_check
 from opjury.runtime.client import Pool
-from opjury.triage.minimising import complexity, minimise
-from opjury.triage.observing import Subject
+from opjury.triage.shrink import shrink
 
 seeded = settings(
     derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
@@ -139,7 +141,7 @@ def test_a_printed_call_runs_to_the_same_outcome(lib, call):
     pool, library = lib
     (outcome,) = pool["lib"].run([call])
     assert pool["lib"].run([call]) == [outcome], "a second time, a plain call is prepared beforehand"
-    statements, expression = print_call(call, library.dialect)
+    statements, expression = print_program(call, library.dialect)
     lines = ["import numpy as np, lib", *statements, f"result = {expression}"]
     for read, value in zip(print_outputs(outcome, library.dialect, "result"), outcome.values, strict=True):
         lines.append(f"np.testing.assert_array_equal({read}, {print_array(value.array())}, strict=True)")
@@ -190,9 +192,11 @@ def test_a_glance_clears_only_what_the_judge_would_and_differing_is_mutual(case,
     expectation, dtype = Expectation(case.structure.operation, case.inputs), case.structure.dtype
     if expectation.values:
         answers = (rounded(expectation, dtype, first), rounded(expectation, dtype, second))
-        if glanced := glance(expectation, [(Tensor.of(each.arrays[0]),) for each in answers]):
-            assert {at for at, each in enumerate(answers) if judging.judge(expectation, each, ())} <= glanced.doubtful
-            assert not (glanced.agrees_where_undecided(expectation) and difference(expectation, answers, ()))
+        if fast_result := fast_check(expectation, [(Tensor.of(each.arrays[0]),) for each in answers]):
+            assert {
+                at for at, each in enumerate(answers) if judging.judge(expectation, each, ())
+            } <= fast_result.doubtful
+            assert not (fast_result.agrees_where_undecided(expectation) and difference(expectation, answers, ()))
         assert difference(expectation, answers[:1] * 2, ()) is None
         assert largest_gap([*answers]) == largest_gap([*answers[::-1]])
         assert (largest_gap([*answers]) == 0) == np.array_equal(*(each.arrays[0] for each in answers), equal_nan=True)
@@ -216,18 +220,19 @@ def test_judging_the_suspicious_elements_is_judging_them_all(name, dtype, seed):
 @settings(seeded, max_examples=20)
 @given(case=cases(["cumsum"], ["float32", "float64"]), where=st.integers(0, 999))
 @np.errstate(all="ignore")
-def test_the_minimiser_keeps_the_failure_ends_small_and_repeats(lib, case, where):
+def test_the_shrinker_keeps_the_failure_ends_small_and_repeats(lib, case, where):
     pool, library = lib
-    subject = Subject(Binding(case.structure.operation, library.by_name["lib.cumsum"]), "finite", pool)
+    binding = Binding(case.structure.operation, library.by_name["lib.cumsum"])
+    check = ValueCheck(Context({"lib": library}, pool, StageSettings()), binding, symptom="finite")
     values = np.nan_to_num(case.arrays[0]).clip(-1e6, 1e6).round(3)  # a convention would cover extremes
     with suppress(ZeroDivisionError):
         values = np.where(np.arange(values.size).reshape(values.shape) == where % values.size, np.nan, values)
-    start = subject.observe(make_case(case.structure, [values]))
-    assert bool(start) == bool(values.size and subject.binding.accepts(case))
+    start = check.observe(make_case(case.structure, [values]))
+    assert bool(start) == bool(values.size and check.binding.accepts(case))
     if start:
-        smallest = minimise(subject, start).case
+        smallest = shrink(check.shrinking(start)).case
         assert complexity(smallest) <= complexity(start.case)
-        assert subject.observe(smallest, fresh=True).failure.symptom == "finite"
+        assert check.observe(smallest, fresh=True).failure.symptom == "finite"
         assert np.isnan(smallest.arrays[0]).all()
         assert smallest.size == 1
-        assert minimise(subject, start).case.fingerprint == smallest.fingerprint
+        assert shrink(check.shrinking(start)).case.fingerprint == smallest.fingerprint

@@ -1,8 +1,8 @@
 import atexit
 import math
 import shlex
+import shutil
 import sys
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache
 from itertools import permutations
@@ -11,27 +11,30 @@ from typing import NamedTuple
 
 from snakemake.settings.types import DeploymentMethod
 
-from opjury.campaign.costs import NOBODY, Task, estimate, of_scripts
+from opjury.campaign.costs import StageKey, estimate, of_scripts
+from opjury.campaign.digests import content_digest
+from opjury.campaign.earlier import keep_earlier
+from opjury.campaign.forking import sharing_imports
+from opjury.campaign.gathering.branch import BRANCHES, EVALUATE, LISTS
+from opjury.campaign.hiding import hide_from_snakemake
+from opjury.campaign.jobs import start
+from opjury.campaign.jobs.job import CACHE
+from opjury.campaign.paths import without_braces
+from opjury.campaign.provenance import TARGETS, Provenance, Sources, note_refusal
+from opjury.campaign.recovery import Owner, full_disks
 from opjury.campaign.split import Split, part_file
-from opjury.cli import stage
-from opjury.cli.digests import content_digest
-from opjury.cli.forking import sharing_imports
-from opjury.cli.hiding import hide_from_snakemake
-from opjury.cli.jobs import job_for, settings_of_target
-from opjury.cli.paths import without_braces
-from opjury.cli.provenance import TARGETS, Provenance, Sources, note_refusal
-from opjury.cli.recovery import Owner, full_disks
+from opjury.campaign.stages import STAGES, job_for, settings_of_target
+from opjury.checks.registry import library_checks
 from opjury.config import load_settings
 from opjury.config.loading import PACKAGE, script_files
 from opjury.errors import OpjuryError
 from opjury.matching.groups import libraries_of_shard
-from opjury.report.earlier import keep_earlier
+from opjury.releases.known import read_known
 from opjury.report.pages import closing_message
-from opjury.report.results import BRANCHES, EVALUATE, LISTS
 from opjury.runtime.environments import environment_for
 from opjury.runtime.sandbox import containment_gap
+from opjury.store.cache import prune
 from opjury.store.folder import COMPLETE, Results
-from opjury.triage.known import read_known
 
 ROOT = Path(workflow.current_basedir.get_path_or_uri(secret_free=True)).parents[1]
 
@@ -59,10 +62,14 @@ except (OpjuryError, OSError) as error:
 
 LIBRARIES = list(SETTINGS.selected)
 ON_CUDA = [name for name in LIBRARIES if SETTINGS.device == "cuda" and SETTINGS.libraries[name].cuda]
-MODES = [mode for mode in SETTINGS.modes if mode != "value"]
+CHECKS = library_checks(SETTINGS.modes)
+JUDGES_VALUES = "value" in SETTINGS.modes
 RESULTS = without_braces(SETTINGS.results)
 WORK = RESULTS / "work"
 LOGS = RESULTS / "logs"
+ENVIRONMENT = WORK / "libraries" / "{library}" / "environment.json"
+MATCHING = WORK / "matching.json"
+LINES = WORK / "libraries" / "{library}" / "lines.h5"
 DISCOVERY = WORK / "libraries" / "{library}" / "discovery.json"
 MANIFEST = WORK / "manifests" / "{shard}" / "manifest.json"
 COMPARE = WORK / "shards" / "{shard}" / "compare.h5"
@@ -74,9 +81,9 @@ BRANCH = WORK / "branches" / "{branch}.h5"
 CONDA = str(ROOT / "workflow" / "envs" / "opjury.yaml").replace("{", "{{").replace("}", "}}")
 IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 PYTHON = f"PYTHONPATH={shlex.quote(str(PACKAGE.parent))} python" if IN_CONDA else shlex.quote(sys.executable)
-# Rules run `stage MODULE COMMAND`. A job has one core, and BLAS would start a thread for each of the machine's.
+# Rules run `stage JOB OUTPUT INPUT...`. A job has one core, and BLAS would start a thread for each of the machine's.
 # Without bytecode, every job would compile the package again.
-START = f"{PYTHON} -I -S {shlex.quote(stage.__file__)}"
+START = f"{PYTHON} -I -S {shlex.quote(start.__file__)}"
 STAGE = f'stage() {{ OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= {START} "$@"; }}'
 shell.prefix("set -euo pipefail; {STAGE}; ")
 
@@ -85,7 +92,7 @@ wildcard_constraints:
     library="[a-z0-9_]+",
     source="[a-z0-9_]+",
     shard=r"[a-z0-9_+]+-\d+",
-    mode="gradient|compiled",
+    check="[a-z0-9_]+",
     part=r"\d+",
     parts=r"\d+",
 
@@ -107,24 +114,6 @@ def wanted_branches():
     return [*named, EVALUATE] if EVALUATE in targets() else named or list(BRANCHES)
 
 
-def library_job(stage):
-    return lambda wildcards: job_for(stage, SETTINGS, wildcards.library)
-
-
-# A user's files are no inputs, since Snakemake would take a brace in their paths for a wildcard.
-def own_adapter(wildcards):
-    return content_digest([SETTINGS.libraries[wildcards.library].adapter])
-
-
-def own_scripts(wildcards):
-    paths = SETTINGS.crashes_of(wildcards.library).scripts[wildcards.library]
-    return content_digest(file for path in paths for file in script_files(path))
-
-
-def replays():
-    return [str(REPLAY).format(library=library, source=source) for library, source in permutations(LIBRARIES, 2)]
-
-
 def earlier_findings(wildcards):
     """They must be in another folder, or Snakemake would make them anew with this run's settings."""
     earlier = SETTINGS.earlier
@@ -133,53 +122,3 @@ def earlier_findings(wildcards):
     if not (earlier / "findings.jsonl").is_file():
         sys.exit(f"Error: Config key 'earlier': there is no findings.jsonl in {earlier}.")
     return without_braces(earlier) / "findings.jsonl"
-
-
-def slowest_first(library):
-    """A library that compiles takes longest, so its jobs must not be the last to start."""
-    return 1 if library in SETTINGS.libraries and SETTINGS.libraries[library].max_signatures else 0.5
-
-
-def shard_discoveries(wildcards):
-    return expand(DISCOVERY, library=libraries_of_shard(wildcards.shard))
-
-
-def shard_sweeps(wildcards):
-    return parts("sweep", libraries_of_shard(wildcards.shard))
-
-
-def shard_manifest(wildcards):
-    checkpoints.groups.get()
-    return expand(MANIFEST, shard=wildcards.shard)
-
-
-def shards_with(library=None):
-    names = sorted(path.name for path in Path(checkpoints.groups.get().output.manifests).glob("*-*"))
-    return [name for name in names if library is None or library in libraries_of_shard(name)]
-
-
-def with_underlying(library):
-    return [name for name in LIBRARIES if name in (library, SETTINGS.libraries[library].built_on)]
-
-
-def triage_inputs(wildcards):
-    if wildcards.library == NOBODY:
-        libraries, shards = LIBRARIES, shards_with()
-    else:
-        libraries, shards = with_underlying(wildcards.library), shards_with(wildcards.library)
-    return [*expand(DISCOVERY, library=libraries), *expand([MANIFEST, COMPARE, SEARCH], shard=shards)]
-
-
-def mode_triage_inputs(wildcards):
-    libraries = with_underlying(wildcards.library)
-    return [*expand(DISCOVERY, library=libraries), *parts(f"exercise-{wildcards.mode}", libraries)]
-
-
-def screened(wildcards):
-    files = [path for mode in MODES for path in parts(f"exercise-{mode}", LIBRARIES)]
-    return files + (expand([COMPARE, SEARCH], shard=shards_with()) if "value" in SETTINGS.modes else [])
-
-
-def triaged():
-    values = parts("triage-value", [*LIBRARIES, NOBODY]) if "value" in SETTINGS.modes else []
-    return values + [path for mode in MODES for path in parts(f"triage-{mode}", LIBRARIES)]

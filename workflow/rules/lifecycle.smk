@@ -1,5 +1,5 @@
 # What happens to a results folder before and after the jobs.
-from opjury.cli.slurm import notice_ended_jobs
+from opjury.campaign.slurm import notice_ended_jobs
 
 KEPT = []
 
@@ -21,12 +21,6 @@ def findings_to_verify(wildcards):
         return RESULTS / "findings.jsonl"
     workflow.dag.forcerules.add(workflow.get_rule("run_scripts"))  # with no input, nothing else would outdate it
     return []
-
-
-def gpus_to_verify(wildcards):
-    if not only_verifies():
-        return int(bool(ON_CUDA))
-    return int(any(each["device"] == "cuda" for each in Results(RESULTS).summary["libraries"].values()))
 
 
 @cache
@@ -58,6 +52,8 @@ def begin_run():
     if provenance().needs_everything:
         logger.warning(f"{SETTINGS.results} was made elsewhere and from something else, so every job runs again.")
     provenance().begin()
+    if workflow.dag_settings.forceall or workflow.dag_settings.forcerun:  # the user wants the libraries run again
+        shutil.rmtree(WORK / CACHE, ignore_errors=True)
 
 
 def end_run():

@@ -2,28 +2,19 @@
 ON_CLUSTER = workflow.resource_settings.nodes is not None
 CORES = workflow.resource_settings.nodes or workflow.resource_settings.cores or 1
 SPLIT = Split(WORK, ESTIMATES, CORES, ON_CLUSTER, is_job=not workflow.is_main_process)
-SHARD_SIZE = math.ceil(ESTIMATES[Task("shards")].pieces / SPLIT.counts[Task("shards")])
+SHARD_SIZE = math.ceil(ESTIMATES[StageKey("shards")].pieces / SPLIT.counts[StageKey("shards")])
 
 if workflow.is_main_process and workflow.output_settings.dryrun:  # which lists no job after the checkpoint
     logger.info(f"The longest job of `differential` and `crashes` is estimated at {SPLIT.longest_seconds} s.")
 
 
-def timed(message, about="about"):
-    """Add the job's estimate to a rule's message."""
-    return "%s (%s {resources.seconds} s)" % (message, about)
-
-
-def timed_part(message):
-    return timed("%s, part {wildcards.part} of {wildcards.parts}" % message)
-
-
 def part(stage, library="{library}"):
     """The output of a rule whose jobs share a task."""
-    return part_file(WORK, Task(stage, library))
+    return part_file(WORK, StageKey(stage, library))
 
 
 def parts(stage, libraries=("",)):
-    return [path for library in libraries for path in SPLIT.files(Task(stage, library))]
+    return [path for library in libraries for path in SPLIT.files(StageKey(stage, library))]
 
 
 def own_parts(stage):
@@ -39,5 +30,5 @@ def work_of(task):
 
 
 def verifications(wildcards):
-    task = Task("verification")
+    task = StageKey("verification")
     return SPLIT.files(task, SPLIT.count_for(work_of(task)) if only_verifies() else None)

@@ -1,4 +1,4 @@
-"""The one description of a call that is generated, run, minimised, stored and printed."""
+"""Programs as data: what is generated, run, shrunk, stored and printed."""
 
 from __future__ import annotations
 
@@ -70,10 +70,11 @@ class Step(NamedTuple):
 
 
 class Mode(NamedTuple):
-    """A call is taken as a function of some of its tensors, and that function is differentiated or compiled.
+    """Says that a program is a function of some of its tensors, which is to be differentiated or compiled.
 
-    `name` is a key of `Dialect.modes`. `positions` count the call's tensors as they are printed, and `output` is the
-    path to a part of the result. `weights` multiply that part, and `tangents` give a direction, one for each position.
+    `name` is a key of `Dialect.modes`. `positions` pick the function's arguments among the program's tensors, in the
+    order in which they are printed. `output` is the path to a part of the result, such as `[0]`. `weights` multiply
+    that part, and `tangents` give a direction, one for each position.
     """
 
     name: str
@@ -84,8 +85,15 @@ class Mode(NamedTuple):
     staged: bool = True  # whether a derivative is compiled whole, where the dialect can
 
 
+class Ref(NamedTuple):
+    """The result of an earlier statement of a program. `path` leads to a part of a result that is a tuple."""
+
+    statement: int
+    path: tuple[int, ...] = ()
+
+
 class Call(NamedTuple):
-    """Arguments are Python literals, `Tensor`s, `DType`s, other calls, and lists and tuples of these.
+    """One call of an API. Arguments are literals, `Tensor`s, `DType`s, `Ref`s, other calls, and lists and tuples.
 
     With `method`, the last part of `api` is looked up on the first argument. With `then`, `api` makes an
     object, such as a layer. The steps set its weights and mode, and the last gives the result.
@@ -96,13 +104,28 @@ class Call(NamedTuple):
     kwargs: dict[str, Any]
     method: bool = False
     then: tuple[Step, ...] = ()
+
+
+class Program(NamedTuple):
+    """Statements that run in order. Each is a call, or a tensor that several later calls share.
+
+    Its result is the tuple of its `outputs`, or without any, that of its last statement.
+    """
+
+    body: tuple[Call | Tensor, ...]
+    outputs: tuple[Ref, ...] = ()
     mode: Mode | None = None
+
+    @classmethod
+    def of(cls, code: Program | Call) -> Program:
+        """Take a call as the program of that one statement. Whatever runs or prints a program accepts both."""
+        return code if isinstance(code, Program) else cls((code,))
 
 
 class Outcome(NamedTuple):
     """`values` is the result, flattened. `detail` is where in the result each value stood, or an exception's
     text, or a signal's name. `log` is the last output of a process that died, and `place` the native function
-    that it died in. `traced` are the calls that a traced program made. `device` is where a result was computed."""
+    that it died in. `traced` are the calls that traced code made. `device` is where a result was computed."""
 
     status: Status
     values: tuple[Tensor, ...] = ()
@@ -120,23 +143,23 @@ class Outcome(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """A call that is made only to see whether the process survives it. Its result is not read."""
+    """A program that is run only to see whether the process survives it, and if not, where it dies."""
 
-    call: Call
+    program: Program | Call
 
 
 class Trace(NamedTuple):
-    """A program whose calls of the library are wanted: `statements`, a `file`, or a share of the shipped `tests`."""
+    """Python code to run while its calls of the library are recorded: `statements`, a `file`, or shipped `tests`."""
 
     kind: str
-    program: Any
+    code: Any
 
 
 # A call, and other bytes for the tensors among its own arguments, in order. Calls that differ in nothing else are
 # sent so, as plain tuples around one call, which is then built, pickled and looked through only once.
 Refill = tuple[Call, tuple[bytes, ...]]
 # A string is a script.
-Task = Union[Call, Refill, Attempt, Trace, str]
+Task = Union[Program, Call, Refill, Attempt, Trace, str]
 # The outcome of a call that returned one tensor, as only its dtype, shape and bytes.
 Brief = tuple[str, tuple[int, ...], Any]
 # From a tuple of all the fields. These skip a named tuple's own constructor, which is written in Python.

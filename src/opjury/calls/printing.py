@@ -1,4 +1,4 @@
-"""A call as Python source. Workers evaluate the same `Dialect` templates, so a printed call is the call that ran."""
+"""Prints a program as Python. Workers evaluate the same `Dialect` templates, so what is printed is what ran."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opjury.calls import Program, Ref
 from opjury.calls.model import Call, DType, Outcome, Tensor
 
 # Ends the path of a result that is Python's or NumPy's, not the library's tensor.
@@ -86,8 +87,8 @@ def print_array(array: np.ndarray) -> str:
 
 
 def print_literal(value: Any, print_leaf: Any = None) -> str:
-    """`print_leaf` prints `Tensor`s, `DType`s and `Call`s."""
-    if isinstance(value, (Tensor, DType, Call)):
+    """Print an argument. `print_leaf` prints the `Tensor`s, `DType`s, `Ref`s and `Call`s in it."""
+    if isinstance(value, (Tensor, DType, Ref, Call)):
         return str(print_leaf(value))
     if isinstance(value, (list, tuple)):
         items = ", ".join(print_literal(item, print_leaf) for item in value)
@@ -120,57 +121,77 @@ def print_tensor(tensor: Tensor, dialect: Dialect) -> str:
     return dialect.tensor_template(tensor.dtype, tensor.layout, 0 in tensor.shape).format(print_array(tensor.array()))
 
 
-def named_tensors(call: Call, dtype: str = "{0}", prefix: str = "t") -> tuple[dict[str, Tensor], list[str]]:
-    """The call's tensors by name, and its expressions in terms of those names. `dtype` is the dialect's."""
-    tensors: dict[str, Tensor] = {}
+def named_tensors(code: Program | Call, dtype: str = "{0}", prefix: str = "t") -> tuple[dict[str, Tensor], list[str]]:
+    """Name a program's tensors, and print its lines in those names. The last line is the expression of its result.
 
-    def print_leaf(leaf: Tensor | DType | Call) -> str:
-        if isinstance(leaf, Call):  # it has one step at most
+    `dtype` is the dialect's template for dtypes.
+    """
+    body, outputs, _ = Program.of(code)
+    tensors: dict[str, Tensor] = {}
+    results: list[str] = []
+
+    def print_leaf(leaf: Tensor | DType | Ref | Call) -> str:
+        if isinstance(leaf, Call):  # a nested call has one step at most
             return print_expressions(leaf, print_leaf, "")[0]
         if isinstance(leaf, DType):
             return dtype.format(leaf.name)
+        if isinstance(leaf, Ref):
+            return results[leaf.statement] + "".join(f"[{index}]" for index in leaf.path)
         name = f"{prefix}{len(tensors)}"
         tensors[name] = leaf
         return name
 
-    return tensors, print_expressions(call, print_leaf, "layer")
+    lines: list[str] = []
+    for number, statement in enumerate(body):
+        if isinstance(statement, Tensor):
+            results.append(print_leaf(statement))
+            continue
+        *preparation, expression = print_expressions(statement, print_leaf, f"layer{number or ''}")
+        if number == len(body) - 1 and not outputs:
+            return tensors, [*lines, *preparation, expression]
+        results.append(f"r{number}")
+        lines += [*preparation, f"r{number} = {expression}"]
+    return tensors, [*lines, print_literal(outputs, print_leaf) if outputs else results[-1]]
 
 
-class Program(NamedTuple):
-    """A call with a mode. Once `tensors` are made and `definition` has run, `expression` gives the result."""
+class Source(NamedTuple):
+    """A program in Python. Once `tensors` are made and `definition` has run, `expression` gives the result."""
 
     tensors: dict[str, Tensor]
     definition: list[str]
     expression: str
 
 
-def as_program(call: Call, dialect: Dialect) -> Program:
-    mode = call.mode
-    assert mode is not None
-    tensors, (*preparation, expression) = named_tensors(call, dialect.dtype)
-    listed = ", ".join(f"t{position}" for position in mode.positions)
-    definition = [*preparation, f"def f({listed}):", f"    return {expression}{mode.output}"]
+def printed_source(program: Program, dialect: Dialect, prefix: str = "t") -> Source:
+    """Print a program. One with a mode becomes the function `f`, to which the mode's template is applied."""
+    tensors, (*lines, expression) = named_tensors(program, dialect.dtype, prefix)
+    if (mode := program.mode) is None:
+        return Source(tensors, lines, expression)
+    # The lines before a single call set up a layer, which is not part of the function.
+    before, inside = (lines, []) if len(program.body) == 1 else ([], lines)
+    listed = ", ".join(f"{prefix}{position}" for position in mode.positions)
+    definition = [*before, f"def f({listed}):", *indented([*inside, f"return {expression}{mode.output}"])]
     template = dialect.modes[mode.name].splitlines()
     if mode.weights is None and not mode.tangents:
-        return Program(tensors, [*definition, *template], f"compiled({listed})")
+        return Source(tensors, [*definition, *template], f"compiled({listed})")
     tangents = {f"v{position}": tangent for position, tangent in zip(mode.positions, mode.tangents)}
     tensors |= tangents | ({"w": mode.weights} if mode.weights else {})
-    definition += [f"xs = [{listed}]", *[f"vs = [{', '.join(tangents)}]"] * bool(tangents), *template]
+    definition += [f"xs = [{listed}]", *([f"vs = [{', '.join(tangents)}]"] if tangents else []), *template]
     if "stage" not in dialect.modes or not mode.staged:
-        return Program(tensors, definition, "result")
-    everything, body = ", ".join(tensors), [f"    {line}" for line in (*definition, "return result")]
-    return Program(
-        tensors, [f"def derivative({everything}):", *body, dialect.modes["stage"]], f"compiled({everything})"
-    )
+        return Source(tensors, definition, "result")
+    everything = ", ".join(tensors)
+    staged = [f"def derivative({everything}):", *indented([*definition, "return result"]), dialect.modes["stage"]]
+    return Source(tensors, staged, f"compiled({everything})")
 
 
-def print_call(call: Call, dialect: Dialect, prefix: str = "t") -> tuple[list[str], str]:
-    """Statements that make the call's tensors, and the expression that makes the call."""
-    if call.mode:
-        tensors, preparation, expression = as_program(call, dialect)
-    else:
-        tensors, (*preparation, expression) = named_tensors(call, dialect.dtype, prefix)
-    return [*(f"{name} = {print_tensor(each, dialect)}" for name, each in tensors.items()), *preparation], expression
+def indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def print_program(code: Program | Call, dialect: Dialect, prefix: str = "t") -> tuple[list[str], str]:
+    """Print the statements that prepare a program's result, tensors first, and the expression that gives it."""
+    tensors, definition, expression = printed_source(Program.of(code), dialect, prefix)
+    return [*(f"{name} = {print_tensor(each, dialect)}" for name, each in tensors.items()), *definition], expression
 
 
 def print_outputs(outcome: Outcome, dialect: Dialect, result: str) -> list[str]:
@@ -181,3 +202,8 @@ def print_outputs(outcome: Outcome, dialect: Dialect, result: str) -> list[str]:
         else dialect.array_template(value.dtype).format(result + path)
         for value, path in zip(outcome.values, outcome.detail.split(" "))
     ]
+
+
+def printed(program: Program, dialect: Dialect) -> str:
+    statements, expression = print_program(program, dialect)
+    return "\n".join([*statements, expression])

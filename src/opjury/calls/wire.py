@@ -18,8 +18,9 @@ from contextlib import suppress
 from itertools import repeat
 from typing import IO, Any
 
+from opjury.calls import Program, Ref
 from opjury.calls.model import Attempt, Brief, Call, DType, Mode, Outcome, Step, Tensor, Trace, new_outcome, new_tensor
-from opjury.calls.shelf import Shelf
+from opjury.calls.shared_memory import SharedMemory
 
 MAX_MESSAGE_BYTES = 1 << 30
 _HEADER = struct.Struct("<QII")
@@ -29,7 +30,7 @@ _BRIEF_FIELDS = 3
 _F_SETPIPE_SZ, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1031, -1, -3
 _ALLOWED = {
     (kind.__module__, kind.__name__): kind
-    for kind in (Attempt, Call, DType, Mode, Outcome, Step, Tensor, Trace, complex)
+    for kind in (Attempt, Call, DType, Mode, Outcome, Program, Ref, Step, Tensor, Trace, complex)
 }
 
 
@@ -68,7 +69,9 @@ def encode_outcomes(outcomes: Sequence[Outcome | Brief], device: str = "") -> by
     return encode((rows, device))
 
 
-def decode_outcomes(parts: list[tuple[list[int], bytes]], count: int, shelf: Shelf | None = None) -> list[Outcome]:
+def decode_outcomes(
+    parts: list[tuple[list[int], bytes]], count: int, shared_memory: SharedMemory | None = None
+) -> list[Outcome]:
     """From a server's reply: encoded outcomes, each lot with its tasks' positions. The other tasks were skipped."""
     outcomes = [Outcome("skipped")] * count
     try:
@@ -80,9 +83,9 @@ def decode_outcomes(parts: list[tuple[list[int], bytes]], count: int, shelf: She
                     continue
                 dtype, shape, data = row
                 if type(data) is not bytes:
-                    if shelf is None:
+                    if shared_memory is None:
                         raise WireError("corrupt message: it points into shared memory, and there is none")
-                    data = shelf.take_result(data)
+                    data = shared_memory.take_result(data)
                 tensor = new_tensor((dtype, shape, data, "contiguous"))
                 outcomes[position] = new_outcome(("ok", (tensor,), "", "", "", (), device))
     except (TypeError, ValueError, IndexError) as error:

@@ -1,1 +1,1 @@
-"""How a campaign is split into jobs."""
+"""Runs a campaign: the `Runner`, the table of stages and their jobs, how work is split, and what is kept of it."""

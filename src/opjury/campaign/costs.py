@@ -9,16 +9,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from opjury.catalog import select
+from opjury.checks.registry import ACROSS_LIBRARIES, case_checks
 from opjury.config import Settings
 from opjury.config.loading import script_files
-from opjury.crashes.fuzzing import minimum_for
+from opjury.generate.crashes.fuzzing import minimum_for
 from opjury.store.findings import read_findings
 
-# Stands where a library would, for the triage of what blames no library.
-NOBODY = "disagreements"
 
-
-class Task(NamedTuple):
+class StageKey(NamedTuple):
     """A stage's work for one library, or for all of them."""
 
     stage: str
@@ -88,9 +86,12 @@ def _differential(library: str, settings: Settings, operations: int, share: floa
     yield "record", Work(share * costs.record, operations)
     yield "sweep", Work(share * costs.sweep * depth, operations, parts=sweeps.parts)
     yield "triage-value", Work(share * costs.value_triage, operations)
+    for name in case_checks().keys() - {*ACROSS_LIBRARIES, "gradient", "compiled"}:  # never measured
+        yield f"screen-{name}", Work(share * costs.sweep * depth, operations)
+        yield f"triage-{name}", Work(share * costs.value_triage, operations)
     for mode in ("gradient", "compiled"):
         budget = settings.budget_of(library, mode)
-        yield f"exercise-{mode}", Work(share * getattr(costs, mode) * budget.signatures, operations, parts=budget.parts)
+        yield f"screen-{mode}", Work(share * getattr(costs, mode) * budget.signatures, operations, parts=budget.parts)
         yield f"triage-{mode}", Work(share * getattr(costs, f"{mode}_triage"), operations)
 
 
@@ -110,19 +111,19 @@ def _crashes(library: str, settings: Settings, share: float) -> Iterator[tuple[s
     yield "devices", Work(callables * _DEVICES_PER_CALLABLE, callables, workers=2)
 
 
-def _together(settings: Settings, operations: int, share: float) -> Iterator[tuple[Task, Work]]:
+def _together(settings: Settings, operations: int, share: float) -> Iterator[tuple[StageKey, Work]]:
     libraries, search, evaluation = len(settings.selected), settings.search, settings.evaluation
     share *= libraries / len(_COSTS)
     searching = operations * search.seconds if search.seconds else share * _SEARCH_PER_CASE * search.cases
     comparing = share * _COMPARISON * settings.sweeps.signatures / _FULL_SIGNATURES
     experiments = operations * evaluation.cases * evaluation.seeds * _EXPERIMENT_PER_INPUT * libraries / len(_COSTS)
-    yield Task("validation"), Work(share * _VALIDATION, operations, workers=0)
-    yield Task("shards"), Work(comparing + searching, operations, libraries, search.parts)
-    yield Task("triage-value", NOBODY), Work(share * _DISAGREEMENTS, operations, libraries)
-    yield Task("answers"), Work(share * _ANSWERS, operations, libraries)
-    yield Task("experiments"), Work(experiments, operations, 2 * libraries, evaluation.parts)
-    yield Task("verification"), of_scripts(math.ceil(share * _FINDINGS))
-    yield Task("gather"), Work(share * _GATHERING, workers=0)
+    yield StageKey("validation"), Work(share * _VALIDATION, operations, workers=0)
+    yield StageKey("shards"), Work(comparing + searching, operations, libraries, search.parts)
+    yield StageKey("triage-agreement"), Work(share * _DISAGREEMENTS, operations, libraries)
+    yield StageKey("answers"), Work(share * _ANSWERS, operations, libraries)
+    yield StageKey("experiments"), Work(experiments, operations, 2 * libraries, evaluation.parts)
+    yield StageKey("verification"), of_scripts(math.ceil(share * _FINDINGS))
+    yield StageKey("gather"), Work(share * _GATHERING, workers=0)
 
 
 def of_scripts(count: int) -> Work:
@@ -136,7 +137,7 @@ def _earlier_scripts(settings: Settings) -> Counter[str | None]:
     return Counter(each.library for each in findings if each.repro)
 
 
-def estimate(settings: Settings) -> dict[Task, Work]:
+def estimate(settings: Settings) -> dict[StageKey, Work]:
     """Estimate every task of every target."""
     operations = len(select(settings.only_operations))
     share, earlier = operations / len(select([])), _earlier_scripts(settings)
@@ -148,5 +149,5 @@ def estimate(settings: Settings) -> dict[Task, Work]:
             *_crashes(library, settings, share),
             ("recheck", of_scripts(earlier[library])),
         ]
-        work |= {Task(stage, library): each for stage, each in stages}
+        work |= {StageKey(stage, library): each for stage, each in stages}
     return work

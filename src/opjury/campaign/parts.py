@@ -1,32 +1,24 @@
 """Deals a stage's work among its jobs. Each job works out the whole deal, and keeps its own part."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Annotated, TypeVar
+from typing import NamedTuple, TypeVar
 
-import typer
 from scipy.cluster.hierarchy import DisjointSet
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """One of the jobs that share a stage. They are numbered from 1."""
 
     number: int
-    count: int
-
-    @classmethod
-    def parse(cls, text: "str | Part") -> "Part":
-        """Read one such as `2/5`."""
-        return text if isinstance(text, Part) else cls(*map(int, text.split("/")))
+    total: int
 
     def of(self, items: Iterable[T], cost: Callable[[T], float] = lambda _: 1) -> list[T]:
         """Pick this part's items, in their order. The costliest are dealt first, each to the part that has least."""
         listed = list(items)
         costs = list(map(cost, listed))
-        loads, own = [0.0] * self.count, []
+        loads, own = [0.0] * self.total, []
         for index in sorted(range(len(listed)), key=lambda each: -costs[each]):
             lightest = loads.index(min(loads))
             loads[lightest] += costs[index]
@@ -40,10 +32,6 @@ class Part:
         """Pick this part's items so that those which share a key stay in one part."""
         groups = self.of(linked(items, keys_of), lambda group: sum(map(cost, group)))
         return [item for group in groups for item in group]
-
-
-WHOLE = Part(1, 1)
-PartOption = Annotated[Part, typer.Option(parser=Part.parse)]
 
 
 def linked(items: Sequence[T], keys_of: Callable[[T], Sequence[str]]) -> list[list[T]]:

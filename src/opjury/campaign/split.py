@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from opjury.campaign.costs import Task, Work
+from opjury.campaign.costs import StageKey, Work
 from opjury.store.archive import write_text
 
 # Stages wait for each other, so cores stay busy only if each gets several jobs.
@@ -24,11 +24,11 @@ _SUFFIXES = {"validation": ".json", "verification": ".jsonl", "recheck": ".jsonl
 _COUNTS = TypeAdapter(dict[str, int])
 
 
-def _stem(folder: Path, task: Task) -> Path:
+def _stem(folder: Path, task: StageKey) -> Path:
     return (folder / "libraries" / task.library if task.library else folder) / task.stage
 
 
-def part_file(folder: Path, task: Task, part: object = "{part}", parts: object = "{parts}") -> Path:
+def part_file(folder: Path, task: StageKey, part: object = "{part}", parts: object = "{parts}") -> Path:
     """Name the file of one of a task's jobs. By default, it is a pattern with Snakemake's wildcards."""
     return Path(f"{_stem(folder, task)}-{part}-of-{parts}{_SUFFIXES.get(task.stage, '.h5')}")
 
@@ -37,7 +37,7 @@ class Split:
     """How many jobs each task has. A task that has begun keeps its number, so that other cores rerun nothing."""
 
     def __init__(
-        self, folder: Path, work: Mapping[Task, Work], cores: int, on_cluster: bool = False, is_job: bool = False
+        self, folder: Path, work: Mapping[StageKey, Work], cores: int, on_cluster: bool = False, is_job: bool = False
     ) -> None:
         """With `is_job`, take the numbers that the run saved, since a cluster's job does not know the run's cores."""
         self.work, self._folder, self._cores, self._on_cluster = work, folder, cores, on_cluster
@@ -47,16 +47,16 @@ class Split:
         self._usual_seconds = sum(each.seconds for each in self._usual.values())
         self.counts = {task: self._count(task, is_job) for task in work}
 
-    def _key(self, task: Task) -> str:
+    def _key(self, task: StageKey) -> str:
         """Other settings have another estimate, and get a split of their own."""
         return f"{task.stage} {task.library} {self.work[task].seconds:.0f}"
 
-    def _has_begun(self, task: Task, parts: int) -> bool:
+    def _has_begun(self, task: StageKey, parts: int) -> bool:
         if task.stage == "shards":
             return (self._folder / "matching.json").exists()
         return any(path.exists() for path in self.files(task, parts))
 
-    def _count(self, task: Task, is_job: bool) -> int:
+    def _count(self, task: StageKey, is_job: bool) -> int:
         saved = self._saved.get(self._key(task))
         if saved and (is_job or self._has_begun(task, saved)) and not self.work[task].parts:
             return saved
@@ -79,7 +79,7 @@ class Split:
         """The estimate of the longest job of a usual run."""
         return max(self.job_seconds(each, self.counts[task]) for task, each in self._usual.items())
 
-    def files(self, task: Task, parts: int | None = None) -> list[Path]:
+    def files(self, task: StageKey, parts: int | None = None) -> list[Path]:
         count = parts or self.counts[task]
         return [part_file(self._folder, task, part, count) for part in range(1, count + 1)]
 

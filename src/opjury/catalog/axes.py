@@ -7,9 +7,9 @@ import numpy as np
 
 from opjury.catalog.drawing import Draw
 from opjury.catalog.operation import Recipe, arguments
+from opjury.oracles.accuracy import apply
 from opjury.oracles.overflow import follows_from_factor
 from opjury.oracles.rules import Evidence, Rule
-from opjury.oracles.standard import apply
 
 # Past the lengths at which half precision stops counting, and at which kernels start to work in blocks.
 _LONG_AXES = (2500, 4099)

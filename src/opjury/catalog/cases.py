@@ -14,7 +14,7 @@ from opjury.calls.model import map_leaves
 from opjury.catalog.drawing import Domain, Draw, Slot
 from opjury.catalog.operation import Operation
 from opjury.oracles import dtypes
-from opjury.oracles.standard import Inputs
+from opjury.oracles.accuracy import Inputs
 
 FINGERPRINT_BYTES = 8
 

@@ -12,9 +12,9 @@ from opjury.calls import Step
 from opjury.catalog.drawing import Domain, Draw, between
 from opjury.catalog.operation import Family, Operation, Recipe, arguments, attribute, step
 from opjury.catalog.pointwise import EXTREME_TERMS, for_floats
+from opjury.oracles.accuracy import apply
 from opjury.oracles.dtypes import WIDE_FLOATS, Precision
 from opjury.oracles.rules import Evidence, Rule
-from opjury.oracles.standard import apply
 
 DISTRIBUTION = Family("distribution", category="distribution", elementwise=True, dtypes=WIDE_FLOATS)
 
@@ -112,7 +112,7 @@ class Distribution:
         defaults = {
             "draw": partial(self._draw, quantity not in _STATISTICS),
             "domain": PROBABILITY if quantity == "ppf" else self.support,
-            "kin": f"{self.name}_{_BASES[quantity]}" if quantity in _BASES else "",
+            "same_kernel_as": f"{self.name}_{_BASES[quantity]}" if quantity in _BASES else "",
         }
         added = {
             "domains": {**self.parameters, **fields.get("domains", {})},

@@ -10,10 +10,10 @@ import numpy as np
 
 from opjury.catalog.drawing import Domain, Draw, Slot
 from opjury.catalog.operation import Recipe
+from opjury.oracles.accuracy import apply
 from opjury.oracles.dtypes import precision
 from opjury.oracles.overflow import follows_from_range
 from opjury.oracles.rules import Evidence, Rule
-from opjury.oracles.standard import apply
 
 Sizes = tuple[int, ...]
 Padding = Sizes | str

@@ -8,9 +8,9 @@ import numpy as np
 
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Family
+from opjury.oracles.accuracy import no_hidden_terms
 from opjury.oracles.dtypes import COMPLEX, INEXACT, WIDE_FLOATS
 from opjury.oracles.rules import Evidence, Rule, of_the_input
-from opjury.oracles.standard import no_hidden_terms
 
 # Past this, float32 keeps under half its digits, and default cutoffs for small singular values begin to act.
 MAX_CONDITION = 1e3

@@ -8,9 +8,9 @@ from typing import Any
 from opjury.calls import Step
 from opjury.catalog.drawing import Domain, Draw
 from opjury.oracles import dtypes as dtype_sets
+from opjury.oracles.accuracy import AccuracySpec
 from opjury.oracles.rules import matches
 from opjury.oracles.special_values import TABLE
-from opjury.oracles.standard import Standard
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Caveat:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Operation(Standard):
+class Operation(AccuracySpec):
     family: str
     draw: Callable[[Draw], dict[str, Any]]
     """The logical arguments: `x`, `y`, `z` or the list `xs` first, and the others named after their roles."""
@@ -96,7 +96,7 @@ class Operation(Standard):
     """Logical argument to further parameter names that mean it here, separated by spaces."""
     recipes: tuple[Recipe, ...] = ()
     caveats: tuple[Caveat, ...] = ()
-    kin: str = ""
+    same_kernel_as: str = ""
     """An operation that libraries implement with the same kernel. A defect in both is one finding."""
 
     def __post_init__(self) -> None:
@@ -105,7 +105,7 @@ class Operation(Standard):
 
     @property
     def root(self) -> str:
-        return re.sub(r"_?[123]d(?=_|$)", "", self.kin or self.name)
+        return re.sub(r"_?[123]d(?=_|$)", "", self.same_kernel_as or self.name)
 
     @property
     def claims(self) -> list[str]:

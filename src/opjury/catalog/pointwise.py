@@ -7,10 +7,10 @@ import numpy as np
 
 from opjury.catalog.defaults import draw_binary, draw_unary
 from opjury.catalog.drawing import Draw
+from opjury.oracles.accuracy import Inputs
 from opjury.oracles.dtypes import INEXACT, INTEGERS, Precision
 from opjury.oracles.overflow import follows_from_range, has_extremes
 from opjury.oracles.rules import Evidence, Rule
-from opjury.oracles.standard import Inputs
 
 
 def draw_unary_with_width(d: Draw) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import typer
 
 from opjury import __version__
 from opjury.calls.text import printable
+from opjury.campaign.provenance import TARGETS, note_refusal
 from opjury.cli import checking, doctor, gating, investigating
 from opjury.cli.project import (
     ALL_CORES,
@@ -21,7 +22,6 @@ from opjury.cli.project import (
     with_assignments,
     workflow_command,
 )
-from opjury.cli.provenance import TARGETS, note_refusal
 from opjury.config.loading import ROOT
 from opjury.errors import OpjuryError, unknown
 from opjury.report.gate import BAD_USAGE

@@ -24,7 +24,7 @@ from opjury.runtime.environments import Environment, environment_for
 from opjury.runtime.installing import newest_release, resolved
 from opjury.runtime.sandbox import containment_gap
 
-Check = tuple[str, str, str]  # ok, note or problem; what was checked; what was found
+Diagnosis = tuple[str, str, str]  # ok, note or problem; what was checked; what was found
 _GIB = 2**30
 _GIB_FOR_A_LIBRARY = 1.5  # on average; torch takes 5
 _GIB_FOR_A_RUN = 5
@@ -38,7 +38,7 @@ def _works(*command: str) -> bool:
         return False
 
 
-def _either(holds: object, what: str, found: str, state: str, remedy: str) -> Check:
+def _either(holds: object, what: str, found: str, state: str, remedy: str) -> Diagnosis:
     return ("ok", what, found) if holds else (state, what, remedy)
 
 
@@ -46,7 +46,7 @@ def _nearest(folder: Path) -> Path:
     return next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
 
 
-def _machine(settings: Settings) -> Iterator[Check]:
+def _machine(settings: Settings) -> Iterator[Diagnosis]:
     for name, folder in (("results", settings.results), ("cache", settings.cache)):
         writable = _nearest(folder).is_dir() and os.access(_nearest(folder), os.W_OK)
         yield _either(writable, name, str(folder), "problem", f"{folder} cannot be written to.")
@@ -67,7 +67,7 @@ def _machine(settings: Settings) -> Iterator[Check]:
         yield _either(_works("nvidia-smi"), "GPU", "nvidia-smi works", "note", "nvidia-smi fails on this machine.")
 
 
-def _tried(environment: Environment, limits: Limits) -> Check:
+def _tried(environment: Environment, limits: Limits) -> Diagnosis:
     """Add two tensors in a worker of each kind, contained as in a run."""
     name, one = environment.name, Tensor.of(np.ones(1, "float32"))
     for each in (environment, environment.for_crash_fuzzing()):
@@ -84,7 +84,7 @@ def _tried(environment: Environment, limits: Limits) -> Check:
     )
 
 
-def _library(name: str, settings: Settings, install: bool) -> Check:
+def _library(name: str, settings: Settings, install: bool) -> Diagnosis:
     library, environment = settings.libraries[name], resolved(environment_for(name, settings))
     if library.python is None and not (environment.folder / "complete").exists():
         if not library.wheel and newest_release(library, f"=={library.version}") is None:
@@ -98,7 +98,7 @@ def _library(name: str, settings: Settings, install: bool) -> Check:
     return _tried(environment, settings.limits)
 
 
-def _checks(file: Path | None, assignments: Sequence[str], install: bool) -> Iterator[Check]:
+def _checks(file: Path | None, assignments: Sequence[str], install: bool) -> Iterator[Diagnosis]:
     try:
         settings = settings_of(with_assignments(own_keys(file), assignments))
         select(settings.only_operations)

@@ -8,15 +8,15 @@ import typer
 from opjury.cli.project import FileOption, ResultsOption, own_keys, places
 from opjury.config.model import KNOWN_FINDINGS
 from opjury.errors import OpjuryError, unknown
+from opjury.releases import known as known_findings
 from opjury.releases.baseline import Baseline, Run
 from opjury.releases.growth import growth
 from opjury.releases.losses import LOST, losses
 from opjury.releases.wheels import untested_wheel
-from opjury.report.gate import Ruling, complete_results, rule, write_junit, write_markdown
+from opjury.report.gate import GateResult, complete_results, rule, write_junit, write_markdown
 from opjury.report.pages import brief_warnings
 from opjury.report.terminal import say, table
 from opjury.store.findings import DEFECTS
-from opjury.triage import known as known_findings
 
 KnownOption = Annotated[
     Path | None, typer.Option(help=f"The known findings; by default the config's, or {KNOWN_FINDINGS}.")
@@ -38,7 +38,7 @@ def _accepted(known: Path | None) -> tuple[list[known_findings.Entry], Baseline]
     return content.findings, Baseline.read(path)
 
 
-def _print(ruling: Ruling, folder: Path) -> None:
+def _print(ruling: GateResult, folder: Path) -> None:
     if ruling.failed:
         rows = ([each.id, each.state, each.title, str(folder / each.repro)] for each in ruling.failed[:_MAX_PRINTED])
         table(("Id", "Verdict", "Finding", "Script"), rows)
@@ -74,7 +74,7 @@ def gate(
     entries, baseline = _accepted(known or places(file, "known").known_file)
     ruling = rule(folder, entries, baseline, verdicts, flaky)
     if ruling.results and not results and (wheel := untested_wheel(ruling.results, own_keys(file))):
-        ruling = Ruling(problem=f"{wheel} is not the wheel that {folder} was made from. Run it again.")
+        ruling = GateResult(problem=f"{wheel} is not the wheel that {folder} was made from. Run it again.")
     write_junit(ruling, junit)
     write_markdown(ruling, markdown)
     _print(ruling, folder)

@@ -12,14 +12,14 @@ from packaging.version import InvalidVersion, Version
 from opjury.cli.project import ALL_CORES, CoresOption, FileOption, ResultsOption, places
 from opjury.errors import OpjuryError
 from opjury.releases.baseline import Run
+from opjury.releases.bisecting import Boundary, boundary, onwards_from, source_of, sources, try_release
 from opjury.releases.changes import STATES, changes
 from opjury.releases.losses import LOST
+from opjury.releases.replaying import Replay, Replayer, library_settings, untestable
 from opjury.report.gate import INCOMPLETE, NEW_FINDINGS, PASSED, complete_results
 from opjury.report.terminal import say, show_finding, table
 from opjury.store.findings import Finding
 from opjury.store.folder import Results
-from opjury.triage.bisecting import Boundary, boundary, onwards_from, source_of, sources, try_release
-from opjury.triage.replaying import Replay, Replayer, library_settings, untestable
 from opjury.triage.scripts import may_pass_by_luck
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="A finding's id, or the start of one.")]

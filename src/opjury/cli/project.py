@@ -16,8 +16,8 @@ from opjury.config import Settings, load_settings
 from opjury.config.loading import ROOT, merged, with_library_names, without_credentials
 from opjury.config.reading import parse, read_keys
 from opjury.errors import OpjuryError
+from opjury.releases.known import Entry, read_known
 from opjury.store.archive import write_text
-from opjury.triage.known import Entry, read_known
 
 CONFIG_FILE = Path("opjury.yaml")
 ALL_CORES = len(os.sched_getaffinity(0))

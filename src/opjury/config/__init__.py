@@ -2,7 +2,7 @@
 
 from opjury.config.budgets import Compiled, Crashes, Evaluation, Gradients, Search, Sweeps
 from opjury.config.loading import load_settings
-from opjury.config.model import LibrarySettings, Limits, Settings, Tolerance
+from opjury.config.model import LibrarySettings, Limits, Settings, StageSettings, Tolerance
 
 __all__ = [
     "Compiled",
@@ -13,6 +13,7 @@ __all__ = [
     "Limits",
     "Search",
     "Settings",
+    "StageSettings",
     "Sweeps",
     "Tolerance",
     "load_settings",

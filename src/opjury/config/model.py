@@ -3,10 +3,10 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from packaging.utils import parse_wheel_filename
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from opjury.config.budgets import Compiled, Crashes, Evaluation, Gradients, Search, Sweeps
 from opjury.config.fields import (
@@ -105,6 +105,37 @@ class Tolerance(Section):
     """`absolute` is the XAMT paper's oracle: an input counts only if two APIs differ by more than `absolute`."""
     absolute: PositiveFloat = 1e-3
     """The paper's tau."""
+
+    @property
+    def fixed(self) -> float | None:
+        """The paper's tolerance, if that is the one in use."""
+        return self.absolute if self.kind == "absolute" else None
+
+
+class StageSettings(BaseModel):
+    """The settings that one job gets. It gets only those that it uses, so that no other makes it rerun."""
+
+    preset: str = ""
+    seed: int = 0
+    only_operations: list[str] = []
+    limits: Limits = Limits()
+    tolerance: Tolerance = Tolerance()
+    sweeps: Sweeps = Sweeps()
+    search: Search = Search()
+    modes: list[str] = []
+    gradients: Gradients = Gradients()
+    compiled: Compiled = Compiled()
+    crashes: Crashes = Crashes()
+    evaluation: Evaluation = Evaluation()
+    left_out: dict[str, str] = {}
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=self.model_fields_set)
+
+    def budget_of(self, library: str, mode: str) -> Gradients | Compiled:
+        """Give the budget of a mode. A job of one library has that library's."""
+        return self.gradients if mode == "gradient" else self.compiled
 
 
 class Settings(Section):

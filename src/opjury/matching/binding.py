@@ -13,7 +13,7 @@ from opjury.catalog.cases import Case, Structure
 from opjury.catalog.operation import Operation, Recipe
 from opjury.catalog.roles import ENCODINGS, Encoding, is_recognised
 from opjury.matching.apis import Api, Parameter, match_key, normalise
-from opjury.oracles.standard import DATA_OPERANDS, Answer
+from opjury.oracles.accuracy import DATA_OPERANDS, Answer
 
 
 class Unbindable(Exception):
@@ -25,7 +25,7 @@ class DifferentOperation(Unbindable):
 
 
 @dataclass
-class _Plan:
+class _ArgumentMap:
     """Where each logical argument goes in one signature."""
 
     signature: Sequence[Parameter]
@@ -91,9 +91,9 @@ def _by_meaning(name: str, free: Sequence[Parameter], operation: Operation, reci
     return next(spelt, None) or next((p for p in free if p.role == name and name not in DATA_OPERANDS), None)
 
 
-def _plan(signature: Sequence[Parameter], example: Structure, recipe: Recipe) -> _Plan:
+def _plan(signature: Sequence[Parameter], example: Structure, recipe: Recipe) -> _ArgumentMap:
     operation = example.operation
-    plan = _Plan(signature, assumed=dict(recipe.assume))
+    plan = _ArgumentMap(signature, assumed=dict(recipe.assume))
     names = [name for name in example.template if name not in recipe.assume]
     for name in names:
         if parameter := _by_meaning(name, plan.free(recipe.fixed), operation, recipe):
@@ -119,7 +119,7 @@ def _plan(signature: Sequence[Parameter], example: Structure, recipe: Recipe) ->
     return plan
 
 
-def _best_plan(api: Api, example: Structure, recipe: Recipe) -> _Plan:
+def _best_plan(api: Api, example: Structure, recipe: Recipe) -> _ArgumentMap:
     plans, refusals = [], []
     for signature in api.signatures:
         try:
@@ -129,7 +129,7 @@ def _best_plan(api: Api, example: Structure, recipe: Recipe) -> _Plan:
     if not plans:
         raise refusals[0] if refusals else Unbindable("neither reflection, schemas nor its docstring give a signature")
 
-    def misfit(plan: _Plan) -> tuple[int, int, int]:
+    def misfit(plan: _ArgumentMap) -> tuple[int, int, int]:
         scalars_as_tensors = sum(bool(p.tensor) for name, p in plan.targets.items() if name in example.parameters)
         return len(plan.assumed), len(plan.guessed), scalars_as_tensors
 
@@ -159,7 +159,9 @@ class Binding:
         self.name = next((n for n in api.names if match_key(normalise(n)) == match_key(operation.name)), api.names[0])
         example = Structure.drawn(operation, operation.dtypes[0], plain=0)
         self._plan = (
-            _Plan((), assumed=dict(self.recipe.assume)) if self.recipe.call else _best_plan(api, example, self.recipe)
+            _ArgumentMap((), assumed=dict(self.recipe.assume))
+            if self.recipe.call
+            else _best_plan(api, example, self.recipe)
         )
         self._encodings: dict[str, Encoding] = {
             name: ENCODINGS[name][parameter.name.lower()]

@@ -1,7 +1,8 @@
 """Runs one library's candidates on their operations' canonical inputs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,10 +12,11 @@ from opjury.catalog.values import canonical_cases
 from opjury.matching.apis import Api
 from opjury.matching.binding import Binding, DifferentOperation, Unbindable
 from opjury.runtime.client import Worker
-from opjury.store.archive import Archive, load_outcome, reading
+from opjury.store.archive import Archive, load_outcomes, reading
 
 # Agreement on a single input may be a coincidence.
 MIN_CANONICAL_INPUTS = 2
+_canonical_cases = lru_cache(maxsize=1)(canonical_cases)  # an operation's APIs come one after the other
 
 
 class Recording(NamedTuple):
@@ -26,7 +28,7 @@ class Recording(NamedTuple):
 
     @classmethod
     def load(cls, row: list[Any]) -> "Recording":
-        return cls({int(index): load_outcome(outcome) for index, outcome in row[0].items()}, row[1], row[2])
+        return cls(load_outcomes(row[0]), row[1], row[2])
 
     @property
     def returned(self) -> set[int]:
@@ -74,17 +76,12 @@ def reading_records(paths: Iterable[Path]) -> Iterator[Records]:
         yield Records(stack.enter_context(reading(path)) for path in paths)
 
 
-def record(operation: Operation, apis: Sequence[Api], worker: Worker) -> dict[str, Recording]:
-    cases = canonical_cases(operation)
-    recordings = {}
-    for api in apis:
-        try:
-            binding = Binding(operation, api)
-        except Unbindable as refusal:
-            recordings[api.name] = Recording({}, str(refusal), isinstance(refusal, DifferentOperation))
-            continue
-        accepted = [index for index, case in enumerate(cases) if binding.accepts(case)]
-        outcomes = worker.run([binding.call(cases[index]) for index in accepted])
-        refusal_text = "" if accepted else "it shares no canonical input with the operation"
-        recordings[api.name] = Recording(dict(zip(accepted, outcomes, strict=True)), refusal_text)
-    return recordings
+def record(operation: Operation, api: Api, worker: Worker) -> Recording:
+    try:
+        binding = Binding(operation, api)
+    except Unbindable as refusal:
+        return Recording({}, str(refusal), isinstance(refusal, DifferentOperation))
+    accepted = {index: case for index, case in enumerate(_canonical_cases(operation)) if binding.accepts(case)}
+    outcomes = worker.run(list(map(binding.call, accepted.values())))
+    refusal_text = "" if accepted else "it shares no canonical input with the operation"
+    return Recording(dict(zip(accepted, outcomes, strict=True)), refusal_text)

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from opjury.oracles.accuracy import Answer
 from opjury.oracles.dtypes import working_precision
 from opjury.oracles.expectation import Expectation
 from opjury.oracles.explaining import explained_difference
 from opjury.oracles.failures import Failure
 from opjury.oracles.judge import representative, widened
-from opjury.oracles.standard import Answer
 from opjury.oracles.tolerance import identical
 
 
@@ -61,7 +61,7 @@ def difference(
             off = off & beyond_absolute(left, right, absolute)
         else:
             eps = precision.eps if precision else 0
-            off = off & beyond_relative(left, right, eps, expectation.standard.elementwise)
+            off = off & beyond_relative(left, right, eps, expectation.spec.elementwise)
         if off.any():
             sides = ((left, first.dtypes[output]), (right, second.dtypes[output]))
             off = off & ~explained_difference(expectation, output, sides, names, off)
@@ -73,7 +73,7 @@ def difference(
 
 def inconsistency(expectation: Expectation, answer: Answer, twin: Answer, names: tuple[str, ...]) -> Failure | None:
     """`twin` is the same API's answer to the same values, alone or in contiguous tensors."""
-    if expectation.standard.elementwise:
+    if expectation.spec.elementwise:
         pairs = zip(twin.arrays, answer.arrays, strict=False)
         twin = Answer(tuple(np.resize(alone, full.shape) for alone, full in pairs), twin.dtypes)
     elif expectation.trigger in ("nan", "infinity") or expectation.values is not None:

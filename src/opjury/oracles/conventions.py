@@ -8,7 +8,7 @@ from opjury.oracles import dtypes, overflow, subnormals, wrapping
 from opjury.oracles.rules import Evidence, Rule, of_the_input
 
 if TYPE_CHECKING:
-    from opjury.oracles.standard import Inputs
+    from opjury.oracles.accuracy import Inputs
 
 # Squares of larger numbers, or a few of them summed, are past 65504.
 _HALF_LIMIT = 64

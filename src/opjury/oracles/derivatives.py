@@ -222,7 +222,7 @@ class Whole:
             *(np.broadcast_to(each, np.shape(expected)) for each in (expected, allowed, negligible, False, sure))
         )
 
-    def accepts_at_a_glance(self, claim: Claim) -> bool:
+    def accepts_quickly(self, claim: Claim) -> bool:
         """By one difference on one side, as nearly every claim is."""
         key = (*_key(claim.direction, claim.order), "glance")
         if key not in self._known:

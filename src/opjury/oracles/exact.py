@@ -8,7 +8,7 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from opjury.oracles.standard import Inputs, Standard, apply
+from opjury.oracles.accuracy import AccuracySpec, Inputs, apply
 
 # Enough for the sum of float64's largest and smallest numbers to keep both.
 BITS = 2200
@@ -63,8 +63,8 @@ def _from_mpmath(values: Any, real: bool) -> np.ndarray:
     return np.where(array.imag == 0, array.real, np.nan) if real and array.dtype.kind == "c" else array
 
 
-def _each_element(standard: Standard, args: dict[str, Any]) -> np.ndarray:
-    assert standard.exact is not None
+def _each_element(spec: AccuracySpec, args: dict[str, Any]) -> np.ndarray:
+    assert spec.exact is not None
     names = [name for name, value in args.items() if isinstance(value, np.ndarray)]
     arrays = np.broadcast_arrays(*(args[name] for name in names))
     result = np.empty(arrays[0].shape, object)
@@ -72,21 +72,21 @@ def _each_element(standard: Standard, args: dict[str, Any]) -> np.ndarray:
         scalars = {name: array[index] for name, array in zip(names, arrays, strict=True)}
         finite = all(mpmath.isfinite(value) for value in scalars.values() if hasattr(value, "ae"))
         try:
-            result[index] = apply(standard.exact, args | scalars) if finite else mpmath.nan
+            result[index] = apply(spec.exact, args | scalars) if finite else mpmath.nan
         except (ValueError, ZeroDivisionError):  # a pole
             result[index] = mpmath.nan
     return result
 
 
 def exact_slopes(
-    standard: Standard, args: Callable[[list[Any]], dict[str, Any]], point: list[Any], direction: list[Any], order: int
+    spec: AccuracySpec, args: Callable[[list[Any]], dict[str, Any]], point: list[Any], direction: list[Any], order: int
 ) -> tuple[Any, Any] | None:
     """An elementwise operation's derivative along a line, from the left and the right. `point` and `direction` hold
     Python's numbers, and `args` makes arguments of a point. None if mpmath gave up."""
 
     def along(step: Any) -> Any:
-        assert standard.exact is not None
-        return apply(standard.exact, args([x + step * d for x, d in zip(start, direction, strict=True)]))
+        assert spec.exact is not None
+        return apply(spec.exact, args([x + step * d for x, d in zip(start, direction, strict=True)]))
 
     def difference(step: Any) -> Any:
         rise = along(step) - along(0) if order == 1 else along(2 * step) - 2 * along(step) + along(0)
@@ -103,17 +103,17 @@ def exact_slopes(
         return None
 
 
-def evaluate_exactly(standard: Standard, inputs: Inputs, real: list[bool]) -> list[np.ndarray] | None:
+def evaluate_exactly(spec: AccuracySpec, inputs: Inputs, real: list[bool]) -> list[np.ndarray] | None:
     """NaN wherever mpmath has no value, and None if it gave up. `real` says which outputs are."""
-    assert standard.exact is not None
+    assert spec.exact is not None
     size = sum(array.size for array in inputs.arrays())
     if size > MAX_ELEMENTS:
         return None
-    seconds = min(MAX_CPU_SECONDS, SECONDS_PER_ELEMENT * (size + 2)) if standard.elementwise else MAX_CPU_SECONDS
+    seconds = min(MAX_CPU_SECONDS, SECONDS_PER_ELEMENT * (size + 2)) if spec.elementwise else MAX_CPU_SECONDS
     try:
-        with _cpu_limit(seconds), mpmath.workprec(ELEMENTWISE_BITS if standard.elementwise else BITS):
+        with _cpu_limit(seconds), mpmath.workprec(ELEMENTWISE_BITS if spec.elementwise else BITS):
             args = inputs.mapped(_to_mpmath)
-            result = _each_element(standard, args) if standard.elementwise else apply(standard.exact, args)
+            result = _each_element(spec, args) if spec.elementwise else apply(spec.exact, args)
             outputs = result if isinstance(result, list) else [result]
             return [_from_mpmath(values, is_real) for values, is_real in zip(outputs, real, strict=True)]
     except _GIVES_UP:

@@ -10,10 +10,10 @@ import numpy as np
 
 from opjury.calls.model import dtype_name
 from opjury.oracles import dtypes
+from opjury.oracles.accuracy import AccuracySpec, Inputs, apply
 from opjury.oracles.dtypes import Precision
 from opjury.oracles.exact import evaluate_exactly
 from opjury.oracles.failures import trigger_of, triggers
-from opjury.oracles.standard import Inputs, Standard, apply
 
 T = TypeVar("T")
 
@@ -71,34 +71,32 @@ class Expectation:
     Callers silence NumPy's floating-point warnings: overflow and NaN are the subject here.
     """
 
-    def __init__(self, standard: Standard, inputs: Inputs, confirm: bool = False) -> None:
-        self.standard, self.inputs, self.confirm = standard, inputs, confirm
+    def __init__(self, spec: AccuracySpec, inputs: Inputs, confirm: bool = False) -> None:
+        self.spec, self.inputs, self.confirm = spec, inputs, confirm
         self.wide = inputs.mapped(self._widen)
         self.operands = list(inputs.arrays(self.wide))
         self.basis = "NumPy and SciPy in higher precision"
         self.has_extra_precision = self._takes_wide = True
         self.unconfirmed: Any = False
         self.memory: dict[tuple[Any, ...], Any] = {}
-        self.values = self._evaluate(self.wide) if standard.reference else None
+        self.values = self._evaluate(self.wide) if spec.reference else None
         if self.values is not None:
-            if confirm and standard.exact:
+            if confirm and spec.exact:
                 self._confirm(self.values)
-            if standard.special_values and inputs.dtype in dtypes.FLOATS:
+            if spec.special_values and inputs.dtype in dtypes.FLOATS:
                 self._look_up(self.values)
 
     def _widen(self, array: np.ndarray) -> np.ndarray:
         name = dtype_name(array.dtype)
-        return array.astype(dtypes.wider(name)) if self.standard.widen or name in dtypes.INEXACT else array
+        return array.astype(dtypes.wider(name)) if self.spec.widen or name in dtypes.INEXACT else array
 
     def _evaluate(self, args: dict[str, Any]) -> list[np.ndarray] | None:
-        assert self.standard.reference is not None
+        assert self.spec.reference is not None
         try:
             try:
-                result = apply(
-                    self.standard.reference, args if self._takes_wide else self.inputs.mapped(_as_double, args)
-                )
+                result = apply(self.spec.reference, args if self._takes_wide else self.inputs.mapped(_as_double, args))
             except TypeError:  # most of SciPy, and LAPACK, have no long double
-                result = apply(self.standard.reference, self.inputs.mapped(_as_double, args))
+                result = apply(self.spec.reference, self.inputs.mapped(_as_double, args))
                 self.has_extra_precision = self._takes_wide = False
                 self.basis = "NumPy and SciPy in float64"
         except _NO_ANSWER:
@@ -113,10 +111,10 @@ class Expectation:
     def computed_in(self, dtype: str) -> list[np.ndarray] | None:
         """Evaluate the reference on operands of a narrow dtype, so that it overflows or wraps as a library may."""
         key = ("computed in", dtype)
-        if key not in self.memory and self.standard.reference:
+        if key not in self.memory and self.spec.reference:
             args = self.inputs.mapped(lambda x: x.astype(dtype) if dtype_name(x.dtype) == self.inputs.dtype else x)
             try:
-                result = apply(self.standard.reference, args)
+                result = apply(self.spec.reference, args)
             except (*_NO_ANSWER, TypeError):  # LAPACK has no float16, and much of NumPy no integers
                 result = []
             self.memory[key] = [np.asarray(each) for each in (result if isinstance(result, list | tuple) else [result])]
@@ -127,33 +125,33 @@ class Expectation:
         """Of some elements of an elementwise input. `positions` holds their indices, in a form that can be a key."""
         index = np.frombuffer(positions, "intp")
         args = {name: each[index] if isinstance(each, np.ndarray) else each for name, each in self.inputs.args.items()}
-        return Expectation(self.standard, self.inputs._replace(args=args), self.confirm)
+        return Expectation(self.spec, self.inputs._replace(args=args), self.confirm)
 
     @cached_property
     def bounds(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
         """For screening a long vector of real elementwise results: an interval a little inside what rounding explains,
         and where they are NaN. These are in float32 or float64, which compare far more quickly than long double."""
-        standard, values = self.standard, self.values
-        if not (standard.elementwise and values and values[0].size >= _LONG) or self.confirm:
+        spec, values = self.spec, self.values
+        if not (spec.elementwise and values and values[0].size >= _LONG) or self.confirm:
             return None
         plain = self.inputs.dtype in dtypes.FLOATS and len(values) == 1 and values[0].dtype.kind == "f"
         shapes = {np.shape(each) for each in (values[0], *self.inputs.args.values())} - {()}
-        if not plain or standard.accuracy != "componentwise" or shapes != {(values[0].size,)}:
+        if not plain or spec.accuracy != "componentwise" or shapes != {(values[0].size,)}:
             return None
         precision, expected = dtypes.precision(self.inputs.dtype), values[0].astype("float64", copy=False)
-        size = np.clip(np.abs(expected), max(standard.floor, precision.tiny), precision.max)
+        size = np.clip(np.abs(expected), max(spec.floor, precision.tiny), precision.max)
         size *= (precision.ulps - 2) * precision.eps
         dtype = "float64" if precision.eps < _FLOAT32_EPS else "float32"
         low, high = ((expected + side).astype(dtype, copy=False) for side in (-size, size))
         return low, high, np.isnan(expected)
 
     def _confirm(self, values: list[np.ndarray]) -> None:
-        if not self.standard.elementwise and not all(np.isfinite(operand).all() for operand in self.operands):
+        if not self.spec.elementwise and not all(np.isfinite(operand).all() for operand in self.operands):
             return
-        exact = evaluate_exactly(self.standard, self.inputs, [each.dtype.kind != "c" for each in values])
+        exact = evaluate_exactly(self.spec, self.inputs, [each.dtype.kind != "c" for each in values])
         if exact is None:
             # SciPy's special functions have their own defects at the extremes, so they convict nobody alone.
-            self.unconfirmed = self.standard.elementwise and self._finite_input
+            self.unconfirmed = self.spec.elementwise and self._finite_input
             return
         self.unconfirmed = (
             np.isnan(exact[0]) & np.isfinite(values[0]) & self._finite_input if len(exact) == 1 else False
@@ -165,7 +163,7 @@ class Expectation:
 
     def _look_up(self, values: list[np.ndarray]) -> None:
         values[0] = values[0].copy()
-        for point, result in self.standard.special_values.items():
+        for point, result in self.spec.special_values.items():
             pairs = zip(self.inputs.arrays(), point, strict=True)  # not widened: every dtype holds these points
             here = reduce(np.logical_and, [np.isnan(x) if value != value else x == value for x, value in pairs])
             if here.any():
@@ -176,7 +174,7 @@ class Expectation:
         """The output elements that depend on an operand element for which `predicate` holds."""
         found: Any = np.False_
         for operand in self.operands:
-            found = found | (predicate(operand) if self.standard.elementwise else predicate(operand).any())
+            found = found | (predicate(operand) if self.spec.elementwise else predicate(operand).any())
         return found
 
     @cached_property
@@ -186,7 +184,7 @@ class Expectation:
     @cached_property
     def levels(self) -> Any:
         """Indices in TRIGGERS: of each element of an elementwise input, or of the whole."""
-        return triggers(self.operands, self.standard.elementwise)
+        return triggers(self.operands, self.spec.elementwise)
 
     @cached_property
     def _finite_input(self) -> Any:
@@ -196,20 +194,20 @@ class Expectation:
     def undecided(self, output: int) -> Any:
         """Where neither mathematics nor a standard says what the answer is."""
         assert self.values is not None
-        standard, expected = self.standard, self.values[output]
+        spec, expected = self.spec, self.values[output]
         mask = np.False_ | self.unconfirmed
-        if standard.defined is not None:
-            mask = mask | ~np.asarray(apply(standard.defined, self.wide))
+        if spec.defined is not None:
+            mask = mask | ~np.asarray(apply(spec.defined, self.wide))
         if expected.dtype.kind == "c" or self.inputs.dtype in dtypes.COMPLEX:
-            copies = standard.accuracy == "exact" and standard.nonfinite == "specified" and not standard.elementwise
+            copies = spec.accuracy == "exact" and spec.nonfinite == "specified" and not spec.elementwise
             # Complex arithmetic on NaN and infinity is C99 Annex G, which is optional and which no library claims.
             return mask if copies else mask | ~self._finite_input | ~np.isfinite(expected)
-        if standard.nonfinite == "specified":
+        if spec.nonfinite == "specified":
             return mask
-        if standard.nonfinite == "unspecified":
+        if spec.nonfinite == "unspecified":
             return mask | ~self._finite_input | np.isnan(expected)
         made_nan = np.isnan(expected) & (self.touches(np.isinf) | ~self.touches(np.isnan))
-        if standard.elementwise:
+        if spec.elementwise:
             return mask | made_nan
         # One infinity less another can turn up in any rearrangement of a formula.
         return mask | made_nan | (made_nan.any() & self.touches(np.isinf))
@@ -221,7 +219,7 @@ class Expectation:
     @cached_property
     def _strides(self) -> list[Any]:
         """What a step in each operand is relative to. It is 0 where the operand is not finite."""
-        normwise = self.standard.accuracy == "normwise"
+        normwise = self.spec.accuracy == "normwise"
         return [np.where(np.isfinite(x), _largest(x) if normwise else x, 0) for x in self.operands]
 
     def _neighbour(self, eps: float, turn: int) -> dict[str, Any]:
@@ -231,7 +229,7 @@ class Expectation:
             position = next(positions)
             if array.dtype.kind not in "fc":
                 return array
-            if self.standard.elementwise:  # the bits of `turn` choose each operand's side
+            if self.spec.elementwise:  # the bits of `turn` choose each operand's side
                 step: Any = 1 if turn >> (position % 2) & 1 else -1
             else:
                 step = _noise(array.shape, array.size, 613 * turn + 211 * position)
@@ -261,7 +259,7 @@ class Expectation:
         give a lower bound."""
         assert self.values is not None
         turns = CONFIRM_NEIGHBOURS if self.confirm else SCREEN_NEIGHBOURS
-        wanted = min(most, min(2 ** len(self.operands), 4) if self.standard.elementwise else turns)
+        wanted = min(most, min(2 ** len(self.operands), 4) if self.spec.elementwise else turns)
         neighbours = [nearby for turn in range(wanted) if (nearby := self._nearby(eps, turn)) is not None]
         if len(neighbours) < wanted:  # the input is on the edge of having no answer
             return [np.full(each.shape, np.inf, each.real.dtype) for each in self.values]
@@ -294,22 +292,22 @@ class Expectation:
     @cached_property
     def _longest_sum(self) -> int:
         """An upper bound on the length of any sum."""
-        return 1 if self.standard.elementwise else max((operand.size for operand in self.operands), default=1)
+        return 1 if self.spec.elementwise else max((operand.size for operand in self.operands), default=1)
 
     @_per_answer
     def scale(self, output: int) -> Any:
         """What an output's errors are relative to."""
         assert self.values is not None
         expected = self.values[output]
-        size = _largest(expected) if self.standard.accuracy == "normwise" else np.abs(expected)
-        return np.maximum(size, self.standard.floor)
+        size = _largest(expected) if self.spec.accuracy == "normwise" else np.abs(expected)
+        return np.maximum(size, self.spec.floor)
 
     @_per_answer
     def rounding(self, output: int, precision: Precision) -> Any:
         """The error that rounding explains on a well-conditioned input."""
         assert self.values is not None
         expected = self.values[output]
-        if self.standard.accuracy == "exact":
+        if self.spec.accuracy == "exact":
             # An integer may come back as a float, and a complex number may be selected by multiplying.
             return 0 if self.inputs.dtype in dtypes.FLOATS else 4 * precision.eps * np.abs(expected)
         summing = self._longest_sum * min(precision.eps, _FLOAT32_EPS)
@@ -338,17 +336,17 @@ class Expectation:
 
     def _size(self, output: int, values: list[np.ndarray] | None) -> Any:
         size = np.abs(values[output]) if values else np.array(np.nan)
-        return size.max(initial=0) if self.standard.accuracy == "normwise" else size
+        return size.max(initial=0) if self.spec.accuracy == "normwise" else size
 
     @_per_answer
     def _sensitivity(self, output: int, precision: Precision, neighbours: int) -> Any:
-        if self.standard.accuracy == "exact":
+        if self.spec.accuracy == "exact":
             return 0
         spread = self.spread(precision.eps, neighbours)[output]
-        if self.standard.accuracy == "normwise":
+        if self.spec.accuracy == "normwise":
             spread = spread.max(initial=0)
         factor = HALF_CONDITION_FACTOR if precision.is_half else CONDITION_FACTOR
-        if self.standard.elementwise and self.standard.accuracy == "componentwise":
+        if self.spec.elementwise and self.spec.accuracy == "componentwise":
             farthest = self._farthest(precision.eps, factor, output) if neighbours == CONFIRM_NEIGHBOURS else 0
             return np.clip(farthest, MIN_CONDITION_FACTOR * spread, factor * spread)
         terms = min(self._longest_sum, MAX_HALF_SUM if precision.is_half else np.inf)
@@ -356,17 +354,17 @@ class Expectation:
 
     def cancelling(self, precision: Precision) -> Any:
         """The part of `conditioning` that follows from the operands' sizes alone."""
-        return 0 if self.standard.accuracy == "exact" else TERM_ULPS * precision.eps * self._largest_term
+        return 0 if self.spec.accuracy == "exact" else TERM_ULPS * precision.eps * self._largest_term
 
     @cached_property
     def _largest_term(self) -> Any:
         """A formula may be rearranged, as a difference is multiplied out. Terms as large as an operand, or as a
         product of two, can then cancel where the reference is insensitive to them."""
-        if self.standard.terms:
-            return _largest(np.asarray(apply(self.standard.terms, self.wide)))
-        if self.standard.robust or not self.operands:
+        if self.spec.terms:
+            return _largest(np.asarray(apply(self.spec.terms, self.wide)))
+        if self.spec.robust or not self.operands:
             return 0
-        if self.standard.elementwise:  # a complex product mixes the parts of its factors
+        if self.spec.elementwise:  # a complex product mixes the parts of its factors
             mixes = self.inputs.dtype in dtypes.COMPLEX and len(self.operands) > 2
             return reduce(np.maximum, map(np.abs, self.operands)) if mixes else 0
         first, second, *_ = *sorted(map(_largest, self.operands), reverse=True), 1

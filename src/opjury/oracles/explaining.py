@@ -16,7 +16,7 @@ from opjury.oracles.tolerance import as_good_as_infinity, beyond_tolerance, iden
 def evidence_of(
     expectation: Expectation, output: int, result_dtype: str, expected: np.ndarray, actual: np.ndarray, allowed: Any = 0
 ) -> Evidence:
-    standard, dtype = expectation.standard, expectation.inputs.dtype
+    spec, dtype = expectation.spec, expectation.inputs.dtype
     return Evidence(
         expectation.wide,
         expectation.operands,
@@ -25,8 +25,8 @@ def evidence_of(
         expected,
         actual,
         dtypes.working_precision(dtype, result_dtype),
-        standard.elementwise,
-        standard.robust or standard.accuracy == "exact",
+        spec.elementwise,
+        spec.robust or spec.accuracy == "exact",
         expectation.memory,
         expectation,
         output,
@@ -35,7 +35,7 @@ def evidence_of(
 
 
 def _rules(e: Evidence, names: tuple[str, ...]) -> tuple[Rule, ...]:
-    return e.expectation.standard.rules_for(names, e.dtype)
+    return e.expectation.spec.rules_for(names, e.dtype)
 
 
 def _readings(rule: Rule, e: Evidence) -> list[Expectation]:
@@ -46,7 +46,7 @@ def _readings(rule: Rule, e: Evidence) -> list[Expectation]:
     if key not in e.memory:
         distinct = {(each.dtype, *(x.tobytes() for x in each.arrays())): each for each in rule.reads(e)}
         distinct.pop((e.dtype, *(x.tobytes() for x in own.inputs.arrays())), None)
-        e.memory[key] = [Expectation(own.standard, inputs, own.confirm) for inputs in distinct.values()]
+        e.memory[key] = [Expectation(own.spec, inputs, own.confirm) for inputs in distinct.values()]
     return e.memory[key]
 
 
@@ -78,7 +78,7 @@ def _is_right_for(reading: Expectation, rule: Rule, e: Evidence, names: tuple[st
     if reading.inputs.dtype != e.dtype:
         rules = _rules(other, names)
     else:  # the other general rules have their turn on the input itself, and no input is read twice in one dtype
-        own = (each for each in _rules(other, names) if each in reading.standard.rules and not each.reads)
+        own = (each for each in _rules(other, names) if each in reading.spec.rules and not each.reads)
         rules = (*own, replace(rule, reads=None)) if rule.allows else tuple(own)
     undecided = reading.undecided(e.output)
     for _, explained in _explanations(rules, other, names, wanted & ~right & ~undecided):

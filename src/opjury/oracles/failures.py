@@ -83,3 +83,20 @@ def triggers(operands: Sequence[np.ndarray], elementwise: bool) -> Any:
 
 def trigger_of(operands: Sequence[np.ndarray]) -> str:
     return "empty" if any(operand.size == 0 for operand in operands) else TRIGGERS[triggers(operands, False)]
+
+
+class Bucket(NamedTuple):
+    """One class of failure of one API. Screening keeps one example of each, however many inputs show it.
+
+    `other` is the second API of a disagreement. A derivative is of one `output`, by the named `operands`.
+    """
+
+    api: str
+    dtype: str
+    verdict: Verdict
+    symptom: str
+    trigger: str
+    other: str = ""
+    mode: str = ""
+    output: int = 0
+    operands: str = ""

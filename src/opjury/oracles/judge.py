@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from opjury.oracles import conventions, dtypes
+from opjury.oracles.accuracy import Answer
 from opjury.oracles.dtypes import is_narrower, working_precision
 from opjury.oracles.expectation import Expectation
 from opjury.oracles.explaining import evidence_of, explanations, rule_for_dtype, rule_for_shape
 from opjury.oracles.failures import TRIGGERS, Failure, measured
 from opjury.oracles.rules import Evidence
-from opjury.oracles.standard import Answer
 from opjury.oracles.tolerance import as_good_as_infinity, beyond_tolerance
 from opjury.store.findings import Verdict
 
@@ -30,7 +30,7 @@ def widened(answer: Answer, output: int) -> np.ndarray:
 def representative(mask: np.ndarray, expectation: Expectation) -> int:
     """The element of `mask` whose input is nearest to 1 in magnitude, which minimises best."""
     positions = np.flatnonzero(mask)
-    if len(positions) == 1 or not expectation.standard.elementwise:
+    if len(positions) == 1 or not expectation.spec.elementwise:
         return int(positions[0])
     distance = np.zeros(len(positions))
     for operand in expectation.operands:
@@ -71,7 +71,7 @@ class _OutputJudge:
                 return self._whole("wrong", "shape", expected.shape, actual.shape)
             found = self._whole("convention", conventions.SCALAR_AS_VECTOR.name, expected.shape, actual.shape)
             self.actual = actual.reshape(expected.shape)
-        if is_narrower(self.dtype, inputs.dtype) and self.expectation.standard.keeps_precision:
+        if is_narrower(self.dtype, inputs.dtype) and self.expectation.spec.keeps_precision:
             kept = inputs.dtype if self.dtype in dtypes.COMPLEX else dtypes.real_of(inputs.dtype)
             if not (rule := rule_for_dtype(self._evidence(), self.names)):
                 return self._whole("inaccurate", "dtype", kept, self.dtype)
@@ -86,7 +86,7 @@ class _OutputJudge:
         self.actual = self.actual.reshape(expected.shape)
         off = self._off()
         wrong = self.expectation.undecided(self.output) | (False if off is None else off)
-        return np.broadcast_to(~wrong if self.expectation.standard.elementwise else ~np.any(wrong), expected.shape)
+        return np.broadcast_to(~wrong if self.expectation.spec.elementwise else ~np.any(wrong), expected.shape)
 
     def _off(self) -> np.ndarray | None:
         off, self.allowed = beyond_tolerance(self.expectation, self.output, self.actual, self.dtype)
@@ -123,7 +123,7 @@ class _OutputJudge:
         most_digits: Any = np.True_
         arguable: Any = np.False_
         if precision is not None and self.dtype in dtypes.INEXACT:
-            if expectation.standard.accuracy != "exact":
+            if expectation.spec.accuracy != "exact":
                 scale = expectation.scale(self.output)
                 most_digits = error > np.maximum(scale * precision.eps**0.25, _GROSS_MARGIN * self.allowed)
                 # A tail too small to show beside 1, such as erfc far out.
@@ -131,7 +131,7 @@ class _OutputJudge:
             arguable = arguable | (
                 np.isinf(actual) & np.isfinite(expected) & (size > precision.max**_NEAR_OVERFLOW_EXPONENT)
             )
-            if precision.is_half and not (expectation.standard.elementwise or expectation.standard.accuracy == "exact"):
+            if precision.is_half and not (expectation.spec.elementwise or expectation.spec.accuracy == "exact"):
                 # Computing in half precision throughout is poor, but is what the dtype asks for.
                 arguable = arguable | ~expectation.touches(lambda x: ~np.isfinite(x))
             size = np.where(size > precision.max, np.inf, size)

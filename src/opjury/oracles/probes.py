@@ -63,8 +63,8 @@ def without_large_operands(expectation: "Expectation", output: int, limit: float
 def reached_from(expectation: "Expectation", output: int, low: float) -> Any:
     """Find the output elements that depend on a finite operand element larger than `low`, by making those NaN."""
     touched = expectation.touches(lambda x: np.isfinite(x) & (np.abs(x) > low))
-    standard = expectation.standard
-    if standard.elementwise or standard.nonfinite == "unspecified" or not touched:
+    spec = expectation.spec
+    if spec.elementwise or spec.nonfinite == "unspecified" or not touched:
         return touched
     poisoned = with_replaced(expectation, output, low / 2, np.inf, np.nan)  # half, for the parts of a complex number
     return touched if poisoned is None or expectation.values is None else poisoned != expectation.values[output]
@@ -83,9 +83,7 @@ def is_affine(expectation: "Expectation") -> bool:
     """
     key = (is_affine,)
     if key not in expectation.memory:
-        known = expectation.values is not None and not (
-            expectation.standard.witness or expectation.standard.elementwise
-        )
+        known = expectation.values is not None and not (expectation.spec.witness or expectation.spec.elementwise)
         positions = range(len(expectation.operands))
         expectation.memory[key] = known and all(_is_straight(expectation, position) for position in positions)
     return expectation.memory[key]

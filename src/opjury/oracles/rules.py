@@ -11,8 +11,8 @@ import numpy as np
 from opjury.oracles.dtypes import ALL, Precision
 
 if TYPE_CHECKING:
+    from opjury.oracles.accuracy import Inputs
     from opjury.oracles.expectation import Expectation
-    from opjury.oracles.standard import Inputs
 
 
 class Evidence(NamedTuple):

@@ -10,7 +10,7 @@ from opjury.oracles.probes import by_parts, output_like
 from opjury.oracles.rules import Evidence, of_the_input
 
 if TYPE_CHECKING:
-    from opjury.oracles.standard import Inputs
+    from opjury.oracles.accuracy import Inputs
 
 
 def _subnormal(values: np.ndarray, tiny: float) -> Any:

@@ -42,7 +42,7 @@ def beyond_tolerance(
     else:
         in_doubt = finite & (np.abs(expected) <= allowed)
         off &= ~(overflows & np.isinf(actual) & ((np.sign(actual) == np.sign(expected)) | in_doubt))
-    if off.any() and not (expectation.standard.elementwise or expectation.standard.robust):
+    if off.any() and not (expectation.spec.elementwise or expectation.spec.robust):
         off &= ~(finite & _follows_from_no_digit(expectation, output, actual, precision))
     return off if off.any() else None, allowed
 
@@ -62,12 +62,12 @@ def as_good_as_infinity(expectation: Expectation, output: int, actual: np.ndarra
     """Where no standard says otherwise, either infinity or NaN will do at a pole. NaN also will for an
     infinite result of a longer formula, where some arrangement has an infinity meet a zero or another."""
     assert expectation.values is not None
-    standard, expected = expectation.standard, expectation.values[output]
-    if standard.nonfinite == "specified":
+    spec, expected = expectation.spec, expectation.values[output]
+    if spec.nonfinite == "specified":
         return np.False_
     excused = np.isinf(expected)
     if excused.any():
         excused = excused & expectation.near_finite(output)
-    if precision and not (standard.elementwise or standard.robust or standard.accuracy == "exact"):
+    if precision and not (spec.elementwise or spec.robust or spec.accuracy == "exact"):
         excused = excused | ((np.abs(expected) > precision.max) & np.isnan(actual))
     return ~np.isfinite(actual) & excused

@@ -8,9 +8,9 @@ from opjury.errors import OpjuryError
 from opjury.releases.baseline import Baseline, Run
 from opjury.releases.growth import growth
 from opjury.releases.losses import LOST, losses, write_scripts
+from opjury.releases.replaying import Replay, Replayer, untestable
 from opjury.store.findings import Finding
 from opjury.store.folder import build_of
-from opjury.triage.replaying import Replay, Replayer, untestable
 from opjury.triage.scripts import may_pass_by_luck
 
 State = Literal["regressed", "lost", "grown", "new", "fixed", "unverified", "unchanged"]
@@ -74,16 +74,20 @@ def _change(finding: Finding, own: Replayer, other: Replayer, other_age: str) ->
 def changes(old: Replayer, new: Replayer, cores: int) -> list[Change]:
     """List the defects and the losses, in the order of `STATES` and then of rank."""
     before, after = ({each.id: each for each in run.results.defects} for run in (old, new))
+    old_ids, new_ids = ({key for each in run.values() for key in each.ids} for run in (before, after))
+    shared = [key for key, each in after.items() if old_ids.intersection(each.ids)]
     with ThreadPoolExecutor(cores) as pool:
-        asked = [pool.submit(_change, each, old, new, "new") for key, each in before.items() if key not in after]
-        asked += [pool.submit(_change, each, new, old, "old") for key, each in after.items() if key not in before]
+        asked = [
+            pool.submit(_change, each, old, new, "new") for each in before.values() if new_ids.isdisjoint(each.ids)
+        ]
+        asked += [pool.submit(_change, each, new, old, "old") for key, each in after.items() if key not in shared]
         try:
             found = [each.result() for each in asked]
         finally:
             pool.shutdown(cancel_futures=True)
     baseline, run = Baseline.of(Run(old.results)), Run(new.results)
     grown = growth(baseline, run)
-    for key in (key for key in after if key in before):
+    for key in shared:
         found.append(Change.of("grown" if key in grown else "unchanged", after[key], new, grown.get(key, "")))
     for each in write_scripts(new.results.folder, losses(baseline, run).found):
         found.append(

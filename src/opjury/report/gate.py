@@ -8,16 +8,16 @@ from typing import NamedTuple
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from opjury.calls.text import printable
+from opjury.campaign.gathering.branch import EVALUATE
 from opjury.errors import OpjuryError
 from opjury.releases.baseline import Baseline, Run, Unsteady
 from opjury.releases.growth import growth
+from opjury.releases.known import Entry, mark
 from opjury.releases.losses import LOST, Loss, Losses, losses, write_scripts
-from opjury.report.results import EVALUATE
 from opjury.report.text import render
 from opjury.store.archive import replacing, write_text
 from opjury.store.findings import Finding
 from opjury.store.folder import COMPLETE, Results
-from opjury.triage.known import Entry, mark
 
 PASSED, NEW_FINDINGS, BAD_USAGE, INCOMPLETE = 0, 1, 2, 3
 GROWN = "grown"
@@ -41,7 +41,7 @@ class Item(NamedTuple):
 
 
 @dataclass
-class Ruling:
+class GateResult:
     """Without `results`, `problem` says why the run is incomplete. `passed` are the items that do not count, with
     the reason. `gaps` say what the gate could not check."""
 
@@ -132,7 +132,7 @@ def _gaps(baseline: Baseline, run: Run, lost: Losses) -> Iterator[str]:
 
 def rule(
     folder: Path, known: Sequence[Entry], baseline: Baseline, verdicts: Sequence[str], count_flaky: bool
-) -> Ruling:
+) -> GateResult:
     """Judge a run, and write the scripts of what it has lost into its folder."""
     try:
         results = complete_results(folder)
@@ -141,7 +141,7 @@ def rule(
         run.require_libraries_of(baseline)
         grown, lost = growth(baseline, run), losses(baseline, run)
     except OpjuryError as error:
-        return Ruling(problem=str(error))
+        return GateResult(problem=str(error))
     warnings = [*run.left_out.values(), *mark(results.findings, known, results.versions)]
     items = []
     for finding, script in zip(results.defects, scripts, strict=True):
@@ -149,7 +149,7 @@ def rule(
         items.append((_defect_item(finding, script, how), _excuse(finding, bool(how), baseline, verdicts, count_flaky)))
     for loss in write_scripts(folder, lost.found):
         items.append((_loss_item(loss), "" if LOST in verdicts else "losses are not counted"))
-    return Ruling(
+    return GateResult(
         results,
         failed=[item for item, excuse in items if not excuse],
         passed=[(item, excuse) for item, excuse in items if excuse],
@@ -164,7 +164,7 @@ def _case(name: str, library: str, result: Failure | Skipped) -> TestCase:
     return case
 
 
-def write_junit(ruling: Ruling, path: Path) -> None:
+def write_junit(ruling: GateResult, path: Path) -> None:
     suite, whole = TestSuite("opjury"), TestCase("the run is complete", classname="opjury")
     whole.result = [Error(printable(ruling.problem))] if ruling.problem else []
     whole.system_out = printable("\n".join([*ruling.gaps, *ruling.warnings]))
@@ -184,5 +184,5 @@ def write_junit(ruling: Ruling, path: Path) -> None:
         document.write(str(partial))
 
 
-def write_markdown(ruling: Ruling, path: Path) -> None:
+def write_markdown(ruling: GateResult, path: Path) -> None:
     write_text(path, render("gate.md", ruling=ruling, most=_MAX_LISTED))

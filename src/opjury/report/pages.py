@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from opjury.calls.text import printable
-from opjury.crashes.rules import RULE_NAMES
+from opjury.generate.crashes.rules import RULE_NAMES
 from opjury.report.text import render
 from opjury.store.archive import write_text
 from opjury.store.findings import VERDICTS, Finding
@@ -16,6 +16,7 @@ from opjury.store.folder import Results
 
 WORST_SHOWN = 5
 _TEMPLATES = Path(__file__).parent / "templates"
+_NOT_DONE = {"compiled": "Not compiled", "gradient": "Not differentiated"}
 _PORTING = ("library", "name", "aliases", "dtypes", "example", "parameters", "differences", "shortfall", "reason")
 
 
@@ -45,7 +46,7 @@ def _left_out(results: Results, groups: list[Any]) -> dict[str, list[tuple[str, 
             )
         for mode, reason in api["untested_modes"].items():
             kind = "the call is refused or dies" if reason.startswith(("raises", "crash", "hang", "out of")) else reason
-            found["Not compiled" if mode == "compiled" else "Not differentiated"][kind].append([api["name"], reason])
+            found[_NOT_DONE.get(mode, f"Not checked for {mode}")][kind].append([api["name"], reason])
     for line in results.lines("unseeded_apis"):
         found["Not mutated"][line["reason"].partition(":")[0]].append([line["api"], line["reason"]])
     return {what: sorted(kinds.items(), key=lambda each: -len(each[1])) for what, kinds in found.items()}

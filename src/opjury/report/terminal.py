@@ -1,6 +1,7 @@
 """Findings in a terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from textwrap import indent
 
 from rich import box
 from rich.console import Console
@@ -8,7 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from opjury.calls.text import printable
-from opjury.matching.discovery import library_of
+from opjury.campaign.runner import Tested
+from opjury.matching.discovery import Discovery, library_of
 from opjury.store.findings import Finding
 
 _COLOURS = dict.fromkeys(
@@ -62,3 +64,23 @@ def show_finding(finding: Finding, version: str | None, script: str | None) -> N
     }
     say("\n".join(["", finding.why, "", *(f"{name}: {fact}" for name, fact in facts.items() if fact), ""]))
     say(script or finding.call)
+
+
+def show_tested(tested: Tested, libraries: Mapping[str, Discovery]) -> None:
+    """Print what a record's author needs to know: who was tested, who was not and why, and the defects."""
+    validation = tested.validation
+    say(f"\n== {validation.operation}: {' '.join(validation.members) or 'NO MEMBERS'}")
+    lines = [f"SUSPECT {name}: {reason}" for name, reason in validation.suspects.items()]
+    for name, reason in validation.excluded.items():
+        signatures = libraries[library_of(name)].by_name[name].signatures
+        declared = (", ".join(f"{p.name}={p.default}" if p.default else p.name for p in each) for each in signatures)
+        lines.append(f"excluded {name}({' | '.join(declared)[:200]}): {reason}")
+    for each in tested.screened:
+        lines += [f"shallow {name}: {d['shortfall']}" for name, d in each.get("depths", {}).items() if d["shortfall"]]
+        lines += [f"untested {name}: {reason}" for name, reason in each.get("untested", {}).items()]
+    for finding in (each.finding for each in tested.published if each.finding.is_defect):
+        lines += [
+            f"{finding.verdict.upper()} {finding.title} [{' '.join(finding.dtypes)}]",
+            indent(finding.call[:400], "    "),
+        ]
+    say(indent("\n".join(lines), "  "))

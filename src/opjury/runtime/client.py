@@ -14,13 +14,13 @@ from pickle import PickleBuffer
 from threading import Event, Thread
 from typing import Any, Self
 
-from opjury.calls import Call, Outcome, Task, wire
-from opjury.calls.shelf import Shelf, memory_file
+from opjury.calls import Call, Outcome, Program, Task, wire
+from opjury.calls.shared_memory import SharedMemory, memory_file
 from opjury.calls.text import map_text
 from opjury.config import Limits
 from opjury.credentials import DISTINCT_LENGTH, without_secrets
 from opjury.errors import OpjuryError
-from opjury.runtime import ledger
+from opjury.runtime import cpu_profile
 from opjury.runtime.building import ensure_built
 from opjury.runtime.environments import Environment
 from opjury.runtime.launching import launch
@@ -28,6 +28,8 @@ from opjury.runtime.lifetime import kill_frozen
 from opjury.store.archive import FULL_DISK_BYTES
 
 _LOG = logging.getLogger(__name__)
+# The time limit of a program that is compiled. It counts idle seconds too, which torch has while g++ works.
+COMPILE_SECONDS = 180
 _LOG_TAIL_BYTES = 4000
 _MAX_CRASHES_PER_BATCH = 3
 _TRIES = 3
@@ -47,7 +49,9 @@ def _without_secrets_in(outcome: Outcome) -> Outcome:
 
 
 def _api_of(task: Any) -> str:
-    return task[0].api if type(task) is tuple else task.api if type(task) is Call else ""
+    """Name the API that a task's death counts against. For a program, it is that of the last call."""
+    call = task[0] if type(task) is tuple else task.body[-1] if type(task) is Program else task
+    return call.api if type(call) is Call else ""
 
 
 class Worker:
@@ -62,17 +66,17 @@ class Worker:
         self._lasting: list[tuple[str, tuple[Any, ...]]] = []
         self._asking: object = None
         self.deaths: Counter[str] = Counter()
-        self._shelf_file = memory_file()
+        self._shared_file = memory_file()
         # A container cannot be handed it, and a mutant could damage it.
         shares = environment.runtime == "venv" and not environment.seeks_crashes
-        self._shelf = Shelf(self._shelf_file) if shares else None
+        self._shared_memory = SharedMemory(self._shared_file) if shares else None
         self._launch()
 
     def _launch(self) -> None:
         self._ready = False
         with ExitStack() as stack:
-            shelf = (self._shelf_file.fileno(),) if self._shelf else ()
-            self._link = launch(self.environment, self._limits, shelf, stack)
+            shared_memory = (self._shared_file.fileno(),) if self._shared_memory else ()
+            self._link = launch(self.environment, self._limits, shared_memory, stack)
             closed = Event()
             stack.callback(closed.set)
             Thread(target=self._watch, args=(closed, self._link.log.parent), daemon=True).start()
@@ -136,10 +140,12 @@ class Worker:
             return []
         names = list(kinds) or list(map(_api_of, tasks))
         lives = 1 if kinds else _MAX_CRASHES_PER_BATCH
-        payload = PickleBuffer(wire.encode(self._shelf.put_arguments(tasks) if self._shelf else list(tasks)))
+        payload = PickleBuffer(
+            wire.encode(self._shared_memory.put_arguments(tasks) if self._shared_memory else list(tasks))
+        )
         replies = self.ask("run", payload, names, seconds or self._limits.seconds, fresh, lives)
         try:
-            outcomes = wire.decode_outcomes(replies, len(tasks), self._shelf)
+            outcomes = wire.decode_outcomes(replies, len(tasks), self._shared_memory)
         except wire.WireError as error:
             raise self._failure(error) from error
         if self._knows_secrets:
@@ -164,10 +170,10 @@ class Worker:
             self._resources.close()
 
     def close(self) -> None:
-        if ledger.is_kept() and self._ready and self._asking is None:
-            ledger.add(self.environment.name, self.ask("spent"))
+        if cpu_profile.is_kept() and self._ready and self._asking is None:
+            cpu_profile.add(self.environment.name, self.ask("spent"))
         self._end()
-        self._shelf_file.close()
+        self._shared_file.close()
 
     def __enter__(self) -> Self:
         return self

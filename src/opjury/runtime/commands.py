@@ -88,7 +88,7 @@ def python_command(
         return contained(launch, outlives_job)
     engine = (_docker if environment.runtime == "docker" else _apptainer)(environment, scratch)
     mounts = _mounts(environment, writable, [script.parent])
-    inside = [python, "-I", "-B", str(PACKAGE / "worker" / "tether.py")]
+    inside = [python, "-I", "-B", str(PACKAGE / "worker" / "container_init.py")]
     inside += launch._replace(isolated=True, own_network=_has_own_network(environment)).command(python)
     return Command([*engine, *mounts, environment.image, *inside], _engine_variables(), True)
 

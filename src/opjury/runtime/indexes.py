@@ -35,13 +35,13 @@ _UV_INDEXES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_U
 _REFUSAL = re.compile(r"\b(?:401 Unauthorized|403 Forbidden)")
 
 
-class Search(NamedTuple):
+class IndexSearch(NamedTuple):
     """Where uv looks. Addresses go in variables, since any user can read a command line."""
 
     variables: Mapping[str, str] = {}
     no_index: bool = False
 
-    def setting(self, **variables: str) -> "Search":
+    def setting(self, **variables: str) -> "IndexSearch":
         return self._replace(variables={**self.variables, **{name: each for name, each in variables.items() if each}})
 
     def run(self, *arguments: str | Path, text: str = "") -> Done:
@@ -54,7 +54,7 @@ class Search(NamedTuple):
 class _Configured(NamedTuple):
     """What the user has set up. `extras` and `links` are pip's, and `uv_first` is the first further index of uv's."""
 
-    main: Search = Search()
+    main: IndexSearch = IndexSearch()
     extras: Sequence[str] = ()
     links: str = ""
     uv_first: str = ""
@@ -114,7 +114,7 @@ def _configured() -> _Configured:
         "ALL_PROXY": pip["proxy"],
     }
     unset = {name: value for name, value in variables.items() if not os.environ.get(name)}
-    main = Search(no_index=bool(pip["no_index"])).setting(**unset)
+    main = IndexSearch(no_index=bool(pip["no_index"])).setting(**unset)
     links = ",".join(filter(None, [os.environ.get("UV_FIND_LINKS"), *_existing(pip["find_links"])]))
     return _Configured(main, [] if main.no_index else _existing(pip["extra_index_urls"]), links)
 
@@ -128,12 +128,12 @@ def _address(index: str) -> str:
     return revealed(index).replace(" ", "%20")
 
 
-def _first_in(search: Search, *indexes: str) -> Search:
+def _first_in(search: IndexSearch, *indexes: str) -> IndexSearch:
     """A name that one of `indexes` has is looked up in no later one, and a refusal is not passed over."""
     return search.setting(UV_INDEX=" ".join(filter(None, indexes)), UV_INDEX_STRATEGY="first-index")
 
 
-def searches(index: str | None = None) -> list[Search]:
+def searches(index: str | None = None) -> list[IndexSearch]:
     """Return where to look for an environment's packages. A second search is for when the first finds nothing."""
     main, extras, links, uv_first = _configured()
     if index is None:
@@ -144,13 +144,13 @@ def searches(index: str | None = None) -> list[Search]:
     if uv_first and place(uv_first) == place(address):  # naming it again would drop its `ignore-error-codes`
         return [_first_in(main)]
     if main.no_index:
-        main = Search(main.variables).setting(UV_DEFAULT_INDEX=address)
+        main = IndexSearch(main.variables).setting(UV_DEFAULT_INDEX=address)
     # uv takes a file of `links` before an index's, and an extra index hides the main one's releases of its names.
     first = _first_in(main, address, os.environ.get("UV_INDEX", ""), *extras)
     return [first, _first_in(main, address).setting(UV_FIND_LINKS=links)] if extras or links else [first]
 
 
-def listings(index: str | None = None) -> list[Search]:
+def listings(index: str | None = None) -> list[IndexSearch]:
     """Return searches that together see every release. One over all of pip's indexes would pass over a refusal."""
     main, extras, links, _ = _configured()
     if index is not None:

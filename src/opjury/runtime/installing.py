@@ -12,14 +12,14 @@ from filelock import FileLock
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from opjury.calls.shelf import memory_file
+from opjury.calls.shared_memory import memory_file
 from opjury.config import LibrarySettings
 from opjury.credentials import MASK, masked, revealed
 from opjury.errors import OpjuryError
 from opjury.runtime import indexes
 from opjury.runtime.environments import Environment, wanted_by
 from opjury.runtime.fingerprints import fingerprint
-from opjury.runtime.indexes import Done, Search, finds_nothing, is_refused, place
+from opjury.runtime.indexes import Done, IndexSearch, finds_nothing, is_refused, place
 from opjury.store.archive import write_text
 
 _COMPILE = ("pip", "compile", "--quiet", "--no-header", "--no-annotate", "--emit-index-annotation")
@@ -47,7 +47,7 @@ def _failure(what: str, done: Done, hint: str = "") -> OpjuryError:
     return OpjuryError(message)
 
 
-def _searches(plan: Callable[[str | None], list[Search]], library: LibrarySettings) -> list[Search]:
+def _searches(plan: Callable[[str | None], list[IndexSearch]], library: LibrarySettings) -> list[IndexSearch]:
     try:
         return plan(library.index)
     except subprocess.CalledProcessError as error:
@@ -106,7 +106,7 @@ def _nearest_releases(library: LibrarySettings) -> str:
     return f"\nThe nearest earlier release is {earlier}, and the newest is {library.distribution}=={newest}."
 
 
-def uv(environment: Environment, *arguments: str | Path, search: Search | None = None) -> tuple[str, Search]:
+def uv(environment: Environment, *arguments: str | Path, search: IndexSearch | None = None) -> tuple[str, IndexSearch]:
     """Return uv's output, and the search that gave it."""
     library, failures = environment.settings, []
     for each in [search] if search else _searches(indexes.searches, library):
@@ -166,7 +166,7 @@ def resolved(environment: Environment) -> Environment:
     return environment.model_copy(update={"requirements": requirements, "from_index": from_index, "preferences": None})
 
 
-def _checked_search(environment: Environment, listing: str, constraints: str) -> Search | None:
+def _checked_search(environment: Environment, listing: str, constraints: str) -> IndexSearch | None:
     """Check that the library's `index` still has what was resolved from it, and return the search to install with.
     A pin does not say where it is from, and the index may have lost a name since."""
     library = environment.settings

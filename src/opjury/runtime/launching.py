@@ -58,7 +58,11 @@ def _own_variables(environment: Environment) -> dict[str, str]:
 
 
 def _start(
-    environment: Environment, limits: Limits, scratch: Path, sharing: tuple[int, ...] = (), shelf: tuple[int, ...] = ()
+    environment: Environment,
+    limits: Limits,
+    scratch: Path,
+    sharing: tuple[int, ...] = (),
+    shared_memory: tuple[int, ...] = (),
 ) -> subprocess.Popen:
     variables = _own_variables(environment)
     compile_cache = None if environment.seeks_crashes else environment.compile_cache
@@ -74,7 +78,7 @@ def _start(
                 stderr=log,
                 cwd=scratch,
                 env=command.variables,
-                pass_fds=sharing + shelf,
+                pass_fds=sharing + shared_memory,
                 start_new_session=bool(sharing),  # it must outlive the job that happens to start it
             )
         except OSError as error:
@@ -89,7 +93,7 @@ def _start(
             namespaces,
             limits.memory_bytes,
             sharing,
-            shelf,
+            shared_memory,
             environment.seeks_crashes,
             environment.device,
         )
@@ -97,16 +101,18 @@ def _start(
     return process
 
 
-def _private(environment: Environment, limits: Limits, shelf: tuple[int, ...], stack: ExitStack) -> Link:
+def _private(environment: Environment, limits: Limits, shared_memory: tuple[int, ...], stack: ExitStack) -> Link:
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="opjury-")))
-    process = stack.enter_context(_start(environment, limits, scratch, shelf=shelf))
+    process = stack.enter_context(_start(environment, limits, scratch, shared_memory=shared_memory))
     if environment.runtime == "venv":  # a container ends when its input is closed, and is waited for
         stack.callback(process.kill)  # its child dies with it
     assert process.stdin is not None and process.stdout is not None
     return Link(process.stdin, process.stdout, scratch / "worker.log")
 
 
-def _shared(environment: Environment, limits: Limits, shelf: tuple[int, ...], address: Path, stack: ExitStack) -> Link:
+def _shared(
+    environment: Environment, limits: Limits, shared_memory: tuple[int, ...], address: Path, stack: ExitStack
+) -> Link:
     scratch = address.with_suffix("")
     connection = stack.enter_context(socket.socket(socket.AF_UNIX))
     with FileLock(address.with_suffix(".lock")):
@@ -119,12 +125,12 @@ def _shared(environment: Environment, limits: Limits, shelf: tuple[int, ...], ad
                 _start(environment, limits, scratch, (listener.fileno(), lifeline))
                 os.close(lifeline)
     with suppress(ConnectionError):  # the first request fails too
-        socket.send_fds(connection, [b"."], shelf)
+        socket.send_fds(connection, [b"."], shared_memory)
     requests, replies = stack.enter_context(connection.makefile("wb")), stack.enter_context(connection.makefile("rb"))
     return Link(requests, replies, scratch / "worker.log")
 
 
-def launch(environment: Environment, limits: Limits, shelf: tuple[int, ...], stack: ExitStack) -> Link:
+def launch(environment: Environment, limits: Limits, shared_memory: tuple[int, ...], stack: ExitStack) -> Link:
     """Returns at once, while the library is imported. Closing `stack` ends the server. `shelf` has the descriptor of
     the memory to share, if there is any: a contained server could not open it by itself."""
     folder = os.environ.get(SHARED_FOLDER)
@@ -133,8 +139,8 @@ def launch(environment: Environment, limits: Limits, shelf: tuple[int, ...], sta
         key = hashlib.sha256(f"{environment.model_dump_json()}{limits.memory_bytes}{gpu}".encode()).hexdigest()[:12]
         address = Path(folder) / f"{key}.socket"
         if len(os.fsencode(address)) <= MAX_SOCKET_PATH:
-            return _shared(environment, limits, shelf, address, stack)
-    return _private(environment, limits, shelf, stack)
+            return _shared(environment, limits, shared_memory, address, stack)
+    return _private(environment, limits, shared_memory, stack)
 
 
 @contextmanager

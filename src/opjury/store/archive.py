@@ -1,9 +1,10 @@
 """The HDF5 file of one job: named documents, each a JSON text and the tensor bytes that it points into."""
 
+import hashlib
 import json
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from opjury.errors import OpjuryError
 
 FORMAT = 1
 PARTIAL = ".partial"
+_KEYS = "#keys"
 # With less room than this, a disk is taken to be the cause of a failure: the failed job's files are gone by then.
 FULL_DISK_BYTES = 16 << 20
 
@@ -41,6 +43,16 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
+def digest_of(*parts: object) -> str:
+    """Hash bytes as they are, and anything else by its `repr`, which must be the same in every process."""
+    digest = hashlib.sha1(usedforsecurity=False)  # the quickest
+    for part in parts:
+        content = part if isinstance(part, bytes) else repr(part).encode()
+        digest.update(b"%d:" % len(content))
+        digest.update(content)
+    return digest.hexdigest()[:20]
+
+
 class Archive:
     """A document is anything that JSON holds, and bytes. Equal bytes in one document are stored once."""
 
@@ -48,7 +60,7 @@ class Archive:
         self._file = file
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._file)
+        return (name for name in self._file if name != _KEYS)
 
     def __contains__(self, name: str) -> bool:
         return name in self._file
@@ -66,6 +78,23 @@ class Archive:
         text = json.dumps(document, default=reference, separators=(",", ":")).encode()
         for part, content in (("json", text), ("bytes", blob)):
             self._file.create_dataset(f"{name}/{part}", data=np.frombuffer(content, "uint8"), compression="lzf")
+        self._file[name].attrs["digest"] = digest_of(text, bytes(blob))
+
+    def digest(self, name: str) -> str:
+        """Return a hash of a document's content, without reading it."""
+        return str(self._file[name].attrs["digest"])
+
+    @property
+    def keys(self) -> dict[str, str]:
+        """The documents that may be used again, each under a hash of all that it was made from."""
+        return dict(self[_KEYS]) if _KEYS in self else {}
+
+    @keys.setter
+    def keys(self, names: Mapping[str, str]) -> None:
+        self[_KEYS] = names
+
+    def copy(self, source: "Archive", name: str, new_name: str) -> None:
+        self._file.copy(source._file[name], new_name)
 
     def __getitem__(self, name: str) -> Any:
         blob = self._file[name]["bytes"][()].tobytes()
@@ -102,9 +131,17 @@ def read_document(path: Path, name: str) -> Any:
         return archive[name]
 
 
+def read_documents(paths: Iterable[Path]) -> Iterator[tuple[str, Any]]:
+    """Read every document of several archives, each with its name."""
+    for path in paths:
+        with reading(path) as archive:
+            yield from ((name, archive[name]) for name in archive)
+
+
 def load_tensor(row: list[Any]) -> Tensor:
     return Tensor(row[0], tuple(row[1]), row[2], row[3])
 
 
-def load_outcome(row: list[Any]) -> Outcome:
-    return Outcome(row[0], tuple(map(load_tensor, row[1])), row[2], row[3])
+def load_outcomes(rows: Mapping[str, list[Any]]) -> dict[int, Outcome]:
+    """Load outcomes that were stored by the indices of their cases."""
+    return {int(index): Outcome(row[0], tuple(map(load_tensor, row[1])), row[2], row[3]) for index, row in rows.items()}

@@ -97,9 +97,10 @@ class Finding(BaseModel):
     answers: list[LibraryAnswer] = []
     known: Known | None = None
     extent: dict[str, Extent] = {}  # by operation
+    place: str | None = None  # the native function of a crash
+    merged_ids: list[str] = []  # the ids that this crash has in a run of the `crashes` target alone
     # These are set only by crash fuzzing.
     rule: int | None = None
-    place: str | None = None
     replayed_from: str | None = None
     counterparts: dict[str, str] = {}
 
@@ -107,6 +108,10 @@ class Finding(BaseModel):
     @classmethod
     def _without_control_characters(cls, fields: Any) -> Any:
         return map_text(printable, fields)
+
+    @property
+    def ids(self) -> list[str]:
+        return [self.id, *self.merged_ids]
 
     @property
     def is_defect(self) -> bool:

@@ -66,7 +66,7 @@ class Results:
 
     def finding(self, typed: str) -> Finding:
         """By its id, or a start of it that no other has."""
-        found = [each for each in self.findings if each.id.startswith(typed.strip().lower())]
+        found = [each for each in self.findings if any(key.startswith(typed.strip().lower()) for key in each.ids)]
         if len(found) != 1:
             what = f"{len(found)} findings have an id that starts with" if found else "No finding has the id"
             raise OpjuryError(f"{what} {typed!r} in {self.folder}.")

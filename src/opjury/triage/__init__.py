@@ -1,1 +1,1 @@
-"""From candidates to findings: confirm, minimise, deduplicate, describe."""
+"""Turns candidates into findings, for every check alike: shrinks, deduplicates, publishes and ranks them."""

@@ -8,13 +8,13 @@ import numpy as np
 from opjury.calls import Outcome
 from opjury.catalog.cases import Case
 from opjury.catalog.values import make_case
+from opjury.checks.cases.observation import known_expectation
 from opjury.matching.binding import Binding
 from opjury.oracles import dtypes
+from opjury.oracles.accuracy import Answer
 from opjury.oracles.failures import trigger_levels
 from opjury.oracles.judge import widened
-from opjury.oracles.standard import Answer
 from opjury.oracles.tolerance import identical
-from opjury.triage.observing import known_expectation
 
 NOT_FINITE = -1  # in place of an error, where only one of the answer and the reference is finite, or they differ
 _SIZES = 36  # over the whole range, and as many again over the ordinary one

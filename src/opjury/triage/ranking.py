@@ -39,20 +39,6 @@ def _same_fault(finding: Finding, findings: Sequence[Finding], base: str | None)
     return next((each.id for each in twins if each.failure_class == finding.failure_class), None)
 
 
-def _on_valid_input(finding: Finding, findings: Sequence[Finding]) -> str | None:
-    """The crash that the sweeps found in the same API. It has no place, so its kind of input has to agree too."""
-
-    def is_alike(other: Finding) -> bool:
-        dies_alike = (other.library, other.symptom, other.trigger) == (
-            finding.library,
-            finding.symptom,
-            finding.trigger,
-        )
-        return dies_alike and other.rule is None and not other.mode and not set(other.apis).isdisjoint(finding.apis)
-
-    return next((each.id for each in findings if is_alike(each)), None)
-
-
 def _in_version(finding: Finding, findings: Sequence[Finding], library: str) -> str | None:
     """The same defect in another version of its library."""
 
@@ -72,9 +58,7 @@ def rank(findings: Sequence[Finding], built_on: Relation | None = None, like: Re
     for finding in findings:
         finding.same_as = _link(finding, findings) if finding.underlying_api else None
         if finding.place and built_on:
-            finding.same_as = _same_fault(finding, findings, built_on.get(finding.library))
-        if finding.rule is not None:
-            finding.same_as = finding.same_as or _on_valid_input(finding, findings)
+            finding.same_as = finding.same_as or _same_fault(finding, findings, built_on.get(finding.library))
         if like and (first := like.get(finding.library)):
             finding.same_as = _in_version(finding, findings, first) or finding.same_as
 

@@ -14,7 +14,7 @@ from typing import IO, NamedTuple
 
 from opjury.calls import wire
 from opjury.calls.model import Outcome
-from opjury.calls.shelf import memory_file
+from opjury.calls.shared_memory import memory_file
 from opjury.worker.executor import MAX_FILE_BYTES, REPORT, REQUEST, RUNNING, WRITTEN, Executor, Setup, empty
 from opjury.worker.faults import FATAL_SIGNALS, FaultRecorder
 from opjury.worker.library import is_allocation_failure
@@ -28,7 +28,7 @@ _MAX_KEPT_BYTES = 1 << 22  # of a file in memory
 _TICK_SECONDS = 0.05
 
 
-class Part(NamedTuple):
+class Returned(NamedTuple):
     positions: list[int]
     encoded_outcomes: bytes
 
@@ -57,7 +57,7 @@ class Child:
         self.is_spoilt, self._next_look = False, 0.0
         self.may_be_innocent = False  # it was stopped, or died of a signal that others send
         self.spent = dict.fromkeys(("starts", "compiles", "calls"), 0.0)  # CPU seconds
-        self._faults = FaultRecorder(setup.library.adapter.get("HELPER_FRAMES", "")) if setup.guard else None
+        self._faults = FaultRecorder(setup.library.adapter.get("HELPER_FRAMES", ""))
         self._spins = setup.library.adapter.get("SPINS_WHEN_IDLE", False)
         self._batch, self._outcomes, self._log = self._files = memory_file(), memory_file(), memory_file()
         self._progress = memoryview(mmap.mmap(-1, 16)).cast("Q")
@@ -75,7 +75,7 @@ class Child:
         if death := self._wait(float("inf")):  # or every call would seem to crash
             raise RuntimeError(f"a forked process could not be set up ({death.detail}):\n{death.log}")
 
-    def run(self, payload: bytes, positions: list[int], seconds: float) -> tuple[list[Part], Death | None]:
+    def run(self, payload: bytes, positions: list[int], seconds: float) -> tuple[list[Returned], Death | None]:
         """The outcomes of the tasks that returned, and how the child died, if it did."""
         self._progress[RUNNING] = self._progress[WRITTEN] = 0
         if self._spins:
@@ -96,7 +96,7 @@ class Child:
         with suppress(EOFError):
             while True:
                 count, encoded = wire.receive(written)
-                parts.append(Part(positions[done : done + count], encoded))
+                parts.append(Returned(positions[done : done + count], encoded))
                 done += count
         if death is None or done >= len(positions):
             return parts, None
@@ -145,7 +145,7 @@ class Child:
         # No library sends itself SIGKILL; the kernel's out-of-memory killer does.
         if code == -signal.SIGKILL:
             return Outcome("out_of_memory", (), cause, log)
-        place, starved = self._faults.read() if self._faults else ("", False)
+        place, starved = self._faults.read()
         return Outcome("out_of_memory" if starved or is_allocation_failure(log) else "crash", (), cause, log, place)
 
     def has_grown_by(self, size: int) -> bool:
@@ -162,5 +162,4 @@ class Child:
         os.close(self._requests)
         for file in self._files:
             file.close()
-        if self._faults:
-            self._faults.close()
+        self._faults.close()

@@ -15,9 +15,9 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from opjury.calls import wire
+from opjury.calls import Program, wire
 from opjury.calls.model import Attempt, Brief, Call, Outcome, Task, Trace, dtype_name, refilled
-from opjury.calls.shelf import Shelf, Span
+from opjury.calls.shared_memory import SharedMemory, Span
 from opjury.worker.containment import die_with_parent, memory_limit_kind, name_process
 from opjury.worker.faults import FATAL_SIGNALS, FaultRecorder
 from opjury.worker.library import Library, Prepared, describe_exception
@@ -38,13 +38,13 @@ _STRETCH_BYTES = 1 << 19  # of arguments, so that they are still in the cache wh
 
 
 class Setup(NamedTuple):
-    """With a `guard`, a child runs examples and mutants, and records where they fault."""
+    """With a `guard`, a child runs examples and mutants."""
 
     library: Library
     tracer: Tracer
     memory_bytes: int
     guard: Callable[[], None] | None
-    shelf: Shelf | None = None
+    shared_memory: SharedMemory | None = None
 
 
 def _run_script(source: str) -> Outcome:
@@ -61,21 +61,20 @@ class Executor:
     `progress` is memory that both share."""
 
     def __init__(
-        self, setup: Setup, batch: int, outcomes: int, log: int, progress: memoryview, faults: FaultRecorder | None
+        self, setup: Setup, batch: int, outcomes: int, log: int, progress: memoryview, faults: FaultRecorder
     ) -> None:
         self._setup, self._library, self._batch = setup, setup.library, batch
         self._outcomes, self._log, self._progress, self._faults = outcomes, log, progress, faults
         self._is_new = True
 
     def _perform(self, task: Task, seconds: float) -> Outcome:
-        if type(task) is Call:
+        if isinstance(task, (Program, Call)):
             return self._library.run(task)
         if type(task) is tuple:
             return self._library.run(refilled(*task))
         if isinstance(task, Attempt):
-            if self._faults:
-                self._faults.arm()
-            return self._library.attempt(task.call)
+            self._faults.arm()
+            return self._library.attempt(task.program)
         return self._setup.tracer.run(task, seconds) if isinstance(task, Trace) else _run_script(str(task))
 
     def _can_print(self) -> bool:
@@ -126,8 +125,8 @@ class Executor:
     def _brief(self, fetched: np.ndarray | Outcome, room: Span | None) -> Outcome | Brief:
         if isinstance(fetched, Outcome):
             return fetched
-        shelf = self._setup.shelf
-        data = shelf.put_result(fetched, room) if shelf and room else fetched.tobytes()
+        shared_memory = self._setup.shared_memory
+        data = shared_memory.put_result(fetched, room) if shared_memory and room else fetched.tobytes()
         return dtype_name(fetched.dtype), fetched.shape, data
 
     def _write(self, outcomes: list[Outcome | Brief]) -> None:
@@ -143,7 +142,7 @@ class Executor:
     def _run_batch(self, tasks: list[Task], seconds: float) -> bool:
         """Whether this process is still fit. If not, the parent gives what is left to another."""
         library, position, loaded = self._library, 0, 0
-        rooms = self._setup.shelf.take_arguments(tasks) if self._setup.shelf else {}
+        rooms = self._setup.shared_memory.take_arguments(tasks) if self._setup.shared_memory else {}
         prepared = library.prepare(tasks)
         while position < len(tasks):
             self._progress[RUNNING] = position

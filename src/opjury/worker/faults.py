@@ -11,7 +11,7 @@ import signal
 from collections.abc import Iterator
 from typing import Any
 
-from opjury.calls.shelf import memory_file
+from opjury.calls.shared_memory import memory_file
 from opjury.worker.symbols import function_at
 
 _LIBC = ctypes.CDLL(None)

@@ -5,15 +5,16 @@ from __future__ import annotations
 import pkgutil
 import runpy
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, reduce
 from inspect import ismodule
-from operator import attrgetter
+from operator import attrgetter, getitem
 from typing import Any
 
 import numpy as np
 
+from opjury.calls import Program, Ref
 from opjury.calls.model import Call, DType, Outcome, Tensor, map_leaves, refilled
-from opjury.calls.printing import PLAIN_VALUE, Dialect, as_program
+from opjury.calls.printing import PLAIN_VALUE, Dialect, printed_source
 from opjury.worker.modes import ModeRunner
 
 MAX_DETAIL_CHARACTERS = 400
@@ -86,6 +87,7 @@ class Library:
         exec("\n".join(self.dialect.prelude), self._scope)
         self._modes = ModeRunner(self._scope)
         self.imported: list[str] = []
+        self._results: list[Any] = []  # of the statements of the program that is running
         self._targets: dict[str, Any] = {}
         self._tensor_types: set[type] = set()
         self._dtypes: dict[str, Any] = {}
@@ -169,7 +171,9 @@ class Library:
             return self._maker(leaf)(leaf.array().copy())
         if type(leaf) is DType:
             return self.dtype(leaf.name)
-        return self._evaluate(leaf) if type(leaf) is Call else leaf
+        if type(leaf) is Ref:
+            return reduce(getitem, leaf.path, self._results[leaf.statement])
+        return self._call(leaf) if type(leaf) is Call else leaf
 
     def dtype(self, name: str) -> Any:
         if name not in self._dtypes:
@@ -196,11 +200,20 @@ class Library:
         made = {name: map_leaves(self._make, value) for name, value in kwargs.items()}
         return target(*map_leaves(self._make, args), **made)
 
-    def _evaluate(self, call: Call) -> Any:
-        if call.mode:
-            program = as_program(call, self.dialect)
-            tensors = {name: self._make(tensor) for name, tensor in program.tensors.items()}
-            return self._modes.run(program, tensors)
+    def _evaluate(self, program: Program | Call) -> Any:
+        if isinstance(program, Call):
+            return self._call(program)
+        if program.mode:
+            source = printed_source(program, self.dialect)
+            return self._modes.run(source, {name: self._make(tensor) for name, tensor in source.tensors.items()})
+        try:
+            for statement in program.body:
+                self._results.append(self._make(statement))
+            return tuple(map(self._make, program.outputs)) if program.outputs else self._results[-1]
+        finally:
+            self._results.clear()
+
+    def _call(self, call: Call) -> Any:
         target = _method(call.api) if call.method else self.resolve(call.api)
         result = made = self._apply(target, call.args, call.kwargs)
         for step in call.then:
@@ -219,15 +232,15 @@ class Library:
             self._tensor_types.add(type(result))
         return Outcome("ok", tuple(tensor for tensor, _ in leaves), paths, device=self.device)
 
-    def run(self, call: Call) -> Outcome:
+    def run(self, program: Program | Call) -> Outcome:
         try:
-            return self._outcome(self._evaluate(call))
+            return self._outcome(self._evaluate(program))
         except Exception as error:
             return describe_exception(error)
 
     def _prepare(self, call: Call) -> Prepared | None:
         target = _method(call.api) if call.method else self._targets.get(call.api)
-        if call.mode or call.then or target is None:
+        if call.then or target is None:
             return None
         unmade = []
         for key, value in (*enumerate(call.args), *call.kwargs.items()):
@@ -290,9 +303,9 @@ class Library:
         except Exception as error:
             return describe_exception(error)
 
-    def attempt(self, call: Call) -> Outcome:
+    def attempt(self, program: Program | Call) -> Outcome:
         try:
-            self._wait(self._evaluate(call))
+            self._wait(self._evaluate(program))
             self._synchronise()
         except (Exception, SystemExit) as error:
             return describe_exception(error)

@@ -1,4 +1,4 @@
-"""Runs a call that is differentiated or compiled, from the same source that its script would hold."""
+"""Runs a program that is differentiated or compiled, from the same source that its script would hold."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from itertools import count
 from types import CodeType, ModuleType
 from typing import Any
 
-from opjury.calls.printing import Program
+from opjury.calls.printing import Source
 
 _numbers = count()
 
@@ -42,11 +42,11 @@ class ModeRunner:
         exec(code, variables)
         return variables
 
-    def run(self, program: Program, tensors: dict[str, Any]) -> Any:
-        source = "\n".join([*program.definition, ""])
-        if program.expression != "result":
-            signature = tuple((each.dtype, each.shape, each.layout) for each in program.tensors.values())
-            return eval(program.expression, self._compiled(source, signature), tensors)
+    def run(self, printed: Source, tensors: dict[str, Any]) -> Any:
+        source = "\n".join([*printed.definition, ""])
+        if printed.expression != "result":
+            signature = tuple((each.dtype, each.shape, each.layout) for each in printed.tensors.values())
+            return eval(printed.expression, self._compiled(source, signature), tensors)
         variables = self._scope | tensors | {"__name__": "__main__"}
         exec(self._code(source), variables)
         return variables["result"]

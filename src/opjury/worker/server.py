@@ -24,8 +24,8 @@ from typing import IO, Any, NoReturn
 import numpy as np
 
 from opjury.calls import wire
-from opjury.calls.shelf import Shelf
-from opjury.worker.child import Child, Part
+from opjury.calls.shared_memory import SharedMemory
+from opjury.worker.child import Child, Returned
 from opjury.worker.containment import die_with_parent
 from opjury.worker.executor import Setup
 from opjury.worker.guard import guard_mutants
@@ -50,8 +50,14 @@ def _import_lazy_modules(library: Library) -> None:
 
 
 class Server:
-    def __init__(self, setup: Setup, lines: LineTracer | None, streams: list[IO[bytes]], shelf: Shelf | None) -> None:
-        self._setup, self._library, self._tracer = setup._replace(shelf=shelf), setup.library, setup.tracer
+    def __init__(
+        self, setup: Setup, lines: LineTracer | None, streams: list[IO[bytes]], shared_memory: SharedMemory | None
+    ) -> None:
+        self._setup, self._library, self._tracer = (
+            setup._replace(shared_memory=shared_memory),
+            setup.library,
+            setup.tracer,
+        )
         self._lines, self._streams = lines, streams
         self._child: Child | None = None
         self.seconds: dict[str, float] = defaultdict(float)
@@ -68,7 +74,7 @@ class Server:
         times, or hung once, the rest of them are skipped: they would spend the budget on one defect."""
         if fresh:
             self.retire_child()
-        parts: list[Part] = []
+        parts: list[Returned] = []
         pending = list(range(len(names)))
         deaths: Counter[tuple[str, bool]] = Counter()
         tries: Counter[int] = Counter()
@@ -84,7 +90,7 @@ class Server:
             culprit, outcome = death
             tries[culprit] += 1
             if not child.may_be_innocent or tries[culprit] >= _TRIES:
-                parts.append(Part([culprit], wire.encode_outcomes([outcome])))
+                parts.append(Returned([culprit], wire.encode_outcomes([outcome])))
                 name, hung = names[culprit], outcome.status == "hang"
                 deaths[name, hung] += 1
                 spent = deaths[name, hung] >= (1 if hung else lives)
@@ -133,16 +139,16 @@ class Server:
         gc.freeze()
 
 
-_MakeServer = Callable[[list[IO[bytes]], "Shelf | None"], Server]
+_MakeServer = Callable[[list[IO[bytes]], "SharedMemory | None"], Server]
 
 
 def _serve(
-    make: _MakeServer, requests: IO[bytes], replies: IO[bytes], shelf: Sequence[int], imported: float = 0
+    make: _MakeServer, requests: IO[bytes], replies: IO[bytes], shared_memory: Sequence[int], imported: float = 0
 ) -> NoReturn:
     """Answer one job. `shelf` has the descriptor of the memory that it shares, if there is any. `imported` is the CPU
     time of a shared import, for the first job that uses it."""
     die_with_parent()
-    server = make([requests, replies], Shelf.of(shelf[0]) if shelf else None)
+    server = make([requests, replies], SharedMemory.of(shared_memory[0]) if shared_memory else None)
     try:
         wire.send(replies, "ready")
         used = -imported
@@ -176,9 +182,9 @@ def _serve_many(make: _MakeServer, listening: int, lifeline: int) -> NoReturn:
             if os.fork() == 0:
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 listener.close()
-                shelf = socket.recv_fds(connection, 1, 1)[1]
+                shared_memory = socket.recv_fds(connection, 1, 1)[1]
                 descriptor = connection.detach()
-                _serve(make, os.fdopen(os.dup(descriptor), "rb"), os.fdopen(descriptor, "wb"), shelf, imported)
+                _serve(make, os.fdopen(os.dup(descriptor), "rb"), os.fdopen(descriptor, "wb"), shared_memory, imported)
         imported = 0
     shutil.rmtree(os.getcwd(), ignore_errors=True)  # its scratch folder, which outlives the job that made it
     os._exit(0)
@@ -197,7 +203,7 @@ def main() -> None:
     standard = (os.open(os.devnull, os.O_RDONLY), *[os.dup(2)] * 2)
     _reopen(standard)
 
-    adapter, namespaces, memory_bytes, sharing, shelf, seeks_crashes, device = wire.receive(requests)
+    adapter, namespaces, memory_bytes, sharing, shared_memory, seeks_crashes, device = wire.receive(requests)
     guard = partial(guard_mutants, device) if seeks_crashes else None
     if not seeks_crashes:  # where a stray access lands decides a crash, so there the heap stays as a script's is
         wire.tune_memory()
@@ -216,4 +222,4 @@ def main() -> None:
     make = partial(Server, Setup(library, Tracer(library), memory_bytes, guard), lines)
     if sharing:
         _serve_many(make, *sharing)
-    _serve(make, requests, replies, shelf)
+    _serve(make, requests, replies, shared_memory)

@@ -14,8 +14,8 @@ from typing import Any
 from opjury.calls.model import Call, Outcome, Trace
 from opjury.worker.encoding import Encoder, Invocation
 from opjury.worker.library import Library, describe_exception
-from opjury.worker.programs import prepare, run_each, run_file
 from opjury.worker.reflection import Member
+from opjury.worker.traced_code import prepare, run_each, run_file
 
 # Calls of one API that one process looks at. Encoding a call costs more than making it.
 _MAX_LOOKS = 16
@@ -150,12 +150,12 @@ class Tracer:
     def _program(self, trace: Trace) -> Callable[[dict[str, Any]], None]:
         """It is given the names that examples take for granted."""
         if trace.kind == "statements":
-            return lambda scope: run_each(partial(exec, statement, scope) for statement in trace.program)
+            return lambda scope: run_each(partial(exec, statement, scope) for statement in trace.code)
         if trace.kind == "file":
-            return lambda _: run_file(*trace.program)
+            return lambda _: run_file(*trace.code)
         if self._tests is None:
             self._tests = list(self._library.adapter["shipped_tests"]())
-        part, parts = trace.program
+        part, parts = trace.code
         share = self._tests[part::parts]
         return lambda _: run_each(share)
 

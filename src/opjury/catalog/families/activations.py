@@ -26,10 +26,10 @@ _CLIPPED_LOGITS = Rule(
 
 LAYER = Family("activation", category="nn", dtypes=FLOATS)
 POINTWISE = LAYER.but(draw=draw_unary, elementwise=True, domain=Domain(edges=(0,)))
-SOFTMAX = LAYER.but(draw=draw_along_axis, robust=True, recipes=_NARROW, kin="softmax")
+SOFTMAX = LAYER.but(draw=draw_along_axis, robust=True, recipes=_NARROW, same_kernel_as="softmax")
 # The documented formulas subtract 1 from an exponential, or add 1 to an error function.
 EXPONENTIAL = POINTWISE.but(floor=1, params={"alpha": (1.0, 0.5, 2.0)}, neutral={"alpha": 1.0}, recipes=_NARROW)
-GELU = POINTWISE.but(floor=1, kin="gelu")
+GELU = POINTWISE.but(floor=1, same_kernel_as="gelu")
 # The documented formulas take the logarithm of 1 plus an exponential.
 LOGARITHMIC = POINTWISE.but(floor=1)
 # Documented as one value "if" a comparison holds and another "otherwise", which may or may not be meant for NaN.
@@ -293,10 +293,15 @@ OPERATIONS = [
         domain=Domain(0.1, 4, edges=(0,)),
     ),
     LAYER("prelu", _prelu, draw=_draw_prelu, defined=_finite_slopes, robust=True, recipes=_PRELU_LAYERS),
-    LAYER("crelu", lambda x, axis: np.maximum(np.concatenate([x, -x], axis), 0), draw=draw_along_axis, kin="relu"),
+    LAYER(
+        "crelu",
+        lambda x, axis: np.maximum(np.concatenate([x, -x], axis), 0),
+        draw=draw_along_axis,
+        same_kernel_as="relu",
+    ),
     LAYER("glu", _glu, draw=_draw_halves),
     SOFTMAX("softmax", lambda x, axis: np.exp(log_softmax(x, axis)), rules=(_CLIPPED_LOGITS,)),
     SOFTMAX("softmin", lambda x, axis: np.exp(log_softmax(-x, axis))),
-    SOFTMAX("log_softmax", log_softmax, floor=1, kin=""),
+    SOFTMAX("log_softmax", log_softmax, floor=1, same_kernel_as=""),
     LAYER("sparsemax", _sparsemax, draw=draw_along_axis, floor=1, nonfinite="unspecified"),
 ]

@@ -145,7 +145,7 @@ OPERATIONS = [
         draw=_draw_sum_to_size,
         dtypes=NUMBERS,
         rules=(HALF_PARTIAL_SUMS,),
-        kin="sum",
+        same_kernel_as="sum",
         recipes=(shaped_like("paddle.reduce_as", lambda x, shape: shape),),
     ),
     _bags("sum", np.sum, rules=(HALF_PARTIAL_SUMS,)),
@@ -158,7 +158,7 @@ OPERATIONS = [
             call=lambda x, indices, sizes: arguments(x, indices, _bag_of_each(sizes)),
         ),
         rules=(HALF_PARTIAL_SUMS,),
-        kin="embedding_bag_sum",
+        same_kernel_as="embedding_bag_sum",
     ),
     # No library says whether a NaN wins these comparisons.
     _bags("max", np.max, accuracy="exact", defined=lambda x, **_: not np.isnan(x).any()),

@@ -177,7 +177,7 @@ OPERATIONS = [
         _add_scaled,
         params={"alpha": (2, 0, -3)},
         recipes=(Recipe("torch.add paddle.add mindspore.mint.add", "`alpha` scales the second operand."),),
-        kin="add",
+        same_kernel_as="add",
     ),
     COMPOUND(
         "subtract_scaled",
@@ -195,7 +195,7 @@ OPERATIONS = [
                 call=lambda x, y, alpha: arguments(y, x, alpha=alpha),
             ),
         ),
-        kin="subtract",
+        same_kernel_as="subtract",
     ),
     COMPOUND("addcmul", _addcmul, _addcmul, draw=draw_ternary, params={"value": (1, 2, -3)}),
     COMPOUND(
@@ -230,7 +230,7 @@ OPERATIONS = [
         lambda x, y: y and x / y,
         dtypes=INEXACT,
         recipes=(primitive("DivNoNan"),),
-        kin="divide",
+        same_kernel_as="divide",
     ),
     ARITHMETIC(
         "multiply_no_nan",
@@ -250,16 +250,22 @@ OPERATIONS = [
     DIVISION(
         "truncate_divide truncatediv",
         lambda x, y: np.trunc(x / y),
-        kin="floor_divide",
+        same_kernel_as="floor_divide",
         dtypes=REAL,
         defined=_no_infinity,
         recipes=(Recipe(_WITH_ROUNDING_MODE, "It truncates on request.", fixed={"rounding_mode": "trunc"}),),
     ),
     DIVISION("remainder mod floormod", np.remainder, dtypes=REAL, rules=(MINDSPORE_REMAINDER, INFINITE_DIVISOR)),
     DIVISION(
-        "fmod rem truncatemod", np.fmod, dtypes=REAL, kin="remainder", rules=(MINDSPORE_REMAINDER, INFINITE_DIVISOR)
+        "fmod rem truncatemod",
+        np.fmod,
+        dtypes=REAL,
+        same_kernel_as="remainder",
+        rules=(MINDSPORE_REMAINDER, INFINITE_DIVISOR),
     ),
-    DIVISION("divmod", np.divmod, dtypes=REAL, defined=_no_infinity, rules=(QUOTIENT_UNDERFLOW,), kin="remainder"),
+    DIVISION(
+        "divmod", np.divmod, dtypes=REAL, defined=_no_infinity, rules=(QUOTIENT_UNDERFLOW,), same_kernel_as="remainder"
+    ),
     POWER("power pow tensor_pow", _power, _exact_power),
     POWER(
         "float_power",
@@ -268,14 +274,14 @@ OPERATIONS = [
         recipes=(
             Recipe("mindspore.numpy.*", "It documents a cast to float32.", dtypes=("float32", "float16", "int32")),
         ),
-        kin="power",
+        same_kernel_as="power",
     ),
     LOG_OF_SUM("logaddexp", np.logaddexp, lambda x, y: max(x, y) + mp.log1p(mp.exp(-abs(x - y)))),
     LOG_OF_SUM(
         "logaddexp2",
         np.logaddexp2,
         lambda x, y: max(x, y) + mp.log1p(mp.exp(-abs(x - y) * mp.ln2)) / mp.ln2,
-        kin="logaddexp",
+        same_kernel_as="logaddexp",
     ),
     ARITHMETIC(
         "hypot",

@@ -116,7 +116,7 @@ OPERATIONS = [
         domain=Domain(0.1, 8, bounds=(1e-30, 1e30)),
         recipes=(_member(f"{TORCH}.SoftplusTransform", "inv"), _member(f"{_MINDSPORE}.Softplus", "inverse")),
         rules=(_linear_tail(14, "the source of MindSpore's Softplus bijector", "mindspore.*"),),
-        kin="expm1",
+        same_kernel_as="expm1",
     ),
     _STICKS(
         "stick_breaking",
@@ -130,7 +130,7 @@ OPERATIONS = [
         "stick_breaking_inverse",
         stick_breaking_inverse,
         domain=SIMPLEX,
-        kin="stick_breaking",
+        same_kernel_as="stick_breaking",
         recipes=(
             _member(f"{TORCH}.StickBreakingTransform", "inv"),
             _member(f"{PADDLE}.StickBreakingTransform", "inverse"),
@@ -139,7 +139,7 @@ OPERATIONS = [
     _STICKS(
         "stick_breaking_log_det",
         stick_breaking_log_det,
-        kin="stick_breaking",
+        same_kernel_as="stick_breaking",
         recipes=_log_det("StickBreakingTransform", stick_breaking),
     ),
 ]

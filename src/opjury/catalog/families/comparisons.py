@@ -102,7 +102,7 @@ CLIP = PREDICATE.but(dtypes=REAL, spellings={"min": "xmin", "max": "xmax"})
 SHIFT = INTEGRAL.but(draw=_draw_shift)
 DIVISORS = INTEGRAL.but(domain=Domain(-24, 24), defined=_have_magnitudes)
 _LOGICAL_TILDE = "mindspore.Tensor.__invert__"
-EXTREMUM = COMPARISON.but(kin="maximum")
+EXTREMUM = COMPARISON.but(same_kernel_as="maximum")
 
 OPERATIONS = [
     COMPARISON(
@@ -111,11 +111,11 @@ OPERATIONS = [
         dtypes=ANY,
         recipes=(different("torch.equal mindspore.mint.equal", "It compares whole tensors and gives one bool."),),
     ),
-    COMPARISON("not_equal ne", np.not_equal, dtypes=ANY, kin="equal"),
+    COMPARISON("not_equal ne", np.not_equal, dtypes=ANY, same_kernel_as="equal"),
     COMPARISON("less lt tensor_lt less_than", np.less),
-    COMPARISON("less_equal le tensor_le", np.less_equal, kin="less"),
-    COMPARISON("greater gt tensor_gt greater_than", np.greater, kin="less"),
-    COMPARISON("greater_equal ge tensor_ge", np.greater_equal, kin="less"),
+    COMPARISON("less_equal le tensor_le", np.less_equal, same_kernel_as="less"),
+    COMPARISON("greater gt tensor_gt greater_than", np.greater, same_kernel_as="less"),
+    COMPARISON("greater_equal ge tensor_ge", np.greater_equal, same_kernel_as="less"),
     COMPARISON(
         "isclose",
         np.isclose,
@@ -153,7 +153,7 @@ OPERATIONS = [
         ),
     ),
     COMPARISON("fmax", np.fmax),
-    COMPARISON("fmin", np.fmin, kin="fmax"),
+    COMPARISON("fmin", np.fmin, same_kernel_as="fmax"),
     CLIP(
         "clip clamp clip_by_value",
         _clip,
@@ -174,7 +174,7 @@ OPERATIONS = [
         _clip,
         draw=_draw_clip_by_tensors,
         recipes=(different("paddle.*", "Each limit is documented to be a single number."),),
-        kin="clip",
+        same_kernel_as="clip",
     ),
     COMPARISON(
         "where",
@@ -194,14 +194,14 @@ OPERATIONS = [
     PREDICATE("isinf", np.isinf),
     PREDICATE("isfinite", np.isfinite),
     PREDICATE("isposinf", np.isposinf, dtypes=REAL),
-    PREDICATE("isneginf", np.isneginf, dtypes=REAL, kin="isposinf"),
+    PREDICATE("isneginf", np.isneginf, dtypes=REAL, same_kernel_as="isposinf"),
     PREDICATE("isreal", np.isreal),
     PREDICATE(
         "iscomplex",
         np.iscomplex,
         dtypes=(*COMPLEX, *REAL),
         recipes=(different("torch.* paddle.* mindspore.ops.*", "It tests the dtype, not the elements."),),
-        kin="isreal",
+        same_kernel_as="isreal",
     ),
     PREDICATE(
         "signbit",
@@ -219,8 +219,8 @@ OPERATIONS = [
         ),
     ),
     LOGICAL("logical_and", np.logical_and),
-    LOGICAL("logical_or", np.logical_or, kin="logical_and"),
-    LOGICAL("logical_xor", np.logical_xor, kin="logical_and"),
+    LOGICAL("logical_or", np.logical_or, same_kernel_as="logical_and"),
+    LOGICAL("logical_xor", np.logical_xor, same_kernel_as="logical_and"),
     LOGICAL(
         "logical_not",
         np.logical_not,
@@ -228,8 +228,8 @@ OPERATIONS = [
         recipes=(Recipe(_LOGICAL_TILDE, "MindSpore defines `~` as logical negation."),),
     ),
     BITWISE("bitwise_and", np.bitwise_and),
-    BITWISE("bitwise_or", np.bitwise_or, kin="bitwise_and"),
-    BITWISE("bitwise_xor", np.bitwise_xor, kin="bitwise_and"),
+    BITWISE("bitwise_or", np.bitwise_or, same_kernel_as="bitwise_and"),
+    BITWISE("bitwise_xor", np.bitwise_xor, same_kernel_as="bitwise_and"),
     BITWISE(
         "invert bitwise_not bitwise_invert",
         np.invert,
@@ -252,7 +252,7 @@ OPERATIONS = [
         "shift_right_logical",
         lambda x, y: (_unsigned(x) >> _unsigned(y)).astype(x.dtype),
         recipes=(Recipe("paddle.bitwise_right_shift", "It is logical on request.", fixed={"is_arithmetic": False}),),
-        kin="right_shift",
+        same_kernel_as="right_shift",
     ),
     INTEGRAL("bitwise_count", np.bitwise_count, draw=draw_unary),
     # Unlike bitwise_count, it counts the bits of a negative number and not those of its magnitude.
@@ -263,5 +263,5 @@ OPERATIONS = [
         recipes=(primitive("PopulationCount"),),
     ),
     DIVISORS("gcd", np.gcd),
-    DIVISORS("lcm", _lcm, kin="gcd", rules=(replace(INTEGER_RESULT, allows=_is_wrapped_multiple),)),
+    DIVISORS("lcm", _lcm, same_kernel_as="gcd", rules=(replace(INTEGER_RESULT, allows=_is_wrapped_multiple),)),
 ]

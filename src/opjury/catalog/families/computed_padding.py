@@ -33,9 +33,9 @@ def _padding(name: str, mode: str, settings: dict[str, Any] | None = None, **fie
 
 OPERATIONS = [
     _padding("maximum", "maximum", params=_LENGTHS, dtypes=REAL, accuracy="exact"),
-    _padding("minimum", "minimum", params=_LENGTHS, dtypes=REAL, accuracy="exact", kin="pad_maximum"),
-    _padding("mean", "mean", params=_LENGTHS, kin="pad_maximum"),
+    _padding("minimum", "minimum", params=_LENGTHS, dtypes=REAL, accuracy="exact", same_kernel_as="pad_maximum"),
+    _padding("mean", "mean", params=_LENGTHS, same_kernel_as="pad_maximum"),
     _padding("linear_ramp", "linear_ramp", params={"end_values": (0, 2, -3)}, floor=1),
     _padding("odd_reflect", "reflect", {"reflect_type": "odd"}),
-    _padding("odd_symmetric", "symmetric", {"reflect_type": "odd"}, kin="pad_odd_reflect"),
+    _padding("odd_symmetric", "symmetric", {"reflect_type": "odd"}, same_kernel_as="pad_odd_reflect"),
 ]

@@ -125,7 +125,9 @@ _TENSOR_LENGTH = Recipe(
 
 OPERATIONS = [
     _CONSTANT("zeros", lambda shape, dtype: np.zeros(shape), draw=draw_filled, recipes=(_new("zeros"),)),
-    _CONSTANT("ones", lambda shape, dtype: np.ones(shape), draw=draw_filled, recipes=(_new("ones"),), kin="zeros"),
+    _CONSTANT(
+        "ones", lambda shape, dtype: np.ones(shape), draw=draw_filled, recipes=(_new("ones"),), same_kernel_as="zeros"
+    ),
     _CONSTANT(
         "full",
         lambda shape, fill_value, dtype: np.full(shape, fill_value),
@@ -146,20 +148,20 @@ OPERATIONS = [
         ),
     ),
     _CONSTANT("zeros_like", np.zeros_like, draw=draw_unary, recipes=(renamed(methods("zero_")),)),
-    _CONSTANT("ones_like", np.ones_like, draw=draw_unary, kin="zeros_like"),
+    _CONSTANT("ones_like", np.ones_like, draw=draw_unary, same_kernel_as="zeros_like"),
     _CONSTANT(
         "full_like",
         lambda x, fill_value: np.full(x.shape, fill_value),
         draw=lambda d: draw_unary(d) | {"fill_value": draw_scalar(d)},
         recipes=(renamed(f"torch.fill {methods('fill_')}", call=lambda x, fill_value: arguments(x, fill_value)),),
-        kin="full",
+        same_kernel_as="full",
     ),
     _MATRIX("eye", lambda n, m, offset, dtype: np.eye(n, m, offset)),
     _CONSTANT(
         "identity",
         lambda n, dtype: np.eye(n),
         draw=lambda d: {"n": d.size(1, 9), "dtype": d.own_dtype()},
-        kin="eye",
+        same_kernel_as="eye",
         recipes=(
             different(
                 "tensorflow.identity jax.nn.identity mindspore.ops.identity chainer.functions.identity *.Identity",
@@ -169,7 +171,7 @@ OPERATIONS = [
     ),
     _MATRIX("tri", lambda n, m, offset, dtype: np.tri(n, m, offset)),
     _TRIANGLE("tril_indices", lambda n, m, offset: np.tril_indices(n, offset, m)),
-    _TRIANGLE("triu_indices", lambda n, m, offset: np.triu_indices(n, offset, m), kin="tril_indices"),
+    _TRIANGLE("triu_indices", lambda n, m, offset: np.triu_indices(n, offset, m), same_kernel_as="tril_indices"),
     _COMPUTED(
         "arange range",
         arange,
@@ -188,7 +190,7 @@ OPERATIONS = [
     ),
     _SPACED("geomspace", geomspace, draw=draw_geomspace, accuracy="componentwise"),
     _WINDOW("hanning hann hann_window", _window(np.hanning)),
-    _WINDOW("hamming hamming_window", _window(np.hamming), kin="hanning"),
+    _WINDOW("hamming hamming_window", _window(np.hamming), same_kernel_as="hanning"),
     _WINDOW("blackman blackman_window", _window(np.blackman), recipes=(_TENSOR_LENGTH,)),
     _WINDOW("bartlett bartlett_window", _window(np.bartlett), recipes=(_TENSOR_LENGTH,)),
     _WINDOW("kaiser kaiser_window", _window(np.kaiser), params={"beta": (12.0, 5.0, 0.0, 8.6)}, dtypes=WIDE_FLOATS),

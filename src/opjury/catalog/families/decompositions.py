@@ -168,7 +168,7 @@ OPERATIONS = [
                 fixed={"compute_uv": False},
             ),
         ),
-        kin="svd",
+        same_kernel_as="svd",
     ),
     FACTORED(
         "eigh",
@@ -185,7 +185,7 @@ OPERATIONS = [
         domain=HERMITIAN,
         params=_SIDES,
         neutral={"lower": True},
-        kin="eigh",
+        same_kernel_as="eigh",
     ),
     FACTORED(
         "eig",
@@ -202,14 +202,14 @@ OPERATIONS = [
             ),
         ),
     ),
-    FACTORED("eigvals", lapack(_spectrum), witness=f"[{_SPECTRUM}]", kin="eig"),
+    FACTORED("eigvals", lapack(_spectrum), witness=f"[{_SPECTRUM}]", same_kernel_as="eig"),
     FACTORED(
         "lu",
         _lu,
         draw=draw_matrix,
         witness="[out[0] @ out[1] @ out[2], np.triu(out[1]), np.tril(out[2], -1)]",
         recipes=(different(_PACKED_LU, "It returns the packed factors, as lu_factor does."),),
-        kin="lu_factor",
+        same_kernel_as="lu_factor",
     ),
     FACTORED(
         "lu_factor lu_factor_ex",

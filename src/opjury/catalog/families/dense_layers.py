@@ -115,7 +115,7 @@ OPERATIONS = [
         linear,
         linear,
         draw=draw_linear,
-        kin="matmul",
+        same_kernel_as="matmul",
         rules=(HALF_PRODUCTS,),
         spellings={"bias": "b"},
         recipes=(

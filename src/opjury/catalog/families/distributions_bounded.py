@@ -127,7 +127,7 @@ OPERATIONS = [
     UNIFORM.quantile(lambda x, low, high: low + x * (high - low)),
     UNIFORM("entropy", lambda low, high: np.log(high - low)),
     UNIFORM("variance", lambda low, high: (high - low) ** 2 / 12),
-    *BETA.density(_beta_logpdf, floor=4, rules=(_OPEN_INTERVAL,), kin="betaln"),
+    *BETA.density(_beta_logpdf, floor=4, rules=(_OPEN_INTERVAL,), same_kernel_as="betaln"),
     *BETA.tail("cdf", lambda x, a, b: sp.betainc(a, b, x), lambda x, a, b: mp.betainc(a, b, 0, x, regularized=True)),
     *BETA.tail(
         "sf", lambda x, a, b: sp.betaincc(a, b, x), lambda x, a, b: mp.betainc(b, a, 0, 1 - x, regularized=True)

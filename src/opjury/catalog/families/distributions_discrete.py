@@ -237,6 +237,6 @@ OPERATIONS = [
         _beta_binomial_logpmf,
         FACTORIAL_FLOOR,
         draw=partial(_draw_trials, ("a", "b"), True),
-        kin="betaln",
+        same_kernel_as="betaln",
     ),
 ]

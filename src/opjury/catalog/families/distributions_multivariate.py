@@ -248,7 +248,7 @@ LKJ = Distribution(
 )
 _ALPHA = partial(draw_vectors, ("alpha",))
 _POINT_AND_ALPHA = partial(draw_vectors, ("x", "alpha"))
-_PAIRS = _VECTORS.but(draw=partial(draw_vectors, ("x", "y")), domain=SIMPLEX, kin="categorical_entropy")
+_PAIRS = _VECTORS.but(draw=partial(draw_vectors, ("x", "y")), domain=SIMPLEX, same_kernel_as="categorical_entropy")
 
 OPERATIONS = [
     CATEGORICAL("logpmf", lambda x, probs: np.log(_chosen(x, probs)), draw=draw_category),

@@ -153,15 +153,15 @@ OPERATIONS = [
     GAMMA("mode", lambda a, rate: np.where(a > 1, (a - 1) / rate, np.nan)),
     # PyTorch and Paddle make this a subclass of the gamma distribution.
     *CHI_SQUARED.density(
-        lambda x, df: _gamma_logpdf(x, df / 2, 0.5), floor=4, rules=(_OPEN_AT_ZERO,), kin="gamma_logpdf"
+        lambda x, df: _gamma_logpdf(x, df / 2, 0.5), floor=4, rules=(_OPEN_AT_ZERO,), same_kernel_as="gamma_logpdf"
     ),
     *CHI_SQUARED.tail(
         "cdf",
         lambda x, df: sp.gammainc(df / 2, x / 2),
         lambda x, df: mp.gammainc(df / 2, 0, x / 2, regularized=True),
-        kin="gamma_cdf",
+        same_kernel_as="gamma_cdf",
     ),
-    CHI_SQUARED("entropy", lambda df: _gamma_entropy(df / 2, 0.5), floor=4, kin="gamma_entropy"),
+    CHI_SQUARED("entropy", lambda df: _gamma_entropy(df / 2, 0.5), floor=4, same_kernel_as="gamma_entropy"),
     *PARETO.density(lambda x, scale, a: np.log(a / x) + a * np.log(scale / x)),
     *PARETO.tail("cdf", lambda x, scale, a: -np.expm1(a * np.log(scale / x))),
     PARETO.quantile(lambda x, scale, a: scale * np.exp(-np.log1p(-x) / a)),

@@ -141,7 +141,7 @@ _PLAIN_CLASSES = {"weight": None, "ignore_index": NO_CLASS, "label_smoothing": 0
 _CLASSES = LOSS.but(
     draw=draw_classes,
     defined=_finite_where_ignored,
-    kin="cross_entropy",
+    same_kernel_as="cross_entropy",
     recipes=(
         no_double("mindspore.*"),
         Recipe(
@@ -216,7 +216,7 @@ OPERATIONS = [
         "multilabel_soft_margin_loss",
         reduced(lambda x, target: binary_with_logits(x, target).mean(-1)),
         draw=draw_multilabel,
-        kin="mse_loss",  # by the helper that reduces both
+        same_kernel_as="mse_loss",  # by the helper that reduces both
         defined=_no_infinity,
     ),
     _CLASSES("nll_loss", nll, domain=Domain(-4, 0), floor=0),
@@ -256,7 +256,7 @@ OPERATIONS = [
         reduced(lambda x, target: -(target * log_softmax(x)).sum(1)),
         draw=draw_soft_classes,
         defined=_no_infinity,
-        kin="cross_entropy",
+        same_kernel_as="cross_entropy",
         recipes=(
             Recipe("torch.nn.functional.cross_entropy mindspore.ops.cross_entropy", "It takes probabilities too."),
             Recipe(

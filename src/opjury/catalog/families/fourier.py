@@ -104,7 +104,7 @@ def _forms(name: str, dtypes: tuple[str, ...], *recipes: Recipe, half: bool = Fa
     defaults = {"n": None, "axis": -1, "norm": "backward"}
     forms = [
         family(name, line, draw=partial(_draw_line, half=half), neutral=defaults, recipes=(listed,)),
-        family(f"{name}n", grid, draw=partial(_draw_grid, count=None, half=half), kin=name),
+        family(f"{name}n", grid, draw=partial(_draw_grid, count=None, half=half), same_kernel_as=name),
     ]
     for count, names in {2: f"{name}2 {name}2d", 3: f"{name}3d"}.items():
         if count == 2 or "hfft" not in name:
@@ -112,7 +112,9 @@ def _forms(name: str, dtypes: tuple[str, ...], *recipes: Recipe, half: bool = Fa
             params = {"norm": ("backward",)} if count == 3 else {"norm": ("backward", "ortho", "backward", "forward")}
             draw = partial(_draw_grid, count=count, half=half)
             own = (_with_size(name),) if count == 3 else ()
-            forms.append(family(names, grid, draw=draw, params=params, neutral=neutral, recipes=own, kin=name))
+            forms.append(
+                family(names, grid, draw=draw, params=params, neutral=neutral, recipes=own, same_kernel_as=name)
+            )
     return forms
 
 
@@ -167,9 +169,9 @@ OPERATIONS = [
     *_forms("hfft", COMPLEX, half=True),
     *_forms("ihfft", WIDE_FLOATS),
     SHIFT("fftshift", np.fft.fftshift),
-    SHIFT("ifftshift", np.fft.ifftshift, kin="fftshift"),
+    SHIFT("ifftshift", np.fft.ifftshift, same_kernel_as="fftshift"),
     FFT("fftfreq", _frequencies(np.fft.fftfreq), draw=_draw_frequencies),
-    FFT("rfftfreq", _frequencies(np.fft.rfftfreq), draw=_draw_frequencies, kin="fftfreq"),
+    FFT("rfftfreq", _frequencies(np.fft.rfftfreq), draw=_draw_frequencies, same_kernel_as="fftfreq"),
     COSINE("dct", _cosine(scipy.fft.dct), draw=_draw_cosine),
     COSINE(
         "idct",
@@ -184,6 +186,6 @@ OPERATIONS = [
             ),
         ),
     ),
-    COSINE("dctn", scipy.fft.dctn, draw=partial(_draw_grid, count=None), kin="dct"),
-    COSINE("idctn", scipy.fft.idctn, draw=partial(_draw_grid, count=None), kin="idct"),
+    COSINE("dctn", scipy.fft.dctn, draw=partial(_draw_grid, count=None), same_kernel_as="dct"),
+    COSINE("idctn", scipy.fft.idctn, draw=partial(_draw_grid, count=None), same_kernel_as="idct"),
 ]

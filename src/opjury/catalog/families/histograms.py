@@ -95,14 +95,14 @@ OPERATIONS = [
         "histogram2d",
         lambda x, y, **grid: _counts(np.stack([x, y], 1), **grid),
         draw=_draw_pairs,
-        kin="histogramdd",
+        same_kernel_as="histogramdd",
     ),
     _BINS(
         "weighted_histogram",
         _weighted,
         draw=_draw_weighted,
         accuracy="normwise",
-        kin="histogram",
+        same_kernel_as="histogram",
         recipes=(
             Recipe(
                 "torch.histogram",

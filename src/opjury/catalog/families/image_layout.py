@@ -324,7 +324,7 @@ OPERATIONS = [
         draw=partial(_draw_filtering, separable=True),
         nonfinite="unspecified",
         rules=(HALF_PRODUCTS,),
-        kin="depthwise_conv2d",
+        same_kernel_as="depthwise_conv2d",
         recipes=tuple(
             Recipe(
                 api,

@@ -156,8 +156,8 @@ OPERATIONS = [
         draw=draw_sparse,
         recipes=(Recipe("torch.nonzero paddle.nonzero mindspore.ops.nonzero", _STACKED, outputs="list(out[0].T)"),),
     ),
-    INDEXING("argwhere", np.argwhere, draw=draw_sparse, kin="nonzero"),
-    INDEXING("flatnonzero", np.flatnonzero, draw=draw_sparse, kin="nonzero"),
+    INDEXING("argwhere", np.argwhere, draw=draw_sparse, same_kernel_as="nonzero"),
+    INDEXING("flatnonzero", np.flatnonzero, draw=draw_sparse, same_kernel_as="nonzero"),
     _ON_INDICES(
         "one_hot",
         lambda x, num_classes, axis: np.moveaxis(np.eye(num_classes)[x], -1, axis),

@@ -8,9 +8,9 @@ import numpy as np
 from opjury.catalog.drawing import Draw
 from opjury.catalog.matrices import FACTORED, FINITE, LINALG, batch, lapack, length, well_conditioned
 from opjury.catalog.operation import Recipe
+from opjury.oracles.accuracy import no_hidden_terms
 from opjury.oracles.dtypes import FLOATS, WIDE_FLOATS
 from opjury.oracles.rules import Evidence, Rule
-from opjury.oracles.standard import no_hidden_terms
 
 _SPECTRAL = (2, -2, "nuc")
 _MATRIX_ORDERS = ("fro", 1, inf, 2, "nuc", -1, -inf, -2)
@@ -18,7 +18,7 @@ _REAL_ONLY = Recipe("mindspore.ops.norm", "Complex input is documented as unsupp
 DISTANCE = LINALG.but(
     dtypes=FLOATS,
     category="general",
-    kin="cdist",
+    same_kernel_as="cdist",
     params={"ord": (2.0, 1.0, 3.0, inf, 0.0, 0.5, 1.5)},
     terms=no_hidden_terms,
 )

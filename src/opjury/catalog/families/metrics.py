@@ -133,7 +133,7 @@ OPERATIONS = [
         draw=draw_regression,
         floor=0,
         recipes=(_keras("RootMeanSquaredError"),),
-        kin="mse_loss",
+        same_kernel_as="mse_loss",
     ),
     _METRIC(
         "r2_score",
@@ -173,7 +173,7 @@ OPERATIONS = [
         lambda x, target, k: in_top_k(x, target, k).mean(),
         draw=draw_top,
         defined=lambda x, target, **_: _untied(x, target).all(),
-        kin="in_top_k",
+        same_kernel_as="in_top_k",
         recipes=(
             _keras("SparseTopKCategoricalAccuracy", lambda k, **_: {"k": k}),
             _keras("TopKCategoricalAccuracy", lambda k, **_: {"k": k}, hot=True),

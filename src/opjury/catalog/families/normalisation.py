@@ -22,9 +22,9 @@ from opjury.catalog.normalisation_classes import (
     trailing,
 )
 from opjury.catalog.operation import Family, Recipe, arguments, different
+from opjury.oracles.accuracy import no_hidden_terms
 from opjury.oracles.conventions import HALF_NEAR_LIMIT, INTERMEDIATE_RANGE, TORCH_HALF_RANGE
 from opjury.oracles.rules import Rule
-from opjury.oracles.standard import no_hidden_terms
 
 VARIANCE = Domain(0.25, 4, edges=(0,), bounds=(0, 1e4))
 Core = Callable[[np.ndarray, int | Sizes, float], Any]
@@ -246,7 +246,7 @@ OPERATIONS = [
         draw=draw_instance_norm,
         floor=1,
         terms=partial(batch_norm_training, core=_uncentred),
-        kin="batch_norm",
+        same_kernel_as="batch_norm",
         recipes=(
             *batch_norm_layers(training=True),
             CHAINER_BATCH_NORM,

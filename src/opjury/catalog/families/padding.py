@@ -97,7 +97,7 @@ def _pad(mode: str, widest: Callable[[int], int], torch_mode: str = "", layer: s
         lambda x, padding, mode: np.pad(x, padding, mode),
         draw=partial(draw_pad, widest=widest),
         params={"mode": (mode,)},
-        kin="pad",
+        same_kernel_as="pad",
         recipes=(
             different("jax.lax.pad", "It pads only with a constant."),
             Recipe(

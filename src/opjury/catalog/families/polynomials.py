@@ -80,9 +80,9 @@ OPERATIONS = [
         ),
     ),
     LINALG("polyadd", np.polyadd, draw=_draw_two),
-    LINALG("polysub", np.polysub, draw=_draw_two, kin="polyadd"),
+    LINALG("polysub", np.polysub, draw=_draw_two, same_kernel_as="polyadd"),
     # A convolution may multiply its zero padding by an infinity.
-    LINALG("polymul", np.convolve, draw=_draw_two, nonfinite="unspecified", kin="convolve"),
+    LINALG("polymul", np.convolve, draw=_draw_two, nonfinite="unspecified", same_kernel_as="convolve"),
     LINALG("polyder", np.polyder, draw=_draw_with_order, spellings={"x": "p"}),
     LINALG("polyint", np.polyint, draw=_draw_with_order, spellings={"x": "p"}),
     LINALG(

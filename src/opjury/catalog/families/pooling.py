@@ -233,7 +233,7 @@ def _lp_pool(rank: int) -> Operation:
         lp_pool,
         draw=partial(draw_pool, rank, "lp"),
         domain=Domain(0, 4),
-        kin="avg_pool",  # it is commonly an average of powers
+        same_kernel_as="avg_pool",  # it is commonly an average of powers
         # Libraries differ on whether an odd power is taken of the value or of its magnitude.
         defined=lambda x, norm_type, **_: norm_type % 2 == 0 or not (x < 0).any(),
         recipes=(_INTEGERS_IN_1D,),
@@ -256,7 +256,7 @@ def _adaptive(rank: int, kind: str, word: str, reduce: Callable[..., Any], **fie
         f"adaptive_{kind}_pool{rank}d",
         partial(adaptive_pool, reduce),
         draw=partial(draw_resizing, rank, "output_size"),
-        kin=f"{kind}_pool{rank}d",
+        same_kernel_as=f"{kind}_pool{rank}d",
         recipes=(
             Recipe("*", "A single size is an integer.", convert=size),
             Recipe(keras, "It takes channels last.", convert={"x": channels_last}, outputs=CHANNELS_FIRST),

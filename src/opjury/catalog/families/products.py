@@ -206,14 +206,14 @@ def _all_finite(xs: list[np.ndarray]) -> bool:
 
 OPERATIONS = [
     PRODUCT("matmul", np.matmul, np.matmul, draw=_draw_matmul),
-    PRODUCT("mm", np.matmul, np.matmul, draw=lambda d: _pair(d, *_mm_shapes(d)), kin="matmul"),
+    PRODUCT("mm", np.matmul, np.matmul, draw=lambda d: _pair(d, *_mm_shapes(d)), same_kernel_as="matmul"),
     PRODUCT(
         "bmm batch_matmul",
         np.matmul,
         np.matmul,
         draw=lambda d: _pair(d, *_bmm_shapes(d)),
         recipes=keras_merge("dot", axes=(2, 1)),
-        kin="matmul",
+        same_kernel_as="matmul",
     ),
     PRODUCT(
         "matmul_transposed",
@@ -227,7 +227,7 @@ OPERATIONS = [
                 "These can transpose their operands.",
             ),
         ),
-        kin="matmul",
+        same_kernel_as="matmul",
     ),
     PRODUCT(
         "dot",
@@ -248,14 +248,21 @@ OPERATIONS = [
             Recipe("mindspore.ops.dot", "It takes no vectors.", when=lambda x, y: min(x.ndim, y.ndim) >= 2),
             different("keras.layers.*", "It multiplies sample by sample, as bmm does."),
         ),
-        kin="matmul",
+        same_kernel_as="matmul",
     ),
-    PRODUCT("vdot", np.vdot, lambda x, y: (np.conj(x) * y).sum(), draw=_draw_vdot, kin="matmul"),
-    PRODUCT("vecdot", _vecdot, _vecdot, draw=_draw_vecdot, kin="matmul"),
-    PRODUCT("inner", np.inner, np.inner, draw=_draw_inner, kin="matmul"),
+    PRODUCT("vdot", np.vdot, lambda x, y: (np.conj(x) * y).sum(), draw=_draw_vdot, same_kernel_as="matmul"),
+    PRODUCT("vecdot", _vecdot, _vecdot, draw=_draw_vecdot, same_kernel_as="matmul"),
+    PRODUCT("inner", np.inner, np.inner, draw=_draw_inner, same_kernel_as="matmul"),
     PRODUCT("outer ger", np.outer, np.outer, draw=lambda d: _pair(d, *_outer_shapes(d))),
-    PRODUCT("matvec mv", _matvec, _matvec, draw=_draw_matvec, kin="matmul"),
-    PRODUCT("tensordot", np.tensordot, np.tensordot, draw=_draw_tensordot, kin="matmul", spellings={"axes": "dims"}),
+    PRODUCT("matvec mv", _matvec, _matvec, draw=_draw_matvec, same_kernel_as="matmul"),
+    PRODUCT(
+        "tensordot",
+        np.tensordot,
+        np.tensordot,
+        draw=_draw_tensordot,
+        same_kernel_as="matmul",
+        spellings={"axes": "dims"},
+    ),
     PRODUCT(
         "einsum",
         _einsum,
@@ -263,7 +270,7 @@ OPERATIONS = [
         draw=_draw_einsum,
         defined=lambda xs, equation: _all_finite(xs) or not _sums_before_multiplying(xs, equation),
         recipes=(Recipe("*", "The equation comes first.", call=lambda xs, equation: arguments(equation, *xs)),),
-        kin="matmul",
+        same_kernel_as="matmul",
     ),
     PRODUCT(
         "kron",
@@ -273,11 +280,13 @@ OPERATIONS = [
     ),
     PRODUCT("cross", np.cross, np.cross, draw=_draw_cross, neutral={"axis": -1}),
     # The order of the products is the library's to choose, and it decides where infinities cancel.
-    PRODUCT("multi_dot chain_matmul", _chain, _chain, draw=_draw_chain, nonfinite="unspecified", kin="matmul"),
+    PRODUCT(
+        "multi_dot chain_matmul", _chain, _chain, draw=_draw_chain, nonfinite="unspecified", same_kernel_as="matmul"
+    ),
     PRODUCT("trace", np.trace, np.trace, draw=_draw_trace, neutral={"offset": 0, "axis1": -2, "axis2": -1}),
-    _accumulating("addmm", np.matmul, _mm_shapes, kin="matmul"),
-    _accumulating("baddbmm", np.matmul, _bmm_shapes, kin="matmul"),
-    _accumulating("addbmm", lambda y, z: (y @ z).sum(0), _bmm_shapes, kin="matmul"),
-    _accumulating("addmv", np.matmul, _mv_shapes, kin="matmul"),
+    _accumulating("addmm", np.matmul, _mm_shapes, same_kernel_as="matmul"),
+    _accumulating("baddbmm", np.matmul, _bmm_shapes, same_kernel_as="matmul"),
+    _accumulating("addbmm", lambda y, z: (y @ z).sum(0), _bmm_shapes, same_kernel_as="matmul"),
+    _accumulating("addmv", np.matmul, _mv_shapes, same_kernel_as="matmul"),
     _accumulating("addr", np.outer, _outer_shapes),
 ]

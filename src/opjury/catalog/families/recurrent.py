@@ -272,7 +272,7 @@ def _layer_record(kind: Kind) -> Operation:
         f"{kind.name}_layer",
         partial(layer, kind),
         draw=partial(draw_layer, kind),
-        kin=f"{kind.name}_cell",
+        same_kernel_as=f"{kind.name}_cell",
         recipes=recipes,
     )
 

@@ -39,7 +39,7 @@ def _extreme(name: str, reference: Callable[..., Any]) -> Operation:
     return SELECTION(
         f"{name} a{name} reduce_{name}",
         reference,
-        kin="max",
+        same_kernel_as="max",
         recipes=(
             different(f"jax.lax.{name}", "It compares two tensors element by element."),
             overloaded_for_all_axes(f"torch.{name} mindspore.mint.{name}"),
@@ -77,7 +77,7 @@ def _position(name: str, reference: Callable[..., Any]) -> Operation:
     return POSITION(
         name,
         reference,
-        kin="argmax",
+        same_kernel_as="argmax",
         defined=slices_without_nan,
         rules=(_ANY_TIE,),
         recipes=(
@@ -136,7 +136,7 @@ OPERATIONS = [
         "nansum",
         np.nansum,
         dtypes=INEXACT,
-        kin="sum",
+        same_kernel_as="sum",
         recipes=(
             Recipe(
                 "mindspore.mint.*",
@@ -146,7 +146,7 @@ OPERATIONS = [
         ),
     ),
     SUM("mean reduce_mean", np.mean, np.mean, rules=(_MEAN_IN_FLOAT32,)),
-    SUM("nanmean", np.nanmean, dtypes=FLOATS, kin="mean"),
+    SUM("nanmean", np.nanmean, dtypes=FLOATS, same_kernel_as="mean"),
     PRODUCT(
         "prod reduce_prod",
         np.prod,
@@ -154,7 +154,7 @@ OPERATIONS = [
         rules=(partial_products(np.prod),),
         recipes=(overloaded_for_all_axes("torch.prod"),),
     ),
-    PRODUCT("nanprod", np.nanprod, dtypes=FLOATS, rules=(partial_products(np.prod),), kin="prod"),
+    PRODUCT("nanprod", np.nanprod, dtypes=FLOATS, rules=(partial_products(np.prod),), same_kernel_as="prod"),
     SUM(
         "logsumexp reduce_logsumexp",
         logsumexp,
@@ -170,7 +170,7 @@ OPERATIONS = [
         dtypes=FLOATS,
         floor=1,
         nonfinite="unspecified",
-        kin="logsumexp",
+        same_kernel_as="logsumexp",
         recipes=(
             Recipe(
                 "jax.scipy.special.logsumexp jax.nn.logsumexp", "Its `b` scales each term.", rename={"weights": "b"}
@@ -180,15 +180,24 @@ OPERATIONS = [
     _extreme("max", np.max),
     _extreme("min", np.min),
     SELECTION("nanmax", np.nanmax, dtypes=FLOATS, defined=_has_a_number),
-    SELECTION("nanmin", np.nanmin, dtypes=FLOATS, defined=_has_a_number, kin="nanmax"),
-    POSITION("aminmax", lambda x, **over: [np.min(x, **over), np.max(x, **over)], kin="max"),
-    REDUCTION("ptp", np.ptp, dtypes=REAL, kin="max"),
+    SELECTION("nanmin", np.nanmin, dtypes=FLOATS, defined=_has_a_number, same_kernel_as="nanmax"),
+    POSITION("aminmax", lambda x, **over: [np.min(x, **over), np.max(x, **over)], same_kernel_as="max"),
+    REDUCTION("ptp", np.ptp, dtypes=REAL, same_kernel_as="max"),
     _position("argmax", np.argmax),
     _position("argmin", np.argmin),
-    POSITION("nanargmax", np.nanargmax, dtypes=FLOATS, defined=_beats_nan(-np.inf), rules=(_ANY_TIE,), kin="argmax"),
-    POSITION("nanargmin", np.nanargmin, dtypes=FLOATS, defined=_beats_nan(np.inf), rules=(_ANY_TIE,), kin="argmax"),
+    POSITION(
+        "nanargmax",
+        np.nanargmax,
+        dtypes=FLOATS,
+        defined=_beats_nan(-np.inf),
+        rules=(_ANY_TIE,),
+        same_kernel_as="argmax",
+    ),
+    POSITION(
+        "nanargmin", np.nanargmin, dtypes=FLOATS, defined=_beats_nan(np.inf), rules=(_ANY_TIE,), same_kernel_as="argmax"
+    ),
     TRUTH("all reduce_all", np.all),
-    TRUTH("any reduce_any sometrue", np.any, kin="all"),
+    TRUTH("any reduce_any sometrue", np.any, same_kernel_as="all"),
     TRUTH(
         "count_nonzero",
         np.count_nonzero,
@@ -210,7 +219,7 @@ OPERATIONS = [
         dtypes=WIDE_FLOATS,
         params={"rtol": (1e-5, 0.5, 0.0), "atol": (1e-8, 5.0, 0.0), "equal_nan": (False, True)},
         defined=_clear_of_tolerance,
-        kin="isclose",
+        same_kernel_as="isclose",
     ),
     COMPARISON(
         "array_equal equal_all",
@@ -219,6 +228,6 @@ OPERATIONS = [
         dtypes=(*REAL, *BOOL),
         domain=Domain(0, 1),
         params={"equal_nan": (False, True)},
-        kin="equal",
+        same_kernel_as="equal",
     ),
 ]

@@ -22,9 +22,9 @@ from opjury.catalog.losses import (
     reduced,
 )
 from opjury.catalog.operation import Caveat, Recipe, arguments, step
+from opjury.oracles.accuracy import no_hidden_terms
 from opjury.oracles.dtypes import precision
 from opjury.oracles.rules import Evidence, Rule
-from opjury.oracles.standard import no_hidden_terms
 
 
 def huber(x: np.ndarray, target: np.ndarray, delta: float) -> Any:
@@ -124,7 +124,7 @@ _SQUARED = reduced(lambda x, target: (x - target) ** 2)
 _ABSOLUTE = reduced(lambda x, target: np.abs(x - target))
 _PRODUCTS = LOSS.but(rules=(HALF_PRODUCTS,))
 # These share the helper that reduces them, and little else can go wrong in them.
-_DISTANCE = LOSS.but(draw=draw_targets, floor=0, terms=no_hidden_terms, kin="mse_loss")
+_DISTANCE = LOSS.but(draw=draw_targets, floor=0, terms=no_hidden_terms, same_kernel_as="mse_loss")
 _MEAN_FIRST = _DISTANCE.but(
     draw=partial(draw_targets, reductions=("mean", "none", "sum")), neutral={"reduction": "mean"}
 )
@@ -238,7 +238,7 @@ OPERATIONS = [
     _SIGNED(
         "squared_hinge_loss",
         reduced(lambda x, target: np.maximum(1 - x * target, 0) ** 2),
-        kin="hinge_loss",
+        same_kernel_as="hinge_loss",
         rules=(HALF_PRODUCTS,),
         recipes=_keras("squared_hinge"),
     ),
@@ -246,7 +246,7 @@ OPERATIONS = [
         "hinge_embedding_loss",
         reduced(lambda x, target, margin: np.where(target > 0, x, np.maximum(margin - x, 0))),
         params={"margin": (1.0, 0.5, 3.0)},
-        kin="margin_ranking_loss",
+        same_kernel_as="margin_ranking_loss",
         recipes=(numbered("torch.hinge_embedding_loss"),),
     ),
     _SIGNED("soft_margin_loss", reduced(lambda x, target: np.logaddexp(0, -x * target))),
@@ -278,7 +278,7 @@ OPERATIONS = [
         "triplet_margin_loss",
         reduced(triplet),
         draw=draw_triplets,
-        kin="vector_norm",
+        same_kernel_as="vector_norm",
         params={"margin": (1.0, 0.5, 3.0), "p": (2, 1, 3), "eps": (2.0**-20,), "swap": (False, True)},
         recipes=(numbered("torch.triplet_margin_loss"),),
     ),

@@ -198,7 +198,7 @@ def _filter_record(name: str, method: str, *recipes: Recipe, options: tuple[bool
         partial(_filtered, method),
         params={"antialias": options},
         recipes=(_jax(method), _channels_last(method), *recipes),
-        kin="scale_and_translate",
+        same_kernel_as="scale_and_translate",
     )
 
 

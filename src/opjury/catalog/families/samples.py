@@ -67,7 +67,7 @@ OPERATIONS = [
     SAMPLES(
         "uneven_trapezoid",
         lambda x, positions, axis: _areas(x, positions, axis).sum(axis),
-        kin="trapezoid",
+        same_kernel_as="trapezoid",
         recipes=(
             _with_positions("torch.trapezoid mindspore.ops.trapz", "dim"),
             _with_positions("jax.numpy.trapezoid keras.ops.trapezoid paddle.trapezoid mindspore.numpy.trapz", "axis"),
@@ -76,7 +76,7 @@ OPERATIONS = [
     SAMPLES(
         "uneven_cumulative_trapezoid",
         lambda x, positions, axis: _areas(x, positions, axis).cumsum(axis),
-        kin="trapezoid",
+        same_kernel_as="trapezoid",
         recipes=(
             _with_positions("torch.cumulative_trapezoid", "dim"),
             _with_positions("paddle.cumulative_trapezoid", "axis"),
@@ -85,7 +85,7 @@ OPERATIONS = [
     SAMPLES(
         "uneven_gradient",
         lambda x, positions, axis: np.gradient(x, positions, axis=axis),
-        kin="gradient",
+        same_kernel_as="gradient",
         recipes=(
             _with_positions("jax.numpy.gradient", "axis"),
             Recipe(
@@ -100,7 +100,7 @@ OPERATIONS = [
         np.cov,
         draw=_draw_weighted,
         accuracy="normwise",
-        kin="cov",
+        same_kernel_as="cov",
         recipes=(
             Recipe(
                 "torch.cov jax.numpy.cov paddle.linalg.cov mindspore.ops.cov mindspore.numpy.cov",

@@ -73,20 +73,20 @@ SCAN = Family(
         _NOT_COMPLEX,
     ),
 )
-PRODUCT = SCAN.but(domain=Domain(-2.5, 2.5), rules=(partial_products(_scan(np.multiply)),), kin="cumprod")
+PRODUCT = SCAN.but(domain=Domain(-2.5, 2.5), rules=(partial_products(_scan(np.multiply)),), same_kernel_as="cumprod")
 EXTREME = SCAN.but(
     draw=draw_along_axis,
     dtypes=REAL,
     params={"reverse": _MOSTLY_OFF},
     accuracy="exact",
     witness=values_and_indexed(),
-    kin="cummax",
+    same_kernel_as="cummax",
 )
 CALCULUS = Family(
     "reduction", draw=draw_along_axis, dtypes=INEXACT, recipes=(_NOT_COMPLEX,), rules=(HALF_PARTIAL_SUMS,)
 )
 # Summing all samples and taking off half of each end is as right, and makes NaN of an infinity.
-INTEGRAL = CALCULUS.but(params={"dx": (1.0, 0.25, -3.0)}, nonfinite="unspecified", kin="trapezoid")
+INTEGRAL = CALCULUS.but(params={"dx": (1.0, 0.25, -3.0)}, nonfinite="unspecified", same_kernel_as="trapezoid")
 
 _NUMPY_HALF = Rule(
     "numpy-half-sum",
@@ -104,14 +104,14 @@ OPERATIONS = [
         draw=_draw_long_scan,
         rules=(HALF_PARTIAL_SUMS, _NUMPY_HALF),
     ),
-    SCAN("nancumsum", _scan(np.add, skip_nan=True), dtypes=FLOATS, rules=(HALF_PARTIAL_SUMS,), kin="cumsum"),
+    SCAN("nancumsum", _scan(np.add, skip_nan=True), dtypes=FLOATS, rules=(HALF_PARTIAL_SUMS,), same_kernel_as="cumsum"),
     PRODUCT("cumprod cumulative_prod", _scan(np.multiply), _scan(np.multiply)),
     PRODUCT("nancumprod", _scan(np.multiply, skip_nan=True), dtypes=FLOATS),
     EXTREME("cummax", _running_extreme(np.maximum)),
     EXTREME("cummin", _running_extreme(np.minimum)),
     SCAN("logcumsumexp cumlogsumexp cumulative_logsumexp", _scan(np.logaddexp), dtypes=FLOATS, robust=True, floor=1),
     CALCULUS("diff", np.diff, np.diff, dtypes=NUMBERS, params={"n": (1, 2, 3)}),
-    CALCULUS("ediff1d", np.ediff1d, draw=lambda d: {"x": d.tensor(d.shape())}, dtypes=NUMBERS, kin="diff"),
+    CALCULUS("ediff1d", np.ediff1d, draw=lambda d: {"x": d.tensor(d.shape())}, dtypes=NUMBERS, same_kernel_as="diff"),
     CALCULUS(
         "gradient",
         np.gradient,

@@ -117,7 +117,7 @@ _FAMILIES: dict[Any, Family] = {
 }
 
 
-def _scatter_reduce(name: str, combine: np.ufunc, reduce: str, *recipes: Recipe, kin: str = "") -> Operation:
+def _scatter_reduce(name: str, combine: np.ufunc, reduce: str, *recipes: Recipe, same_kernel_as: str = "") -> Operation:
     def reference(x: np.ndarray, indices: np.ndarray, updates: np.ndarray, axis: int) -> np.ndarray:
         return _written(x, _along(x, indices, axis), updates, combine)
 
@@ -125,11 +125,11 @@ def _scatter_reduce(name: str, combine: np.ufunc, reduce: str, *recipes: Recipe,
         "torch.scatter_reduce paddle.scatter_reduce", "It has several reductions.", fixed={"reduce": reduce}
     )
     return _FAMILIES[combine](
-        name, reference, draw=partial(draw_along, write=True), recipes=(chosen, *recipes), kin=kin
+        name, reference, draw=partial(draw_along, write=True), recipes=(chosen, *recipes), same_kernel_as=same_kernel_as
     )
 
 
-def _scatter_into(suffix: str, combine: np.ufunc, reduction: str = "", kin: str = "") -> Operation:
+def _scatter_into(suffix: str, combine: np.ufunc, reduction: str = "", same_kernel_as: str = "") -> Operation:
     def reference(x: np.ndarray, indices: np.ndarray, updates: np.ndarray) -> np.ndarray:
         return _written(x, by_rows(indices), updates, combine)
 
@@ -137,7 +137,7 @@ def _scatter_into(suffix: str, combine: np.ufunc, reduction: str = "", kin: str 
     names = f"scatter_nd_{suffix} tensor_scatter_nd_{suffix} tensor_scatter_{suffix}"
     method = renamed(f"mindspore.Tensor.scatter_{suffix}", call=lambda **operands: arguments(*operands.values()))
     recipes = (method, keras) if reduction else (method,)
-    return _FAMILIES[combine](names, reference, draw=draw_scatter_into, recipes=recipes, kin=kin)
+    return _FAMILIES[combine](names, reference, draw=draw_scatter_into, recipes=recipes, same_kernel_as=same_kernel_as)
 
 
 OPERATIONS = [
@@ -164,7 +164,7 @@ OPERATIONS = [
     ),
     _scatter_reduce("scatter_prod", np.multiply, "prod"),
     _scatter_reduce("scatter_amax", np.maximum, "amax"),
-    _scatter_reduce("scatter_amin", np.minimum, "amin", kin="scatter_amax"),
+    _scatter_reduce("scatter_amin", np.minimum, "amin", same_kernel_as="scatter_amax"),
     _COMBINE(
         "scatter_nd",
         scatter_nd,
@@ -183,10 +183,10 @@ OPERATIONS = [
         ),
     ),
     _scatter_into("add", np.add, "add"),
-    _scatter_into("sub", np.subtract, kin="scatter_nd_add"),
+    _scatter_into("sub", np.subtract, same_kernel_as="scatter_nd_add"),
     _scatter_into("mul", np.multiply, "mul"),
     _scatter_into("max", np.maximum, "max"),
-    _scatter_into("min", np.minimum, "min", kin="scatter_nd_max"),
+    _scatter_into("min", np.minimum, "min", same_kernel_as="scatter_nd_max"),
     _COMBINE(
         "index_add",
         lambda x, indices, updates, axis: _written(x, _slices(x, indices, axis), updates, np.add),

@@ -62,7 +62,7 @@ def _take_beyond(mode: Literal["wrap", "clip"]) -> Operation:
         draw=_draw_take_beyond,
         neutral={"axis": None},
         recipes=(Recipe(apis, "Its `mode` says what an index out of range means.", fixed={"mode": mode}),),
-        kin="take",
+        same_kernel_as="take",
     )
 
 

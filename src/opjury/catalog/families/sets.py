@@ -72,7 +72,7 @@ def _on_request(apis: str, *flags: str) -> Recipe:
 
 
 SETS = Family("sorting", dtypes=REAL, accuracy="exact", nonfinite="specified", defined=_without_nan)
-_UNIQUE = SETS.but(draw=_draw_vector, kin="unique")
+_UNIQUE = SETS.but(draw=_draw_vector, same_kernel_as="unique")
 # Few dtypes, because JAX compiles each step anew for every length that the values give it.
 _TWO_SETS = _UNIQUE.but(
     draw=_draw_two_sets, dtypes=(*WIDE_FLOATS, "int32", "int64"), spellings={"x": "ar1", "y": "ar2"}
@@ -113,7 +113,7 @@ OPERATIONS = [
         "run_lengths",
         _run_lengths,
         draw=_draw_vector,
-        kin="unique_consecutive",
+        same_kernel_as="unique_consecutive",
         recipes=(
             _on_request(
                 "torch.unique_consecutive paddle.unique_consecutive mindspore.ops.unique_consecutive",

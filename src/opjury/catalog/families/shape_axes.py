@@ -194,7 +194,7 @@ OPERATIONS = [
         "swapaxes swapdims",
         np.swapaxes,
         draw=draw_swapaxes,
-        kin="transpose",
+        same_kernel_as="transpose",
         recipes=(
             Recipe(
                 "torch.transpose torch.swap* paddle.swapaxes mindspore.mint.transpose mindspore.ops.swap* "
@@ -205,7 +205,7 @@ OPERATIONS = [
             different("paddle.transpose_", "Unlike its function, it takes only a whole permutation."),
         ),
     ),
-    SHAPE("moveaxis movedim", np.moveaxis, draw=draw_moveaxis, kin="transpose"),
+    SHAPE("moveaxis movedim", np.moveaxis, draw=draw_moveaxis, same_kernel_as="transpose"),
     SHAPE("rollaxis", lambda x, axis, start: np.rollaxis(x, axis, start), draw=draw_rollaxis),
     SHAPE(
         "matrix_transpose",
@@ -219,12 +219,12 @@ OPERATIONS = [
                 when=lambda x: x.ndim == 2,
             ),
         ),
-        kin="transpose",
+        same_kernel_as="transpose",
     ),
     SHAPE("adjoint", lambda x: x.swapaxes(-1, -2).conj(), draw=draw_matrices),
     SHAPE("squeeze", np.squeeze, draw=draw_squeeze, recipes=(_LAX_TAKES_AXES,)),
     SHAPE("expand_dims unsqueeze", np.expand_dims, draw=draw_expand_dims, recipes=(_LAX_TAKES_AXES,)),
-    SHAPE("ravel", np.ravel, draw=draw_unary, kin="flatten"),
+    SHAPE("ravel", np.ravel, draw=draw_unary, same_kernel_as="flatten"),
     SHAPE(
         "flatten",
         flatten,
@@ -244,7 +244,7 @@ OPERATIONS = [
         "broadcast_arrays broadcast_tensors",
         lambda xs: np.broadcast_arrays(*xs),
         draw=draw_broadcast_arrays,
-        kin="broadcast_to",
+        same_kernel_as="broadcast_to",
         recipes=(Recipe("chainer.functions.broadcast", "It has another name."),),
     ),
     _AT_LEAST("atleast_1d", np.atleast_1d),
@@ -267,9 +267,9 @@ OPERATIONS = [
             ),
         ),
     ),
-    SHAPE("fliplr", np.fliplr, draw=draw_matrices, kin="flip"),
-    SHAPE("flipud", np.flipud, draw=draw_matrices, kin="flip"),
-    SHAPE("rot90", np.rot90, draw=draw_rot90, spellings={"axes": "dims"}, kin="flip"),
+    SHAPE("fliplr", np.fliplr, draw=draw_matrices, same_kernel_as="flip"),
+    SHAPE("flipud", np.flipud, draw=draw_matrices, same_kernel_as="flip"),
+    SHAPE("rot90", np.rot90, draw=draw_rot90, spellings={"axes": "dims"}, same_kernel_as="flip"),
     SHAPE("roll", np.roll, draw=draw_roll, spellings={"shift": "shifts"}),
     SHAPE(
         "narrow narrow_copy",

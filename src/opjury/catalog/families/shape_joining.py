@@ -104,7 +104,7 @@ def draw_vectors(d: Draw) -> dict[str, Any]:
     return {"xs": [d.tensor((d.size(),)) for _ in range(3)][: d.choice(2, 3)]}
 
 
-_STACK = SHAPE.but(kin="concatenate")
+_STACK = SHAPE.but(same_kernel_as="concatenate")
 _SPLIT = SHAPE.but(
     spellings={
         "sections": "indices_or_sections num_or_indices num_or_sections num_or_size_splits split_size_or_sections "
@@ -155,7 +155,7 @@ OPERATIONS = [
         "split_at split split_axis tensor_split array_split",
         lambda x, sections, axis: np.split(x, sections, axis),
         draw=draw_split_at,
-        kin="split",
+        same_kernel_as="split",
         recipes=(
             Recipe(
                 f"{_SPLITS_BY_SIZE} tensorflow.split jax.lax.split paddle.split",
@@ -173,11 +173,26 @@ OPERATIONS = [
         "array_split tensor_split",
         lambda x, sections, axis: np.array_split(x, sections, axis),
         draw=draw_array_split,
-        kin="split",
+        same_kernel_as="split",
     ),
-    _SPLIT("hsplit", lambda x, sections: np.hsplit(x, sections), draw=partial(draw_split_along, 1, 1), kin="split"),
-    _SPLIT("vsplit", lambda x, sections: np.vsplit(x, sections), draw=partial(draw_split_along, 0, 2), kin="split"),
-    _SPLIT("dsplit", lambda x, sections: np.dsplit(x, sections), draw=partial(draw_split_along, 2, 3), kin="split"),
+    _SPLIT(
+        "hsplit",
+        lambda x, sections: np.hsplit(x, sections),
+        draw=partial(draw_split_along, 1, 1),
+        same_kernel_as="split",
+    ),
+    _SPLIT(
+        "vsplit",
+        lambda x, sections: np.vsplit(x, sections),
+        draw=partial(draw_split_along, 0, 2),
+        same_kernel_as="split",
+    ),
+    _SPLIT(
+        "dsplit",
+        lambda x, sections: np.dsplit(x, sections),
+        draw=partial(draw_split_along, 2, 3),
+        same_kernel_as="split",
+    ),
     SHAPE("unstack unbind separate", lambda x, axis: list(np.moveaxis(x, axis, 0)), draw=draw_unstack),
     SHAPE(
         "tile",
@@ -207,7 +222,7 @@ OPERATIONS = [
         "repeat_each repeat repeat_interleave",
         np.repeat,
         draw=draw_repeat_each,
-        kin="repeat",
+        same_kernel_as="repeat",
         recipes=(
             _TILES,
             Recipe(

@@ -83,7 +83,7 @@ _STRUCTURED = SHAPE.but(spellings={"x": "c f", "y": "r s"})
 
 OPERATIONS = [
     _DIAGONALS("tril", lambda x, offset: np.tril(x, offset), draw=draw_triangle),
-    _DIAGONALS("triu", lambda x, offset: np.triu(x, offset), draw=draw_triangle, kin="tril"),
+    _DIAGONALS("triu", lambda x, offset: np.triu(x, offset), draw=draw_triangle, same_kernel_as="tril"),
     _DIAGONALS(
         "diag",
         lambda x, offset: np.diag(x, offset),
@@ -97,7 +97,7 @@ OPERATIONS = [
             ),
         ),
     ),
-    _DIAGONALS("diagflat", lambda x, offset: np.diagflat(x, offset), draw=draw_diagflat, kin="diag"),
+    _DIAGONALS("diagflat", lambda x, offset: np.diagflat(x, offset), draw=draw_diagflat, same_kernel_as="diag"),
     _DIAGONALS(
         "diagonal diag_part",
         np.diagonal,

@@ -19,9 +19,12 @@ _LISTED_DTYPES = Recipe(
     dtypes=("float32", "float16", *COMMON_INTEGERS),
 )
 SORT = ALONG_AXIS.but(
-    recipes=(_LISTED_DTYPES,), params={"descending": (False, True)}, neutral={"descending": False}, kin="sort"
+    recipes=(_LISTED_DTYPES,),
+    params={"descending": (False, True)},
+    neutral={"descending": False},
+    same_kernel_as="sort",
 )
-PARTITION = ALONG_AXIS.but(kin="partition")
+PARTITION = ALONG_AXIS.but(same_kernel_as="partition")
 _ASCENDING = Domain(repair=np.sort)
 
 
@@ -70,7 +73,7 @@ UNIQUE = SORTING.but(
     draw=lambda d: {"x": d.tensor((d.size(1, 12),))},
     domain=Domain(-2, 2),
     defined=_no_nan,
-    kin="unique",
+    same_kernel_as="unique",
 )
 _UNSORTED = "It does not promise to sort the values."
 
@@ -106,7 +109,7 @@ OPERATIONS = [
         draw=lambda d: {"x": d.tensor(d.shape())},
         defined=lambda x: slices_without_nan(x, 0),
         recipes=(_LISTED_DTYPES,),
-        kin="sort",
+        same_kernel_as="sort",
     ),
     ALONG_AXIS(
         "top_k",
@@ -140,7 +143,7 @@ OPERATIONS = [
         params={"right": (False, True)},
         neutral={"right": False},
         defined=_strict_bins,
-        kin="searchsorted",
+        same_kernel_as="searchsorted",
         rules=(_infinity_goes_last("y"),),
         recipes=(
             Recipe(

@@ -165,7 +165,7 @@ PLAIN_FORMULA = Rule(
 )
 ZERO_WINS = SPECIAL_BINARY.but(nonfinite="specified", defined=_zero_times_nan_is_open, rules=(PLAIN_FORMULA,))
 GAMMA_INTEGRAL = SPECIAL_BINARY.but(
-    dtypes=FLOATS, domain=NOT_NEGATIVE, defined=_gamma_integral_is_defined, kin="gammainc"
+    dtypes=FLOATS, domain=NOT_NEGATIVE, defined=_gamma_integral_is_defined, same_kernel_as="gammainc"
 )
 LOST_PHASE = Rule(
     "lost-phase",
@@ -257,7 +257,7 @@ OPERATIONS = [
         ),
     ),
     GAMMA_INTEGRAL("gammaincc igammac", sp.gammaincc, lambda x, y: mp.gammainc(x, y, regularized=True)),
-    SPECIAL_BINARY("beta", sp.beta, mp.beta, domain=between(0.01, 100), dtypes=FLOATS, kin="betaln"),
+    SPECIAL_BINARY("beta", sp.beta, mp.beta, domain=between(0.01, 100), dtypes=FLOATS, same_kernel_as="betaln"),
     SPECIAL_BINARY(
         "betaln",
         sp.betaln,
@@ -306,15 +306,17 @@ OPERATIONS = [
     SPECIAL("i0 bessel_i0 modified_bessel_i0", _growing(sp.i0e), partial(mp.besseli, 0), defined=_not_at_infinity),
     SPECIAL("i1 bessel_i1 modified_bessel_i1", _growing(sp.i1e), partial(mp.besseli, 1), defined=_not_at_infinity),
     SPECIAL("i0e bessel_i0e", sp.i0e, partial(_scaled_i, 0), domain=Domain(-12, 12), robust=True),
-    SPECIAL("i1e bessel_i1e", sp.i1e, partial(_scaled_i, 1), domain=Domain(-12, 12), robust=True, kin="i0e"),
+    SPECIAL("i1e bessel_i1e", sp.i1e, partial(_scaled_i, 1), domain=Domain(-12, 12), robust=True, same_kernel_as="i0e"),
     OSCILLATING("j0 bessel_j0", sp.j0, partial(mp.besselj, 0)),
-    OSCILLATING("j1 bessel_j1", sp.j1, partial(mp.besselj, 1), kin="j0"),
+    OSCILLATING("j1 bessel_j1", sp.j1, partial(mp.besselj, 1), same_kernel_as="j0"),
     OSCILLATING("y0 bessel_y0", sp.y0, partial(mp.bessely, 0), domain=POSITIVE),
-    OSCILLATING("y1 bessel_y1", sp.y1, partial(mp.bessely, 1), domain=POSITIVE, kin="y0"),
+    OSCILLATING("y1 bessel_y1", sp.y1, partial(mp.bessely, 1), domain=POSITIVE, same_kernel_as="y0"),
     SECOND_KIND("k0 bessel_k0 modified_bessel_k0", sp.k0, partial(mp.besselk, 0)),
-    SECOND_KIND("k1 bessel_k1 modified_bessel_k1", sp.k1, partial(mp.besselk, 1), kin="k0"),
+    SECOND_KIND("k1 bessel_k1 modified_bessel_k1", sp.k1, partial(mp.besselk, 1), same_kernel_as="k0"),
     SECOND_KIND("k0e bessel_k0e scaled_modified_bessel_k0", sp.k0e, partial(_scaled_k, 0), robust=True),
-    SECOND_KIND("k1e bessel_k1e scaled_modified_bessel_k1", sp.k1e, partial(_scaled_k, 1), robust=True, kin="k0e"),
+    SECOND_KIND(
+        "k1e bessel_k1e scaled_modified_bessel_k1", sp.k1e, partial(_scaled_k, 1), robust=True, same_kernel_as="k0e"
+    ),
     # Its oscillations fade slowly, and floats far below zero are whole periods apart.
     SPECIAL("airy_ai", lambda x: sp.airy(x)[0], mp.airyai, domain=Domain(-8, 8, bounds=(-1e3, 1e3))),
     SPECIAL("spence", sp.spence, lambda x: mp.polylog(2, 1 - x).real if x >= 0 else mp.nan, domain=POSITIVE),
@@ -334,7 +336,7 @@ OPERATIONS = [
             ),
         ),
     ),
-    SPECIAL("exp1", sp.exp1, mp.e1, domain=POSITIVE, kin="expi"),
+    SPECIAL("exp1", sp.exp1, mp.e1, domain=POSITIVE, same_kernel_as="expi"),
     SPECIAL(
         "dawsn", sp.dawsn, lambda x: 1 / (2 * x) if abs(x) > _HUGE else mp.erfi(x) * mp.exp(-x * x) * mp.sqrt(mp.pi) / 2
     ),
@@ -349,7 +351,7 @@ OPERATIONS = [
         lambda x: sp.fresnel(x)[1],
         lambda x: mp.fresnelc(max(min(x, _HUGE**2), -(_HUGE**2))),
         recipes=(Recipe("jax.scipy.special.fresnel", "It gives both integrals.", outputs="out[1:]"),),
-        kin="fresnel_sin",
+        same_kernel_as="fresnel_sin",
     ),
     SPECIAL("entr", sp.entr, lambda x: -x * mp.log(x) if x > 0 else sp.entr(float(x)), domain=POSITIVE),
     SPECIAL_BINARY(
@@ -373,7 +375,7 @@ OPERATIONS = [
         lambda x, y: np.where(x == 0, 0, x * np.log1p(y)),
         lambda x, y: x and x * mp.log1p(y),
         domains={"y": Domain(-0.9, 8, edges=(-1,))},
-        kin="xlogy",
+        same_kernel_as="xlogy",
     ),
     ZERO_WINS("xdivy", lambda x, y: np.where(x == 0, 0, x / y), lambda x, y: x and x / y, domains={"y": POSITIVE}),
 ]

@@ -22,7 +22,7 @@ def _cosine_sum(offsets: np.ndarray, a: tuple[float, ...]) -> Any:
     return np.cos(np.outer(np.pi * offsets / offsets[-1], np.arange(len(a)))) @ a
 
 
-def _window(name: str, taper: Callable[..., Any], kin: str = "", **params: tuple[Any, ...]) -> Operation:
+def _window(name: str, taper: Callable[..., Any], same_kernel_as: str = "", **params: tuple[Any, ...]) -> Operation:
     """`taper` gets each point's offset from the middle of the symmetric window."""
 
     def reference(length: int, periodic: bool, dtype: DType, **shape: Any) -> Any:
@@ -40,7 +40,7 @@ def _window(name: str, taper: Callable[..., Any], kin: str = "", **params: tuple
         params=params,
         floor=1,
         robust=True,
-        kin=kin,
+        same_kernel_as=same_kernel_as,
         recipes=(
             Recipe(
                 f"torch.signal.windows.{name}",

@@ -65,7 +65,7 @@ SPREAD = REDUCTION.but(
     neutral={"ddof": 0},
     spellings={"ddof": "correction"},
     defined=_has_freedom,
-    kin="var",
+    same_kernel_as="var",
     recipes=(
         Recipe("torch.*", "`correction` is the general form.", rename={"ddof": "correction"}),
         Recipe("paddle.*", "It is documented for real floats only.", dtypes=FLOATS),
@@ -73,14 +73,14 @@ SPREAD = REDUCTION.but(
     rules=(_HALF_SQUARES,),
 )
 WITH_MEAN = SPREAD.but(draw=draw_axes, dtypes=FLOATS, defined=_finite_with_freedom)
-ORDER = REDUCTION.but(dtypes=REAL, kin="median")
+ORDER = REDUCTION.but(dtypes=REAL, same_kernel_as="median")
 # Not in half precision, where products of ordinary deviations leave the range.
 MATRIX = Family(
     "reduction",
     dtypes=WIDE_FLOATS,
     accuracy="normwise",
     nonfinite="unspecified",
-    kin="cov",
+    same_kernel_as="cov",
     recipes=(Recipe("mindspore.numpy.*", "Its result is documented to have float32 precision.", dtypes=("float32",)),),
 )
 
@@ -259,7 +259,7 @@ OPERATIONS = [
         draw=_draw_weighted_bincount,
         dtypes=(*WIDE_FLOATS, "int32"),
         params={"minlength": (0, 8)},
-        kin="bincount",
+        same_kernel_as="bincount",
     ),
     Family("reduction")(
         "histogram histc",
@@ -292,9 +292,11 @@ OPERATIONS = [
         dtypes=FLOATS,
         defined=_occupied,
         rules=(HALF_PARTIAL_SUMS,),
-        kin="segment_sum",
+        same_kernel_as="segment_sum",
     ),
     _segments("prod", np.prod, domain=Domain(-2.5, 2.5), rules=(partial_products(_by_segment(np.prod)),)),
     _segments("max", partial(np.max, initial=-np.inf), accuracy="exact", defined=_occupied),
-    _segments("min", partial(np.min, initial=np.inf), accuracy="exact", defined=_occupied, kin="segment_max"),
+    _segments(
+        "min", partial(np.min, initial=np.inf), accuracy="exact", defined=_occupied, same_kernel_as="segment_max"
+    ),
 ]

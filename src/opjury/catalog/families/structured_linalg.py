@@ -183,14 +183,14 @@ OPERATIONS = [
         lapack(np.linalg.tensorinv),
         draw=_draw_tensorinv,
         defined=lambda x, ind: well_conditioned(_as_square(x)),
-        kin="inv",
+        same_kernel_as="inv",
     ),
     FACTORED(
         "tensorsolve",
         lapack(np.linalg.tensorsolve),
         draw=_draw_tensorsolve,
         defined=lambda x, y: well_conditioned(_as_square(x)),
-        kin="solve",
+        same_kernel_as="solve",
     ),
     FACTORED(
         "tridiagonal_solve",
@@ -218,7 +218,13 @@ OPERATIONS = [
             ),
         ),
     ),
-    FACTORED("geqrf", lambda x: x, draw=lambda d: {"x": d.tensor((order(d), order(d)))}, witness=_REFLECTED, kin="qr"),
+    FACTORED(
+        "geqrf",
+        lambda x: x,
+        draw=lambda d: {"x": d.tensor((order(d), order(d)))},
+        witness=_REFLECTED,
+        same_kernel_as="qr",
+    ),
     FACTORED(
         "ormqr",
         _ormqr,

@@ -177,7 +177,7 @@ def _layer_record(half: str, attentions: int) -> Operation:
         transformer_layer,
         draw=partial(draw_layer, attentions),
         params={"norm_first": (False, True), "activation": ("relu", "gelu")},
-        kin="layer_norm",
+        same_kernel_as="layer_norm",
         recipes=tuple(_layer_recipe(library, f"Transformer{half.title()}Layer", attentions) for library in _SETTERS),
     )
 

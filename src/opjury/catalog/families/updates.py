@@ -164,7 +164,7 @@ OPERATIONS = [
     ),
     _index_reduce(_COMBINE, "index_prod", np.multiply, *_reducing("prod", "mul"), rules=(_PARTIAL_PRODUCTS,)),
     _index_reduce(_COMPARE, "index_amax", np.maximum, *_reducing("amax", "max")),
-    _index_reduce(_COMPARE, "index_amin", np.minimum, *_reducing("amin", "min"), kin="index_amax"),
+    _index_reduce(_COMPARE, "index_amin", np.minimum, *_reducing("amin", "min"), same_kernel_as="index_amax"),
     _index_reduce(
         _COMBINE,
         "index_sub",
@@ -177,7 +177,7 @@ OPERATIONS = [
             call=lambda **_: arguments(),
             then=lambda x, indices, updates, **_: [step("", x, indices, updates)],
         ),
-        kin="index_add",
+        same_kernel_as="index_add",
     ),
     _COMBINE(
         "scatter_mean",

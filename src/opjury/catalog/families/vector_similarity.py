@@ -9,8 +9,8 @@ from opjury.catalog.families.normalisation import FORMULA, NORMALISATION, SCALE_
 from opjury.catalog.layer_classes import layer
 from opjury.catalog.layers import HALF_PRODUCTS
 from opjury.catalog.operation import Recipe, arguments, different
+from opjury.oracles.accuracy import no_hidden_terms
 from opjury.oracles.rules import Evidence, Rule
-from opjury.oracles.standard import no_hidden_terms
 
 
 def draw_vector_pairs(d: Draw) -> dict[str, Any]:
@@ -105,7 +105,7 @@ OPERATIONS = [
         "pairwise_distance",
         lambda x, y, keepdims, p, eps: vector_norm(x - y + eps, p, -1, keepdims),
         draw=draw_row_pairs,
-        kin="vector_norm",
+        same_kernel_as="vector_norm",
         terms=no_hidden_terms,
         rules=(HALF_PRODUCTS,),
         params={"p": (2.0, 1.0, 3.0, 0.5), "eps": (2.0**-20, 0.0, 0.25)},

@@ -217,7 +217,7 @@ def _grid_record(rank: int, order: int) -> Operation:
         draw=partial(_draw_grid, rank),
         params={"padding_mode": ("zeros", "border", "reflection"), **_ALIGNMENTS},
         defined=None if order else lambda x, **args: _untied(_grid_places(x, **args))[:, None],
-        kin="" if order else f"grid_sample_linear{rank}d",
+        same_kernel_as="" if order else f"grid_sample_linear{rank}d",
         recipes=(
             Recipe(apis, "`mode` chooses the method.", fixed={"mode": ("nearest", "bilinear")[order]}),
             *([chainer] if (rank, order) == (2, 1) else []),
@@ -245,7 +245,7 @@ def _coordinates_record(order: int) -> Operation:
         draw=_draw_coordinates,
         params={"mode": ("constant", "nearest", "wrap", "mirror", "reflect"), "fill": (0.0, 1.5)},
         defined=None if order else lambda x, y, **_: _untied(y),
-        kin="" if order else "map_coordinates_linear",
+        same_kernel_as="" if order else "map_coordinates_linear",
         recipes=(
             Recipe(
                 "jax.scipy.ndimage.map_coordinates keras.ops.image.map_coordinates",

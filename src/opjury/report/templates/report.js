@@ -193,7 +193,7 @@ function list(tab, choose, draw, total) {
 
 function route() {
   let [tab, query] = location.hash.slice(1).split("?");
-  const linked = data.findings.find((each) => each.id === tab);
+  const linked = data.findings.find((each) => each.id === tab || each.merged_ids.includes(tab));
   if (linked) query = `q=${linked.id}&verdict=all`;
   const tabs = [...document.querySelectorAll("nav a")].map((link) => link.hash.slice(1));
   if (!tabs.includes(tab)) tab = tabs[0];
@@ -209,7 +209,7 @@ function route() {
 
 const byOperation = new Map(data.operations.map((each) => [each.name, []]));
 for (const each of data.findings) {
-  each.text = [each.id, each.title, each.why, each.apis, each.operations, each.dtypes, each.known?.reason].join(" ").toLowerCase();
+  each.text = [each.id, each.merged_ids, each.title, each.why, each.apis, each.operations, each.dtypes, each.known?.reason].join(" ").toLowerCase();
   for (const name of each.operations) byOperation.get(name)?.push(each);
 }
 for (const each of data.operations) {

@@ -13,8 +13,8 @@ from typing import Any
 
 from opjury.calls.printing import Dialect
 from opjury.worker.encoding import Invocation
-from opjury.worker.programs import run_each
 from opjury.worker.reflection import Signature, operand, parameter
+from opjury.worker.traced_code import run_each
 
 _WATCH = "xs = [x.requires_grad_() for x in xs]\n"
 DIALECT = Dialect(

@@ -1,0 +1,69 @@
+"""What one job of a stage is given: its settings, its share of the work, and its files."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from opjury.campaign.parts import Part
+from opjury.campaign.runner import Runner
+from opjury.config import StageSettings
+from opjury.matching.discovery import Discovery
+from opjury.matching.groups import Group, Manifest
+from opjury.runtime.client import Pool
+from opjury.runtime.environments import Environment
+from opjury.store.archive import digest_of
+from opjury.store.cache import CachedArchive, writing_cached
+
+# In the work folder: what jobs may take over from earlier runs.
+CACHE = "cache"
+
+
+class Job(BaseModel):
+    """`code` and `catalog` are hashes of the source that it runs. `options` are what only its own stage needs."""
+
+    stage: str
+    function: str
+    code: str = ""
+    catalog: str = ""
+    settings: StageSettings = StageSettings()
+    library: str = ""
+    check: str = ""
+    part: Part = Part(1, 1)
+    options: dict[str, Any] = {}
+    output: Path
+    inputs: list[Path] = []
+
+    def files(self, *starts: str) -> list[Path]:
+        """Pick the input files by how their names start."""
+        return [path for start in starts for path in self.inputs if path.name.startswith(start)]
+
+    @cached_property
+    def libraries(self) -> dict[str, Discovery]:
+        found = (Discovery.model_validate_json(path.read_bytes()) for path in self.files("discovery"))
+        return {library.name: library for library in found}
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        manifests = (Manifest.model_validate_json(path.read_bytes()) for path in self.files("manifest", "matching"))
+        return [group for each in manifests for group in each.groups]
+
+    @contextmanager
+    def runner(self, adjust: Callable[[Environment], Environment] = lambda each: each) -> Iterator[Runner]:
+        """Make a runner on the job's libraries. `adjust` changes their environments, as to keep them on the CPU."""
+        with Pool((adjust(each.environment) for each in self.libraries.values()), self.settings.limits) as pool:
+            yield Runner(self.libraries, pool, self.settings)
+
+    def cached_output(self) -> AbstractContextManager[CachedArchive]:
+        """Open the output archive, whose documents may come from earlier runs of this stage."""
+        # Which operations there are besides changes nothing about any one of them.
+        settings = self.settings.model_dump_json(exclude={"only_operations"})
+        libraries = [*self.files("discovery"), *(each.environment.adapter for each in self.libraries.values())]
+        common = digest_of(self.code, sys.version, settings, *(path.read_bytes() for path in libraries))
+        work = next(each for each in self.output.parents if each.name == "work" and (each / "libraries").is_dir())
+        folder = work / CACHE / "-".join(filter(None, (self.stage, self.check, self.library)))
+        return writing_cached(self.output, folder, common)

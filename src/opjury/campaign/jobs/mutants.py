@@ -1,0 +1,137 @@
+"""The jobs of crash fuzzing. Each skips what an earlier run has done."""
+
+import logging
+import shutil
+from collections.abc import Collection, Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from opjury.campaign.jobs.job import Job
+from opjury.campaign.parts import linked
+from opjury.catalog import select
+from opjury.checks.mutants.check import Callables, with_imports
+from opjury.checks.mutants.crash import CrashCheck, keys_of
+from opjury.checks.mutants.device import DeviceCheck
+from opjury.checks.protocol import Context
+from opjury.config.loading import script_files
+from opjury.generate.crashes.counterparts import Counterparts, PortableInput, operation_of, replay_mutants
+from opjury.generate.crashes.fuzzing import Fuzzer
+from opjury.generate.crashes.harvesting import catalog_calls, gather_seeds
+from opjury.generate.crashes.seeds import CrashingCall, Harvest, dump_crashing_calls, load_crashing_calls
+from opjury.oracles.crash_signatures import HANG
+from opjury.runtime.environments import Environment
+from opjury.store.archive import digest_of, read_documents, replacing
+from opjury.store.triaged import Triaged
+from opjury.triage.merging import distinct_crashes
+from opjury.triage.publish import triage
+
+_LOG = logging.getLogger(__name__)
+_COST_OF_A_HANG = 100  # in other crashes, since its script runs to the time limit
+
+
+def _seeds(job: Job) -> Harvest:
+    return Harvest.load(job.files("seeds")[0])
+
+
+def _names(seeds: Harvest) -> str:
+    """Hash what triage reads besides the crashes: the callables without their seeds, and their operations' names."""
+    return digest_of([(each._replace(seeds=(), sources=()), operation_of(each.name)) for each in seeds.targets])
+
+
+def _stored_seeds(job: Job) -> Path:
+    """Name the file in the shared cache by all that decides the seeds."""
+    library, settings = job.libraries[job.library], job.settings
+    scripts = [file for path in settings.crashes.scripts.get(job.library, ()) for file in script_files(path)]
+    # Of a record, only its names and its canonical calls matter here.
+    names = [(each.name, each.aliases) for each in select(settings.only_operations)]
+    catalog = [names, *catalog_calls(library, settings.only_operations)]
+    files = (path.read_bytes() for path in (library.environment.adapter, *scripts))
+    key = digest_of(job.code, library.environment.model_dump_json(), settings.given, *catalog, *files)
+    return Path(job.options["cache"]) / "seeds" / f"{library.name}-{library.version}-{key}.h5"
+
+
+def _copy(source: Path, destination: Path) -> None:
+    with replacing(destination) as partial:
+        shutil.copyfile(source, partial)
+
+
+def harvest(job: Job) -> None:
+    library, settings, stored = job.libraries[job.library], job.settings, _stored_seeds(job)
+    if stored.exists():
+        _LOG.info("taken from %s", stored)
+        _copy(stored, job.output)
+        return
+    folders = [path if path.is_dir() else path.parent for path in settings.crashes.scripts.get(job.library, ())]
+    # A valid call is one on any device, so this needs no GPU.
+    with job.runner(lambda each: each.on_cpu().for_crash_fuzzing().reading(folders)) as runner:
+        gather_seeds(library, runner.pool[job.library], settings.crashes, settings.only_operations).save(job.output)
+    if library.environment.settings.python is None:  # a user's own build can change under the same version
+        _copy(job.output, stored)
+
+
+def mutate(job: Job) -> None:
+    seeds = _seeds(job)
+    with job.runner(Environment.for_crash_fuzzing) as runner, job.cached_output() as output:
+        fuzzer = Fuzzer(seeds, runner.pool, job.library, job.settings.crashes, job.settings.seed)
+        for number, block in enumerate(job.part.of(fuzzer.blocks(), lambda block: block.mutants)):
+            if not output.reuse(str(number), (block, seeds.unchecked)):
+                counts, crashes = fuzzer.run(block)
+                output.put(str(number), {"counts": counts, "crashes": dump_crashing_calls(crashes)})
+
+
+def _triage(
+    context: Context, callables: Callables, crashes: Iterable[CrashingCall], reported: Collection[str] = ()
+) -> Any:
+    return triage(CrashCheck(context, callables, each, reported).as_candidate() for each in crashes).dump()
+
+
+def confirm(job: Job) -> None:
+    seeds = _seeds(job)
+    callables, names, crashes = Callables(job.library, seeds.targets), _names(seeds), list(seeds.crashing_calls)
+    # Sorted, so that the order does not depend on how the mutants were split.
+    fuzzed = (
+        each for _, block in read_documents(job.files("mutants")) for each in load_crashing_calls(block["crashes"])
+    )
+    crashes += sorted(fuzzed, key=lambda each: each.call.api)
+    own = job.part.of(
+        linked(crashes, keys_of), lambda alike: _COST_OF_A_HANG if alike[0].signature.symptom == HANG else 1
+    )
+    with job.runner(Environment.for_crash_fuzzing) as runner, job.cached_output() as output:
+        context = cache(lambda: with_imports(runner.context, job.library, (each.call for each in crashes)))
+        for number, alike in enumerate(own):
+            if not output.reuse(str(number), (names, alike)):
+                output.put(str(number), _triage(context(), callables, alike))
+
+
+def replay(job: Job) -> None:
+    """Try one other library's crashes on this one, so that an upgrade of a third reruns nothing here."""
+    published, seeds = distinct_crashes(Triaged.read(job.files("crashes")).published), _seeds(job)
+    sources = [
+        (each.finding, PortableInput.load(each.notes["input"]))
+        for each in published
+        if each.finding.library != job.library
+    ]
+    reported = {key for each in published if each.finding.library == job.library for key in each.notes["keys"]}
+    counterparts = Counterparts(seeds.targets)
+    calls = [each for finding, source in sources for each in counterparts.mutants_for(finding, source)]
+    with job.runner(Environment.for_crash_fuzzing) as runner, job.cached_output() as output:
+        if calls and not output.reuse("replayed", (_names(seeds), calls, sorted(reported))):
+            answers, crashes = replay_mutants(calls, runner.pool[job.library], job.settings.crashes.seconds)
+            context = with_imports(runner.context, job.library, (each.call for each in crashes))
+            output.put(
+                "replayed", [*_triage(context, Callables(job.library, seeds.targets), crashes, reported), answers]
+            )
+
+
+def compare_devices(job: Job) -> None:
+    seeds = _seeds(job)
+    callables, calls = Callables(job.library, seeds.targets), [seed for each in seeds.targets for seed in each.seeds]
+    with job.runner(Environment.for_crash_fuzzing) as runner, job.cached_output() as output:
+        context = cache(lambda: with_imports(runner.context, job.library, calls))
+        for kernel, wrappers in job.part.of(sorted(callables.by_kernel.items()), lambda pair: len(pair[1])):
+            if not output.reuse(f"kernel {kernel}", (wrappers, operation_of(wrappers[0].name))):
+                found = DeviceCheck.screen(
+                    context(), callables, [each for each in wrappers if each.seeds], seeds.unchecked
+                )
+                output.put(f"kernel {kernel}", triage(found).dump())

@@ -1,0 +1,140 @@
+"""The `Runner`, which takes operations through the steps of a campaign.
+
+A Snakemake job does one step for many operations, and stores what it returns. `Runner.test` does all the steps for one
+operation in one process, for the `trial` command and for tests.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from more_itertools import map_reduce
+
+from opjury.catalog.operation import Operation
+from opjury.checks.cases.check import binding_of
+from opjury.checks.protocol import Candidate, Context
+from opjury.checks.registry import case_checks, library_checks
+from opjury.checks.value.screening import Screen, screen_recorded
+from opjury.config import Settings, StageSettings
+from opjury.generate.fixed_cases import SweepPlan
+from opjury.generate.search import BatchRunner, mutator_for, search_group, worth_searching
+from opjury.generate.sweep import Swept, sweep
+from opjury.matching.apis import Api
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import Discovery, discover, library_of
+from opjury.matching.recording import Recording, record
+from opjury.matching.validation import Validation, validate
+from opjury.oracles.failures import Bucket
+from opjury.runtime.client import Pool
+from opjury.runtime.environments import Environment
+from opjury.store.triaged import Published
+from opjury.triage.publish import triage
+
+# What screening found for one operation: its `candidates`, and what was tested. An archive can store it.
+Screened = dict[str, Any]
+
+
+class Tested(NamedTuple):
+    validation: Validation
+    screened: list[Screened]
+    published: list[Published]
+
+
+class Runner:
+    """Libraries with their settings, and workers that start at their first use."""
+
+    def __init__(self, libraries: Mapping[str, Discovery], pool: Pool, settings: Settings | StageSettings) -> None:
+        self.libraries, self.pool, self.settings = libraries, pool, settings
+        self.context = Context(libraries, pool, settings)
+
+    @classmethod
+    @contextmanager
+    def start(cls, environments: Iterable[Environment], settings: Settings | StageSettings) -> Iterator["Runner"]:
+        """Discover the libraries of these environments, and end their workers afterwards."""
+        with Pool(environments, settings.limits) as pool:
+            workers = [pool[name] for name in pool.environments]  # so that all import at once
+            yield cls({each.environment.name: discover(each) for each in workers}, pool, settings)
+
+    def bindings(self, operation: Operation, apis: Iterable[str]) -> list[Binding]:
+        return [binding_of(self.context, operation, name) for name in apis]
+
+    def record(self, operation: Operation, apis: Iterable[Api]) -> dict[str, Recording]:
+        """Run APIs that may implement an operation on its canonical inputs."""
+        return {api.name: record(operation, api, self.pool[api.library]) for api in apis}
+
+    def validate(self, operation: Operation, recordings: Mapping[str, Recording]) -> Validation:
+        """Decide from their recordings which APIs do implement it."""
+        apis = {name: self.libraries[library_of(name)].by_name[name] for name in recordings}
+        return validate(operation, apis, recordings, self.settings.tolerance)
+
+    def sweep_plan(self, operation: Operation) -> SweepPlan:
+        return SweepPlan(operation, self.settings.seed, self.settings.sweeps)
+
+    def sweep(self, plan: SweepPlan, apis: Iterable[str]) -> dict[str, Swept]:
+        """Run APIs on an operation's fixed cases."""
+        by_library = map_reduce(self.bindings(plan.operation, apis), lambda each: each.api.library)
+        swept = (
+            sweep(plan, own, self.pool[name], self.libraries[name].has_layouts) for name, own in by_library.items()
+        )
+        return {api: each for by_api in swept for api, each in by_api.items()}
+
+    def compare(self, plan: SweepPlan, swept: Mapping[str, Swept]) -> Screen:
+        """Judge what a group's APIs gave on the fixed cases."""
+        screen = Screen(self.bindings(plan.operation, swept), self.settings.tolerance)
+        screen_recorded(screen, plan, {name: each.outcomes for name, each in swept.items()})
+        return screen
+
+    def search(self, screen: Screen, gaps: Mapping[str, Sequence[str]]) -> None:
+        """Search for further failures of a screen's APIs. `gaps` are the dtypes that each is known to refuse."""
+        settings, bindings = self.settings, list(screen.bindings.values())
+        mutator = mutator_for(screen.operation, settings.seed, settings.search)
+        searched = worth_searching(bindings) if settings.sweeps.signatures else bindings
+        batches = BatchRunner(searched, self.libraries, self.pool, mutator.favoured)
+        for binding in searched:
+            batches.avoid(binding, gaps.get(binding.api.name, ()))
+        search_group(screen.examine_all, batches, mutator, settings.search)
+
+    @np.errstate(all="ignore")
+    def screen(self, check: str, library: str, members: Mapping[Operation, Sequence[str]]) -> dict[str, Screened]:
+        """Screen one library's APIs for several operations with a check of its own, such as that of gradients."""
+        groups = []
+        for operation, apis in members.items():
+            bindings = self.bindings(operation, apis)
+            # A method, a layer or an in-place form runs the kernels of the function that it mirrors.
+            names = {name for each in bindings for name in each.api.names}
+            own = [each for each in bindings if not names.intersection(each.api.mirrors)]
+            groups.append(sorted(own, key=lambda each: (each.api.is_derived, each.name.count("."))))
+        groups, discovery = [each for each in groups if each], self.libraries[library]
+        tallies = case_checks()[check].screen(self.context, discovery, groups) if groups else []
+        return {
+            own[0].operation.name: each.dump(own, discovery.dialect) for own, each in zip(groups, tallies, strict=True)
+        }
+
+    def candidates(
+        self, check: str, rows: Iterable[tuple[str, Any]], tested: Mapping[str, Sequence[str]]
+    ) -> list[Candidate]:
+        """Make candidates from the rows that screening gave, each with its operation."""
+        context = self.context._replace(tested=tested)
+        return [
+            case_checks()["agreement" if Bucket(*row[0]).other else check].candidate(context, operation, row)
+            for operation, row in rows
+        ]
+
+    def test(self, operation: Operation, apis: Iterable[Api]) -> Tested:
+        """Validate APIs for an operation, screen them in each of the settings' modes, and triage what fails."""
+        validation = self.validate(operation, self.record(operation, apis))
+        group, found = [*validation.members, *validation.suspects], []
+        if group and "value" in self.settings.modes:
+            swept = self.sweep(plan := self.sweep_plan(operation), group)
+            self.search(screen := self.compare(plan, swept), {name: each.gaps for name, each in swept.items()})
+            found.append(("value", screen.dump(self.libraries)))
+        members = map_reduce(validation.members if operation.reference else [], library_of)
+        for check, (library, own) in product(library_checks(self.settings.modes), members.items()):
+            found += [(check, each) for each in self.screen(check, library, {operation: own}).values()]
+        published = []
+        for check, screened in found:
+            rows = [(operation.name, row) for row in screened["candidates"]]
+            published += triage(self.candidates(check, rows, {operation.name: group})).published
+        return Tested(validation, [each for _, each in found], published)

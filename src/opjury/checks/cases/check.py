@@ -1,0 +1,330 @@
+"""The base of every check whose input is a case of a catalog operation.
+
+A subclass needs only a `name`, `examine` and `explain`. Put in any module of `checks`, it is then screened on the
+fixed cases of every operation that has a reference, and its failures are shrunk and published.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import chain, islice, product
+from typing import Any, ClassVar
+
+import numpy as np
+
+from opjury.calls import Attempt, Outcome, Program, Tensor
+from opjury.calls.printing import print_program
+from opjury.catalog import named
+from opjury.catalog.cases import Case
+from opjury.catalog.operation import Operation
+from opjury.catalog.values import carried_over
+from opjury.checks.assertions import assert_survives, shown
+from opjury.checks.cases.observation import CaseObservation, known_expectation
+from opjury.checks.cases.scripts import value_assertions
+from opjury.checks.cases.shrinking import CaseShrinking, tamed
+from opjury.checks.cases.tally import Tally, eager_blocks
+from opjury.checks.protocol import (
+    NOT_AGAIN,
+    Budget,
+    Candidate,
+    Check,
+    Conditions,
+    Context,
+    Defect,
+    Dropped,
+    History,
+    Identity,
+    Shrinking,
+)
+from opjury.generate.fixed_cases import SweepPlan
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import Discovery, library_of
+from opjury.oracles import dtypes
+from opjury.oracles.crash_signatures import CORRUPTION, signature_of
+from opjury.oracles.failures import GROSS_SYMPTOMS, TRIGGERS, Bucket, Failure
+from opjury.runtime.client import COMPILE_SECONDS
+from opjury.store.findings import DEFECTS, VERDICTS, Extent, Kind
+
+# The tolerance is an estimate. An error that is barely past it is not worth a maintainer's time.
+MIN_MARGIN = 3
+# Once this many candidates of a kind have shrunk to one defect, the rest are confirmed and not shrunk.
+_ENOUGH_EXAMPLES = 2
+# Each costs up to three fresh processes.
+_MAX_FALLBACKS = 12
+_Defect = Defect[CaseObservation]
+
+
+def _convinces(seen: CaseObservation) -> bool:
+    return seen.failure.margin >= MIN_MARGIN
+
+
+def _stored(values: Any) -> Tensor:
+    """Narrow the reference to float64, since long double differs from machine to machine."""
+    return Tensor.of(np.asarray(values).astype("complex128" if np.iscomplexobj(values) else "float64"))
+
+
+@dataclass(frozen=True)
+class CaseCheck(Check[CaseObservation]):
+    binding: Binding
+
+    name: ClassVar[str]
+    kind: ClassVar[Kind] = "value"
+    """The `kind` of its findings. It runs if the config's `modes` have that."""
+    budget: ClassVar[str] = "sweeps"
+    """The config key that says how many cases it is screened on."""
+
+    @classmethod
+    def screen(cls, context: Context, library: Discovery, groups: Sequence[Sequence[Binding]]) -> list[Tally]:
+        """Examine the fixed cases that each API returns on. A group is one library's APIs for one operation."""
+        tallies, most = [Tally() for _ in groups], library.environment.settings.max_signatures
+        for group, tally in zip(groups, tallies, strict=True):
+            blocks = SweepPlan(group[0].operation, context.settings.seed, context.settings.sweeps).fixed
+            for binding in group:
+                check = cls(context, binding)
+                for case, _ in chain.from_iterable(islice(eager_blocks(binding, blocks, check.worker), most)):
+                    tally.judged[binding.api.name][cls.name] += 1
+                    for seen in check.examine(case, Conditions(precise=False)):
+                        tally.flag(binding, case, seen.failure)
+        return tallies
+
+    @classmethod
+    def of_bucket(cls, context: Context, binding: Binding, bucket: Bucket) -> "CaseCheck":
+        return cls(context, binding, symptom=bucket.symptom)
+
+    @classmethod
+    def candidate(cls, context: Context, operation: str, row: list[Any]) -> Candidate:
+        """Make a candidate from a row that screening has stored."""
+        fields, *stored, count, elements, worst_error = row
+        bucket, (case, as_seen) = Bucket(*fields), (Case.load(named(operation), each) for each in stored)
+        check = cls.of_bucket(context, binding_of(context, named(operation), bucket.api), bucket)
+        where = {"apis": [check.binding.name], "dtypes": [bucket.dtype], "triggers": [bucket.trigger]}
+        extent = Extent(elements=elements, worst_error=float(f"{worst_error:.3g}"), **where) if elements else None
+        return Candidate(check, bucket, [case] if as_seen.size == case.size else [case, as_seen], count, extent)
+
+    def warm_up(self) -> None:
+        """Do once, before triage, what every fresh process would otherwise do again."""
+
+    @property
+    def library(self) -> Discovery:
+        return self.context.libraries[self.binding.api.library]
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.binding.name, *self.binding.api.names
+
+    @property
+    def operation(self) -> str:
+        return self.binding.operation.name
+
+    def lower(self, input: Case) -> Program:
+        return Program.of(self.binding.call(input))
+
+    def run(self, case: Case, conditions: Conditions = Conditions()) -> Outcome:
+        """Call the API on a case."""
+        return self.worker.run([self.binding.call(case)], fresh=conditions.fresh, seconds=conditions.seconds)[0]
+
+    def failed(
+        self, case: Case, failure: Failure, outcome: Outcome, conditions: Conditions, **more: Any
+    ) -> CaseObservation:
+        """Make the observation of a failure. `more` are further fields of it."""
+        expectation = known_expectation(case, conditions.precise and outcome.status == "ok")
+        return CaseObservation(
+            self, case, failure, **{"program": self.lower(case), "expectation": expectation, **more}, outcome=outcome
+        )
+
+    def observe(self, input: Case, **conditions: Any) -> CaseObservation | None:
+        return super().observe(input, **conditions) if self.binding.accepts(input) else None
+
+    def assertions(self, seen: CaseObservation) -> list[str]:
+        if not seen.has_died:
+            return value_assertions(seen, self.library.dialect)
+        statements, call = print_program(seen.program, self.library.dialect)
+        # A lazy library computes only when the result is read.
+        return assert_survives(statements, f"print({call})", seen.failure.symptom, self.patience, seen.outcome.detail)
+
+    def failure_class(self, seen: CaseObservation) -> str:
+        return f"{self.name}/{seen.failure.symptom}"
+
+    def subject(self, seen: CaseObservation) -> str:
+        """Say what the defect is filed under. It must be in one of the candidate's `links`."""
+        return self.binding.operation.root
+
+    def links(self, bucket: Bucket) -> list[str]:
+        """List what a candidate may be filed under. Those with nothing in common can be triaged by different jobs."""
+        return [self.binding.operation.root]
+
+    def _is_right_on_cpu_alone(self, seen: CaseObservation) -> bool:
+        if self.library.environment.device != "cuda" or seen.failure.verdict in ("convention", "disagreement"):
+            return False
+        on_cpu = replace(self, context=self.context._replace(pool=self.context.pool.on_cpu))
+        (outcome,) = on_cpu.worker.run([seen.program], seconds=COMPILE_SECONDS)
+        return outcome.status == "ok" and on_cpu.observe(seen.case) is None
+
+    def identity(self, seen: CaseObservation) -> Identity:
+        library, subject, failure_class = self.library.name, self.subject(seen), self.failure_class(seen)
+        if seen.has_died:
+            return Identity(library, subject, "crash", f"{failure_class}/{self.kind}" if seen.mode else failure_class)
+        if self._is_right_on_cpu_alone(seen):
+            return Identity(
+                library, subject, "device", f"{failure_class}/compiled" if self.kind == "compiled" else failure_class
+            )
+        return Identity(library, subject, self.kind, failure_class)
+
+    def order(self, candidate: Candidate) -> tuple[Any, ...]:
+        bucket = candidate.bucket
+        return (
+            self.operation,
+            VERDICTS.index(bucket.verdict),
+            (*TRIGGERS, "empty").index(bucket.trigger),
+            dtypes.ALL.index(bucket.dtype),
+            self.binding.api.is_derived,
+            bucket.api.count("."),  # a plain function of the main namespace gives the example
+            candidate.inputs[0].size,
+            bucket,
+        )
+
+    def likeness(self, bucket: Bucket) -> tuple[str, ...]:
+        """Give what candidates have in common that are likely to be one defect."""
+        return self.library.name, self.operation, bucket.verdict, bucket.symptom, bucket.trigger, bucket.mode
+
+    def recognise(
+        self, candidate: Candidate, seen: CaseObservation | None, history: History[CaseObservation]
+    ) -> _Defect | Dropped | None:
+        bucket, likeness = candidate.bucket, self.likeness(candidate.bucket)
+        alike = [
+            (example, defect)
+            for earlier, example, defect in history.shrunk
+            if not example.is_flaky and example.check.likeness(earlier.bucket) == likeness
+        ]
+        if seen is None:
+            if alike and bucket.verdict in ("convention", "disagreement"):
+                return alike[0][1]  # these blame nobody, so the screening's word is enough
+            return next((defect for example, defect in alike if self._also_fails(example, bucket.dtype)), None)
+        numbers = dtypes.kind(bucket.dtype)
+        defects = [defect for example, defect in alike if dtypes.kind(example.case.structure.dtype) == numbers]
+        is_settled = len(defects) >= _ENOUGH_EXAMPLES and defects[-1] is defects[-2] and not seen.is_flaky
+        return defects[-1] if is_settled and self.observe(self.case_to_confirm(seen)) else None
+
+    def _also_fails(self, example: CaseObservation, dtype: str) -> bool:
+        """Tell whether this API fails on another candidate's smallest input, converted to `dtype`."""
+        structure = example.case.structure
+        if structure.operation is not self.binding.operation or dtype not in structure.operation.dtypes:
+            return False
+        case = carried_over(example.case, structure.but(dtype=dtype))
+        return replace(self, symptom=example.failure.symptom).observe(case) is not None
+
+    def case_to_confirm(self, seen: CaseObservation) -> Case:
+        return seen.case
+
+    def reproduce(self, candidate: Candidate) -> CaseObservation | Dropped:
+        again = (self.observe(case, precise=False) for case in candidate.inputs)
+        return next(filter(None, again), None) or self._last_try(candidate)
+
+    def _last_try(self, candidate: Candidate) -> CaseObservation | Dropped:
+        """Look for any gross failure in a fresh process. An answer from unwritten memory is another one each time."""
+        symptoms = GROSS_SYMPTOMS if self.symptom in GROSS_SYMPTOMS and not candidate.bucket.mode else ()
+        cases, structure = [candidate.inputs[0]], candidate.inputs[0].structure
+        # Leftovers that vanish in a narrow dtype may show in the usual one.
+        if structure.dtype != (usual := structure.operation.dtypes[0]):
+            cases.append(carried_over(cases[0], structure.but(dtype=usual)))
+        for case, symptom in product(cases, symptoms):
+            if (seen := replace(self, symptom=symptom).observe(case, fresh=True)) and _convinces(seen):
+                return replace(seen, is_flaky=True)
+        return NOT_AGAIN
+
+    def max_compiles(self) -> int | None:
+        """Say how many signatures shrinking may try, if the library has to compile each."""
+        return 16 if self.library.environment.settings.max_signatures else None
+
+    def shrinking_budget(self, start: CaseObservation) -> Budget:
+        return Budget()
+
+    def shrinking(self, start: CaseObservation) -> Shrinking[CaseObservation]:
+        if start.is_flaky:  # shrinking would lose it
+            return Shrinking(start, Budget(attempts=0))
+        return CaseShrinking(tamed(start), self.shrinking_budget(start), self.max_compiles())
+
+    def confirm(
+        self, candidate: Candidate, start: CaseObservation, smallest: CaseObservation
+    ) -> CaseObservation | Dropped:
+        if start.is_flaky:
+            return start
+        if seen := self.observe(smallest.case) or self.observe(start.case):
+            return seen if _convinces(seen) else Dropped("too near the tolerance to convince")
+        if self.observe(start.case, precise=False):
+            return Dropped("not confirmed by the precise reference")
+        return self._last_try(candidate)
+
+    def merit(self, seen: CaseObservation, identity: Identity) -> tuple[Any, ...]:
+        return (
+            seen.failure.trigger == "empty",  # it is the smallest, but makes a defect look narrower than it is
+            VERDICTS.index(seen.failure.verdict),
+            seen.mode == "forward",
+            self.binding.api.is_derived,
+            bool(self.binding.operation.same_kernel_as),
+            dtypes.ALL.index(seen.case.structure.dtype),
+            seen.case.size,
+        )
+
+    def revisit(self, seen: CaseObservation) -> CaseObservation | None:
+        """Run an example once more before it is published, to see whether it is flaky."""
+        # A compiler takes long to start in a fresh process, so there only the script gets one.
+        again = self.observe(seen.case, fresh=seen.mode != "compiled", seconds=self.patience)
+        if again is None and seen.failure.verdict == "hang":
+            return None
+        # An answer that changes from run to run comes from memory that was never written, and may be right by luck.
+        is_flaky = again is None or again.outcome.values != seen.outcome.values or again.signature.check == CORRUPTION
+        return replace(again or seen, is_flaky=is_flaky)
+
+    def examples(self, defect: _Defect) -> Iterator[CaseObservation]:
+        best, *others = defect.ranked
+        inputs = [(each.check, each.case) for each in others]
+        inputs += [(each.check, case) for each in defect.members for case in each.inputs]
+        observed = (check.observe(case) for check, case in inputs[:_MAX_FALLBACKS] if best.failure.verdict != "hang")
+        for seen in chain([best], filter(_convinces, filter(None, observed))):
+            if again := seen.check.revisit(seen):
+                yield replace(again, is_flaky=again.is_flaky or any(each.is_flaky for each in defect.examples))
+
+    def _underlying_api(self, case: Case) -> str | None:
+        """Find an API of the library underneath that fails in the same way on the same input."""
+        base = self.library.environment.settings.built_on
+        names = self.context.tested.get(self.operation, ()) if base in self.context.libraries else ()
+        for name in (each for each in names if library_of(each) == base):
+            if replace(self, binding=binding_of(self.context, self.binding.operation, name)).observe(case):
+                return name
+        return None
+
+    def fields(self, seen: CaseObservation, defect: _Defect) -> dict[str, Any]:
+        fields: dict[str, Any] = {"dtypes": sorted(dtypes_of(defect), key=dtypes.ALL.index)}
+        if seen.has_died:
+            fields["actual"] = seen.outcome.detail
+        else:
+            fields |= {key: shown(getattr(seen.failure, key), seen.result_dtype) for key in ("expected", "actual")}
+        if seen.failure.verdict == "crash" and not seen.mode:  # by its place, a mutant's crash is known to be this one
+            signature = signature_of(self.worker.run([Attempt(seen.program)], fresh=True)[0])
+            fields["place"] = (signature and signature.place) or None
+        if seen.failure.verdict in DEFECTS:
+            fields["underlying_api"] = self._underlying_api(seen.case)
+        return fields
+
+    def tensors(self, seen: CaseObservation) -> dict[str, Tensor]:
+        references = [seen.failure.expected] if seen.derivative else seen.expectation.values or ()
+        folders = {"inputs": seen.case.tensors, "outputs": seen.outcome.values, "reference": map(_stored, references)}
+        return {f"{name}/{position}": each for name, found in folders.items() for position, each in enumerate(found)}
+
+    def notes(self, seen: CaseObservation, defect: _Defect) -> dict[str, Any]:
+        """Note the example that the other libraries are asked about, and the buckets that became the finding."""
+        example = [self.binding.api.name, seen.case.dump(), seen.failure.output, seen.failure.element]
+        return {"example": example, "buckets": [(each.check.operation, each.bucket) for each in defect.members]}
+
+
+def dtypes_of(defect: _Defect) -> set[str]:
+    shrunk = {each.case.structure.dtype for each in (*defect.examples, *defect.absorbed)}
+    return shrunk | {each.bucket.dtype for each in defect.members}
+
+
+def binding_of(context: Context, operation: Operation, api: str) -> Binding:
+    return _binding(operation, context.libraries[library_of(api)].by_name[api])
+
+
+_binding = lru_cache(maxsize=256)(Binding)

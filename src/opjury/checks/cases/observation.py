@@ -1,0 +1,66 @@
+"""A failure of a catalog case, with the right answer that it was held to."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from opjury.calls import Outcome
+from opjury.catalog.cases import Case
+from opjury.catalog.operation import Operation
+from opjury.checks.gradient.differentiating import DERIVATIVES, Differentiation
+from opjury.checks.gradient.verdicts import Rejection
+from opjury.checks.protocol import Observation
+from opjury.matching.binding import Binding
+from opjury.oracles.crash_signatures import CrashSignature, signature_of
+from opjury.oracles.expectation import Expectation
+
+
+@dataclass(frozen=True)
+class CaseObservation(Observation):
+    """`beside` is the outcome that it was compared with: another library's, or that of the case's twin."""
+
+    check: Any  # a `CaseCheck`
+    input: Case
+    expectation: Expectation
+    beside: Outcome | None = None
+    derivative: tuple[Differentiation, Rejection] | None = None
+
+    @property
+    def case(self) -> Case:
+        return self.input
+
+    @property
+    def binding(self) -> Binding:
+        return self.check.binding
+
+    @property
+    def has_died(self) -> bool:
+        return self.failure.verdict in ("crash", "hang")
+
+    @property
+    def signature(self) -> CrashSignature:
+        """The signature of a crash or a hang. Any other failure has only its symptom."""
+        return signature_of(self.outcome) or CrashSignature(self.failure.symptom)
+
+    @property
+    def result_dtype(self) -> str:
+        """The dtype of the number that failed."""
+        if self.mode in DERIVATIVES:
+            return self.case.structure.dtype
+        found = self.binding.answer(self.outcome, self.case).dtypes if self.outcome.status == "ok" else ()
+        return found[self.failure.output] if 0 <= self.failure.output < len(found) else "float64"
+
+
+@lru_cache(maxsize=1)
+def _known_expectations(operation: Operation) -> dict[tuple[bytes, bool], Expectation]:
+    """Candidates come in the order of their operations, so only the current one's are kept."""
+    return {}
+
+
+def known_expectation(case: Case, confirm: bool) -> Expectation:
+    """Work out a case's right answer once. An operation's APIs mostly fail on the same inputs, and mpmath is slow."""
+    operation = case.structure.operation
+    known, key = _known_expectations(operation), (case.fingerprint, confirm)
+    if key not in known:
+        known[key] = Expectation(operation, case.inputs, confirm)
+    return known[key]

@@ -1,0 +1,82 @@
+"""What one operation's APIs of one library came to in a mode: candidates, and who was tested or why not."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from opjury.calls import Outcome
+from opjury.calls.model import dtype_name
+from opjury.calls.printing import Dialect
+from opjury.catalog.cases import Case
+from opjury.checks.cases.buckets import Buckets
+from opjury.checks.cases.coverage import CoverageRecorder
+from opjury.generate.fixed_cases import Block
+from opjury.matching.binding import Binding
+from opjury.oracles.dtypes import wider
+from opjury.oracles.expectation import Expectation
+from opjury.oracles.failures import Bucket, Failure, assertion_in, trigger_of
+from opjury.runtime.client import Worker
+
+
+def death(outcome: Outcome, case: Case) -> Failure | None:
+    """Return the failure if the outcome is a crash or a hang. An exception is none, nor is a lack of memory."""
+    asserted = assertion_in(outcome)
+    if not asserted and outcome.status not in ("crash", "hang"):
+        return None
+    trigger = trigger_of([array.astype(wider(dtype_name(array.dtype))) for array in case.inputs.arrays()])
+    if outcome.status == "hang":
+        return Failure("hang", "hang", trigger)
+    return Failure("crash", "internal assertion" if asserted else outcome.detail, trigger)
+
+
+@lru_cache(maxsize=256)
+def expectation_of(case: Case) -> Expectation:
+    """An operation's APIs all get the same cases."""
+    return Expectation(case.structure.operation, case.inputs)
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.candidates = Buckets()
+        self.judged: dict[str, Counter[str]] = defaultdict(Counter)  # cases, by API and mode
+        self.reasons: dict[str, str] = {}
+        self._coverage: dict[str, dict[str, CoverageRecorder]] = defaultdict(dict)
+
+    def coverage(self, binding: Binding, mode: str) -> CoverageRecorder:
+        return self._coverage[binding.api.name].setdefault(mode, CoverageRecorder(mode))
+
+    def flag(self, binding: Binding, case: Case, failure: Failure, **mode: Any) -> None:
+        bucket = Bucket(
+            binding.api.name, case.structure.dtype, failure.verdict, failure.symptom, failure.trigger, **mode
+        )
+        self.candidates.offer(bucket, failure, case)
+
+    def flag_refusal(self, binding: Binding, case: Case, outcome: Outcome, **mode: Any) -> None:
+        """A crash is a candidate. Running long is not, because compilers do, and tracing may."""
+        if (failure := death(outcome, case)) and failure.verdict == "crash":
+            self.flag(binding, case, failure, **mode)
+        what = "raises" if outcome.status == "error" else f"{outcome.status.replace('_', ' ')}:"
+        self.reasons.setdefault(binding.api.name, f"{what} {outcome.gist}")
+
+    def dump(self, bindings: Sequence[Binding], dialect: Dialect) -> dict[str, Any]:
+        fallback = "on no case was its eager value right and decided"
+        names = [binding.api.name for binding in bindings]
+        return {
+            "candidates": [candidate.dump() for candidate in self.candidates.values()],
+            "tested": {name: self.judged[name] for name in names if self.judged[name]},
+            "untested": {name: self.reasons.get(name, fallback) for name in names if not self.judged[name]},
+            "coverage": {
+                name: {mode: each.dump(dialect) for mode, each in by_mode.items()}
+                for name, by_mode in self._coverage.items()
+            },
+        }
+
+
+def eager_blocks(binding: Binding, blocks: Sequence[Block], worker: Worker) -> Iterator[list[tuple[Case, Outcome]]]:
+    """Each block's cases that the API returns on, with their outcomes. What dies eagerly, the sweeps report."""
+    for block in blocks:
+        cases = [case for case in block if binding.accepts(case)]
+        outcomes = worker.run_until_death([binding.call(case) for case in cases], seconds=1)
+        if returned := [pair for pair in zip(cases, outcomes, strict=True) if pair[1].status == "ok"]:
+            yield returned

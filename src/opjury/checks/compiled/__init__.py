@@ -1,0 +1,1 @@
+"""Checks that compiling an API leaves its results right."""

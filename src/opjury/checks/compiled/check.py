@@ -1,0 +1,62 @@
+"""Runs one case compiled beside its eager run. `screening.py` does the same for many cases at once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from opjury.catalog.cases import Case
+from opjury.checks.cases.observation import CaseObservation, known_expectation
+from opjury.checks.cases.tally import Tally, death
+from opjury.checks.compiled.screening import Compiler
+from opjury.checks.compiled.verdicts import compiled_form, judge_compiled
+from opjury.checks.protocol import Budget, Conditions, Context, Explanation, Identity
+from opjury.checks.value.check import ValueCheck
+from opjury.config import Compiled
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import Discovery
+from opjury.runtime.client import COMPILE_SECONDS
+
+
+@dataclass(frozen=True)
+class CompiledCheck(ValueCheck):
+    name = "compiled"
+    kind = "compiled"
+    budget = "compiled"
+
+    @classmethod
+    def screen(cls, context: Context, library: Discovery, groups: Sequence[Sequence[Binding]]) -> list[Tally]:
+        budget = context.settings.budget_of(library.name, cls.kind)
+        assert isinstance(budget, Compiled)
+        compiler = Compiler(library, context.pool[library.name], context.settings.seed, budget)
+        tallies = list(map(compiler.submit, groups))
+        compiler.finish()
+        return tallies
+
+    def warm_up(self) -> None:
+        self.worker.ask("warm_compiler")
+
+    def examine(self, input: Case, conditions: Conditions) -> Iterator[CaseObservation]:
+        case, eager = input, self.run(input, conditions._replace(fresh=False))
+        if eager.status != "ok" or (program := compiled_form(self.lower(case))) is None:
+            return
+        (outcome,) = self.worker.run([program], fresh=conditions.fresh, seconds=COMPILE_SECONDS)
+        expectation = known_expectation(case, conditions.precise)
+        failures = (
+            judge_compiled(self.binding, case, expectation, eager, outcome)
+            if outcome.status == "ok"
+            else [death(outcome, case)]
+        )
+        yield from (self.failed(case, each, outcome, conditions, program=program) for each in failures if each)
+
+    def explain(self, seen: CaseObservation, identity: Identity) -> Explanation:
+        found = super().explain(seen, identity)
+        is_plain = not seen.has_died and seen.failure.symptom != "dtype"
+        return found.adding("Run eagerly, the same call gives the right answer.") if is_plain else found
+
+    def max_compiles(self) -> int | None:
+        return 3
+
+    def shrinking_budget(self, start: CaseObservation) -> Budget:
+        return Budget(crashes=3)  # after a crash the compiler starts again, which takes seconds
+
+    def script_seconds(self, seen: CaseObservation) -> float:
+        return COMPILE_SECONDS

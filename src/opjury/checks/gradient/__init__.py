@@ -1,0 +1,1 @@
+"""Checks an API's derivatives against those of the reference."""

@@ -1,0 +1,225 @@
+"""Differentiates an API on one case, and judges that. `screening.py` does the same for many cases at once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from opjury.calls import Outcome, Tensor
+from opjury.catalog.cases import Case
+from opjury.catalog.values import make_case
+from opjury.checks.assertions import assert_expected
+from opjury.checks.cases.check import CaseCheck
+from opjury.checks.cases.observation import CaseObservation, known_expectation
+from opjury.checks.cases.tally import Tally, death
+from opjury.checks.gradient.differentiating import DerivativeOf, Differentiation, differentiate
+from opjury.checks.gradient.lines import Lines
+from opjury.checks.gradient.screening import judge_gradients
+from opjury.checks.gradient.verdicts import judge_derivative
+from opjury.checks.gradient.wording import derivative_explanation, derivative_statements
+from opjury.checks.protocol import Budget, Conditions, Context, Defect, Explanation, Identity
+from opjury.checks.value.check import ValueCheck
+from opjury.generate.mode_cases import DIFFERENTIATED
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import Discovery
+from opjury.oracles import dtypes
+from opjury.oracles.differences import moved
+from opjury.oracles.failures import Bucket
+from opjury.oracles.judge import widened
+
+SATURATED = "saturated"
+_BESIDE = 2.0**-9
+_OTHER_MODE = {"reverse": "forward", "forward": "reverse"}
+
+
+@dataclass(frozen=True)
+class GradientCheck(ValueCheck):
+    """`staged` is whether the derivative is compiled whole, where the library's dialect does that."""
+
+    mode: str = "reverse"
+    target: DerivativeOf = DerivativeOf(0, ())  # noqa: RUF009
+    staged: bool = True
+
+    name = "gradient"
+    kind = "gradient"
+    budget = "gradients"
+
+    @classmethod
+    def screen(cls, context: Context, library: Discovery, groups: Sequence[Sequence[Binding]]) -> list[Tally]:
+        worker, signatures = context.pool[library.name], context.settings.budget_of(library.name, cls.kind).signatures
+        return [judge_gradients(group, library, worker, context.settings.seed, signatures) for group in groups]
+
+    @classmethod
+    def of_bucket(cls, context: Context, binding: Binding, bucket: Bucket) -> CaseCheck:
+        target = DerivativeOf(bucket.output, tuple(bucket.operands.split()))
+        return cls(context, binding, bucket.mode, target, symptom=bucket.symptom)
+
+    def warm_up(self) -> None:
+        self.worker.ask("preload", [])
+
+    def _differentiated(self, case: Case, conditions: Conditions) -> tuple[Outcome, Differentiation, Outcome] | None:
+        """Run a case eagerly and then differentiated. Return both outcomes, unless it has no such derivative."""
+        if (eager := self.run(case, conditions._replace(fresh=False))).status != "ok":
+            return None
+        expectation = known_expectation(case, conditions.precise)
+        if self.target.output >= len(expectation.values or ()) or case.structure.dtype not in DIFFERENTIATED:
+            return None
+        lines = Lines(case, expectation, self.target.output)
+        if (made := differentiate(self.binding, lines, eager, self.target, self.mode, self.staged)) is None:
+            return None
+        return eager, made, self.worker.run([made.program], fresh=conditions.fresh, seconds=conditions.seconds)[0]
+
+    def examine(self, input: Case, conditions: Conditions) -> Iterator[CaseObservation]:
+        if (ran := self._differentiated(input, conditions)) is None:
+            return
+        eager, made, outcome = ran
+        failed = partial(self.failed, input, outcome=outcome, conditions=conditions, program=made.program, beside=eager)
+        if failure := made.misshapen(outcome) if outcome.status == "ok" else death(outcome, input):
+            yield failed(failure)
+        elif outcome.status == "ok":
+            rejections = judge_derivative(self.binding, made, eager, outcome, self.target.output) or ()
+            yield from (failed(each.failure, derivative=(made, each)) for each in rejections)
+
+    def observe(self, input: Case, **conditions: Any) -> CaseObservation | None:
+        seen = super().observe(input, **conditions)
+        return (
+            None
+            if seen and seen.derivative and seen.beside and self._follows_its_own_values(seen, seen.beside)
+            else seen
+        )
+
+    def _follows_its_own_values(self, seen: CaseObservation, eager: Outcome) -> bool:
+        """Tell whether the derivative may be right for the API's own function.
+
+        An API may meet the reference at the input and part from it just beside, where it clips or adds an epsilon.
+        """
+        assert seen.derivative
+        made, (failure, claim, _) = seen.derivative
+        lines, output = made.lines, self.target.output
+        gap = abs(failure.actual - failure.expected)
+        if claim.order == 2 or not np.isfinite(gap):
+            return False
+
+        def deviation(case: Case, outcome: Outcome) -> tuple[Any, Any]:
+            """Return how far the value is from the reference, in the claim's terms, and how large it is."""
+            wanted = known_expectation(case, False).values
+            if outcome.status != "ok" or wanted is None or wanted[output].shape != lines.shape:
+                return 0, 0
+            off = widened(self.binding.answer(outcome, case), output).reshape(lines.shape) - wanted[output]
+            pair = [
+                (off if claim.weights is None else np.conj(made.weights) * off).ravel(),
+                np.abs(wanted[output]).ravel(),
+            ]
+            summed = claim.weights is not None and not lines.pointwise
+            return (pair[0].sum(), pair[1].sum()) if summed else (pair[0][failure.element], pair[1][failure.element])
+
+        here, size = deviation(seen.case, eager)
+        for step in (_BESIDE, -_BESIDE):
+            arrays = zip(moved(lines.point, claim.direction, step), seen.case.arrays, strict=True)
+            beside = make_case(seen.case.structure, [new.reshape(old.shape) for new, old in arrays])
+            if self.binding.accepts(beside):
+                there, other_size = deviation(beside, self.run(beside))
+                if abs(there - here) > gap * _BESIDE / 4 + 16 * lines.precision.eps * (size + other_size):
+                    return True
+        return False
+
+    def _is_right(self, case: Case) -> bool:
+        """Tell whether the derivative can be judged on a case, and passes."""
+        if self.mode not in self.library.dialect.modes or (ran := self._differentiated(case, Conditions())) is None:
+            return False
+        eager, made, outcome = ran
+        finite = outcome.status == "ok" and all(np.isfinite(value.array()).all() for value in outcome.values)
+        return finite and judge_derivative(self.binding, made, eager, outcome, self.target.output) == []
+
+    def explain(self, seen: CaseObservation, identity: Identity) -> Explanation:
+        if seen.derivative is None:
+            found = super().explain(seen, identity)
+            return found if seen.has_died else found._replace(why="A gradient has the shape of its operand.")
+        found, other = derivative_explanation(seen), _OTHER_MODE.get(self.mode, "")
+        if seen.failure.symptom != "subgradient" and replace(self, mode=other)._is_right(seen.case):
+            found = found.adding(f"The library's own {other} mode is right.")
+        return found.adding("It shows only when the derivative is compiled.") if self._is_staged else found
+
+    def assertions(self, seen: CaseObservation) -> list[str]:
+        if seen.derivative is None:
+            return super().assertions(seen)
+        return assert_expected(derivative_statements(seen, self.library.dialect), seen.failure, seen.result_dtype)
+
+    def failure_class(self, seen: CaseObservation) -> str:
+        """Name the failure's class. Forward and reverse mode have the same, since they mostly share their formulas."""
+        failure = seen.failure
+        if seen.derivative is None:
+            return super().failure_class(seen)
+        if failure.symptom == SATURATED:
+            return SATURATED
+        unary = seen.expectation.spec.elementwise and len(seen.case.arrays) == 1
+        symptom = {"nan": "not-finite", "infinite": "not-finite", "digits": "value"}.get(
+            failure.symptom, failure.symptom
+        )
+        order, numbers = "second" if seen.mode == "second" else "first", dtypes.kind(seen.case.structure.dtype)
+        return f"{order}/{numbers}/{failure.trigger if unary else 'any'}/{symptom}"
+
+    def likely_causes(self, seen: CaseObservation) -> list[str]:
+        """List the classes that would spoil this one: a first derivative the second, and a real one the complex."""
+        if seen.derivative is None:
+            return super().likely_causes(seen)
+        if (own := self.failure_class(seen)) == SATURATED:
+            return []
+        options = zip(("first", "real", "ordinary", "value"), own.split("/"), strict=True)
+        return [cause for parts in product(*options) if (cause := "/".join(parts)) != own]
+
+    def spans_operations(self, verdict: str, symptom: str) -> bool:
+        return symptom == SATURATED  # it comes from the library's habit of working out derivatives from results
+
+    def subject(self, seen: CaseObservation) -> str:
+        # What kills autodiff under one function, or is a backward kernel with no derivative, spoils the whole family.
+        is_shared = seen.has_died or self.failure_class(seen) == "second/real/any/value"
+        return self.binding.operation.family if is_shared else super().subject(seen)
+
+    def links(self, bucket: Bucket) -> list[str]:
+        may_be_shared = bucket.verdict == "crash" or (bucket.mode == "second" and bucket.symptom != SATURATED)
+        return [*super().links(bucket), *([self.binding.operation.family] if may_be_shared else [])]
+
+    def case_to_confirm(self, seen: CaseObservation) -> Case:
+        """Keep only the failing element, since mpmath would first work out the value of every one."""
+        is_pointwise = seen.derivative and seen.derivative[0].lines.pointwise
+        return seen.case.element(seen.failure.element) if is_pointwise else seen.case
+
+    def max_compiles(self) -> int | None:
+        return super().max_compiles() and 4
+
+    def shrinking_budget(self, start: CaseObservation) -> Budget:
+        if start.derivative is None:
+            return Budget()
+        return Budget(attempts=8 if self.binding.is_slow else 60)  # each evaluates the reference some hundred times
+
+    @property
+    def _is_staged(self) -> bool:
+        return self.staged and "stage" in self.library.dialect.modes
+
+    def revisit(self, seen: CaseObservation) -> CaseObservation | None:
+        """Prefer the plainer script, if a derivative that was screened compiled is wrong without that too."""
+        unstaged = replace(self, staged=False)
+        if seen.derivative and self._is_staged and (plain := unstaged.observe(seen.case, seconds=self.patience)):
+            return unstaged.revisit(plain)
+        return super().revisit(seen)
+
+    def notes(self, seen: CaseObservation, defect: Defect[CaseObservation]) -> dict[str, Any]:
+        """Note the derivative too, as `Slope` in triage/cross_check.py reads it."""
+        notes = super().notes(seen, defect)
+        if seen.derivative:
+            made, rejection = seen.derivative
+            direction = [d if d is None else Tensor.of(np.asarray(d)) for d in rejection.claim.direction]
+            expected = Tensor.of(np.asarray(seen.failure.expected))
+            notes["slope"] = [
+                made.mode,
+                self.target.operands,
+                list(made.places),
+                direction,
+                expected,
+                seen.failure.allowed,
+            ]
+        return notes

@@ -1,0 +1,154 @@
+"""Takes one library's APIs for an operation through reverse mode, forward mode and second derivatives."""
+
+import math
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from opjury.calls import Outcome
+from opjury.catalog.cases import Case
+from opjury.catalog.values import ordinary_case
+from opjury.checks.cases.coverage import key_of
+from opjury.checks.cases.tally import Tally, eager_blocks, expectation_of
+from opjury.checks.gradient.differentiating import DERIVATIVES, DerivativeOf, Differentiation, differentiate
+from opjury.checks.gradient.lines import Lines
+from opjury.checks.gradient.operand_mapping import operand_places
+from opjury.checks.gradient.verdicts import judge_derivative
+from opjury.generate.mode_cases import gradient_blocks, is_kernel
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import Discovery
+from opjury.runtime.client import Worker
+
+_OUTPUTS = 2
+_SLOW_SIGNATURES = 2
+# Forward mode and second derivatives get this share of the signatures.
+_FURTHER_SHARE = 3
+# They cost more than the gradient does. With no more signatures than this, only elementwise kernels get them.
+_FEW_SIGNATURES = 2
+
+Returned = list[tuple[Case, Outcome]]
+
+
+class _Gradients:
+    def __init__(self, library: Discovery, worker: Worker) -> None:
+        self.tally, self._worker, self._dialect = Tally(), worker, library.dialect
+        self._modes = [mode for mode in DERIVATIVES if mode in library.dialect.modes]
+        self._lines: dict[tuple[Case, int], Lines] = {}
+
+    def _made(
+        self, binding: Binding, case: Case, eager: Outcome, target: DerivativeOf, mode: str
+    ) -> Differentiation | None:
+        expectation = expectation_of(case)
+        if expectation.values is None or target.output >= len(expectation.values):
+            return None
+        if (case, target.output) not in self._lines:
+            self._lines[case, target.output] = Lines(case, expectation, target.output)
+        return differentiate(binding, self._lines[case, target.output], eager, target, mode)
+
+    def _responsive(self, binding: Binding, case: Case, eager: Outcome, target: DerivativeOf) -> set[str] | None:
+        """The operands that get a gradient other than zero, or None if the call is refused."""
+        made = self._made(binding, case, eager, target, "reverse")
+        if made is None:
+            return set()
+        (outcome,) = self._worker.run([made.program])
+        self.tally.coverage(binding, "reverse").add(key_of([case], target), [(case, outcome)], lambda _: made.program)
+        if outcome.status != "ok":
+            self.tally.flag_refusal(binding, case, outcome, **_described("reverse", target))
+            return None
+        if made.misshapen(outcome):
+            return set(target.operands)
+        names = case.structure.slot_names
+        return {names[index] for index, gradient in (made.gradients(outcome) or {}).items() if gradient.any()}
+
+    def _note_operands(
+        self, binding: Binding, case: Case, eager: Outcome, target: DerivativeOf, found: set[str]
+    ) -> None:
+        """Record which operands get a gradient, since one that silently gets none is judged no further."""
+        coverage = self.tally.coverage(binding, "reverse")
+        for name in target.operands:
+            key = key_of([case], target.output, name)
+            if name in found:
+                coverage.add_property(key, case)
+            elif made := self._made(binding, case, eager, DerivativeOf(target.output, (name,)), "reverse"):
+                check = f"assert result[0] is not None and np.any({self._dialect.to_numpy.format('result[0]')})"
+                coverage.add_lack(key, case, made.program, f"its gradient in {name} is absent or zero", check)
+
+    def _targets(self, binding: Binding, case: Case, eager: Outcome) -> list[DerivativeOf]:
+        """A library marks what it does not differentiate by raising, by None or by zeros. None of these is judged."""
+        slots = case.structure.slot_names
+        names = tuple(dict.fromkeys(slots[index] for index in operand_places(binding, case.structure)))
+        targets = []
+        for output in range(min(_OUTPUTS, len(expectation_of(case).values or ()))):
+            found = self._responsive(binding, case, eager, DerivativeOf(output, names))
+            if found is None and len(names) > 1:
+                found = {
+                    name for name in names if self._responsive(binding, case, eager, DerivativeOf(output, (name,)))
+                }
+            if found is not None:
+                self._note_operands(binding, case, eager, DerivativeOf(output, names), found)
+            if found:
+                targets.append(DerivativeOf(output, tuple(name for name in names if name in found)))
+        reason = "its gradient is absent or zero on ordinary input" if names else "no operand reaches it as it is"
+        if not targets:
+            self.tally.reasons.setdefault(binding.api.name, reason)
+        return targets
+
+    def _run(self, binding: Binding, returned: Returned, target: DerivativeOf, mode: str) -> None:
+        pairs = [(eager, self._made(binding, case, eager, target, mode)) for case, eager in returned]
+        ready = [(eager, made) for eager, made in pairs if made]
+        # A refusal is slow, so the first case goes alone.
+        outcomes = self._worker.run([made.program for _, made in ready[:1]])
+        if outcomes and outcomes[0].status == "ok":
+            outcomes += self._worker.run_until_death([made.program for _, made in ready[1:]])
+        if calls := {made.lines.case: made.program for _, made in ready}:
+            runs = list(zip(calls, outcomes, strict=False))
+            self.tally.coverage(binding, mode).add(key_of(calls, target), runs, calls.__getitem__)
+        for (eager, made), outcome in zip(ready, outcomes, strict=False):
+            case = made.lines.case
+            if outcome.status != "ok":
+                self.tally.flag_refusal(binding, case, outcome, **_described(mode, target))
+            elif failure := made.misshapen(outcome):
+                self.tally.judged[binding.api.name][mode] += 1
+                self.tally.flag(binding, case, failure, **_described(mode, target))
+            elif (rejections := judge_derivative(binding, made, eager, outcome, target.output)) is not None:
+                self.tally.judged[binding.api.name][mode] += 1
+                for rejection in rejections:
+                    self.tally.flag(binding, case, rejection.failure, **_described(mode, target))
+
+    def exercise(self, binding: Binding, blocks: Sequence[list[Case]], most: int) -> None:
+        most = min(most, _SLOW_SIGNATURES) if binding.is_slow else most
+        afforded = not binding.is_slow and (most > _FEW_SIGNATURES or is_kernel(binding.operation))
+        targets = None
+        for number, returned in enumerate(islice(eager_blocks(binding, blocks, self._worker), most)):
+            if targets is None:
+                example = ordinary_case(returned[0][0].structure, np.random.default_rng(0))
+                probes = eager_blocks(binding, [[example]], self._worker)
+                targets = self._targets(binding, *next(probes, returned)[0])
+            if not targets:
+                return
+            for mode in self._modes if number * _FURTHER_SHARE < most and afforded else self._modes[:1]:
+                for target in targets:
+                    self._run(binding, returned, target, mode)
+
+
+def _described(mode: str, target: DerivativeOf) -> dict[str, object]:
+    return {"mode": mode, "output": target.output, "operands": " ".join(target.operands)}
+
+
+@np.errstate(all="ignore")
+def judge_gradients(
+    bindings: Sequence[Binding], library: Discovery, worker: Worker, seed: int, signatures: int
+) -> Tally:
+    run = _Gradients(library, worker)
+    if bindings[0].operation.category == "distribution":
+        signatures = math.ceil(signatures / 2)  # their derivatives are put together from those of other operations
+    blocks = gradient_blocks(bindings[0].operation, seed, signatures)
+    for binding in bindings:
+        if "reverse" not in library.dialect.modes:
+            run.tally.reasons[binding.api.name] = "the library's adapter has no gradients"
+        elif not blocks:
+            run.tally.reasons[binding.api.name] = "it has no floating operand"
+        else:
+            run.exercise(binding, blocks, signatures)
+    return run.tally

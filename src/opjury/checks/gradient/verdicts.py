@@ -1,0 +1,205 @@
+"""Judges a derivative, wherever the function's own value is right."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opjury.calls import Outcome
+from opjury.checks.gradient.differentiating import Differentiation
+from opjury.checks.gradient.lines import Lines
+from opjury.matching.binding import Binding
+from opjury.oracles.conventions import SUBNORMALS
+from opjury.oracles.derivatives import Claim, Ruling
+from opjury.oracles.exact import exact_slopes
+from opjury.oracles.explaining import evidence_of
+from opjury.oracles.failures import TRIGGERS, Failure, measured, triggers
+from opjury.oracles.judge import representative, right_elements, widened
+from opjury.oracles.rules import matches
+from opjury.store.findings import Verdict
+
+_GROSS_ERROR = 0.25
+_UNNOTICED = 1e-6  # beside an ordinary gradient
+_MAX_COORDINATES = 24
+_MAX_RATIO = 4096
+_SATURATED_FROM = 2
+# Past this every float is an integer, so differences see a step function or a period as flat.
+_PLATEAU_FROM = 2.0**20
+_SYMPTOMS = ("nan", "infinite", "subgradient", "saturated", "value", "digits")
+
+
+class Rejection(NamedTuple):
+    """`basis` says where the expected derivative is from."""
+
+    failure: Failure
+    claim: Claim
+    basis: str
+
+
+def _judged(binding: Binding, lines: Lines, eager: Outcome, output: int) -> np.ndarray:
+    """Where the value is right and finite, and no convention has a say in it."""
+    expectation, answer = lines.expectation, binding.answer(eager, lines.case)
+    assert expectation.values is not None
+    expected = expectation.values[output]
+    judged = right_elements(expectation, answer, output) & (np.abs(expected) < lines.precision.max / 4)
+    if judged.any():
+        actual = widened(answer, output).reshape(expected.shape)
+        evidence = evidence_of(expectation, output, answer.dtypes[output], expected, actual)
+        for rule in expectation.spec.rules_for(binding.api.known_as, evidence.dtype):
+            # A rule says which other value is right, but not which other derivative, so all that it covers is left.
+            covered = np.asarray(rule.covers(evidence), bool)
+            judged = judged & ~(covered & ((rule is not SUBNORMALS) | (expected != 0)))  # a true zero was not flushed
+        for caveat in lines.case.structure.operation.caveats:
+            if matches(caveat.apis, binding.api.known_as):
+                judged = judged & ~np.asarray(caveat.covers(**expectation.wide))
+    return np.asarray(judged.ravel() if lines.pointwise else judged.all())
+
+
+def _symptoms(lines: Lines, claim: Claim, ruling: Ruling) -> tuple[Any, Any]:
+    """Each element's index in _SYMPTOMS or -1 for no finding, and whether it is grossly wrong."""
+    value, precision = claim.value, lines.precision
+    error, size = np.abs(value - ruling.expected), np.abs(ruling.expected)
+    lost = error > np.maximum(_GROSS_ERROR * size, 2 * ruling.allowed)
+    negligible = error <= ruling.negligible
+    extreme = saturated = np.False_
+    if lines.pointwise:
+        sizes = np.abs([lines.point[index] for index in lines.operands])
+        extreme = ((sizes > precision.max**0.3) | ((sizes < precision.max**-0.3) & (sizes > 0))).any(0)
+        saturated = (
+            negligible
+            & lost
+            & (size > ruling.allowed)
+            & (len(sizes) == claim.order == 1)
+            & (sizes[0] > _SATURATED_FROM)
+        )
+        negligible |= (sizes.max(0) > _PLATEAU_FROM) & (size <= 4 * ruling.allowed) & np.isfinite(value)
+        # Powers of the operand leave the range sooner with each derivative.
+        negligible |= (claim.order == 2) & ((error < 64 * precision.eps) | ~lost & np.isfinite(value))
+        # The operands' sizes are so unlike that a step which suits one may pass over periods of another.
+        unlike = sizes.max(0) > _MAX_RATIO * np.where(sizes > 0, sizes, np.inf).min(0)
+        negligible |= unlike & np.isfinite(value)
+    elif lines.expectation.trigger == "large" and precision.eps > 1e-10 and not lines.expectation.spec.robust:
+        negligible = np.isfinite(value)  # products of large terms cancel, and float64 still shows a wrong formula
+    kinds = [np.isnan(value), np.isinf(value), saturated, negligible, ruling.kink, lost]
+    symptoms = np.select(kinds, [0, 1, 3, -1, 2, 4], 5)
+    symptoms = np.where(extreme & (claim.order == 2), -1, symptoms)
+    # A second derivative that is finite but off, far out or near zero, has lost its digits to cancellation.
+    cancelled = (
+        (claim.order == 2) & (symptoms == 4) & (triggers([lines.point[i] for i in lines.operands], lines.pointwise) > 0)
+    )
+    return symptoms, (symptoms != 5) & (symptoms != 3) & ~extreme & ~cancelled & ~(error < _UNNOTICED)
+
+
+def _confirmed(lines: Lines, claim: Claim, failure: Failure) -> Rejection | None:
+    """mpmath has the last word wherever the record has a formula for it."""
+    spec, element = lines.expectation.spec, failure.element
+    basis = f"differences of the reference ({lines.expectation.basis.replace('mpmath', 'NumPy and SciPy')})"
+    if not (lines.pointwise and lines.expectation.confirm and spec.exact):
+        return Rejection(failure, claim, basis)
+    kind = complex if lines.point[0].dtype.kind == "c" else float
+    point = [kind(x[element]) if x.dtype.kind in "fc" else x[element].item() for x in lines.point]
+    direction = [0 if d is None else kind(d[element]) for d in claim.direction]
+    sides = exact_slopes(spec, lines.case.filled, point, direction, claim.order)
+    if sides is None:
+        return None
+    slope = (sides[0] + sides[1]) / 2
+    expected = slope if claim.weights is None else (np.conj(claim.weights[element]) * slope).real
+    if not abs(expected - failure.expected) <= failure.allowed:
+        return None
+    # A difference leaves a trace of its step in a derivative that is zero.
+    expected = 0 * expected if abs(expected) < 1e-9 * failure.allowed else expected
+    return Rejection(failure._replace(expected=expected), claim, "differences in mpmath")
+
+
+def _rejections(lines: Lines, claim: Claim, ruling: Ruling, output: int) -> Iterator[Rejection]:
+    off = ruling.rejects(claim.value)
+    if not off.any():
+        return
+    symptoms, gross = _symptoms(lines, claim, ruling)
+    off = off & (symptoms >= 0)
+    operands = [lines.point[index] for index in lines.operands]
+    codes = np.broadcast_to((symptoms * len(TRIGGERS) + triggers(operands, lines.pointwise)) * 2 + gross, off.shape)
+    for code in np.unique(codes[off]):
+        symptom, level = divmod(code // 2, len(TRIGGERS))
+        mask = off & (codes == code)
+        index = representative(mask.reshape(lines.shape), lines.expectation) if lines.pointwise else int(mask.argmax())
+        verdict: Verdict = "wrong" if code % 2 else "inaccurate"
+        expected, actual, allowed = ruling.expected.flat[index], claim.value.flat[index], ruling.allowed.flat[index]
+        failure = Failure(verdict, _SYMPTOMS[symptom], TRIGGERS[level], output, index, expected, actual, float(allowed))
+        failure = measured(failure, mask, ruling.expected, claim.value, ruling.allowed)
+        if rejection := _confirmed(lines, claim, failure):
+            yield rejection
+
+
+def _per_unit(claim: Claim, ruling: Ruling) -> tuple[Claim, Ruling]:
+    """A line is as long as its operand is large. A finding should show the gradient itself."""
+    length = max(np.abs(d).max() for d in claim.direction if d is not None)
+    length = 2.0 ** np.ceil(np.log2(length))
+    direction = [d if d is None else np.asarray(d / length) for d in claim.direction]
+    expected, allowed, negligible = (np.asarray(each / length) for each in ruling[:3])
+    shortened = claim._replace(direction=direction, value=np.asarray(claim.value / length))
+    return shortened, ruling._replace(expected=expected, allowed=allowed, negligible=negligible)
+
+
+def _whole_rulings(
+    made: Differentiation, first: Claim, gradients: dict[int, np.ndarray]
+) -> Iterator[tuple[Claim, Ruling]]:
+    """The plainest claims first, since a script shows the first that is rejected."""
+    lines, whole = made.lines, made.lines.whole
+    if whole.is_smooth(first.order):
+        if not (ruling := whole.rule(first)).rejects(first.value).any():
+            return
+        directions = [lines.only(made.line, [index]) for index in gradients] if made.mode == "reverse" else []
+        if directions and lines.expectation.confirm and lines.case.size <= _MAX_COORDINATES:
+            directions = [line for index in gradients for line in lines.coordinates(index)] + directions
+        for claim in (made.claim(gradients, direction) for direction in directions):
+            yield _per_unit(claim, whole.rule(claim))
+        yield first, ruling
+    elif made.mode == "reverse" and np.isfinite(first.value) and whole.is_continuous:
+        for claim in (made.claim(gradients, direction) for direction in lines.tie_keeping(gradients)):
+            yield _per_unit(claim, whole.rule(claim, at_tie=True)._replace(kink=np.asarray(True)))
+
+
+def _pointwise_rejections(
+    made: Differentiation, claims: list[Claim], judged: np.ndarray, output: int
+) -> list[Rejection] | None:
+    lines = made.lines
+    for index in made.places:
+        judged = judged & lines.stays_valid(index, np.maximum(np.abs(lines.point[index]), 1e-3) * 2.0**-14)
+        if len(lines.operands) > 1 and lines.point[index].dtype.kind == "c":
+            judged = judged & (lines.point[index] != 0)  # a branch point of powers and logarithms
+    rejections: list[Rejection] = []
+    accepted = False
+    for claim in claims:
+        ruling = lines.points.rule(claim, judged)
+        rejections += _rejections(lines, claim, ruling, output)
+        accepted |= bool((ruling.decided & ~ruling.rejects(claim.value)).any())
+        # A later claim is made of the same gradients, so it says nothing new where they are off or not finite.
+        judged = judged & ~ruling.rejects(claim.value) & np.isfinite(claim.value)
+    return rejections if rejections or accepted else None
+
+
+def judge_derivative(
+    binding: Binding, made: Differentiation, eager: Outcome, outcome: Outcome, output: int
+) -> list[Rejection] | None:
+    """Empty if the derivative was seen to be right, and None if it was not seen to be either."""
+    lines, gradients = made.lines, {}
+    judged = _judged(binding, lines, eager, output)
+    if made.mode == "forward":
+        first = made.tangent_claim(outcome)
+    else:
+        gradients = made.gradients(outcome) or {}
+        first = made.claim(gradients, made.line) if gradients else None
+    # A library may leave out a derivative that is zero, or one that it does not know.
+    if first is None or not judged.any() or (made.mode != "forward" and len(gradients) < len(made.places)):
+        return None
+    if lines.pointwise:
+        return _pointwise_rejections(
+            made, [*made.pointwise_claims(gradients)] if made.mode == "reverse" else [first], judged, output
+        )
+    if lines.whole.accepts_quickly(first):
+        return []
+    for claim, ruling in _whole_rulings(made, first, gradients):
+        if found := list(_rejections(lines, claim, ruling, output)):
+            return found
+    return None

@@ -1,0 +1,80 @@
+"""The base of the checks whose input is a mutant: a valid call that one or two of Orion's rules have changed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from opjury.calls import Call, Program
+from opjury.calls.printing import print_program
+from opjury.checks.mutants.shrinking import MutantShrinking
+from opjury.checks.protocol import Check, Context, Defect, Observation, Shrinking
+from opjury.generate.arguments import apis_of
+from opjury.generate.crashes.counterparts import operation_of
+from opjury.generate.crashes.seeds import CrashingCall, Target
+from opjury.matching.discovery import Discovery, with_imported_submodules
+
+
+class Callables:
+    """A library's callables that have seeds: by name, and by the kernel that they wrap, the best known first."""
+
+    def __init__(self, library: str, targets: Sequence[Target]) -> None:
+        self.library, self.by_name = library, {target.name: target for target in targets}
+        self.by_kernel: dict[str, list[Target]] = defaultdict(list)
+        for target in sorted(targets, key=lambda each: each.indirectness):
+            self.by_kernel[target.kernel].append(target)
+
+
+def with_imports(context: Context, library: str, calls: Iterable[Call]) -> Context:
+    """Have the worker import what the calls need, and note the submodules that scripts must therefore import."""
+    worker = context.pool[library]
+    worker.ask("preload", sorted({api for call in calls for api in apis_of(call)}))
+    return context._replace(libraries={library: with_imported_submodules(context.libraries[library], worker)})
+
+
+@dataclass(frozen=True)
+class MutantCheck(Check[Observation]):
+    """`mutant` is the one that the check is about, before any shrinking."""
+
+    callables: Callables
+    mutant: CrashingCall
+
+    @property
+    def target(self) -> Target:
+        return self.callables.by_name[self.mutant.call.api]
+
+    @property
+    def library(self) -> Discovery:
+        return self.context.libraries[self.callables.library]
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.target.names
+
+    @property
+    def operation(self) -> str:
+        return operation_of(self.target.name)
+
+    def lower(self, input: CrashingCall) -> Program:
+        return Program.of(input.call)
+
+    def shrinking(self, start: Observation) -> Shrinking[Observation]:
+        return MutantShrinking(start, target=self.target)
+
+    def extra_imports(self, seen: Observation) -> list[str]:
+        """Import an internal module by name, since a library may hide it from attribute access."""
+        settings, module = self.library.environment.settings, self.target.name.rpartition(".")[0]
+        is_internal = any(f"{module}.".startswith(f"{each}.") for each in settings.developer_modules)
+        package, _, name = module.rpartition(".")
+        return [f"from {package} import {name}"] if is_internal and module not in settings.namespaces else []
+
+    def print_call(self, seen: Observation) -> tuple[list[str], str]:
+        """Print the statements that prepare the call, and the call, under the name that its script imports."""
+        call = seen.input.call
+        if self.extra_imports(seen):
+            call = call._replace(api=".".join(call.api.split(".")[-2:]))
+        return print_program(call, self.library.dialect)
+
+    def fields(self, seen: Observation, defect: Defect[Observation]) -> dict[str, Any]:
+        is_public = any(self.callables.by_name[each.check.names[0]].scope == "public" for each in defect.members)
+        return {"rule": seen.input.rules[0], "scope": "public" if is_public else "developer"}

@@ -1,0 +1,73 @@
+"""Says in a maintainer's terms what is wrong with a result, and why the expected one is right."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from opjury.checks.assertions import shown
+from opjury.checks.cases.observation import CaseObservation
+from opjury.checks.cases.wording import INPUTS, described_input
+from opjury.checks.protocol import Explanation
+from opjury.oracles import conventions
+from opjury.oracles.crash_signatures import CORRUPTION, HEAP_DAMAGE
+
+_MODES = {"": "", "compiled": ", compiled,", "second": ", differentiated twice,"}
+
+
+def _death(seen: CaseObservation, name: str, where: str) -> Explanation:
+    symptom = seen.failure.symptom
+    if symptom == "hang":
+        why = "The input is small and valid, and the call gave no answer within the time limit."
+        return Explanation(f"{name} does not return for {where}", why)
+    if seen.signature.check == CORRUPTION:
+        return Explanation(f"{name} corrupts the heap on {where}", HEAP_DAMAGE)
+    title = f"{name} {'ends the process' if 'exit' in symptom else 'crashes'} ({symptom}) on {where}"
+    return Explanation(title, "A call should return or raise an ordinary exception, whatever its input.")
+
+
+def _narrower_dtype(seen: CaseObservation, name: str) -> Explanation:
+    given, why = "{} input", "The result is narrower than the input, so digits are lost without a warning."
+    if seen.failure.trigger == "empty":
+        given, why = INPUTS["empty"], "The result's dtype is narrower than the input's."
+    return Explanation(f"{name} returns {seen.failure.actual} for {given.format(seen.case.structure.dtype)}", why)
+
+
+def _reasons(seen: CaseObservation) -> Iterator[str]:
+    failure = seen.failure
+    yield f"The expected {'shape' if failure.symptom == 'shape' else 'value'} is from {seen.expectation.basis}."
+    if failure.trigger == "nan" and failure.expected != failure.expected:
+        yield "A result that depends on a NaN is NaN (IEEE 754, section 6.2); a number here hides it."
+    elif failure.symptom in ("nan", "infinite") and np.isfinite(failure.expected):
+        yield "It is finite, and the result's dtype can hold it."
+    elif failure.symptom in ("value", "digits") and failure.allowed:
+        error = float(abs(failure.actual - failure.expected))
+        yield f"The error is {error:.2g}; rounding and conditioning explain at most {failure.allowed:.2g}."
+
+
+def explanation(seen: CaseObservation, is_narrowed: bool) -> Explanation:
+    """Explain a failure. `is_narrowed` says that a float64 result is only as good as one in float32."""
+    failure, where = seen.failure, described_input(seen)
+    name = seen.binding.label(seen.case) + _MODES.get(seen.mode, ", differentiated,")
+    actual, expected = (shown(each, seen.result_dtype) for each in (failure.actual, failure.expected))
+    rules = (*seen.expectation.spec.rules, *conventions.GENERAL)
+    if rule := next((each for each in rules if each.name == failure.symptom), None):
+        title = f"{seen.binding.api.library}, {rule.name}: {name} gives {actual} for {where}, not {expected}"
+        return Explanation(title, f"{rule.reason} Source: {rule.source}.")
+    if seen.has_died:
+        return _death(seen, name, where)
+    if failure.symptom == "dtype":
+        return _narrower_dtype(seen, name)
+    if failure.symptom == "inconsistent":
+        plainly = "alone" if "equal" in where else "in a contiguous one"
+        why = "The answer for a value must not depend on the length or layout of the tensor that holds it."
+        return Explanation(f"{name} returns {actual} for {where}, but {expected} {plainly}", why)
+    why = " ".join(_reasons(seen))
+    if failure.symptom == "shape":
+        what = "outputs" if failure.output < 0 else "as the shape"
+        return Explanation(f"{name} returns {actual} {what} instead of {expected} for {where}", why)
+    if is_narrowed:
+        title = f"{name} has only float32's precision for {where}: {actual} instead of {expected}"
+        return Explanation(title, f"{why} The result is float64, but is only as good as one computed in float32.")
+    if failure.symptom == "digits":
+        return Explanation(f"{name} loses digits for {where}: {actual} instead of {expected}", why)
+    return Explanation(f"{name} returns {actual} instead of {expected} for {where}", why)

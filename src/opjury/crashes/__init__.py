@@ -1,1 +1,0 @@
-"""Orion: seeds, the fourteen rules, and the crash oracle."""

@@ -1,1 +1,0 @@
-"""Differential fuzzing: fixed sweeps, the variance-guided search, and the screening of both."""

@@ -1,0 +1,136 @@
+"""Finds and replaces the arguments of a call, wherever in it they are."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from opjury.calls import Call, DType, Mode, Program, Step, Tensor
+
+# The indices and keys that lead from a call to one of its values.
+Path = tuple[int | str, ...]
+_ARGS, _KWARGS, _THEN = (Call._fields.index(name) for name in ("args", "kwargs", "then"))
+_TENSORS_OF_A_LIST = 2
+Code = TypeVar("Code", Program, Call)
+
+
+class Site(NamedTuple):
+    path: Path
+    value: Any
+
+    @property
+    def kind(self) -> str:
+        return kind_of(self.value)
+
+
+def kind_of(value: Any) -> str:
+    """The type by which rules are looked up. Empty for what no rule changes: None, a dtype or a nested call."""
+    kinds = {Tensor: "tensor", bool: "bool", int: "int", float: "float", str: "str", bytes: "str"}
+    return "list" if type(value) in (list, tuple) else kinds.get(type(value), "")
+
+
+def arguments_of(call: Call) -> Iterator[Site]:
+    """Its own, and those of its last step. Earlier steps only set a layer's weights."""
+    holders: list[tuple[Path, Any]] = [((), call)]
+    holders += [((_THEN, len(call.then) - 1), step) for step in call.then[-1:]]
+    for start, holder in holders:  # a Step has its arguments at the same indices
+        yield from (Site((*start, _ARGS, position), value) for position, value in enumerate(holder.args or ()))
+        yield from (Site((*start, _KWARGS, name), value) for name, value in holder.kwargs.items())
+
+
+def sites_of(call: Call, unchecked: str = "") -> list[Site]:
+    """What can be mutated. That includes the arguments of a nested call, unless its name matches `unchecked`."""
+
+    def within(site: Site) -> Iterator[Site]:
+        if isinstance(site.value, Call) and not (unchecked and re.search(unchecked, site.value.api)):
+            yield from (Site(site.path + inner.path, inner.value) for inner in sites_of(site.value, unchecked))
+        elif site.kind:
+            yield site
+        for position, item in enumerate(site.value[:_TENSORS_OF_A_LIST] if site.kind == "list" else ()):
+            if isinstance(item, Tensor | Call):
+                yield from within(Site((*site.path, position), item))
+
+    return [site for argument in arguments_of(call) for site in within(argument)]
+
+
+def _rebuilt(holder: Any, items: list[Any]) -> Any:
+    return type(holder)(items) if type(holder) in (list, tuple) else type(holder)(*items)
+
+
+def map_values(function: Callable[[Any], Any], value: Any) -> Any:
+    """Apply `function` to every tensor, reference and literal in a program or a part of one."""
+    if isinstance(value, dict):
+        return {key: map_values(function, each) for key, each in value.items()}
+    if type(value) in (Program, Call, Step, Mode, list, tuple):
+        return _rebuilt(value, [map_values(function, each) for each in value])
+    return function(value)
+
+
+def replaced(holder: Any, path: Path, value: Any) -> Any:
+    if not path:
+        return value
+    key = path[0]
+    inner = replaced(holder[key], path[1:], value)
+    if isinstance(key, str):
+        return {**holder, key: inner}
+    return _rebuilt(holder, [*holder[:key], inner, *holder[key + 1 :]])
+
+
+def changed(code: Code, changes: Mapping[Path, Any]) -> Code:
+    for path, value in changes.items():
+        code = replaced(code, path, value)
+    return code
+
+
+def value_at(holder: Any, path: Path) -> Any:
+    for key in path:
+        holder = holder[key]
+    return holder
+
+
+def _values(call: Program | Call) -> list[Any]:
+    if isinstance(call, Program):
+        return list(call.body)
+    steps = (Step("", call.args, call.kwargs), *call.then)
+    return [value for step in steps for value in (*(step.args or ()), *step.kwargs.values())]
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """Every tensor, dtype and literal, in lists, steps and nested calls too."""
+    if isinstance(value, Program | Call):
+        yield from leaves(_values(value))
+    elif type(value) in (list, tuple):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def tensors_of(call: Program | Call | Tensor) -> list[Tensor]:
+    return [leaf for leaf in leaves(call) if isinstance(leaf, Tensor)]
+
+
+def size_of(call: Call) -> int:
+    return sum(math.prod(leaf.shape) if isinstance(leaf, Tensor) else 1 for leaf in leaves(call))
+
+
+def apis_of(value: Any) -> Iterator[str]:
+    """List the API of every call in a program or a value, the outermost first."""
+    if isinstance(value, Call):
+        yield value.api
+    if isinstance(value, Program | Call):
+        yield from apis_of(_values(value))
+    elif type(value) in (list, tuple):
+        for item in value:
+            yield from apis_of(item)
+
+
+def form_of(value: Any) -> Any:
+    """What makes two seeds alike to the rules: types, dtypes, ranks and options, but no sizes or values."""
+    if isinstance(value, Call):
+        return tuple((site.path, form_of(site.value)) for site in arguments_of(value))
+    if isinstance(value, Tensor):
+        return value.dtype, len(value.shape)
+    if type(value) in (list, tuple):
+        return tuple(map(form_of, value[:1]))
+    return value if isinstance(value, bool | str | DType) else type(value).__name__

@@ -1,0 +1,1 @@
+"""Orion: seeds, and the fourteen rules that mutate them."""

@@ -1,0 +1,97 @@
+"""Puts a callable's mutants in order. Seeds take turns, as do a seed's arguments, and an argument's rules."""
+
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from more_itertools import roundrobin
+
+from opjury.calls import Call, Tensor
+from opjury.generate.arguments import Path, Site, changed, sites_of, value_at
+from opjury.generate.crashes.rules import MutationRule, rules_for
+
+# Draws in a row that give nothing new, after which a seed's combinations are taken to be used up.
+_MAX_REPEATS = 50
+
+
+class Mutant(NamedTuple):
+    """A combination has two `rules`, and a trigger for each."""
+
+    seed: Call
+    changes: dict[Path, Any]
+    rules: tuple[int, ...]
+    triggers: tuple[str, ...]
+
+    @property
+    def call(self) -> Call:
+        return changed(self.seed, self.changes)
+
+    @property
+    def may_enlarge(self) -> bool:
+        return "large" in self.triggers or not {2, 3, 4}.isdisjoint(self.rules)
+
+    @property
+    def kind(self) -> str:
+        """Once one of a kind has died or run long, the others would too."""
+        return f"{sorted(self.changes, key=repr)} {'large' if 'large' in self.triggers else self.rules}"
+
+
+def _identity(value: Any) -> Any:
+    return value if isinstance(value, Tensor) else repr(value)
+
+
+def _by_rule(seed: Call, site: Site, sites: Sequence[Site], rule: MutationRule) -> Iterator[Mutant]:
+    for trigger, values in rule.changes(site, sites):
+        if any(_identity(value) != _identity(value_at(seed, path)) for path, value in values.items()):
+            yield Mutant(seed, values, (rule.number,), (trigger,))
+
+
+def _distinct(mutants: Iterable[Mutant], max_repeats: int | None = None) -> Iterator[Mutant]:
+    seen, repeats = set(), 0
+    for mutant in mutants:
+        key = id(mutant.seed), frozenset((path, _identity(value)) for path, value in mutant.changes.items())
+        repeats = repeats + 1 if key in seen else 0
+        if repeats == max_repeats:
+            return
+        if not repeats:
+            seen.add(key)
+            yield mutant
+
+
+def _of_seed(seed: Call, unchecked: str) -> Iterator[Mutant]:
+    sites = sites_of(seed, unchecked)
+
+    def at(site: Site) -> Iterator[Mutant]:
+        return roundrobin(*(_by_rule(seed, site, sites, rule) for rule in rules_for(site.kind)))
+
+    # A flag's few corners are nearly always refused before any kernel runs.
+    flags = [site for site in sites if site.kind in ("bool", "str")]
+    return roundrobin(*(at(site) for site in sites if site not in flags), roundrobin(*map(at, flags)))
+
+
+def singles(seeds: Sequence[Call], unchecked: str = "") -> Iterator[Mutant]:
+    """Every rule on every argument."""
+    return _distinct(roundrobin(*(_of_seed(seed, unchecked) for seed in seeds)))
+
+
+def _overlap(first: Mutant, second: Mutant) -> bool:
+    return any(a[: len(b)] == b[: len(a)] for a in first.changes for b in second.changes)
+
+
+def combinations(harmless: Sequence[Mutant], rng: random.Random) -> Iterator[Mutant]:
+    """Random pairs of mutants at different arguments of one seed."""
+
+    def pairs() -> Iterator[Mutant]:
+        while harmless:
+            first = rng.choice(harmless)
+            drawn = islice(iter(lambda: rng.choice(harmless), None), _MAX_REPEATS)
+            second = next((each for each in drawn if each.seed is first.seed and not _overlap(first, each)), None)
+            if second is None:
+                return
+            first, second = sorted((first, second), key=lambda each: "large" not in each.triggers)
+            yield Mutant(
+                first.seed, first.changes | second.changes, first.rules + second.rules, first.triggers + second.triggers
+            )
+
+    return _distinct(pairs(), _MAX_REPEATS)

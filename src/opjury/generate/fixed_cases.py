@@ -1,0 +1,253 @@
+"""The fixed cases of an operation. They are the same for every library, so each can record them on its own."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
+
+import numpy as np
+
+from opjury.catalog.cases import Case, Structure
+from opjury.catalog.drawing import LONGEST
+from opjury.catalog.operation import Operation
+from opjury.catalog.values import (
+    Randomness,
+    boundary_values,
+    canonical_cases,
+    log_uniform,
+    make_case,
+    nonfinite_values,
+    ordinary,
+    ordinary_case,
+)
+from opjury.config import Sweeps
+from opjury.generate.covering import covering, structures
+from opjury.generate.depth import settings_of
+from opjury.generate.patterns import patterned_cases
+from opjury.oracles import dtypes
+
+# Cases with one signature.
+Block = list[Case]
+
+BODY_AND_TAIL = 67  # a multiple of every vector width, and then some
+TAIL_ONLY = 3
+_TAIL_CASES = 20
+_TWINS = 10
+_EXTRA_PARAMETER_SETS = 3
+_LAYOUT_STRUCTURES = 4
+# Long tensors already carry an elementwise operation's values, so its small shapes need few.
+_ELEMENTWISE_PATTERNS = 2
+_POSITIONS = 12
+_RARE_VALUES = 1024
+CANONICAL_STRUCTURES = 3
+_RESERVE_REPEATS = 8 * CANONICAL_STRUCTURES
+_RESERVE_STRUCTURES = 200
+_MAX_BLOCK_LENGTH = 32
+
+
+def _special_columns(structure: Structure, rng: np.random.Generator, length: int) -> list[np.ndarray]:
+    """The cross product of the operands' special values, or a sample of it, in random order."""
+    pools = [
+        np.concatenate([boundary_values(dtype, domain.edges), nonfinite_values(dtype)])
+        for _, domain, dtype in structure.slots
+    ]
+    sizes = [len(pool) for pool in pools]
+    total = int(np.prod(sizes))
+    picks = np.unravel_index(np.resize(rng.choice(total, min(total, length), replace=False), length), sizes)
+    return [pool[pick] for pool, pick in zip(pools, picks, strict=True)]
+
+
+def _moderate_reach(dtype: str) -> float:
+    """The share of the dtype's exponents at which most functions neither overflow nor level off."""
+    if dtype in ("float16", *dtypes.INTEGERS):
+        return 0.3
+    return 0.012 if "64" in dtypes.real_of(dtype) else 0.08
+
+
+def long_block(structure: Structure, rng: np.random.Generator, length: int) -> Block:
+    if len(structure.slots) == 1 and structure.slots[0][2] in ("float16", "bfloat16"):
+        every_value = np.arange(1 << 16, dtype="uint16").view(structure.slots[0][2])
+        # Arithmetic never makes a signalling NaN.
+        every_value[np.isnan(every_value.astype("float32"))] = np.nan
+        return [make_case(structure.but(shape=every_value.shape), [every_value])]
+    structure = structure.but(shape=(length,))
+
+    def mixed(reaches: Sequence[float]) -> Case:
+        """Each operand's values are ordinary (reach 0) or log-uniform, independently."""
+        columns = []
+        for _, domain, dtype in structure.slots:
+            share = (-(-length // len(reaches)),)
+            kinds = [
+                log_uniform(rng, share, dtype, reach) if reach else ordinary(rng, share, domain, dtype)
+                for reach in reaches
+            ]
+            columns.append(rng.permutation(np.concatenate(kinds))[:length] if len(kinds) > 1 else kinds[0])
+        return make_case(structure, columns)
+
+    moderate = _moderate_reach(structure.dtype)
+    *others, last = special = _special_columns(structure, rng, length)
+    block = [mixed([0]), mixed([0, moderate, moderate, 1, 1]), make_case(structure, special)]
+    if others and last.dtype.kind in "iu":
+        # One zero divisor or negative exponent makes many APIs refuse the whole tensor, and so hides the rest.
+        tamed = [make_case(structure, [*others, np.where(kept, last, 1)]) for kept in (last > 0, last != 0)]
+        return [*tamed, *block]
+    return block
+
+
+def _short_blocks(structure: Structure, rng: np.random.Generator) -> Iterator[Block]:
+    """Special values again, where kernels take another path: in a scalar tail, alone, and filling a tensor."""
+
+    def led_by_ordinary(cases: Block) -> Block:
+        shaped = cases[0].structure
+        return [make_case(shaped, [ordinary(rng, *slot) for slot in shaped.slots]), *cases]
+
+    columns = _special_columns(structure, rng, TAIL_ONLY * _TAIL_CASES)
+    tail = structure.but(shape=(TAIL_ONLY,))
+    yield led_by_ordinary([make_case(tail, [column[i::_TAIL_CASES] for column in columns]) for i in range(_TAIL_CASES)])
+    if structure.dtype not in dtypes.INEXACT:
+        return
+    # The reference judges both paths wherever it decides. Non-finite values are where it may not.
+    sample = make_case(structure.but(shape=(512,)), _special_columns(structure, rng, 512))
+    nonfinite = np.any([~np.isfinite(array) for array in sample.arrays], axis=0)
+    chosen: dict[bytes, int] = {}
+    for index in np.argsort(~nonfinite, kind="stable"):
+        chosen.setdefault(b"".join(array[index].tobytes() for array in sample.arrays), int(index))
+    picked = list(chosen.values())[:_TWINS]
+    yield led_by_ordinary([sample.element(index) for index in picked])
+    yield led_by_ordinary([sample.element(index, (BODY_AND_TAIL,)) for index in picked])
+
+
+def _elementwise_blocks(operation: Operation, seed: int, sweeps: Sweeps) -> tuple[list[Block], list[Block]]:
+    randomness = Randomness(seed, operation, "elementwise")
+    plain = [Structure.drawn(operation, dtype, plain=0) for dtype in operation.dtypes if dtype not in dtypes.RARE]
+    varied = [each for each in plain if each.parameters]
+    # One dtype of each kind, because parameters reach each kind by its own code.
+    by_kind = list({dtypes.kind(each.dtype): each.dtype for each in reversed(varied)}.values())[::-1]
+    others = covering(operation, by_kind * _EXTRA_PARAMETER_SETS, f"parameters {seed}")
+    distinct = {each.but(shape=()).signature: each for each in [*plain, *others]}.values()
+    long = [long_block(structure, randomness.arrays, sweeps.values) for structure in distinct]
+    return long, [block for structure in plain for block in _short_blocks(structure, randomness.arrays)]
+
+
+def _at_each_position(structure: Structure, rng: np.random.Generator) -> Block:
+    """One value that is not finite among ordinary ones. A comparison that drops it does so only at some positions."""
+    base = ordinary_case(structure, rng)
+    places = [
+        (operand, position)
+        for operand, (_, domain, dtype) in enumerate(structure.slots)
+        for position in range(base.arrays[operand].size if dtype in dtypes.INEXACT and not domain.bounds else 0)
+    ]
+    block = [base]
+    for value, most in ((np.nan, _POSITIONS), (np.inf, _POSITIONS // 2)):
+        for pick in sorted(rng.permutation(len(places))[:most]):
+            arrays = [array.copy() for array in base.arrays]
+            arrays[places[pick][0]].flat[places[pick][1]] = value
+            block.append(make_case(structure, arrays))
+    return block
+
+
+def _longest_blocks(operation: Operation) -> list[Block]:
+    """More elements than half precision can count. They are all equal, so that a script can print them."""
+    halves = [dtype for dtype in ("float16", "bfloat16") if dtype in operation.dtypes]
+    longest = [Structure.drawn(operation, dtype, plain=0, longest=True) for dtype in halves]
+    return [
+        [make_case(structure, [np.full(shape, 0.25) for shape, _, _ in structure.slots])]
+        for structure in longest
+        if LONGEST in structure.choices
+    ]
+
+
+def _laid_out(shaped: Sequence[Block]) -> Iterator[Block]:
+    wide_enough = [block for block in shaped if any(a.ndim > 1 and min(a.shape[-2:]) > 1 for a in block[0].arrays)]
+    for block in wide_enough[:_LAYOUT_STRUCTURES]:
+        for layout in ("strided", "transposed"):
+            structure = block[0].structure.but(layout=layout)
+            yield [Case(structure, case.arrays) for case in block[:4]]
+
+
+def _fixed_blocks(operation: Operation, seed: int, sweeps: Sweeps) -> list[Block]:
+    """The most valuable first, because a library that compiles gets only the first few."""
+    canonical = canonical_cases(operation)
+    blocks = [canonical[start : start + 2] for start in range(0, len(canonical), 2)]
+    if not sweeps.signatures:
+        return blocks
+    rng = Randomness(seed, operation, "sweep").arrays
+    rare = [Structure.drawn(operation, dtype, plain=0) for dtype in operation.dtypes if dtype in dtypes.RARE]
+    if operation.elementwise:
+        designed = structures(operation, seed, sweeps.signatures // 2)
+        shaped = [patterned_cases(structure, rng, _ELEMENTWISE_PATTERNS) for structure in designed]
+        long, short = _elementwise_blocks(operation, seed, sweeps)
+        blocks += [*long, *shaped, *short, *(long_block(structure, rng, _RARE_VALUES) for structure in rare)]
+    else:
+        designed = structures(operation, seed, sweeps.signatures)
+        shaped = [patterned_cases(structure, rng) for structure in designed]
+        longest = _longest_blocks(operation)
+        blocks += [*longest[:1], _at_each_position(designed[0], rng), *shaped, *longest[1:]]
+        blocks += [patterned_cases(structure, rng) for structure in rare]
+    return [*blocks, *_laid_out(shaped)]
+
+
+def block_of(index: int) -> int:
+    """The number of the block that holds the case with this index in a plan."""
+    return index // _MAX_BLOCK_LENGTH
+
+
+class SweepPlan:
+    """Numbered blocks: the fixed ones, a probe for each dtype and canonical structure, and a reserve for the APIs
+    that the fixed ones leave short of depth. The last two kinds are made only when they are asked for."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, operation: Operation, seed: int, sweeps: Sweeps, fixed: list[Block] | None = None) -> None:
+        self.operation, self._seed = operation, seed
+        self.min_cases = sweeps.min_cases if sweeps.signatures else 0
+        self.fixed = fixed or _fixed_blocks(operation, seed, sweeps)
+        self._blocks = dict(enumerate(self.fixed))
+        self._first_reserve = len(self.fixed) + len(operation.dtypes) * CANONICAL_STRUCTURES
+        self._structure = cache(self._draw)
+
+    @property
+    def checksum(self) -> int:
+        """Inputs are made again by each job, not stored. This shows that they came out the same."""
+        return zlib.crc32(b"".join(case.fingerprint for block in self.fixed for case in block))
+
+    @cached_property
+    def varied(self) -> set[str]:
+        """The logical parameters that take more than one value in the first dtype."""
+        first = [block[0].structure for block in self.fixed if block[0].structure.dtype == self.operation.dtypes[0]]
+        settings = {setting for structure in first for setting in settings_of(structure).items()}
+        return {name for name, count in Counter(name for name, _ in settings).items() if count > 1}
+
+    def probe(self, dtype: str, variant: int) -> int:
+        return len(self.fixed) + self.operation.dtypes.index(dtype) * CANONICAL_STRUCTURES + variant
+
+    def reserve(self) -> Iterator[tuple[int, Structure]]:
+        """New values for the canonical structures, which are compiled already, and then new structures."""
+        for number in range(self._first_reserve, self._first_reserve + _RESERVE_REPEATS + _RESERVE_STRUCTURES):
+            yield number, self._structure(number)
+
+    def _randomness(self, number: int) -> Randomness:
+        return Randomness(self._seed, self.operation, f"block {number}")
+
+    def _draw(self, number: int) -> Structure:
+        position, variant = divmod(number - len(self.fixed), CANONICAL_STRUCTURES)
+        dtype = self.operation.dtypes[position if number < self._first_reserve else 0]
+        if number < self._first_reserve + _RESERVE_REPEATS:
+            return Structure.drawn(self.operation, dtype, plain=variant)
+        return Structure.drawn(self.operation, dtype, rng=self._randomness(number).scalars)
+
+    @np.errstate(all="ignore")
+    def example(self, number: int) -> Case:
+        """The first case of a reserve block, without the cost of the others."""
+        return ordinary_case(self._structure(number), self._randomness(number).arrays)
+
+    @np.errstate(all="ignore")
+    def indexed(self, number: int) -> list[tuple[int, Case]]:
+        """A block's cases, each with its index in the plan."""
+        if number not in self._blocks:
+            self._blocks[number] = patterned_cases(self._structure(number), self._randomness(number).arrays)
+        return list(enumerate(self._blocks[number], number * _MAX_BLOCK_LENGTH))
+
+    def cases(self, indices: Iterable[int]) -> dict[int, Case]:
+        """Those of the blocks that hold these indices, in order."""
+        numbers = sorted({block_of(index) for index in indices})
+        return {index: case for number in numbers for index, case in self.indexed(number)}

@@ -1,0 +1,105 @@
+"""The cases of each mode, in blocks of one signature. The most valuable come first."""
+
+from itertools import cycle, islice
+
+import numpy as np
+from more_itertools import unique_everseen
+
+from opjury.catalog.cases import Case, Structure
+from opjury.catalog.drawing import Domain
+from opjury.catalog.operation import Operation
+from opjury.catalog.values import Randomness, make_case, ordinary, ordinary_case
+from opjury.generate.covering import covering
+from opjury.generate.fixed_cases import CANONICAL_STRUCTURES, Block, long_block
+from opjury.generate.patterns import FOR_DERIVATIVES, patterned_cases
+from opjury.oracles import dtypes
+
+# Half precision has too few digits to tell a wrong derivative from a rounded one.
+DIFFERENTIATED = ("float32", "float64", "complex64")
+_COMPILED = ("float32", "int32", "float64", "float16", "int64", "complex64", "bool", "uint8", "bfloat16")
+# One length for all, so that a library that compiles each primitive does so once.
+_POINTS = 160
+_COMPILED_VALUES = 4099  # whole vectors and a tail
+_MAX_ELEMENTS = 400
+
+
+def _telling_values(domain: Domain, dtype: str, whole_range: bool) -> np.ndarray:
+    """Zeros, kinks and removable singularities; beside them, where formulas cancel; and saturated tails."""
+    if dtype in dtypes.COMPLEX:
+        return np.array([0, 1, -1, 1j, -1j, 2, -2, 0.5j, 1 + 1j, 1e-4, 1e-4j])
+    sizes = [1, 2, 0.5, 3, 1e-2, 1e-4, 1e-6, 6, 10, 20, 40, 100, 1000]
+    if whole_range and dtype in dtypes.FLOATS:
+        top = dtypes.precision(dtype).max
+        sizes += [1e-3, 1e-5, 3e-8, 1e-10, 1e-15, 15, 30, 60, 0.95 * np.log(top), 1.1 * np.log(top), 1e5, 1e10]
+        sizes += [top**0.4, top**0.6, top**-0.4, top**-0.6]
+    beside = [edge + step for edge in (1, -1, *domain.edges) for step in (1e-3, -1e-3)]
+    return np.array([0, *domain.edges, *sizes, *(-size for size in sizes), *beside])
+
+
+def _points(structure: Structure, rng: np.random.Generator) -> Case:
+    """With several operands, each meets the others' zeros and ones, ties with them, and their ordinary values."""
+    structure = structure.but(shape=(_POINTS,))
+    columns = [ordinary(rng, *slot).astype(dtypes.wider(slot[2])) for slot in structure.slots]
+    pools = [_telling_values(domain, dtype, len(columns) == 1) for _, domain, dtype in structure.slots]
+    if len(columns) == 1:
+        columns[0][: len(pools[0])] = pools[0][:_POINTS]
+        return make_case(structure, columns)
+    for position, (column, pool) in enumerate(zip(columns, pools, strict=True)):
+        column[:27] = np.array([0, 1, 2])[np.arange(27) // 3**position % 3]
+        column[27:128] = np.where(rng.integers(3, size=101), rng.choice(pool, 101), column[27:128])
+        column[112:128] = columns[0][112:128] if column.dtype == columns[0].dtype else column[112:128]
+    return make_case(structure, columns)
+
+
+def is_kernel(operation: Operation) -> bool:
+    """Elementwise, and with code of its own. A distribution's quantities are long formulas in such operations."""
+    return operation.elementwise and operation.category != "distribution"
+
+
+def _distinct(structures: list[Structure]) -> list[Structure]:
+    return list(unique_everseen(structures, lambda each: each.signature))
+
+
+def _is_small(structure: Structure) -> bool:
+    sizes = [int(np.prod(shape)) for shape, _, _ in structure.slots]
+    return min(sizes, default=0) > 0 and sum(sizes) <= _MAX_ELEMENTS
+
+
+@np.errstate(all="ignore")
+def gradient_blocks(operation: Operation, seed: int, count: int) -> list[Block]:
+    """Two more than `count`, since an API may refuse some. Each starts with ordinary values, or holds some."""
+    kinds = [dtype for dtype in DIFFERENTIATED if dtype in operation.dtypes]
+    if count <= 2 and operation.elementwise and len(kinds) == 3:
+        kinds.remove("float64")  # it shares float32's formula, and complex numbers do not
+    count += 2
+    if not kinds or not Structure.drawn(operation, kinds[0], plain=0).operands:
+        return []
+    rng = Randomness(seed, operation, "gradient").arrays
+    designed = covering(operation, list(islice(cycle(kinds), count + 1)), f"gradient {seed}")
+    if operation.elementwise:
+        plain = [Structure.drawn(operation, dtype, plain=0) for dtype in kinds]
+        varied = _distinct([each.but(shape=(_POINTS,)) for each in [*plain, *designed]])
+        # Broadcasting sums a gradient, and that is a kernel of its own.
+        spread = [each for each in designed if _is_small(each) and len({slot[0] for slot in each.slots}) > 1]
+        blocks = [[_points(each, rng)] for each in varied[:count]]
+        broadcast = [[ordinary_case(each, rng)] for each in spread[:2]]
+        return [*blocks[:2], *broadcast[:1], *blocks[2:4], *broadcast[1:], *blocks[4:]][:count]
+    variants = zip(cycle(kinds[:2]), (0, 2, 1)[:CANONICAL_STRUCTURES])
+    canonical = [Structure.drawn(operation, dtype, plain=variant) for dtype, variant in variants]
+    chosen = _distinct([*canonical, *filter(_is_small, designed)])[:count]
+    # The weights lie in memory as the operands do, and backward kernels are apt to assume that they are contiguous.
+    layouts = cycle(("contiguous", "transposed", "strided", "contiguous"))
+    return [patterned_cases(each.but(layout=next(layouts)), rng, patterns=FOR_DERIVATIVES) for each in chosen]
+
+
+@np.errstate(all="ignore")
+def compiled_blocks(operation: Operation, seed: int, count: int) -> list[Block]:
+    """A signature costs a compile and a value nearly nothing, so each has all the kinds of values."""
+    rng = Randomness(seed, operation, "compiled").arrays
+    kinds = list(dict.fromkeys([operation.dtypes[0], *(dtype for dtype in _COMPILED if dtype in operation.dtypes)]))
+    if operation.elementwise:
+        plain = (Structure.drawn(operation, dtype, plain=0) for dtype in kinds[:count])
+        return [long_block(structure, rng, _COMPILED_VALUES) for structure in plain]
+    designed = covering(operation, list(islice(cycle(kinds), count - 1)), f"compiled {seed}")
+    chosen = _distinct([Structure.drawn(operation, kinds[0], plain=0), *designed])
+    return [patterned_cases(structure, rng) for structure in chosen if structure.slots]

@@ -1,1 +1,0 @@
-"""Every operation of the catalog again: differentiated, and compiled."""

@@ -1,0 +1,117 @@
+"""What an operation's answers are held to, and the inputs and answers that are judged."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from types import CodeType
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from opjury.calls.model import dtype_name
+from opjury.oracles.conventions import GENERAL
+from opjury.oracles.rules import Rule, matches
+
+# These logical arguments are given to references by position, and are bound to APIs by position.
+DATA_OPERANDS = ("x", "y", "z", "xs")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AccuracySpec:
+    name: str
+    reference: Callable[..., Any] | None
+    """NumPy or SciPy on widened inputs. Returns an array, or a list of them."""
+    exact: Callable[..., Any] | None = None
+    """The same in mpmath, to confirm a finding: on scalars if `elementwise`, else on arrays of mpmath numbers."""
+    elementwise: bool = False
+    accuracy: Literal["exact", "componentwise", "normwise"] = "componentwise"
+    """`exact` for what only copies, compares or counts. `normwise` where errors scale with the largest element."""
+    floor: float = 0
+    """The size of the terms in the documented formula, where they may cancel: smaller errors are rounding."""
+    terms: Callable[..., Any] | None = None
+    """The same, where it follows from the input and is not the largest operand or a product of two. It is called
+    like the reference, and the largest finite value counts."""
+    nonfinite: Literal["specified", "propagates", "unspecified"] = "propagates"
+    """`specified`: a standard, or mere copying, settles every NaN and infinity. `propagates`: a NaN in must give
+    a NaN out, but where the reference makes a NaN of its own it decides nothing. `unspecified`: nothing is
+    decided on non-finite input."""
+    defined: Callable[..., Any] | None = None
+    """Where the reference decides, as a mask or a bool. It is called like the reference."""
+    robust: bool = False
+    """The operation exists to avoid overflow in intermediate values, or has none, so that is no excuse."""
+    widen: bool = True
+    """False gives the reference integers and bools as they are, for bitwise operations and the like."""
+    witness: str = ""
+    """For outputs that are not unique: an expression in `np`, the list `out` and the arguments, giving the list
+    of arrays that must equal the reference. Scripts print it."""
+    keeps_precision: bool = True
+    """A floating result must be at least as wide as its input."""
+    special_values: Mapping[tuple[float, ...], float] = field(default_factory=dict)
+    """Results that a cited standard fixes. They overrule the reference."""
+    rules: tuple[Rule, ...] = ()
+
+    def rules_for(self, names: tuple[str, ...], dtype: str) -> tuple[Rule, ...]:
+        return _rules_for(self.rules, names, dtype)
+
+
+def no_hidden_terms(*_: Any, **__: Any) -> int:
+    """The `terms` of an operation in which nothing cancels but what its conditioning shows."""
+    return 0
+
+
+@cache
+def _rules_for(own: tuple[Rule, ...], names: tuple[str, ...], dtype: str) -> tuple[Rule, ...]:
+    return tuple(rule for rule in (*own, *GENERAL) if dtype in rule.dtypes and matches(rule.apis, names))
+
+
+class Inputs(NamedTuple):
+    """`operands` names the arguments that hold numbers, as opposed to indices, masks and parameters."""
+
+    args: Mapping[str, Any]
+    dtype: str
+    operands: tuple[str, ...]
+
+    def arrays(self, args: Mapping[str, Any] | None = None) -> Iterator[np.ndarray]:
+        for name in self.operands:
+            value = (args or self.args)[name]
+            yield from value if isinstance(value, list | tuple) else (value,)
+
+    def mapped(self, function: Callable[[np.ndarray], Any], args: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        changed = dict(args or self.args)
+        for name in self.operands:
+            value = changed[name]
+            changed[name] = [function(item) for item in value] if isinstance(value, list | tuple) else function(value)
+        return changed
+
+
+class Answer(NamedTuple):
+    """An API's outputs in the operation's own order and layout. bfloat16 is held as float32, hence `dtypes`."""
+
+    arrays: tuple[np.ndarray, ...]
+    dtypes: tuple[str, ...]
+
+    def rewritten(self, expression: str, args: Mapping[str, Any]) -> "Answer":
+        """Apply a catalog expression. Floats that come out of it keep the precision of the coarsest that went in."""
+        scope = {**{name: _readable(value) for name, value in args.items()}, "np": np, "out": list(self.arrays)}
+        arrays = tuple(np.asarray(array) for array in eval(compiled(expression), scope))
+        brain = "bfloat16" in self.dtypes
+        return Answer(
+            arrays, tuple("bfloat16" if brain and a.dtype == "float32" else dtype_name(a.dtype) for a in arrays)
+        )
+
+
+def _readable(value: Any) -> Any:
+    """As a script holds it: NumPy alone has no bfloat16."""
+    return value.astype("float32") if isinstance(value, np.ndarray) and value.dtype == "bfloat16" else value
+
+
+@cache
+def compiled(expression: str) -> CodeType:
+    return compile(expression, "<catalog>", "eval")
+
+
+def apply(function: Callable[..., Any], args: Mapping[str, Any]) -> Any:
+    return function(
+        *[value for name, value in args.items() if name in DATA_OPERANDS],
+        **{name: value for name, value in args.items() if name not in DATA_OPERANDS},
+    )

@@ -1,0 +1,44 @@
+"""Orion's second oracle: compares a result on the GPU with the same build's on the CPU."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from opjury.calls import Outcome, Tensor
+from opjury.oracles import dtypes
+
+
+class Mismatch(NamedTuple):
+    """`element` is a flat index, or None if the shapes differ."""
+
+    output: int
+    element: int | None
+    allowed: float = 0
+
+
+def _element_mismatch(cpu: Tensor, gpu: Tensor, output: int, several: bool) -> Mismatch | None:
+    """Among several outputs, signs and indices are often the library's choice, as in `svd` and `topk`."""
+    expected, actual = cpu.array().ravel(), gpu.array().ravel()
+    if cpu.dtype not in dtypes.INEXACT:
+        allowed, apart = 0.0, (expected != actual) & (not several)
+    else:
+        expected, actual = (each.astype("complex128") for each in (expected, actual))
+        if several:
+            expected, actual = np.abs(expected), np.abs(actual)
+        # Nothing says how well conditioned the call is, so half of the digits may go, and a result near 0 all.
+        scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+        allowed = float(np.sqrt(dtypes.precision(cpu.dtype).eps) * scale)
+        apart = ~np.isclose(actual, expected, rtol=0, atol=allowed, equal_nan=True)
+    return Mismatch(output, int(apart.argmax()), allowed) if apart.any() else None
+
+
+def mismatch(cpu: Outcome, gpu: Outcome) -> Mismatch | None:
+    """An exception on either side is no mismatch: devices differ in what they support and check."""
+    if cpu.status != "ok" or gpu.status != "ok":
+        return None
+    for output, (first, second) in enumerate(zip(cpu.values, gpu.values, strict=False)):
+        if first.shape != second.shape:
+            return Mismatch(output, None)
+        if found := _element_mismatch(first, second, output, len(cpu.values) > 1):
+            return found
+    return None

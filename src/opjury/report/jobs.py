@@ -1,0 +1,18 @@
+"""The jobs that write the result files and the report."""
+
+from pathlib import Path
+
+from opjury.campaign.jobs.job import Job
+from opjury.releases.known import read_known
+from opjury.report.pages import write_report
+from opjury.report.results import write_results
+from opjury.store.folder import Results
+
+
+def aggregate(job: Job) -> None:
+    known = read_known(Path(job.options["known"])) if job.options["known"] else []
+    write_results(job.output.parent, job.inputs, known, job.settings.left_out)
+
+
+def report(job: Job) -> None:
+    write_report(Results(job.inputs[0].parent), job.output)

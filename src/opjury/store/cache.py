@@ -1,0 +1,60 @@
+"""Lets a job take over the documents of earlier jobs that were made from the same things.
+
+Snakemake deletes a job's output before it runs the job again. So each output also has a hard link in a cache folder,
+which takes no further room, and which is removed once a run has succeeded without it.
+"""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from opjury.errors import OpjuryError
+from opjury.store.archive import Archive, digest_of, reading, writing
+
+
+class CachedArchive:
+    """A job's output. `common` is a hash of what all its documents depend on: code, settings and libraries."""
+
+    def __init__(self, archive: Archive, folder: Path, common: str) -> None:
+        self._archive, self._common = archive, common
+        self._earlier: dict[str, tuple[Path, str]] = {}
+        for path in folder.glob("*"):
+            with suppress(OpjuryError), reading(path) as earlier:  # a damaged file only has to be made again
+                self._earlier |= {key: (path, name) for key, name in earlier.keys.items()}
+        self.keys: dict[str, str] = {}
+        self.reused = 0
+
+    def reuse(self, name: str, sources: object) -> bool:
+        """Copy the document that was made from `sources`, if there is one. If not, the caller must `put` it."""
+        key = digest_of(self._common, sources)
+        self.keys[key] = name
+        if key in self._earlier:
+            path, earlier_name = self._earlier[key]
+            with reading(path) as earlier:
+                self._archive.copy(earlier, earlier_name, name)
+            self.reused += 1
+        return key in self._earlier
+
+    def put(self, name: str, document: Any) -> None:
+        self._archive[name] = document
+
+
+@contextmanager
+def writing_cached(path: Path, folder: Path, common: str) -> Iterator[CachedArchive]:
+    with writing(path) as archive:
+        yield (cached := CachedArchive(archive, folder, common))
+        archive.keys = cached.keys
+    print(f"Made {len(cached.keys) - cached.reused}, and took {cached.reused} from earlier runs.", flush=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    with suppress(OSError):  # on a filesystem without hard links, nothing is cached
+        os.link(path, folder / secrets.token_hex(8))
+
+
+def prune(cache: Path) -> None:
+    """Remove the files that are no longer any job's output."""
+    for path in cache.glob("*/*"):
+        if path.stat().st_nlink == 1:
+            path.unlink()

@@ -1,0 +1,51 @@
+"""What triage hands to the later stages: findings with their scripts, and an account of what became none."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from opjury.calls import Tensor
+from opjury.store.archive import load_tensor, read_documents
+from opjury.store.findings import Finding
+
+
+class Published(NamedTuple):
+    """A finding and its script. `tensors` are by their paths in campaign.h5, and `notes` are its check's."""
+
+    finding: Finding
+    script: str | None
+    tensors: dict[str, Tensor]
+    notes: Mapping[str, Any] = {}
+
+    def dump(self) -> list[Any]:
+        return [self.finding.model_dump(), *self[1:]]
+
+    @classmethod
+    def load(cls, row: list[Any]) -> "Published":
+        return cls(Finding(**row[0]), row[1], {path: load_tensor(tensor) for path, tensor in row[2].items()}, *row[3:])
+
+
+class Triaged(NamedTuple):
+    """`dropped` counts the candidates that became no finding, by reason. Some of them are also `unconfirmed`."""
+
+    published: list[Published]
+    dropped: dict[str, int]
+    unconfirmed: list[dict[str, Any]]
+
+    def dump(self) -> list[Any]:
+        return [[each.dump() for each in self.published], self.dropped, self.unconfirmed]
+
+    @classmethod
+    def read(cls, paths: Iterable[Path]) -> "Triaged":
+        """Join what several jobs have stored. It is sorted, so that it does not depend on how they were split."""
+        published: list[Published] = []
+        dropped, unconfirmed = Counter[str](), []
+        for _, (rows, counts, lines, *_) in read_documents(paths):
+            published += map(Published.load, rows)
+            dropped.update(counts)
+            unconfirmed += lines
+        published.sort(key=lambda each: each.finding.id)
+        unconfirmed.sort(key=lambda line: json.dumps(line, sort_keys=True))
+        return cls(published, dict(sorted(dropped.items())), unconfirmed)

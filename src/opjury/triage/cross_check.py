@@ -1,0 +1,190 @@
+"""What every library makes of a finding's input, and for an elementwise one, of the inputs around it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opjury.calls import Outcome
+from opjury.catalog import named
+from opjury.catalog.cases import Case
+from opjury.checks.assertions import shown
+from opjury.checks.cases.observation import known_expectation
+from opjury.checks.gradient.differentiating import DerivativeOf, differentiate
+from opjury.checks.gradient.lines import Lines
+from opjury.generate.sweep import hang_seconds
+from opjury.matching.apis import qualified, unqualified
+from opjury.matching.binding import Binding, Unbindable
+from opjury.matching.discovery import Discovery, library_of
+from opjury.matching.groups import Group
+from opjury.oracles import dtypes
+from opjury.oracles.accuracy import Answer
+from opjury.oracles.expectation import Expectation
+from opjury.oracles.judge import judge, right_elements, widened
+from opjury.runtime.client import Pool
+from opjury.store.archive import load_tensor
+from opjury.store.findings import VERDICTS, Finding, LibraryAnswer
+from opjury.store.triaged import Published
+from opjury.triage import curves
+
+_APIS_TRIED = 2  # of a library, until one takes the input
+_CONFIRM_UP_TO = 64
+_SHOWN_ELEMENTS = 4
+
+
+class Slope(NamedTuple):
+    """The derivative that a finding shows. `places` are the operands that were differentiated."""
+
+    mode: str
+    operands: tuple[str, ...]
+    places: list[int]
+    direction: list[np.ndarray | None]
+    expected: Any
+    allowed: float
+
+
+class Example(NamedTuple):
+    """A finding's minimal input, and the place in the result that it is about."""
+
+    api: str
+    case: Case
+    output: int
+    element: int
+    slope: Slope | None
+
+    @classmethod
+    def of(cls, published: Published) -> "Example":
+        (api, case, output, element), slope = published.notes["example"], published.notes.get("slope")
+        if slope:
+            mode, operands, places, direction, expected, allowed = slope
+            arrays = [d and load_tensor(d).array() for d in direction]
+            slope = Slope(mode, tuple(operands), places, arrays, load_tensor(expected).array(), allowed)
+        return cls(api, Case.load(named(published.finding.operation), case), output, max(element, 0), slope)
+
+
+def _refusal(outcome: Outcome) -> tuple[str, str]:
+    if outcome.status == "crash":
+        return f"crashes ({outcome.detail})", "crash"
+    return ("does not return in time", "undecided") if outcome.status == "hang" else (outcome.gist, "refused")
+
+
+def _text(finding: Finding, example: Example, answer: Answer) -> str:
+    if not 0 <= example.output < len(answer.arrays):
+        return f"{len(answer.arrays)} outputs"
+    values, dtype = widened(answer, example.output), answer.dtypes[example.output]
+    if finding.symptom == "dtype":
+        return dtype
+    if finding.symptom == "shape" or example.element >= values.size:
+        return f"shape {values.shape}"
+    if finding.kind == "crash" and values.size > 1:
+        first = ", ".join(shown(each, dtype) for each in values.flat[:_SHOWN_ELEMENTS])
+        return f"[{first}{', ...' * (values.size > _SHOWN_ELEMENTS)}]"
+    return shown(values.flat[example.element], dtype)
+
+
+def _is_near(example: Example, expectation: Expectation, answer: Answer) -> bool:
+    """Within rounding. On an ill-conditioned input the oracle passes answers that nobody would call right."""
+    assert expectation.values is not None
+    output, dtype = example.output, example.case.structure.dtype
+    expected = expectation.values[output]
+    rounding = expectation.rounding(output, dtypes.precision(dtype if dtype in dtypes.INEXACT else "float32"))
+    error = np.abs(widened(answer, output).reshape(expected.shape) - expected)
+    return not np.asarray(np.isfinite(error) & (error > rounding)).flat[example.element]
+
+
+def _verdict(finding: Finding, example: Example, expectation: Expectation, binding: Binding, answer: Answer) -> str:
+    if expectation.values is None or example.output >= len(expectation.values):
+        return "undecided"
+    failures = [
+        each for each in judge(expectation, answer, binding.api.known_as) if each.output in (example.output, -1)
+    ]
+    right = right_elements(expectation, answer, max(example.output, 0))
+    about_the_whole = finding.symptom in ("shape", "dtype") or example.element >= right.size
+    if about_the_whole and not failures:
+        return "right"
+    if not about_the_whole and right.flat[example.element]:
+        return "right" if _is_near(example, expectation, answer) else "tolerated"
+    return min((each.verdict for each in failures), key=VERDICTS.index, default="undecided")
+
+
+class CrossCheck:
+    """Asks one API of each library."""
+
+    def __init__(self, libraries: Mapping[str, Discovery], groups: Sequence[Group], pool: Pool) -> None:
+        self._libraries, self._pool = libraries, pool
+        self._groups = {group.operation: group for group in groups}
+
+    def _bindings(self, example: Example) -> Iterator[list[Binding]]:
+        """By library: the blamed API, in whichever version has it, or those that take the case, plain ones first."""
+        operation = example.case.structure.operation
+        members = self._groups[operation.name].members if operation.name in self._groups else []
+        for name, library in self._libraries.items():
+            same = qualified(name, unqualified(example.api))
+            own = [same] if same in library.by_name else [each for each in members if library_of(each) == name]
+            taking = []
+            for api in own:
+                with suppress(Unbindable):  # its signature may be another in another version
+                    binding = Binding(operation, library.by_name[api])
+                    taking += [binding] * binding.accepts(example.case)
+            if taking:
+                yield sorted(taking, key=lambda each: (each.api.is_derived, each.name.count(".")))[:_APIS_TRIED]
+
+    def _run(self, binding: Binding, case: Case) -> Outcome:
+        return self._pool[binding.api.library].run([binding.call(case)], seconds=4 * hang_seconds(case))[0]
+
+    def _value(self, finding: Finding, example: Example, binding: Binding) -> tuple[str, str]:
+        case = example.case
+        if (outcome := self._run(binding, case)).status != "ok":
+            return _refusal(outcome)
+        answer, expectation = binding.answer(outcome, case), known_expectation(case, case.size <= _CONFIRM_UP_TO)
+        return _text(finding, example, answer), _verdict(finding, example, expectation, binding, answer)
+
+    def _derivative(self, finding: Finding, example: Example, binding: Binding) -> tuple[str, str]:
+        case, slope, none = example.case, example.slope, ("no such derivative", "refused")
+        assert slope is not None
+        if slope.mode not in self._libraries[binding.api.library].dialect.modes:
+            return none
+        if (eager := self._run(binding, case)).status != "ok":
+            return _refusal(eager)
+        lines = Lines(case, known_expectation(case, False), example.output)
+        made = differentiate(binding, lines, eager, DerivativeOf(example.output, slope.operands), slope.mode)
+        if made is None or (slope.mode != "reverse" and list(made.places) != slope.places):
+            return none
+        if (outcome := self._pool[binding.api.library].run([made.program])[0]).status != "ok":
+            return _refusal(outcome)
+        if slope.mode == "forward":
+            claim = made.tangent_claim(outcome)
+        else:
+            gradients = made.gradients(outcome) or {}
+            moved = {index for index, step in enumerate(slope.direction) if step is not None}
+            claim = made.claim(gradients, slope.direction) if moved <= gradients.keys() else None
+        if claim is None:
+            return none
+        value = claim.value.flat[example.element]
+        is_right = abs(value - slope.expected) <= slope.allowed
+        return shown(value, case.structure.dtype), "right" if is_right else "differs"
+
+    def _answer(self, finding: Finding, example: Example, bindings: list[Binding]) -> tuple[Binding, tuple[str, str]]:
+        ask: Callable[..., tuple[str, str]] = self._derivative if example.slope else self._value
+        if bindings[0].api.name == example.api and finding.mode != "compiled" and finding.kind != "device":
+            return bindings[0], (finding.actual, finding.verdict if finding.library else "undecided")
+        for binding in bindings:
+            if (answer := ask(finding, example, binding))[1] != "refused":
+                break
+        return binding, answer
+
+    @np.errstate(all="ignore")
+    def ask(self, finding: Finding, example: Example) -> tuple[list[LibraryAnswer], dict[str, Any] | None]:
+        """Each library's answer, eagerly and on the CPU, and the finding's line of curves.jsonl if it has one."""
+        if finding.mode not in (None, "compiled") and example.slope is None:
+            return [], None  # a gradient that crashed or has the wrong shape has no number to compare
+        asked = [self._answer(finding, example, bindings) for bindings in self._bindings(example)]
+        answers = [
+            LibraryAnswer(library=binding.api.library, api=binding.name, answer=text, verdict=verdict)
+            for binding, (text, verdict) in asked
+        ]
+        plotted = finding.kind == "value" and finding.is_defect and example.case.structure.dtype in dtypes.FLOATS
+        returning = [binding for binding, (_, verdict) in asked if verdict not in ("refused", "crash")]
+        curve = curves.around(example.case, example.output, example.element, returning, self._run) if plotted else None
+        return answers, curve and {"id": finding.id, **curve}

@@ -1,0 +1,59 @@
+"""Merges the crashes that different jobs or targets have published, where they are one fault."""
+
+from collections.abc import Iterable, Sequence
+
+from opjury.store.findings import Finding
+from opjury.store.triaged import Published
+
+
+def _absorb(kept: Finding, same: Finding) -> None:
+    kept.apis = list(dict.fromkeys([*kept.apis, *same.apis]))
+    kept.operations = sorted({*kept.operations, *same.operations})
+    kept.occurrences += same.occurrences
+    if same.scope == "public":
+        kept.scope = "public"
+
+
+def distinct_crashes(crashes: Iterable[Published]) -> list[Published]:
+    """Merge the crashes of mutants that share a key. Calls that died differently at first may prove to be one."""
+    by_key: dict[tuple[str | None, str], Published] = {}
+    found = []
+    for each in sorted(crashes, key=lambda each: (each.notes["order"], each.notes["keys"], each.finding.call)):
+        keys = [(each.finding.library, key) for key in (each.finding.id, *each.notes["keys"])]
+        first = next((by_key[key] for key in keys if key in by_key), each)
+        by_key = dict.fromkeys(keys, first) | by_key
+        if first is each:
+            found.append(each)
+        else:
+            _absorb(first.finding, each.finding)
+            first.notes["keys"].extend(each.notes["keys"])
+    return found
+
+
+def _is_same_crash(valid: Finding, mutant: Finding) -> bool:
+    """Tell whether a crash on valid input and a mutant's are one fault: in one API, and in one native function.
+
+    Where neither has a place, as with an assertion or a damaged heap, the kind of input has to agree.
+    """
+    is_eager_crash = valid.kind == "crash" and valid.rule is None and not valid.mode
+    if not is_eager_crash or valid.library != mutant.library or set(valid.apis).isdisjoint(mutant.apis):
+        return False
+    if valid.place or mutant.place:
+        return valid.place == mutant.place and valid.symptom == mutant.symptom
+    return (valid.symptom, valid.trigger) == (mutant.symptom, mutant.trigger)
+
+
+def merge_targets(published: Sequence[Published]) -> list[Published]:
+    """Make one finding of a crash that both targets have found. That on valid input stays, and answers to both ids."""
+    findings, remaining = sorted((each.finding for each in published), key=lambda each: each.id), []
+    for each in published:
+        mutant = each.finding
+        is_mutants = mutant.kind == "crash" and mutant.rule is not None
+        if is_mutants and (kept := next((valid for valid in findings if _is_same_crash(valid, mutant)), None)):
+            _absorb(kept, mutant)
+            kept.merged_ids = sorted([*kept.merged_ids, mutant.id])
+            kept.dtypes = list(dict.fromkeys([*kept.dtypes, *mutant.dtypes]))
+            kept.counterparts = mutant.counterparts | kept.counterparts
+        else:
+            remaining.append(each)
+    return remaining

@@ -1,0 +1,1 @@
+"""Programs for opjury's developers. They are not in the wheel; `scripts/` starts them."""
