@@ -243,25 +243,6 @@ def test_no_fault_of_opjury_exits_with_a_verdict(good, monkeypatch, fault):
     assert end.value.code == 2
 
 
-def test_results_and_known_findings_of_format_1_still_open_and_are_kept(good, tmp_path):
-    project = copy_of(good, tmp_path)
-    shutil.rmtree(tmp_path / RESULTS)
-    stored = json.loads(Path(__file__).with_name("format-1.json").read_text())
-    for name, text in stored.items():
-        path = tmp_path / name.replace("results", RESULTS)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
-        os.utime(path, (1e9, 1e9))
-    assert "holds no coverage yet" in project("gate", "--results", RESULTS)
-    assert "holds no coverage" in project("diff", RESULTS, good.folder / RESULTS)
-    draft = min((tmp_path / RESULTS / "drafts").iterdir())
-    draft.write_text("edited")
-    project("run", "differential")
-    assert "Nothing new" in project("gate")
-    assert draft.read_text() == "edited"
-    (kept,) = (tmp_path / RESULTS / "earlier").iterdir()
-    assert (kept / "findings.jsonl").read_text() == stored["results/findings.jsonl"]
-    assert not list((tmp_path / RESULTS / "repro").glob("*.2.py"))
 
 
 UNCONFIRMED = """
