@@ -8,8 +8,8 @@ from planted import ROOT
 
 PACKAGE = ROOT / "src" / "opjury"
 # Each may import those before it.
-LAYERS = """calls credentials errors worker config store runtime oracles catalog matching generate checks triage campaign
-releases report cli""".split()  # noqa: SIM905
+LAYERS = ["calls", "credentials", "errors", "worker", "config", "store", "runtime", "oracles", "catalog", "matching"]
+LAYERS += ["generate", "checks", "triage", "campaign", "releases", "report", "cli"]
 
 
 def files_of(layer):

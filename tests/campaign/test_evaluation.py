@@ -6,7 +6,7 @@ import pytest
 from planted import campaign_config, plant, snakemake
 
 from opjury.releases.baseline import Baseline
-from opjury.report.gate import INCOMPLETE, rule
+from opjury.releases.gate import INCOMPLETE, judge_run
 
 BAKER = """
 def tanh(input):
@@ -85,4 +85,4 @@ def test_the_report_has_them_and_the_gate_does_not_take_them_for_a_campaign(resu
     page = (results / "report" / "index.html").read_text()
     assert "Python lines only" in page
     assert page.count("<svg") == 3
-    assert rule(results, [], Baseline(), ["wrong"], True).status == INCOMPLETE
+    assert judge_run(results, [], Baseline(), ["wrong"], True).status == INCOMPLETE

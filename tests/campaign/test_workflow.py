@@ -27,7 +27,8 @@ _calls = []
 def log(x):
     _calls.append(None)
     y = _real(np.log, x)
-    return np.where((x > 3) & (x < 9) & (x.dtype == "float32") & (len(_calls) % 2 == 0), np.nextafter(y, 9), y).astype(x.dtype)
+    is_off = (x > 3) & (x < 9) & (x.dtype == "float32") & (len(_calls) % 2 == 0)
+    return np.where(is_off, np.nextafter(y, 9), y).astype(x.dtype)
 """
 CRASHES = {"sources": ["catalog"], "cases": 100}
 
@@ -111,7 +112,8 @@ def test_editing_a_record_reruns_that_operation_alone(checkout):
     assert '"operation": "log"' in before
 
     # From now on the reference of `exp` is wrong for large input, so both libraries seem to be.
-    edit = "replace(each, reference=lambda x: np.exp(np.where(x.real > 20, 0, x)), exact=None) if each.name == 'exp' else each"
+    edited = "replace(each, reference=lambda x: np.exp(np.where(x.real > 20, 0, x)), exact=None)"
+    edit = f"{edited} if each.name == 'exp' else each"
     append(family, f"from dataclasses import replace\nOPERATIONS = [{edit} for each in OPERATIONS]\n")
     run()
     assert {stage: count for stage, count in made(root).items() if stage not in ("triage", "answer")} == {

@@ -1,7 +1,6 @@
 """The gate on broken builds of a wheel, in a project whose paths have braces in them."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -235,14 +234,12 @@ def test_no_fault_of_opjury_exits_with_a_verdict(good, monkeypatch, fault):
         raise fault
 
     monkeypatch.chdir(good.folder)
-    monkeypatch.setattr(gating, "rule", fail)
+    monkeypatch.setattr(gating, "judge_run", fail)
     for name, value in {"argv": ["opjury", "gate"], "stdout": sys.stdout, "stderr": sys.stderr}.items():
         monkeypatch.setattr(sys, name, value)
     with pytest.raises(SystemExit) as end:
         main.main()
     assert end.value.code == 2
-
-
 
 
 UNCONFIRMED = """

@@ -10,7 +10,8 @@ from planted import campaign_config, plant, snakemake
 from opjury.calls.text import printable
 from opjury.cli.app import app
 from opjury.releases.baseline import Baseline
-from opjury.report.gate import rule, write_junit, write_markdown
+from opjury.releases.gate import judge_run
+from opjury.report.gate import write_junit, write_markdown
 from opjury.report.text import render
 from opjury.store.findings import DEFECTS
 from opjury.store.folder import Results
@@ -60,7 +61,7 @@ def test_nor_does_what_is_made_of_stored_results_that_have_them(campaign, tmp_pa
     stored = crash.model_dump() | dict.fromkeys(("title", "why", "actual"), NOISE)
     (folder / "findings.jsonl").write_text(json.dumps(stored))
     (folder / crash.repro).write_text(f"raise ValueError({NOISE!r})  # {NOISE}")
-    ruling, summary = rule(folder, [], Baseline(), DEFECTS, True), campaign[0].summary
+    ruling, summary = judge_run(folder, [], Baseline(), DEFECTS, True), campaign[0].summary
     write_junit(ruling, tmp_path / "gate.xml")
     write_markdown(ruling, tmp_path / "gate.md")
     texts = [(tmp_path / name).read_text() for name in ("gate.xml", "gate.md")]

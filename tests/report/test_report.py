@@ -10,8 +10,9 @@ from planted import campaign_config, plant, read_lines, snakemake
 from playwright.sync_api import expect, sync_playwright
 
 from opjury.releases.baseline import Baseline
+from opjury.releases.gate import judge_run
 from opjury.releases.known import read_known
-from opjury.report.gate import rule, write_junit, write_markdown
+from opjury.report.gate import write_junit, write_markdown
 from opjury.report.pages import write_report
 from opjury.store.findings import DEFECTS
 from opjury.store.folder import Results, write_lines
@@ -119,7 +120,9 @@ def test_markup_stays_text_in_the_script_the_draft_and_the_gates_files(results, 
     assert "<img" in script
     assert not any(word in ast.unparse(ast.parse(script)) for word in ("img", "injected"))
     assert "\\<img" in results.text_of(crash.draft).partition("```")[0]
-    ruling = rule(results.folder, read_known(results.folder.parent / "known-findings.yaml"), Baseline(), DEFECTS, True)
+    ruling = judge_run(
+        results.folder, read_known(results.folder.parent / "known-findings.yaml"), Baseline(), DEFECTS, True
+    )
     write_junit(ruling, tmp_path / "gate.xml")
     write_markdown(ruling, tmp_path / "gate.md")
     tree = ElementTree.parse(tmp_path / "gate.xml")

@@ -1,1 +1,1 @@
-"""Commands. `stages` are the jobs of the workflow."""
+"""The `opjury` command. These modules parse its arguments, and leave the work to the other packages."""

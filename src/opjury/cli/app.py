@@ -24,7 +24,7 @@ from opjury.cli.project import (
 )
 from opjury.config.loading import ROOT
 from opjury.errors import OpjuryError, unknown
-from opjury.report.gate import BAD_USAGE
+from opjury.releases.gate import BAD_USAGE
 
 _DRY_RUN = {"-n", "--dry-run", "--dryrun", "-h", "--help"}
 app = typer.Typer(

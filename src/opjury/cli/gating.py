@@ -8,46 +8,18 @@ import typer
 from opjury.cli.project import FileOption, ResultsOption, own_keys, places
 from opjury.config.model import KNOWN_FINDINGS
 from opjury.errors import OpjuryError, unknown
-from opjury.releases import known as known_findings
-from opjury.releases.baseline import Baseline, Run
-from opjury.releases.growth import growth
-from opjury.releases.losses import LOST, losses
+from opjury.releases.accepting import accept_run, read_accepted
+from opjury.releases.gate import GateResult, complete_results, judge_run
+from opjury.releases.losses import LOST
 from opjury.releases.wheels import untested_wheel
-from opjury.report.gate import GateResult, complete_results, rule, write_junit, write_markdown
-from opjury.report.pages import brief_warnings
-from opjury.report.terminal import say, table
+from opjury.report.gate import print_gate, write_junit, write_markdown
+from opjury.report.terminal import say
 from opjury.store.findings import DEFECTS
 
 KnownOption = Annotated[
     Path | None, typer.Option(help=f"The known findings; by default the config's, or {KNOWN_FINDINGS}.")
 ]
-_MAX_PRINTED = 20
 _COUNTED = (*DEFECTS, LOST)
-
-
-def _accepted(known: Path | None) -> tuple[list[known_findings.Entry], Baseline]:
-    """Read the known findings, and the baseline that they name."""
-    if known is None:
-        return [], Baseline()
-    content = known_findings.read_known_file(known)
-    if not content.baseline:
-        return content.findings, Baseline()
-    path = known.resolve().parent / content.baseline
-    if not path.is_file():
-        raise OpjuryError(f"{known} names the baseline {path}, which is not there. The two are committed together.")
-    return content.findings, Baseline.read(path)
-
-
-def _print(ruling: GateResult, folder: Path) -> None:
-    if ruling.failed:
-        rows = ([each.id, each.state, each.title, str(folder / each.repro)] for each in ruling.failed[:_MAX_PRINTED])
-        table(("Id", "Verdict", "Finding", "Script"), rows)
-    unconfirmed = ruling.results.unconfirmed if ruling.results else []
-    for line in (*brief_warnings([f"Seen, and not confirmed: {each.title}" for each in unconfirmed]), *ruling.gaps):
-        say(line, "yellow")
-    for warning in brief_warnings(ruling.warnings):
-        say(warning, "yellow")
-    say(ruling.headline, "bold")
 
 
 def gate(
@@ -71,14 +43,14 @@ def gate(
     verdicts = [each.strip().lower() for each in fail_on.split(",")]
     if others := [each for each in verdicts if each not in _COUNTED]:
         raise unknown("verdict", others[0], _COUNTED)
-    entries, baseline = _accepted(known or places(file, "known").known_file)
-    ruling = rule(folder, entries, baseline, verdicts, flaky)
-    if ruling.results and not results and (wheel := untested_wheel(ruling.results, own_keys(file))):
-        ruling = GateResult(problem=f"{wheel} is not the wheel that {folder} was made from. Run it again.")
-    write_junit(ruling, junit)
-    write_markdown(ruling, markdown)
-    _print(ruling, folder)
-    raise typer.Exit(ruling.status)
+    entries, baseline = read_accepted(known or places(file, "known").known_file)
+    result = judge_run(folder, entries, baseline, verdicts, flaky)
+    if result.results and not results and (wheel := untested_wheel(result.results, own_keys(file))):
+        result = GateResult(problem=f"{wheel} is not the wheel that {folder} was made from. Run it again.")
+    write_junit(result, junit)
+    write_markdown(result, markdown)
+    print_gate(result, folder)
+    raise typer.Exit(result.status)
 
 
 def accept(
@@ -93,31 +65,7 @@ def accept(
     """Add a run's defects to the known findings, and record what worked in it as the baseline."""
     found = complete_results(results or places(file).results)
     path = known or Path(str(own_keys(file).get("known") or KNOWN_FINDINGS)).expanduser()
-    content = known_findings.read_known_file(path) if path.exists() else known_findings.KnownFile()
-    known_findings.mark(found.findings, content.findings, found.versions)
-    named = content.baseline
-    baseline_path = path.resolve().parent / named if named else path.resolve().with_suffix(".baseline.jsonl")
-    run, baseline = Run(found), Baseline.read(baseline_path) if baseline_path.exists() else Baseline()
-    lost, grown = losses(baseline, run).found, growth(baseline, run)
-    findings, kept = found.defects, set()
-    if ids:
-        typed = {each: [loss for loss in lost if loss.id.startswith(each.strip().lower())] for each in ids}
-        findings = [found.finding(each) for each, matching in typed.items() if len(matching) != 1]
-        kept = baseline.apis.keys() - {matching[0].place for matching in typed.values() if len(matching) == 1}
-    unmeasured = [each for each in found.defects if each.known and each.id not in baseline.severities]
-    baseline.take_coverage(run, kept)
-    baseline.take_severities(run, [each for each in (*findings, *unmeasured) if each.is_defect])
-    if not ids:
-        baseline.take_unsteady(run)
-    baseline.write(baseline_path)
-    new = list({each.id: each for each in findings if not each.known}.values())
-    if new or not named:
-        blamed = {each.library for each in new}
-        versions = ", ".join(f"{name} {version}" for name, version in found.versions.items() if name in blamed)
-        reason = reason.strip() or f"In the baseline of {versions}."
-        known_findings.accept(path, new, reason, "" if named else baseline_path.name)
-    for finding in (each for each in findings if each.id in grown):
-        say(f"Accepted that {finding.id} has grown: {grown[finding.id]}.", "yellow")
-    for loss in (each for each in lost if each.place not in kept):
-        say(f"Accepted the loss {loss.id}: {loss.title}.", "yellow")
-    say(f"Added {len(new)} to {path}. {baseline_path.name} has what worked in {len(baseline.apis)} APIs. Commit both.")
+    *warnings, summary = accept_run(found, path, ids or (), reason)
+    for warning in warnings:
+        say(warning, "yellow")
+    say(summary)

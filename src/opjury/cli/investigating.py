@@ -1,7 +1,6 @@
 """The commands that look into findings: `show`, `replay`, `diff` and `bisect`."""
 
 import json
-from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
@@ -11,13 +10,12 @@ from packaging.version import InvalidVersion, Version
 
 from opjury.cli.project import ALL_CORES, CoresOption, FileOption, ResultsOption, places
 from opjury.errors import OpjuryError
-from opjury.releases.baseline import Run
-from opjury.releases.bisecting import Boundary, boundary, onwards_from, source_of, sources, try_release
-from opjury.releases.changes import STATES, changes
+from opjury.releases.bisecting import boundary, onwards_from, source_of, sources, try_release
+from opjury.releases.changes import changes
+from opjury.releases.gate import INCOMPLETE, NEW_FINDINGS, PASSED, complete_results
 from opjury.releases.losses import LOST
 from opjury.releases.replaying import Replay, Replayer, library_settings, untestable
-from opjury.report.gate import INCOMPLETE, NEW_FINDINGS, PASSED, complete_results
-from opjury.report.terminal import say, show_finding, table
+from opjury.report.terminal import say, show_changes, show_finding
 from opjury.store.findings import Finding
 from opjury.store.folder import Results
 from opjury.triage.scripts import may_pass_by_luck
@@ -45,11 +43,6 @@ def _scripted(typed: str, folder: Path | None, file: Path | None) -> tuple[Repla
     if may_pass_by_luck(finding):
         say(_LUCK)
     return Replayer(results, settings.cache), finding, finding.library
-
-
-def _sentence(build: str, replay: Replay) -> str:
-    words = {"shows": "has the defect", "passes": "passes", "untestable": f"is untestable: {replay.detail}"}
-    return f"{build} {words[replay.state]}"
 
 
 def show(typed: Id, results: ResultsOption = None, file: FileOption = None) -> None:
@@ -90,7 +83,7 @@ def replay(
     if outcome.log:
         say(outcome.log.strip())
     python = python or (entry["python"] if entry.get("source") == "python" and not source else None)
-    say(_sentence(f"{library} {f'in {python}' if python else wheel or version or entry['version']}", outcome), "bold")
+    say(outcome.sentence(f"{library} {f'in {python}' if python else wheel or version or entry['version']}"), "bold")
     raise typer.Exit({"passes": PASSED, "shows": NEW_FINDINGS, "untestable": INCOMPLETE}[outcome.state])
 
 
@@ -110,28 +103,7 @@ def diff(
         for change in found:
             print(json.dumps({"format": 1, **change._asdict()}))
         return
-    for name, version in after.results.versions.items():
-        if (former := before.results.versions.get(name, "absent")) != version:
-            say(f"{name}: {former} -> {version}")
-    if listed := [each for each in found if show_all or each.state != "unchanged"]:
-        rows = ([each.state, each.id, each.title, each.note, each.script] for each in listed)
-        table(("Change", "Id", "Finding", "Evidence", "Script"), rows)
-    if not (Run(before.results).has_coverage and Run(after.results).has_coverage):
-        say("One of the runs holds no coverage, so nothing is known of what was lost or has grown.", "yellow")
-    counts = Counter(each.state for each in found)
-    say(", ".join(f"{counts[state]} {state}" for state in STATES if counts[state] or state != "unverified"), "bold")
-
-
-def _conclusion(library: str, found: Boundary, fix: bool) -> str:
-    bad, good, unknown = found.bad, found.good, ", ".join(found.unknown)
-    if good is None:
-        reach = f"No release up to {bad} has the fix." if fix else f"The defect is as old as {library} {bad}."
-        return f"{reach} Untestable: {unknown}." if unknown else f"{reach} No further release is left to try."
-    first = "the first testable release" if unknown else "the first release"
-    between = f" Untestable between them: {unknown}." if unknown else ""
-    if fix:
-        return f"{library} {good} is {first} with the fix, and {bad} has the defect.{between}"
-    return f"{library} {bad} is {first} with the defect, and {good} passes.{between}"
+    show_changes(found, before.results, after.results, show_all)
 
 
 def bisect(
@@ -152,7 +124,7 @@ def bisect(
         raise OpjuryError(f"--until must be {'after' if fix else 'before'} {start}, where the finding was made.")
 
     def told(version: str, outcome: Replay) -> Replay:
-        say(_sentence(f"  {version}", outcome))
+        say(outcome.sentence(f"  {version}"))
         return outcome
 
     if told(start, replayer.replay(finding, replayer.tested_build(library))).state != "shows":
@@ -162,5 +134,5 @@ def bisect(
         say(_USUAL_INDEX)
     onwards = onwards_from(settings, fix, until)
     found = boundary(start, onwards, lambda version: told(version, try_release(replayer, finding, version, keep)))
-    say(_conclusion(library, found, fix), "bold")
+    say(found.conclusion(library, fix), "bold")
     raise typer.Exit(PASSED if found.good else NEW_FINDINGS)

@@ -28,6 +28,17 @@ class Boundary(NamedTuple):
     good: str | None
     unknown: list[str]
 
+    def conclusion(self, library: str, fix: bool) -> str:
+        bad, good, unknown = self.bad, self.good, ", ".join(self.unknown)
+        if good is None:
+            reach = f"No release up to {bad} has the fix." if fix else f"The defect is as old as {library} {bad}."
+            return f"{reach} Untestable: {unknown}." if unknown else f"{reach} No further release is left to try."
+        first = "the first testable release" if unknown else "the first release"
+        between = f" Untestable between them: {unknown}." if unknown else ""
+        if fix:
+            return f"{library} {good} is {first} with the fix, and {bad} has the defect.{between}"
+        return f"{library} {bad} is {first} with the defect, and {good} passes.{between}"
+
 
 def sources(library: LibrarySettings) -> list[LibrarySettings]:
     """Return the library's settings for each index that may have its releases. An index of nightlies has no earlier
@@ -67,7 +78,10 @@ def releases(library: LibrarySettings, below: str | None, limits: str) -> Iterat
 
 
 def boundary(start: str, onwards: Iterator[str], test: Callable[[str], Replay]) -> Boundary:
-    """`start` shows the defect, and `onwards` leads away from it. The steps double until one passes, then halve."""
+    """Find where the defect ends. `start` shows it, and `onwards` lists the releases that lead away from there.
+
+    The steps double until a release passes, and then halve.
+    """
     order, pending, unknown = [start], list[str](), set[str]()
     bad, good, step = start, None, 1
     while len(unknown) < MAX_UNTESTABLE or good:
@@ -88,7 +102,7 @@ def boundary(start: str, onwards: Iterator[str], test: Callable[[str], Replay]) 
 
 
 def try_release(replayer: Replayer, finding: Finding, version: str, keep: bool) -> Replay:
-    """An environment takes up to gigabytes, so one that is built for this is removed again, unless it is to `keep`."""
+    """Replay a finding on a release. An environment that is built for this is removed again, unless it is to `keep`."""
     library = finding.library or ""
     try:
         settings = library_settings(replayer.results.summary["libraries"][library])
@@ -105,10 +119,10 @@ def try_release(replayer: Replayer, finding: Finding, version: str, keep: bool) 
 
 
 def onwards_from(library: LibrarySettings, fix: bool, until: str | None) -> Iterator[str]:
-    """The releases after the library's for a `fix`, or else those before it, as far as `until`."""
+    """List the releases after the library's for a `fix`, or else those before it, as far as `until`."""
     if not any(map(newest_release, sources(library))):  # some indexes hide a package from one who may not see it
         raise OpjuryError(f"The index has no wheel of {library.distribution} for Python {library.python_version}.")
     start, until = Version(library.version).public, until and Version(until).public
     if fix:
-        return reversed(list(releases(library, None, f">={start},!={start}" + f",<={until}" * bool(until))))
-    return releases(library, start, f">={until}" * bool(until))
+        return reversed(list(releases(library, None, f">={start},!={start}" + (f",<={until}" if until else ""))))
+    return releases(library, start, f">={until}" if until else "")

@@ -21,16 +21,22 @@ _PINS = ROOT / "containers" / "requirements"
 
 
 class Replay(NamedTuple):
-    """`untestable` is neither: the build cannot be had, or the script stops for another reason than the defect."""
+    """What a script did on a build. `untestable`: the build cannot be had, or the script fails in another way."""
 
     state: Literal["shows", "passes", "untestable"]
     detail: str = ""
     log: str = ""
 
+    def sentence(self, build: str) -> str:
+        words = {"shows": "has the defect", "passes": "passes", "untestable": f"is untestable: {self.detail}"}
+        return f"{build} {words[self.state]}"
+
 
 def library_settings(entry: Mapping[str, Any], **changes: Any) -> LibrarySettings:
-    """From a library's entry in summary.json. A script needs no namespaces, and sets its own variables, unless they
-    are credentials."""
+    """Rebuild a library's settings from its entry in summary.json, as far as a script needs them.
+
+    A script needs no namespaces, and sets its own variables, unless they are credentials.
+    """
     keys = {key: entry[key] for key in ("package", "version", "requires", "build_constraints", "index") if key in entry}
     keys = withhold("", keys)  # older results may hold some
     keys["environment"] = {name: value for name, value in entry.get("environment", {}).items() if MASK in value}
@@ -42,7 +48,7 @@ def library_settings(entry: Mapping[str, Any], **changes: Any) -> LibrarySetting
 
 
 class Replayer:
-    """For the findings of one run."""
+    """Replays the findings of one run."""
 
     def __init__(self, results: Results, cache_folder: Path) -> None:
         self.results, self._cache = results, cache_folder
@@ -50,7 +56,7 @@ class Replayer:
         self.tested_build = cache(self._tested_build)
 
     def other_build(self, library: str, **source: Any) -> Environment:
-        """`source` is a `version`, a `wheel` or a `python`."""
+        """Plan the environment of another build. `source` is a `version`, a `wheel` or a `python`."""
         entry = self.results.summary["libraries"][library]
         if "version" in source and not entry.get("package"):
             raise OpjuryError(f"{library} has no `package` in the config, so it has no releases to install.")
@@ -59,7 +65,7 @@ class Replayer:
         )
 
     def _tested_build(self, library: str, as_it_was: bool = True) -> Environment:
-        """Without `as_it_was`, a user's own interpreter may have been rebuilt since."""
+        """Plan the environment that was tested. With `as_it_was`, refuse an interpreter that has been rebuilt since."""
         entry = self.results.summary["libraries"][library]
         python = Path(entry["python"])
         if entry.get("source") == "python":

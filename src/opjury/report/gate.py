@@ -1,161 +1,19 @@
-"""Whether a run lets a release pass, as JUnit XML and as Markdown."""
+"""Shows the gate's result: as JUnit XML, as Markdown, and in the terminal."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from opjury.calls.text import printable
-from opjury.campaign.gathering.branch import EVALUATE
-from opjury.errors import OpjuryError
-from opjury.releases.baseline import Baseline, Run, Unsteady
-from opjury.releases.growth import growth
-from opjury.releases.known import Entry, mark
-from opjury.releases.losses import LOST, Loss, Losses, losses, write_scripts
+from opjury.releases.gate import GateResult
+from opjury.report.pages import brief_warnings
+from opjury.report.terminal import say, table
 from opjury.report.text import render
 from opjury.store.archive import replacing, write_text
-from opjury.store.findings import Finding
-from opjury.store.folder import COMPLETE, Results
 
-PASSED, NEW_FINDINGS, BAD_USAGE, INCOMPLETE = 0, 1, 2, 3
-GROWN = "grown"
 # CI servers cut a summary off at a megabyte.
 _MAX_LISTED = 100
-
-
-class Item(NamedTuple):
-    """A defect or a loss, as the gate lists it. `name` has no input in it, so a CI server follows it between runs."""
-
-    id: str
-    state: str  # a new finding's verdict, or grown or lost
-    title: str
-    name: str
-    library: str
-    why: str
-    repro: str
-    script: str
-    is_flaky: bool = False
-    is_known: bool = False
-
-
-@dataclass
-class GateResult:
-    """Without `results`, `problem` says why the run is incomplete. `passed` are the items that do not count, with
-    the reason. `gaps` say what the gate could not check."""
-
-    results: Results | None = None
-    problem: str = ""
-    failed: list[Item] = field(default_factory=list)
-    passed: list[tuple[Item, str]] = field(default_factory=list)
-    gaps: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-
-    @property
-    def status(self) -> int:
-        return INCOMPLETE if self.problem else NEW_FINDINGS if self.failed else PASSED
-
-    @property
-    def headline(self) -> str:
-        if self.problem:
-            return f"The run is incomplete. {self.problem}"
-        grown, lost = (sum(each.state == state for each in self.failed) for state in (GROWN, LOST))
-        new = len(self.failed) - grown - lost
-        known = sum(item.is_known for item, _ in self.passed)
-        failed = {"new finding" if new == 1 else "new findings": new, GROWN: grown, LOST: lost}
-        others = {
-            "not counted": len(self.passed) - known,
-            "unconfirmed": len(self.results.unconfirmed if self.results else ()),
-        }
-        counts, rest = ([f"{count} {what}" for what, count in each.items() if count] for each in (failed, others))
-        return f"{', '.join(counts) or 'Nothing new'} ({', '.join([f'{known} known', *rest])})."
-
-
-def complete_results(folder: Path) -> Results:
-    if not (folder / COMPLETE).exists():
-        raise OpjuryError(f"The last run into {folder} failed, was stopped or is still going. Run it again.")
-    results = Results(folder)
-    if results.summary["targets"].keys() == {EVALUATE}:
-        raise OpjuryError(f"{folder} has only experiments. Run a campaign into it.")
-    return results
-
-
-def _excuse(finding: Finding, has_grown: bool, baseline: Baseline, verdicts: Sequence[str], count_flaky: bool) -> str:
-    if finding.known and not has_grown:
-        return f"known: {finding.known.reason} {finding.known.upstream or ''}".strip()
-    if finding.flaky and not has_grown and Unsteady.of(finding) in baseline.unsteady:
-        return "it is flaky, and the baseline's build failed there now and then too"
-    if finding.verdict not in verdicts:
-        return f"the verdict {finding.verdict} is not counted"
-    return "flaky findings are not counted" if finding.flaky and not count_flaky else ""
-
-
-def _defect_item(finding: Finding, script: str, grown: str) -> Item:
-    return Item(
-        finding.id,
-        GROWN if grown else finding.verdict,
-        f"{finding.title}. It has grown: {grown}" if grown else finding.title,
-        f"{finding.operation} {finding.kind} {finding.id}",
-        finding.library or "",
-        finding.why,
-        finding.repro or "",
-        script,
-        finding.flaky,
-        bool(finding.known) and not grown,
-    )
-
-
-def _loss_item(loss: Loss) -> Item:
-    name = f"{loss.operation} {LOST} {loss.id}"
-    return Item(loss.id, LOST, loss.title, name, loss.library, loss.why, loss.repro, loss.script)
-
-
-def _gaps(baseline: Baseline, run: Run, lost: Losses) -> Iterator[str]:
-    if not baseline.apis:
-        yield (
-            "The baseline holds no coverage yet, so the gate cannot tell what has stopped working."
-            " Run `opjury accept` on a good build's results of the `differential` target."
-        )
-    if lost.not_asked_for:
-        yield f"Not checked: {lost.not_asked_for} of the baseline's {len(baseline.apis)} APIs were not in this run."
-    if lost.modes_not_run:
-        yield f"Not checked: {lost.modes_not_run} modes that APIs had in the baseline did not run."
-    if lost.on_other_inputs:
-        yield (
-            f"{lost.on_other_inputs} APIs got other inputs than in the baseline, as another seed or budget gives."
-            " They are checked by dtype and parameter value, and their defects only for gross growth."
-        )
-    if unmeasured := sum(bool(each.known) and each.id not in baseline.severities for each in run.results.defects):
-        yield f"The baseline does not say how bad {unmeasured} known findings were. `opjury accept` records that."
-
-
-def rule(
-    folder: Path, known: Sequence[Entry], baseline: Baseline, verdicts: Sequence[str], count_flaky: bool
-) -> GateResult:
-    """Judge a run, and write the scripts of what it has lost into its folder."""
-    try:
-        results = complete_results(folder)
-        scripts = [results.text_of(finding.repro) or "" for finding in results.defects]
-        run = Run(results)
-        run.require_libraries_of(baseline)
-        grown, lost = growth(baseline, run), losses(baseline, run)
-    except OpjuryError as error:
-        return GateResult(problem=str(error))
-    warnings = [*run.left_out.values(), *mark(results.findings, known, results.versions)]
-    items = []
-    for finding, script in zip(results.defects, scripts, strict=True):
-        how = grown.get(finding.id, "") if finding.known else ""
-        items.append((_defect_item(finding, script, how), _excuse(finding, bool(how), baseline, verdicts, count_flaky)))
-    for loss in write_scripts(folder, lost.found):
-        items.append((_loss_item(loss), "" if LOST in verdicts else "losses are not counted"))
-    return GateResult(
-        results,
-        failed=[item for item, excuse in items if not excuse],
-        passed=[(item, excuse) for item, excuse in items if excuse],
-        gaps=list(_gaps(baseline, run, lost)),
-        warnings=warnings,
-    )
+_MAX_PRINTED = 20
 
 
 def _case(name: str, library: str, result: Failure | Skipped) -> TestCase:
@@ -164,17 +22,17 @@ def _case(name: str, library: str, result: Failure | Skipped) -> TestCase:
     return case
 
 
-def write_junit(ruling: GateResult, path: Path) -> None:
+def write_junit(result: GateResult, path: Path) -> None:
     suite, whole = TestSuite("opjury"), TestCase("the run is complete", classname="opjury")
-    whole.result = [Error(printable(ruling.problem))] if ruling.problem else []
-    whole.system_out = printable("\n".join([*ruling.gaps, *ruling.warnings]))
+    whole.result = [Error(printable(result.problem))] if result.problem else []
+    whole.system_out = printable("\n".join([*result.gaps, *result.warnings]))
     cases = [whole]
-    for item in ruling.failed:
+    for item in result.failed:
         failure = Failure(printable(item.title), item.state)
         failure.text = printable(f"{item.why}\n\n{item.script}")
         cases.append(_case(item.name, item.library, failure))
-    cases += [_case(item.name, item.library, Skipped(printable(excuse))) for item, excuse in ruling.passed]
-    for each in ruling.results.unconfirmed if ruling.results else ():
+    cases += [_case(item.name, item.library, Skipped(printable(excuse))) for item, excuse in result.passed]
+    for each in result.results.unconfirmed if result.results else ():
         cases.append(_case(each.title, each.library, Skipped(f"unconfirmed: {each.reason}")))
     suite.add_testcases(cases)
     document = JUnitXml()
@@ -184,5 +42,17 @@ def write_junit(ruling: GateResult, path: Path) -> None:
         document.write(str(partial))
 
 
-def write_markdown(ruling: GateResult, path: Path) -> None:
-    write_text(path, render("gate.md", ruling=ruling, most=_MAX_LISTED))
+def write_markdown(result: GateResult, path: Path) -> None:
+    write_text(path, render("gate.md", result=result, most=_MAX_LISTED))
+
+
+def print_gate(result: GateResult, folder: Path) -> None:
+    if result.failed:
+        rows = ([each.id, each.state, each.title, str(folder / each.repro)] for each in result.failed[:_MAX_PRINTED])
+        table(("Id", "Verdict", "Finding", "Script"), rows)
+    unconfirmed = result.results.unconfirmed if result.results else []
+    for line in (*brief_warnings([f"Seen, and not confirmed: {each.title}" for each in unconfirmed]), *result.gaps):
+        say(line, "yellow")
+    for warning in brief_warnings(result.warnings):
+        say(warning, "yellow")
+    say(result.headline, "bold")

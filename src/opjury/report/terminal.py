@@ -1,5 +1,6 @@
 """Findings in a terminal."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from textwrap import indent
 
@@ -11,7 +12,10 @@ from rich.text import Text
 from opjury.calls.text import printable
 from opjury.campaign.runner import Tested
 from opjury.matching.discovery import Discovery, library_of
+from opjury.releases.baseline import Run
+from opjury.releases.changes import STATES, Change
 from opjury.store.findings import Finding
+from opjury.store.folder import Results
 
 _COLOURS = dict.fromkeys(
     ("wrong", "crash", "hang", "differs", "regressed", "lost", "grown", "new", "shows", "problem"), "red"
@@ -84,3 +88,16 @@ def show_tested(tested: Tested, libraries: Mapping[str, Discovery]) -> None:
             indent(finding.call[:400], "    "),
         ]
     say(indent("\n".join(lines), "  "))
+
+
+def show_changes(found: Sequence[Change], before: Results, after: Results, show_all: bool) -> None:
+    for name, version in after.versions.items():
+        if (former := before.versions.get(name, "absent")) != version:
+            say(f"{name}: {former} -> {version}")
+    if listed := [each for each in found if show_all or each.state != "unchanged"]:
+        rows = ([each.state, each.id, each.title, each.note, each.script] for each in listed)
+        table(("Change", "Id", "Finding", "Evidence", "Script"), rows)
+    if not (Run(before).has_coverage and Run(after).has_coverage):
+        say("One of the runs holds no coverage, so nothing is known of what was lost or has grown.", "yellow")
+    counts = Counter(each.state for each in found)
+    say(", ".join(f"{counts[state]} {state}" for state in STATES if counts[state] or state != "unverified"), "bold")

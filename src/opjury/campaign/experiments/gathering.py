@@ -1,64 +1,64 @@
-"""The experiments' share of the results: the parts of each run added up, with a value for every seed."""
+"""Adds up what the jobs of the `evaluate` target counted, with a value for every setting, oracle and seed."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from opjury.campaign.experiments.design import ARMS, ORACLES, OURS, Arm
 from opjury.campaign.gathering.branch import Branch, library_entry
 from opjury.campaign.jobs.job import Job
 from opjury.store.archive import read_documents
 
-_COUNTS = ("flagged_inputs", "flagged_groups", "candidates", "real_candidates")
-Runs = Sequence[Mapping[str, Any]]
+_COUNTS = ["flagged_inputs", "flagged_groups", "candidates", "real_candidates"]
 
 
-def _found(runs: Runs, oracle: str) -> set[str]:
-    return {key for run in runs for key in run["oracles"][oracle]["findings"]}
+def _lines_run(stored: Iterable[Mapping[str, bytes]], library: str) -> int:
+    """Count the distinct lines of a library that any of the jobs ran."""
+    return len(np.unique(np.frombuffer(b"".join(each.get(library, b"") for each in stored), "int64")))
 
 
-def _lines_run(runs: Runs, library: str, imported: int) -> int:
-    """A library that is in no group has only been imported."""
-    numbers = np.frombuffer(b"".join(run["lines"].get(library, b"") for run in runs), "int64")
-    return max(len(np.unique(numbers)), imported)
-
-
-def _arm(arm: Arm, seeds: Sequence[Runs], lines: Mapping[str, Mapping[str, int]], cases: int) -> dict[str, Any]:
-    traced = [runs for runs in seeds if any(run["lines"] for run in runs)]
+def _arm(arm: Arm, runs: pd.DataFrame, found: pd.Series, lines: Mapping[str, Any], cases: int) -> dict[str, Any]:
+    """Sum one setting's `runs` over the jobs, with a value for each seed. `found` has the sets of finding ids."""
+    sums = runs.groupby(["oracle", "seed"])[["groups", "inputs", *_COUNTS]].sum()
+    traced = [list(each) for _, each in runs[runs.oracle == OURS].groupby("seed").lines if any(each)]
     return {
         "name": arm.name,
         "cases": int(cases * arm.budget),
-        "groups": sum(run["groups"] for run in seeds[0]),
-        "inputs": [sum(run["inputs"] for run in runs) for runs in seeds],
+        "groups": sums.groups.tolist()[0],
+        "inputs": sums.inputs[OURS].tolist(),
         "oracles": {
-            oracle: {key: [sum(run["oracles"][oracle][key] for run in runs) for runs in seeds] for key in _COUNTS}
-            | {"findings": [len(_found(runs, oracle)) for runs in seeds]}
+            oracle: sums.loc[oracle, _COUNTS].to_dict("list") | {"findings": found[oracle].map(len).tolist()}
             for oracle in ORACLES
         },
+        # A library that is in no group has only been imported.
         "lines_run": {
-            name: [_lines_run(runs, name, each["imported"]) for runs in traced] for name, each in lines.items()
-        }
-        if traced
-        else {},
+            name: [max(_lines_run(seed, name), each["imported"]) for seed in traced]
+            for name, each in lines.items()
+            if traced
+        },
     }
 
 
 def gather(job: Job) -> None:
     parts = [document for _, document in read_documents(job.files("experiments"))]
     lines, cases = dict(read_documents(job.files("lines"))), job.settings.evaluation.cases
-    by_arm: dict[str, dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
-    for run in (run for part in parts for run in part["runs"]):
-        by_arm[run["arm"]][run["seed"]].append(run)
-    reached = {name: [_found(runs, OURS) for runs in seeds.values()] for name, seeds in by_arm.items()}
+    rows = (
+        run | {"oracle": name, **each}
+        for part in parts
+        for run in part["runs"]
+        for name, each in run["oracles"].items()
+    )
+    runs = pd.DataFrame(rows)
+    found = runs.groupby(["arm", "oracle", "seed"]).findings.sum().map(set)
     findings = {key: each for part in parts for key, each in part["findings"].items()}
     evaluation = {
-        "seeds": list(by_arm[ARMS[0].name]),
-        "arms": [_arm(arm, list(by_arm[arm.name].values()), lines, cases) for arm in ARMS],
+        "seeds": sorted(runs.seed.unique().tolist()),
+        "arms": [_arm(arm, runs[runs.arm == arm.name], found[arm.name], lines, cases) for arm in ARMS],
         "lines": lines,
         "findings": [
-            {"id": key, **each, "seeds_by_arm": [sum(key in found for found in reached[arm.name]) for arm in ARMS]}
+            {"id": key, **each, "seeds_by_arm": [sum(key in ids for ids in found[arm.name][OURS]) for arm in ARMS]}
             for key, each in sorted(findings.items(), key=lambda pair: pair[1]["title"])
         ],
     }

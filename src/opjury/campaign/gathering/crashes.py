@@ -1,42 +1,54 @@
-"""The crash branch's share of the results."""
+"""Puts together the `crashes` target's share of the results, from what its jobs wrote."""
 
-from collections import Counter
 from typing import Any
+
+import pandas as pd
 
 from opjury.campaign.gathering.branch import Branch, library_entry
 from opjury.campaign.jobs.job import Job
 from opjury.generate.crashes.fuzzing import minimum_for
-from opjury.generate.crashes.seeds import Harvest
+from opjury.generate.crashes.seeds import Harvest, Target
+from opjury.matching.discovery import Discovery
 from opjury.store.archive import read_documents
 from opjury.store.triaged import Triaged
 from opjury.triage.merging import distinct_crashes
 
 
-def gather(job: Job) -> None:
-    counts = {
-        (path.parent.name, api): Counter(each)
+def _mutants(job: Job) -> pd.DataFrame:
+    """Tabulate how many mutants of each callable ended with each status."""
+    rows = [
+        (path.parent.name, api, *pair)
         for path in job.files("mutants")
         for _, block in read_documents([path])
-        for api, each in block["counts"].items()
+        for api, counts in block["counts"].items()
+        for pair in counts.items()
+    ]
+    return pd.DataFrame(rows, columns=["library", "api", "status", "calls"])
+
+
+def _seeded_line(library: Discovery, target: Target, calls: int) -> dict[str, Any]:
+    return {
+        "library": library.name,
+        "api": target.name,
+        "aliases": target.names[1:],
+        "scope": target.scope,
+        "sources": target.sources,
+        "seeds": len(target.seeds),
+        "calls": calls,
+        "fuzzed": calls >= minimum_for(bool(library.environment.settings.max_signatures)),
     }
-    entries, seeded, unseeded = {}, [], []
+
+
+def gather(job: Job) -> None:
+    mutants, entries, seeded, unseeded = _mutants(job), {}, [], []
+    calls = mutants.groupby(["library", "api"]).calls.sum().to_dict()
     for library, harvest in zip(job.libraries.values(), map(Harvest.load, job.files("seeds")), strict=True):
-        minimum = minimum_for(bool(library.environment.settings.max_signatures))
         lines = [
-            {
-                "library": library.name,
-                "api": target.name,
-                "aliases": target.names[1:],
-                "scope": target.scope,
-                "sources": target.sources,
-                "seeds": len(target.seeds),
-                "calls": counts[library.name, target.name].total(),
-                "fuzzed": counts[library.name, target.name].total() >= minimum,
-            }
-            for target in harvest.targets
-            if target.seeds
+            _seeded_line(library, each, calls.get((library.name, each.name), 0))
+            for each in harvest.targets
+            if each.seeds
         ]
-        fuzzed = sum(bool(line["fuzzed"]) for line in lines)
+        fuzzed = sum(line["fuzzed"] for line in lines)
         entries[library.name] = library_entry(library) | {"seeded_callables": len(lines), "fuzzed_callables": fuzzed}
         seeded += lines
         unseeded += [{"library": library.name, **line} for line in harvest.left_out]
@@ -48,13 +60,12 @@ def gather(job: Job) -> None:
         for finding, *_ in published:
             finding.counterparts = finding.counterparts | answers.get(finding.id, {})
     _, dropped, unconfirmed = Triaged.read(job.files("crashes", "replay", "devices"))
-    outcomes = sum(counts.values(), Counter())
     summary = {
-        "callables": sum(entry["fuzzed_callables"] for entry in entries.values()),
-        "mutants": outcomes.total(),
-        "outcomes": dict(sorted(outcomes.items())),
+        "callables": sum(line["fuzzed"] for line in seeded),
+        "mutants": int(mutants.calls.sum()),
+        "outcomes": mutants.groupby("status").calls.sum().to_dict(),
         "dropped": dropped,
-        "by_rule": dict(sorted(Counter(each.finding.rule or 0 for each in published).items())),
+        "by_rule": pd.Series([each.finding.rule or 0 for each in published]).value_counts().sort_index().to_dict(),
     }
-    lists: dict[str, list[Any]] = {"seeded_apis": seeded, "unseeded_apis": unseeded, "unconfirmed": unconfirmed}
+    lists = {"seeded_apis": seeded, "unseeded_apis": unseeded, "unconfirmed": unconfirmed}
     Branch(entries, {"crashes": summary}, lists, published).save(job.output, job.settings.given)

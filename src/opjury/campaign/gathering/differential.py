@@ -1,9 +1,11 @@
-"""The differential branch's share of the results, from what its shards and triage jobs wrote."""
+"""Puts together the `differential` target's share of the results, from what its jobs wrote."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from opjury.campaign.gathering.branch import Branch, library_entry
 from opjury.campaign.gathering.coverage import coverage_lines
@@ -20,90 +22,94 @@ from opjury.store.findings import LibraryAnswer
 from opjury.store.triaged import Triaged
 from opjury.triage.scripts import imports
 
+_API = ["operation", "api"]
 
-class Coverage:
-    """What ran, summed over the sweeps and the search."""
 
-    def __init__(self, screenings: Iterable[Path]) -> None:
-        self.counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+class _Values:
+    """What the sweeps and the search ran, summed for each operation and API."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        totals, calls = [], []
         self.dtypes: dict[tuple[str, str], set[str]] = defaultdict(set)
-        self.cases: Counter[str] = Counter()
         self.depths: dict[tuple[str, str], dict[str, Any]] = {}
-        self.candidates = self.within_tolerance = 0
-        for operation, screened in read_documents(screenings):
-            self._add(operation, screened)
+        for operation, each in read_documents(paths):
+            totals.append((operation, each["distinct_cases"], len(each["candidates"]), each["within_tolerance"]))
+            calls += [(operation, api, *pair) for api, counts in each["counts"].items() for pair in counts.items()]
+            self.depths |= {(operation, api): depth for api, depth in each["depths"].items()}
+            for api, found in each["dtypes"].items():
+                self.dtypes[operation, api].update(found)
+        self.totals = (
+            pd.DataFrame(totals, columns=["operation", "cases", "buckets", "close"]).groupby("operation").sum()
+        )
+        self.calls = pd.DataFrame(calls, columns=[*_API, "status", "calls"]).groupby([*_API, "status"]).calls.sum()
+        self.outcomes = {key: own.droplevel(_API).to_dict() for key, own in self.calls.groupby(_API)}
 
-    def _add(self, operation: str, screened: Mapping[str, Any]) -> None:
-        for api, counts in screened["counts"].items():
-            self.counts[operation, api].update(counts)
-        for api, found in screened["dtypes"].items():
-            self.dtypes[operation, api].update(found)
-        self.depths |= {(operation, api): depth for api, depth in screened["depths"].items()}
-        self.cases[operation] += screened["distinct_cases"]
-        self.candidates += len(screened["candidates"])
-        self.within_tolerance += screened["within_tolerance"]
+    def summary(self) -> dict[str, Any]:
+        return {
+            "distinct_cases": int(self.totals.cases.sum()),
+            "cases_differing_within_tolerance": int(self.totals.close.sum()),
+            "depth": {"apis": len(self.depths), "short": sum(bool(d["shortfall"]) for d in self.depths.values())},
+            "outcomes": self.calls.groupby("status").sum().to_dict(),
+        }
 
 
-class ModeCoverage:
-    """For each operation and API: the cases judged by mode, and for a mode that judged none, the reason."""
+class _OtherChecks:
+    """What the other checks, such as that of gradients, made of each operation's APIs."""
 
-    def __init__(self, exercises: Iterable[Path]) -> None:
-        self.cases: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
-        self.reasons: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-        self.tested: dict[str, set[tuple[str, str]]] = {}
-        for path in exercises:
-            mode = path.name.split("-")[1]
-            tested = self.tested.setdefault(mode, set())
-            for operation, screened in read_documents([path]):
-                for api, counts in screened["tested"].items():
-                    self.cases[operation, api] |= counts
-                    tested.add((operation, api))
-                for api, reason in screened["untested"].items():
-                    self.reasons[operation, api][mode] = reason
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._screened: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
+        for path in paths:
+            by_operation = self._screened[path.name.split("-")[1]]
+            for operation, each in read_documents([path]):
+                by_operation[operation] |= each["tested"] | each["untested"]  # counts of cases by mode, or a reason
 
     def entry(self, operation: Operation, api: str) -> dict[str, Any]:
-        key = (operation.name, api)
         fallback = "it mirrors a function, or is a suspect" if operation.reference else "there is no reference"
-        untested = {
-            mode: self.reasons[key].get(mode, fallback) for mode, found in self.tested.items() if key not in found
+        found = {check: each[operation.name].get(api, fallback) for check, each in self._screened.items()}
+        return {
+            "modes": {mode: n for each in found.values() if isinstance(each, dict) for mode, n in each.items()},
+            "untested_modes": {check: each for check, each in found.items() if isinstance(each, str)},
         }
-        return {"modes": self.cases[key], "untested_modes": untested}
 
     def summary(self, libraries: Iterable[str]) -> dict[str, Any]:
-        return {
-            mode: {
-                "operations": len({operation for operation, _ in found}),
-                "apis": len({api for _, api in found}),
-                "operations_by_library": {
-                    name: len({operation for operation, api in found if library_of(api) == name}) for name in libraries
-                },
+        summary = {}
+        for check, screened in self._screened.items():
+            rows = [(name, api) for name, apis in screened.items() for api in apis if isinstance(apis[api], dict)]
+            tested = pd.DataFrame(rows, columns=_API)
+            by_library = tested.groupby(tested.api.map(library_of)).operation.nunique().reindex(libraries, fill_value=0)
+            summary[check] = {
+                "operations": tested.operation.nunique(),
+                "apis": tested.api.nunique(),
+                "operations_by_library": by_library.to_dict(),
             }
-            for mode, found in self.tested.items()
-        }
+        return summary
 
 
 def _group_line(
-    group: Group, libraries: Mapping[str, Discovery], coverage: Coverage, modes: ModeCoverage
+    group: Group, libraries: Mapping[str, Discovery], values: _Values, others: _OtherChecks
 ) -> dict[str, Any]:
-    def entry(name: str) -> dict[str, Any]:
-        return {
-            "library": library_of(name),
-            "name": name,
-            "aliases": libraries[library_of(name)].by_name[name].names[1:],
-            **porting_notes(Binding(operation, libraries[library_of(name)].by_name[name]), examples),
-            "dtypes": sorted(coverage.dtypes[group.operation, name]),
-            "outcomes": dict(sorted(coverage.counts[group.operation, name].items())),
-            **coverage.depths.get((group.operation, name), {}),
-            **modes.entry(named(group.operation), name),
-        }
-
+    """Make a group's line of groups.jsonl."""
     operation = named(group.operation)
     examples = canonical_cases(operation)
+
+    def entry(name: str) -> dict[str, Any]:
+        api, key = libraries[library_of(name)].by_name[name], (group.operation, name)
+        return {
+            "library": api.library,
+            "name": name,
+            "aliases": api.names[1:],
+            **porting_notes(Binding(operation, api), examples),
+            "dtypes": sorted(values.dtypes[key]),
+            "outcomes": values.outcomes.get(key, {}),
+            **values.depths.get(key, {}),
+            **others.entry(operation, name),
+        }
+
     return {
         "operation": operation.name,
         "family": operation.family,
         "has_reference": operation.reference is not None,
-        "distinct_cases": coverage.cases[operation.name],
+        "distinct_cases": int(values.totals.cases.get(operation.name, 0)),
         "apis": [entry(name) for name in group.members],
         "suspects": [entry(name) | {"reason": reason} for name, reason in group.suspects.items()],
     }
@@ -120,7 +126,7 @@ def _library_entry(library: Discovery, matching: Matching) -> dict[str, Any]:
 
 def gather(job: Job) -> None:
     libraries, matching = job.libraries, Matching.model_validate_json(job.files("matching")[0].read_bytes())
-    screenings, exercises, only_operations = (
+    compared, screens, only_operations = (
         job.files("compare", "search"),
         job.files("screen"),
         job.settings.only_operations,
@@ -128,21 +134,18 @@ def gather(job: Job) -> None:
     triaged, asked = Triaged.read(job.files("triage")), dict(read_documents(job.files("answers")))
     for finding, *_ in triaged.published:
         finding.answers = [LibraryAnswer(**each) for each in asked[finding.id][0]]
-    coverage, modes = Coverage(screenings), ModeCoverage(exercises)
+    values, others = _Values(compared), _OtherChecks(screens)
     summary = {
         "covered_libraries": list(libraries),
         "covered_operations": [each.name for each in select(only_operations)] if only_operations else [],
         "funnel": matching.funnel,
-        "distinct_cases": coverage.cases.total(),
-        "cases_differing_within_tolerance": coverage.within_tolerance,
-        "depth": {"apis": len(coverage.depths), "short": sum(bool(d["shortfall"]) for d in coverage.depths.values())},
-        "modes": modes.summary(libraries),
-        "outcomes": dict(sorted(sum(coverage.counts.values(), Counter()).items())),
-        "candidates": {"buckets": coverage.candidates, "dropped": triaged.dropped},
+        **values.summary(),
+        "modes": others.summary(list(libraries)),
+        "candidates": {"buckets": int(values.totals.buckets.sum()), "dropped": triaged.dropped},
     }
     lines = {
-        "groups": [_group_line(each, libraries, coverage, modes) for each in matching.groups if each.members],
-        "coverage": coverage_lines(libraries, matching.groups, [*screenings, *exercises]),
+        "groups": [_group_line(each, libraries, values, others) for each in matching.groups if each.members],
+        "coverage": coverage_lines(libraries, matching.groups, [*compared, *screens]),
         "unconfirmed": triaged.unconfirmed,
         "pairs": [{"operation": name, **pair._asdict()} for name, found in matching.pairs.items() for pair in found],
         "curves": [curve for _, (_, curve) in sorted(asked.items()) if curve],

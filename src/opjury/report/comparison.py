@@ -1,0 +1,90 @@
+"""Prints what one API of each library answers to an operation's first canonical input, for `opjury check`."""
+
+from typing import Any
+
+import numpy as np
+
+from opjury.calls.printing import print_nested
+from opjury.catalog import named
+from opjury.catalog.cases import Case
+from opjury.catalog.values import canonical_cases
+from opjury.errors import OpjuryError, unknown
+from opjury.matching.apis import unqualified
+from opjury.matching.binding import Binding
+from opjury.matching.discovery import Discovery
+from opjury.matching.recording import reading_records
+from opjury.oracles.expectation import Expectation
+from opjury.report.terminal import say, show_answers, table
+from opjury.store.findings import Finding
+from opjury.store.folder import Results
+
+_SHOWN_ELEMENTS = 3
+
+
+def _first_values(arrays: Any) -> str:
+    values = np.concatenate([np.zeros(0, "float32"), *arrays], None)
+    values = values.astype("complex64" if values.dtype.kind == "c" else "float32")
+    return print_nested(values[:_SHOWN_ELEMENTS]).replace("np.", "") + (" ..." if values.size > _SHOWN_ELEMENTS else "")
+
+
+def _names(api: dict[str, Any]) -> list[str]:
+    return [unqualified(api["name"]), *api["aliases"]]
+
+
+def _row(results: Results, case: Case, api: dict[str, Any]) -> list[str]:
+    operation, folder = case.structure.operation, results.folder / "work" / "libraries" / api["library"]
+    binding = Binding(
+        operation, Discovery.model_validate_json((folder / "discovery.json").read_bytes()).by_name[api["name"]]
+    )
+    with reading_records(folder.glob("record-*.h5")) as records:
+        outcome = records[operation.name][api["name"]].outcomes.get(0)
+    if outcome and outcome.status == "ok":
+        answer = _first_values(binding.answer(outcome, case).arrays)
+    else:
+        answer = outcome.gist if outcome else "it does not take this input"
+    own = [each for each in results.defects if each.library == api["library"] and binding.name in each.apis]
+    verdicts = ", ".join(dict.fromkeys(each.verdict for each in own)) or "ok"
+    return [api["library"], binding.name, answer, str(sum(api["outcomes"].values())), verdicts]
+
+
+@np.errstate(all="ignore")
+def _show_group(results: Results, group: dict[str, Any], asked: str) -> None:
+    """Print a table with one API of each library, and the one that was `asked` about if it is among them."""
+    case = canonical_cases(named(group["operation"]))[0]
+    apis = sorted(group["apis"] + group["suspects"], key=lambda api: asked not in _names(api))
+    firsts = [next((api for api in apis if api["library"] == name), None) for name in results.versions]
+    reference = Expectation(case.structure.operation, case.inputs).values
+    rows = [["reference", "", _first_values(reference), "", ""]] if reference else []
+    given = [
+        f"{name}={_first_values([array])}" for name, array in zip(case.structure.slot_names, case.arrays, strict=True)
+    ]
+    given += [f"{name}={value!r}" for name, value in case.structure.parameters.items()]
+    say(f"{group['operation']}, for example on {case.structure.dtype} {', '.join(given)}", "bold")
+    table(("Library", "API", "Answer", "Calls", "Found"), rows + [_row(results, case, api) for api in firsts if api])
+    say("")
+
+
+def _require_tested(results: Results, groups: list[dict[str, Any]], api: str) -> None:
+    entries = [each for group in groups for each in group["apis"] + group["suspects"]]
+    tested = {name for each in entries for name in _names(each)}
+    if api not in tested:
+        reason = next((line["reason"] for line in results.lines("untested") if line["api"] == api), None)
+        raise OpjuryError(f"{api} was not tested: {reason}") if reason else unknown("API", api, tested)
+
+
+def show_check(results: Results, name: str, api: str) -> list[Finding]:
+    """Print each group's answers, and the defects of `api`, or all defects without one. Return those."""
+    groups = results.lines("groups")
+    if api:
+        _require_tested(results, groups, api)
+    for group in groups:
+        _show_group(results, group, api)
+    defects = [each for each in results.defects if not api or api in each.apis]
+    for finding in defects:
+        show_answers(finding)
+        say("")
+    others = f" Other APIs have {count}." if (count := len(results.defects) - len(defects)) else ""
+    say(f"Defects in {api or name}: {len(defects)}.{others} Report: {results.folder / 'report' / 'index.html'}")
+    if defects:
+        say(f"For the reasoning and the script: opjury show {defects[0].id} --results {results.folder}")
+    return defects
