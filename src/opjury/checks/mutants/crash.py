@@ -38,6 +38,7 @@ _REPEATS_OF_A_SUSPECT = 3
 # After this many of a kernel's candidates have come to nothing, the others of their kind are not tried.
 _MAX_DISAPPOINTMENTS = 2
 _NOT_TRIED = "not tried, after others of its kind came to nothing"
+_REPORTED = Dropped("it is a finding of this library already")
 _MAX_WRAPPERS = 16
 _MAX_FALLBACKS = 4
 _Defect = Defect[Observation]
@@ -124,11 +125,11 @@ class CrashCheck(MutantCheck):
         by_key = {key: defect for _, example, defect in history.shrunk for key in keys_of(example.input)}
         for key in keys:
             if key in self.reported:
-                return Dropped("it is a finding of this library already")
+                return _REPORTED
             # One time-out says too little to add an API to a defect.
             if key in by_key and (seen or not self._hangs or self.target.name in by_key[key].apis):
                 return by_key[key]
-        failed = [why for each, why in history.dropped if keys_of(_mutant_of(each))[-1] == keys[-1]]
+        failed = [why for each, why in history.dropped if why != _REPORTED and keys_of(each.inputs[0])[-1] == keys[-1]]
         if seen is None and len(failed) >= (1 if self._hangs else _MAX_DISAPPOINTMENTS):
             return Dropped(_NOT_TRIED, is_unconfirmed=NOT_AGAIN in failed and not self._hangs)
         return None
@@ -166,6 +167,9 @@ class CrashCheck(MutantCheck):
     def shrinking(self, start: Observation) -> Shrinking[Observation]:
         """Leave a hang as it is, since each try would cost a time limit."""
         return Shrinking(start, Budget(attempts=0)) if self._hangs else super().shrinking(start)
+
+    def confirm(self, candidate: Candidate, start: Observation, smallest: Observation) -> Observation:
+        return replace(smallest, check=start.check)  # that check has the call as it was seen, to fall back on
 
     def identity(self, seen: Observation) -> Identity:
         # Which wrapper shows a fault first may change with the budget, so the id goes by the place where it has one.
@@ -228,6 +232,6 @@ class CrashCheck(MutantCheck):
         first = defect.members[0]
         return {
             "keys": keys_of(defect.ranked[0].input),
-            "order": first.check.order(first),
+            "order": replace(self, mutant=first.inputs[0]).order(first),
             "input": PortableInput.of(seen.input, self.target).dump(),
         }
