@@ -13,8 +13,7 @@ import numpy as np
 from opjury.calls import wire
 from opjury.calls.model import Call, Outcome, Task, Tensor
 from opjury.runtime.gpus import VISIBLE
-from opjury.runtime.sandbox import contained
-from opjury.runtime.variables import worker_variables
+from opjury.runtime.sandbox import contained, worker_variables
 from opjury.worker.launcher import BOOT, Launch
 
 _MEMORY_BYTES = 8 << 30

@@ -41,6 +41,8 @@ _SECRET_VALUE = re.compile(
 
 
 class _Held(NamedTuple):
+    """The real `text` of a masked setting, and the `secrets` in it."""
+
     text: str
     secrets: list[str]
 
@@ -54,12 +56,13 @@ def _hold(key: str, text: str, secrets: list[str]) -> None:
 
 
 def _is_secret(name: str, value: str) -> bool:
+    """Tell from its name and value whether a variable or a query parameter is a credential."""
     words = re.sub(r"[.-]", "_", name.lower())
     return bool(_SECRET_NAME.search(words) and not _PLACE_NAME.search(words) and not _NO_SECRET.fullmatch(value))
 
 
 def _secrets_of_login(login: str) -> list[str]:
-    """A user's name is no secret, unless it is a token."""
+    """List a login's secrets: its Basic header, its password, and its user's name only if that is a token."""
     user, _, password = login.partition(":")
     header = base64.b64encode(f"{unquote(user)}:{unquote(password)}".encode()).decode()
     is_token = not password or len(user) >= _MIN_TOKEN_LENGTH
@@ -98,6 +101,7 @@ def masked(text: str) -> str:
 
 
 def _withhold_text(value: Any) -> Any:
+    """Mask the credentials in every string of a config value, and hold the real text."""
     if isinstance(value, Mapping):
         return {key: _withhold_text(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -114,6 +118,7 @@ def _withhold_text(value: Any) -> Any:
 
 
 def _withhold_variable(library: str, name: str, value: Any) -> Any:
+    """Mask a library's environment variable if it is or has a credential, and hold the real value."""
     text = str(value)
     shown, secrets = _split(text)
     if _is_secret(name, text) or _SECRET_VALUE.fullmatch(text):
@@ -155,19 +160,21 @@ def revealed_variables(variables: Mapping[str, str], *libraries: str) -> dict[st
 
 
 def _spellings(secret: str) -> Iterator[str]:
+    """Yield the forms in which a secret may be quoted: as it is, in a URL, in Python and in JSON."""
     plain = unquote(secret)
     yield from (secret, plain, quote(plain, safe=""), repr(secret)[1:-1], json.dumps(secret)[1:-1])
 
 
 @lru_cache(maxsize=1)
 def _all_spellings(held: str) -> list[str]:
-    """The longest come first, since one may hold another."""
+    """List the spellings of all held secrets. The longest come first, since one may hold another."""
     secrets = {secret for _, secrets in json.loads(held).values() for secret in secrets if secret.strip()}
     secrets |= {held} if secrets else set()  # the variable itself, in which each is quoted once more
     return sorted({spelling for secret in secrets for spelling in _spellings(secret)}, key=len, reverse=True)
 
 
 def _without_pieces(text: str, secret: str) -> str:
+    """Mask the part of a secret at which `text` was cut off, at either end."""
     for length in range(len(secret) - 1, _MIN_PIECE - 1, -1):
         if text.endswith(secret[:length]):
             text = text[:-length] + MASK

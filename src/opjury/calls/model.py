@@ -18,12 +18,12 @@ Status = Literal["ok", "error", "crash", "hang", "out_of_memory", "skipped"]
 
 @lru_cache(maxsize=None)  # noqa: UP033
 def dtype_name(dtype: np.dtype) -> str:
-    """`dtype.name`, which NumPy works out anew, slowly, at every use."""
+    """Return `dtype.name`, which NumPy would work out anew, slowly, at every use."""
     return dtype.name
 
 
 class Tensor(NamedTuple):
-    """`data` is in C order, or one element that fills the shape. `layout` says how the tensor is to lie in memory."""
+    """`data` is a tensor's bytes in C order, or one element that fills it. `layout` says how it lies in memory."""
 
     dtype: str
     shape: tuple[int, ...]
@@ -36,7 +36,7 @@ class Tensor(NamedTuple):
 
     @classmethod
     def of_bfloat16(cls, array: np.ndarray) -> Tensor:
-        """From float32 values that bfloat16 holds exactly."""
+        """Make a bfloat16 tensor from float32 values that bfloat16 holds exactly."""
         return cls("bfloat16", array.shape, (array.reshape(-1).view("uint32") >> 16).astype("uint16").tobytes())
 
     @classmethod
@@ -45,7 +45,7 @@ class Tensor(NamedTuple):
         return (cls.of_bfloat16(element) if dtype == "bfloat16" else cls.of(element))._replace(shape=shape)
 
     def array(self) -> np.ndarray:
-        """The values, perhaps read-only. NumPy has no bfloat16, so that comes as the same values in float32."""
+        """Return the values, perhaps read-only. NumPy has no bfloat16, so that comes as the same values in float32."""
         if self.dtype == "bfloat16":
             flat = (np.frombuffer(self.data, "uint16").astype("uint32") << 16).view("float32")
         else:
@@ -123,9 +123,12 @@ class Program(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """`values` is the result, flattened. `detail` is where in the result each value stood, or an exception's
-    text, or a signal's name. `log` is the last output of a process that died, and `place` the native function
-    that it died in. `traced` are the calls that traced code made. `device` is where a result was computed."""
+    """What came of running a program.
+
+    `values` is the result, flattened. `detail` is where in the result each value stood, or an exception's text, or a
+    signal's name. `log` is the last output of a process that died, and `place` the native function that it died in.
+    `traced` are the calls that traced code made. `device` is where a result was computed.
+    """
 
     status: Status
     values: tuple[Tensor, ...] = ()
@@ -137,7 +140,7 @@ class Outcome(NamedTuple):
 
     @property
     def gist(self) -> str:
-        """`detail` on one line, without rules and the native stack that some libraries append."""
+        """Return `detail` on one line, without rows of dashes and the native stack that some libraries append."""
         words = re.sub(r"-{5,}|- C\+\+ Call Stack.*", " ", self.detail, flags=re.DOTALL).split()
         return printable(" ".join(words)[:200])
 
@@ -162,12 +165,13 @@ Refill = tuple[Call, tuple[bytes, ...]]
 Task = Union[Program, Call, Refill, Attempt, Trace, str]
 # The outcome of a call that returned one tensor, as only its dtype, shape and bytes.
 Brief = tuple[str, tuple[int, ...], Any]
-# From a tuple of all the fields. These skip a named tuple's own constructor, which is written in Python.
+# These make one from a tuple of all its fields. They skip a named tuple's own constructor, which is written in Python.
 new_tensor: Callable[[Any], Tensor] = partial(tuple.__new__, Tensor)
 new_outcome: Callable[[Any], Outcome] = partial(tuple.__new__, Outcome)
 
 
 def refilled(call: Call, contents: Iterable[bytes]) -> Call:
+    """Return the call with `contents` as the bytes of the tensors among its own arguments, in order."""
     remaining = iter(contents)
 
     def fill(value: Any) -> Any:

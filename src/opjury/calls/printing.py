@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opjury.calls import Program, Ref
-from opjury.calls.model import Call, DType, Outcome, Tensor
+from opjury.calls.model import Call, DType, Outcome, Program, Ref, Tensor
 
 # Ends the path of a result that is Python's or NumPy's, not the library's tensor.
 PLAIN_VALUE = "!"
 
 
 class Dialect(NamedTuple):
-    """How one library is spoken to. In a template, `{0}` stands for the operand."""
+    """The Python source that one library needs for common steps. In a template, `{0}` stands for the operand."""
 
     prelude: tuple[str, ...]  # statements that import the library and set it up
     tensor: str  # a NumPy array as the library's tensor
@@ -39,7 +38,7 @@ class Dialect(NamedTuple):
     cuda: tuple[str, ...] = ()
 
     def tensor_template(self, dtype: str, layout: str, empty: bool = False) -> str:
-        """Source that makes a tensor with these properties from the array `{0}`."""
+        """Return source that makes a tensor with these properties from the array `{0}`."""
         if not self.swap_axes:
             layout = "contiguous"
         memory = {"strided": "np.repeat({0}, 2, axis=-1)", "transposed": "np.swapaxes({0}, -1, -2).copy()"}
@@ -51,12 +50,12 @@ class Dialect(NamedTuple):
         return {"strided": "{0}[..., ::2]", "transposed": self.swap_axes}.get(layout, "{0}").format(source)
 
     def array_template(self, dtype: str) -> str:
-        """Source that reads the tensor `{0}` as an array."""
+        """Return source that reads the tensor `{0}` as an array."""
         return self.to_numpy.format(self.to_float32 if dtype == "bfloat16" else "{0}")
 
 
 def print_number(value: Any) -> str:
-    """The shortest literal that gives the same value again in the value's own dtype."""
+    """Print the shortest literal that gives the same value again in the value's own dtype."""
     if isinstance(value, (complex, np.complexfloating)):
         return f"complex({print_number(value.real)}, {print_number(value.imag)})"
     if not isinstance(value, (float, np.floating)):
@@ -99,7 +98,7 @@ def print_literal(value: Any, print_leaf: Any = None) -> str:
 
 
 def print_expressions(call: Call, print_leaf: Callable[[Any], str], name: str) -> list[str]:
-    """The last expression gives the result. Any before it prepare an object, in the variable `name`."""
+    """Print a call. The last expression gives the result, and any before it prepare an object in `name`."""
 
     def listed(args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         keywords = (f"{key}={print_literal(value, print_leaf)}" for key, value in kwargs.items())
@@ -110,10 +109,9 @@ def print_expressions(call: Call, print_leaf: Callable[[Any], str], name: str) -
         made += listed(call.args[1:], call.kwargs)
     else:
         made = call.api + listed(call.args, call.kwargs)
-    steps = [
-        "." * bool(step.member) + step.member + ("" if step.args is None else listed(step.args, step.kwargs))
-        for step in call.then
-    ]
+    steps = []
+    for member, args, kwargs in call.then:
+        steps.append((f".{member}" if member else "") + ("" if args is None else listed(args, kwargs)))
     return [f"{name} = {made}", *(name + step for step in steps)] if len(steps) > 1 else [made + "".join(steps)]
 
 
@@ -194,8 +192,14 @@ def print_program(code: Program | Call, dialect: Dialect, prefix: str = "t") -> 
     return [*(f"{name} = {print_tensor(each, dialect)}" for name, each in tensors.items()), *definition], expression
 
 
+def print_result(code: Program | Call, dialect: Dialect) -> list[str]:
+    """Print statements that leave a program's result in the variable `result`."""
+    statements, expression = print_program(code, dialect)
+    return statements if expression == "result" else [*statements, f"result = {expression}"]
+
+
 def print_outputs(outcome: Outcome, dialect: Dialect, result: str) -> list[str]:
-    """For each value of the outcome, the expression that reads it as an array from the variable `result`."""
+    """Print, for each value of the outcome, an expression that reads it as an array from the variable `result`."""
     return [
         f"np.asarray({result}{path[:-1]})"
         if path.endswith(PLAIN_VALUE)
@@ -205,5 +209,6 @@ def print_outputs(outcome: Outcome, dialect: Dialect, result: str) -> list[str]:
 
 
 def printed(program: Program, dialect: Dialect) -> str:
+    """Print a whole program as text. Its last line is the expression of its result."""
     statements, expression = print_program(program, dialect)
     return "\n".join([*statements, expression])

@@ -22,7 +22,7 @@ Span = tuple[int, int]
 
 
 def memory_file() -> IO[bytes]:
-    """On a disk that fills, a child's failure to write would look like the library's."""
+    """Open a file in memory. On a disk that fills, a child's failure to write would look like the library's."""
     descriptor = ctypes.CDLL(None).memfd_create(b"opjury", 0)  # not every build of Python has it in `os`
     return open(descriptor, "r+b", buffering=0)
 
@@ -39,7 +39,7 @@ class SharedMemory:
             return cls(file)
 
     def put_arguments(self, tasks: Sequence[Task]) -> list[Any]:
-        """The tasks, in which a refill of long tensors has a list of spans for its contents."""
+        """Copy the contents of long `Refill` tasks into the memory. Return the tasks with spans in their place."""
         sent: list[Any] = list(tasks)
         end = 0
         for position, task in enumerate(sent):
@@ -53,7 +53,7 @@ class SharedMemory:
         return sent
 
     def take_arguments(self, tasks: list[Any]) -> dict[int, Span]:
-        """Undoes `put_arguments` in place. Returns the room for each such task's result, by its position."""
+        """Undo `put_arguments` in place. Return the room for each such task's result, by the task's position."""
         rooms = {}
         for position, task in enumerate(tasks):
             if type(task) is tuple and type(spans := task[1]) is list:
@@ -62,6 +62,7 @@ class SharedMemory:
         return rooms
 
     def put_result(self, array: np.ndarray, room: Span) -> bytes | Span:
+        """Write a result into its room and return its span. Return its bytes instead if it does not fit."""
         start, end = room[0], room[0] + array.nbytes
         if end > room[1]:
             return array.tobytes()

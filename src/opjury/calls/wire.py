@@ -18,8 +18,8 @@ from contextlib import suppress
 from itertools import repeat
 from typing import IO, Any
 
-from opjury.calls import Program, Ref
-from opjury.calls.model import Attempt, Brief, Call, DType, Mode, Outcome, Step, Tensor, Trace, new_outcome, new_tensor
+from opjury.calls import Attempt, Call, DType, Mode, Outcome, Program, Ref, Step, Tensor, Trace
+from opjury.calls.model import Brief, new_outcome, new_tensor
 from opjury.calls.shared_memory import SharedMemory
 
 MAX_MESSAGE_BYTES = 1 << 30
@@ -39,7 +39,7 @@ class WireError(Exception):
 
 
 class _StreamEnded(EOFError):
-    """Not the EOFError of a pickle that is cut short."""
+    """The stream has ended. It is told apart from the EOFError of a pickle that is cut short."""
 
 
 class _Unpickler(pickle.Unpickler):
@@ -61,7 +61,7 @@ def decode(payload: bytes, buffers: Iterable[bytes] = ()) -> Any:
 
 
 def encode_outcomes(outcomes: Sequence[Outcome | Brief], device: str = "") -> bytes:
-    """As plain tuples, which pickle several times as quickly. `device` is that of the briefs."""
+    """Encode outcomes as plain tuples, which pickle several times as quickly. `device` is that of each `Brief`."""
     rows = [
         (each.status, [tensor[:] for tensor in each.values], *each[2:]) if isinstance(each, Outcome) else each
         for each in outcomes
@@ -72,7 +72,7 @@ def encode_outcomes(outcomes: Sequence[Outcome | Brief], device: str = "") -> by
 def decode_outcomes(
     parts: list[tuple[list[int], bytes]], count: int, shared_memory: SharedMemory | None = None
 ) -> list[Outcome]:
-    """From a server's reply: encoded outcomes, each lot with its tasks' positions. The other tasks were skipped."""
+    """Decode a server's reply: lots of encoded outcomes, each with its tasks' positions. The rest were skipped."""
     outcomes = [Outcome("skipped")] * count
     try:
         for positions, payload in parts:
@@ -99,13 +99,14 @@ def _checksum(payload: bytes | memoryview) -> int:
 
 
 def _checked(length: int) -> int:
+    """Return the checksum of a frame's length. Raise a WireError if the length is over the limit."""
     if length > MAX_MESSAGE_BYTES:
         raise WireError(f"a message of {length} bytes is over the limit of {MAX_MESSAGE_BYTES}")
     return zlib.crc32(b"%d" % length)
 
 
 def framed(message: Any) -> list[bytes | memoryview]:
-    """The pieces to write, in order."""
+    """Encode a message as the pieces to write, in order."""
     buffers: list[pickle.PickleBuffer] = []
     pieces: list[bytes | memoryview] = []
     pickled = pickle.dumps(message, 5, buffer_callback=buffers.append)
@@ -131,14 +132,14 @@ def _read_frame(stream: IO[bytes]) -> bytes:
 
 
 def widen(pipe: int) -> None:
-    """So that a batch of long tensors passes in one piece. A user has only so much room in pipes."""
+    """Enlarge a pipe if the user's quota allows, so that a batch of long tensors passes in one piece."""
     with suppress(OSError):
         fcntl.fcntl(pipe, _F_SETPIPE_SZ, 1 << 19)
 
 
 def tune_memory() -> None:
-    """By default, glibc hands each large message's pages back to the kernel, and faults them in again for the next.
-    And Python looks for garbage several times in each batch."""
+    """Tune the allocator and the garbage collector for large messages. By default, glibc hands each one's pages back to
+    the kernel, and faults them in again for the next. And Python looks for garbage several times in each batch."""
     for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
         ctypes.CDLL(None).mallopt(option, 1 << 25)
     gc.set_threshold(20_000)
@@ -150,5 +151,5 @@ def send(stream: IO[bytes], message: Any) -> None:
 
 
 def receive(stream: IO[bytes]) -> Any:
-    """EOFError if the stream ends before the message does."""
+    """Read one message. Raise EOFError if the stream ends before the message does."""
     return decode(_read_frame(stream), map(_read_frame, repeat(stream)))

@@ -27,20 +27,19 @@ _LOG_TAIL_CHARACTERS = 2000
 
 def _failure(environment: Environment, step: str, log: str) -> OpjuryError:
     tail = log.strip()[-_LOG_TAIL_CHARACTERS:]
-    return OpjuryError(
-        f"`{environment.runtime} {step}` failed for {environment.name} on {environment.base_image}:\n{tail}"
-    )
+    command = f"{environment.runtime} {step}"
+    return OpjuryError(f"`{command}` failed for {environment.name} on {environment.base_image}:\n{tail}")
 
 
 def _apptainer(environment: Environment, step: str, *arguments: str | Path) -> None:
-    done = subprocess.run(
-        ["apptainer", step, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, close_fds=False
-    )
+    command = ["apptainer", step, *arguments]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, close_fds=False)
     if done.returncode:
         raise _failure(environment, step, done.stdout + done.stderr)
 
 
 def _install_for_image(environment: Environment, venv: Path) -> None:
+    """Install the packages from outside the image, into the folder `venv` that the image will hold."""
     version = environment.settings.python_version
     packages = venv / "lib" / f"python{'.'.join(version.split('.')[:2])}" / "site-packages"
     wheels = f"{platform.machine()}-manylinux_{_GLIBC}"
@@ -69,7 +68,7 @@ def _docker_image(environment: Environment) -> str:
 
 
 def _tree_digest(root: Path) -> str:
-    """Apptainer gives a directory no digest of its own."""
+    """Hash a directory's names and contents, since Apptainer gives a directory no digest of its own."""
     digest = hashlib.sha256()
     for path in sorted(root.rglob("*")):
         digest.update(os.fsencode(path.relative_to(root)))
@@ -82,7 +81,7 @@ def _tree_digest(root: Path) -> str:
 
 
 def _apptainer_image(environment: Environment) -> str:
-    """A directory, which an ordinary user can make and run with neither FUSE nor fakeroot."""
+    """Build the image as a directory, which an ordinary user can make and run without FUSE or fakeroot."""
     base, image = environment.base_image, Path(environment.image)
     local_or_uri = re.match(r"/|[a-z]+://|(docker|oci)-(archive|daemon):", base)
     _apptainer(environment, "build", "--fix-perms", "--sandbox", image, base if local_or_uri else f"docker://{base}")
@@ -94,7 +93,7 @@ def _apptainer_image(environment: Environment) -> str:
 
 
 def _built_digest(environment: Environment) -> str | None:
-    """Return None if it is not built. A venv's digest is empty."""
+    """Return the digest of a finished build, which is empty for a venv, or None if there is none."""
     mark = environment.folder / "complete"
     if environment.runtime == "docker":
         digest = image_id(environment.image)  # first, or an engine that is down is noticed only after gigabytes
@@ -104,7 +103,7 @@ def _built_digest(environment: Environment) -> str | None:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """The installers inherit the lock. So one that outlives a killed job ends before the next build starts."""
+    """Lock a build's folder. Installers inherit the lock, so one that outlives a killed job ends before the next."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with open(f"{folder}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -127,7 +126,8 @@ def _build(environment: Environment) -> str:
 
 
 def ensure_built(environment: Environment) -> str:
-    """The image's digest, if it has one. Quick when it is built: every job asks, because a cache may be emptied."""
+    """Build an environment unless it is built, and return its image's digest, if it has one. It is quick when there is
+    nothing to do: every job asks, because a cache may be emptied."""
     if environment.settings.python is not None:
         return ""
     if (program := environment.runtime) != "venv" and shutil.which(program) is None:

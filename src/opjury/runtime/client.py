@@ -1,4 +1,4 @@
-"""Sends batches of calls to fork servers."""
+"""Sends batches of calls to fork servers. Each has imported one library, and runs the calls in forked children."""
 
 import errno
 import logging
@@ -34,11 +34,9 @@ _LOG_TAIL_BYTES = 4000
 _MAX_CRASHES_PER_BATCH = 3
 _TRIES = 3
 _WATCH_SECONDS = 3
-# What these leave in a server, its replacement needs too.
+# These requests change a server's state, so they are repeated for its replacement.
 _LASTING = ("preload", "warm_compiler", "inventory")
-
-
-# For what holds names, which a short secret might be one of.
+# For replies that hold names. A short secret might be one of those, and so is left alone there.
 _without_distinct_secrets = partial(without_secrets, shortest=DISTINCT_LENGTH)
 
 
@@ -83,6 +81,7 @@ class Worker:
             self._resources = stack.pop_all()
 
     def _watch(self, closed: Event, scratch: Path) -> None:
+        """Kill the server if it has been stopped by a signal while one request stays unanswered."""
         before = None
         while not closed.wait(_WATCH_SECONDS):
             if self._asking is not None and self._asking is before:
@@ -90,6 +89,7 @@ class Worker:
             before = self._asking
 
     def _failure(self, cause: Exception) -> OpjuryError:
+        """Make the error for a server that is lost or never started, with the end of its log."""
         what = "lost its fork server" if self._ready else "failed to import"
         tail = b""
         with suppress(FileNotFoundError), self._link.log.open("rb") as log:
@@ -109,6 +109,7 @@ class Worker:
         return reply
 
     def ask(self, request: str, *arguments: Any) -> Any:
+        """Call the server's method `request`, and return its reply. Replace a server that is gone, and ask again."""
         for tried in count(1):
             try:
                 for earlier in self._lasting if tried > 1 else ():
@@ -121,11 +122,12 @@ class Worker:
             _LOG.warning("%s's fork server is gone; starting another", self.environment.name)
             self._end()
             self._launch()
-        self._lasting += [(request, arguments)] * (request in _LASTING)
+        if request in _LASTING:
+            self._lasting.append((request, arguments))
         return map_text(_without_distinct_secrets, reply) if self._knows_secrets else reply
 
     def _refuse_full_disk(self, outcome: Outcome) -> None:
-        """Or a compiler's failure to write would count as the API's refusal."""
+        """Raise if an error comes from a full disk, or a compiler's failure to write would count as a refusal."""
         if os.strerror(errno.ENOSPC) in outcome.detail:
             for folder in (self._link.log.parent, self.environment.compile_cache):
                 if folder.exists() and shutil.disk_usage(folder).free < FULL_DISK_BYTES:
@@ -134,16 +136,14 @@ class Worker:
     def run(
         self, tasks: Sequence[Task], *, fresh: bool = False, seconds: float | None = None, kinds: Sequence[str] = ()
     ) -> list[Outcome]:
-        """One outcome for each task. `fresh` starts from a process that has run nothing. With `kinds`, a death skips
-        the later tasks of its kind; without, an API's are skipped after a few deaths."""
+        """Run tasks, and return an outcome for each. `fresh` starts from a process that has run nothing. With `kinds`,
+        a death skips the later tasks of its kind; without, an API's are skipped after a few deaths."""
         if not tasks:
             return []
         names = list(kinds) or list(map(_api_of, tasks))
         lives = 1 if kinds else _MAX_CRASHES_PER_BATCH
-        payload = PickleBuffer(
-            wire.encode(self._shared_memory.put_arguments(tasks) if self._shared_memory else list(tasks))
-        )
-        replies = self.ask("run", payload, names, seconds or self._limits.seconds, fresh, lives)
+        payload = wire.encode(self._shared_memory.put_arguments(tasks) if self._shared_memory else list(tasks))
+        replies = self.ask("run", PickleBuffer(payload), names, seconds or self._limits.seconds, fresh, lives)
         try:
             outcomes = wire.decode_outcomes(replies, len(tasks), self._shared_memory)
         except wire.WireError as error:
@@ -160,7 +160,7 @@ class Worker:
     def run_until_death(
         self, tasks: Sequence[Task], *, fresh: bool = False, seconds: float | None = None
     ) -> list[Outcome]:
-        """All in one process: the tasks after a death are skipped."""
+        """Run tasks all in one process, and skip those after a death."""
         return self.run(tasks, fresh=fresh, seconds=seconds, kinds=[""] * len(tasks))
 
     def _end(self) -> None:

@@ -1,4 +1,4 @@
-"""The command that runs a library's interpreter, contained: on this machine, or in a container."""
+"""Makes the command that runs a library's interpreter, contained: on this machine, or in a container."""
 
 import os
 import subprocess
@@ -10,8 +10,7 @@ from opjury.config.loading import PACKAGE
 from opjury.runtime.docker_engine import user_options
 from opjury.runtime.environments import Environment
 from opjury.runtime.gpus import granted_gpus
-from opjury.runtime.sandbox import Command, contained
-from opjury.runtime.variables import worker_variables
+from opjury.runtime.sandbox import Command, contained, worker_variables
 from opjury.worker.launcher import Launch
 
 _APPTAINER = ("apptainer", "--silent", "exec", "--containall", "--no-home", "--no-eval", "--no-mount=bind-paths")
@@ -19,12 +18,12 @@ _APPTAINER_NETWORK = ("--net", "--network=none")
 
 
 def _quoted(field: str) -> str:
-    """Both engines read some options as a line of CSV."""
+    """Quote a field of an option that Docker and Apptainer both read as a line of CSV."""
     return '"' + field.replace('"', '""') + '"'
 
 
 def _mounts(environment: Environment, writable: Sequence[Path], readable: Sequence[Path]) -> list[str]:
-    """Everything keeps its path. Outer folders come first, or they would hide the inner ones."""
+    """Return the options that mount folders at their own paths. Outer ones come first, or they would hide the inner."""
     modes = dict.fromkeys((PACKAGE, environment.adapter.parent, *environment.readable, *readable), ",readonly")
     modes |= dict.fromkeys(writable, "")
     return [
@@ -47,7 +46,7 @@ def _docker(environment: Environment, scratch: Path) -> list[str]:
 
 @cache
 def _apptainer_has_own_network(image: str) -> bool:
-    """Some sites forbid network namespaces. Only trying tells, since Apptainer may have rights that its user lacks."""
+    """Try a network namespace. Some sites forbid them, and Apptainer may have rights that its user lacks."""
     trial = [*_APPTAINER, *_APPTAINER_NETWORK, "--pwd=/", image, "true"]
     done = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, env=_engine_variables())
     return done.returncode == 0
@@ -61,7 +60,8 @@ def _has_own_network(environment: Environment) -> bool:
 
 def _apptainer(environment: Environment, scratch: Path) -> list[str]:
     network = _APPTAINER_NETWORK if _has_own_network(environment) else ()
-    return [*_APPTAINER, *network, *["--nv"] * (environment.device == "cuda"), f"--pwd={scratch}"]
+    gpu = ["--nv"] if environment.device == "cuda" else []
+    return [*_APPTAINER, *network, *gpu, f"--pwd={scratch}"]
 
 
 def python_command(
@@ -74,8 +74,8 @@ def python_command(
     memory_bytes: int | None = None,
     outlives_job: bool = False,
 ) -> Command:
-    """`script` can write only in `scratch` and `compile_cache`. In a container, it is killed when its standard input
-    is closed."""
+    """Make the command that runs `script`, which can write only in `scratch` and `compile_cache`. In a container, it is
+    killed when its standard input is closed."""
     writable = [scratch]
     if compile_cache:
         compile_cache.mkdir(parents=True, exist_ok=True)
@@ -94,6 +94,6 @@ def python_command(
 
 
 def _engine_variables() -> dict[str, str]:
-    """The engine needs the user's settings, but not those that put more of the user's files and variables inside."""
+    """Return the user's variables for the container engine, less those that let more files or variables in."""
     widening = tuple(engine + rest for engine in ("APPTAINER", "SINGULARITY") for rest in ("ENV_", "_BIND", "_MOUNT"))
     return {name: value for name, value in os.environ.items() if not name.startswith(widening)}

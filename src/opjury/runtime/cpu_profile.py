@@ -1,4 +1,4 @@
-"""Where a run's CPU time goes. Jobs keep this account only while `scripts/profile` asks for it."""
+"""Records where a run's CPU time goes. Jobs keep this profile only while `scripts/profile` asks for it."""
 
 import json
 import os
@@ -34,6 +34,7 @@ def is_kept() -> bool:
 
 
 def add(library: str, seconds: Mapping[str, float]) -> None:
+    """Add the seconds that a library's worker has spent, by part."""
     for part, each in seconds.items():
         _spent[f"{part}/{library}"] += each
 
@@ -48,6 +49,7 @@ def _part_of(frame: FrameType | None) -> str:
 
 @contextmanager
 def kept(stage: str) -> Iterator[None]:
+    """Sample this process's stack while the block runs, if a profile is asked for, and then write the profile."""
     if not is_kept():
         yield
         return

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class BuildFailed(Exception):
-    """Its message is the build's log."""
+    """An image could not be built. The message is the build's log."""
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Tells two builds of the user's own apart, when their version is the same."""
+"""Hashes a library that the user has built, to tell two builds with the same version apart."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ _LOCATE_SECONDS = 60
 
 
 def _locate(python: Path, module: str, adapter: Path | None) -> tuple[list[str], list[str]]:
-    """The library's folders, and the interpreter's search path. It is contained, since packages run at its start."""
+    """Return the library's folders and the interpreter's search path. It runs contained: packages run at its start."""
     with tempfile.TemporaryDirectory(prefix="opjury-") as scratch:
         asked = {"OPJURY_MAIN": "locating", "MODULE": module, "ADAPTER": str(adapter or "")}
         words, variables, _ = contained(Launch(str(python), BOOT, [scratch], asked))
@@ -33,7 +33,7 @@ def _locate(python: Path, module: str, adapter: Path | None) -> tuple[list[str],
 
 
 def _installed_files(python: Path, module: str, adapter: Path | None) -> Iterator[Path]:
-    """The library's own, and the record of each package beside it, since its native code may be in another."""
+    """List the library's files, and the record of each package beside it, which may hold its native code."""
     own, search_path = _locate(python, module, adapter)
     for root in map(Path, own):
         yield from (path for path in (root, *root.rglob("*")) if path.suffix != ".pyc")

@@ -42,12 +42,13 @@ class IndexSearch(NamedTuple):
     no_index: bool = False
 
     def setting(self, **variables: str) -> "IndexSearch":
+        """Return this search with further variables. Empty ones are left out."""
         return self._replace(variables={**self.variables, **{name: each for name, each in variables.items() if each}})
 
     def run(self, *arguments: str | Path, text: str = "") -> Done:
         variables = {name: value for name, value in os.environ.items() if name != VARIABLE}
         variables |= {**self.variables, "UV_NO_WRAP": "1"}  # a secret that is split over two lines could not be masked
-        command = [find_uv_bin(), *arguments, *["--no-index"] * self.no_index]
+        command = [find_uv_bin(), *arguments, *(["--no-index"] if self.no_index else [])]
         return subprocess.run(command, input=text, env=variables, capture_output=True, text=True, close_fds=False)
 
 
@@ -68,22 +69,24 @@ def place(address: str) -> tuple[str | None, int | None, str]:
 
 
 def is_refused(done: Done) -> bool:
+    """Tell whether uv failed because a server refused its credentials."""
     return bool(done.returncode and _REFUSAL.search(done.stderr))
 
 
 def finds_nothing(done: Done) -> bool:
-    """Whether every index answered, and no release fits. uv words a refusal in the same way, but adds a hint."""
+    """Tell whether every index answered, and no release fits. uv words a refusal alike, but adds a hint."""
     return bool(done.returncode) and "No solution found" in done.stderr and not is_refused(done)
 
 
 def _indexes_of_uv(variables: Mapping[str, str], *options: str) -> list[str]:
+    """Ask uv which indexes it would use with these variables and options."""
     command = [find_uv_bin(), "pip", "compile", "-", "--no-header", "--emit-index-url", "--python", sys.executable]
     done = subprocess.run([*command, *options], input="", env=variables, capture_output=True, text=True)
     return done.stdout.splitlines()
 
 
 def _pip_options() -> dict[str, Any]:
-    """Raises CalledProcessError if pip cannot read its config."""
+    """Ask pip for its options. Raise CalledProcessError if it cannot read its config."""
     done = subprocess.run([sys.executable, "-P", "-c", _ASK_PIP], capture_output=True, text=True, check=True)
     options: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
     withhold("", [options[key] for key in ("index_url", "extra_index_urls", "find_links", "proxy")])
@@ -91,7 +94,7 @@ def _pip_options() -> dict[str, Any]:
 
 
 def _existing(addresses: Sequence[str]) -> list[str]:
-    """pip passes over a folder that is not there, and uv stops."""
+    """Drop the folders that are not there, which pip passes over and uv stops at. Give the others as URIs."""
     paths = {each: os.path.expanduser(each) for each in addresses if "://" not in each}
     paths |= {each: unquote(urlsplit(each).path) for each in addresses if each.startswith("file:")}
     there = [each for each in addresses if each not in paths or os.path.exists(paths[each])]
@@ -100,6 +103,7 @@ def _existing(addresses: Sequence[str]) -> list[str]:
 
 @cache
 def _configured() -> _Configured:
+    """Read the user's index settings: uv's if there are any, or else pip's, translated for uv."""
     own = _indexes_of_uv(os.environ)
     plain = _indexes_of_uv({name: each for name, each in os.environ.items() if name[:3] != "UV_"}, "--no-config")
     if own != plain or any(map(os.environ.get, _UV_INDEXES)) or find_spec("pip") is None:
@@ -129,7 +133,7 @@ def _address(index: str) -> str:
 
 
 def _first_in(search: IndexSearch, *indexes: str) -> IndexSearch:
-    """A name that one of `indexes` has is looked up in no later one, and a refusal is not passed over."""
+    """Put `indexes` first. A name that one of them has is looked up in no later one, and a refusal stops uv."""
     return search.setting(UV_INDEX=" ".join(filter(None, indexes)), UV_INDEX_STRATEGY="first-index")
 
 

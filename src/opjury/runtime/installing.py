@@ -74,7 +74,7 @@ def newest_release(library: LibrarySettings, limits: str = "", *, final: bool = 
     With `final`, it is no pre-release. A library with an `index` has only the releases there. uv is asked to resolve
     one, since it knows the user's index settings and cannot list releases.
     """
-    options = ["--no-deps", "--python-version", library.python_version, *["--prerelease=disallow"] * final]
+    options = ["--no-deps", "--python-version", library.python_version, *(["--prerelease=disallow"] if final else [])]
     wheels = [] if library.build_constraints else ["--only-binary=:all:"]
     wanted, found = library.distribution + limits, []
     for search in _searches(indexes.listings, library):
@@ -90,12 +90,13 @@ def newest_release(library: LibrarySettings, limits: str = "", *, final: bool = 
 
 
 def _require_in_index(library: LibrarySettings) -> None:
-    """Ask the index alone first. Otherwise uv might run the build of a stranger's package of that name."""
+    """Look the library up in its `index` alone. Otherwise uv might run the build of a stranger's package."""
     if library.index:
         newest_release(library)
 
 
 def _nearest_releases(library: LibrarySettings) -> str:
+    """Word a hint that names the releases nearest to a version which does not exist."""
     try:
         below, newest = (newest_release(library, limits) for limits in (f"<{library.version.partition('+')[0]}", ""))
     except OpjuryError as error:
@@ -107,7 +108,7 @@ def _nearest_releases(library: LibrarySettings) -> str:
 
 
 def uv(environment: Environment, *arguments: str | Path, search: IndexSearch | None = None) -> tuple[str, IndexSearch]:
-    """Return uv's output, and the search that gave it."""
+    """Run uv with `search`, or with each of the library's in turn. Return its output, and the search that gave it."""
     library, failures = environment.settings, []
     for each in [search] if search else _searches(indexes.searches, library):
         done = each.run(*arguments)
@@ -123,8 +124,8 @@ def uv(environment: Environment, *arguments: str | Path, search: IndexSearch | N
 
 @contextmanager
 def _listings(environment: Environment) -> Iterator[tuple[str, str]]:
-    """The requirements and the build constraints with their credentials. They are in memory, so that a killed job
-    leaves none on a disk."""
+    """Yield the paths of files with the requirements and the build constraints, credentials included. They are in
+    memory, so that a killed job leaves none on a disk."""
     library = environment.settings
     real = library.model_copy(update={"package": revealed(library.package)})
     # A masked line that the config does not have is a dependency's, whose metadata has the real one.
@@ -148,11 +149,11 @@ def resolve(environment: Environment) -> list[str]:
         uv(environment, *_COMPILE, *options, "--output-file", pins, listing)
         compiled = pins.read_text()
     own = _from_index(environment.settings, compiled)
-    return [masked(pin) + _FROM_INDEX * (pin.partition("==")[0] in own) for pin, _ in _PIN.findall(compiled)]
+    return [masked(pin) + (_FROM_INDEX if pin.partition("==")[0] in own else "") for pin, _ in _PIN.findall(compiled)]
 
 
 def resolved(environment: Environment) -> Environment:
-    """The answer is kept, so that a release is tested with the same dependencies every time."""
+    """Return the environment with its pins. They are kept, so that a release always gets the same dependencies."""
     if environment.preferences is None:
         return environment
     kept = environment.cache / "resolved" / f"{environment.model_copy(update=_AS_VENV).key}.txt"
@@ -180,7 +181,8 @@ def _checked_search(environment: Environment, listing: str, constraints: str) ->
 
 
 def install(environment: Environment, *destination: str | Path) -> None:
-    """`destination` is in uv's options. Without bytecode, every worker would take several times as long to start."""
+    """Install the requirements at `destination`, which is in uv's options. Bytecode is compiled, or every worker would
+    take several times as long to start."""
     if (wheel := environment.settings.wheel) and fingerprint("", environment.settings) != environment.build:
         raise OpjuryError(f"{wheel} is no longer the build of {environment.name} that was tested.")
     with _listings(environment) as (listing, constraints):

@@ -30,24 +30,27 @@ MAX_SOCKET_PATH = 107
 
 
 class Link(NamedTuple):
+    """The streams to and from a fork server, and the path of its log."""
+
     requests: IO[bytes]
     replies: IO[bytes]
     log: Path
 
 
 def _open_lifeline(folder: Path) -> int:
-    """A pipe that the run holds open for as long as it lives."""
+    """Open the lifeline: a pipe that the run holds open for as long as it lives."""
     return os.open(folder / _LIFELINE, os.O_RDONLY | os.O_NONBLOCK)
 
 
 def end_with_run() -> None:
-    """For a job: however the run on this machine ends, the job cleans up and ends too."""
+    """Make this job clean up and end when the run on this machine ends, however that happens."""
     clean_up_on_signals()
     if SHARED_FOLDER in os.environ:
         interrupt_when_closed(_open_lifeline(Path(os.environ[SHARED_FOLDER])))
 
 
 def _own_variables(environment: Environment) -> dict[str, str]:
+    """Return the variables that the config gives a library, with the real values of masked ones."""
     given, credentials = environment.settings.environment, environment.credentials()
     if missing := [name for name, value in given.items() if MASK in value and name not in credentials]:
         raise OpjuryError(
@@ -64,6 +67,7 @@ def _start(
     sharing: tuple[int, ...] = (),
     shared_memory: tuple[int, ...] = (),
 ) -> subprocess.Popen:
+    """Start a fork server, and send it its setup. For a shared one, `sharing` has its socket and the lifeline."""
     variables = _own_variables(environment)
     compile_cache = None if environment.seeks_crashes else environment.compile_cache
     with (scratch / "worker.log").open("wb") as log:
@@ -87,21 +91,14 @@ def _start(
     wire.widen(process.stdin.fileno())
     wire.widen(process.stdout.fileno())
     with suppress(BrokenPipeError):  # reading its first reply fails too, and shows its log
-        adapter, namespaces = str(environment.adapter), environment.settings.namespaces
-        setup = (
-            adapter,
-            namespaces,
-            limits.memory_bytes,
-            sharing,
-            shared_memory,
-            environment.seeks_crashes,
-            environment.device,
-        )
+        library = str(environment.adapter), environment.settings.namespaces
+        setup = *library, limits.memory_bytes, sharing, shared_memory, environment.seeks_crashes, environment.device
         wire.send(process.stdin, setup)
     return process
 
 
 def _private(environment: Environment, limits: Limits, shared_memory: tuple[int, ...], stack: ExitStack) -> Link:
+    """Start a server that belongs to this job alone."""
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="opjury-")))
     process = stack.enter_context(_start(environment, limits, scratch, shared_memory=shared_memory))
     if environment.runtime == "venv":  # a container ends when its input is closed, and is waited for
@@ -113,6 +110,7 @@ def _private(environment: Environment, limits: Limits, shared_memory: tuple[int,
 def _shared(
     environment: Environment, limits: Limits, shared_memory: tuple[int, ...], address: Path, stack: ExitStack
 ) -> Link:
+    """Connect to the run's server at `address`, and start it if no job has yet."""
     scratch = address.with_suffix("")
     connection = stack.enter_context(socket.socket(socket.AF_UNIX))
     with FileLock(address.with_suffix(".lock")):
@@ -131,8 +129,11 @@ def _shared(
 
 
 def launch(environment: Environment, limits: Limits, shared_memory: tuple[int, ...], stack: ExitStack) -> Link:
-    """Returns at once, while the library is imported. Closing `stack` ends the server. `shelf` has the descriptor of
-    the memory to share, if there is any: a contained server could not open it by itself."""
+    """Start or join a fork server, and return at once, while the library is imported.
+
+    Closing `stack` ends the server. `shared_memory` has the descriptor of the memory to share, if there is any: a
+    contained server could not open it by itself.
+    """
     folder = os.environ.get(SHARED_FOLDER)
     if folder and environment.runtime == "venv":  # no container may outlive its job
         gpu = granted_gpus() if environment.device == "cuda" else None
@@ -145,7 +146,7 @@ def launch(environment: Environment, limits: Limits, shared_memory: tuple[int, .
 
 @contextmanager
 def sharing_servers() -> Iterator[Path]:
-    """Processes started inside share their servers. Those end when this does, or when its process dies."""
+    """Let processes that start inside the block share their servers. Those end with it, or with this process."""
     folder = Path(tempfile.mkdtemp(prefix="opjury-"))
     os.mkfifo(folder / _LIFELINE)
     # Another process removes the folder, since this one may be killed.

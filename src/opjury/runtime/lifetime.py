@@ -14,7 +14,7 @@ _ENDINGS = (signal.SIGIO, signal.SIGTERM, signal.SIGINT)
 
 
 def _interrupt_once(*_: object) -> None:
-    """A second signal would interrupt the clean-up."""
+    """Raise KeyboardInterrupt, and ignore further signals, which would interrupt the clean-up."""
     for number in _ENDINGS:
         signal.signal(number, signal.SIG_IGN)
     raise KeyboardInterrupt
@@ -26,7 +26,8 @@ def clean_up_on_signals() -> None:
 
 
 def interrupt_when_closed(descriptor: int) -> None:
-    """Nothing is ever sent on this pipe or socket. Its other end is closed however its holder ends."""
+    """Interrupt this process when the other end of a pipe or socket closes, as it does however its holder ends. Nothing
+    may ever be sent on it."""
     clean_up_on_signals()
     fcntl.fcntl(descriptor, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
@@ -36,8 +37,8 @@ def interrupt_when_closed(descriptor: int) -> None:
 
 
 def kill_frozen(scratch: Path) -> None:
-    """Servers are known by their working directory, which is private, and the same inside a container. They look
-    after their own children."""
+    """Kill the stopped fork servers that work in `scratch`. That folder is private, and the same inside a container.
+    Servers look after their own children."""
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             stopped = process.status() == psutil.STATUS_STOPPED and process.name() != PROCESS_NAME

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from opjury.runtime.gpus import VISIBLE, granted_gpus
 from opjury.worker.containment import gpu_files, landlock_version
 from opjury.worker.launcher import BOOT, Launch
 
@@ -16,10 +17,20 @@ _ISOLATION = (
     *("--unshare-ipc", "--unshare-pid", "--cap-drop", "ALL", "--new-session"),
 )
 _OWN_NETWORK = "--unshare-net"
+# A job has one core, and a sum split among threads would round differently from machine to machine.
+ONE_THREAD = dict.fromkeys(
+    (
+        *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
+        *("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "PJRT_NPROC", "TORCHINDUCTOR_COMPILE_THREADS"),
+    ),
+    "1",
+)
+# glibc gives each thread an arena of 64 MiB, up to eight a core. They would fill `limits.memory_gib` on a big machine.
+_FEW_ARENAS = {"MALLOC_ARENA_MAX": "2"}
 
 
 class Command(NamedTuple):
-    """With `indirect`, the process is not the interpreter itself, and reports a signal as a shell does."""
+    """A command line. If `indirect`, its process wraps the interpreter, and reports a signal as a shell does."""
 
     words: list[str]
     variables: dict[str, str]
@@ -32,8 +43,8 @@ def _works(program: str, *options: str) -> bool:
 
 
 def bubblewrap() -> str | None:
-    """Return its path, if it works. Many containers and clusters forbid the namespaces that it needs, and some only
-    that of the network, which it can do without."""
+    """Return the path of `bwrap`, if it works. Many containers and clusters forbid the namespaces that it needs, and
+    some only that of the network, which it can do without."""
     path = shutil.which("bwrap")
     return path if path and (_works(path, _OWN_NETWORK) or _works(path)) else None
 
@@ -49,13 +60,24 @@ def containment_gap() -> str:
 
 
 def home_in(scratch: Path) -> dict[str, str]:
-    """The variables that make `scratch` a process's home."""
+    """Return the variables that make `scratch` a process's home."""
     # Compilers ask for the user's name, and an image may have no entry for this one.
     return {"HOME": str(scratch), "TMPDIR": str(scratch), "USER": "opjury"}
 
 
+def worker_variables(device: str, scratch: Path, compiled: Path, runtime: str = "venv") -> dict[str, str]:
+    """Return the variables of code under test. It sees a scratch folder as its home, and none of the user's."""
+    private = home_in(scratch) | _FEW_ARENAS | {"OPJURY_COMPILE_CACHE": str(compiled)}
+    if device == "cpu":  # or a CUDA build would take a GPU that nobody asked for
+        return private | ONE_THREAD | {VISIBLE: ""}
+    # Docker numbers anew the GPUs that it hands over. Asking NVML, torch can count GPUs before a fork.
+    gpus = granted_gpus()
+    granted = {} if gpus is None or (gpus and runtime == "docker") else {VISIBLE: gpus}
+    return private | ONE_THREAD | granted | {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+
+
 def contained(launch: Launch, outlives_job: bool = False) -> Command:
-    """The command for an interpreter of this machine. Of the user's variables, it sees only the search paths."""
+    """Make the command for an interpreter of this machine. Of the user's variables, it sees only the search paths."""
     program = bubblewrap()
     own_network = program is not None and _works(program, _OWN_NETWORK)
     words = launch._replace(isolated=program is not None, own_network=own_network).command(sys.executable)
