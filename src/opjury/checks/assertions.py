@@ -17,7 +17,7 @@ _LOOSE = 0.01
 
 
 def literal(value: Any, dtype: str = "float64") -> str:
-    """Print a widened value as a Python literal, with the digits that `dtype` has."""
+    """Print a value that was widened for judging as a Python literal, with the digits that `dtype` has."""
     if not isinstance(value, np.generic):
         return repr(value)
     if dtype not in dtypes.INEXACT and np.isfinite(value) and value == np.floor(value.real):
@@ -30,7 +30,7 @@ def literal(value: Any, dtype: str = "float64") -> str:
 
 
 def shown(value: Any, dtype: str) -> str:
-    """Print a widened value for a sentence."""
+    """Print a value as `literal` does, but for a sentence, without `np.`."""
     return literal(value, dtype).replace("np.", "")
 
 

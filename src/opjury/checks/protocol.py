@@ -27,7 +27,7 @@ _MAX_STORED_ELEMENTS = 1 << 16
 
 
 class Context(NamedTuple):
-    """What checks work with. `tested` has the names of each operation's APIs."""
+    """What checks work with. `tested` maps each operation to the names of the APIs that are tested for it."""
 
     libraries: Mapping[str, Discovery]
     pool: Pool
@@ -71,13 +71,18 @@ class Observation:
     def mode(self) -> str:
         return self.program.mode.name if self.program.mode else ""
 
+    @property
+    def has_died(self) -> bool:
+        return self.failure.verdict in ("crash", "hang")
+
 
 Seen = TypeVar("Seen", bound=Observation)
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A failure that screening saw `count` times. Any of the `inputs` may show it again, and the first is smallest."""
+    """A failure that screening saw `count` times, in one `bucket` (an API, dtype, symptom and kind of input). Any of
+    the `inputs` may show it again, and the first is smallest."""
 
     check: "Check[Any]"
     bucket: Bucket
@@ -87,7 +92,7 @@ class Candidate:
 
 
 class Dropped(NamedTuple):
-    """Why a candidate is no finding. If that does not clear the library, it is listed as unconfirmed."""
+    """The reason why a candidate is no finding. With `is_unconfirmed`, it does not clear the library."""
 
     reason: str
     is_unconfirmed: bool = False
@@ -110,7 +115,7 @@ class Defect(Generic[Seen]):
 
     @property
     def ranked(self) -> list[Seen]:
-        """Its examples, the best first."""
+        """Return the examples, the best first."""
         return sorted(self.examples, key=lambda each: each.check.merit(each, self.identity))
 
     @property
@@ -120,14 +125,14 @@ class Defect(Generic[Seen]):
 
 @dataclass
 class History(Generic[Seen]):
-    """What triage has made of the earlier candidates, apart from those that only joined a defect."""
+    """The earlier candidates that triage has shrunk or dropped. Those that only joined a defect are not kept."""
 
     shrunk: list[tuple[Candidate, Seen, Defect[Seen]]] = field(default_factory=list)
     dropped: list[tuple[Candidate, Dropped]] = field(default_factory=list)
 
 
 class Explanation(NamedTuple):
-    """A finding's words. A `verdict` replaces that of its failure."""
+    """A finding's title and reasoning. A `verdict`, if given, replaces the verdict of the failure."""
 
     title: str
     why: str
@@ -158,6 +163,7 @@ class Shrinking(Generic[Seen]):
         return [lambda best, each=each: each(best.input) for each in (fewer_statements, shorter_axes, plainer_values)]
 
     def fingerprint(self, input: Any) -> Hashable:
+        """Return a key that equal inputs share, so that none is tried twice."""
         return repr(input)
 
     def is_worth_trying(self, input: Any, best: Seen) -> bool:
@@ -258,10 +264,10 @@ class Check(ABC, Generic[Seen]):
         """List the examples to publish a defect with, the best first. The first whose script fails is taken."""
         return iter(defect.ranked)
 
-    def extra_imports(self, seen: Seen) -> list[str]:
+    def extra_imports(self) -> list[str]:
         return []
 
-    def script_seconds(self, seen: Seen) -> float:
+    def script_seconds(self) -> float:
         """Give the time limit for trying a script."""
         return self.patience
 

@@ -1,4 +1,4 @@
-"""Finds the checks of catalog cases, wherever in this package they are defined."""
+"""Finds the checks whose input is a case of a catalog operation, wherever in this package they are defined."""
 
 import importlib
 import inspect

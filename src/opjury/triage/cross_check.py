@@ -1,6 +1,6 @@
-"""What every library makes of a finding's input, and for an elementwise one, of the inputs around it."""
+"""Runs a finding's input on every library, and for an elementwise operation, the inputs around it too."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -64,12 +64,14 @@ class Example(NamedTuple):
 
 
 def _refusal(outcome: Outcome) -> tuple[str, str]:
+    """Return the text and the verdict for a call that gave no result."""
     if outcome.status == "crash":
         return f"crashes ({outcome.detail})", "crash"
     return ("does not return in time", "undecided") if outcome.status == "hang" else (outcome.gist, "refused")
 
 
 def _text(finding: Finding, example: Example, answer: Answer) -> str:
+    """Describe the part of an answer that the finding is about."""
     if not 0 <= example.output < len(answer.arrays):
         return f"{len(answer.arrays)} outputs"
     values, dtype = widened(answer, example.output), answer.dtypes[example.output]
@@ -79,12 +81,12 @@ def _text(finding: Finding, example: Example, answer: Answer) -> str:
         return f"shape {values.shape}"
     if finding.kind == "crash" and values.size > 1:
         first = ", ".join(shown(each, dtype) for each in values.flat[:_SHOWN_ELEMENTS])
-        return f"[{first}{', ...' * (values.size > _SHOWN_ELEMENTS)}]"
+        return f"[{first}, ...]" if values.size > _SHOWN_ELEMENTS else f"[{first}]"
     return shown(values.flat[example.element], dtype)
 
 
 def _is_near(example: Example, expectation: Expectation, answer: Answer) -> bool:
-    """Within rounding. On an ill-conditioned input the oracle passes answers that nobody would call right."""
+    """Tell whether an answer is within rounding. On ill-conditioned input, the oracle passes far worse ones."""
     assert expectation.values is not None
     output, dtype = example.output, example.case.structure.dtype
     expected = expectation.values[output]
@@ -94,29 +96,29 @@ def _is_near(example: Example, expectation: Expectation, answer: Answer) -> bool
 
 
 def _verdict(finding: Finding, example: Example, expectation: Expectation, binding: Binding, answer: Answer) -> str:
+    """Judge the part of an answer that the finding is about."""
     if expectation.values is None or example.output >= len(expectation.values):
         return "undecided"
-    failures = [
-        each for each in judge(expectation, answer, binding.api.known_as) if each.output in (example.output, -1)
-    ]
+    failures = judge(expectation, answer, binding.api.known_as)
+    verdicts = [each.verdict for each in failures if each.output in (example.output, -1)]
     right = right_elements(expectation, answer, max(example.output, 0))
     about_the_whole = finding.symptom in ("shape", "dtype") or example.element >= right.size
-    if about_the_whole and not failures:
+    if about_the_whole and not verdicts:
         return "right"
     if not about_the_whole and right.flat[example.element]:
         return "right" if _is_near(example, expectation, answer) else "tolerated"
-    return min((each.verdict for each in failures), key=VERDICTS.index, default="undecided")
+    return min(verdicts, key=VERDICTS.index, default="undecided")
 
 
 class CrossCheck:
-    """Asks one API of each library."""
+    """Asks one API of each library for its answer to a finding's input."""
 
     def __init__(self, libraries: Mapping[str, Discovery], groups: Sequence[Group], pool: Pool) -> None:
         self._libraries, self._pool = libraries, pool
         self._groups = {group.operation: group for group in groups}
 
     def _bindings(self, example: Example) -> Iterator[list[Binding]]:
-        """By library: the blamed API, in whichever version has it, or those that take the case, plain ones first."""
+        """Yield each library's APIs to try: the blamed one if it has that, or those that take the case, plain first."""
         operation = example.case.structure.operation
         members = self._groups[operation.name].members if operation.name in self._groups else []
         for name, library in self._libraries.items():
@@ -125,8 +127,8 @@ class CrossCheck:
             taking = []
             for api in own:
                 with suppress(Unbindable):  # its signature may be another in another version
-                    binding = Binding(operation, library.by_name[api])
-                    taking += [binding] * binding.accepts(example.case)
+                    if (binding := Binding(operation, library.by_name[api])).accepts(example.case):
+                        taking.append(binding)
             if taking:
                 yield sorted(taking, key=lambda each: (each.api.is_derived, each.name.count(".")))[:_APIS_TRIED]
 
@@ -134,13 +136,15 @@ class CrossCheck:
         return self._pool[binding.api.library].run([binding.call(case)], seconds=4 * hang_seconds(case))[0]
 
     def _value(self, finding: Finding, example: Example, binding: Binding) -> tuple[str, str]:
+        """Return the text and the verdict of an API's result."""
         case = example.case
         if (outcome := self._run(binding, case)).status != "ok":
             return _refusal(outcome)
         answer, expectation = binding.answer(outcome, case), known_expectation(case, case.size <= _CONFIRM_UP_TO)
         return _text(finding, example, answer), _verdict(finding, example, expectation, binding, answer)
 
-    def _derivative(self, finding: Finding, example: Example, binding: Binding) -> tuple[str, str]:
+    def _derivative(self, example: Example, binding: Binding) -> tuple[str, str]:
+        """Return the text and the verdict of an API's derivative."""
         case, slope, none = example.case, example.slope, ("no such derivative", "refused")
         assert slope is not None
         if slope.mode not in self._libraries[binding.api.library].dialect.modes:
@@ -166,17 +170,18 @@ class CrossCheck:
         return shown(value, case.structure.dtype), "right" if is_right else "differs"
 
     def _answer(self, finding: Finding, example: Example, bindings: list[Binding]) -> tuple[Binding, tuple[str, str]]:
-        ask: Callable[..., tuple[str, str]] = self._derivative if example.slope else self._value
+        """Return the first of a library's APIs that does not refuse the input, with its text and verdict."""
         if bindings[0].api.name == example.api and finding.mode != "compiled" and finding.kind != "device":
             return bindings[0], (finding.actual, finding.verdict if finding.library else "undecided")
         for binding in bindings:
-            if (answer := ask(finding, example, binding))[1] != "refused":
+            answer = self._derivative(example, binding) if example.slope else self._value(finding, example, binding)
+            if answer[1] != "refused":
                 break
         return binding, answer
 
     @np.errstate(all="ignore")
     def ask(self, finding: Finding, example: Example) -> tuple[list[LibraryAnswer], dict[str, Any] | None]:
-        """Each library's answer, eagerly and on the CPU, and the finding's line of curves.jsonl if it has one."""
+        """Return each library's answer, eager and on the CPU, and the finding's line of curves.jsonl if it has one."""
         if finding.mode not in (None, "compiled") and example.slope is None:
             return [], None  # a gradient that crashed or has the wrong shape has no number to compare
         asked = [self._answer(finding, example, bindings) for bindings in self._bindings(example)]

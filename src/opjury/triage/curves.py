@@ -1,4 +1,4 @@
-"""An elementwise operation's error in ULPs, as one operand runs through its dtype's range."""
+"""Measures an elementwise operation's error in ULPs (units in the last place) over the range of one operand."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,7 +22,7 @@ _BESIDE = 15
 
 
 def _grid(point: float, dtype: str) -> np.ndarray:
-    """Always of one length, so that a library that compiles does so once."""
+    """List the inputs to plot. Their number is fixed, so that a library that compiles does so once."""
     precision = dtypes.precision(dtype)
     sizes = [*np.geomspace(precision.tiny, precision.max / 2, _SIZES), *np.geomspace(2**-7, 2**7, _SIZES)]
     beside = (point if np.isfinite(point) else 1) * 2 ** np.linspace(-0.5, 0.5, _BESIDE)
@@ -30,7 +30,7 @@ def _grid(point: float, dtype: str) -> np.ndarray:
 
 
 def ulps(actual: np.ndarray, expected: np.ndarray, dtype: str) -> np.ndarray:
-    """In units of the last place that `dtype` has at the expected value."""
+    """Return the error in units of the last place that `dtype` has at the expected value."""
     precision = dtypes.precision(dtype)
     expected = np.where(np.abs(expected) > precision.max, expected * np.inf, expected)
     unit = precision.eps * np.exp2(np.floor(np.log2(np.maximum(np.abs(expected), precision.tiny))))
@@ -42,7 +42,8 @@ def ulps(actual: np.ndarray, expected: np.ndarray, dtype: str) -> np.ndarray:
 def around(
     case: Case, output: int, element: int, bindings: Sequence[Binding], run: Callable[[Binding, Case], Outcome]
 ) -> dict[str, Any] | None:
-    """The operand with the oddest value at `element` varies, and the others stay. None if there is nothing to plot."""
+    """Measure each library's error as the operand with the oddest value at `element` varies, and the others stay.
+    Return None if there is nothing to plot."""
     structure = case.structure
     if not structure.operation.elementwise or output < 0 or not min((each.size for each in case.arrays), default=0):
         return None

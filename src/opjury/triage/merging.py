@@ -1,4 +1,8 @@
-"""Merges the crashes that different jobs or targets have published, where they are one fault."""
+"""Merges the crashes that different jobs or targets have published, where they are one fault.
+
+The `differential` target crashes on valid input, and the `crashes` target on mutants, which may be invalid. A crash's
+place is the native function that it died in.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -15,7 +19,7 @@ def _absorb(kept: Finding, same: Finding) -> None:
 
 
 def distinct_crashes(crashes: Iterable[Published]) -> list[Published]:
-    """Merge the crashes of mutants that share a key. Calls that died differently at first may prove to be one."""
+    """Merge mutants' crashes that share a place or a kernel. Calls that died differently may prove to be one."""
     by_key: dict[tuple[str | None, str], Published] = {}
     found = []
     for each in sorted(crashes, key=lambda each: (each.notes["order"], each.notes["keys"], each.finding.call)):

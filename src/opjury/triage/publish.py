@@ -1,7 +1,7 @@
-"""Triages candidates, and makes a finding of each defect that a script has been seen to show."""
+"""Triages candidates (failures that screening saw), and makes a finding of each defect that a script shows."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,7 +12,7 @@ from opjury.checks.protocol import Candidate, Defect, Dropped, Explanation, Obse
 from opjury.generate.arguments import tensors_of
 from opjury.store.findings import DEFECTS, Extent, Finding, Unconfirmed
 from opjury.store.triaged import Published, Triaged
-from opjury.triage.deduplicate import Deduplicator
+from opjury.triage.deduplicate import deduplicate
 from opjury.triage.scripts import fails_as_expected, script
 
 _LOG = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ def _failing_script(seen: Observation, explanation: Explanation, body: list[str]
     heading = f"{explanation.title} ({library.name} {library.version}). {explanation.why}"
     for is_flaky in dict.fromkeys((seen.is_flaky, failure.verdict != "hang")):
         source = script(seen, heading, body, is_flaky)
-        (outcome,) = seen.check.worker.run([source], fresh=True, seconds=seen.check.script_seconds(seen))
+        (outcome,) = seen.check.worker.run([source], fresh=True, seconds=seen.check.script_seconds())
         if fails_as_expected(failure.verdict, failure.symptom, outcome):
             return source, is_flaky
     _LOG.warning("no script shows this: %s\n%s", explanation.title, source)
@@ -35,10 +35,11 @@ def _failing_script(seen: Observation, explanation: Explanation, body: list[str]
 
 
 def _extent(defect: Defect[Any]) -> dict[str, Extent]:
-    found: dict[str, Extent] = {}
+    """Sum up, by operation, the APIs, dtypes and elements that a defect affects."""
+    found: dict[str, Extent] = defaultdict(Extent)
     for each in defect.members:
         if each.extent:
-            found[each.check.operation] = found.get(each.check.operation, Extent()) | each.extent
+            found[each.check.operation] |= each.extent
     return found
 
 
@@ -60,7 +61,7 @@ def _finding(seen: Observation, defect: Defect[Any], explanation: Explanation, i
         "symptom": failure.symptom,
         "trigger": failure.trigger,
         "call": printed(seen.program, check.library.dialect),
-        "expected": "a result or an exception" if failure.verdict in ("crash", "hang") else str(failure.expected),
+        "expected": "a result or an exception" if seen.has_died else str(failure.expected),
         "actual": str(failure.actual),
         "flaky": is_flaky,
         "occurrences": sum(each.count for each in defect.members),
@@ -70,6 +71,7 @@ def _finding(seen: Observation, defect: Defect[Any], explanation: Explanation, i
 
 
 def _publish(defect: Defect[Any]) -> Published | None:
+    """Make a finding from the first of a defect's examples whose script fails. Return None if none does."""
     _LOG.info("publishing %s", " ".join(defect.identity))
     for seen in defect.ranked[0].check.examples(defect):
         check, explanation = seen.check, seen.check.explain(seen, defect.identity)
@@ -116,9 +118,9 @@ def _mark_unsafe(findings: Sequence[Finding]) -> None:
 @np.errstate(all="ignore")
 def triage(candidates: Iterable[Candidate]) -> Triaged:
     """Reduce candidates to defects, and publish each. Candidates that may be one defect must be given together."""
-    deduplicator, published = Deduplicator(), []
-    dropped = deduplicator.history.dropped
-    for defect in deduplicator.run(candidates):
+    defects, dropped = deduplicate(candidates)
+    published = []
+    for defect in defects:
         if found := _publish(defect):
             published.append(found)
         elif defect.ranked[0].failure.verdict == "hang":

@@ -8,17 +8,22 @@ from opjury.store.findings import Finding
 
 
 def _tier(finding: Finding) -> float:
-    """A wrong answer on ordinary input goes unnoticed and hurts most. A crash at least announces itself."""
+    """Grade a finding, the gravest lowest. A wrong answer on ordinary input hurts most: a crash announces itself."""
     if finding.verdict == "wrong":  # far fewer programs take a second derivative
-        return {"ordinary": 0, "empty": 4}.get(finding.trigger, 1) + 1.25 * (finding.mode == "second")
+        return {"ordinary": 0, "empty": 4}.get(finding.trigger, 1) + (1.25 if finding.mode == "second" else 0)
     if finding.rule is not None:  # its input is invalid, and may be absurd
-        return 4 + 0.25 * (finding.trigger == "large") + 0.5 * (finding.scope == "developer")
+        return 4 + (0.25 if finding.trigger == "large" else 0) + (0.5 if finding.scope == "developer" else 0)
     if finding.verdict in ("crash", "hang"):
         return 3 if finding.trigger == "empty" else 2
     return {"inaccurate": 5, "disagreement": 6, "convention": 7}[finding.verdict]
 
 
-def _link(finding: Finding, findings: Sequence[Finding]) -> str | None:
+def _importance(each: Finding) -> tuple[object, ...]:
+    return not each.is_defect, each.flaky, _tier(each), each.same_as is not None, "float32" not in each.dtypes, each.id
+
+
+def _in_underlying_api(finding: Finding, findings: Sequence[Finding]) -> str | None:
+    """Find the id of the same defect in the API of another library that this finding's is built on."""
     api = finding.underlying_api or ""
     beneath = [
         other
@@ -34,45 +39,31 @@ def _link(finding: Finding, findings: Sequence[Finding]) -> str | None:
 
 
 def _same_fault(finding: Finding, findings: Sequence[Finding], base: str | None) -> str | None:
-    """The crash of the library underneath that is in the same native function."""
+    """Find the id of a crash of the library underneath (`base`) that is in the same native function."""
     twins = (each for each in findings if (each.library, each.place) == (base, finding.place))
     return next((each.id for each in twins if each.failure_class == finding.failure_class), None)
 
 
 def _in_version(finding: Finding, findings: Sequence[Finding], library: str) -> str | None:
-    """The same defect in another version of its library."""
-
-    def is_alike(other: Finding) -> bool:
-        same_class = (other.library, other.kind, other.failure_class) == (library, finding.kind, finding.failure_class)
-        return same_class and not set(other.apis).isdisjoint(finding.apis)
-
-    return next((each.id for each in findings if is_alike(each)), None)
+    """Find the id of the same defect in `library`, which is another version of the finding's."""
+    wanted = library, finding.kind, finding.failure_class
+    alike = (each for each in findings if (each.library, each.kind, each.failure_class) == wanted)
+    return next((each.id for each in alike if not set(each.apis).isdisjoint(finding.apis)), None)
 
 
 Relation = Mapping[str | None, str | None]
 
 
 def rank(findings: Sequence[Finding], built_on: Relation | None = None, like: Relation | None = None) -> list[Finding]:
-    """The most important first, with `rank` counting from 1. `built_on` maps a library to the one underneath, and
-    `like` to the one that it is another version of."""
+    """Link the findings, and sort them with the most important first and `rank` counting from 1. `built_on` maps a
+    library to the one underneath, and `like` to the one that it is another version of."""
     for finding in findings:
-        finding.same_as = _link(finding, findings) if finding.underlying_api else None
+        finding.same_as = _in_underlying_api(finding, findings) if finding.underlying_api else None
         if finding.place and built_on:
             finding.same_as = finding.same_as or _same_fault(finding, findings, built_on.get(finding.library))
         if like and (first := like.get(finding.library)):
             finding.same_as = _in_version(finding, findings, first) or finding.same_as
-
-    def importance(each: Finding) -> tuple[object, ...]:
-        return (
-            not each.is_defect,
-            each.flaky,
-            _tier(each),
-            each.same_as is not None,
-            "float32" not in each.dtypes,
-            each.id,
-        )
-
-    ranked = sorted(findings, key=importance)
+    ranked = sorted(findings, key=_importance)
     for position, finding in enumerate(ranked, 1):
         finding.rank = position
     return ranked

@@ -19,11 +19,12 @@ _WATCHDOG_ENDS = {"SIGALRM", "exit status 1"}  # the second in stored scripts th
 
 
 def comment(text: str) -> list[str]:
-    """Wrapping removes line breaks, so nothing in `text` can become code."""
+    """Print text as comment lines. Wrapping removes line breaks, so nothing in `text` can become code."""
     return [f"# {line}" for line in textwrap.wrap(printable(text), _WIDTH)]
 
 
 def imports(library: Discovery, *apis: str) -> list[str]:
+    """Print the lines that set a library up as its worker does, with the submodules that `apis` need."""
     given = library.environment.settings.environment
     variables = {name: value for name, value in given.items() if MASK not in value}
     lines = ["import os", f"os.environ.update({variables!r})"] if variables else []
@@ -38,8 +39,8 @@ def imports(library: Discovery, *apis: str) -> list[str]:
 def script(seen: Observation, heading: str, body: list[str], is_flaky: bool) -> str:
     """Put a check's assertions under a comment and the imports that they need."""
     library = seen.check.library
-    top = [*comment(heading), *imports(library, *apis_of(seen.program)), *seen.check.extra_imports(seen)]
-    if seen.failure.verdict in ("crash", "hang") and library.dialect.before_crash:
+    top = [*comment(heading), *imports(library, *apis_of(seen.program)), *seen.check.extra_imports()]
+    if seen.has_died and library.dialect.before_crash:
         top.append(library.dialect.before_crash)
     if is_flaky:
         body = [f"for _ in range({FLAKY_TRIES}):  # it does not happen every time", *indented(body)]
@@ -47,12 +48,13 @@ def script(seen: Observation, heading: str, body: list[str], is_flaky: bool) -> 
 
 
 def may_pass_by_luck(finding: Finding) -> bool:
-    """Whether a stray access faults depends on what lies beside it, which differs from process to process."""
+    """Tell whether a finding's script may pass with the defect still there. Whether a stray access faults depends on
+    what lies beside it, which differs from process to process."""
     return finding.flaky or CrashSignature(finding.symptom).is_memory_fault
 
 
 def fails_as_expected(verdict: str, symptom: str, outcome: Outcome) -> bool:
-    """Whether a script's outcome shows its defect."""
+    """Tell whether a script's outcome shows its defect."""
     if verdict == "hang":  # the script's own watchdog may come first
         return outcome.status == "hang" or (outcome.status == "crash" and outcome.detail in _WATCHDOG_ENDS)
     if verdict == "crash" and symptom not in ("internal assertion", QUIET_EXIT):

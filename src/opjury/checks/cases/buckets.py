@@ -1,4 +1,4 @@
-"""Keeps one example for each class of failure, however many inputs show it."""
+"""Keeps one example for each bucket: the failures of one API with the same dtype, symptom and kind of input."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,6 +25,7 @@ class Flagged:
     count: int = 0
     elements: int = 0
     worst_error: float = 0
+    merit: tuple[float, int] = (0, 0)  # of the example; lower is better
 
     def dump(self) -> list[Any]:
         """Give the row from which `CaseCheck.candidate` makes a candidate."""
@@ -32,6 +33,7 @@ class Flagged:
 
 
 def _window(case: Case, element: int) -> Case:
+    """Cut a long elementwise case down to the `WINDOW` elements around `element`. Leave any other case whole."""
     structure = case.structure
     if not structure.operation.elementwise or structure.shape is None or structure.shape[0] <= 2 * WINDOW:
         return case
@@ -43,20 +45,19 @@ def _window(case: Case, element: int) -> Case:
 class Buckets(dict[Bucket, Flagged]):
     """The best example of each bucket: one that is well past the tolerance, and then small."""
 
-    def __init__(self) -> None:
-        self._merits: dict[Bucket, tuple[float, int]] = {}
-
     def offer(self, bucket: Bucket, failure: Failure, case: Case) -> None:
+        """Count a failure, and keep its case if that is the bucket's best example so far."""
         known = self.setdefault(bucket, Flagged(bucket, case, case))
         known.count += 1
         known.elements += failure.elements
         known.worst_error = max(known.worst_error, failure.worst_error)
         merit = (-min(failure.margin, _AMPLE_MARGIN), min(case.size, 2 * WINDOW))
-        if bucket not in self._merits or merit < self._merits[bucket]:
-            self._merits[bucket], known.as_seen = merit, case
+        if known.count == 1 or merit < known.merit:
+            known.merit, known.as_seen = merit, case
             known.case = case if failure.verdict in ("crash", "hang") else _window(case, max(failure.element, 0))
 
     def absorb(self, other: "Buckets", wanted: Callable[[Bucket], bool]) -> None:
+        """Take over the `wanted` buckets of `other` that are new here or have a better example."""
         for bucket in filter(wanted, other):
-            if bucket not in self or other._merits[bucket] < self._merits[bucket]:
-                self[bucket], self._merits[bucket] = other[bucket], other._merits[bucket]
+            if bucket not in self or other[bucket].merit < self[bucket].merit:
+                self[bucket] = other[bucket]

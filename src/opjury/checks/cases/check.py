@@ -1,7 +1,8 @@
-"""The base of every check whose input is a case of a catalog operation.
+"""The base of every check whose input is a case: one input of a catalog operation.
 
-A subclass needs only a `name`, `examine` and `explain`. Put in any module of `checks`, it is then screened on the
-fixed cases of every operation that has a reference, and its failures are shrunk and published.
+A subclass needs only a `name`, `examine` and `explain`. Put in any module of `checks`, it is then screened on the fixed
+cases of every operation that has a reference, and its failures are shrunk and published. Its `binding` turns a case
+into a call of one API.
 """
 
 from collections.abc import Iterator, Sequence
@@ -49,7 +50,7 @@ from opjury.store.findings import DEFECTS, VERDICTS, Extent, Kind
 MIN_MARGIN = 3
 # Once this many candidates of a kind have shrunk to one defect, the rest are confirmed and not shrunk.
 _ENOUGH_EXAMPLES = 2
-# Each costs up to three fresh processes.
+# Further examples to try if the best one's script does not fail. Each costs up to three fresh processes.
 _MAX_FALLBACKS = 12
 _Defect = Defect[CaseObservation]
 
@@ -89,6 +90,7 @@ class CaseCheck(Check[CaseObservation]):
 
     @classmethod
     def of_bucket(cls, context: Context, binding: Binding, bucket: Bucket) -> "CaseCheck":
+        """Make the check that looks for a bucket's failure again."""
         return cls(context, binding, symptom=bucket.symptom)
 
     @classmethod
@@ -126,11 +128,10 @@ class CaseCheck(Check[CaseObservation]):
     def failed(
         self, case: Case, failure: Failure, outcome: Outcome, conditions: Conditions, **more: Any
     ) -> CaseObservation:
-        """Make the observation of a failure. `more` are further fields of it."""
+        """Make the observation of a failure. `more` are further fields of it, or a `program` other than the plain."""
         expectation = known_expectation(case, conditions.precise and outcome.status == "ok")
-        return CaseObservation(
-            self, case, failure, **{"program": self.lower(case), "expectation": expectation, **more}, outcome=outcome
-        )
+        program = more.pop("program", None) or self.lower(case)
+        return CaseObservation(self, case, failure, program, outcome, expectation, **more)
 
     def observe(self, input: Case, **conditions: Any) -> CaseObservation | None:
         return super().observe(input, **conditions) if self.binding.accepts(input) else None
@@ -143,10 +144,11 @@ class CaseCheck(Check[CaseObservation]):
         return assert_survives(statements, f"print({call})", seen.failure.symptom, self.patience, seen.outcome.detail)
 
     def failure_class(self, seen: CaseObservation) -> str:
+        """Name the class of a failure. Failures of one class and subject are one defect."""
         return f"{self.name}/{seen.failure.symptom}"
 
     def subject(self, seen: CaseObservation) -> str:
-        """Say what the defect is filed under. It must be in one of the candidate's `links`."""
+        """Name what the defect is filed under, such as an operation. It must be among the candidate's `links`."""
         return self.binding.operation.root
 
     def links(self, bucket: Bucket) -> list[str]:
@@ -154,7 +156,8 @@ class CaseCheck(Check[CaseObservation]):
         return [self.binding.operation.root]
 
     def _is_right_on_cpu_alone(self, seen: CaseObservation) -> bool:
-        if self.library.environment.device != "cuda" or seen.failure.verdict in ("convention", "disagreement"):
+        """Tell whether the failure was on a GPU, and the same build is right without one."""
+        if self.library.environment.device != "cuda" or seen.failure.verdict not in DEFECTS:
             return False
         on_cpu = replace(self, context=self.context._replace(pool=self.context.pool.on_cpu))
         (outcome,) = on_cpu.worker.run([seen.program], seconds=COMPILE_SECONDS)
@@ -165,9 +168,8 @@ class CaseCheck(Check[CaseObservation]):
         if seen.has_died:
             return Identity(library, subject, "crash", f"{failure_class}/{self.kind}" if seen.mode else failure_class)
         if self._is_right_on_cpu_alone(seen):
-            return Identity(
-                library, subject, "device", f"{failure_class}/compiled" if self.kind == "compiled" else failure_class
-            )
+            suffix = "/compiled" if self.kind == "compiled" else ""
+            return Identity(library, subject, "device", failure_class + suffix)
         return Identity(library, subject, self.kind, failure_class)
 
     def order(self, candidate: Candidate) -> tuple[Any, ...]:
@@ -184,7 +186,7 @@ class CaseCheck(Check[CaseObservation]):
         )
 
     def likeness(self, bucket: Bucket) -> tuple[str, ...]:
-        """Give what candidates have in common that are likely to be one defect."""
+        """Return a key that candidates share if they are likely to be one defect."""
         return self.library.name, self.operation, bucket.verdict, bucket.symptom, bucket.trigger, bucket.mode
 
     def recognise(
@@ -197,7 +199,7 @@ class CaseCheck(Check[CaseObservation]):
             if not example.is_flaky and example.check.likeness(earlier.bucket) == likeness
         ]
         if seen is None:
-            if alike and bucket.verdict in ("convention", "disagreement"):
+            if alike and bucket.verdict not in DEFECTS:
                 return alike[0][1]  # these blame nobody, so the screening's word is enough
             return next((defect for example, defect in alike if self._also_fails(example, bucket.dtype)), None)
         numbers = dtypes.kind(bucket.dtype)
@@ -214,6 +216,7 @@ class CaseCheck(Check[CaseObservation]):
         return replace(self, symptom=example.failure.symptom).observe(case) is not None
 
     def case_to_confirm(self, seen: CaseObservation) -> Case:
+        """Return the case on which the precise reference confirms a candidate that is not shrunk."""
         return seen.case
 
     def reproduce(self, candidate: Candidate) -> CaseObservation | Dropped:
@@ -233,7 +236,7 @@ class CaseCheck(Check[CaseObservation]):
         return NOT_AGAIN
 
     def max_compiles(self) -> int | None:
-        """Say how many signatures shrinking may try, if the library has to compile each."""
+        """Say how many signatures (shapes, dtypes and parameters) shrinking may try, if each is compiled."""
         return 16 if self.library.environment.settings.max_signatures else None
 
     def shrinking_budget(self, start: CaseObservation) -> Budget:
@@ -319,6 +322,7 @@ class CaseCheck(Check[CaseObservation]):
 
 
 def dtypes_of(defect: _Defect) -> set[str]:
+    """Collect the dtypes in which a defect was seen."""
     shrunk = {each.case.structure.dtype for each in (*defect.examples, *defect.absorbed)}
     return shrunk | {each.bucket.dtype for each in defect.members}
 

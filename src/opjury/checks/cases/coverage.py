@@ -1,4 +1,5 @@
-"""Records which calls an API returned on and which it refused, so that a later build can be held to that."""
+"""Records which calls an API returned on and which it refused, so that a later build can be held to that. Calls come in
+blocks of inputs with one signature (the same shapes, dtypes and parameters), each named by a key."""
 
 import hashlib
 import math
@@ -7,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from opjury.calls import Call, DType, Outcome, Program, Tensor
-from opjury.calls.printing import PLAIN_VALUE, Dialect, print_program
+from opjury.calls.printing import PLAIN_VALUE, Dialect, print_result
 from opjury.catalog.cases import Case, Structure
 from opjury.generate.arguments import map_values
 from opjury.generate.depth import settings_of
@@ -18,8 +19,7 @@ _REFUSED = ("error", "out_of_memory")
 _MAX_PRINTED_ELEMENTS = 512
 # An elementwise result's dtype does not turn on the values, and every API has many such scripts.
 _MAX_SAMPLE_ELEMENTS = 4
-
-Runs = Sequence[tuple[Case, Outcome]]
+_READ = "print(result)"  # a script must end by reading the result, since a lazy library computes only then
 
 
 def key_of(cases: Iterable[Case], *more: object) -> str:
@@ -28,49 +28,44 @@ def key_of(cases: Iterable[Case], *more: object) -> str:
 
 
 def _label(structure: Structure) -> str:
-    """A parameter that names a dtype decides the result's as much as the input does."""
+    """Name a structure's dtype, with any parameter that names one, since that decides the result's as much."""
     asked = [f"{name}={each.name}" for name, each in structure.parameters.items() if isinstance(each, DType)]
     return " with ".join([structure.dtype, *asked])
 
 
-def _shortened(program: Program, most: int) -> Program:
-    """Fill each long tensor with its first value. A refusal of certain values has a short example too."""
+def _script(code: Program | Call, dialect: Dialect, last: str = _READ, most: int = _MAX_PRINTED_ELEMENTS) -> str:
+    """Print a script that ends in `last`. A tensor of more than `most` elements is filled with its first value, which
+    loses nothing: a refusal of certain values has a short example too."""
 
     def filled(leaf: Any) -> Any:
         if isinstance(leaf, Tensor) and (size := math.prod(leaf.shape)) > most:
             return leaf._replace(data=leaf.data[: len(leaf.data) // size])
         return leaf
 
-    return map_values(filled, program)
-
-
-def _script(
-    call: Program | Call, dialect: Dialect, last: str = "print(result)", most: int = _MAX_PRINTED_ELEMENTS
-) -> str:
-    """A lazy library computes only when the result is read, so the last statement must read it."""
-    statements, expression = print_program(_shortened(Program.of(call), most), dialect)
-    if expression != "result":
-        statements.append(f"result = {expression}")
-    return "\n".join([*statements, last])
+    return "\n".join([*print_result(map_values(filled, Program.of(code)), dialect), last])
 
 
 def _dtypes_in(outcome: Outcome) -> str:
+    """Print the statement that lists the dtypes of the parts of `result`."""
     paths = outcome.detail.split(" ")[: len(outcome.values)]
     parts = [f"np.asarray(result{path[:-1]})" if path.endswith(PLAIN_VALUE) else f"result{path}" for path in paths]
     return f"dtypes = [{', '.join(f'{part}.dtype' for part in parts)}]"
 
 
 def _unwieldiness(case: Case) -> tuple[bool, int]:
+    """Rank a case as an example. One that is not empty is best, and then a small one."""
     return any(array.size == 0 for array in case.arrays), case.size
 
 
 class _Refused(NamedTuple):
+    """A refused call, and the `keys` of the blocks that it stands for. `check` is its script's last line."""
+
     keys: list[str]
     case: Case
     call: Program | Call
     message: str
     is_ordinary: bool = False
-    check: str = "print(result)"
+    check: str = _READ
 
 
 class CoverageRecorder:
@@ -84,7 +79,7 @@ class CoverageRecorder:
         self._refused: list[_Refused] = []
         self._fullest: tuple[tuple[Any, ...], Program | Call] | None = None
 
-    def add(self, key: str, runs: Runs, call_of: Callable[[Case], Program | Call]) -> None:
+    def add(self, key: str, runs: Sequence[tuple[Case, Outcome]], call_of: Callable[[Case], Program | Call]) -> None:
         """Note one block of inputs with one signature, of which the first has ordinary values."""
         first, structure = runs[0][0], runs[0][0].structure
         returned = next((each for each in runs if each[1].status == "ok"), None)
@@ -118,12 +113,12 @@ class CoverageRecorder:
         """Note something that holds besides returning, such as that an operand gets a gradient."""
         self._keys[_label(case.structure)][""].append(key)
 
-    def add_lack(self, key: str, case: Case, call: Program, message: str, check: str = "print(result)") -> None:
-        """Note that such a thing does not hold. `check` is a statement that fails on the call's `result`."""
+    def add_lack(self, key: str, case: Case, call: Program, message: str, check: str = _READ) -> None:
+        """Note that a property does not hold. `check` is a statement that fails on the call's `result`."""
         self._refused.append(_Refused([key], case, call, message, check=check))
 
     def _refusals(self, dialect: Dialect) -> list[Refusal]:
-        """One for each block, but one in all for a dtype that the API never returned on."""
+        """List one refusal for each block, but only one in all for a dtype that the API never returned on."""
         grouped: dict[object, list[_Refused]] = defaultdict(list)
         for index, each in enumerate(sorted(self._refused, key=lambda each: _unwieldiness(each.case))):
             label = _label(each.case.structure)
@@ -145,6 +140,7 @@ class CoverageRecorder:
         return refusals
 
     def _worked(self) -> Worked:
+        """Summarise the calls that returned, and the parameter values that were never refused."""
         doubtful = [each.case.structure for each in self._refused if _label(each.case.structure) in self._keys]
         values = defaultdict(list)
         for name, value in sorted(self._taken.difference(*(settings_of(each).items() for each in doubtful))):

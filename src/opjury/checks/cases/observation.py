@@ -1,4 +1,4 @@
-"""A failure of a catalog case, with the right answer that it was held to."""
+"""A failure of one input of a catalog operation, with the right answer (`expectation`) that it was held to."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -7,7 +7,7 @@ from typing import Any
 from opjury.calls import Outcome
 from opjury.catalog.cases import Case
 from opjury.catalog.operation import Operation
-from opjury.checks.gradient.differentiating import DERIVATIVES, Differentiation
+from opjury.checks.gradient.differentiating import DERIVATIVES
 from opjury.checks.gradient.verdicts import Rejection
 from opjury.checks.protocol import Observation
 from opjury.matching.binding import Binding
@@ -17,13 +17,14 @@ from opjury.oracles.expectation import Expectation
 
 @dataclass(frozen=True)
 class CaseObservation(Observation):
-    """`beside` is the outcome that it was compared with: another library's, or that of the case's twin."""
+    """`beside` is the outcome that it was compared with: another library's, the eager one, or that of the case's twin
+    (the same values alone or in a contiguous tensor). `derivative` is set if a derivative is wrong."""
 
     check: Any  # a `CaseCheck`
     input: Case
     expectation: Expectation
     beside: Outcome | None = None
-    derivative: tuple[Differentiation, Rejection] | None = None
+    derivative: Rejection | None = None
 
     @property
     def case(self) -> Case:
@@ -32,10 +33,6 @@ class CaseObservation(Observation):
     @property
     def binding(self) -> Binding:
         return self.check.binding
-
-    @property
-    def has_died(self) -> bool:
-        return self.failure.verdict in ("crash", "hang")
 
     @property
     def signature(self) -> CrashSignature:
@@ -53,7 +50,7 @@ class CaseObservation(Observation):
 
 @lru_cache(maxsize=1)
 def _known_expectations(operation: Operation) -> dict[tuple[bytes, bool], Expectation]:
-    """Candidates come in the order of their operations, so only the current one's are kept."""
+    """Return an operation's cache. Candidates come in the order of their operations, so only one is kept."""
     return {}
 
 

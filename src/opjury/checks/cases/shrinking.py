@@ -29,7 +29,7 @@ _CLEAR_MARGIN = 10
 
 
 def _plainness(values: np.ndarray) -> tuple[int, int, float]:
-    """Lower is plainer: ordinary values, then few digits, then magnitudes near 1."""
+    """Score an array for shrinking. Lower is plainer: ordinary values, then few digits, then magnitudes near 1."""
     parts = np.concatenate([values.real.ravel(), values.imag.ravel()]) if values.dtype.kind == "c" else values.ravel()
     sample = parts if parts.dtype.kind in "iu" else parts.astype("float32" if parts.itemsize < 8 else "float64")
     digits = sum(len(str(value).partition("e")[0].replace(".", "").strip("0")) for value in sample[:32])
@@ -39,6 +39,7 @@ def _plainness(values: np.ndarray) -> tuple[int, int, float]:
 
 
 def complexity(case: Case) -> tuple[Any, ...]:
+    """Return the key of the total order of cases. Lower is simpler."""
     structure = case.structure
     values = [_plainness(array) for array in case.arrays]
     oddness, digits, distance = (sum(each[part] for each in values) for part in range(3))
@@ -51,6 +52,7 @@ def _rounded(value: float, digits: int) -> float:
 
 
 def _plainer_numbers(value: Any, dtype: str) -> list[Any]:
+    """List rounder and more ordinary numbers to try in place of `value`."""
     if dtype in dtypes.COMPLEX:
         real, imaginary = (_plainer_numbers(part, dtypes.real_of(dtype)) for part in (value.real, value.imag))
         return [1, *(complex(value.real, part) for part in imaginary), *(complex(part, value.imag) for part in real)]
@@ -67,7 +69,7 @@ def _plainer_numbers(value: Any, dtype: str) -> list[Any]:
 
 
 def _most_extreme(operands: list[np.ndarray]) -> list[int]:
-    """Indices of distinct elements, with the largest and those that are not finite first."""
+    """List the indices of distinct elements, with the largest and those that are not finite first."""
     sizes = np.max([np.abs(each.astype("complex128")) for each in operands], axis=0)
     distinct = {b"".join(each[index].tobytes() for each in operands): int(index) for index in np.argsort(sizes)[::-1]}
     return list(distinct.values())[:_EXTREMES_TRIED]
@@ -162,6 +164,7 @@ class CaseShrinking(Shrinking[CaseObservation]):
 
 
 def _plainer_arrays(array: np.ndarray, dtype: str) -> Iterator[np.ndarray]:
+    """Propose plainer values for one array: all at once, and then element by element."""
     if array.size == 0:
         return
     wide = array.astype(dtypes.wider(dtype))

@@ -1,4 +1,4 @@
-"""What one operation's APIs of one library came to in a mode: candidates, and who was tested or why not."""
+"""Collects what screening one library's APIs for one operation gives: candidates, and which APIs were tested."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -32,11 +32,13 @@ def death(outcome: Outcome, case: Case) -> Failure | None:
 
 @lru_cache(maxsize=256)
 def expectation_of(case: Case) -> Expectation:
-    """An operation's APIs all get the same cases."""
+    """Work out a case's right answer. It is cached, since an operation's APIs all get the same cases."""
     return Expectation(case.structure.operation, case.inputs)
 
 
 class Tally:
+    """`candidates` are the failures. `reasons` say, by API, why none of its cases could be judged."""
+
     def __init__(self) -> None:
         self.candidates = Buckets()
         self.judged: dict[str, Counter[str]] = defaultdict(Counter)  # cases, by API and mode
@@ -47,13 +49,13 @@ class Tally:
         return self._coverage[binding.api.name].setdefault(mode, CoverageRecorder(mode))
 
     def flag(self, binding: Binding, case: Case, failure: Failure, **mode: Any) -> None:
-        bucket = Bucket(
-            binding.api.name, case.structure.dtype, failure.verdict, failure.symptom, failure.trigger, **mode
-        )
+        """Keep a failure as a candidate. `mode` has the fields of its `Bucket` that say how the call was run."""
+        api, dtype = binding.api.name, case.structure.dtype
+        bucket = Bucket(api, dtype, failure.verdict, failure.symptom, failure.trigger, **mode)
         self.candidates.offer(bucket, failure, case)
 
     def flag_refusal(self, binding: Binding, case: Case, outcome: Outcome, **mode: Any) -> None:
-        """A crash is a candidate. Running long is not, because compilers do, and tracing may."""
+        """Note why a call gave no result. A crash is a candidate, but a hang is not: compilers and tracers are slow."""
         if (failure := death(outcome, case)) and failure.verdict == "crash":
             self.flag(binding, case, failure, **mode)
         what = "raises" if outcome.status == "error" else f"{outcome.status.replace('_', ' ')}:"
@@ -74,7 +76,7 @@ class Tally:
 
 
 def eager_blocks(binding: Binding, blocks: Sequence[Block], worker: Worker) -> Iterator[list[tuple[Case, Outcome]]]:
-    """Each block's cases that the API returns on, with their outcomes. What dies eagerly, the sweeps report."""
+    """Run blocks of cases eagerly, and yield those that return, with outcomes. The value check reports deaths."""
     for block in blocks:
         cases = [case for case in block if binding.accepts(case)]
         outcomes = worker.run_until_death([binding.call(case) for case in cases], seconds=1)

@@ -28,9 +28,8 @@ def _values(seen: CaseObservation) -> str:
         return f"dtype {dtype}"
     if case.structure.operation.elementwise and (case.twin or all(array.size == 1 for array in case.arrays)):
         point = case.element(max(seen.failure.element, 0))
-        values = [
-            shown(a.astype(dtypes.wider(t.dtype))[0], t.dtype) for a, t in zip(point.arrays, point.tensors, strict=True)
-        ]
+        operands = zip(point.arrays, point.tensors, strict=True)
+        values = [shown(array.astype(dtypes.wider(tensor.dtype))[0], tensor.dtype) for array, tensor in operands]
         return f"{dtype} {values[0] if len(values) == 1 else '(' + ', '.join(values) + ')'}"
     return INPUTS[seen.failure.trigger].format(dtype)
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from opjury.catalog.cases import Case
 from opjury.checks.cases.observation import CaseObservation, known_expectation
 from opjury.checks.cases.tally import Tally, death
-from opjury.checks.compiled.screening import Compiler
-from opjury.checks.compiled.verdicts import compiled_form, judge_compiled
+from opjury.checks.compiled.screening import Compiler, compiled_form, judge_compiled
 from opjury.checks.protocol import Budget, Conditions, Context, Explanation, Identity
 from opjury.checks.value.check import ValueCheck
 from opjury.config import Compiled
@@ -18,6 +18,8 @@ from opjury.runtime.client import COMPILE_SECONDS
 
 @dataclass(frozen=True)
 class CompiledCheck(ValueCheck):
+    """Holds an API's compiled result to the reference, wherever its eager (uncompiled) result is right."""
+
     name = "compiled"
     kind = "compiled"
     budget = "compiled"
@@ -39,13 +41,12 @@ class CompiledCheck(ValueCheck):
         if eager.status != "ok" or (program := compiled_form(self.lower(case))) is None:
             return
         (outcome,) = self.worker.run([program], fresh=conditions.fresh, seconds=COMPILE_SECONDS)
-        expectation = known_expectation(case, conditions.precise)
-        failures = (
-            judge_compiled(self.binding, case, expectation, eager, outcome)
-            if outcome.status == "ok"
-            else [death(outcome, case)]
-        )
-        yield from (self.failed(case, each, outcome, conditions, program=program) for each in failures if each)
+        failed = partial(self.failed, case, outcome=outcome, conditions=conditions, program=program)
+        if outcome.status == "ok":
+            expectation = known_expectation(case, conditions.precise)
+            yield from map(failed, judge_compiled(self.binding, case, expectation, eager, outcome))
+        elif failure := death(outcome, case):
+            yield failed(failure)
 
     def explain(self, seen: CaseObservation, identity: Identity) -> Explanation:
         found = super().explain(seen, identity)
@@ -58,5 +59,5 @@ class CompiledCheck(ValueCheck):
     def shrinking_budget(self, start: CaseObservation) -> Budget:
         return Budget(crashes=3)  # after a crash the compiler starts again, which takes seconds
 
-    def script_seconds(self, seen: CaseObservation) -> float:
+    def script_seconds(self) -> float:
         return COMPILE_SECONDS

@@ -1,4 +1,8 @@
-"""Runs one library's APIs through its compiler. Each signature is compiled once, and gets many values."""
+"""Runs one library's APIs through its compiler, and judges the results wherever the eager ones are right.
+
+Each signature (shapes, dtypes and parameters) is compiled once, and gets many values. A slow compiler gets a bundle of
+calls as one program.
+"""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -7,19 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opjury.calls import Call, Outcome, Program, Ref, Tensor
+from opjury.calls import Call, Mode, Outcome, Program, Ref, Tensor
 from opjury.calls.printing import named_tensors
 from opjury.catalog.cases import Case
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import canonical_cases
 from opjury.checks.cases.coverage import key_of
 from opjury.checks.cases.tally import Tally, eager_blocks, expectation_of
-from opjury.checks.compiled.verdicts import compiled_form, is_right, judge_compiled
 from opjury.config import Compiled
 from opjury.generate.mode_cases import compiled_blocks, is_kernel
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.oracles import dtypes
+from opjury.oracles.expectation import Expectation
+from opjury.oracles.failures import Failure
+from opjury.oracles.judge import judge, right_elements
+from opjury.oracles.tolerance import identical
 from opjury.runtime.client import COMPILE_SECONDS, Worker
 
 _LOG = logging.getLogger(__name__)
@@ -29,6 +36,43 @@ _QUICK_COMPILE_SECONDS = 20
 _BUNDLE = 24
 _TRIAL = Call("__add__", (Tensor.of(np.ones(2, "float32")),) * 2, {}, method=True)
 _NO_COMPILER = "the library has no compiler"
+
+
+def compiled_form(code: Program | Call, mode: str = "compiled") -> Program | None:
+    """Make a program a compiled function of all its tensors.
+
+    Return None if it has none, or is a layer that is given its weights first, which would be compiled for every case.
+    """
+    program, tensors = Program.of(code), named_tensors(code)[0]
+    if not tensors or any(isinstance(each, Call) and len(each.then) > 1 for each in program.body):
+        return None
+    return program._replace(mode=Mode(mode, tuple(range(len(tensors)))))
+
+
+def _has_right_elements(binding: Binding, case: Case, expectation: Expectation, eager: Outcome) -> bool:
+    """Tell whether any of the eager result is right, so that a compiled run can be held to something."""
+    return expectation.values is not None and bool(right_elements(expectation, binding.answer(eager, case), 0).any())
+
+
+def judge_compiled(
+    binding: Binding, case: Case, expectation: Expectation, eager: Outcome, compiled: Outcome
+) -> list[Failure]:
+    """List the failures of a compiled result, in the elements that were right eagerly and have changed."""
+    if expectation.values is None or compiled.values == eager.values:
+        return []
+    before, after = binding.answer(eager, case), binding.answer(compiled, case)
+    right = [right_elements(expectation, before, output) for output in range(len(expectation.values))]
+    if not all(each.any() or not each.size for each in right):
+        return []
+    for output, (old, new) in enumerate(zip(before.arrays, after.arrays[: len(right)], strict=False)):
+        if old.shape == new.shape == right[output].shape:
+            right[output] = right[output] & ~identical(old, new)
+    names, spec = binding.api.known_as, expectation.spec
+    already = {each.symptom for each in judge(expectation, before, names) if each.symptom in ("shape", "dtype")}
+    # A compiler may reorder a formula's arithmetic, which costs digits where they cancel.
+    verdicts = ("wrong", "inaccurate") if spec.elementwise or spec.robust else ("wrong",)
+    found = judge(expectation, after, names, right)
+    return [each for each in found if each.verdict in verdicts and each.symptom not in already]
 
 
 class _Unit(NamedTuple):
@@ -41,6 +85,7 @@ class _Unit(NamedTuple):
     is_risky: bool
 
     def settle(self, outcomes: Sequence[Outcome]) -> None:
+        """Judge the compiled outcomes of the cases, and record them in the tally."""
         calls = {case: call for case, _, call in self.runs}
         runs = list(zip(calls, outcomes, strict=False))
         coverage = self.tally.coverage(self.binding, "compiled")
@@ -50,7 +95,7 @@ class _Unit(NamedTuple):
                 self.tally.flag_refusal(self.binding, case, outcome, mode="compiled")
                 continue
             counts = self.tally.judged[self.binding.api.name]
-            if counts or is_right(self.binding, case, expectation_of(case), eager):
+            if counts or _has_right_elements(self.binding, case, expectation_of(case), eager):
                 counts["compiled"] += 1
             if outcome.values != eager.values:
                 for failure in judge_compiled(self.binding, case, expectation_of(case), eager, outcome):
@@ -58,24 +103,25 @@ class _Unit(NamedTuple):
 
 
 def _cost_of(operation: Operation) -> int:
-    """Of one signature. An elementwise kernel is cheap to compile, and a distribution only puts such together."""
+    """Weigh one signature. An elementwise kernel is cheap to compile, and a distribution only combines such."""
     return 1 if is_kernel(operation) else 6 if operation.category == "distribution" else 3
 
 
 def _program_of(call: Call) -> object:
+    """Return a key that calls share if they differ only in their tensors' values, and so compile alike."""
     tensors, expressions = named_tensors(call)
     return expressions, [tensor[:2] for tensor in tensors.values()]
 
 
 def _share(outcome: Outcome, member: int) -> Outcome:
-    """One call's part of a bundle's outcome."""
+    """Extract one call's part of a bundle's outcome."""
     start = f"[{member}]"
     own = [pair for pair in zip(outcome.values, outcome.detail.split(" "), strict=True) if pair[1].startswith(start)]
     return Outcome("ok", tuple(value for value, _ in own), " ".join(path[len(start) :] for _, path in own))
 
 
 class Compiler:
-    """A library whose dialect can trace without compiling has a slow compiler, and gets its calls in bundles."""
+    """Screens one library. If its dialect can trace without compiling, its compiler is slow and gets bundles."""
 
     def __init__(self, library: Discovery, worker: Worker, seed: int, settings: Compiled) -> None:
         self._worker, self._seed, self._settings = worker, seed, settings
@@ -84,7 +130,7 @@ class Compiler:
         self._obstacle = self._try_out() if "compiled" in library.dialect.modes else _NO_COMPILER
 
     def _send(self, calls: Sequence[Program | Call], mode: str = "compiled") -> list[Outcome]:
-        """If the first is refused, each of the others would try to compile again."""
+        """Run calls compiled or traced. Stop if the first is refused, since each other would try to compile again."""
         forms = [form for call in calls if (form := compiled_form(call, mode))]
         outcomes = self._worker.run(forms[:1], seconds=COMPILE_SECONDS if self._bundles else _QUICK_COMPILE_SECONDS)
         if outcomes[0].status != "ok":
@@ -92,20 +138,19 @@ class Compiler:
         return outcomes + self._worker.run_until_death(forms[1:])
 
     def _try_out(self) -> str:
-        """Why nothing can be compiled here, such as a missing C++ compiler."""
+        """Compile a trial call. Return why that fails here, such as a missing C++ compiler, or else nothing."""
         self._worker.ask("warm_compiler")
         (outcome,) = self._send([_TRIAL])
         return "" if outcome.status == "ok" else f"its compiler does not work on this machine: {outcome.gist}"
 
     def _note_obstacle(self, tally: Tally, bindings: Sequence[Binding]) -> None:
-        """A baseline in which the compiler worked must not pass because nothing was compiled."""
-        case = canonical_cases(bindings[0].operation)[0]
+        """Record the broken compiler as a refusal, or a comparison with a working baseline would pass."""
+        case, trial = canonical_cases(bindings[0].operation)[0], compiled_form(_TRIAL) or Program.of(_TRIAL)
         for binding in bindings:
-            tally.coverage(binding, "compiled").add_lack(
-                "", case, compiled_form(_TRIAL) or Program.of(_TRIAL), self._obstacle
-            )
+            tally.coverage(binding, "compiled").add_lack("", case, trial, self._obstacle)
 
     def _units(self, binding: Binding, tally: Tally, blocks: Sequence[list[Case]], most: int) -> Iterator[_Unit]:
+        """Run blocks of cases eagerly, and make a unit of each of the first `most` that the API returns on."""
         for returned in islice(eager_blocks(binding, blocks, self._worker), most):
             runs = [(case, eager, binding.call(case)) for case, eager in returned]
             if compiled_form(runs[0][2]) is None:
@@ -136,7 +181,7 @@ class Compiler:
             self._run_together(units[len(units) // 2 :])
 
     def _take(self, binding: Binding, tally: Tally, blocks: Sequence[list[Case]], most: int) -> bool:
-        """False if the compiler refuses the API's first signature, which spares it the others."""
+        """Compile or queue an API's units. Return False, and spare it the rest, if its first is refused."""
         accepted = False
         for unit in self._units(binding, tally, blocks, most):
             if unit.is_risky or not self._bundles:
@@ -153,13 +198,14 @@ class Compiler:
 
     @np.errstate(all="ignore")
     def finish(self) -> None:
-        """Tallies are complete only after this."""
+        """Compile the units that are waiting. Tallies are complete only after this."""
         if self._waiting:
             self._run_together(self._waiting)
         self._waiting = []
 
     @np.errstate(all="ignore")
     def submit(self, bindings: Sequence[Binding]) -> Tally:
+        """Start screening one operation's APIs, and return their tally."""
         tally, operation = Tally(), bindings[0].operation
         most = self._settings.signatures // _cost_of(operation)
         if self._obstacle or not most:

@@ -18,7 +18,7 @@ from opjury.checks.cases.tally import Tally, death
 from opjury.checks.gradient.differentiating import DerivativeOf, Differentiation, differentiate
 from opjury.checks.gradient.lines import Lines
 from opjury.checks.gradient.screening import judge_gradients
-from opjury.checks.gradient.verdicts import judge_derivative
+from opjury.checks.gradient.verdicts import Rejection, judge_derivative
 from opjury.checks.gradient.wording import derivative_explanation, derivative_statements
 from opjury.checks.protocol import Budget, Conditions, Context, Defect, Explanation, Identity
 from opjury.checks.value.check import ValueCheck
@@ -32,12 +32,14 @@ from opjury.oracles.judge import widened
 
 SATURATED = "saturated"
 _BESIDE = 2.0**-9
+_SAME_CLASS = {"nan": "not-finite", "infinite": "not-finite", "digits": "value"}
 _OTHER_MODE = {"reverse": "forward", "forward": "reverse"}
 
 
 @dataclass(frozen=True)
 class GradientCheck(ValueCheck):
-    """`staged` is whether the derivative is compiled whole, where the library's dialect does that."""
+    """Holds the derivative `target`, taken in reverse, forward or second `mode`, to the reference's. `staged` is
+    whether the derivative is compiled whole, where the library's dialect does that."""
 
     mode: str = "reverse"
     target: DerivativeOf = DerivativeOf(0, ())  # noqa: RUF009
@@ -81,23 +83,20 @@ class GradientCheck(ValueCheck):
             yield failed(failure)
         elif outcome.status == "ok":
             rejections = judge_derivative(self.binding, made, eager, outcome, self.target.output) or ()
-            yield from (failed(each.failure, derivative=(made, each)) for each in rejections)
+            yield from (failed(each.failure, derivative=each) for each in rejections)
 
     def observe(self, input: Case, **conditions: Any) -> CaseObservation | None:
         seen = super().observe(input, **conditions)
-        return (
-            None
-            if seen and seen.derivative and seen.beside and self._follows_its_own_values(seen, seen.beside)
-            else seen
-        )
+        if seen and seen.derivative and seen.beside and self._follows_its_own_values(seen.derivative, seen.beside):
+            return None
+        return seen
 
-    def _follows_its_own_values(self, seen: CaseObservation, eager: Outcome) -> bool:
+    def _follows_its_own_values(self, rejection: Rejection, eager: Outcome) -> bool:
         """Tell whether the derivative may be right for the API's own function.
 
         An API may meet the reference at the input and part from it just beside, where it clips or adds an epsilon.
         """
-        assert seen.derivative
-        made, (failure, claim, _) = seen.derivative
+        made, failure, claim, _ = rejection
         lines, output = made.lines, self.target.output
         gap = abs(failure.actual - failure.expected)
         if claim.order == 2 or not np.isfinite(gap):
@@ -109,17 +108,15 @@ class GradientCheck(ValueCheck):
             if outcome.status != "ok" or wanted is None or wanted[output].shape != lines.shape:
                 return 0, 0
             off = widened(self.binding.answer(outcome, case), output).reshape(lines.shape) - wanted[output]
-            pair = [
-                (off if claim.weights is None else np.conj(made.weights) * off).ravel(),
-                np.abs(wanted[output]).ravel(),
-            ]
-            summed = claim.weights is not None and not lines.pointwise
-            return (pair[0].sum(), pair[1].sum()) if summed else (pair[0][failure.element], pair[1][failure.element])
+            off, sizes = (off if claim.weights is None else np.conj(made.weights) * off), np.abs(wanted[output])
+            if claim.weights is not None and not lines.pointwise:
+                return off.ravel().sum(), sizes.ravel().sum()
+            return off.flat[failure.element], sizes.flat[failure.element]
 
-        here, size = deviation(seen.case, eager)
+        here, size = deviation(lines.case, eager)
         for step in (_BESIDE, -_BESIDE):
-            arrays = zip(moved(lines.point, claim.direction, step), seen.case.arrays, strict=True)
-            beside = make_case(seen.case.structure, [new.reshape(old.shape) for new, old in arrays])
+            arrays = zip(moved(lines.point, claim.direction, step), lines.case.arrays, strict=True)
+            beside = make_case(lines.case.structure, [new.reshape(old.shape) for new, old in arrays])
             if self.binding.accepts(beside):
                 there, other_size = deviation(beside, self.run(beside))
                 if abs(there - here) > gap * _BESIDE / 4 + 16 * lines.precision.eps * (size + other_size):
@@ -138,7 +135,7 @@ class GradientCheck(ValueCheck):
         if seen.derivative is None:
             found = super().explain(seen, identity)
             return found if seen.has_died else found._replace(why="A gradient has the shape of its operand.")
-        found, other = derivative_explanation(seen), _OTHER_MODE.get(self.mode, "")
+        found, other = derivative_explanation(seen, seen.derivative), _OTHER_MODE.get(self.mode, "")
         if seen.failure.symptom != "subgradient" and replace(self, mode=other)._is_right(seen.case):
             found = found.adding(f"The library's own {other} mode is right.")
         return found.adding("It shows only when the derivative is compiled.") if self._is_staged else found
@@ -146,7 +143,8 @@ class GradientCheck(ValueCheck):
     def assertions(self, seen: CaseObservation) -> list[str]:
         if seen.derivative is None:
             return super().assertions(seen)
-        return assert_expected(derivative_statements(seen, self.library.dialect), seen.failure, seen.result_dtype)
+        statements = derivative_statements(seen, seen.derivative, self.library.dialect)
+        return assert_expected(statements, seen.failure, seen.result_dtype)
 
     def failure_class(self, seen: CaseObservation) -> str:
         """Name the failure's class. Forward and reverse mode have the same, since they mostly share their formulas."""
@@ -156,9 +154,7 @@ class GradientCheck(ValueCheck):
         if failure.symptom == SATURATED:
             return SATURATED
         unary = seen.expectation.spec.elementwise and len(seen.case.arrays) == 1
-        symptom = {"nan": "not-finite", "infinite": "not-finite", "digits": "value"}.get(
-            failure.symptom, failure.symptom
-        )
+        symptom = _SAME_CLASS.get(failure.symptom, failure.symptom)
         order, numbers = "second" if seen.mode == "second" else "first", dtypes.kind(seen.case.structure.dtype)
         return f"{order}/{numbers}/{failure.trigger if unary else 'any'}/{symptom}"
 
@@ -185,7 +181,7 @@ class GradientCheck(ValueCheck):
 
     def case_to_confirm(self, seen: CaseObservation) -> Case:
         """Keep only the failing element, since mpmath would first work out the value of every one."""
-        is_pointwise = seen.derivative and seen.derivative[0].lines.pointwise
+        is_pointwise = seen.derivative and seen.derivative.made.lines.pointwise
         return seen.case.element(seen.failure.element) if is_pointwise else seen.case
 
     def max_compiles(self) -> int | None:
@@ -211,15 +207,8 @@ class GradientCheck(ValueCheck):
         """Note the derivative too, as `Slope` in triage/cross_check.py reads it."""
         notes = super().notes(seen, defect)
         if seen.derivative:
-            made, rejection = seen.derivative
-            direction = [d if d is None else Tensor.of(np.asarray(d)) for d in rejection.claim.direction]
-            expected = Tensor.of(np.asarray(seen.failure.expected))
-            notes["slope"] = [
-                made.mode,
-                self.target.operands,
-                list(made.places),
-                direction,
-                expected,
-                seen.failure.allowed,
-            ]
+            made, failure, claim, _ = seen.derivative
+            direction = [d if d is None else Tensor.of(np.asarray(d)) for d in claim.direction]
+            expected = Tensor.of(np.asarray(failure.expected))
+            notes["slope"] = [made.mode, self.target.operands, list(made.places), direction, expected, failure.allowed]
         return notes

@@ -1,4 +1,8 @@
-"""Makes the program that differentiates an API on a case, and reads its outcome as claims about the reference."""
+"""Makes the program that differentiates an API on a case, and reads its outcome as claims.
+
+A claim is the slope that the library's derivative implies along one direction in the operands. It can be compared with
+finite differences of the reference.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -20,6 +24,7 @@ DERIVATIVES = ("reverse", "forward", "second")
 
 
 def _paths(outcome: Outcome) -> list[str]:
+    """List where each of an outcome's values stands in the result, such as `[0]`."""
     return outcome.detail.replace(PLAIN_VALUE, "").split(" ")
 
 
@@ -31,7 +36,11 @@ class DerivativeOf(NamedTuple):
 
 
 class Differentiation(NamedTuple):
-    """`places` are by index in the case's arrays. `line` is that of the tangents, or any for reverse mode."""
+    """A program that takes a derivative, with what is needed to read its outcome.
+
+    `places` locate the operands in the API's call, by their index in the case's arrays, and `result` the output.
+    `weights` multiply that output. `line` is the direction of the tangents, or any direction for reverse mode.
+    """
 
     mode: str
     lines: Lines
@@ -45,12 +54,12 @@ class Differentiation(NamedTuple):
         return array.ravel() if self.lines.pointwise else array
 
     def paths(self, outcome: Outcome) -> dict[int, str]:
-        """Where each operand's gradient is in the result. A library may give none for one that does not matter."""
+        """Find each operand's gradient in the result. A library may give none for one that does not matter."""
         found = _paths(outcome)
         return {index: f"[{order}]" for order, index in enumerate(self.places) if f"[{order}]" in found}
 
     def gradients(self, outcome: Outcome) -> dict[int, np.ndarray] | None:
-        """As the case has its operands. None if one has the wrong shape."""
+        """Read the gradients, arranged as the case's operands are. Return None if one has the wrong size."""
         by_path = dict(zip(_paths(outcome), outcome.values, strict=False))
         found = {}
         for index, path in self.paths(outcome).items():
@@ -62,7 +71,7 @@ class Differentiation(NamedTuple):
         return found
 
     def misshapen(self, outcome: Outcome) -> Failure | None:
-        """A gradient that has not its operand's size, as when a broadcast is not summed."""
+        """Return a failure if a gradient has not its operand's size, as when a broadcast is not summed."""
         found = _paths(outcome)
         for index, path in self.paths(outcome).items() if self.mode != "forward" else ():
             actual, expected = outcome.values[found.index(path)].shape, self.places[index].source.shape
@@ -71,13 +80,14 @@ class Differentiation(NamedTuple):
         return None
 
     def tangent_claim(self, outcome: Outcome) -> Claim | None:
+        """Read the outcome of forward mode as a claim. Return None if it has the wrong shape."""
         if len(outcome.values) != 1 or outcome.values[0].shape != self.result.source.shape:
             return None
         wide = outcome.values[0].array().astype(dtypes.wider(outcome.values[0].dtype))
         return Claim(self.line, 1, self._flat(self.result.to_logical(wide, self.lines.shape)))
 
     def claim(self, gradients: dict[int, np.ndarray], direction: Direction) -> Claim:
-        """A complex gradient is d/dRe + i d/dIm. Adapters align their libraries' with that."""
+        """Project gradients on a direction. A complex one is d/dRe + i d/dIm, to which adapters align theirs."""
         value: Any = 0
         size: Any = 0
         for index, gradient in gradients.items():
@@ -90,7 +100,7 @@ class Differentiation(NamedTuple):
         return Claim(direction, 2 if self.mode == "second" else 1, np.asarray(value), self._flat(self.weights), size)
 
     def pointwise_claims(self, gradients: dict[int, np.ndarray]) -> Iterator[Claim]:
-        """By each operand alone, and by all together, which keeps their ties."""
+        """Yield the claims for each operand alone, and for all together, which keeps their ties."""
         lines = self.lines
         for index in gradients:
             for unit in (1, 1j) if lines.point[index].dtype.kind == "c" else (1,):
@@ -106,7 +116,7 @@ def _as_tensor(case: Case, array: np.ndarray, dtype: str) -> Tensor:
 def differentiate(
     binding: Binding, lines: Lines, eager: Outcome, target: DerivativeOf, mode: str, staged: bool = True
 ) -> Differentiation | None:
-    """None if the API's call or result has no place for the target."""
+    """Make the program for a derivative. Return None if the API's call or result has no place for `target`."""
     case, call = lines.case, binding.call(lines.case)
     tensors, names = argument_tensors(call), case.structure.slot_names
     places = {

@@ -1,4 +1,5 @@
-"""A case as a point of its operation's reference, with the lines through it that keep the input valid."""
+"""Takes a case as a point of its operation's reference function, and finds lines through it for derivatives. A line is
+a direction in the operands along which the input stays valid."""
 
 from collections.abc import Collection, Iterator
 from functools import cached_property
@@ -19,18 +20,19 @@ _FACTORS = np.array([1, 0.5, -0.75, 0.25, -1, 0.625, -0.375])
 
 
 def weights_for(shape: tuple[int, ...], dtype: str) -> np.ndarray:
-    """Of an output's elements."""
+    """Make the weights that an output's elements are multiplied by before they are summed and differentiated."""
     factors = _FACTORS + 1j * np.roll(_FACTORS, -2) if dtype in dtypes.COMPLEX else _FACTORS
     return np.resize(factors, shape).astype(dtype)
 
 
 def _power_of_two(array: np.ndarray) -> float:
+    """Return the power of two nearest to the array's largest magnitude, or 1 if that is zero."""
     size = float(np.abs(array).max(initial=0))
     return float(2.0 ** np.round(np.log2(size))) if size else 1
 
 
 class Lines:
-    """For one output. An elementwise operation on equal shapes is `pointwise`: each element is a point of its own."""
+    """The lines for one output. An elementwise operation on equal shapes is `pointwise`: each element is a point."""
 
     def __init__(self, case: Case, expectation: Expectation, output: int) -> None:
         assert expectation.values is not None
@@ -51,13 +53,14 @@ class Lines:
         self.point = [each.ravel() for each in point] if self.pointwise else point
 
     def _function(self, point: Point) -> np.ndarray:
+        """Evaluate the reference at a point. It is NaN where the reference has no answer."""
         values = self.expectation.at(self.case.filled(point))
         if values is None or len(values) <= self._output:
             return np.full(point[0].shape if self.pointwise else self.shape, np.nan)
         return np.broadcast_to(values[self._output], point[0].shape) if self.pointwise else values[self._output]
 
     def stays_valid(self, index: int, step: np.ndarray) -> np.ndarray:
-        """For each element of an operand: whether the domain leaves it alone, that far to either side."""
+        """Tell for each element of an operand whether it stays in its domain when moved by `step` either way."""
         domain, x = self.case.structure.slots[index][1], self.point[index]
         if domain.bounds is None and domain.repair is None:
             return np.ones(x.shape, bool)
@@ -67,6 +70,7 @@ class Lines:
         return np.asarray((np.abs(above - here - step) <= slack) & (np.abs(here - below - step) <= slack))
 
     def _kept_valid(self, index: int, line: np.ndarray) -> np.ndarray | None:
+        """Restrict a line to the elements that can move. Return None if there is none, or it leaves the domain."""
         valid = self.stays_valid(index, _REACH * line)
         if self.case.structure.slots[index][1].repair is None:
             line = np.asarray(np.where(valid, line, 0))  # what lies on a bound stays there
@@ -75,6 +79,7 @@ class Lines:
         return line if line.any() else None
 
     def _generic(self, index: int, turn: int) -> np.ndarray | None:
+        """Draw a random line for one operand, of about the operand's size. `turn` numbers the draw."""
         shape, domain, dtype = self.case.structure.slots[index]
         rng = np.random.default_rng([index, turn])
         if domain.repair is None:  # eighths, for the sake of scripts
@@ -104,18 +109,21 @@ class Lines:
         return Whole(self._function, self.point, self.precision, floor, self._generic_lines)
 
     def only(self, line: Direction, indices: Collection[int]) -> Direction:
+        """Restrict a line to the operands at `indices`."""
         return [d if index in indices else None for index, d in enumerate(line)]
 
     def constant(self, values: dict[int, complex]) -> Direction:
+        """Make the line that moves every element of each operand in `values` by the same amount."""
         return [np.full_like(x, values[index]) if index in values else None for index, x in enumerate(self.point)]
 
     def generic(self, indices: Collection[int]) -> Direction:
-        """It moves those of these operands that can move."""
+        """Return a line with no special symmetry. It moves those operands at `indices` that can move."""
         if self.pointwise:
             return self.constant({index: _FACTORS[index % len(_FACTORS)] for index in indices})
         return self.only(self._generic_lines[0], indices)
 
     def coordinates(self, index: int) -> Iterator[Direction]:
+        """Yield the valid lines that move a single element of one operand."""
         x = self.point[index]
         for element in np.ndindex(x.shape):
             for unit in (1, 1j) if x.dtype.kind == "c" else (1,):
@@ -125,7 +133,7 @@ class Lines:
                     yield self.only([line] * len(self.point), [index])
 
     def tie_keeping(self, indices: Collection[int]) -> Iterator[Direction]:
-        """A shift and a scaling keep equal values equal. All subgradients at a tie agree along them."""
+        """Yield a shift and a scaling, which keep equal values equal. All subgradients at a tie agree along them."""
         size = _power_of_two(np.array([np.abs(self.point[index]).max() for index in indices]))
         for line in (self.constant(dict.fromkeys(indices, size)), self.only(self.point, indices)):
             moving = [(index, d) for index, d in enumerate(line) if d is not None]

@@ -1,4 +1,5 @@
-"""Where an operation's operands and outputs are in an API's call and result. A recipe may rearrange both."""
+"""Finds an operation's operands and outputs (the logical arrays) in an API's call and result. An API's recipe may
+transpose or otherwise rearrange both."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -29,6 +30,7 @@ class Place(NamedTuple):
 
 
 def _source(logical: np.ndarray, held: np.ndarray) -> np.ndarray | None:
+    """Find the flat index in `logical` of each element of `held`. Return None unless it is a rearrangement."""
     if logical.size != held.size or logical.dtype.kind != held.dtype.kind:
         return None
     source = np.arange(logical.size)
@@ -38,7 +40,7 @@ def _source(logical: np.ndarray, held: np.ndarray) -> np.ndarray | None:
 
 
 def argument_tensors(call: Call) -> dict[int, Tensor]:
-    """By position, the tensors that the result is a function of. A layer's weights were copied in before."""
+    """Return by position the tensors that the result is a function of. A layer's weights are not among them."""
     tensors, expressions = named_tensors(call)
     prepared = len(named_tensors(call._replace(then=call.then[:-1]))[0]) if len(expressions) > 1 else 0
     return dict(list(enumerate(tensors.values()))[prepared:])
@@ -46,8 +48,8 @@ def argument_tensors(call: Call) -> dict[int, Tensor]:
 
 @lru_cache(maxsize=256)
 def operand_places(binding: Binding, structure: Structure) -> dict[int, Place]:
-    """By index in a case's arrays: the floating operands that reach the API whole, as one tensor and in no other
-    way. That shows when they alone are changed."""
+    """Locate the floating operands that reach the API whole, as one tensor and in no other way. That shows when each
+    alone is changed. The keys are indices in a case's arrays."""
     first, second = (ordinary_case(structure, np.random.default_rng(seed)) for seed in (0, 1))
     if not binding.accepts(first):
         return {}
@@ -69,7 +71,7 @@ def operand_places(binding: Binding, structure: Structure) -> dict[int, Place]:
 
 
 def output_place(binding: Binding, case: Case, outcome: Outcome, output: int) -> Place | None:
-    """Which of the API's floating tensors is the reference's output of that number, if one is."""
+    """Find the floating tensor of the API's result that is the reference's output of that number, if any is."""
     answer = binding.answer(outcome, case)
     if output >= len(answer.arrays):
         return None

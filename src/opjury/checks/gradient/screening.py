@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -24,13 +25,13 @@ _OUTPUTS = 2
 _SLOW_SIGNATURES = 2
 # Forward mode and second derivatives get this share of the signatures.
 _FURTHER_SHARE = 3
-# They cost more than the gradient does. With no more signatures than this, only elementwise kernels get them.
+# Those two cost more than the gradient. With no more signatures than this, only elementwise kernels get them.
 _FEW_SIGNATURES = 2
-
-Returned = list[tuple[Case, Outcome]]
 
 
 class _Gradients:
+    """Screens APIs of one operation, and collects the results in `tally`."""
+
     def __init__(self, library: Discovery, worker: Worker) -> None:
         self.tally, self._worker, self._dialect = Tally(), worker, library.dialect
         self._modes = [mode for mode in DERIVATIVES if mode in library.dialect.modes]
@@ -39,6 +40,7 @@ class _Gradients:
     def _made(
         self, binding: Binding, case: Case, eager: Outcome, target: DerivativeOf, mode: str
     ) -> Differentiation | None:
+        """Make the program for one derivative on a case, or return None if the case has no such derivative."""
         expectation = expectation_of(case)
         if expectation.values is None or target.output >= len(expectation.values):
             return None
@@ -47,14 +49,14 @@ class _Gradients:
         return differentiate(binding, self._lines[case, target.output], eager, target, mode)
 
     def _responsive(self, binding: Binding, case: Case, eager: Outcome, target: DerivativeOf) -> set[str] | None:
-        """The operands that get a gradient other than zero, or None if the call is refused."""
+        """Name the operands that get a gradient other than zero. Return None if the call is refused."""
         made = self._made(binding, case, eager, target, "reverse")
         if made is None:
             return set()
         (outcome,) = self._worker.run([made.program])
         self.tally.coverage(binding, "reverse").add(key_of([case], target), [(case, outcome)], lambda _: made.program)
         if outcome.status != "ok":
-            self.tally.flag_refusal(binding, case, outcome, **_described("reverse", target))
+            self.tally.flag_refusal(binding, case, outcome, **_bucket_fields("reverse", target))
             return None
         if made.misshapen(outcome):
             return set(target.operands)
@@ -75,16 +77,14 @@ class _Gradients:
                 coverage.add_lack(key, case, made.program, f"its gradient in {name} is absent or zero", check)
 
     def _targets(self, binding: Binding, case: Case, eager: Outcome) -> list[DerivativeOf]:
-        """A library marks what it does not differentiate by raising, by None or by zeros. None of these is judged."""
+        """List the derivatives that the API provides. It marks the others by raising, by None or by zeros."""
         slots = case.structure.slot_names
         names = tuple(dict.fromkeys(slots[index] for index in operand_places(binding, case.structure)))
-        targets = []
+        responsive, targets = partial(self._responsive, binding, case, eager), []
         for output in range(min(_OUTPUTS, len(expectation_of(case).values or ()))):
-            found = self._responsive(binding, case, eager, DerivativeOf(output, names))
+            found = responsive(DerivativeOf(output, names))
             if found is None and len(names) > 1:
-                found = {
-                    name for name in names if self._responsive(binding, case, eager, DerivativeOf(output, (name,)))
-                }
+                found = {name for name in names if responsive(DerivativeOf(output, (name,)))}
             if found is not None:
                 self._note_operands(binding, case, eager, DerivativeOf(output, names), found)
             if found:
@@ -94,7 +94,8 @@ class _Gradients:
             self.tally.reasons.setdefault(binding.api.name, reason)
         return targets
 
-    def _run(self, binding: Binding, returned: Returned, target: DerivativeOf, mode: str) -> None:
+    def _run(self, binding: Binding, returned: list[tuple[Case, Outcome]], target: DerivativeOf, mode: str) -> None:
+        """Take one derivative on each of a block's cases, which come with their eager outcomes, and judge it."""
         pairs = [(eager, self._made(binding, case, eager, target, mode)) for case, eager in returned]
         ready = [(eager, made) for eager, made in pairs if made]
         # A refusal is slow, so the first case goes alone.
@@ -105,18 +106,19 @@ class _Gradients:
             runs = list(zip(calls, outcomes, strict=False))
             self.tally.coverage(binding, mode).add(key_of(calls, target), runs, calls.__getitem__)
         for (eager, made), outcome in zip(ready, outcomes, strict=False):
-            case = made.lines.case
+            case, fields = made.lines.case, _bucket_fields(mode, target)
             if outcome.status != "ok":
-                self.tally.flag_refusal(binding, case, outcome, **_described(mode, target))
+                self.tally.flag_refusal(binding, case, outcome, **fields)
             elif failure := made.misshapen(outcome):
                 self.tally.judged[binding.api.name][mode] += 1
-                self.tally.flag(binding, case, failure, **_described(mode, target))
+                self.tally.flag(binding, case, failure, **fields)
             elif (rejections := judge_derivative(binding, made, eager, outcome, target.output)) is not None:
                 self.tally.judged[binding.api.name][mode] += 1
                 for rejection in rejections:
-                    self.tally.flag(binding, case, rejection.failure, **_described(mode, target))
+                    self.tally.flag(binding, case, rejection.failure, **fields)
 
     def exercise(self, binding: Binding, blocks: Sequence[list[Case]], most: int) -> None:
+        """Screen one API on up to `most` blocks of cases. A block has one signature: shapes, dtypes and parameters."""
         most = min(most, _SLOW_SIGNATURES) if binding.is_slow else most
         afforded = not binding.is_slow and (most > _FEW_SIGNATURES or is_kernel(binding.operation))
         targets = None
@@ -132,7 +134,7 @@ class _Gradients:
                     self._run(binding, returned, target, mode)
 
 
-def _described(mode: str, target: DerivativeOf) -> dict[str, object]:
+def _bucket_fields(mode: str, target: DerivativeOf) -> dict[str, object]:
     return {"mode": mode, "output": target.output, "operands": " ".join(target.operands)}
 
 
@@ -140,6 +142,7 @@ def _described(mode: str, target: DerivativeOf) -> dict[str, object]:
 def judge_gradients(
     bindings: Sequence[Binding], library: Discovery, worker: Worker, seed: int, signatures: int
 ) -> Tally:
+    """Screen the derivatives of one library's APIs for one operation."""
     run = _Gradients(library, worker)
     if bindings[0].operation.category == "distribution":
         signatures = math.ceil(signatures / 2)  # their derivatives are put together from those of other operations

@@ -1,4 +1,8 @@
-"""Judges a derivative, wherever the function's own value is right."""
+"""Judges a derivative, wherever the function's own value is right.
+
+A claim is the library's slope along one direction, and a ruling is what finite differences of the reference expect and
+allow there. An elementwise operation is judged point by point, and any other as a whole.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -29,15 +33,16 @@ _SYMPTOMS = ("nan", "infinite", "subgradient", "saturated", "value", "digits")
 
 
 class Rejection(NamedTuple):
-    """`basis` says where the expected derivative is from."""
+    """A claim that is wrong. `basis` says where the expected derivative is from."""
 
+    made: Differentiation
     failure: Failure
     claim: Claim
     basis: str
 
 
 def _judged(binding: Binding, lines: Lines, eager: Outcome, output: int) -> np.ndarray:
-    """Where the value is right and finite, and no convention has a say in it."""
+    """Mark the elements whose value is right and finite, and in which no convention has a say."""
     expectation, answer = lines.expectation, binding.answer(eager, lines.case)
     assert expectation.values is not None
     expected = expectation.values[output]
@@ -56,7 +61,7 @@ def _judged(binding: Binding, lines: Lines, eager: Outcome, output: int) -> np.n
 
 
 def _symptoms(lines: Lines, claim: Claim, ruling: Ruling) -> tuple[Any, Any]:
-    """Each element's index in _SYMPTOMS or -1 for no finding, and whether it is grossly wrong."""
+    """Return each element's index in _SYMPTOMS, or -1 for no finding, and whether it is grossly wrong."""
     value, precision = claim.value, lines.precision
     error, size = np.abs(value - ruling.expected), np.abs(ruling.expected)
     lost = error > np.maximum(_GROSS_ERROR * size, 2 * ruling.allowed)
@@ -65,13 +70,8 @@ def _symptoms(lines: Lines, claim: Claim, ruling: Ruling) -> tuple[Any, Any]:
     if lines.pointwise:
         sizes = np.abs([lines.point[index] for index in lines.operands])
         extreme = ((sizes > precision.max**0.3) | ((sizes < precision.max**-0.3) & (sizes > 0))).any(0)
-        saturated = (
-            negligible
-            & lost
-            & (size > ruling.allowed)
-            & (len(sizes) == claim.order == 1)
-            & (sizes[0] > _SATURATED_FROM)
-        )
+        may_saturate = (len(sizes) == claim.order == 1) & (sizes[0] > _SATURATED_FROM)
+        saturated = may_saturate & negligible & lost & (size > ruling.allowed)
         negligible |= (sizes.max(0) > _PLATEAU_FROM) & (size <= 4 * ruling.allowed) & np.isfinite(value)
         # Powers of the operand leave the range sooner with each derivative.
         negligible |= (claim.order == 2) & ((error < 64 * precision.eps) | ~lost & np.isfinite(value))
@@ -84,18 +84,17 @@ def _symptoms(lines: Lines, claim: Claim, ruling: Ruling) -> tuple[Any, Any]:
     symptoms = np.select(kinds, [0, 1, 3, -1, 2, 4], 5)
     symptoms = np.where(extreme & (claim.order == 2), -1, symptoms)
     # A second derivative that is finite but off, far out or near zero, has lost its digits to cancellation.
-    cancelled = (
-        (claim.order == 2) & (symptoms == 4) & (triggers([lines.point[i] for i in lines.operands], lines.pointwise) > 0)
-    )
+    is_unusual = triggers([lines.point[index] for index in lines.operands], lines.pointwise) > 0
+    cancelled = (claim.order == 2) & (symptoms == 4) & is_unusual
     return symptoms, (symptoms != 5) & (symptoms != 3) & ~extreme & ~cancelled & ~(error < _UNNOTICED)
 
 
-def _confirmed(lines: Lines, claim: Claim, failure: Failure) -> Rejection | None:
-    """mpmath has the last word wherever the record has a formula for it."""
-    spec, element = lines.expectation.spec, failure.element
+def _confirmed(made: Differentiation, claim: Claim, failure: Failure) -> Rejection | None:
+    """Confirm a failure with mpmath, if the operation has a formula for it. Return None if mpmath does not."""
+    lines, spec, element = made.lines, made.lines.expectation.spec, failure.element
     basis = f"differences of the reference ({lines.expectation.basis.replace('mpmath', 'NumPy and SciPy')})"
     if not (lines.pointwise and lines.expectation.confirm and spec.exact):
-        return Rejection(failure, claim, basis)
+        return Rejection(made, failure, claim, basis)
     kind = complex if lines.point[0].dtype.kind == "c" else float
     point = [kind(x[element]) if x.dtype.kind in "fc" else x[element].item() for x in lines.point]
     direction = [0 if d is None else kind(d[element]) for d in claim.direction]
@@ -108,11 +107,12 @@ def _confirmed(lines: Lines, claim: Claim, failure: Failure) -> Rejection | None
         return None
     # A difference leaves a trace of its step in a derivative that is zero.
     expected = 0 * expected if abs(expected) < 1e-9 * failure.allowed else expected
-    return Rejection(failure._replace(expected=expected), claim, "differences in mpmath")
+    return Rejection(made, failure._replace(expected=expected), claim, "differences in mpmath")
 
 
-def _rejections(lines: Lines, claim: Claim, ruling: Ruling, output: int) -> Iterator[Rejection]:
-    off = ruling.rejects(claim.value)
+def _rejections(made: Differentiation, claim: Claim, ruling: Ruling, output: int) -> Iterator[Rejection]:
+    """Yield one rejection for each combination of symptom, kind of input and verdict among the wrong elements."""
+    lines, off = made.lines, ruling.rejects(claim.value)
     if not off.any():
         return
     symptoms, gross = _symptoms(lines, claim, ruling)
@@ -127,12 +127,12 @@ def _rejections(lines: Lines, claim: Claim, ruling: Ruling, output: int) -> Iter
         expected, actual, allowed = ruling.expected.flat[index], claim.value.flat[index], ruling.allowed.flat[index]
         failure = Failure(verdict, _SYMPTOMS[symptom], TRIGGERS[level], output, index, expected, actual, float(allowed))
         failure = measured(failure, mask, ruling.expected, claim.value, ruling.allowed)
-        if rejection := _confirmed(lines, claim, failure):
+        if rejection := _confirmed(made, claim, failure):
             yield rejection
 
 
 def _per_unit(claim: Claim, ruling: Ruling) -> tuple[Claim, Ruling]:
-    """A line is as long as its operand is large. A finding should show the gradient itself."""
+    """Rescale a claim to a direction of length 1, so that a finding shows the gradient itself."""
     length = max(np.abs(d).max() for d in claim.direction if d is not None)
     length = 2.0 ** np.ceil(np.log2(length))
     direction = [d if d is None else np.asarray(d / length) for d in claim.direction]
@@ -144,7 +144,7 @@ def _per_unit(claim: Claim, ruling: Ruling) -> tuple[Claim, Ruling]:
 def _whole_rulings(
     made: Differentiation, first: Claim, gradients: dict[int, np.ndarray]
 ) -> Iterator[tuple[Claim, Ruling]]:
-    """The plainest claims first, since a script shows the first that is rejected."""
+    """Yield claims with their rulings, the plainest first, since a script shows the first that is rejected."""
     lines, whole = made.lines, made.lines.whole
     if whole.is_smooth(first.order):
         if not (ruling := whole.rule(first)).rejects(first.value).any():
@@ -163,6 +163,7 @@ def _whole_rulings(
 def _pointwise_rejections(
     made: Differentiation, claims: list[Claim], judged: np.ndarray, output: int
 ) -> list[Rejection] | None:
+    """Judge an elementwise operation's claims at the `judged` elements. Return as `judge_derivative` does."""
     lines = made.lines
     for index in made.places:
         judged = judged & lines.stays_valid(index, np.maximum(np.abs(lines.point[index]), 1e-3) * 2.0**-14)
@@ -172,7 +173,7 @@ def _pointwise_rejections(
     accepted = False
     for claim in claims:
         ruling = lines.points.rule(claim, judged)
-        rejections += _rejections(lines, claim, ruling, output)
+        rejections += _rejections(made, claim, ruling, output)
         accepted |= bool((ruling.decided & ~ruling.rejects(claim.value)).any())
         # A later claim is made of the same gradients, so it says nothing new where they are off or not finite.
         judged = judged & ~ruling.rejects(claim.value) & np.isfinite(claim.value)
@@ -182,7 +183,7 @@ def _pointwise_rejections(
 def judge_derivative(
     binding: Binding, made: Differentiation, eager: Outcome, outcome: Outcome, output: int
 ) -> list[Rejection] | None:
-    """Empty if the derivative was seen to be right, and None if it was not seen to be either."""
+    """List a derivative's rejections, which are none if it is right. Return None if it could not be judged."""
     lines, gradients = made.lines, {}
     judged = _judged(binding, lines, eager, output)
     if made.mode == "forward":
@@ -194,12 +195,11 @@ def judge_derivative(
     if first is None or not judged.any() or (made.mode != "forward" and len(gradients) < len(made.places)):
         return None
     if lines.pointwise:
-        return _pointwise_rejections(
-            made, [*made.pointwise_claims(gradients)] if made.mode == "reverse" else [first], judged, output
-        )
+        claims = [*made.pointwise_claims(gradients)] if made.mode == "reverse" else [first]
+        return _pointwise_rejections(made, claims, judged, output)
     if lines.whole.accepts_quickly(first):
         return []
     for claim, ruling in _whole_rulings(made, first, gradients):
-        if found := list(_rejections(lines, claim, ruling, output)):
+        if found := list(_rejections(made, claim, ruling, output)):
             return found
     return None

@@ -1,31 +1,28 @@
-"""The words and the script of a wrong derivative."""
+"""Explains a wrong derivative, and prints the statements of its script."""
 
 import numpy as np
 
-from opjury.calls.printing import Dialect, print_array, print_number, print_program
+from opjury.calls.printing import Dialect, print_array, print_number, print_result
 from opjury.checks.assertions import shown
 from opjury.checks.cases.observation import CaseObservation
 from opjury.checks.cases.wording import described_input
+from opjury.checks.gradient.verdicts import Rejection
 from opjury.checks.protocol import Explanation
 
 _NAMES = {"reverse": "gradient", "forward": "forward-mode derivative", "second": "second derivative"}
 _MAX_TERMS = 3
 
 
-def _name(seen: CaseObservation) -> str:
+def _name(seen: CaseObservation, rejection: Rejection) -> str:
     """Name the derivative, as in `gradient in y`. An operand is named only if there are several."""
-    assert seen.derivative
-    made, rejection = seen.derivative
-    names = seen.case.structure.slot_names
+    made, names = rejection.made, seen.case.structure.slot_names
     moved = dict.fromkeys(names[index] for index in made.places if rejection.claim.direction[index] is not None)
     return _NAMES[made.mode] + (f" in {' and '.join(moved)}" if len(set(names)) > 1 else "")
 
 
-def _terms(seen: CaseObservation) -> dict[int, np.ndarray]:
-    """For each operand, in the API's layout: what its gradient is multiplied by to give the claim's value."""
-    assert seen.derivative
-    made, rejection = seen.derivative
-    terms = {}
+def _terms(seen: CaseObservation, rejection: Rejection) -> dict[int, np.ndarray]:
+    """Return, for each operand in the API's layout, what its gradient is multiplied by to give the failing slope."""
+    made, terms = rejection.made, {}
     for index in made.paths(seen.outcome):
         if (direction := rejection.claim.direction[index]) is not None:
             here = np.arange(direction.size) == seen.failure.element if made.lines.pointwise else True
@@ -33,17 +30,12 @@ def _terms(seen: CaseObservation) -> dict[int, np.ndarray]:
     return terms
 
 
-def _is_projected(seen: CaseObservation) -> bool:
-    """Whether the number that is shown sums over several of the derivative's elements."""
-    assert seen.derivative
-    return seen.derivative[0].mode != "forward" and bool(sum(map(np.count_nonzero, _terms(seen).values())) > 1)
-
-
 def _element(array: str, flat: int, shape: tuple[int, ...]) -> str:
     return f"{array}[{', '.join(map(str, np.unravel_index(flat, shape))) or '()'}].item()"
 
 
 def _product(array: str, factors: np.ndarray) -> list[str]:
+    """Print the terms whose sum is the inner product of the variable `array` with `factors`."""
     plain = factors.astype("complex128" if factors.dtype.kind == "c" else "float64")
     if np.count_nonzero(plain) > _MAX_TERMS:
         # An element that the direction leaves alone was not judged, and may be NaN.
@@ -57,28 +49,21 @@ def _product(array: str, factors: np.ndarray) -> list[str]:
     return products
 
 
-def derivative_statements(seen: CaseObservation, dialect: Dialect) -> list[str]:
+def derivative_statements(seen: CaseObservation, rejection: Rejection, dialect: Dialect) -> list[str]:
     """Print statements that leave the library's derivative in `actual`."""
-    assert seen.derivative
-    made, read = seen.derivative[0], dialect.to_numpy.format
-    statements, expression = print_program(seen.program, dialect)
-    if expression != "result":
-        statements.append(f"result = {expression}")
+    made, read, statements = rejection.made, dialect.to_numpy.format, print_result(seen.program, dialect)
     if made.mode == "forward":
         flat = int(np.flatnonzero(made.result.source == seen.failure.element)[0])
         return [*statements, f"actual = {_element(read('result'), flat, made.result.source.shape)}"]
-    paths = made.paths(seen.outcome)
-    products = [
-        each for index, factors in _terms(seen).items() for each in _product(read("result" + paths[index]), factors)
-    ]
+    paths, terms = made.paths(seen.outcome), _terms(seen, rejection)
+    products = [each for index in terms for each in _product(read("result" + paths[index]), terms[index])]
     return [*statements, f"actual = {' + '.join(products)}"]
 
 
-def _reasons(seen: CaseObservation) -> list[str]:
-    assert seen.derivative
-    (made, rejection), failure = seen.derivative, seen.failure
+def _reasons(rejection: Rejection, is_projected: bool) -> list[str]:
+    made, failure = rejection.made, rejection.failure
     sentences = [f"The function's own value is right here. The expected derivative is from {rejection.basis}."]
-    if failure.symptom == "subgradient" and made.lines.pointwise and not _is_projected(seen):
+    if failure.symptom == "subgradient" and made.lines.pointwise and not is_projected:
         low, high = failure.expected - failure.allowed, failure.expected + failure.allowed
         sentences.append(f"There is a kink, and its subgradients lie between about {low:.2g} and {high:.2g}.")
     elif failure.symptom == "subgradient":
@@ -90,17 +75,19 @@ def _reasons(seen: CaseObservation) -> list[str]:
         )
     else:
         sentences.append("The slopes from both sides agree, so the derivative exists, and the dtype can hold it.")
-    if _is_projected(seen) and failure.symptom != "subgradient":
+    if is_projected and failure.symptom != "subgradient":
         sentences.append("The number is the derivative along the direction in the script.")
     return sentences
 
 
-def derivative_explanation(seen: CaseObservation) -> Explanation:
+def derivative_explanation(seen: CaseObservation, rejection: Rejection) -> Explanation:
     failure = seen.failure
     actual, expected = (shown(each, seen.result_dtype) for each in (failure.actual, failure.expected))
-    if _is_projected(seen):
+    # Whether the number that is shown sums over several of the derivative's elements.
+    is_projected = rejection.made.mode != "forward" and sum(map(np.count_nonzero, _terms(seen, rejection).values())) > 1
+    if is_projected:
         actual += " along a direction"
     elif failure.symptom == "subgradient":
         expected += f" ± {failure.allowed:.2g}"
-    title = f"{seen.binding.label(seen.case)} has the {_name(seen)} {actual} instead of {expected}"
-    return Explanation(f"{title} for {described_input(seen)}", " ".join(_reasons(seen)))
+    title = f"{seen.binding.label(seen.case)} has the {_name(seen, rejection)} {actual} instead of {expected}"
+    return Explanation(f"{title} for {described_input(seen)}", " ".join(_reasons(rejection, bool(is_projected))))

@@ -1,1 +1,1 @@
-"""The checks of Orion's mutants: that they kill no process, and that CPU and GPU agree on them."""
+"""The checks of mutants (valid calls that Orion's rules changed): none kills a process, and CPU and GPU agree."""

@@ -16,7 +16,7 @@ from opjury.matching.discovery import Discovery, with_imported_submodules
 
 
 class Callables:
-    """A library's callables that have seeds: by name, and by the kernel that they wrap, the best known first."""
+    """A library's callables that have seeds (valid calls): by name, and by their kernel, the best known first."""
 
     def __init__(self, library: str, targets: Sequence[Target]) -> None:
         self.library, self.by_name = library, {target.name: target for target in targets}
@@ -34,7 +34,7 @@ def with_imports(context: Context, library: str, calls: Iterable[Call]) -> Conte
 
 @dataclass(frozen=True)
 class MutantCheck(Check[Observation]):
-    """`mutant` is the one that the check is about, before any shrinking."""
+    """A check of one callable. `mutant` is the call that it is about, before any shrinking."""
 
     callables: Callables
     mutant: CrashingCall
@@ -61,7 +61,7 @@ class MutantCheck(Check[Observation]):
     def shrinking(self, start: Observation) -> Shrinking[Observation]:
         return MutantShrinking(start, target=self.target)
 
-    def extra_imports(self, seen: Observation) -> list[str]:
+    def extra_imports(self) -> list[str]:
         """Import an internal module by name, since a library may hide it from attribute access."""
         settings, module = self.library.environment.settings, self.target.name.rpartition(".")[0]
         is_internal = any(f"{module}.".startswith(f"{each}.") for each in settings.developer_modules)
@@ -71,7 +71,7 @@ class MutantCheck(Check[Observation]):
     def print_call(self, seen: Observation) -> tuple[list[str], str]:
         """Print the statements that prepare the call, and the call, under the name that its script imports."""
         call = seen.input.call
-        if self.extra_imports(seen):
+        if self.extra_imports():
             call = call._replace(api=".".join(call.api.split(".")[-2:]))
         return print_program(call, self.library.dialect)
 

@@ -1,4 +1,8 @@
-"""Checks that a mutant neither kills its process, nor trips an internal assertion, nor runs for ever."""
+"""Checks that a mutant neither kills its process, nor trips an internal assertion, nor runs for ever.
+
+A mutant is a valid call that Orion's rules have changed. A crash's place is the native function that it died in. A
+kernel is the routine that several callables, its wrappers, lead to.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -72,7 +76,7 @@ def _mutant_of(candidate: Candidate) -> CrashingCall:
 
 @dataclass(frozen=True)
 class CrashCheck(MutantCheck):
-    """`reported` are the keys of the crashes that are findings already."""
+    """Triages one mutant that died. `reported` are the keys of the crashes that are findings already."""
 
     reported: Collection[str] = ()
 
@@ -87,7 +91,7 @@ class CrashCheck(MutantCheck):
 
     @property
     def _needs_repeats(self) -> bool:
-        """Damage to the heap may go unnoticed until the call has been made many times."""
+        """Whether the call damages the heap, which may go unnoticed until it has been made many times."""
         return self.mutant.signature.check == CORRUPTION
 
     def _first_death(self, calls: Sequence[Call], fresh: bool = True) -> tuple[int, Outcome]:
@@ -106,10 +110,9 @@ class CrashCheck(MutantCheck):
             yield self._died(input, outcome)
 
     def shows_symptom(self, seen: Observation) -> bool:
-        signature = signature_of(seen.outcome)
-        return signature is not None and (
-            signature.is_memory_fault if self._needs_repeats else signature == self.mutant.signature
-        )
+        if (signature := signature_of(seen.outcome)) is None:
+            return False
+        return signature.is_memory_fault if self._needs_repeats else signature == self.mutant.signature
 
     def order(self, candidate: Candidate) -> tuple[Any, ...]:
         """Put first the example that a maintainer would take most seriously."""
@@ -191,25 +194,23 @@ class CrashCheck(MutantCheck):
                 defect.members.append(replace(self, mutant=seen.input).as_candidate(count=0))
 
     def _most_public(self, best: Observation, defect: _Defect) -> Observation:
+        """Move an example to a public wrapper of its kernel, if one dies in the same way."""
         wrappers = self.callables.by_kernel[self.target.kernel] if self.target.scope != "public" else ()
         public = (each for each in wrappers if each.scope == "public" and each.name in defect.apis)
         tried = (self.observe(best.input._replace(call=each.calling(best.input.call))) for each in public)
         return next(filter(None, tried), best)
 
     def examples(self, defect: _Defect) -> Iterator[Observation]:
-        best, as_seen = (
-            defect.ranked[0],
-            list(unique_everseen(map(_mutant_of, defect.members), lambda each: each.call.api)),
-        )
+        best = defect.ranked[0]
         if self._hangs:
             yield best
             return
+        as_seen = list(unique_everseen(map(_mutant_of, defect.members), lambda each: each.call.api))
         self._add_wrappers(defect)
         yield self._most_public(best, defect)
         # If the shrunk call does not show it, the call as it was seen may, or that of another API.
-        yield from (
-            self._died(each._replace(signature=best.input.signature), best.outcome) for each in as_seen[:_MAX_FALLBACKS]
-        )
+        for each in as_seen[:_MAX_FALLBACKS]:
+            yield self._died(each._replace(signature=best.input.signature), best.outcome)
 
     def explain(self, seen: Observation, identity: Identity) -> Explanation:
         return Explanation(title(seen.input, self.target), reasoning(seen.input))

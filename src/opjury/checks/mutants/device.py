@@ -1,4 +1,4 @@
-"""Checks that a seed or a mutant gives on the GPU what it gives on the CPU. Each kernel that does not is a finding."""
+"""Checks that seeds (valid calls) and their mutants give the same on GPU and CPU. A finding stands for one kernel."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -69,11 +69,9 @@ class DeviceCheck(MutantCheck):
         # Each device must agree with itself, or the call is random or reads memory that was never written.
         is_steady = all(each.values == runs[0].values for runs in (cpu, gpu) for each in runs)
         if is_steady and (found := mismatch(cpu[0], gpu[0])):
-            tensors = (runs[0].values[found.output] for runs in (cpu, gpu))
-            expected, actual = (
-                str(t.shape) if found.element is None else print_number(t.array().flat[found.element]) for t in tensors
-            )
+            tensors = [runs[0].values[found.output] for runs in (cpu, gpu)]
             element = -1 if found.element is None else found.element
+            expected, actual = (str(t.shape) if element < 0 else print_number(t.array().flat[element]) for t in tensors)
             failure = Failure(
                 "disagreement", "differs", input.trigger, found.output, element, expected, actual, found.allowed
             )
@@ -95,6 +93,11 @@ class DeviceCheck(MutantCheck):
 
     def identity(self, seen: Observation) -> Identity:
         return Identity(self.library.name, self.target.kernel, "device", "rules")
+
+    def examples(self, defect: Defect[Observation]) -> Iterator[Observation]:
+        """List the shrunk example, and then the calls of the kernel's wrappers as they were seen."""
+        again = (each.check.reproduce(each) for each in defect.members)
+        return chain(defect.ranked, (each for each in again if isinstance(each, Observation)))
 
     def explain(self, seen: Observation, identity: Identity) -> Explanation:
         answers = f"{seen.failure.actual} on CUDA and {seen.failure.expected} on the CPU"

@@ -1,10 +1,12 @@
-"""Proposes simpler forms of a mutant. Each success costs a process, so the boldest come first, and few are taken.
+"""Proposes simpler forms of a mutant: a valid call that one or two of Orion's rules have changed.
 
-A corner value is left as it is: a less extreme value would crash only as memory happens to lie.
+Each success costs a process, so the boldest come first, and few are taken. A corner value that a rule has put in is
+left as it is: a less extreme value would crash only as memory happens to lie.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, cast
 
 from opjury.calls import Call, Program, Tensor
@@ -14,18 +16,16 @@ from opjury.generate.crashes.rules import VALUES_RULE
 from opjury.generate.crashes.seeds import CrashingCall, Target
 from opjury.generate.simpler_programs import plainer_values, shorter_axes, tensor_sites
 
-_BUDGET = Budget(attempts=30, successes=5, crashes=30, hangs=30)
-
 
 def _without(call: Call, paths: Sequence[Path]) -> Call:
+    """Remove the keyword arguments at `paths`."""
     for path in paths:
-        call = replaced(
-            call, path[:-1], {key: each for key, each in value_at(call, path[:-1]).items() if key != path[-1]}
-        )
+        keywords = value_at(call, path[:-1])
+        call = replaced(call, path[:-1], {key: each for key, each in keywords.items() if key != path[-1]})
     return call
 
 
-def _one_rule(crashing: CrashingCall, _: Target) -> Iterator[CrashingCall]:
+def _one_rule(crashing: CrashingCall) -> Iterator[CrashingCall]:
     """Undo one of two mutations."""
     if len(crashing.rules) == len(crashing.changed) == 2:
         for kept, undone in ((0, 1), (1, 0)):
@@ -35,6 +35,7 @@ def _one_rule(crashing: CrashingCall, _: Target) -> Iterator[CrashingCall]:
 
 
 def _fewer_keywords(crashing: CrashingCall, target: Target) -> Iterator[CrashingCall]:
+    """Drop optional arguments that were not mutated: all, all but one, and then half."""
     paths = [path for path, _ in arguments_of(crashing.call) if path[-1] in target.optional]
     spare = [path for path in paths if not crashing.is_mutated(path)]
     for kept in ([], *([path] for path in spare)) if spare else ():
@@ -44,7 +45,7 @@ def _fewer_keywords(crashing: CrashingCall, target: Target) -> Iterator[Crashing
         yield crashing._replace(call=_without(crashing.call, half))
 
 
-def _fewer_steps(crashing: CrashingCall, _: Target) -> Iterator[CrashingCall]:
+def _fewer_steps(crashing: CrashingCall) -> Iterator[CrashingCall]:
     """Drop the steps that set a layer's weights."""
     call, then = crashing.call, Call._fields.index("then")
     if len(call.then) > 1:
@@ -53,33 +54,31 @@ def _fewer_steps(crashing: CrashingCall, _: Target) -> Iterator[CrashingCall]:
 
 
 def _mutated_tensors(crashing: CrashingCall) -> dict[Path, Tensor]:
-    """Find them by their paths in the call's program, which have two steps before the path in the call."""
-    return {
-        path: each for path, each in tensor_sites(Program.of(crashing.call)).items() if crashing.is_mutated(path[2:])
-    }
+    """Find the mutated tensors, by their paths in the call's program: two steps, then the path in the call."""
+    sites = tensor_sites(Program.of(crashing.call))
+    return {path: each for path, each in sites.items() if crashing.is_mutated(path[2:])}
 
 
-def _shorter_axes(crashing: CrashingCall, _: Target) -> Iterator[CrashingCall]:
+def _shorter_axes(crashing: CrashingCall) -> Iterator[CrashingCall]:
     is_enlarged = crashing.trigger == "large" and crashing.rules[0] != VALUES_RULE
     kept = [max(each.shape, default=0) for each in _mutated_tensors(crashing).values() if is_enlarged]
     return (crashing._replace(call=cast(Call, each.body[0])) for each in shorter_axes(Program.of(crashing.call), kept))
 
 
-def _plainer_values(crashing: CrashingCall, _: Target) -> Iterator[CrashingCall]:
+def _plainer_values(crashing: CrashingCall) -> Iterator[CrashingCall]:
     kept = _mutated_tensors(crashing) if VALUES_RULE in crashing.rules else ()
-    return (
-        crashing._replace(call=cast(Call, each.body[0])) for each in plainer_values(Program.of(crashing.call), kept)
-    )
+    for each in plainer_values(Program.of(crashing.call), kept):
+        yield crashing._replace(call=cast(Call, each.body[0]))
 
 
 @dataclass
 class MutantShrinking(Shrinking[Observation]):
-    budget: Budget = _BUDGET
+    budget: Budget = Budget(attempts=30, successes=5, crashes=30, hangs=30)
     target: Target = field(kw_only=True)
 
     def passes(self) -> Sequence[Callable[[Any], Iterable[Any]]]:
-        passes = (_one_rule, _fewer_steps, _fewer_keywords, _shorter_axes, _plainer_values)
-        return [lambda best, each=each: each(best.input, self.target) for each in passes]
+        passes = _one_rule, _fewer_steps, partial(_fewer_keywords, target=self.target), _shorter_axes, _plainer_values
+        return [lambda best, each=each: each(best.input) for each in passes]
 
     def fingerprint(self, input: CrashingCall) -> Hashable:
         return repr(input.call)

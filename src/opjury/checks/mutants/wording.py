@@ -1,4 +1,4 @@
-"""Says in a maintainer's terms which mutant crashes, and why that is a defect."""
+"""Says in a maintainer's terms which mutant (a valid call that Orion's rules changed) crashes, and why it matters."""
 
 from typing import Any
 
@@ -19,6 +19,7 @@ def _brief(leaf: Tensor | DType | Call) -> str:
 
 
 def _described(value: Any, by_values: bool) -> str:
+    """Describe an argument, as in `has shape (0, 2)`. With `by_values`, a tensor is described by a value."""
     if isinstance(value, Tensor):
         holds = by_values and 0 not in value.shape
         return f"holds {print_number(value.array().flat[-1])}" if holds else f"has shape {value.shape}"
@@ -27,6 +28,7 @@ def _described(value: Any, by_values: bool) -> str:
 
 
 def condition(crashing: CrashingCall, target: Target) -> str:
+    """Describe what was mutated, as in "when `axis` is -5"."""
     clauses = []
     for path, former in crashing.changed:
         name, value = target.parameter_at(path), value_at(crashing.call, path)

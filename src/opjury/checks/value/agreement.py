@@ -37,12 +37,10 @@ class AgreementCheck(ValueCheck):
         if not second.accepts(case) or (outcome := self.run(case, conditions)).status != "ok":
             return
         if (beside := self.other.run(case, conditions)).status == "ok":
-            answers, names = (
-                (first.answer(outcome, case), second.answer(beside, case)),
-                first.api.known_as + second.api.known_as,
-            )
-            absolute = self.context.settings.tolerance.fixed
-            if failure := difference(known_expectation(case, conditions.precise), answers, names, absolute):
+            answers = first.answer(outcome, case), second.answer(beside, case)
+            names = first.api.known_as + second.api.known_as
+            expectation = known_expectation(case, conditions.precise)
+            if failure := difference(expectation, answers, names, self.context.settings.tolerance.fixed):
                 yield self.failed(case, failure, outcome, conditions, beside=beside)
 
     def identity(self, seen: CaseObservation) -> Identity:
@@ -58,11 +56,10 @@ class AgreementCheck(ValueCheck):
         first, second = (each.label(seen.case) for each in (self.binding, self.other.binding))
         actual, expected = (shown(each, seen.result_dtype) for each in (seen.failure.actual, seen.failure.expected))
         title = f"{first} gives {actual} and {second} gives {expected} for {described_input(seen)}"
+        why = "Neither a reference nor a standard decides this input, so no library is blamed."
         if self.context.settings.tolerance.fixed and seen.expectation.decides_everything:
-            return Explanation(
-                title, "They differ by more than the absolute tolerance, but the reference blames neither."
-            )
-        return Explanation(title, "Neither a reference nor a standard decides this input, so no library is blamed.")
+            why = "They differ by more than the absolute tolerance, but the reference blames neither."
+        return Explanation(title, why)
 
     def assertions(self, seen: CaseObservation) -> list[str]:
         return []

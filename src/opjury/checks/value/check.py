@@ -38,11 +38,11 @@ from opjury.oracles.agreement import inconsistency
 from opjury.oracles.crash_signatures import MEMORY_SIGNALS, REPEATS
 from opjury.oracles.failures import GROSS_SYMPTOMS, Bucket
 from opjury.oracles.judge import judge
+from opjury.store.findings import DEFECTS
 
 # Slowness on more elements than this is not called a hang.
 MAX_HANG_ELEMENTS = 64
 _SLOW_WHEN_LARGE = Dropped("slow only on a large input")
-_BLAMELESS = ("convention", "disagreement")
 _Defect = Defect[CaseObservation]
 
 
@@ -69,10 +69,8 @@ class ValueCheck(CaseCheck):
             return
         expectation, answer = known_expectation(case, conditions.precise), binding.answer(outcome, case)
         if self.symptom != "inconsistent":
-            yield from (
-                self.failed(case, each, outcome, conditions)
-                for each in judge(expectation, answer, binding.api.known_as)
-            )
+            for each in judge(expectation, answer, binding.api.known_as):
+                yield self.failed(case, each, outcome, conditions)
         elif twin and (beside := self.run(twin, conditions._replace(fresh=False))).status == "ok":
             failure = inconsistency(expectation, answer, binding.answer(beside, twin), binding.api.known_as)
             if failure:
@@ -108,7 +106,7 @@ class ValueCheck(CaseCheck):
         return library, "" if self.spans_operations(bucket.verdict, bucket.symptom) else operation, *rest
 
     def shrinking(self, start: CaseObservation) -> Shrinking[CaseObservation]:
-        if start.failure.verdict in _BLAMELESS:  # it needs a readable example, not the smallest
+        if start.failure.verdict not in DEFECTS:  # what blames nobody needs a readable example, not the smallest
             return CaseShrinking(start, Budget(attempts=40, crashes=2), self.max_compiles() and 4)
         return super().shrinking(start)
 
@@ -138,22 +136,20 @@ class HangCheck(ValueCheck):
         limited = conditions if conditions.fresh else conditions._replace(seconds=hang_seconds(input))
         return super().examine(input, limited)
 
-    def _is_mine(self, other: Candidate) -> bool:
-        return (other.check.library.name, other.check.operation, other.bucket.verdict) == (
-            self.library.name,
-            self.operation,
-            "hang",
-        )
+    def _is_related(self, other: Candidate) -> bool:
+        """Tell whether another candidate is a hang of the same operation in the same library."""
+        is_same_operation = (other.check.library.name, other.check.operation) == (self.library.name, self.operation)
+        return is_same_operation and other.bucket.verdict == "hang"
 
     def recognise(
         self, candidate: Candidate, seen: CaseObservation | None, history: History[CaseObservation]
     ) -> _Defect | Dropped | None:
         if seen is None:
-            slow = (each for each, why in history.dropped if why == _SLOW_WHEN_LARGE and self._is_mine(each))
+            slow = (each for each, why in history.dropped if why == _SLOW_WHEN_LARGE and self._is_related(each))
             is_alike = any(each.bucket.trigger == candidate.bucket.trigger for each in slow)
             return Dropped("slow, as another candidate of its kind proved to be") if is_alike else None
         for earlier, example, defect in reversed(history.shrunk):
-            if self._is_mine(earlier) and dtypes.kind(earlier.bucket.dtype) == dtypes.kind(candidate.bucket.dtype):
+            if self._is_related(earlier) and dtypes.kind(earlier.bucket.dtype) == dtypes.kind(candidate.bucket.dtype):
                 return defect if self.binding.name in defect.apis or self.observe(example.case) else None
         return None
 
@@ -169,5 +165,5 @@ class HangCheck(ValueCheck):
         seen = self.observe(smallest.case) or self.observe(start.case)
         return seen if seen and seen.case.size <= MAX_HANG_ELEMENTS else _SLOW_WHEN_LARGE
 
-    def script_seconds(self, seen: CaseObservation) -> float:
+    def script_seconds(self) -> float:
         return 1  # the call has just had its full time

@@ -1,4 +1,5 @@
-"""Sorts wrong results into classes. Failures of one class in one operation are taken to be one defect."""
+"""Sorts wrong results into classes. Failures of one class in one operation are taken to be one defect. A failure's
+trigger is its kind of input, such as `large`, and its symptom is what is wrong, such as `nan`."""
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _SINGLE = dtypes.precision("float32")
 
 
 def is_narrowed(seen: CaseObservation) -> bool:
-    """Whether a float64 answer is what a detour through float32 gives: its digits, or its range."""
+    """Tell whether a float64 answer is what a detour through float32 gives, in its digits or its range."""
     failure, expectation = seen.failure, seen.expectation
     numeric = failure.symptom in ("nan", "infinite", "finite", "value", "digits")
     if seen.case.structure.dtype not in ("float64", "complex128") or not numeric or expectation.values is None:
@@ -34,6 +35,7 @@ def is_narrowed(seen: CaseObservation) -> bool:
 
 
 def finite_crash_class(seen: CaseObservation) -> str:
+    """Name the class that a crash has on finite input, such as `SIGSEGV/integer`."""
     given = "empty" if seen.failure.trigger == "empty" else dtypes.kind(seen.case.structure.dtype)
     # One class for every way to die of a stray access, since that varies from run to run.
     return f"{'SIGSEGV' if seen.signature.is_memory_fault else seen.failure.symptom}/{given}"
@@ -84,8 +86,8 @@ def likely_causes(seen: CaseObservation) -> list[str]:
     causes = [] if numbers == "real" else [f"real/{rest}"]
     if rest in ("small/value", "large/value"):
         causes += [f"{numbers}/ordinary/value", "real/ordinary/value"]
-    if trigger == "infinity" and not seen.expectation.spec.elementwise:
-        causes += [f"{numbers}/large/value"] if rest == "non-finite/value" else []  # a clamp stops both
+    if trigger == "infinity" and rest == "non-finite/value" and not seen.expectation.spec.elementwise:
+        causes.append(f"{numbers}/large/value")  # a clamp stops both
     # A cast to float32 also drops imaginary parts and the low bits of integers, and has a smaller range.
     if trigger not in ("nan", "infinity") and seen.case.structure.dtype != "float32":
         causes.append(NARROWED)
@@ -93,7 +95,7 @@ def likely_causes(seen: CaseObservation) -> list[str]:
 
 
 def is_consequence(defect: Defect[CaseObservation], cause: Defect[CaseObservation]) -> bool:
-    """Tell whether a defect of one of its `likely_causes` really accounts for it."""
+    """Tell whether `cause`, a defect of one of the `likely_causes`, really accounts for `defect`."""
     if not set(defect.apis) <= set(cause.apis):
         return False
     seen, its_cause, is_narrowing = defect.ranked[0], cause.ranked[0], cause.identity.failure_class == NARROWED

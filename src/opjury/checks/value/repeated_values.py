@@ -15,14 +15,14 @@ _PROBE_ELEMENTS = 32
 
 
 def _period(case: Case) -> int:
-    """Where the first operand's opening comes again, in elements, or 0."""
+    """Return after how many elements the first operand's opening comes again, or 0 if it does not."""
     data, width = case.contents[0], case.arrays[0].itemsize
     found = data.find(data[: _PROBE_ELEMENTS * width], width, len(data) // _MIN_REPEATS)
     return max(found, 0) // width
 
 
 def _cut(tensor: Tensor, length: int, period: int) -> Tensor | None:
-    """None unless it has that length, and repeats bit for bit."""
+    """Cut a tensor to its first `period` elements. Return None unless it has `length` and repeats bit for bit."""
     size = len(tensor.data) // length * period
     if tensor.shape != (length,) or not tensor.data.startswith(memoryview(tensor.data)[size:]):
         return None
@@ -30,7 +30,8 @@ def _cut(tensor: Tensor, length: int, period: int) -> Tensor | None:
 
 
 def one_period(case: Case, returned: Mapping[str, Outcome]) -> tuple[Case, Mapping[str, Outcome]]:
-    """They stay whole unless every operand and every answer repeats, so an answer that depends on its place shows."""
+    """Cut a case and its answers to one period. They stay whole unless every operand and every answer repeats, so that
+    an answer which depends on its position shows."""
     structure = case.structure
     length = structure.shape[0] if structure.operation.elementwise and structure.shape and case.arrays else 0
     period = _period(case) if length >= _MIN_LENGTH and case.twin is None else 0

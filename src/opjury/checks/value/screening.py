@@ -1,4 +1,8 @@
-"""Applies the oracles to every execution of a group."""
+"""Judges the results of a group: the APIs, of all libraries, that implement one operation.
+
+Each answer is held to the reference. Where that decides nothing, the libraries are compared with each other. A case's
+twin has the same values alone or in a contiguous tensor, and must get the same answer.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,13 +34,16 @@ from opjury.oracles.judge import judge
 
 
 class _Flag(NamedTuple):
+    """A failure of one API. For a disagreement, `other` is the API that it differs from."""
+
     api: str
     failure: Failure
     other: str = ""
 
 
 class _Counted(NamedTuple):
-    """`judged` is the case, or a start of it that stands for the whole. `returned` are the answers to that."""
+    """A case whose outcomes are counted. `judged` is the case, or a start of it that stands for the whole, and
+    `returned` are the answers to that."""
 
     case: Case
     judged: Case
@@ -45,12 +52,12 @@ class _Counted(NamedTuple):
 
 
 def _at_fault(flags: list[_Flag]) -> set[str]:
-    """A convention explains some elements of an answer, so the rest of it is still compared."""
+    """Name the APIs that failed. A convention does not count: it explains some elements, and the rest is compared."""
     return {flag.api for flag in flags if flag.failure.verdict != "convention"}
 
 
 def _place_of(key: Any, keys: list[Any]) -> int:
-    """It is added if it is new."""
+    """Return the index of `key` in `keys`, to which it is appended if it is new."""
     keys.append(key)
     if (index := keys.index(key)) < len(keys) - 1:
         keys.pop()
@@ -78,7 +85,7 @@ class Screen:
         self._treatments: dict[str, dict[str, Any]] = {}
 
     def _treatments_on(self, dtype: str) -> dict[str, Any]:
-        """APIs that the same rules and expressions apply to get the same verdict for the same bytes."""
+        """Return each API's expressions and rules. Where they are equal, equal bytes get the same verdict."""
         if dtype not in self._treatments:
             self._treatments[dtype] = {
                 name: (binding.expressions, self.operation.rules_for(binding.api.known_as, dtype))
@@ -95,7 +102,7 @@ class Screen:
         return bucket
 
     def _disagreement(self, expectation: Expectation, answers: Mapping[str, Answer]) -> _Flag | None:
-        """The first pair of libraries that differ. One API stands for all of a library's that answer alike."""
+        """Find the first two libraries that differ. One API stands for all of a library's that answer alike."""
         distinct: dict[tuple[int, str], str] = {}
         for name, answer in answers.items():
             distinct.setdefault((id(answer), library_of(name)), name)
@@ -111,7 +118,7 @@ class Screen:
     def _across_libraries(
         self, expectation: Expectation, answers: dict[str, Answer], flags: list[_Flag]
     ) -> list[_Flag]:
-        """`flags` are the reference's."""
+        """Compare the libraries with each other, and combine that with the reference's `flags`."""
         if self._absolute is not None and self._several_libraries:
             # The paper's oracle picks the inputs, and the reference only says who is to blame.
             found = self._disagreement(expectation, answers)
@@ -126,6 +133,7 @@ class Screen:
     def _judge(
         self, expectation: Expectation, case: Case, returned: Mapping[str, Outcome], fast_result: FastResult | None
     ) -> tuple[dict[str, Answer], list[_Flag]]:
+        """Hold each API's answer to the reference. Equal answers are judged once."""
         answers, flags, treatments = {}, [], self._treatments_on(case.structure.dtype)
         # Not a dict, since hashing a long tensor takes as long as judging it.
         keys: list[Any] = []
@@ -133,16 +141,15 @@ class Screen:
         for position, (name, outcome) in enumerate(returned.items()):
             binding, key = self.bindings[name], (treatments[name], outcome.values)
             if (index := _place_of(key, keys)) == len(judged):
-                answer, doubtful = (
-                    binding.answer(outcome, case),
-                    fast_result is None or position in fast_result.doubtful,
-                )
+                answer = binding.answer(outcome, case)
+                doubtful = fast_result is None or position in fast_result.doubtful
                 judged.append((answer, judge(expectation, answer, binding.api.known_as) if doubtful else []))
             answers[name], failures = judged[index]
             flags += [_Flag(name, failure) for failure in failures]
         return answers, flags
 
     def _fast_check(self, expectation: Expectation | None, returned: Mapping[str, Outcome]) -> FastResult | None:
+        """Run the quick test that clears most answers. Return None where it does not apply."""
         if expectation is None or self._absolute is not None or not self._rewritten.isdisjoint(returned):
             return None
         return fast_check(expectation, [outcome.values for outcome in returned.values()])
@@ -170,6 +177,7 @@ class Screen:
         fast_result: FastResult | None,
         twins: Mapping[str, Outcome] | None = None,
     ) -> Examined:
+        """Judge in full whatever the fast check has not cleared, and keep the failures as candidates."""
         whole, case, returned, flags = counted
         answers: dict[str, Answer] = {}
         if expectation and (fast_result is None or fast_result.doubtful):
@@ -181,9 +189,7 @@ class Screen:
                 cleared = {name: each for name, each in answers.items() if name not in at_fault}
                 flags += self._inconsistencies(expectation, case, cleared, twins)
         if (repeats := whole.size // max(case.size, 1)) > 1:  # one period of the input stood for all of it
-            flags = [
-                flag._replace(failure=flag.failure._replace(elements=flag.failure.elements * repeats)) for flag in flags
-            ]
+            flags = [_Flag(api, each._replace(elements=each.elements * repeats), other) for api, each, other in flags]
         buckets = [self._keep(flag, whole) for flag in flags]
         values = [outcome.values for outcome in returned.values()]
         if not flags and values and values.count(values[0]) < len(values):
@@ -193,15 +199,14 @@ class Screen:
     def examine(
         self, case: Case, outcomes: Mapping[str, Outcome], twins: Mapping[str, Outcome] | None = None
     ) -> Examined:
-        """`twins` are the outcomes on `case.twin`."""
+        """Judge the APIs' outcomes on one case. `twins` are their outcomes on `case.twin`."""
         counted, twins = self._count(case, outcomes), twins if self._is_understood else None
         expectation = self._expect(counted)
-        return self._conclude(
-            counted, expectation, None if twins else self._fast_check(expectation, counted.returned), twins
-        )
+        fast_result = None if twins else self._fast_check(expectation, counted.returned)
+        return self._conclude(counted, expectation, fast_result, twins)
 
     def examine_all(self, cases: Sequence[Case], outcomes: Sequence[Mapping[str, Outcome]]) -> list[Examined]:
-        """Small inputs go through each step together, which keeps its code in the processor's caches."""
+        """Judge many small cases. They go through each step together, which keeps its code in the CPU's caches."""
         counted = list(map(self._count, cases, outcomes))
         expectations = list(map(self._expect, counted))
         fast_results = list(map(self._fast_check, expectations, [each.returned for each in counted]))
@@ -210,6 +215,7 @@ class Screen:
     def _inconsistencies(
         self, expectation: Expectation, case: Case, answers: Mapping[str, Answer], twins: Mapping[str, Outcome]
     ) -> Iterator[_Flag]:
+        """Flag the APIs whose answer to a case contradicts their answer to its twin."""
         for name, outcome in twins.items():
             if case.twin and name in answers and outcome.status == "ok":
                 binding = self.bindings[name]
@@ -218,8 +224,11 @@ class Screen:
                     yield _Flag(name, failure)
 
     def dump(self, libraries: Mapping[str, Discovery], counted: bytes | None = None) -> dict[str, Any]:
-        """The sweeps store their inputs' fingerprints. A search is given those, as `counted`, and stores only how
-        many it adds, so that its file does not grow with its budget."""
+        """Return the results in a form that an archive can store.
+
+        The sweeps store their inputs' fingerprints. A search is given those, as `counted`, and stores only how many it
+        adds, so that its file does not grow with its budget.
+        """
         known = set(map(bytes, chunked(counted or b"", FINGERPRINT_BYTES)))
         return {
             "candidates": [candidate.dump() for candidate in self.candidates.values()],
