@@ -75,7 +75,7 @@ def test_an_upgrade_reruns_no_job_of_another_library_alone(checkout):
 def test_editing_the_report_reruns_no_fuzzing(checkout):
     root, _, run = checkout
     append(root / "src/opjury/report/templates/report.html", "<!-- edited -->")
-    assert run() == ["Gathering the comparisons", "Gathering the crashes", "Writing the report", "Writing the results"]
+    assert run() == ["Writing the report", "Writing the results"]
     assert "<!-- edited -->" in (root / "results/report/index.html").read_text()
 
 
@@ -156,14 +156,9 @@ def test_a_stage_depends_on_what_it_imports_and_every_file_of_the_engine_belongs
     assert PACKAGE / "triage" / "shrink.py" in sources["triage"] - sources["sweep"]
     files = {path for path in PACKAGE.rglob("*.*") if path.suffix != ".pyc" and path.name != "__init__.py"}
     unused = {path.relative_to(PACKAGE).as_posix() for path in files.difference(*sources.values())}
-    # These serve only the commands and the Snakefile.
-    assert {name for name in unused if not name.startswith(("cli/", "releases/"))} == {
-        "campaign/split.py",
-        "report/earlier.py",
-        "report/gate.py",
-        "report/terminal.py",
-        "triage/bisecting.py",
-    }
+    # The rest serve only the commands and the Snakefile, or are the catalog's, whose records are hashed one by one.
+    engine = ("calls", "worker", "runtime", "oracles", "matching", "generate", "checks", "triage", "report/templates")
+    assert {name for name in unused if name.startswith(engine)} == set()
 
 
 def test_the_workflow_passes_snakemakes_lint(tmp_path):

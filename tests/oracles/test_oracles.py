@@ -50,7 +50,7 @@ def test_correct_rounding_is_never_a_failure_even_where_it_overflows_or_underflo
 
 
 @pytest.mark.parametrize(
-    ("standard", "x", "actual", "wanted"),
+    ("spec", "x", "actual", "wanted"),
     [
         (EXP, 20, np.exp(20) * (1 + 1e-6), []),  # hundreds off, which an absolute tolerance would flag
         (EXP, -10, 2 * np.exp(-10), [("wrong", "value")]),  # which an absolute tolerance would miss

@@ -221,8 +221,8 @@ def test_a_defect_that_needs_a_long_input_is_found_on_it(tmp_path):
     source = "def tanh(x): return _real(np.tanh, x) * x.dtype.type(2 if x.size > 300 else 1)"
     found = triaged(tmp_path, "tanh", {"lib": source})
     assert found
-    assert all(300 < tensors["inputs/0"].shape[0] <= 512 for _, _, tensors in found)
-    assert all(exit_status(script) == 1 for _, script, _ in found)
+    assert all(300 < tensors["inputs/0"].shape[0] <= 512 for _, _, tensors, _ in found)
+    assert all(exit_status(script) == 1 for _, script, *_ in found)
 
 
 # A worker calls it from code of its own, and a script from the top of a module.

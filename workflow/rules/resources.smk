@@ -73,3 +73,8 @@ def message_of(name):
         message += ", part {wildcards.part} of {wildcards.parts}"
     about = "up to about" if "shard" in wildcards else "about"
     return "%s (%s {resources.seconds} s)" % (message, about) if STAGES[name].work else message
+
+
+def first_output(wildcards, output):
+    """A job writes any others beside it."""
+    return output[0]

@@ -3,7 +3,7 @@
 # A stage with no estimate of its work runs where Snakemake does. Compute nodes may have no network to build an
 # environment with, and do not see the command line's targets, which say what the results are written from.
 
-COMMAND = "stage {params.job:q} {output[0]:q} {input:q} 2>{log:q} >&{params.stdout}"
+COMMAND = "stage {params.job:q} {params.output:q} {input:q} 2>{log:q} >&{params.stdout}"
 
 for stage in [each for each in STAGES if each != "groups"]:
 
@@ -23,6 +23,7 @@ for stage in [each for each in STAGES if each != "groups"]:
             **needs(stage),
         params:
             job=job_of(stage),
+            output=first_output,
             stdout=1 if stage in ("conclude", "recount") else 2,  # their counts are for the terminal
         message:
             message_of(stage)
@@ -48,6 +49,7 @@ checkpoint groups:
         **needs("groups"),
     params:
         job=job_of("groups"),
+        output=first_output,
         stdout=2,
     message:
         message_of("groups")

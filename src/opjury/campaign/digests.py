@@ -82,7 +82,8 @@ def _used_by(file: Path, name: str) -> list[Name]:
         return imported + [(_RUNNER if each.startswith(".") else file, each) for each in used]
     pattern = _LOADED.get(file.relative_to(PACKAGE).as_posix())
     loaded = [(each, "") for each in PACKAGE.glob(pattern)] if pattern else []
-    return loaded + ([origin for _, origin in _imports(file)] if file.suffix == ".py" else [])
+    origins = [origin for _, origin in _imports(file)] if file.suffix == ".py" else []
+    return loaded + [(at, "" if at == _RUNNER else each) for at, each in origins]
 
 
 @cache

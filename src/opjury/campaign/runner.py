@@ -13,7 +13,6 @@ import numpy as np
 from more_itertools import map_reduce
 
 from opjury.catalog.operation import Operation
-from opjury.checks.cases.check import binding_of
 from opjury.checks.protocol import Candidate, Context
 from opjury.checks.registry import case_checks, library_checks
 from opjury.checks.value.screening import Screen, screen_recorded
@@ -57,8 +56,11 @@ class Runner:
             workers = [pool[name] for name in pool.environments]  # so that all import at once
             yield cls({each.environment.name: discover(each) for each in workers}, pool, settings)
 
+    def _api(self, name: str) -> Api:
+        return self.libraries[library_of(name)].by_name[name]
+
     def bindings(self, operation: Operation, apis: Iterable[str]) -> list[Binding]:
-        return [binding_of(self.context, operation, name) for name in apis]
+        return [Binding(operation, self._api(name)) for name in apis]
 
     def record(self, operation: Operation, apis: Iterable[Api]) -> dict[str, Recording]:
         """Run APIs that may implement an operation on its canonical inputs."""
@@ -66,8 +68,7 @@ class Runner:
 
     def validate(self, operation: Operation, recordings: Mapping[str, Recording]) -> Validation:
         """Decide from their recordings which APIs do implement it."""
-        apis = {name: self.libraries[library_of(name)].by_name[name] for name in recordings}
-        return validate(operation, apis, recordings, self.settings.tolerance)
+        return validate(operation, {name: self._api(name) for name in recordings}, recordings, self.settings.tolerance)
 
     def sweep_plan(self, operation: Operation) -> SweepPlan:
         return SweepPlan(operation, self.settings.seed, self.settings.sweeps)

@@ -6,7 +6,7 @@ from pathlib import Path
 from opjury.errors import OpjuryError
 from opjury.releases.baseline import Baseline, Run
 from opjury.releases.growth import growth
-from opjury.releases.known import Entry, KnownFile, mark, read_known_file
+from opjury.releases.known import Entry, KnownFile, accept, mark, read_known_file
 from opjury.releases.losses import losses
 from opjury.store.folder import Results
 

@@ -76,6 +76,10 @@ class ValueCheck(CaseCheck):
             if failure:
                 yield self.failed(case, failure, outcome, conditions, beside=beside)
 
+    def shows_symptom(self, seen: CaseObservation) -> bool:
+        """Require the very same signal of a derivative or a compiled run, since that is part of its defect's id."""
+        return seen.failure.symptom == self.symptom if seen.mode else super().shows_symptom(seen)
+
     def explain(self, seen: CaseObservation, identity: Identity) -> Explanation:
         is_narrowed, twin = identity.failure_class == NARROWED, seen.case.twin
         found = explanation(seen, is_narrowed)
