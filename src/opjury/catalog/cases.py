@@ -74,6 +74,10 @@ class Structure:
         """Each tensor's shape, domain and dtype."""
         return [(slot.shape, slot.domain, self._dtype_of(slot.domain)) for _, slot in self._named_slots if slot.domain]
 
+    @cached_property
+    def shapes(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(shape for shape, _, _ in self.slots)
+
     def _dtype_of(self, domain: Domain) -> str:
         complex_dtype = "complex128" if self.dtype in ("float64", "complex128") else "complex64"
         named = {None: self.dtype, "real": dtypes.real_of(self.dtype), "complex": complex_dtype}

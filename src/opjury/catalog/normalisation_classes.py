@@ -70,7 +70,7 @@ def batch_norm_layers(training: bool) -> tuple[Recipe, ...]:
             (f"torch.nn.BatchNorm{rank}d", _torch, held("torch", WEIGHT_AND_BIAS)),
             (f"mindspore.mint.nn.BatchNorm{rank}d", _torch, held("torch", WEIGHT_AND_BIAS)),
             (f"paddle.nn.BatchNorm{rank}D", _paddle, held("paddle", WEIGHT_AND_BIAS)),
-            (f"mindspore.nn.BatchNorm{rank}d", _torch, held("mindspore", GAMMA_AND_BETA, "bn2d." * (rank == 3))),
+            (f"mindspore.nn.BatchNorm{rank}d", _torch, held("mindspore", GAMMA_AND_BETA, "bn2d." if rank == 3 else "")),
         )
         return [layer(*each, training=training, **_of_rank(rank)) for each in classes]
 

@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
+from operator import getitem
 from typing import Any, NamedTuple, TypeVar
 
 from opjury.calls import Call, DType, Mode, Program, Step, Tensor
@@ -83,27 +85,28 @@ def changed(code: Code, changes: Mapping[Path, Any]) -> Code:
 
 
 def value_at(holder: Any, path: Path) -> Any:
-    for key in path:
-        holder = holder[key]
-    return holder
+    return reduce(getitem, path, holder)
 
 
-def _values(call: Program | Call) -> list[Any]:
-    if isinstance(call, Program):
-        return list(call.body)
-    steps = (Step("", call.args, call.kwargs), *call.then)
-    return [value for step in steps for value in (*(step.args or ()), *step.kwargs.values())]
+def _walk(value: Any) -> Iterator[Any]:
+    """Yield every call, tensor, dtype and literal in a value. A call comes before its arguments."""
+    if isinstance(value, Program):
+        parts = list(value.body)
+    elif isinstance(value, Call):
+        yield value
+        parts = [each for step in (value, *value.then) for each in (*(step.args or ()), *step.kwargs.values())]
+    elif type(value) in (list, tuple):
+        parts = value
+    else:
+        yield value
+        return
+    for part in parts:
+        yield from _walk(part)
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    """Every tensor, dtype and literal, in lists, steps and nested calls too."""
-    if isinstance(value, Program | Call):
-        yield from leaves(_values(value))
-    elif type(value) in (list, tuple):
-        for item in value:
-            yield from leaves(item)
-    else:
-        yield value
+    """Yield every tensor, dtype and literal, in lists, steps and nested calls too."""
+    return (each for each in _walk(value) if not isinstance(each, Call))
 
 
 def tensors_of(call: Program | Call | Tensor) -> list[Tensor]:
@@ -116,13 +119,7 @@ def size_of(call: Call) -> int:
 
 def apis_of(value: Any) -> Iterator[str]:
     """List the API of every call in a program or a value, the outermost first."""
-    if isinstance(value, Call):
-        yield value.api
-    if isinstance(value, Program | Call):
-        yield from apis_of(_values(value))
-    elif type(value) in (list, tuple):
-        for item in value:
-            yield from apis_of(item)
+    return (each.api for each in _walk(value) if isinstance(each, Call))
 
 
 def form_of(value: Any) -> Any:

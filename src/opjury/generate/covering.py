@@ -14,7 +14,7 @@ _VECTOR_LENGTH = 16
 
 
 def _features(structure: Structure) -> set[Any]:
-    shapes = [shape for shape, _, _ in structure.slots]
+    shapes = structure.shapes
     plain: set[Any] = {(name, repr(value)) for name, value in structure.parameters.items()}
     plain |= set(combinations(sorted(plain), 2))  # parameters go wrong in pairs, such as an axis with keepdims
     plain |= {("rank", repr([len(shape) for shape in shapes])), ("empty", repr(any(0 in shape for shape in shapes)))}

@@ -17,10 +17,6 @@ def settings_of(structure: Structure) -> dict[str, str]:
     return given | {name: repr(value) for name, value in structure.parameters.items()}
 
 
-def _shapes(structure: Structure) -> tuple[Any, ...]:
-    return tuple(shape for shape, _, _ in structure.slots)
-
-
 class Depth:
     """Only a case that the API returned on counts."""
 
@@ -48,7 +44,7 @@ class Depth:
             if outcome.status == "ok":
                 self._values[name].add(value)
         if outcome.status == "ok":
-            self._shapes.add(_shapes(structure))
+            self._shapes.add(structure.shapes)
             self.kinds.add(dtypes.kind(structure.dtype))
 
     @property
@@ -68,15 +64,16 @@ class Depth:
 
     def is_widened_by(self, structure: Structure, parameters: set[str]) -> bool:
         """Whether the structure has a shape, or a value of one of `parameters`, that is still wanted."""
-        return (self.lacks_shapes and _shapes(structure) not in self._shapes) or any(
+        return (self.lacks_shapes and structure.shapes not in self._shapes) or any(
             name in parameters and self.lacks_values(name) and value not in self._values[name]
             for name, value in settings_of(structure).items()
         )
 
     def shortfall(self) -> str:
         """Empty if there is none. A parameter of which the API can be given only one value is not the API's."""
-        lacking = [f"only {len(self._cases)} cases"] * self.lacks_cases
-        lacking += [f"only {len(self._shapes)} of {MIN_SHAPES} shapes"] * self.lacks_shapes
+        lacking = [f"only {len(self._cases)} cases"] if self.lacks_cases else []
+        if self.lacks_shapes:
+            lacking.append(f"only {len(self._shapes)} of {MIN_SHAPES} shapes")
         varied = [name for name, values in self._offered.items() if len(values) >= MIN_VALUES]
         lacking += [f"one value of `{name}`" for name in varied if self.lacks_values(name)]
         if not lacking:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
 import numpy as np
+from more_itertools import chunked, unique_everseen
 
 from opjury.catalog.cases import Case, Structure
 from opjury.catalog.drawing import LONGEST
@@ -32,17 +33,17 @@ Block = list[Case]
 BODY_AND_TAIL = 67  # a multiple of every vector width, and then some
 TAIL_ONLY = 3
 _TAIL_CASES = 20
-_TWINS = 10
+_TWINS = 10  # special values that are tried both alone and filling a tensor
 _EXTRA_PARAMETER_SETS = 3
 _LAYOUT_STRUCTURES = 4
 # Long tensors already carry an elementwise operation's values, so its small shapes need few.
 _ELEMENTWISE_PATTERNS = 2
-_POSITIONS = 12
-_RARE_VALUES = 1024
+_POSITIONS = 12  # at which a NaN is tried; an infinity gets half as many
+_RARE_VALUES = 1024  # the length of a long tensor of a rare integer dtype
 CANONICAL_STRUCTURES = 3
 _RESERVE_REPEATS = 8 * CANONICAL_STRUCTURES
 _RESERVE_STRUCTURES = 200
-_MAX_BLOCK_LENGTH = 32
+_MAX_BLOCK_LENGTH = 32  # each block has this many indices in a plan
 
 
 def _special_columns(structure: Structure, rng: np.random.Generator, length: int) -> list[np.ndarray]:
@@ -98,8 +99,7 @@ def _short_blocks(structure: Structure, rng: np.random.Generator) -> Iterator[Bl
     """Special values again, where kernels take another path: in a scalar tail, alone, and filling a tensor."""
 
     def led_by_ordinary(cases: Block) -> Block:
-        shaped = cases[0].structure
-        return [make_case(shaped, [ordinary(rng, *slot) for slot in shaped.slots]), *cases]
+        return [ordinary_case(cases[0].structure, rng), *cases]
 
     columns = _special_columns(structure, rng, TAIL_ONLY * _TAIL_CASES)
     tail = structure.but(shape=(TAIL_ONLY,))
@@ -109,10 +109,8 @@ def _short_blocks(structure: Structure, rng: np.random.Generator) -> Iterator[Bl
     # The reference judges both paths wherever it decides. Non-finite values are where it may not.
     sample = make_case(structure.but(shape=(512,)), _special_columns(structure, rng, 512))
     nonfinite = np.any([~np.isfinite(array) for array in sample.arrays], axis=0)
-    chosen: dict[bytes, int] = {}
-    for index in np.argsort(~nonfinite, kind="stable"):
-        chosen.setdefault(b"".join(array[index].tobytes() for array in sample.arrays), int(index))
-    picked = list(chosen.values())[:_TWINS]
+    order = np.argsort(~nonfinite, kind="stable").tolist()
+    picked = list(unique_everseen(order, lambda index: b"".join(a[index].tobytes() for a in sample.arrays)))[:_TWINS]
     yield led_by_ordinary([sample.element(index) for index in picked])
     yield led_by_ordinary([sample.element(index, (BODY_AND_TAIL,)) for index in picked])
 
@@ -151,7 +149,7 @@ def _longest_blocks(operation: Operation) -> list[Block]:
     halves = [dtype for dtype in ("float16", "bfloat16") if dtype in operation.dtypes]
     longest = [Structure.drawn(operation, dtype, plain=0, longest=True) for dtype in halves]
     return [
-        [make_case(structure, [np.full(shape, 0.25) for shape, _, _ in structure.slots])]
+        [make_case(structure, [np.full(shape, 0.25) for shape in structure.shapes])]
         for structure in longest
         if LONGEST in structure.choices
     ]
@@ -167,8 +165,7 @@ def _laid_out(shaped: Sequence[Block]) -> Iterator[Block]:
 
 def _fixed_blocks(operation: Operation, seed: int, sweeps: Sweeps) -> list[Block]:
     """The most valuable first, because a library that compiles gets only the first few."""
-    canonical = canonical_cases(operation)
-    blocks = [canonical[start : start + 2] for start in range(0, len(canonical), 2)]
+    blocks = list(chunked(canonical_cases(operation), 2))  # two cases for each canonical structure
     if not sweeps.signatures:
         return blocks
     rng = Randomness(seed, operation, "sweep").arrays

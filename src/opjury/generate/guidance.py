@@ -176,5 +176,4 @@ class _ByReference(Guide):
                 self._visits[shown] += 1
 
 
-def guide_for(mutator: Mutator, search: Search) -> Guide:
-    return {"reference": _ByReference, "guided": _ByVariance, "random": Guide}[search.strategy](mutator, search)
+GUIDES = {"reference": _ByReference, "guided": _ByVariance, "random": Guide}  # by `search.strategy`

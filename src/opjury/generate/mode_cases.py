@@ -10,7 +10,7 @@ from opjury.catalog.drawing import Domain
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import Randomness, make_case, ordinary, ordinary_case
 from opjury.generate.covering import covering
-from opjury.generate.fixed_cases import CANONICAL_STRUCTURES, Block, long_block
+from opjury.generate.fixed_cases import Block, long_block
 from opjury.generate.patterns import FOR_DERIVATIVES, patterned_cases
 from opjury.oracles import dtypes
 
@@ -45,6 +45,7 @@ def _points(structure: Structure, rng: np.random.Generator) -> Case:
         columns[0][: len(pools[0])] = pools[0][:_POINTS]
         return make_case(structure, columns)
     for position, (column, pool) in enumerate(zip(columns, pools, strict=True)):
+        # 27 combinations of 0, 1 and 2; then mostly special values, of which the last 16 tie with the first operand.
         column[:27] = np.array([0, 1, 2])[np.arange(27) // 3**position % 3]
         column[27:128] = np.where(rng.integers(3, size=101), rng.choice(pool, 101), column[27:128])
         column[112:128] = columns[0][112:128] if column.dtype == columns[0].dtype else column[112:128]
@@ -61,7 +62,7 @@ def _distinct(structures: list[Structure]) -> list[Structure]:
 
 
 def _is_small(structure: Structure) -> bool:
-    sizes = [int(np.prod(shape)) for shape, _, _ in structure.slots]
+    sizes = [int(np.prod(shape)) for shape in structure.shapes]
     return min(sizes, default=0) > 0 and sum(sizes) <= _MAX_ELEMENTS
 
 
@@ -80,11 +81,11 @@ def gradient_blocks(operation: Operation, seed: int, count: int) -> list[Block]:
         plain = [Structure.drawn(operation, dtype, plain=0) for dtype in kinds]
         varied = _distinct([each.but(shape=(_POINTS,)) for each in [*plain, *designed]])
         # Broadcasting sums a gradient, and that is a kernel of its own.
-        spread = [each for each in designed if _is_small(each) and len({slot[0] for slot in each.slots}) > 1]
+        spread = [each for each in designed if _is_small(each) and len(set(each.shapes)) > 1]
         blocks = [[_points(each, rng)] for each in varied[:count]]
         broadcast = [[ordinary_case(each, rng)] for each in spread[:2]]
         return [*blocks[:2], *broadcast[:1], *blocks[2:4], *broadcast[1:], *blocks[4:]][:count]
-    variants = zip(cycle(kinds[:2]), (0, 2, 1)[:CANONICAL_STRUCTURES])
+    variants = zip(cycle(kinds[:2]), (0, 2, 1))
     canonical = [Structure.drawn(operation, dtype, plain=variant) for dtype, variant in variants]
     chosen = _distinct([*canonical, *filter(_is_small, designed)])[:count]
     # The weights lie in memory as the operands do, and backward kernels are apt to assume that they are contiguous.

@@ -48,15 +48,15 @@ class Mutator:
         if not filled or self.random.random() < _RESTRUCTURE_SHARE:
             return carried_over(case, self._restructured(case.structure))
         position = self.random.choice(filled)
-        return Case(
-            case.structure, (*case.arrays[:position], self._changed(case, position), *case.arrays[position + 1 :])
-        )
+        arrays = list(case.arrays)
+        arrays[position] = self._changed(case, position)
+        return Case(case.structure, tuple(arrays))
 
     def _restructured(self, structure: Structure) -> Structure:
         """Changes one decision, which is a length, an axis, a scalar or a flag; or else the dtype or the layout."""
         if self._closed:
             return self.random.choice(self._structures)
-        position = self.random.randrange(len(structure.choices) + 2) - 2
+        position = self.random.randrange(len(structure.choices) + 2) - 2  # -2 is the dtype, and -1 the layout
         if position == -2:
             return structure.but(dtype=self.random.choice(structure.operation.dtypes))
         if position == -1:

@@ -6,7 +6,7 @@ import numpy as np
 
 from opjury.catalog.cases import Case, Structure
 from opjury.catalog.drawing import Domain
-from opjury.catalog.values import boundary_values, log_uniform, make_case, ordinary
+from opjury.catalog.values import boundary_values, log_uniform, make_case, ordinary, ordinary_case
 from opjury.oracles import dtypes
 
 # Takes ordinary values, which it may overwrite, with their domain and dtype.
@@ -65,7 +65,7 @@ def _close_extremes(values: np.ndarray, domain: Domain, dtype: str, rng: np.rand
     return values.astype("longdouble") + (dtypes.integer_range(dtype)[1] >> 3)
 
 
-_ALL_OPERANDS, _ONE_OPERAND = True, False
+_ALL_OPERANDS, _ONE_OPERAND = True, False  # which of them a pattern changes
 _FOR_INEXACT: list[tuple[Pattern, bool]] = [
     (_whole_numbers, _ALL_OPERANDS),
     (_one(np.nan), _ONE_OPERAND),
@@ -106,19 +106,15 @@ def patterned_cases(
     patterns: list[tuple[Pattern, bool]] | None = None,
 ) -> list[Case]:
     """An ordinary case, then one for each pattern, or for the first `most`."""
-
-    def fresh() -> list[np.ndarray]:
-        return [ordinary(rng, *slot) for slot in structure.slots]
-
-    cases = [make_case(structure, fresh())]
+    cases = [ordinary_case(structure, rng)]
     numeric = [
         i for i, (shape, domain, _) in enumerate(structure.slots) if domain.dtype not in dtypes.ALL and 0 not in shape
     ]
     if not numeric:
-        return cases + [make_case(structure, fresh()) for _ in range(3 * any(structure.slots))]
+        return cases + [ordinary_case(structure, rng) for _ in range(3)] if structure.slots else cases
     patterns = patterns or (_FOR_INEXACT if structure.dtype in dtypes.INEXACT else _FOR_INTEGERS)
     for pattern, everywhere in patterns[:most]:
-        arrays = fresh()
+        arrays = [ordinary(rng, *slot) for slot in structure.slots]
         # The first operand is the data, and the others are often only weights.
         for position in numeric if everywhere else [numeric[0] if rng.integers(2) else rng.choice(numeric)]:
             _, domain, dtype = structure.slots[position]

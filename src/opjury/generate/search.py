@@ -12,7 +12,7 @@ from opjury.catalog.operation import Operation
 from opjury.catalog.values import Randomness
 from opjury.config import Search
 from opjury.generate.covering import structures
-from opjury.generate.guidance import Examined, guide_for
+from opjury.generate.guidance import GUIDES, Examined
 from opjury.generate.mutation import FAVOURED_STRUCTURES, Mutator
 from opjury.generate.sweep import Allowance, hang_seconds
 from opjury.matching.binding import Binding
@@ -50,7 +50,7 @@ class BatchRunner:
                 allowance.spend(case.structure)
             self._members[library.name].append((binding, allowance))
         self._history: dict[tuple[Binding, str], Counter[str]] = defaultdict(Counter)
-        self.has_hung = False  # then others of the group will too, and get less time
+        self.has_hung = False  # after one hang the other APIs are likely to hang too, so they get less time
         self._working: dict[Binding, set[str]] = defaultdict(set)
         self._given_up: set[tuple[Binding, str]] = set()
 
@@ -130,7 +130,7 @@ def search_group(
     observe: Callable[[Batch], None] | None = None,
 ) -> int:
     """Spend the budget, whatever is found on the way. Returns the number of inputs."""
-    guide = guide_for(mutator, search)
+    guide = GUIDES[search.strategy](mutator, search)
     deadline = search.seconds and time.monotonic() + search.seconds
     done = 0
     while time.monotonic() < deadline if deadline else done < search.cases:

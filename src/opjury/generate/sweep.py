@@ -95,7 +95,7 @@ class _Sweep:
         self._depth = Depth(plan.min_cases)
         self._supported: dict[str, bool] = {}
         self._variant = 0  # a canonical structure that the API takes
-        self.hangs = hangs  # then other dtypes and the operation's other APIs will too
+        self.hangs = hangs  # after one hang, other dtypes and the operation's other APIs are likely to hang too
         self._dies = False
         self._done: set[int] = set()
         self.outcomes: dict[int, Outcome] = {}
@@ -157,7 +157,7 @@ class _Sweep:
         led = self._send(leaders)
         refused = {number: outcomes for number, outcomes in led.items() if outcomes[0].status != "ok"}
         going_on = [number for number in blocks if number not in leaders or number in led.keys() - refused.keys()]
-        rest = self._send({number: blocks[number][number in leaders :] for number in going_on})
+        rest = self._send({n: blocks[n][1:] if n in leaders else blocks[n] for n in going_on})
         for number, outcomes in sorted((refused | {n: led.get(n, []) + each for n, each in rest.items()}).items()):
             self._note(shared[number], outcomes)
             self._done.add(number)

@@ -104,10 +104,8 @@ def _plan(signature: Sequence[Parameter], example: Structure, recipe: Recipe) ->
             continue
         # What is left goes by position, to a parameter that has no other known meaning.
         unclaimed = [p for p in plan.free(recipe.fixed) if p.role == "data" or not is_recognised(p.name)]
-        parameter = next(
-            (p for p in unclaimed if p.default is None or (p.role == "data" and name in DATA_OPERANDS)), None
-        )
-        if parameter is None:
+        suitable = (p for p in unclaimed if p.default is None or (p.role == "data" and name in DATA_OPERANDS))
+        if (parameter := next(suitable, None)) is None:
             raise Unbindable(f"it has no parameter for `{name}`")
         plan.targets[name] = parameter
         if name not in DATA_OPERANDS:
@@ -206,7 +204,7 @@ class Binding:
     def mapping(self) -> dict[str, str]:
         """Where each logical argument goes, or the one value that it has. A recipe's own call says neither."""
         converted = {*self.recipe.convert, *self._encodings}
-        passed = {name: each.name + " (converted)" * (name in converted) for name, each in self._plan.targets.items()}
+        passed = {n: f"{p.name} (converted)" if n in converted else p.name for n, p in self._plan.targets.items()}
         return passed | {name: f"always {value!r}" for name, value in self._plan.assumed.items()}
 
     def accepts(self, case: Case) -> bool:
@@ -280,9 +278,7 @@ class Binding:
         return [expression for expression in (self.recipe.outputs, self.operation.witness) if expression]
 
     def answer(self, outcome: Outcome, case: Case) -> Answer:
-        answer = Answer(
-            tuple(value.array() for value in outcome.values), tuple(value.dtype for value in outcome.values)
-        )
+        answer = Answer(tuple(each.array() for each in outcome.values), tuple(each.dtype for each in outcome.values))
         try:
             for expression in self.expressions:
                 answer = answer.rewritten(expression, case.args)

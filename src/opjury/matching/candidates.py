@@ -3,14 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from more_itertools import map_reduce
+
 from opjury.catalog.generic import FAMILIES, MARK, generic
 from opjury.catalog.operation import Operation
 from opjury.matching.apis import Api, compatible, is_stateful, match_key, normalise
 from opjury.matching.binding import Binding, Unbindable
-
-
-def _keys(operation: Operation) -> set[str]:
-    return {match_key(normalise(name)) for name in (operation.name, *operation.aliases)}
 
 
 def candidates(apis: Iterable[Api], operations: Sequence[Operation]) -> dict[Operation, list[Api]]:
@@ -18,7 +16,7 @@ def candidates(apis: Iterable[Api], operations: Sequence[Operation]) -> dict[Ope
     by_key: dict[str, list[Operation]] = defaultdict(list)
     by_claim: dict[str, list[Operation]] = defaultdict(list)
     for operation in operations:
-        for key in _keys(operation):
+        for key in {match_key(normalise(name)) for name in (operation.name, *operation.aliases)}:
             by_key[key].append(operation)
         for name in operation.claims:
             by_claim[name].append(operation)
@@ -40,11 +38,8 @@ def candidates(apis: Iterable[Api], operations: Sequence[Operation]) -> dict[Ope
 def unrecorded(apis: Sequence[Api], catalog: Sequence[Operation]) -> dict[str, list[Api]]:
     """The functions and methods that no record claims and that are safe to try, by the name that they share."""
     claimed = {api.name for members in candidates(apis, catalog).values() for api in members}
-    found: dict[str, list[Api]] = defaultdict(list)
-    for api in apis:
-        if api.name not in claimed and api.category != "random" and api.form != "class" and not is_stateful(api):
-            found[match_key(api.normalised[0])].append(api)
-    return found
+    safe = (api for api in apis if api.category != "random" and api.form != "class" and not is_stateful(api))
+    return map_reduce((api for api in safe if api.name not in claimed), lambda api: match_key(api.normalised[0]))
 
 
 def _takes(operation: Operation, api: Api) -> bool:

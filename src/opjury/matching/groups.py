@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import Literal
 
+from more_itertools import map_reduce
 from pydantic import BaseModel
 
 from opjury.catalog import named, operations
@@ -64,7 +65,8 @@ def _one_family_each(validations: Sequence[Validation], libraries: Mapping[str, 
     tried: dict[str, list[Validation]] = defaultdict(list)
     for validation in validations:
         if not is_generic(validation.operation) or len(_witnesses(validation.members, libraries)) > 1:
-            tried[validation.operation.partition(MARK)[0] + MARK * is_generic(validation.operation)].append(validation)
+            name, mark, _ = validation.operation.partition(MARK)
+            tried[name + mark].append(validation)
 
     def misfit(validation: Validation) -> tuple[int, int]:
         family = validation.operation.partition(MARK)[2]
@@ -172,9 +174,7 @@ def match(libraries: Mapping[str, Discovery], validations: Sequence[Validation],
 def shards(groups: Sequence[Group], size: int) -> dict[str, Manifest]:
     """Deal the groups into shards of at most `size`. A shard's groups have the same libraries, so that upgrading any
     other reruns none of them."""
-    by_libraries: dict[str, list[Group]] = defaultdict(list)
-    for group in groups:
-        by_libraries["+".join(group.libraries)].append(group)
+    by_libraries = map_reduce(groups, lambda group: "+".join(group.libraries))
     dealt: dict[str, Manifest] = {}
     for libraries, members in sorted(by_libraries.items()):
         count = math.ceil(len(members) / size)

@@ -94,10 +94,9 @@ class Answer(NamedTuple):
         """Apply a catalog expression. Floats that come out of it keep the precision of the coarsest that went in."""
         scope = {**{name: _readable(value) for name, value in args.items()}, "np": np, "out": list(self.arrays)}
         arrays = tuple(np.asarray(array) for array in eval(compiled(expression), scope))
-        brain = "bfloat16" in self.dtypes
-        return Answer(
-            arrays, tuple("bfloat16" if brain and a.dtype == "float32" else dtype_name(a.dtype) for a in arrays)
-        )
+        names = [dtype_name(array.dtype) for array in arrays]
+        float32 = "bfloat16" if "bfloat16" in self.dtypes else "float32"
+        return Answer(arrays, tuple(float32 if name == "float32" else name for name in names))
 
 
 def _readable(value: Any) -> Any:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 # Squares of larger numbers, or a few of them summed, are past 65504.
 _HALF_LIMIT = 64
+_EXTREMAL_VALUES = "PyTorch's note on numerical accuracy, under 'Extremal values'"
 _NARROWED = {"complex128": "complex64", "uint64": "uint32"}
 
 
@@ -76,21 +77,21 @@ SUBNORMALS = Rule(
 INTERMEDIATE_RANGE = Rule(
     "intermediate-range",
     "Sums and products of very large or small numbers may overflow or underflow on the way to a result that fits.",
-    "PyTorch's note on numerical accuracy, under 'Extremal values'",
+    _EXTREMAL_VALUES,
     _leaves_range,
     allows=lambda e: overflow.follows_from_range(e, _range_limit(e)),
 )
 HALF_NEAR_LIMIT = Rule(
     "half-near-limit",
     "The result is so near float16's largest number that a short sum on the way to it overflows.",
-    "PyTorch's note on numerical accuracy, under 'Extremal values'",
+    _EXTREMAL_VALUES,
     _half_sum_overflows,
     dtypes=("float16",),
 )
 TORCH_HALF_RANGE = Rule(
     "torch-half-range",
     "PyTorch allows intermediate values to overflow the input's dtype, even where the result would fit.",
-    "PyTorch's note on numerical accuracy, under 'Extremal values'",
+    _EXTREMAL_VALUES,
     _half_in_torch,
     "torch.*",
     ("float16",),

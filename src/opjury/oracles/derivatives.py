@@ -224,7 +224,7 @@ class Whole:
 
     def accepts_quickly(self, claim: Claim) -> bool:
         """By one difference on one side, as nearly every claim is."""
-        key = (*_key(claim.direction, claim.order), "glance")
+        key = (*_key(claim.direction, claim.order), "quick")
         if key not in self._known:
             self._known[key] = one_side(
                 self.function, self.point, self._base, claim.direction, claim.order, [COARSE_STEP]

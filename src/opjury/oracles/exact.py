@@ -51,7 +51,7 @@ def _to_long_double(value: Any) -> Any:
         number = np.zeros((), "clongdouble")
         number.real, number.imag = _to_long_double(value.real), _to_long_double(value.imag)
         return number[()]
-    if not mpmath.isfinite(value) or abs(mpmath.mag(value)) > 16000:
+    if not mpmath.isfinite(value) or abs(mpmath.mag(value)) > 16000:  # near the end of long double's exponents
         return np.longdouble(float(value))
     return np.longdouble(mpmath.nstr(value, 25))
 

@@ -1,10 +1,9 @@
 """The right answer to one input, where it is decided, and how far from it an answer may fall."""
 
 import warnings
-from collections.abc import Callable
-from functools import cached_property, reduce, wraps
+from functools import cached_property, reduce
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +13,7 @@ from opjury.oracles.accuracy import AccuracySpec, Inputs, apply
 from opjury.oracles.dtypes import Precision
 from opjury.oracles.exact import evaluate_exactly
 from opjury.oracles.failures import trigger_of, triggers
-
-T = TypeVar("T")
+from opjury.oracles.probes import remembered
 
 # An answer may be off by this many times what moving the inputs by one rounding error does.
 CONDITION_FACTOR = 16
@@ -27,26 +25,14 @@ TERM_ULPS = 4
 MAX_HALF_SUM = 64
 SCREEN_NEIGHBOURS = 4
 CONFIRM_NEIGHBOURS = 24
-_LONG = 2048
+_LONG = 2048  # elements from which a result is first compared with `bounds`
 _FLOAT32_EPS = dtypes.precision("float32").eps
 # What a reference raises on an input with no answer, such as the maximum of nothing or a singular system.
 _NO_ANSWER = (ArithmeticError, ValueError, IndexError)
+# Steps of either sign for neighbours. Each neighbour and operand reads them from its own offset.
 _NOISE = np.random.default_rng(0).uniform(0.5, 1, 4099) * np.random.default_rng(1).choice([-1, 1], 4099)
 # `np.errstate` does not reach these, which NumPy issues for the mean of nothing and the like.
 warnings.filterwarnings("ignore", "(Mean of empty|All-NaN|Degrees of freedom)", RuntimeWarning)
-
-
-def _per_answer(method: Callable[..., T]) -> Callable[..., T]:
-    """Every API of a group asks the same of one expectation, so it is worked out once."""
-
-    @wraps(method)
-    def remembered(self: "Expectation", *arguments: Any) -> T:
-        key = (method, *arguments)
-        if key not in self.memory:
-            self.memory[key] = method(self, *arguments)
-        return self.memory[key]
-
-    return remembered
 
 
 def _noise(shape: tuple[int, ...], size: int, offset: int) -> np.ndarray:
@@ -108,19 +94,19 @@ class Expectation:
         """The reference on other arguments, whose floating operands are wide already."""
         return self._evaluate(self.inputs.mapped(lambda x: x if x.dtype.kind in "fc" else self._widen(x), args))
 
+    @remembered
     def computed_in(self, dtype: str) -> list[np.ndarray] | None:
         """Evaluate the reference on operands of a narrow dtype, so that it overflows or wraps as a library may."""
-        key = ("computed in", dtype)
-        if key not in self.memory and self.spec.reference:
-            args = self.inputs.mapped(lambda x: x.astype(dtype) if dtype_name(x.dtype) == self.inputs.dtype else x)
-            try:
-                result = apply(self.spec.reference, args)
-            except (*_NO_ANSWER, TypeError):  # LAPACK has no float16, and much of NumPy no integers
-                result = []
-            self.memory[key] = [np.asarray(each) for each in (result if isinstance(result, list | tuple) else [result])]
-        return self.memory.get(key) or None
+        if self.spec.reference is None:
+            return None
+        args = self.inputs.mapped(lambda x: x.astype(dtype) if dtype_name(x.dtype) == self.inputs.dtype else x)
+        try:
+            result = apply(self.spec.reference, args)
+        except (*_NO_ANSWER, TypeError):  # LAPACK has no float16, and much of NumPy no integers
+            return None
+        return [np.asarray(each) for each in (result if isinstance(result, list | tuple) else [result])] or None
 
-    @_per_answer
+    @remembered
     def narrowed(self, positions: bytes) -> "Expectation":
         """Of some elements of an elementwise input. `positions` holds their indices, in a form that can be a key."""
         index = np.frombuffer(positions, "intp")
@@ -190,7 +176,7 @@ class Expectation:
     def _finite_input(self) -> Any:
         return ~self.touches(lambda x: ~np.isfinite(x))
 
-    @_per_answer
+    @remembered
     def undecided(self, output: int) -> Any:
         """Where neither mathematics nor a standard says what the answer is."""
         assert self.values is not None
@@ -239,7 +225,7 @@ class Expectation:
 
         return self.inputs.mapped(moved, self.wide)
 
-    @_per_answer
+    @remembered
     def near_finite(self, output: int) -> Any:
         """Where the reference is finite beside the input, so that an infinite one is a pole and no overflow."""
         at_zero = self.touches(lambda x: x == 0)  # which no relative step moves
@@ -249,11 +235,11 @@ class Expectation:
         negative_integer = self.touches(lambda x: x.real < -(2.0**22))
         return self._finite_input & reduce(np.logical_or, finite, at_zero | negative_integer)
 
-    @_per_answer
+    @remembered
     def _nearby(self, eps: float, turn: int) -> list[np.ndarray] | None:
         return self._evaluate(self._neighbour(eps, turn))
 
-    @_per_answer
+    @remembered
     def spread(self, eps: float, most: int = CONFIRM_NEIGHBOURS) -> list[np.ndarray]:
         """How far the reference moves when the inputs move by one rounding error: the conditioning. Fewer neighbours
         give a lower bound."""
@@ -272,7 +258,7 @@ class Expectation:
             spreads.append(np.maximum.reduce(np.where(np.isfinite(moved), moved, unbounded if there else 0)))
         return spreads
 
-    @_per_answer
+    @remembered
     def _farthest(self, eps: float, ulps: int, output: int) -> np.ndarray:
         """Measure how far an elementwise reference moves within `ulps` rounding errors of the input.
 
@@ -294,7 +280,7 @@ class Expectation:
         """An upper bound on the length of any sum."""
         return 1 if self.spec.elementwise else max((operand.size for operand in self.operands), default=1)
 
-    @_per_answer
+    @remembered
     def scale(self, output: int) -> Any:
         """What an output's errors are relative to."""
         assert self.values is not None
@@ -302,7 +288,7 @@ class Expectation:
         size = _largest(expected) if self.spec.accuracy == "normwise" else np.abs(expected)
         return np.maximum(size, self.spec.floor)
 
-    @_per_answer
+    @remembered
     def rounding(self, output: int, precision: Precision) -> Any:
         """The error that rounding explains on a well-conditioned input."""
         assert self.values is not None
@@ -315,7 +301,7 @@ class Expectation:
             summing += min(self._longest_sum, MAX_HALF_SUM) / 2 * precision.eps
         return (precision.ulps * precision.eps + summing) * np.maximum(self.scale(output), precision.tiny)
 
-    @_per_answer
+    @remembered
     def conditioning(self, output: int, precision: Precision, neighbours: int = CONFIRM_NEIGHBOURS) -> Any:
         """The further error that the input's conditioning explains. Fewer neighbours give a lower bound."""
         return self._sensitivity(output, precision, neighbours) + self.cancelling(precision)
@@ -325,7 +311,7 @@ class Expectation:
         size = self._size(output, self.values)
         return (size > 0) & (self._sensitivity(output, precision, CONFIRM_NEIGHBOURS) > size)
 
-    @_per_answer
+    @remembered
     def at_pole(self, output: int, precision: Precision) -> Any:
         """Where the input may be a rounding error from a pole, as a nearly singular matrix is. The result shrinks
         farther from a pole, whereas one that has merely cancelled grows."""
@@ -338,7 +324,7 @@ class Expectation:
         size = np.abs(values[output]) if values else np.array(np.nan)
         return size.max(initial=0) if self.spec.accuracy == "normwise" else size
 
-    @_per_answer
+    @remembered
     def _sensitivity(self, output: int, precision: Precision, neighbours: int) -> Any:
         if self.spec.accuracy == "exact":
             return 0

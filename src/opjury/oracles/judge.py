@@ -20,7 +20,10 @@ _SYMPTOMS = ("nan", "infinite", "finite", "value", "digits")
 _NEAR_OVERFLOW_EXPONENT = 0.85
 # A grossly wrong answer must also be this many times past the tolerance.
 _GROSS_MARGIN = 8
+# Any element this many times past the tolerance will do as the example of lost digits.
 _CONVINCING_MARGIN = 30
+# A float64 reference cannot convict float64 of losing its last digits, only of this many times the tolerance.
+_DOUBLE_MARGIN = 1000
 
 
 def widened(answer: Answer, output: int) -> np.ndarray:
@@ -35,7 +38,7 @@ def representative(mask: np.ndarray, expectation: Expectation) -> int:
     distance = np.zeros(len(positions))
     for operand in expectation.operands:
         size = np.abs(np.broadcast_to(operand, mask.shape)[mask]).astype("float64")
-        distance += np.where(size == size, np.minimum(np.abs(np.log2(size)), 1500), 2000)
+        distance += np.where(size == size, np.minimum(np.abs(np.log2(size)), 1500), 2000)  # 0 and inf late, NaN last
     return int(positions[distance.argmin()])
 
 
@@ -106,6 +109,7 @@ class _OutputJudge:
         if not off.any():
             return found
         symptoms, gross = self._symptoms()
+        # One integer for each combination of symptom, kind of input and severity.
         codes = (symptoms * len(TRIGGERS) + expectation.levels) * 2 + gross
         empty = any(operand.size == 0 for operand in expectation.operands)
         for code in np.bincount(np.broadcast_to(codes, off.shape)[off]).nonzero()[0]:
@@ -194,15 +198,7 @@ def judge(
     found = []
     for output in range(len(expectation.values)):
         found += _OutputJudge(expectation, answer, output, names, within[output] if within else True).failures()
-    if (
-        not expectation.has_extra_precision
-        and expectation.inputs.dtype in ("float64", "complex128")
-        and expectation.confirm
-    ):
-        # A float64 reference cannot convict float64 of losing its last digits.
-        return [failure for failure in found if failure.symptom != "digits" or _far_past_rounding(failure)]
+    is_double = expectation.inputs.dtype in ("float64", "complex128")
+    if is_double and expectation.confirm and not expectation.has_extra_precision:
+        return [f for f in found if f.symptom != "digits" or abs(f.actual - f.expected) > _DOUBLE_MARGIN * f.allowed]
     return found
-
-
-def _far_past_rounding(failure: Failure) -> bool:
-    return bool(abs(failure.actual - failure.expected) > 1000 * failure.allowed)

@@ -1,19 +1,35 @@
 """Learns about an operation's formula by evaluating its reference on altered operands."""
 
 from collections.abc import Callable
+from functools import wraps
 from itertools import count
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 if TYPE_CHECKING:
     from opjury.oracles.expectation import Expectation
 
+T = TypeVar("T")
+
 # A fast transform or a Winograd convolution scales its terms by up to about this much on the way.
 HEADROOM = 16
 _FAR = 1000  # past the thresholds at which a formula that starts as a straight line is clipped
 _AFFINE_TOLERANCE = 1e-9  # far above float64's rounding, and far below the curvature of any formula
+
+
+def remembered(function: Callable[..., T]) -> Callable[..., T]:
+    """Cache a function of an expectation in its `memory`, since every API's answer raises the same questions."""
+
+    @wraps(function)
+    def cached(expectation: "Expectation", *arguments: Any) -> T:
+        key = (function, *arguments)
+        if key not in expectation.memory:
+            expectation.memory[key] = function(expectation, *arguments)
+        return expectation.memory[key]
+
+    return cached
 
 
 def output_like(values: list[np.ndarray] | None, output: int, like: np.ndarray) -> np.ndarray | None:
@@ -76,17 +92,14 @@ def products_overflow(expectation: "Expectation", largest: float) -> bool:
     return bool(HEADROOM * prod(max(each, 1) for each in sums) > largest)
 
 
+@remembered
 def is_affine(expectation: "Expectation") -> bool:
     """Say whether the reference is a straight line in each operand, as sums, means and matrix products are.
 
     Such a formula divides by no operand and takes no power of one. A witness hides the formula, so it is never affine.
     """
-    key = (is_affine,)
-    if key not in expectation.memory:
-        known = expectation.values is not None and not (expectation.spec.witness or expectation.spec.elementwise)
-        positions = range(len(expectation.operands))
-        expectation.memory[key] = known and all(_is_straight(expectation, position) for position in positions)
-    return expectation.memory[key]
+    known = expectation.values is not None and not (expectation.spec.witness or expectation.spec.elementwise)
+    return known and all(_is_straight(expectation, position) for position in range(len(expectation.operands)))
 
 
 def _is_straight(expectation: "Expectation", position: int) -> bool:

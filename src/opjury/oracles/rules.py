@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cache, reduce
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -50,9 +50,7 @@ class Evidence(NamedTuple):
 
     def touches(self, predicate: Callable[[np.ndarray], Any]) -> Any:
         """The output elements that depend on an operand element for which `predicate` holds."""
-        if self.elementwise:
-            return reduce(np.logical_or, map(predicate, self.operands), np.False_)
-        return np.bool_(any(predicate(operand).any() for operand in self.operands))
+        return self.expectation.touches(predicate)
 
 
 def of_the_input(covers: Callable[[Evidence], Any]) -> Callable[[Evidence], Any]:

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from more_itertools import unique_everseen
+
 from opjury.calls import Attempt, Call, Outcome
-from opjury.generate.arguments import apis_of, changed, form_of, kind_of, sites_of, size_of, tensors_of
+from opjury.generate.arguments import apis_of, changed, form_of, sites_of, size_of, tensors_of
 from opjury.generate.crashes.rules import NO_RULE
 from opjury.generate.crashes.seeds import CrashingCall, Harvest
 from opjury.generate.crashes.targets import Callee, Selection
@@ -48,14 +50,13 @@ class Corpus:
             if outcome.status not in ("ok", "skipped"):
                 self._refusals[call.api] = outcome.gist
             if (signature := signature_of(outcome)) and signature.symptom != HANG:
-                self._crashing_calls.setdefault(
-                    (call.api, signature), CrashingCall(call, signature, (NO_RULE,), ("ordinary",))
-                )
+                crashing = CrashingCall(call, signature, (NO_RULE,), ("ordinary",))
+                self._crashing_calls.setdefault((call.api, signature), crashing)
         return outcomes
 
     def _first_that_runs(self, *calls: Call) -> Call | None:
-        distinct = [call for position, call in enumerate(calls) if call not in calls[:position]]
-        return next((call for call in distinct if self.attempt([call], _SEED_SECONDS)[0].status == "ok"), None)
+        running = (call for call in unique_everseen(calls) if self.attempt([call], _SEED_SECONDS)[0].status == "ok")
+        return next(running, None)
 
     def offer(self, source: str, calls: Iterable[Call]) -> None:
         """Each source may add two seeds to a callable, so that the first leaves room for another."""
@@ -89,7 +90,7 @@ class Corpus:
         """A flag selects another path through a kernel, and no rule turns one into its opposite."""
         for kept in self._seeds.values():
             for source, seed in kept[:1]:
-                flipped = {path: not value for path, value in sites_of(seed) if kind_of(value) == "bool"}
+                flipped = {path: not value for path, value in sites_of(seed) if type(value) is bool}
                 if flipped and (variant := self._first_that_runs(changed(seed, flipped))):
                     kept.append((source, variant))
 

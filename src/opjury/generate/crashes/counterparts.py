@@ -109,10 +109,10 @@ def replay_mutants(
         (outcome,) = worker.run([Attempt(mutant.call)], seconds=seconds)
         if outcome.status == "crash":  # which an earlier call may have caused; now the process is new
             (outcome,) = worker.run([Attempt(mutant.call)], seconds=seconds)
-        signature = signature_of(outcome)
-        if dies := signature is not None and signature.symptom != HANG:
-            crashes.append(mutant._replace(signature=signature or mutant.signature))
-        answers[mutant.origin][qualified(worker.environment.name, mutant.call.api)] = (
-            "crashes" if dies else _ANSWERS[outcome.status]
-        )
+        api = qualified(worker.environment.name, mutant.call.api)
+        if (signature := signature_of(outcome)) and signature.symptom != HANG:
+            crashes.append(mutant._replace(signature=signature))
+            answers[mutant.origin][api] = "crashes"
+        else:
+            answers[mutant.origin][api] = _ANSWERS[outcome.status]
     return answers, crashes

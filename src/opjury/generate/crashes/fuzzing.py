@@ -22,7 +22,7 @@ _BATCH = 32
 # Each costs a new process, and a time-out its whole limit. Past either, a callable gets only its minimum.
 _MAX_DEATHS = 8
 _MAX_REPEATED_CRASHES = 2
-_EARLIER = 64
+_EARLIER = 64  # mutants that are suspected of having damaged memory when a later one dies
 # A block ends once it has this many mutants. A new process then costs a few percent of the block's time.
 _BLOCK_MUTANTS, _COMPILED_BLOCK_MUTANTS = 4000, 100
 

@@ -16,9 +16,8 @@ _DTYPES = ("float32", "int64", "int32", "float64", "bool", "complex64", "uint8")
 _DTYPE_WORDS = {"long": "int64", "int": "int32", "float": "float32", "double": "float64", "byte": "uint8"}
 _DTYPE_WORDS |= {"char": "int8", "half": "float16", "complex": "complex64", "integer": "int64", "boolean": "bool"}
 _DTYPE_WORDS |= {name: name for name in (*_DTYPES, "int8", "float16", "complex128")}
-_KIND_WORDS = {"tuple": "ints", "list": "ints", "string": "str"} | {
-    k: k for k in ("tensor", "int", "float", "str", "bool")
-}
+_KIND_WORDS = {"tuple": "ints", "list": "ints", "string": "str"}
+_KIND_WORDS |= {kind: kind for kind in ("tensor", "int", "float", "str", "bool")}
 _RANK_WORDS = {"scalar": 0, "vector": 1, "matrix": 2, "matrices": 2}
 _INDEX_NAME = re.compile(r"ind(ex|ices)|_ids?$|^ids?$|idx|label|target|pivot|length|offset|splits|shape|size|axis|perm")
 _SCALAR_NAME = re.compile(
@@ -137,7 +136,7 @@ class Guesser:
         rng, shape = self.rng, list(guess.shape)
         allowed = operand.dtypes or _DTYPES
         mentioned = [each for each in hints.dtypes if each != guess.dtype and each in (operand.dtypes or hints.dtypes)]
-        if rng.random() < (0.5 if mentioned else 0.08 * (len(allowed) > 1)):
+        if rng.random() < (0.5 if mentioned else 0.08 if len(allowed) > 1 else 0):
             return guess._replace(dtype=rng.choice(mentioned or allowed))
         if rng.random() < (0.25 if "int" in guess.dtype else 0.04):
             return guess._replace(fill=rng.choice((0, 1, 1, 2, None)))

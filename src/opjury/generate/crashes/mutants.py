@@ -9,10 +9,11 @@ from more_itertools import roundrobin
 
 from opjury.calls import Call, Tensor
 from opjury.generate.arguments import Path, Site, changed, sites_of, value_at
-from opjury.generate.crashes.rules import MutationRule, rules_for
+from opjury.generate.crashes.rules import RULES, MutationRule
 
 # Draws in a row that give nothing new, after which a seed's combinations are taken to be used up.
 _MAX_REPEATS = 50
+_ENLARGING_RULES = {2, 3, 4}  # they raise an integer or lengthen a list, which may be a size
 
 
 class Mutant(NamedTuple):
@@ -29,7 +30,7 @@ class Mutant(NamedTuple):
 
     @property
     def may_enlarge(self) -> bool:
-        return "large" in self.triggers or not {2, 3, 4}.isdisjoint(self.rules)
+        return "large" in self.triggers or not _ENLARGING_RULES.isdisjoint(self.rules)
 
     @property
     def kind(self) -> str:
@@ -63,7 +64,7 @@ def _of_seed(seed: Call, unchecked: str) -> Iterator[Mutant]:
     sites = sites_of(seed, unchecked)
 
     def at(site: Site) -> Iterator[Mutant]:
-        return roundrobin(*(_by_rule(seed, site, sites, rule) for rule in rules_for(site.kind)))
+        return roundrobin(*(_by_rule(seed, site, sites, rule) for rule in RULES if site.kind in rule.kinds))
 
     # A flag's few corners are nearly always refused before any kernel runs.
     flags = [site for site in sites if site.kind in ("bool", "str")]
@@ -90,8 +91,7 @@ def combinations(harmless: Sequence[Mutant], rng: random.Random) -> Iterator[Mut
             if second is None:
                 return
             first, second = sorted((first, second), key=lambda each: "large" not in each.triggers)
-            yield Mutant(
-                first.seed, first.changes | second.changes, first.rules + second.rules, first.triggers + second.triggers
-            )
+            changes = first.changes | second.changes
+            yield Mutant(first.seed, changes, first.rules + second.rules, first.triggers + second.triggers)
 
     return _distinct(pairs(), _MAX_REPEATS)

@@ -63,11 +63,9 @@ def reshaped(tensor: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 def _of(values: np.ndarray, dtype: str) -> Tensor:
-    return (
-        Tensor.of_bfloat16(np.ascontiguousarray(values).reshape(values.shape))
-        if dtype == "bfloat16"
-        else Tensor.of(values)
-    )
+    if dtype == "bfloat16":
+        return Tensor.of_bfloat16(np.ascontiguousarray(values).reshape(values.shape))
+    return Tensor.of(values)
 
 
 def _shapes(site: Site, trigger: str, *shapes: Sequence[int]) -> Mutations:
@@ -239,7 +237,3 @@ RULES = (
 NO_RULE = 0
 VALUES_RULE = 6  # it changes the values in a tensor, and leaves its shape
 RULE_NAMES = {rule.number: rule.name for rule in RULES} | {NO_RULE: "none: it died while a seed was sought"}
-
-
-def rules_for(kind: str) -> list[MutationRule]:
-    return [rule for rule in RULES if kind in rule.kinds]

@@ -90,9 +90,8 @@ def _plain(crashing: CrashingCall) -> tuple[Any, ...]:
 
 
 def _crashing_call(row: tuple[Any, ...]) -> CrashingCall:
-    return CrashingCall(
-        row[0], CrashSignature(*row[1]), row[2], row[3], row[4], tuple(map(_crashing_call, row[5])), row[6]
-    )
+    stored = CrashingCall(*row)
+    return stored._replace(signature=CrashSignature(*row[1]), earlier=tuple(map(_crashing_call, stored.earlier)))
 
 
 def dump_crashing_calls(calls: Iterable[CrashingCall]) -> bytes:

@@ -55,14 +55,11 @@ class Callee:
             parameters = parameters or tuple(each.name for each in schema.operands)
             inputs = inputs or tuple(each.name for each in schema.inputs or ())
         is_method = self.entry["form"] == "method"
-        declared = (each for signature in self.entry["signatures"] for each in signature)
+        declared = [each for signature in self.entry["signatures"] for each in signature]
         optional = tuple(dict.fromkeys(each["name"] for each in declared if each["default"] is not None))
         self.target = Target(tuple(self.entry["names"]), self.entry["scope"], is_method, parameters, inputs, optional)
-
-    @property
-    def parameter_names(self) -> list[str]:
-        declared = [each["name"] for signature in self.entry["signatures"] for each in signature]
-        return declared + [each.name for schema in self.schemas for each in schema.all]
+        self.parameter_names = [each["name"] for each in declared]
+        self.parameter_names += [each.name for schema in self.schemas for each in schema.all]
 
     def is_used_by(self, call: Call) -> bool:
         """An object that can be called is not tested by constructing it."""
