@@ -1,4 +1,5 @@
-"""Operations as data. Each module of `families` lists its records in `OPERATIONS`."""
+"""The catalog: operations as data. A record (`Operation`) has an operation's names, valid inputs and reference. Each
+module of `families` lists its records in `OPERATIONS`."""
 
 import importlib
 import pkgutil
@@ -26,12 +27,12 @@ def operations() -> dict[str, Operation]:
 
 
 def named(name: str) -> Operation:
-    """A record, or the stand-in for one."""
+    """Return the record with this name, or the generic stand-in for a name such as `softsign@unary`."""
     return generic(name) if is_generic(name) else operations()[name]
 
 
 def select(names: Sequence[str]) -> list[Operation]:
-    """The operations with these names or aliases, or all of them if there are no names."""
+    """Return the operations with these names or aliases, or all of them if there are no names."""
     by_name = {alias: each for each in operations().values() for alias in each.aliases} | operations()
     for name in names:
         if is_generic(name):

@@ -1,4 +1,4 @@
-"""What the records that reduce, scan or sort along axes share."""
+"""Inputs, recipes and conventions for the operations that reduce, scan or sort along axes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +17,7 @@ _PAST_FLOAT16 = 70_001  # a count that is itself infinite in float16
 
 
 def maybe_long(d: Draw, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Rarely, the first or the last axis is long instead."""
+    """Return the shape, or rarely one whose first or last axis is long."""
     where, length = d.integer(0, 15), d.choice(*_LONG_AXES)
     if d.is_longest():
         return (*[1] * (len(shape) - 1), _PAST_FLOAT16)
@@ -26,7 +26,7 @@ def maybe_long(d: Draw, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def draw_axes(d: Draw, *, long: bool = False) -> dict[str, Any]:
-    """A reduction over one axis, over all, or sometimes over the first and the last."""
+    """Draw a reduction over one axis, over all, or sometimes over the first and the last."""
     shape = d.shape(empty=True)
     axis, keepdims = d.axis(len(shape), none=True), d.flag()
     if d.integer(0, 5) == 5 and len(shape) > 1:
@@ -56,17 +56,17 @@ def overloaded_for_all_axes(apis: str) -> Recipe:
 
 
 def slices_without_nan(x: np.ndarray, axis: Any, keepdims: bool = True, **_: Any) -> Any:
-    """NaN has no place in an order, and the array API standard leaves it to the implementation."""
+    """Find the slices with no NaN. NaN has no place in an order, and the array API standard leaves it open."""
     return ~np.isnan(x).any(axis, keepdims=keepdims)
 
 
 def values_and_indexed(axis: str = "axis") -> str:
-    """A witness: the values, and what their indices point at where an API returns those too."""
+    """Return a `witness` expression: the values, and what their indices point at if an API returns those too."""
     return f"[out[0], np.take_along_axis(x, out[1], {axis}) if len(out) > 1 else out[0]]"
 
 
 def partial_products(product: Callable[..., Any]) -> Rule:
-    """Many moderate factors can leave the range too, in an order that is the library's to choose."""
+    """Make the convention that many moderate factors may leave the range, in an order that the library chooses."""
 
     def covers(e: Evidence) -> Any:
         if e.precision is None:

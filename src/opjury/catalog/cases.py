@@ -1,4 +1,5 @@
-"""A logical input to an operation, before it is bound to any API."""
+"""A case is one input to an operation, before it is bound to any API. Its structure is all of it but the tensors'
+values: the dtype, shapes, parameters and memory layout."""
 
 import hashlib
 import random
@@ -21,7 +22,8 @@ FINGERPRINT_BYTES = 8
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """All of a case but its tensors' values. `shape`, for elementwise operations, replaces every drawn shape."""
+    """A case without values. `choices` are the decisions from which the operation's `draw` rebuilds the arguments.
+    `shape`, for elementwise operations, replaces every drawn shape."""
 
     operation: Operation
     dtype: str
@@ -48,7 +50,7 @@ class Structure:
 
     @cached_property
     def template(self) -> dict[str, Any]:
-        """The arguments, with a `Slot` for each tensor."""
+        """Return the arguments, with a `Slot` for each tensor."""
         operation = self.operation
 
         def complete(name: str, leaf: Any) -> Any:
@@ -71,7 +73,7 @@ class Structure:
 
     @cached_property
     def slots(self) -> list[tuple[tuple[int, ...], Domain, str]]:
-        """Each tensor's shape, domain and dtype."""
+        """List each tensor's shape, domain and dtype."""
         return [(slot.shape, slot.domain, self._dtype_of(slot.domain)) for _, slot in self._named_slots if slot.domain]
 
     @cached_property
@@ -93,6 +95,7 @@ class Structure:
 
     @cached_property
     def operands(self) -> tuple[str, ...]:
+        """Name the tensors that hold numbers, as opposed to indices and masks."""
         numeric = (name for name, slot in self._named_slots if slot.domain and slot.domain.dtype not in dtypes.ALL)
         return tuple(dict.fromkeys(numeric))
 
@@ -102,11 +105,11 @@ class Structure:
 
     @cached_property
     def signature(self) -> str:
-        """What a compiler specialises on."""
+        """Print what a compiler specialises on: the dtype, shapes and parameters."""
         return repr((self.dtype, [shape for shape, _, _ in self.slots], self.parameters))
 
     def layout_of(self, array: np.ndarray) -> str:
-        """A layout that means nothing for an array is dropped."""
+        """Return an array's layout, which is contiguous if the array is too small for the structure's."""
         if self.layout == "contiguous":
             return self.layout
         needs = 1 if self.layout == "strided" else 2
@@ -135,6 +138,7 @@ class Case:
         return cls(structure, tuple(np.frombuffer(data, kind).reshape(size) for data, (size, _, kind) in slots))
 
     def filled(self, tensors: Sequence[Any]) -> dict[str, Any]:
+        """Return the arguments, with these tensors in the slots."""
         remaining = iter(tensors)
         filled = dict(self.structure.template)
         for name in self.structure.tensor_names:
@@ -160,7 +164,7 @@ class Case:
 
     @cached_property
     def wire_args(self) -> dict[str, Any]:
-        """`args` with `Tensor`s, made once for all the APIs of a group."""
+        """Return `args` with `Tensor`s for arrays, made once for all the APIs of an operation."""
         return self.filled(self.tensors)
 
     @property
@@ -180,13 +184,13 @@ class Case:
         return sum(array.size for array in self.arrays)
 
     def element(self, index: int, shape: tuple[int, ...] = (1,)) -> "Case":
-        """One element of an elementwise case, repeated to fill `shape`."""
+        """Return one element of an elementwise case, repeated to fill `shape`."""
         arrays = [np.full(shape, array.flat[index], array.dtype) for array in np.broadcast_arrays(*self.arrays)]
         return Case(self.structure.but(shape=shape), tuple(arrays))
 
     @cached_property
     def twin(self) -> "Case | None":
-        """The same values in the plainest form, which must get the same answer. None if this is that form."""
+        """Return the same values in the plainest form, which must get the same answer, or None if this is that form."""
         structure = self.structure
         if any(tensor.layout != "contiguous" for tensor in self.tensors):
             return Case(structure.but(layout="contiguous"), self.arrays)

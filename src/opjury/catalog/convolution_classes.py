@@ -1,4 +1,4 @@
-"""How each library's convolution layers are built. Logical weights are laid out as in PyTorch."""
+"""Recipes that build each library's convolution layers. The catalog's weights are laid out as in PyTorch."""
 
 from typing import Any
 
@@ -36,7 +36,7 @@ _MINDSPORE_WEIGHTS: Weights = {
 
 
 def _sizes(x: np.ndarray, weight: np.ndarray, groups: int, output_padding: Sizes = (), **_: Any) -> tuple[Any, ...]:
-    """Input channels, output channels and the kernel's size. Only a transposed convolution has `output_padding`."""
+    """Return input channels, output channels and kernel size. Only a transposed convolution has `output_padding`."""
     return x.shape[1], weight.shape[1] * groups if output_padding else len(weight), weight.shape[2:]
 
 
@@ -74,7 +74,7 @@ def _keras(**args: Any) -> Any:
 
 
 def _suits_keras(stride: Sizes, padding: Padding, dilation: Sizes, **_: Any) -> bool:
-    """Its layers refuse a stride together with a dilation."""
+    """Say whether Keras takes these settings. Its layers refuse a stride together with a dilation."""
     return is_named(padding) and (max(stride) == 1 or max(dilation) == 1)
 
 

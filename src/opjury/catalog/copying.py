@@ -1,4 +1,4 @@
-"""What the records of operations that only move values have in common."""
+"""Defaults and inputs for the operations that only move values, such as reshaping and indexing."""
 
 from itertools import permutations
 from typing import Any
@@ -14,7 +14,7 @@ INDEXING = SHAPE.but(family="indexing")
 
 
 def small_shape(d: Draw, min_rank: int = 1, max_rank: int = 3) -> tuple[int, ...]:
-    """For operations whose output is a multiple of their input, or that need four axes."""
+    """Draw a shape with short axes, for operations whose output is a multiple of their input, or that need four."""
     rank = len(d.shape(min_rank, max_rank))
     return tuple(d.size(1, 5) for _ in range(max_rank))[:rank]
 
@@ -30,7 +30,7 @@ def without_axis(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
 
 
 def two_axes(d: Draw, rank: int) -> tuple[int, int]:
-    """Distinct axes. The first two and the last two come first, because some APIs offer nothing else."""
+    """Draw two distinct axes. The first two and the last two come first, because some APIs offer nothing else."""
     pairs = [(a, b) for a, b in permutations(range(-rank, rank), 2) if (a - b) % rank]
     return d.choice((0, 1), (-2, -1), *pairs)
 
@@ -40,7 +40,7 @@ def draw_offset(d: Draw) -> int:
 
 
 def draw_scalar(d: Draw) -> Any:
-    """A Python number that the case's dtype holds exactly. Some do not survive a narrower type on the way."""
+    """Draw a Python number that the input's dtype holds exactly. Some do not survive a narrower type on the way."""
     if d.dtype == "bool":
         return d.choice(True, False)
     if d.dtype in dtypes.INTEGERS:

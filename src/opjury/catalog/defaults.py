@@ -1,4 +1,4 @@
-"""The families that several modules of records build on."""
+"""The common families (sets of defaults for records), and the functions that draw their arguments."""
 
 from typing import Any
 

@@ -1,4 +1,5 @@
-"""What the records of probability distributions share: one description of a distribution gives all its recipes."""
+"""Builds the records of a probability distribution from one description. Each quantity, such as `pdf` or `mean`, is an
+operation. A `Form` says how one library offers the distribution, and gives the recipe for calling it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -89,7 +90,7 @@ class Form:
 
 @dataclass(frozen=True)
 class Distribution:
-    """Calling it with a quantity and a reference gives the record `<name>_<quantity>`."""
+    """A distribution. Calling it with a quantity and a reference gives the record `<name>_<quantity>`."""
 
     name: str
     parameters: Mapping[str, Domain]
@@ -99,7 +100,7 @@ class Distribution:
     family: Family = DISTRIBUTION
 
     def _draw(self, has_point: bool, d: Draw) -> dict[str, Any]:
-        """The parameters have one shape, which broadcasts to the point's: not every class broadcasts further."""
+        """Draw parameters of one shape, which broadcasts to the point's: not every class broadcasts further."""
         shape = d.shape(1, 2)
         batch = d.broadcastable(shape) if has_point else shape
         return ({"x": d.tensor(shape)} if has_point else {}) | {name: d.tensor(batch) for name in self.parameters}
@@ -107,7 +108,7 @@ class Distribution:
     def __call__(
         self, quantity: str, reference: Callable[..., Any], exact: Callable[..., Any] | None = None, **fields: Any
     ) -> Operation:
-        """`fields` are those of an `Operation`. `domains` and `recipes` add to the distribution's; the rest replace."""
+        """Make a record. Of the `Operation`'s `fields`, `domains` and `recipes` add to the defaults; others replace."""
         recipes = tuple(form.recipe(quantity) for form in self.forms if quantity in form.offers.split())
         defaults = {
             "draw": partial(self._draw, quantity not in _STATISTICS),
@@ -126,7 +127,8 @@ def _same_probability(e: Evidence, precision: Precision) -> Any:
 
 
 def _is_log_of_a_float(e: Evidence, precision: Precision) -> Any:
-    """No probability lies between zero and the smallest subnormal number, though a kernel may take half of that."""
+    """Find where the answer is the logarithm of a float. None lies between zero and the smallest subnormal number,
+    though a kernel may take half of that."""
     return (e.actual == -np.inf) | (e.actual > np.log(precision.tiny) + np.log(precision.eps) - 1)
 
 
@@ -161,7 +163,7 @@ class Continuous(Distribution):
     """A univariate distribution with a density. Its methods give the records that share one formula."""
 
     def density(self, logpdf: Callable[..., Any], *, floor: float = 1, **fields: Any) -> list[Operation]:
-        """`logpdf` and `pdf`. Exponentiating magnifies the rounding of a large logarithm, hence the second floor."""
+        """Make `logpdf` and `pdf`. The second has a floor since exp magnifies the rounding of a large logarithm."""
         fields["rules"] = (EXTREME_TERMS, *fields.get("rules", ()))
         fields["nonfinite"] = "unspecified"  # an infinity is in no support
         records = [self("logpdf", logpdf, floor=floor, **fields)]
@@ -179,7 +181,7 @@ class Continuous(Distribution):
         fallbacks: str = "*",
         **fields: Any,
     ) -> list[Operation]:
-        """`cdf` or `sf`, and its logarithm. `fallbacks` are the APIs that have no formula of their own for that."""
+        """Make `cdf` or `sf`, and its logarithm. `fallbacks` are the APIs with no formula of their own for that."""
         records = [self(quantity, reference, exact, floor=1, **fields)]
         if self._is_shared(f"log{quantity}"):
             fields["rules"] = (replace(LOG_OF_ROUNDED, apis=fallbacks), EXTREME_TERMS, *fields.get("rules", ()))

@@ -2,7 +2,7 @@
 
 A record's `draw` function builds its arguments from a `Draw`, whose every decision is a small integer. The
 same integers give the same arguments, any integers give valid ones, and smaller integers give simpler ones.
-So shapes and parameters are mutated and minimised by changing integers, with no knowledge of the operation.
+So shapes and parameters are mutated and shrunk by changing integers, with no knowledge of the operation.
 """
 
 import math
@@ -60,7 +60,7 @@ class Slot(NamedTuple):
 
 
 class Draw:
-    """Replays `choices`, then draws from `rng`, or takes the simplest if there is none.
+    """A source of decisions. It replays `choices`, then draws from `rng`, or takes the simplest if there is none.
 
     `plain` (0, 1 or 2) asks for a canonical input instead: small, of middling rank, with no two axes alike.
     Parameters keep their first option, except in the last.
@@ -92,20 +92,20 @@ class Draw:
         return self.choices[-1]
 
     def choice(self, *options: T) -> T:
-        """List the simplest first."""
+        """Choose one of the options, of which the simplest must come first."""
         return options[self._pick(len(options), int(self._plain == 2))]
 
     def flag(self) -> bool:
         return self.choice(False, True)
 
     def is_longest(self) -> bool:
-        """Whether to make the one input that is too long to be drawn often."""
+        """Decide whether to make the one input that is too long to be drawn often."""
         replayed = list(self._replay[len(self.choices) :][:1]) == [LONGEST]
         self.choices.append(LONGEST if self._longest or replayed else 0)
         return bool(self.choices[-1])
 
     def integer(self, low: int, high: int) -> int:
-        """A parameter from `low` to `high`, both included."""
+        """Draw a parameter from `low` to `high`, both included."""
         return low + self._pick(high - low + 1, int(self._plain == 2))
 
     def _plain_length(self) -> int:
@@ -113,7 +113,7 @@ class Draw:
         return _PLAIN_LENGTHS[(self._lengths_drawn - 1) % len(_PLAIN_LENGTHS)]
 
     def size(self, low: int = 1, high: int = 6) -> int:
-        """The length of an axis, or a count."""
+        """Draw the length of an axis, or a count."""
         return low + self._pick(high - low + 1, self._plain_length() - low)
 
     def shape(self, min_rank: int = 1, max_rank: int = 3, *, min_size: int = 1, empty: bool = False) -> tuple[int, ...]:
@@ -130,11 +130,11 @@ class Draw:
         return tuple(shape)
 
     def broadcastable(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        """Usually `shape`; otherwise a shape that broadcasts to it."""
+        """Draw a shape that broadcasts to `shape`, and is usually `shape` itself."""
         return (shape, shape, shape, shape[1:], (*shape[:-1], 1) if shape else (), ())[self._pick(6)]
 
     def axis(self, rank: int, *, none: bool = False, negative: bool = True) -> Any:
-        """The last axis is the simplest. `none` adds None, for all axes."""
+        """Draw an axis, of which the last is the simplest. `none` adds None, for all axes."""
         last = -1 if negative else rank - 1
         others = [axis for axis in (*range(rank), *range(-rank, 0 if negative else -rank)) if axis != last]
         options = [last, *([None] if none else []), *others]
@@ -142,7 +142,7 @@ class Draw:
         return options[self._pick(len(options), options.index(canonical))]
 
     def permutation(self, count: int) -> tuple[int, ...]:
-        """The simplest is the reversal."""
+        """Draw a permutation, of which the reversal is the simplest."""
         left = list(range(count))[::-1]
         return tuple(left.pop(self._pick(len(left), int(self._plain == 2))) for _ in range(count))
 
@@ -150,5 +150,5 @@ class Draw:
         return Slot(tuple(shape), domain)
 
     def own_dtype(self) -> DType:
-        """The case's dtype as an argument, for operations that create tensors."""
+        """Return the input's dtype as an argument, for operations that create tensors."""
         return DType(self.dtype)

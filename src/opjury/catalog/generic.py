@@ -31,7 +31,7 @@ FAMILIES = {
 
 @cache
 def generic(name: str) -> Operation:
-    """`name` is such as `softsign@unary`."""
+    """Make the stand-in record for a name and a family, such as `softsign@unary`."""
     return FAMILIES[name.partition(MARK)[2]](name, None)
 
 

@@ -55,7 +55,8 @@ def layer(
     layout: Layout | None = None,
     **fields: Any,
 ) -> Recipe:
-    """Classes of one library. `settings` gives the constructor's `arguments`, and `layout` how it takes `x`.
+    """Make the recipe for layers of one library. `settings` gives the constructor's `arguments`, and `layout` how it
+    takes `x`.
 
     A layer that holds `weights` is told the dtype, as is every layer of Keras, which casts its inputs.
     """
@@ -80,12 +81,12 @@ def layer(
 
 
 def link(apis: str, settings: Callable[..., Any], **fields: Any) -> Recipe:
-    """Chainer's links take their weights in the constructor, and hold them in float32 unless a global setting says."""
+    """Make the recipe for a Chainer link. It takes its weights in the constructor, and by default holds float32."""
     return layer(apis, settings, **{"dtypes": ("float32",), **fields})
 
 
 def paddle_attribute(value: Any) -> bool | None:
-    """What Paddle's `weight_attr` and `bias_attr` must be for the layer to have this weight, or to lack it."""
+    """Return what Paddle's `weight_attr` or `bias_attr` must be for the layer to have this weight, or to lack it."""
     return False if value is None else None
 
 
@@ -94,5 +95,5 @@ def both_ends(padding: tuple[int, ...], **_: Any) -> tuple[int, ...]:
 
 
 def bare(sizes: tuple[int, ...]) -> Any:
-    """Many one-dimensional layers take an integer, and no tuple."""
+    """Unwrap a tuple of one size, since many one-dimensional layers take only an integer."""
     return sizes[0] if len(sizes) == 1 else sizes

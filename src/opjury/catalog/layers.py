@@ -22,7 +22,7 @@ CHANNELS_FIRST = "[np.moveaxis(out[0], -1, 1)]"
 
 
 def no_double(apis: str, reason: str = "It is not documented for float64.") -> Recipe:
-    """Write a class as a pattern, so that it still inherits its function's recipes."""
+    """Keep float64 from these APIs. Name a class by a pattern, so that it still inherits its function's recipes."""
     return Recipe(apis, reason, dtypes=("float32", "float16", "bfloat16"))
 
 
@@ -44,7 +44,7 @@ def optional(d: Draw, shape: Sizes, domain: Domain | None = None) -> Slot | None
 
 
 def per_channel(values: np.ndarray, rank: int) -> np.ndarray:
-    """A vector, shaped to broadcast along axis 1 of a tensor of this rank."""
+    """Reshape a vector to broadcast along axis 1 of a tensor of this rank."""
     return values.reshape(-1, *[1] * (rank - 2))
 
 
@@ -53,7 +53,7 @@ def spans(kernel_size: Sizes, dilation: Sizes) -> Sizes:
 
 
 def draw_steps(d: Draw, rank: int, most: int) -> Sizes:
-    """Strides or dilations. Often all 1, because many APIs take only that for one of the two."""
+    """Draw strides or dilations. They are often all 1, because many APIs take only that for one of the two."""
     varied, steps = d.flag(), tuple(d.integer(1, most) for _ in range(rank))
     return steps if varied else (1,) * rank
 
@@ -65,7 +65,7 @@ def draw_kernel(d: Draw, rank: int) -> Sizes:
 
 
 def draw_lengths(d: Draw, least: Sizes) -> Sizes:
-    """Spatial lengths that hold at least one window."""
+    """Draw spatial lengths that hold at least one window."""
     return tuple(length + d.size(0, (17, 6, 2)[len(least) - 1]) for length in least)
 
 
@@ -76,7 +76,7 @@ def draw_padding(d: Draw, most: Sizes, *, same: bool = True) -> Padding:
 
 
 def is_named(padding: Padding, **_: Any) -> bool:
-    """The padding is one of those called VALID and SAME."""
+    """Say whether the padding is one of those called VALID and SAME."""
     return padding == "same" or not any(padding)
 
 
@@ -104,12 +104,13 @@ def filter_last(weight: np.ndarray) -> np.ndarray:
 
 
 def by_channel(weight: np.ndarray, groups: int) -> np.ndarray:
-    """A depthwise weight with the axes multiplier, input channel, height and width."""
+    """Reshape a depthwise weight to the axes multiplier, input channel, height and width."""
     return weight.reshape(groups, -1, *weight.shape[2:]).swapaxes(0, 1)
 
 
 def pad_widths(lengths: Sizes, span: Sizes, stride: Sizes, padding: Padding) -> list[tuple[int, int]]:
-    """With "same" there is a window for each stride begun, and an odd cell of padding goes at the end."""
+    """Return the padding at both ends of each axis. With "same" there is a window for each stride begun, and an odd
+    cell of padding goes at the end."""
     if not isinstance(padding, str):
         return [(width, width) for width in padding]
     totals = [max((n - 1) // step * step + size - n, 0) for n, size, step in zip(lengths, span, stride, strict=True)]
@@ -121,21 +122,21 @@ def padded(x: np.ndarray, widths: list[tuple[int, int]], value: float = 0) -> np
 
 
 def windows(x: np.ndarray, kernel_size: Sizes, stride: Sizes, dilation: Sizes) -> np.ndarray:
-    """Axes: batch, channel, the window's position along each spatial axis, and its flattened cells."""
+    """Return the sliding windows, by batch, channel, position along each spatial axis, and flattened cell."""
     view: Any = np.lib.stride_tricks.sliding_window_view(x, spans(kernel_size, dilation), tuple(range(2, x.ndim)))
     view = view[(..., *(slice(None, None, step) for step in (*stride, *dilation)))]
     return np.asarray(view.reshape(*view.shape[: x.ndim], -1))
 
 
 def cells(kernel_size: Sizes, counts: Sizes, stride: Sizes, dilation: Sizes) -> Iterator[tuple[Any, ...]]:
-    """For each cell of a kernel, the index of the places that it covers in `counts` windows."""
+    """Yield, for each cell of a kernel, the index of the places that it covers in `counts` windows."""
     for cell in np.ndindex(kernel_size):
         axes = zip(cell, counts, stride, dilation, strict=True)
         yield (..., *(slice(at * gap, at * gap + (count - 1) * step + 1, step) for at, count, step, gap in axes))
 
 
 def guarded(name: str, reason: str, source: str, apis: str, formula: Callable[..., Any]) -> Rule:
-    """A deliberate clamp or epsilon. It excuses a finite answer that is off by about what `formula` is off by."""
+    """Make the convention for a deliberate clamp or epsilon: a finite answer may be about as far off as `formula`."""
 
     def covers(e: Evidence) -> Any:
         guarded = apply(formula, e.args)

@@ -41,7 +41,7 @@ def numbered(apis: str) -> Recipe:
 
 
 def keras_loss(apis: str, *settings: str, folds: str = "mean", **fixed: Any) -> Recipe:
-    """A loss of Keras reduces the last axis, so the layout chooses between no reduction and the whole."""
+    """Make the recipe for a Keras loss. It reduces the last axis, so the layout chooses no reduction or the whole."""
 
     def call(x: np.ndarray, target: np.ndarray, reduction: str, **args: Any) -> Any:
         pair = [each[..., None] if reduction == "none" else each.ravel() for each in (target, x)]
@@ -56,7 +56,8 @@ def keras_loss(apis: str, *settings: str, folds: str = "mean", **fixed: Any) -> 
 
 
 def keras_loss_class(apis: str, *settings: str, classes: bool = False, **fields: Any) -> Recipe:
-    """It folds the last axis, of `classes` or else by its mean, and then reduces as it is told.
+    """Make the recipe for a Keras loss class. It folds the last axis, of `classes` or else by its mean, and then
+    reduces as it is told.
 
     `settings` are logical arguments that it takes under their own names. Of the `fields`, `fixed` adds constants.
     """

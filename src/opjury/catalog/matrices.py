@@ -14,7 +14,7 @@ from opjury.oracles.rules import Evidence, Rule, of_the_input
 
 # Past this, float32 keeps under half its digits, and default cutoffs for small singular values begin to act.
 MAX_CONDITION = 1e3
-# Dense matrices minimise slowly, so the largest is just past the usual vector width.
+# Dense matrices shrink slowly, so the largest is just past the usual vector width.
 _ORDERS = (1, 2, 3, 4, 5, 6, 9)
 # Repairs add entries together, so they need room below float32's largest number.
 _FINITE = (-1e15, 1e15)
@@ -29,7 +29,7 @@ def order(d: Draw) -> int:
 
 
 def length(d: Draw, *, empty: bool = False) -> int:
-    """Reaches past the vector widths."""
+    """Draw a vector's length, which may reach past the processor's vector widths."""
     return d.shape(1, 1, empty=empty)[0]
 
 
@@ -65,7 +65,7 @@ def triangle(x: np.ndarray, lower: bool) -> np.ndarray:
 
 
 def hermitian(x: np.ndarray) -> np.ndarray:
-    """The Hermitian matrix with this lower triangle."""
+    """Return the Hermitian matrix with this lower triangle."""
     below = np.tril(x, -1)
     return with_diagonal(below + adjoint(below), diagonal(x).real)
 
@@ -101,7 +101,7 @@ NONZERO_DIAGONAL = Domain(repair=_nonzero_diagonal)
 
 
 def lapack(reference: Callable[..., Any]) -> Callable[..., Any]:
-    """Keeps from LAPACK what it can loop on for ever, and the long double that SciPy would narrow silently."""
+    """Guard a reference from input that LAPACK can loop on for ever, and from long double, which SciPy narrows."""
 
     def guarded(*operands: np.ndarray, **parameters: Any) -> Any:
         if not all(np.isfinite(operand).all() for operand in operands):
@@ -114,7 +114,7 @@ def lapack(reference: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def singular_values(x: np.ndarray) -> np.ndarray:
-    """For `defined`, which sees every input: NaN where there are none."""
+    """Return the singular values, or NaN where there are none, since a record's `defined` sees every input."""
     double = x.astype("complex128")
     if not np.isfinite(double).all():
         return np.full((*x.shape[:-2], min(x.shape[-2:])), np.nan)
@@ -127,7 +127,7 @@ def well_conditioned(x: np.ndarray, *_: Any, **__: Any) -> bool:
 
 
 def each_matrix(function: Callable[[Any], Any]) -> Callable[[np.ndarray], np.ndarray]:
-    """An mpmath function of one matrix, over a stack of them."""
+    """Make an mpmath function of one matrix apply to a stack of them."""
 
     def stacked(x: np.ndarray) -> np.ndarray:
         results = [function(mp.matrix(x[index].tolist())) for index in np.ndindex(x.shape[:-2])]
@@ -170,7 +170,7 @@ FACTORED = LINALG.but(
 
 
 def permutation_of(x: np.ndarray, permutation_size: int) -> np.ndarray:
-    """The order of the rows after the swaps that the pivots `x` list."""
+    """Return the order of the rows after the swaps that the pivots `x` list."""
     rows = np.tile(np.arange(permutation_size), (*x.shape[:-1], 1))
     for *at, i in np.ndindex(x.shape):
         other = int(x[(*at, i)])

@@ -1,4 +1,4 @@
-"""How each library's normalisation layers are built."""
+"""Recipes that build each library's normalisation layers."""
 
 from typing import Any
 
@@ -31,7 +31,8 @@ def trailing(normalized_shape: Sizes, **_: Any) -> Sizes:
 
 
 def _of_rank(rank: int) -> dict[str, Any]:
-    """No canonical input is a volume, so a layer for volumes also gets images, as volumes of one slice."""
+    """Return the recipe fields for a layer of one spatial rank. No canonical input is a volume, so a layer for volumes
+    also gets images, as volumes of one slice."""
     if rank < 3:
         return {"when": lambda x, **_: x.ndim == rank + 2}
     volume = Layout(lambda x: x if x.ndim == 5 else x[:, :, None], "[out[0] if x.ndim == 5 else out[0].squeeze(2)]")
@@ -59,7 +60,7 @@ def _chainer_settings(weight: Any, bias: Any, eps: float, **_: Any) -> dict[str,
 
 
 def batch_norm_layers(training: bool) -> tuple[Recipe, ...]:
-    """For inference the layers are given their running statistics. Each class of most libraries takes one rank."""
+    """Make the recipes, mostly one class for each rank. For inference the layers get their running statistics."""
 
     def held(library: str, affine: Weights, inner: str = "") -> Weights:
         statistics = {} if training else dict(zip(_STATISTICS[library], ("mean", "variance"), strict=True))

@@ -1,4 +1,5 @@
-"""The record of an operation, the recipes for its unusual APIs, and families of defaults."""
+"""The record of an operation, the recipes for its unusual APIs, and families of defaults for records. Logical arguments
+are the operation's own, such as `x` and `axis`, whatever a library calls them."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -105,11 +106,12 @@ class Operation(AccuracySpec):
 
     @property
     def root(self) -> str:
+        """Return the name shared by operations with one kernel, such as the 1-d, 2-d and 3-d forms of one."""
         return re.sub(r"_?[123]d(?=_|$)", "", self.same_kernel_as or self.name)
 
     @property
     def claims(self) -> list[str]:
-        """The APIs that a recipe names as implementations of it."""
+        """List the APIs that a recipe names as implementations of the operation."""
         return [name for recipe in self.recipes if not recipe.different for name in recipe.apis.split()]
 
     def recipes_for(self, names: tuple[str, ...]) -> list[Recipe]:
@@ -137,7 +139,7 @@ class Family:
     def __call__(
         self, names: str, reference: Callable[..., Any] | None, exact: Callable[..., Any] | None = None, **fields: Any
     ) -> Operation:
-        """`names` is the operation's name and then its aliases, separated by spaces."""
+        """Make a record. `names` is the operation's name and then its aliases, separated by spaces."""
         name, *aliases = names.split()
         if name in TABLE:
             fields = {"special_values": TABLE[name], "nonfinite": "specified", **fields}

@@ -1,4 +1,4 @@
-"""What the records of elementwise and special functions share."""
+"""Inputs and conventions that the records of elementwise and special functions share."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +14,7 @@ from opjury.oracles.rules import Evidence, Rule
 
 
 def draw_unary_with_width(d: Draw) -> dict[str, Any]:
-    """References get widened values, so one that depends on the dtype is told it. No API gets `width`."""
+    """Draw one operand, and its dtype as `width` for a reference, which sees only widened values. No API gets it."""
     return {**draw_unary(d), "width": d.dtype}
 
 
@@ -23,12 +23,12 @@ def draw_binary_with_width(d: Draw) -> dict[str, Any]:
 
 
 def for_floats(covers: Callable[[Evidence, Precision], Any]) -> Callable[[Evidence], Any]:
-    """A rule's test that also takes the working precision, and covers nothing where there is none."""
+    """Adapt a rule's test that also takes the working precision. It covers nothing where there is none."""
     return lambda e: e.precision is not None and covers(e, e.precision)
 
 
 def _term_limit(precision: Precision) -> float:
-    """Leaves room for a square times a moderate factor."""
+    """Return the size above which an operand may overflow: there is room for a square times a moderate factor."""
     return precision.max**0.4
 
 

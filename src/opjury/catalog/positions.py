@@ -1,4 +1,4 @@
-"""What the records that read and write at indices and masks share. Indices are always in range."""
+"""Inputs for the operations that read and write at indices and masks. Indices are always in range."""
 
 import math
 from typing import Any
@@ -21,12 +21,12 @@ def _without_repeats(drawn: np.ndarray, count: int) -> np.ndarray:
 
 
 def distinct_positions(count: int, axis: int = 0) -> Domain:
-    """No library says which of two writes to one place wins."""
+    """Return a domain of indices with no repeats, since no library says which of two writes to one place wins."""
     return indices(count, "int64", repair=lambda each: np.apply_along_axis(_without_repeats, axis, each, count))
 
 
 def coordinates(shape: tuple[int, ...], distinct: bool = False) -> Domain:
-    """Each row along the last axis names one position in `shape`."""
+    """Return a domain in which each row along the last axis names one position in `shape`."""
 
     def repair(rows: np.ndarray) -> np.ndarray:
         flat = np.ravel_multi_index(tuple(np.moveaxis(rows.astype("int64"), -1, 0)), shape, mode="wrap")
@@ -46,7 +46,7 @@ def draw_index_select(d: Draw) -> dict[str, Any]:
 
 
 def draw_along(d: Draw, write: bool = False, distinct: bool = False) -> dict[str, Any]:
-    """One index for each element that is read or written."""
+    """Draw a tensor and one index along an axis for each element that is read or written."""
     shape = d.shape()
     axis = d.axis(len(shape))
     chosen = with_length(shape, axis, min(d.size(), shape[axis] if distinct else 6))

@@ -1,4 +1,4 @@
-"""What parameters mean, whatever a library calls them."""
+"""The roles of parameters: what each means, whatever a library calls it. `dim` and `axes` have the role `axis`."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -62,7 +62,7 @@ _ROLES |= {spelling: role for role, encodings in ENCODINGS.items() for spelling 
 
 
 def role_of(parameter: str) -> str:
-    """A parameter that is not recognised keeps its own name as its role."""
+    """Return a parameter's role, or its own name in lower case if it is not recognised."""
     return _ROLES.get(parameter.lower(), parameter.lower())
 
 

@@ -10,7 +10,7 @@ from opjury.catalog.operation import Recipe, arguments, step
 
 
 def methods(*names: str) -> str:
-    """The tensor methods of the three libraries that follow PyTorch's names."""
+    """Name these tensor methods in the three libraries that follow PyTorch's names."""
     return " ".join(f"{library}.Tensor.{name}" for library in ("torch", "paddle", "mindspore") for name in names)
 
 
@@ -37,7 +37,7 @@ def primitive(name: str, **fields: Any) -> Recipe:
 
 
 def keras_merge(name: str, when: Callable[..., Any] | None = None, **settings: Any) -> tuple[Recipe, Recipe]:
-    """A merging layer and the function that makes and calls it."""
+    """Make the recipes for a merging layer, and for the function that makes and calls it."""
     reason = "It takes its operands as a list of batches, and aligns unequal ranks at the batch axis."
 
     def batches(x: np.ndarray, y: np.ndarray) -> bool:

@@ -1,4 +1,5 @@
-"""The values that fill tensors: ordinary, boundary, non-finite and log-uniform, for any dtype and domain."""
+"""The values that fill tensors: ordinary, boundary, non-finite and log-uniform, for any dtype and domain. A case is one
+input to an operation, and its structure is all of it but these values."""
 
 import math
 import random
@@ -19,7 +20,7 @@ Keep = Literal["first", "last", "oddest"]
 
 
 class Randomness:
-    """Derives from the seed, the operation and a purpose alone, so no job's draws depend on another's."""
+    """Generators that derive from the seed, the operation and a purpose alone, so no job's draws affect another's."""
 
     def __init__(self, seed: int, operation: Operation, purpose: str) -> None:
         key = zlib.crc32(f"{operation.name}/{purpose}".encode())
@@ -40,7 +41,7 @@ def _cast(values: np.ndarray, dtype: str) -> np.ndarray:
 
 
 def fit(values: np.ndarray, domain: Domain, dtype: str) -> np.ndarray:
-    """The nearest valid tensor of that dtype. The result may be `values` itself."""
+    """Return the nearest tensor of that dtype that is valid in the domain. The result may be `values` itself."""
     if domain.bounds is None and domain.repair is None:
         return _cast(values, dtype)
     wide = _cast(values, dtype).astype("complex128" if dtype in dtypes.COMPLEX else "float64")
@@ -53,7 +54,7 @@ def fit(values: np.ndarray, domain: Domain, dtype: str) -> np.ndarray:
 
 @lru_cache(maxsize=4096)
 def _bounds_in(bounds: tuple[float, float], dtype: str) -> tuple[float, float]:
-    """Rounded inwards, so that casting cannot carry a value over them."""
+    """Round bounds inwards to the dtype, so that casting cannot carry a value over them."""
     if dtype not in dtypes.INEXACT:
         return float(np.ceil(bounds[0])), float(np.floor(bounds[1]))
     ends = np.array(bounds, "float64").astype(dtypes.real_of(dtype))
@@ -75,7 +76,7 @@ def ordinary(rng: np.random.Generator, shape: tuple[int, ...], domain: Domain, d
 
 
 def log_uniform(rng: np.random.Generator, shape: tuple[int, ...], dtype: str, reach: float = 1) -> np.ndarray:
-    """Both signs, with exponents spread evenly over the share `reach` of the dtype's range."""
+    """Draw values of both signs, with exponents spread evenly over the share `reach` of the dtype's range."""
     if dtype in dtypes.COMPLEX:
         values = np.empty(shape, dtype)
         values.real, values.imag = (log_uniform(rng, shape, dtypes.real_of(dtype), reach) for _ in range(2))
@@ -116,7 +117,7 @@ def _complex_grid(real: np.ndarray, imaginary: np.ndarray, dtype: str) -> np.nda
 
 @lru_cache(maxsize=4096)
 def boundary_values(dtype: str, edges: tuple[float, ...]) -> np.ndarray:
-    """Finite values at the limits of the dtype and on and beside the domain's edges."""
+    """Return finite values at the limits of the dtype, and on and beside the domain's edges."""
     if dtype in dtypes.FLOATS:
         return _distinct(_float_boundaries(dtype, edges))
     if dtype in dtypes.COMPLEX:
@@ -141,7 +142,7 @@ def nonfinite_values(dtype: str) -> np.ndarray:
 
 
 def make_case(structure: Structure, arrays: list[np.ndarray]) -> Case:
-    """A valid case from any arrays of the right shapes."""
+    """Make a valid case from any arrays of the right shapes."""
     slots = zip(arrays, structure.slots, strict=True)
     return Case(structure, tuple(fit(np.asarray(array), domain, dtype) for array, (_, domain, dtype) in slots))
 
@@ -165,13 +166,13 @@ def _resized(array: np.ndarray, shape: tuple[int, ...], keep: Keep) -> np.ndarra
 
 
 def carried_over(case: Case, structure: Structure, keep: Keep = "first") -> Case:
-    """The case's values in another structure: repeated, or cropped around the element to `keep`."""
+    """Put the case's values in another structure: repeated, or cropped around the element to `keep`."""
     arrays = [*case.arrays, *[np.ones(1)] * len(structure.slots)]
     return make_case(structure, [_resized(a, slot[0], keep) for a, slot in zip(arrays, structure.slots, strict=False)])
 
 
 def canonical_cases(operation: Operation) -> list[Case]:
-    """Two sets of ordinary values for each plain structure. No seed of a run changes them, or what is matched."""
+    """Make the cases on which APIs are matched: two of ordinary values for each plain structure, whatever the seed."""
     rng = Randomness(0, operation, "canonical").arrays
     structures = [Structure.drawn(operation, operation.dtypes[0], plain=variant) for variant in range(3)]
     return [ordinary_case(structure, rng) for structure in structures for _ in range(2)]

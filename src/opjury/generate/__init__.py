@@ -1,1 +1,1 @@
-"""Makes inputs and runs them in bulk: fixed sweeps, the guided search, and Orion's seeds and mutants."""
+"""Makes inputs and runs them in bulk: fixed sweeps, the guided search, and the mutated calls of crash fuzzing."""

@@ -1,4 +1,4 @@
-"""Finds and replaces the arguments of a call, wherever in it they are."""
+"""Finds and replaces the arguments of a call, wherever in it they are. A site is an argument with its path."""
 
 import math
 import re
@@ -26,13 +26,13 @@ class Site(NamedTuple):
 
 
 def kind_of(value: Any) -> str:
-    """The type by which rules are looked up. Empty for what no rule changes: None, a dtype or a nested call."""
+    """Return the type by which mutation rules are chosen. It is empty for None, a dtype and a nested call."""
     kinds = {Tensor: "tensor", bool: "bool", int: "int", float: "float", str: "str", bytes: "str"}
     return "list" if type(value) in (list, tuple) else kinds.get(type(value), "")
 
 
 def arguments_of(call: Call) -> Iterator[Site]:
-    """Its own, and those of its last step. Earlier steps only set a layer's weights."""
+    """Yield the call's own arguments, and those of its last step. Earlier steps only set a layer's weights."""
     holders: list[tuple[Path, Any]] = [((), call)]
     holders += [((_THEN, len(call.then) - 1), step) for step in call.then[-1:]]
     for start, holder in holders:  # a Step has its arguments at the same indices
@@ -41,7 +41,7 @@ def arguments_of(call: Call) -> Iterator[Site]:
 
 
 def sites_of(call: Call, unchecked: str = "") -> list[Site]:
-    """What can be mutated. That includes the arguments of a nested call, unless its name matches `unchecked`."""
+    """List the sites that can be mutated, in nested calls too, unless the nested API's name matches `unchecked`."""
 
     def within(site: Site) -> Iterator[Site]:
         if isinstance(site.value, Call) and not (unchecked and re.search(unchecked, site.value.api)):
@@ -69,6 +69,7 @@ def map_values(function: Callable[[Any], Any], value: Any) -> Any:
 
 
 def replaced(holder: Any, path: Path, value: Any) -> Any:
+    """Return a copy of `holder` with `value` at `path`."""
     if not path:
         return value
     key = path[0]
@@ -123,7 +124,7 @@ def apis_of(value: Any) -> Iterator[str]:
 
 
 def form_of(value: Any) -> Any:
-    """What makes two seeds alike to the rules: types, dtypes, ranks and options, but no sizes or values."""
+    """Return what makes two calls alike to mutation: types, dtypes, ranks and options, but no sizes or values."""
     if isinstance(value, Call):
         return tuple((site.path, form_of(site.value)) for site in arguments_of(value))
     if isinstance(value, Tensor):

@@ -1,4 +1,5 @@
-"""A covering design over dtypes, shapes and parameters: each new structure adds the most that is not yet tried."""
+"""Chooses an operation's structures by a covering design: each new one adds the most features not yet tried. A
+structure is an input without its tensors' values: its dtype, shapes and parameters. Its signature prints those."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -9,8 +10,8 @@ from opjury.catalog.cases import Structure
 from opjury.catalog.operation import Operation
 from opjury.oracles import dtypes
 
-_TRIES = 8
-_VECTOR_LENGTH = 16
+_TRIES = 8  # random structures, of which the best is chosen
+_VECTOR_LENGTH = 16  # an axis this long reaches a kernel's vectorised loop
 
 
 def _features(structure: Structure) -> set[Any]:
@@ -23,7 +24,7 @@ def _features(structure: Structure) -> set[Any]:
 
 
 def dtype_order(operation: Operation) -> Iterator[str]:
-    """Every dtype comes early. The first comes back often, because it is the one that every library has."""
+    """Cycle through the common dtypes. The first comes back often, because it is the one that every library has."""
     first, *others = (dtype for dtype in operation.dtypes if dtype not in dtypes.RARE)
     order = [first]
     for position, dtype in enumerate(others, 1):
@@ -32,7 +33,7 @@ def dtype_order(operation: Operation) -> Iterator[str]:
 
 
 def covering(operation: Operation, wanted: Sequence[str], key: str) -> list[Structure]:
-    """One structure for each dtype in `wanted`, unless the operation has no new one to offer.
+    """Choose one structure for each dtype in `wanted`, unless the operation has no new one to offer.
 
     The draws follow from `key` and not from the operation. So related operations get the same shapes, and a library
     that compiles each primitive for each shape does that once for all of them.
@@ -51,7 +52,7 @@ def covering(operation: Operation, wanted: Sequence[str], key: str) -> list[Stru
 
 
 def structures(operation: Operation, seed: int, count: int) -> list[Structure]:
-    """The plainest structure, then the design. A larger `count` only adds to the list, so that the sweeps, the
+    """Return the plainest structure, then the design. A larger `count` only adds to the list, so that the sweeps, the
     search and a compiler's cache all share its start."""
     plain = Structure.drawn(operation, operation.dtypes[0], plain=0)
     wanted = list(islice(dtype_order(operation), 1, count))

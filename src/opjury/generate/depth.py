@@ -1,4 +1,4 @@
-"""How thoroughly one API has been tested, and where that falls short."""
+"""Measures how thoroughly one API has been tested: on how many cases (inputs), shapes and parameter values."""
 
 from collections import Counter, defaultdict
 from typing import Any
@@ -12,13 +12,13 @@ MIN_VALUES = 2  # of each logical parameter
 
 
 def settings_of(structure: Structure) -> dict[str, str]:
-    """Whether an optional tensor is given counts as a parameter too."""
+    """Return the value of each argument as text. Whether an optional tensor is given counts as a setting too."""
     given = dict.fromkeys(structure.tensor_names, "a tensor")
     return given | {name: repr(value) for name, value in structure.parameters.items()}
 
 
 class Depth:
-    """Only a case that the API returned on counts."""
+    """The tally for one API. Only a case that the API returned on counts."""
 
     def __init__(self, min_cases: int) -> None:
         self._min_cases = min_cases
@@ -63,14 +63,14 @@ class Depth:
         return len(self._values[parameter]) < MIN_VALUES
 
     def is_widened_by(self, structure: Structure, parameters: set[str]) -> bool:
-        """Whether the structure has a shape, or a value of one of `parameters`, that is still wanted."""
+        """Say whether the structure has a shape, or a value of one of `parameters`, that is still wanted."""
         return (self.lacks_shapes and structure.shapes not in self._shapes) or any(
             name in parameters and self.lacks_values(name) and value not in self._values[name]
             for name, value in settings_of(structure).items()
         )
 
     def shortfall(self) -> str:
-        """Empty if there is none. A parameter of which the API can be given only one value is not the API's."""
+        """Say what is lacking and why, or nothing. A parameter that the API can get only one value of is ignored."""
         lacking = [f"only {len(self._cases)} cases"] if self.lacks_cases else []
         if self.lacks_shapes:
             lacking.append(f"only {len(self._shapes)} of {MIN_SHAPES} shapes")

@@ -1,4 +1,8 @@
-"""The fixed cases of an operation. They are the same for every library, so each can record them on its own."""
+"""The fixed cases of an operation. They are the same for every library, so each can run them on its own.
+
+A case is one input, and its structure is all of it but the tensors' values. A block is a list of cases with one
+signature (dtype, shapes and parameters), so a library that compiles does so once for the whole block.
+"""
 
 import zlib
 from collections import Counter
@@ -27,11 +31,10 @@ from opjury.generate.depth import settings_of
 from opjury.generate.patterns import patterned_cases
 from opjury.oracles import dtypes
 
-# Cases with one signature.
 Block = list[Case]
 
 BODY_AND_TAIL = 67  # a multiple of every vector width, and then some
-TAIL_ONLY = 3
+TAIL_ONLY = 3  # shorter than any vector width, so only a kernel's scalar loop runs
 _TAIL_CASES = 20
 _TWINS = 10  # special values that are tried both alone and filling a tensor
 _EXTRA_PARAMETER_SETS = 3
@@ -47,7 +50,7 @@ _MAX_BLOCK_LENGTH = 32  # each block has this many indices in a plan
 
 
 def _special_columns(structure: Structure, rng: np.random.Generator, length: int) -> list[np.ndarray]:
-    """The cross product of the operands' special values, or a sample of it, in random order."""
+    """Return a vector for each operand: the cross product of their special values, or a sample, in random order."""
     pools = [
         np.concatenate([boundary_values(dtype, domain.edges), nonfinite_values(dtype)])
         for _, domain, dtype in structure.slots
@@ -59,13 +62,14 @@ def _special_columns(structure: Structure, rng: np.random.Generator, length: int
 
 
 def _moderate_reach(dtype: str) -> float:
-    """The share of the dtype's exponents at which most functions neither overflow nor level off."""
+    """Return the share of the dtype's exponents at which most functions neither overflow nor level off."""
     if dtype in ("float16", *dtypes.INTEGERS):
         return 0.3
     return 0.012 if "64" in dtypes.real_of(dtype) else 0.08
 
 
 def long_block(structure: Structure, rng: np.random.Generator, length: int) -> Block:
+    """Make long vectors for an elementwise operation: every half-precision value, or mixed and special values."""
     if len(structure.slots) == 1 and structure.slots[0][2] in ("float16", "bfloat16"):
         every_value = np.arange(1 << 16, dtype="uint16").view(structure.slots[0][2])
         # Arithmetic never makes a signalling NaN.
@@ -96,7 +100,7 @@ def long_block(structure: Structure, rng: np.random.Generator, length: int) -> B
 
 
 def _short_blocks(structure: Structure, rng: np.random.Generator) -> Iterator[Block]:
-    """Special values again, where kernels take another path: in a scalar tail, alone, and filling a tensor."""
+    """Yield special values where kernels take another path: in a scalar tail, alone, and filling a tensor."""
 
     def led_by_ordinary(cases: Block) -> Block:
         return [ordinary_case(cases[0].structure, rng), *cases]
@@ -128,7 +132,7 @@ def _elementwise_blocks(operation: Operation, seed: int, sweeps: Sweeps) -> tupl
 
 
 def _at_each_position(structure: Structure, rng: np.random.Generator) -> Block:
-    """One value that is not finite among ordinary ones. A comparison that drops it does so only at some positions."""
+    """Put one NaN or infinity at each of several positions: a comparison that drops it does so only at some."""
     base = ordinary_case(structure, rng)
     places = [
         (operand, position)
@@ -145,7 +149,7 @@ def _at_each_position(structure: Structure, rng: np.random.Generator) -> Block:
 
 
 def _longest_blocks(operation: Operation) -> list[Block]:
-    """More elements than half precision can count. They are all equal, so that a script can print them."""
+    """Make tensors with more elements than half precision can count. All are equal, so a script can print them."""
     halves = [dtype for dtype in ("float16", "bfloat16") if dtype in operation.dtypes]
     longest = [Structure.drawn(operation, dtype, plain=0, longest=True) for dtype in halves]
     return [
@@ -156,6 +160,7 @@ def _longest_blocks(operation: Operation) -> list[Block]:
 
 
 def _laid_out(shaped: Sequence[Block]) -> Iterator[Block]:
+    """Repeat a few blocks with strided and transposed tensors."""
     wide_enough = [block for block in shaped if any(a.ndim > 1 and min(a.shape[-2:]) > 1 for a in block[0].arrays)]
     for block in wide_enough[:_LAYOUT_STRUCTURES]:
         for layout in ("strided", "transposed"):
@@ -164,7 +169,7 @@ def _laid_out(shaped: Sequence[Block]) -> Iterator[Block]:
 
 
 def _fixed_blocks(operation: Operation, seed: int, sweeps: Sweeps) -> list[Block]:
-    """The most valuable first, because a library that compiles gets only the first few."""
+    """List all fixed blocks, the most valuable first, because a library that compiles gets only the first few."""
     blocks = list(chunked(canonical_cases(operation), 2))  # two cases for each canonical structure
     if not sweeps.signatures:
         return blocks
@@ -185,13 +190,13 @@ def _fixed_blocks(operation: Operation, seed: int, sweeps: Sweeps) -> list[Block
 
 
 def block_of(index: int) -> int:
-    """The number of the block that holds the case with this index in a plan."""
+    """Return the number of the block that holds the case with this index in a plan."""
     return index // _MAX_BLOCK_LENGTH
 
 
 class SweepPlan:
-    """Numbered blocks: the fixed ones, a probe for each dtype and canonical structure, and a reserve for the APIs
-    that the fixed ones leave short of depth. The last two kinds are made only when they are asked for."""
+    """An operation's numbered blocks: the fixed ones, a probe for each dtype and canonical (plain) structure, and a
+    reserve for the APIs that the fixed ones test too little. The last two kinds are made only when asked for."""
 
     @np.errstate(all="ignore")
     def __init__(self, operation: Operation, seed: int, sweeps: Sweeps, fixed: list[Block] | None = None) -> None:
@@ -204,21 +209,22 @@ class SweepPlan:
 
     @property
     def checksum(self) -> int:
-        """Inputs are made again by each job, not stored. This shows that they came out the same."""
+        """Hash the fixed cases. Each job makes them again, and this shows that they came out the same."""
         return zlib.crc32(b"".join(case.fingerprint for block in self.fixed for case in block))
 
     @cached_property
     def varied(self) -> set[str]:
-        """The logical parameters that take more than one value in the first dtype."""
+        """Return the parameters that take more than one value in the first dtype."""
         first = [block[0].structure for block in self.fixed if block[0].structure.dtype == self.operation.dtypes[0]]
         settings = {setting for structure in first for setting in settings_of(structure).items()}
         return {name for name, count in Counter(name for name, _ in settings).items() if count > 1}
 
     def probe(self, dtype: str, variant: int) -> int:
+        """Return the number of the block that tries a dtype on the canonical structure `variant`."""
         return len(self.fixed) + self.operation.dtypes.index(dtype) * CANONICAL_STRUCTURES + variant
 
     def reserve(self) -> Iterator[tuple[int, Structure]]:
-        """New values for the canonical structures, which are compiled already, and then new structures."""
+        """Yield the reserve's numbers and structures: first the canonical ones, compiled already, then new ones."""
         for number in range(self._first_reserve, self._first_reserve + _RESERVE_REPEATS + _RESERVE_STRUCTURES):
             yield number, self._structure(number)
 
@@ -234,17 +240,17 @@ class SweepPlan:
 
     @np.errstate(all="ignore")
     def example(self, number: int) -> Case:
-        """The first case of a reserve block, without the cost of the others."""
+        """Make the first case of a reserve block, without the cost of the others."""
         return ordinary_case(self._structure(number), self._randomness(number).arrays)
 
     @np.errstate(all="ignore")
     def indexed(self, number: int) -> list[tuple[int, Case]]:
-        """A block's cases, each with its index in the plan."""
+        """List a block's cases, each with its index in the plan."""
         if number not in self._blocks:
             self._blocks[number] = patterned_cases(self._structure(number), self._randomness(number).arrays)
         return list(enumerate(self._blocks[number], number * _MAX_BLOCK_LENGTH))
 
     def cases(self, indices: Iterable[int]) -> dict[int, Case]:
-        """Those of the blocks that hold these indices, in order."""
+        """Return, in order, all the cases of the blocks that hold these indices."""
         numbers = sorted({block_of(index) for index in indices})
         return {index: case for number in numbers for index, case in self.indexed(number)}

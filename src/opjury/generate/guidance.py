@@ -1,4 +1,5 @@
-"""Chooses a search's next inputs from what the last ones showed: by the XAMT paper's variance, or by the reference."""
+"""Chooses a search's next cases (inputs) from what the last ones showed: by the XAMT paper's variance, or by the
+reference. A seed is a new case with ordinary values, from which mutations start."""
 
 import math
 from collections import Counter
@@ -55,8 +56,8 @@ def _variance(rows: np.ndarray, dtype: str) -> float | None:
 
 
 def score(answers: Sequence[Answer]) -> float | None:
-    """Equation 1: the variance of the outputs over their squared mean. None where shapes or non-finite values
-    differ, which is for the inconsistency oracle."""
+    """Return the paper's equation 1: the variance of the outputs over their squared mean. Return None where shapes or
+    non-finite values differ, which the oracles report."""
     count = min((len(answer.arrays) for answer in answers), default=0)
     if not count or len({tuple(array.shape for array in answer.arrays[:count]) for answer in answers}) > 1:
         return None
@@ -74,7 +75,7 @@ def _score_of(examined: Examined) -> float | None:
 
 @dataclass
 class Chain:
-    """One search: the best input since the last restart."""
+    """One hill-climbing search: the best case since the last restart, its score, and the tries since it rose."""
 
     base: Case | None = None
     best: float = 0
@@ -87,7 +88,7 @@ class Chain:
         return [seed, *(mutator.mutate(seed) for _ in range(steps - 1))]
 
     def advance(self, cases: Sequence[Case], scores: Sequence[float | None], search: Search) -> None:
-        """An input with no score never becomes the base, which steers away from all that is found or explained."""
+        """Move to any better case. One with no score is never taken, which steers away from what is found already."""
         for case, value in zip(cases, scores, strict=True):
             if value is not None and (self.base is None or value - self.best >= search.delta):
                 self.base, self.best, self.stale = case, value, 0
@@ -98,7 +99,7 @@ class Chain:
 
 
 class Guide:
-    """By itself, random search: one mutation of a new seed for every input."""
+    """The base of the strategies, and itself random search: every case is one mutation of a new seed."""
 
     def __init__(self, mutator: Mutator, search: Search) -> None:
         self._mutator, self._search = mutator, search
@@ -113,7 +114,7 @@ class Guide:
 
 
 class _ByVariance(Guide):
-    """Section II-C of the XAMT paper."""
+    """Climbs the variance between the libraries' outputs, as in section II-C of the XAMT paper."""
 
     def __init__(self, mutator: Mutator, search: Search) -> None:
         super().__init__(mutator, search)
@@ -134,7 +135,7 @@ def _size_class(array: np.ndarray) -> int | str:
 
 
 def behaviour(case: Case, examined: Examined) -> Hashable:
-    """How large the operands and the right answer are, and how far from that the libraries fall."""
+    """Class a case by how large its operands and right answer are, and by how far from that the libraries fall."""
     expectation = examined.expectation
     if expectation is None:
         return None

@@ -1,4 +1,5 @@
-"""The cases of each mode, in blocks of one signature. The most valuable come first."""
+"""The cases (inputs) that test gradients and compiled execution. They come in blocks, the most valuable first. A
+block's cases have one signature: the same dtype, shapes and parameters."""
 
 from itertools import cycle, islice
 
@@ -24,7 +25,7 @@ _MAX_ELEMENTS = 400
 
 
 def _telling_values(domain: Domain, dtype: str, whole_range: bool) -> np.ndarray:
-    """Zeros, kinks and removable singularities; beside them, where formulas cancel; and saturated tails."""
+    """Return zeros, kinks and removable singularities, values beside them where formulas cancel, and flat tails."""
     if dtype in dtypes.COMPLEX:
         return np.array([0, 1, -1, 1j, -1j, 2, -2, 0.5j, 1 + 1j, 1e-4, 1e-4j])
     sizes = [1, 2, 0.5, 3, 1e-2, 1e-4, 1e-6, 6, 10, 20, 40, 100, 1000]
@@ -37,7 +38,7 @@ def _telling_values(domain: Domain, dtype: str, whole_range: bool) -> np.ndarray
 
 
 def _points(structure: Structure, rng: np.random.Generator) -> Case:
-    """With several operands, each meets the others' zeros and ones, ties with them, and their ordinary values."""
+    """Make one case of telling values. Each operand meets the others' zeros, ones and ordinary values, and ties."""
     structure = structure.but(shape=(_POINTS,))
     columns = [ordinary(rng, *slot).astype(dtypes.wider(slot[2])) for slot in structure.slots]
     pools = [_telling_values(domain, dtype, len(columns) == 1) for _, domain, dtype in structure.slots]
@@ -53,7 +54,7 @@ def _points(structure: Structure, rng: np.random.Generator) -> Case:
 
 
 def is_kernel(operation: Operation) -> bool:
-    """Elementwise, and with code of its own. A distribution's quantities are long formulas in such operations."""
+    """Say whether it is elementwise with code of its own. A distribution's quantities are formulas in such kernels."""
     return operation.elementwise and operation.category != "distribution"
 
 
@@ -68,7 +69,7 @@ def _is_small(structure: Structure) -> bool:
 
 @np.errstate(all="ignore")
 def gradient_blocks(operation: Operation, seed: int, count: int) -> list[Block]:
-    """Two more than `count`, since an API may refuse some. Each starts with ordinary values, or holds some."""
+    """Make `count` blocks and two more, as an API may refuse some. Each starts with ordinary values, or has some."""
     kinds = [dtype for dtype in DIFFERENTIATED if dtype in operation.dtypes]
     if count <= 2 and operation.elementwise and len(kinds) == 3:
         kinds.remove("float64")  # it shares float32's formula, and complex numbers do not
@@ -95,7 +96,7 @@ def gradient_blocks(operation: Operation, seed: int, count: int) -> list[Block]:
 
 @np.errstate(all="ignore")
 def compiled_blocks(operation: Operation, seed: int, count: int) -> list[Block]:
-    """A signature costs a compile and a value nearly nothing, so each has all the kinds of values."""
+    """Make up to `count` blocks, each with all kinds of values: a signature costs a compile, and a value little."""
     rng = Randomness(seed, operation, "compiled").arrays
     kinds = list(dict.fromkeys([operation.dtypes[0], *(dtype for dtype in _COMPILED if dtype in operation.dtypes)]))
     if operation.elementwise:

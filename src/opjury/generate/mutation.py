@@ -1,4 +1,5 @@
-"""Seeds and mutations for the search. Every case that they make is valid for its operation."""
+"""Makes the search's cases (inputs), all valid for their operation. A seed is a new case with ordinary values. A
+mutation changes a few values, or the case's structure: its dtype, shapes, parameters or layout."""
 
 from collections.abc import Sequence
 
@@ -25,7 +26,7 @@ _LARGEST_CHOICE = 12
 
 
 class Mutator:
-    """With `closed`, mutations stay within `structures`; otherwise those only start the seeds."""
+    """Makes seeds from `structures`, and mutates cases. With `closed`, mutations stay within `structures` too."""
 
     def __init__(
         self, structures: Sequence[Structure], randomness: Randomness, search: Search, closed: bool = False
@@ -53,7 +54,7 @@ class Mutator:
         return Case(case.structure, tuple(arrays))
 
     def _restructured(self, structure: Structure) -> Structure:
-        """Changes one decision, which is a length, an axis, a scalar or a flag; or else the dtype or the layout."""
+        """Change the dtype, the layout, or one drawn decision: a length, an axis, a scalar or a flag."""
         if self._closed:
             return self.random.choice(self._structures)
         position = self.random.randrange(len(structure.choices) + 2) - 2  # -2 is the dtype, and -1 the layout
@@ -71,6 +72,7 @@ class Mutator:
         return interval > 0 and self._mutations % interval == 0
 
     def _changed(self, case: Case, position: int) -> np.ndarray:
+        """Return the tensor at `position` with about an eighth of its values changed."""
         _, domain, dtype = case.structure.slots[position]
         array = case.arrays[position].copy()
         count = 1 + array.size // 8

@@ -1,4 +1,4 @@
-"""Kinds of input that every operation gets. Each turns ordinary values into a kind that kernels get wrong."""
+"""Patterns, which every operation gets: each turns ordinary values into a kind of input that kernels get wrong."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,7 @@ Pattern = Callable[[np.ndarray, Domain, str, np.random.Generator], np.ndarray]
 
 
 def _whole_numbers(values: np.ndarray, domain: Domain, dtype: str, rng: np.random.Generator) -> np.ndarray:
-    """Ties, zeros, kinks and singular matrices."""
+    """Round to small whole numbers, which gives ties, zeros, kinks and singular matrices."""
     return np.round(values.astype(dtypes.wider(dtype)) / 2)
 
 
@@ -53,7 +53,7 @@ def _constant(values: np.ndarray, domain: Domain, dtype: str, rng: np.random.Gen
 
 
 def _repeated_row(values: np.ndarray, domain: Domain, dtype: str, rng: np.random.Generator) -> np.ndarray:
-    """Two equal rows: a matrix that lacks one rank, with no zero to give it away."""
+    """Make two rows equal: a matrix that lacks one rank, with no zero to give it away."""
     values = np.round(values.astype(dtypes.wider(dtype)) * 2) / 2 + 0.25
     rows = np.atleast_2d(values) if values.ndim != 1 else values[:, None]
     rows[..., -1, :] = rows[..., 0, :]
@@ -61,7 +61,7 @@ def _repeated_row(values: np.ndarray, domain: Domain, dtype: str, rng: np.random
 
 
 def _close_extremes(values: np.ndarray, domain: Domain, dtype: str, rng: np.random.Generator) -> np.ndarray:
-    """Integers that differ only in bits that a detour through floating point loses."""
+    """Make integers that differ only in bits that a detour through floating point loses."""
     return values.astype("longdouble") + (dtypes.integer_range(dtype)[1] >> 3)
 
 
@@ -105,7 +105,7 @@ def patterned_cases(
     most: int | None = None,
     patterns: list[tuple[Pattern, bool]] | None = None,
 ) -> list[Case]:
-    """An ordinary case, then one for each pattern, or for the first `most`."""
+    """Make inputs of one dtype and shape: an ordinary one, then one for each pattern, or for the first `most`."""
     cases = [ordinary_case(structure, rng)]
     numeric = [
         i for i, (shape, domain, _) in enumerate(structure.slots) if domain.dtype not in dtypes.ALL and 0 not in shape

@@ -1,4 +1,5 @@
-"""Runs a search's inputs through a group in batches, until its budget is spent."""
+"""Runs the search: batches of mutated cases (inputs) go through a group, which is all the APIs of one operation, until
+the budget is spent. It follows the sweeps, which run fixed cases."""
 
 import time
 from collections import Counter, defaultdict
@@ -34,7 +35,8 @@ Batch = list[tuple[Case, Mapping[str, Outcome], Examined]]
 class BatchRunner:
     """Runs batches of cases through every API of a group, and learns what is not worth running.
 
-    A library that compiles spends its few signatures on `favoured` cases, most of which the sweeps compile too.
+    A library that compiles gets only a few signatures (dtype, shapes and parameters). It spends them on the `favoured`
+    cases, most of which the sweeps compile too.
     """
 
     def __init__(
@@ -55,11 +57,11 @@ class BatchRunner:
         self._given_up: set[tuple[Binding, str]] = set()
 
     def avoid(self, binding: Binding, gaps: Iterable[str]) -> None:
-        """The dtypes that the sweeps found the API to refuse or to hang on."""
+        """Stop giving the API the dtypes that the sweeps found it to refuse or to hang on."""
         self._given_up.update((binding, dtype) for dtype in gaps)
 
     def _learn(self, binding: Binding, allowance: Allowance, structure: Structure, status: str) -> None:
-        """From a call that did not return."""
+        """Note a call that did not return, and give up on its dtype if that keeps happening."""
         key = (binding, structure.dtype)
         history, works = self._history[key], structure.dtype in self._working[binding]
         history[status] += 1
@@ -72,7 +74,7 @@ class BatchRunner:
             self._given_up.update((binding, dtype) for dtype in dtypes.ALL if dtypes.kind(dtype) == kind)
 
     def _admitted(self, binding: Binding, allowance: Allowance, cases: Sequence[Case]) -> list[int]:
-        """The positions of the cases that the API gets. Most share their structure with others."""
+        """List the positions of the cases that the API gets. Cases that differ only in values are decided once."""
         verdicts: dict[Structure, bool] = {}
         positions = []
         for position, case in enumerate(cases):
@@ -108,7 +110,7 @@ class BatchRunner:
 
 
 def worth_searching(bindings: Sequence[Binding]) -> list[Binding]:
-    """After the sweeps: not a slow API, nor a method or a layer whose function is searched."""
+    """Leave out slow APIs, and the methods and layers whose function is searched."""
     functions = {name for each in bindings if not each.api.mirrors for name in each.api.names}
     return [each for each in bindings if not each.is_slow and not functions.intersection(each.api.mirrors)]
 
@@ -129,7 +131,7 @@ def search_group(
     search: Search,
     observe: Callable[[Batch], None] | None = None,
 ) -> int:
-    """Spend the budget, whatever is found on the way. Returns the number of inputs."""
+    """Spend the whole budget, whatever is found on the way. Return the number of cases run."""
     guide = GUIDES[search.strategy](mutator, search)
     deadline = search.seconds and time.monotonic() + search.seconds
     done = 0

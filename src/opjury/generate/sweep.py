@@ -1,4 +1,8 @@
-"""Takes one API through an operation's fixed cases, and then through the reserve until it is tested in depth."""
+"""Runs a sweep: one API goes through an operation's fixed cases, and then a reserve until it is tested in depth.
+
+A case is one input, and its structure is all of it but the tensors' values. A block is a list of cases with one
+signature (dtype, shapes and parameters). Libraries that compile each signature get only a few of them.
+"""
 
 import sys
 from collections import deque
@@ -20,12 +24,12 @@ from opjury.store.archive import load_outcomes
 
 # An API that refuses this many blocks of the reserve has shown what it takes.
 _MAX_RESERVE_REFUSALS = 24
-# A parameter such as a shape has too many values to give them all.
+# Blocks for parameter values that only refused dtypes had. A parameter such as a shape has too many to give them all.
 _MAX_MISSED_BLOCKS = 6
 # A method or a layer runs the kernel of its function, which gets every case. This many reach each common dtype.
 _MIRROR_SIGNATURES = 12
-_SLOW_SIGNATURES = 5
-# Beyond the canonical ones and a long tensor of each dtype, for an elementwise operation that has to be compiled.
+_SLOW_SIGNATURES = 5  # for an API that the catalog marks as slow
+# The signatures that a compiled elementwise API gets beyond the canonical ones and a long tensor of each dtype.
 _ELEMENTWISE_SHAPES = 2
 # A distribution's quantity is a formula in operations that have sweeps of their own. Half as many if it is compiled.
 _FORMULA_SIGNATURES = 12
@@ -41,7 +45,7 @@ def hang_seconds(case: Case) -> float:
 
 
 class Swept(NamedTuple):
-    """`outcomes` are by the index of the case in the plan. `gaps` are the dtypes that the API refuses or hangs on."""
+    """One API's `outcomes`, by the case's index in the plan, and its `gaps`: the dtypes that it refuses or hangs on."""
 
     outcomes: dict[int, Outcome]
     gaps: list[str]
@@ -52,7 +56,7 @@ class Swept(NamedTuple):
 
 
 class Allowance:
-    """Which cases an API is given: those that its library can tell apart, and can afford to compile."""
+    """Decides which cases an API gets: only layouts that its library has, and signatures it can afford to compile."""
 
     def __init__(self, max_signatures: int | None, has_layouts: bool) -> None:
         self._most, self._has_layouts = max_signatures, has_layouts
@@ -71,7 +75,7 @@ class Allowance:
         self._signatures.add(structure.signature)
 
     def refund(self, structure: Structure) -> None:
-        """A refusal compiles nothing."""
+        """Take back a signature that the API refused, since a refusal compiles nothing."""
         self._signatures.discard(structure.signature)
 
 
@@ -101,6 +105,7 @@ class _Sweep:
         self.outcomes: dict[int, Outcome] = {}
 
     def _send_in_turns(self, block: Block, seconds: float | None) -> list[Outcome]:
+        """Run a block a few cases at a time, until it hangs or has given too many new shapes of result."""
         outcomes: list[Outcome] = []
         most = len(self._result_shapes) + _NEW_RESULT_SHAPES
         for batch in chunked(self._binding.tasks(block), _NEW_RESULT_SHAPES):
@@ -113,7 +118,7 @@ class _Sweep:
         return outcomes
 
     def _send(self, blocks: Mapping[int, Block]) -> dict[int, list[Outcome]]:
-        """In one request. A block is left out if it was cut short, and deaths in another may be why."""
+        """Run blocks in one request. Leave out a block that was cut short, if deaths in another may be why."""
         cases = [case for block in blocks.values() for case in block]
         seconds = max(map(hang_seconds, cases)) if self.hangs and cases else None
         if self._compiles_results:
@@ -143,8 +148,8 @@ class _Sweep:
                 self.hangs = True
 
     def _run_together(self, numbers: Sequence[int]) -> dict[int, str]:
-        """For each block, the status of its first case that the API shares, or nothing if there is none. Those that
-        are left out must run again."""
+        """Run blocks, and return for each the status of the first case that the API accepts, or "" if it accepts none.
+        A block that is missing from the result must run again."""
         shared = {
             number: {index: case for index, case in self._plan.indexed(number) if self._binding.accepts(case)}
             for number in numbers
@@ -168,7 +173,7 @@ class _Sweep:
         return self._run_together([number])[number]
 
     def _next_blocks(self, waiting: deque[int]) -> list[int]:
-        """As many as can run together, because whether one is worth running does not turn on how another ends."""
+        """Take as many waiting blocks as can run together: none may depend on how another of them ends."""
         alone = self.hangs or self._dies or self._compiles_results
         most = 1 if alone else max(min(_BLOCKS_TOGETHER, self._allowance.left), 1)
         numbers: list[int] = []
@@ -187,7 +192,7 @@ class _Sweep:
         return numbers
 
     def _probe(self, dtype: str) -> None:
-        """A refusal may be about a shape or a parameter. On a structure that the API takes, it is about the dtype."""
+        """Find out whether a dtype is supported. On a structure that the API takes, a refusal is about the dtype."""
         if dtype not in self._supported and self._run(self._plan.probe(dtype, self._variant)) == "error":
             self._supported[dtype] = False
 
@@ -195,7 +200,7 @@ class _Sweep:
         return self._supported.get(structure.dtype, True) and self._allowance.admits(structure)
 
     def _top_up(self) -> None:
-        """What adds a kind of number, a shape or a parameter's value is worth compiling, past the allowance."""
+        """Run what adds a missing kind of number, shape or parameter value, even past the allowance of signatures."""
         plan, depth = self._plan, self._depth
         for dtype in plan.operation.dtypes:
             # An API that shares few structures with its operation may not have been offered this dtype yet.
@@ -251,7 +256,7 @@ class _Sweep:
 
 
 def sweep(plan: SweepPlan, bindings: Sequence[Binding], worker: Worker, has_layouts: bool) -> dict[str, Swept]:
-    """One library's APIs for the operation, by name."""
+    """Sweep one library's APIs for the operation, and return the results by API."""
     swept, hangs = {}, False
     for binding in bindings:
         run = _Sweep(plan, binding, worker, has_layouts, hangs)

@@ -1,4 +1,5 @@
-"""Turns an operation's logical arguments into a call of one API, by the roles of its parameters."""
+"""Turns a case, which is one input to a catalog operation, into a call of one API. Its logical arguments go to the
+API's parameters by name or role, such as `axis` for `dim`. A recipe in the operation's record overrides that."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,7 +27,7 @@ class DifferentOperation(Unbindable):
 
 @dataclass
 class _ArgumentMap:
-    """Where each logical argument goes in one signature."""
+    """Where each logical argument goes in one signature. `assumed` have no parameter, and `guessed` go by position."""
 
     signature: Sequence[Parameter]
     targets: dict[str, Parameter] = field(default_factory=dict)
@@ -34,12 +35,13 @@ class _ArgumentMap:
     guessed: list[str] = field(default_factory=list)
 
     def free(self, fixed: Mapping[str, Any]) -> list[Parameter]:
+        """List the parameters that have no argument yet, except those that only steer the execution."""
         taken = [parameter for parameter in self.targets.values() if parameter.kind != "variadic"]
         return [p for p in self.signature if p not in taken and p.name not in fixed and p.role != "control"]
 
 
 def _merged(recipes: Sequence[Recipe]) -> Recipe:
-    """Later recipes add to earlier ones, and win where they set the same thing."""
+    """Merge recipes into one. Later ones win where they set the same thing."""
 
     def last(name: str) -> Any:
         return next((getattr(recipe, name) for recipe in reversed(recipes) if getattr(recipe, name)), None)
@@ -64,7 +66,7 @@ def _merged(recipes: Sequence[Recipe]) -> Recipe:
 
 
 def _recipe_for(operation: Operation, api: Api) -> Recipe:
-    """A method or a layer also gets its function's recipes, unless one is written for it by name."""
+    """Return the API's merged recipe. A method or a layer inherits its function's, unless one names it in full."""
     recipes = operation.recipes_for(api.known_as)
     if api.mirrors and any(set(recipe.apis.split()) & set(api.names) for recipe in recipes):
         recipes = operation.recipes_for(api.names)
@@ -80,7 +82,7 @@ def _recipe_for(operation: Operation, api: Api) -> Recipe:
 
 
 def _by_meaning(name: str, free: Sequence[Parameter], operation: Operation, recipe: Recipe) -> Parameter | None:
-    """A recipe's word first, then the same name, the record's spellings, and the same role."""
+    """Find an argument's parameter: by the recipe, then by the same name, the record's spellings, and the role."""
     if name in recipe.rename:
         named = Parameter(name=recipe.rename[name], kind="keyword", default=None, tensor=None, role=name)
         return next((p for p in free if p.name == named.name), named)
@@ -92,6 +94,7 @@ def _by_meaning(name: str, free: Sequence[Parameter], operation: Operation, reci
 
 
 def _plan(signature: Sequence[Parameter], example: Structure, recipe: Recipe) -> _ArgumentMap:
+    """Map the example's arguments to one signature, or raise `Unbindable`."""
     operation = example.operation
     plan = _ArgumentMap(signature, assumed=dict(recipe.assume))
     names = [name for name in example.template if name not in recipe.assume]
@@ -170,7 +173,7 @@ class Binding:
         self._keywords = [(n, p) for n, p in self._plan.targets.items() if n not in self._positional]
 
     def _leading_names(self) -> list[str]:
-        """Operands and required arguments go by position, as people write them, up to the first gap."""
+        """List the arguments that go by position, as people write them: operands and required ones, up to a gap."""
         leading: list[str] = []
         for parameter in self._plan.signature:
             names = [name for name, target in self._plan.targets.items() if target is parameter]
@@ -182,12 +185,12 @@ class Binding:
 
     @property
     def is_complete(self) -> bool:
-        """Nothing was guessed, and the API has no setting that the operation does not set."""
+        """Say whether nothing was guessed, and the API has no setting that the operation does not set."""
         return not self._plan.guessed and not self._plan.free(self.recipe.fixed)
 
     @property
     def is_plain(self) -> bool:
-        """Every argument goes to a parameter whose name says that it is for that."""
+        """Say whether every argument goes to a parameter whose name has that argument's role."""
         targets = self._plan.targets.items()
         return all(p.role == ("data" if name in DATA_OPERANDS else name) for name, p in targets)
 
@@ -197,12 +200,12 @@ class Binding:
 
     @property
     def assumed(self) -> set[str]:
-        """The logical parameters that the API does not have."""
+        """Return the logical parameters that the API does not have."""
         return set(self._plan.assumed)
 
     @property
     def mapping(self) -> dict[str, str]:
-        """Where each logical argument goes, or the one value that it has. A recipe's own call says neither."""
+        """Describe where each logical argument goes, or its one value. Those of a recipe's own `call` are missing."""
         converted = {*self.recipe.convert, *self._encodings}
         passed = {n: f"{p.name} (converted)" if n in converted else p.name for n, p in self._plan.targets.items()}
         return passed | {name: f"always {value!r}" for name, value in self._plan.assumed.items()}
@@ -219,7 +222,7 @@ class Binding:
         return recipe.when is None or bool(recipe.when(**args))
 
     def call(self, case: Case) -> Call:
-        """The case must be one that the binding `accepts`."""
+        """Build the API's call for a case that the binding `accepts`."""
         recipe, method = self.recipe, self.api.form == "method"
         if recipe.call:
             positional, keywords = recipe.call(**case.args)
@@ -250,7 +253,8 @@ class Binding:
         return Call(self.name, (), kwargs, then=(Step("", tuple(args), inputs),))
 
     def _blank(self, case: Case) -> Call | None:
-        """Its call with no bytes, if other values of the structure change only those, and in the case's own order."""
+        """Return the call without its tensors' bytes, for all cases that differ from this one only in values. Return
+        None if other values would change more than the bytes, or the call has its tensors in another order."""
         if self.recipe.call or self.recipe.convert or self.api.form == "class":
             return None
         call = self.call(case)
@@ -258,7 +262,7 @@ class Binding:
         return refilled(call, repeat(b"")) if given == list(map(id, case.tensors)) else None
 
     def tasks(self, cases: Iterable[Case]) -> list[Task]:
-        """Their calls, in the form that is quickest to send."""
+        """Return the cases' calls, in the form that is quickest to send to a worker."""
         tasks: list[Task] = []
         blanks: dict[Structure, Call | None] = {}
         for case in cases:
@@ -269,12 +273,12 @@ class Binding:
         return tasks
 
     def label(self, case: Case) -> str:
-        """Its name, with the member that gives the result if it is a class."""
+        """Return the API's name, followed for a class by the member that gives the result."""
         return ".".join(filter(None, [self.name, *(step.member for step in self.call(case).then[-1:])]))
 
     @property
     def expressions(self) -> list[str]:
-        """What turns the API's outputs into those that the reference gives."""
+        """List the catalog's expressions that turn the API's outputs into those that the reference gives."""
         return [expression for expression in (self.recipe.outputs, self.operation.witness) if expression]
 
     def answer(self, outcome: Outcome, case: Case) -> Answer:
@@ -288,5 +292,5 @@ class Binding:
 
 
 def _is_default(value: Any, parameter: Parameter) -> bool:
-    """Only None and False are left out. A docstring's word on other defaults is not to be trusted."""
+    """Say whether a value can be left out. Only None and False can: docstrings are unreliable on other defaults."""
     return (value is None or value is False) and parameter.default == repr(value)

@@ -1,4 +1,5 @@
-"""Static matching: which APIs might implement which operation, by name, alias and category."""
+"""Finds which APIs might implement which catalog operation, by name, alias and category, without running them. An API
+that fits no record is tried under generic families, which say only what kind of input it takes."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,7 +13,7 @@ from opjury.matching.binding import Binding, Unbindable
 
 
 def candidates(apis: Iterable[Api], operations: Sequence[Operation]) -> dict[Operation, list[Api]]:
-    """An API can be a candidate for several operations: `gelu` has two formulas, and `max` two meanings."""
+    """List each operation's candidates. An API may be one for several: `gelu` has two formulas, `max` two meanings."""
     by_key: dict[str, list[Operation]] = defaultdict(list)
     by_claim: dict[str, list[Operation]] = defaultdict(list)
     for operation in operations:
@@ -36,7 +37,7 @@ def candidates(apis: Iterable[Api], operations: Sequence[Operation]) -> dict[Ope
 
 
 def unrecorded(apis: Sequence[Api], catalog: Sequence[Operation]) -> dict[str, list[Api]]:
-    """The functions and methods that no record claims and that are safe to try, by the name that they share."""
+    """Group by name the functions and methods that no record claims and that are safe to try."""
     claimed = {api.name for members in candidates(apis, catalog).values() for api in members}
     safe = (api for api in apis if api.category != "random" and api.form != "class" and not is_stateful(api))
     return map_reduce((api for api in safe if api.name not in claimed), lambda api: match_key(api.normalised[0]))
@@ -50,7 +51,7 @@ def _takes(operation: Operation, api: Api) -> bool:
 
 
 def generic_candidates(apis: Sequence[Api], catalog: Sequence[Operation]) -> dict[Operation, list[Api]]:
-    """Each unrecorded API under every generic family that its parameters fit."""
+    """List each unrecorded API under every generic family that its parameters fit."""
     found = {
         operation: [api for api in members if _takes(operation, api)]
         for key, members in unrecorded(apis, catalog).items()

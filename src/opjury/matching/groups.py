@@ -1,4 +1,8 @@
-"""Settles the groups across operations, accounts for every API, and deals the groups into shards."""
+"""Settles each operation's group, says why every other API is untested, and deals the groups into shards.
+
+A group has the APIs that implement one operation: members, which passed validation, and suspects, which did not but
+seem to mean that operation. A shard is the groups of one job. A generic family stands in for a missing record.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -57,11 +61,12 @@ class Matching(Manifest):
 
 
 def _witnesses(apis: Iterable[str], libraries: Mapping[str, Discovery]) -> set[str]:
+    """Return the independent libraries among the APIs. Keras on TensorFlow counts as TensorFlow."""
     return {libraries[name].environment.settings.built_on or name for name in map(library_of, apis)}
 
 
 def _one_family_each(validations: Sequence[Validation], libraries: Mapping[str, Discovery]) -> list[Validation]:
-    """Of an unrecorded name's generic families, the one on which most APIs agree, if independent ones do."""
+    """Keep, for each name with no record, the generic family on which most APIs agree, if independent ones do."""
     tried: dict[str, list[Validation]] = defaultdict(list)
     for validation in validations:
         if not is_generic(validation.operation) or len(_witnesses(validation.members, libraries)) > 1:
@@ -76,7 +81,7 @@ def _one_family_each(validations: Sequence[Validation], libraries: Mapping[str, 
 
 
 def _settle(validations: Sequence[Validation], libraries: Mapping[str, Discovery]) -> list[Group]:
-    """Moves each suspect or member that cannot be tested to its validation's `excluded`."""
+    """Form the groups, and move each suspect or member that cannot be tested to its validation's `excluded`."""
     implements = {name: validation.operation for validation in validations for name in validation.members}
     groups = []
     for validation in validations:
@@ -96,7 +101,7 @@ def _settle(validations: Sequence[Validation], libraries: Mapping[str, Discovery
 
 
 def _reasons_from(validations: Sequence[Validation]) -> dict[str, str]:
-    """For every candidate that is no member. Of the generic families that did not suit, only a death is news."""
+    """Say why each candidate is no member. Under a generic family, only a crash or a hang is worth telling."""
     reasons: dict[str, str] = {}
     for each in validations:
         if is_generic(each.operation):
@@ -135,7 +140,7 @@ def _why_no_candidate(api: Api) -> str:
 def _all_pairs(
     libraries: Mapping[str, Discovery], validations: Sequence[Validation], whole_catalog: bool
 ) -> dict[str, list[Pair]]:
-    """With `whole_catalog`, names that libraries share but that nothing could validate count as candidates too."""
+    """List each operation's pairs. With `whole_catalog`, add shared names that nothing could validate, as SKIP."""
     pairs = {validation.operation: list(validation.pairs) for validation in validations}
     generic_for = {name.partition(MARK)[0]: name for name in pairs if is_generic(name)}
     apis = [api for library in libraries.values() for api in library.apis] if whole_catalog else []
@@ -173,7 +178,7 @@ def match(libraries: Mapping[str, Discovery], validations: Sequence[Validation],
 
 def shards(groups: Sequence[Group], size: int) -> dict[str, Manifest]:
     """Deal the groups into shards of at most `size`. A shard's groups have the same libraries, so that upgrading any
-    other reruns none of them."""
+    other library reruns none of them."""
     by_libraries = map_reduce(groups, lambda group: "+".join(group.libraries))
     dealt: dict[str, Manifest] = {}
     for libraries, members in sorted(by_libraries.items()):

@@ -1,4 +1,5 @@
-"""Runs one library's candidates on their operations' canonical inputs."""
+"""Runs one library's candidate APIs on their operations' canonical inputs: six small, ordinary ones that no seed
+changes. Validation compares the recorded outcomes later, without importing any library."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,7 +21,7 @@ _canonical_cases = lru_cache(maxsize=1)(canonical_cases)  # an operation's APIs 
 
 
 class Recording(NamedTuple):
-    """One API's outcomes by the index of the canonical case, or why it could not be called."""
+    """One API's outcomes by canonical case, or why it could not be called. A `different` API is another operation."""
 
     outcomes: dict[int, Outcome]
     refusal: str = ""
@@ -44,7 +45,7 @@ class Recording(NamedTuple):
 
     @property
     def complaint(self) -> str:
-        """Why it does not run. A death says more than an exception."""
+        """Say why the API does not run. A crash or a hang is preferred to an exception, as it says more."""
         failures = [outcome for outcome in self.outcomes.values() if outcome.status != "ok"]
         failed = min(failures, key=lambda outcome: outcome.status not in ("crash", "hang"), default=None)
         if failed is None:

@@ -1,4 +1,5 @@
-"""Classes every cross-library pair of an operation's candidates, and forms its group."""
+"""Decides which candidate APIs implement an operation, from their recorded answers to its canonical (small, ordinary)
+inputs. It also classes every pair from two libraries as PASS, SKIP or REJECT, as the XAMT paper does."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -32,7 +33,7 @@ class Pair(NamedTuple):
 
 
 class Validation(BaseModel):
-    """Every candidate ends in exactly one of `members`, `suspects` and `excluded`."""
+    """The result for one operation. Every candidate ends in exactly one of `members`, `suspects` and `excluded`."""
 
     operation: str
     pairs: list[Pair]
@@ -60,7 +61,7 @@ class _Validator:
 
     @cached_property
     def _vouched_for(self) -> set[str]:
-        """The APIs that the reference finds right on every canonical input."""
+        """Return the APIs that the reference finds right on every canonical input."""
         if self.operation.reference is None:
             return set()
         return {name for name in self.bindings if not any(self._wrong_symptoms(name))}
@@ -111,7 +112,7 @@ class _Validator:
         return largest
 
     def _computes(self, name: str) -> bool:
-        """Anything agrees on a constant, a shape or a copy, so those are no evidence of one operation."""
+        """Say whether the API returns more than a constant, a shape or a copy, on which any APIs would agree."""
         flat = {index: np.concatenate([[], *answer.arrays], None) for index, answer in self.answers[name].items()}
         inputs = {index: self.expectations[index].inputs.args["x"].ravel() for index in flat}
         # Each canonical structure comes with two sets of values, one after the other.
@@ -119,7 +120,7 @@ class _Validator:
         return varies and not all(np.array_equal(out, inputs[index]) for index, out in flat.items())
 
     def _wrong_symptoms(self, name: str) -> list[set[str]]:
-        """For each canonical input that the API answered."""
+        """List the symptoms of wrong answers, as a set for each canonical input that the API answered."""
         return [
             {
                 each.symptom

@@ -1,4 +1,4 @@
-"""What an operation's answers are held to, and the inputs and answers that are judged."""
+"""How accurate an operation must be (`AccuracySpec`), one input to it (`Inputs`) and one API's result (`Answer`)."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -22,15 +22,15 @@ class AccuracySpec:
     reference: Callable[..., Any] | None
     """NumPy or SciPy on widened inputs. Returns an array, or a list of them."""
     exact: Callable[..., Any] | None = None
-    """The same in mpmath, to confirm a finding: on scalars if `elementwise`, else on arrays of mpmath numbers."""
+    """The formula in mpmath, to confirm a finding: on scalars if `elementwise`, else on arrays of its numbers."""
     elementwise: bool = False
     accuracy: Literal["exact", "componentwise", "normwise"] = "componentwise"
     """`exact` for what only copies, compares or counts. `normwise` where errors scale with the largest element."""
     floor: float = 0
     """The size of the terms in the documented formula, where they may cancel: smaller errors are rounding."""
     terms: Callable[..., Any] | None = None
-    """The same, where it follows from the input and is not the largest operand or a product of two. It is called
-    like the reference, and the largest finite value counts."""
+    """Gives the size of those terms, where it follows from the input and is not the largest operand or a product of
+    two. It is called like the reference, and the largest finite value counts."""
     nonfinite: Literal["specified", "propagates", "unspecified"] = "propagates"
     """`specified`: a standard, or mere copying, settles every NaN and infinity. `propagates`: a NaN in must give
     a NaN out, but where the reference makes a NaN of its own it decides nothing. `unspecified`: nothing is
@@ -55,7 +55,7 @@ class AccuracySpec:
 
 
 def no_hidden_terms(*_: Any, **__: Any) -> int:
-    """The `terms` of an operation in which nothing cancels but what its conditioning shows."""
+    """Return 0: the `terms` of an operation in which nothing cancels but what its conditioning shows."""
     return 0
 
 
@@ -65,7 +65,7 @@ def _rules_for(own: tuple[Rule, ...], names: tuple[str, ...], dtype: str) -> tup
 
 
 class Inputs(NamedTuple):
-    """`operands` names the arguments that hold numbers, as opposed to indices, masks and parameters."""
+    """One input's arguments by name. `operands` names those that hold numbers, not indices, masks or parameters."""
 
     args: Mapping[str, Any]
     dtype: str
@@ -77,6 +77,7 @@ class Inputs(NamedTuple):
             yield from value if isinstance(value, list | tuple) else (value,)
 
     def mapped(self, function: Callable[[np.ndarray], Any], args: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Return the arguments, or `args` if given, with `function` applied to each operand's array."""
         changed = dict(args or self.args)
         for name in self.operands:
             value = changed[name]
@@ -100,7 +101,7 @@ class Answer(NamedTuple):
 
 
 def _readable(value: Any) -> Any:
-    """As a script holds it: NumPy alone has no bfloat16."""
+    """Convert bfloat16 to float32, as a finding's script holds it: NumPy alone has no bfloat16."""
     return value.astype("float32") if isinstance(value, np.ndarray) and value.dtype == "bfloat16" else value
 
 
@@ -110,6 +111,7 @@ def compiled(expression: str) -> CodeType:
 
 
 def apply(function: Callable[..., Any], args: Mapping[str, Any]) -> Any:
+    """Call a reference, or a function like it, with the data operands by position and the rest by keyword."""
     return function(
         *[value for name, value in args.items() if name in DATA_OPERANDS],
         **{name: value for name, value in args.items() if name not in DATA_OPERANDS},

@@ -14,12 +14,12 @@ from opjury.oracles.tolerance import identical
 
 
 def beyond_absolute(first: np.ndarray, second: np.ndarray, tolerance: float) -> Any:
-    """The XAMT paper's test: NaN masks, infinity masks and signs, then an absolute tolerance."""
+    """Find the elements that differ by the XAMT paper's test: in NaNs or infinities, or by more than `tolerance`."""
     return ~(identical(first, second) | (np.abs(first - second) <= tolerance))
 
 
 def beyond_relative(first: np.ndarray, second: np.ndarray, eps: float, elementwise: bool) -> Any:
-    """With no reference the conditioning is unknown, so only a difference in most digits counts."""
+    """Find the elements that differ in most digits. With no reference the conditioning is unknown, so less is fine."""
     finite = np.isfinite(first) & np.isfinite(second)
     size = np.where(finite, np.maximum(np.abs(first), np.abs(second)), 0)
     tolerance = eps**0.25 * (np.maximum(size, eps) if elementwise else size.max(initial=eps))
@@ -31,8 +31,8 @@ def beyond_relative(first: np.ndarray, second: np.ndarray, eps: float, elementwi
 def difference(
     expectation: Expectation, answers: tuple[Answer, Answer], names: tuple[str, ...], absolute: float | None = None
 ) -> Failure | None:
-    """Where two answers differ and no rule for `names` explains it. What the reference decides is left to it,
-    except under the paper's `absolute` tolerance."""
+    """Return a difference between two answers that no convention for the APIs in `names` explains, or None. Elements
+    that the reference decides are not compared, except under the XAMT paper's `absolute` tolerance."""
     first, second = answers
 
     def differs(*details: Any) -> Failure:
@@ -72,7 +72,7 @@ def difference(
 
 
 def inconsistency(expectation: Expectation, answer: Answer, twin: Answer, names: tuple[str, ...]) -> Failure | None:
-    """`twin` is the same API's answer to the same values, alone or in contiguous tensors."""
+    """Compare an answer with `twin`: the same API's answer to the same values, alone or in contiguous tensors."""
     if expectation.spec.elementwise:
         pairs = zip(twin.arrays, answer.arrays, strict=False)
         twin = Answer(tuple(np.resize(alone, full.shape) for alone, full in pairs), twin.dtypes)

@@ -1,4 +1,5 @@
-"""Conventions that hold for every operation. One for particular APIs stands in its operation's record."""
+"""The conventions that hold for every operation. A convention (`Rule`) makes another answer than the reference's right
+on some inputs. A convention for particular APIs stands in its operation's record in the catalog."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from opjury.oracles.rules import Evidence, Rule, of_the_input
 if TYPE_CHECKING:
     from opjury.oracles.accuracy import Inputs
 
-# Squares of larger numbers, or a few of them summed, are past 65504.
+# Squares of larger numbers, or a few of them summed, are past float16's largest number, 65504.
 _HALF_LIMIT = 64
 _EXTREMAL_VALUES = "PyTorch's note on numerical accuracy, under 'Extremal values'"
 _NARROWED = {"complex128": "complex64", "uint64": "uint32"}
@@ -23,7 +24,8 @@ def _narrowed_input(e: Evidence) -> list["Inputs"]:
 
 
 def _range_limit(e: Evidence) -> float:
-    """A formula may take the fifth power of an operand, and complex arithmetic a little more than its square."""
+    """Return the size above which an operand may overflow a step of a formula. A formula may take the fifth power of an
+    operand, and complex arithmetic a little more than its square."""
     assert e.precision is not None
     # float16 is held to float32's range, because accumulating it in float32 is the norm.
     return max(e.precision.max, dtypes.precision("float32").max) ** (0.45 if e.elementwise else 0.2)

@@ -1,4 +1,4 @@
-"""Says whether an outcome is a crash, and gives it a signature with no number or address in it."""
+"""Says whether an outcome is a crash, and gives its signature: how and where it died, with no number or address."""
 
 import re
 from typing import NamedTuple
@@ -12,7 +12,7 @@ CORRUPTION = "heap corruption"
 HEAP_DAMAGE = "The call writes outside its memory, and the process dies when that is noticed."
 # Which of these a stray access of memory ends in depends on what it hits.
 MEMORY_SIGNALS = {"SIGSEGV", "SIGBUS", "SIGABRT"}
-# Damage may go unnoticed for some calls. Made this many times, a call dies of its own.
+# Damage to memory may go unnoticed for some calls. Repeated this often, the guilty call itself dies.
 REPEATS = 30
 _GLIBC = re.compile(
     r"^(?:free\(\)|malloc\(\)|realloc\(\)|munmap_chunk|malloc_consolidate|double free|corrupted |Fatal glibc error"
@@ -34,7 +34,8 @@ _MAX_CHECK_CHARACTERS = 100
 
 
 class CrashSignature(NamedTuple):
-    """`symptom` is a signal, an exit status, an assertion or a hang. `check` and `place` are empty where unknown."""
+    """How a call died. `symptom` is a signal, an exit status, an assertion or a hang, `check` the text of a failed
+    check, and `place` the native function. The last two are empty where unknown."""
 
     symptom: str
     check: str = ""
@@ -42,12 +43,12 @@ class CrashSignature(NamedTuple):
 
     @property
     def is_memory_fault(self) -> bool:
-        """Which of these a stray access ends in, and where, depends on how memory happens to lie."""
+        """Say whether it was a stray access, whose signal and place depend on how memory happens to lie."""
         return self.symptom in ("SIGSEGV", "SIGBUS") or self.check == CORRUPTION
 
     @property
     def has_named_place(self) -> bool:
-        """In a stripped library the place is an offset, which the next release will move."""
+        """Say whether the place is a name. In a stripped library it is an offset, which the next release moves."""
         return bool(self.place) and "+0x" not in self.place
 
 
@@ -56,7 +57,7 @@ def is_same_symptom(one: str, other: str) -> bool:
 
 
 def without_particulars(text: str) -> str:
-    """A check's own words, without the values that it prints after them."""
+    """Return a failed check's text without the values, paths and addresses in it."""
     text = re.split(r" \(\S+ vs\. |, please report a bug| \(\S+:$", text)[0]
     text = re.sub(r'"?(?:/[\w.+-]+)+/([\w.+-]+)"?(?::\d+)?', r"\1", text)
     text = re.sub(r"\[[-\d, ?]*\]", "[]", re.sub(r"0x[0-9a-f]+|(?<![A-Za-z_\d])-?\d[\d.e+-]*", "N", text))
@@ -64,10 +65,11 @@ def without_particulars(text: str) -> str:
 
 
 def signature_of(outcome: Outcome) -> CrashSignature | None:
-    """None for a result, an ordinary exception and a lack of memory. A `hang` still has to prove that it is one."""
+    """Return the signature of a crash or a hang, or None for a result, an ordinary exception or a lack of memory. A
+    hang is only a time-out so far: the caller must confirm it."""
     if marker := assertion_in(outcome):
         check = without_particulars(outcome.detail.partition(": ")[2].split("\n")[0])
-        return CrashSignature(ASSERTION, check if marker in check else f"{check} {marker}")  # its script looks for that
+        return CrashSignature(ASSERTION, check if marker in check else f"{check} {marker}")  # scripts seek the marker
     if outcome.status == "hang":
         return CrashSignature(HANG)
     if outcome.status != "crash":

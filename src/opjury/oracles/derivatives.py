@@ -1,7 +1,8 @@
-"""Holds a library's derivative to that of the reference, along lines through the input.
+"""Judges a library's derivative by numerical derivatives of the reference.
 
-A gradient, a tangent and a second derivative each make a claim about the reference along some line. That needs no
-Jacobian, suits operands that must stay symmetric or normalised, and is the same for real and complex numbers.
+A line is the set of inputs `point + step * direction`. A gradient, a tangent and a second derivative each make a claim:
+a value for the reference's derivative along some line. Testing claims needs no Jacobian, suits operands that must stay
+symmetric or normalised, and is the same for real and complex numbers.
 """
 
 from collections.abc import Iterator, Sequence
@@ -25,18 +26,18 @@ from opjury.oracles.dtypes import precision as precision_of
 
 # Neighbours lie this far away in every dtype, since differences cannot resolve one ULP of float64.
 _NEIGHBOUR = 2 * precision_of("float32").eps
-_PAST_A_TIE = 2.0**-11
-_CONDITION_FACTOR = 8
+_PAST_A_TIE = 2.0**-11  # how far away they lie at a tie
+_CONDITION_FACTOR = 8  # a derivative may be off by this many times its change at the neighbours
 # How many times its estimate the error of a difference is taken to be.
 _SAFETY = 4
 # Differences that are less sure than this share of the derivative decide nothing.
 _DECISIVE = 0.02
-_TERM_ULPS = 64
+_TERM_ULPS = 64  # of the terms that may cancel in a derivative
 _NOISE = np.random.default_rng(2).uniform(-1, 1, 1021)
 
 
 def tolerance(precision: Precision) -> float:
-    """Relative. A derivative takes several times the arithmetic of its function, so half the digits will do."""
+    """Return the relative tolerance: half the digits, as a derivative takes several times its function's arithmetic."""
     return 2e-3 if precision.eps > 1e-10 else 1e-6
 
 
@@ -52,8 +53,9 @@ class Claim(NamedTuple):
 
 
 class Ruling(NamedTuple):
-    """In the shape of a claim's value. A right value is within `allowed` of `expected`, which is the middle of the
-    subgradients at a `kink`. `negligible` is the error that cancellation among ordinary terms gives."""
+    """Which values of a claim are right, as arrays in the claim's shape. A right value is within `allowed` of
+    `expected`, which at a `kink` is the middle of the subgradients. `negligible` is the error that cancellation among
+    ordinary terms gives. Only `decided` elements are judged."""
 
     expected: np.ndarray
     allowed: np.ndarray
@@ -94,7 +96,7 @@ class Pointwise:
         return self._slopes[key]
 
     def _neighbours(self, claim: Claim, where: np.ndarray) -> np.ndarray:
-        """The derivative at each corner of a small box around those points. NaN where there is none."""
+        """Return the derivative at each corner of a small box around the points at `where`, or NaN for none."""
         key = (*_key(claim.direction, claim.order), where.tobytes())
         if key not in self._nearby:
             point, direction = [x[where] for x in self.point], [d if d is None else d[where] for d in claim.direction]
@@ -120,6 +122,7 @@ class Pointwise:
         return self._nearby[key]
 
     def rule(self, claim: Claim, judged: np.ndarray) -> Ruling:
+        """Work out which values of the claim are right, at the `judged` elements."""
         found = self._along(claim.direction, claim.order)
         weight = 1 if claim.weights is None else np.abs(claim.weights)
 
@@ -169,7 +172,7 @@ class Whole:
         return self._known[key]
 
     def _natural(self, direction: Direction, order: int) -> float:
-        """The size of the terms that a derivative is made of, as far as it shows from outside."""
+        """Estimate the size of the terms that a derivative is made of, as far as it shows from outside."""
         reach = max(np.abs(d).max(initial=0) for d in direction if d is not None)
         return float(np.abs(self._base).max(initial=0) + self._floor + reach**order)
 
@@ -183,11 +186,11 @@ class Whole:
 
     @property
     def is_continuous(self) -> bool:
-        """Whether there is a derivative from each side, on every line."""
+        """Say whether there is a derivative from each side, on every line."""
         return all(self._is_sure(self._along(line, 1), self._natural(line, 1)) for line in self._lines)
 
     def is_smooth(self, order: int) -> bool:
-        """Both sides agree on every line, and slopes add up, which they do not at a median's ties."""
+        """Say whether both sides agree on every line and slopes add up, which they do not at a median's ties."""
         for line, degree in product(self._lines, range(1, order + 1)):
             found, natural = self._along(line, degree), self._natural(line, degree)
             if not self._is_sure(found, natural) or self._differ(*found, natural):
@@ -195,7 +198,7 @@ class Whole:
         return all(self._adds_up(*parts) for parts in self._splits())
 
     def _splits(self) -> Iterator[tuple[Direction, Direction]]:
-        """Two lines, and then each line's elements in two sets."""
+        """Yield pairs of directions whose slopes must add up: two lines, then each line's elements in two sets."""
         yield self._lines[0], self._lines[1]
         for run, line in enumerate(self._lines, 1):
             chosen = [d if d is None else d * np.resize([1] * run + [0] * run, d.shape) for d in line]
@@ -223,7 +226,7 @@ class Whole:
         )
 
     def accepts_quickly(self, claim: Claim) -> bool:
-        """By one difference on one side, as nearly every claim is."""
+        """Say whether a single one-sided difference shows the claim to be right, as it does for nearly every claim."""
         key = (*_key(claim.direction, claim.order), "quick")
         if key not in self._known:
             self._known[key] = one_side(
@@ -242,8 +245,9 @@ class Whole:
             ]
 
     def rule(self, claim: Claim, at_tie: bool = False) -> Ruling:
-        """It decides nothing if the reference has a kink on the claim's own line. At a tie, the neighbours lie
-        farther off than the differences reach, so that they show the slopes of the pieces that meet there."""
+        """Work out which values of the claim are right. Nothing is decided if the reference has a kink on the claim's
+        own line. At a tie, the neighbours lie farther off than the differences reach, so that they show the slopes of
+        the pieces that meet there."""
         found = self._along(claim.direction, claim.order)
         ruling = self._ruling(claim, (found.left + found.right) / 2, found.error)
         if self._differ(*found, self._natural(claim.direction, claim.order)):

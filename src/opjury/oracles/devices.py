@@ -1,4 +1,4 @@
-"""Orion's second oracle: compares a result on the GPU with the same build's on the CPU."""
+"""Compares a result on the GPU with the same build's on the CPU. This is the second oracle of the Orion paper."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from opjury.oracles import dtypes
 
 
 class Mismatch(NamedTuple):
-    """`element` is a flat index, or None if the shapes differ."""
+    """Where two results differ. `element` is a flat index, or None if the shapes differ."""
 
     output: int
     element: int | None
@@ -17,7 +17,7 @@ class Mismatch(NamedTuple):
 
 
 def _element_mismatch(cpu: Tensor, gpu: Tensor, output: int, several: bool) -> Mismatch | None:
-    """Among several outputs, signs and indices are often the library's choice, as in `svd` and `topk`."""
+    """Compare one output. Among `several`, signs and indices are skipped: `svd` and `topk` may choose them."""
     expected, actual = cpu.array().ravel(), gpu.array().ravel()
     if cpu.dtype not in dtypes.INEXACT:
         allowed, apart = 0.0, (expected != actual) & (not several)
@@ -33,7 +33,7 @@ def _element_mismatch(cpu: Tensor, gpu: Tensor, output: int, several: bool) -> M
 
 
 def mismatch(cpu: Outcome, gpu: Outcome) -> Mismatch | None:
-    """An exception on either side is no mismatch: devices differ in what they support and check."""
+    """Return the first difference, or None. An exception is none: devices differ in what they support and check."""
     if cpu.status != "ok" or gpu.status != "ok":
         return None
     for output, (first, second) in enumerate(zip(cpu.values, gpu.values, strict=False)):

@@ -1,4 +1,4 @@
-"""Derivatives along a line, from each side, by differences with an estimate of their own error."""
+"""Finite differences: the derivative along the line `point + step * direction` from each side, and its error."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ _POINTWISE_STEPS = 12
 
 
 class Slopes(NamedTuple):
-    """For each element of the output. `error` is infinite where the differences give no derivative."""
+    """The one-sided derivatives of each output element. `error` is infinite where the differences give none."""
 
     left: np.ndarray
     right: np.ndarray
@@ -31,7 +31,7 @@ def moved(point: Point, direction: Direction, step: Any) -> list[np.ndarray]:
 
 
 def _extrapolate(base: np.ndarray, probes: np.ndarray, step: Any, order: int, noise: Any) -> tuple[Any, Any]:
-    """Richardson's estimate and its error. `probes` holds the values at `_MULTIPLES` of the step."""
+    """Return Richardson's estimate and its error. `probes` holds the values at `_MULTIPLES` of the step."""
     one, two, four = probes - base
     if order == 1:
         fine, coarse = (4 * one - two) / (2 * step), (4 * two - four) / (4 * step)
@@ -44,8 +44,8 @@ def _extrapolate(base: np.ndarray, probes: np.ndarray, step: Any, order: int, no
 
 
 def _best(estimates: Any, errors: Any, flat: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Of steps from the finest up, the most accurate one that the finer ones bear out. A coarse step can pass over a
-    kink or a period and still look sound. A step that leaves the value `flat` may only be too fine to show."""
+    """Choose, of steps from the finest up, the most accurate estimate that finer ones bear out. A coarse step can pass
+    over a kink or a period and look sound. A step that leaves the value `flat` may only be too fine to show."""
     best, least, uninformed = estimates[0], errors[0], flat[0]
     going = np.isfinite(least)
     for estimate, error, is_flat in zip(estimates[1:], errors[1:], flat[1:], strict=True):
@@ -58,7 +58,7 @@ def _best(estimates: Any, errors: Any, flat: Any) -> tuple[np.ndarray, np.ndarra
 def one_side(
     function: Function, point: Point, base: np.ndarray, direction: Direction, order: int, steps: Sequence[float]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The derivative on the side of the steps' sign, and its error. `base` is the value at the point."""
+    """Return the derivative on the side of the steps' sign, and its error. `base` is the value at the point."""
     rows = []
     for step in steps:
         values = [function(moved(point, direction, step * multiple)) for multiple in _MULTIPLES]
@@ -77,7 +77,7 @@ def slopes(function: Function, point: Point, base: np.ndarray, direction: Direct
 
 
 def pointwise_slopes(function: Function, point: Point, direction: Direction, order: int, floor: float) -> Slopes:
-    """For an elementwise function of vectors. Each element gets steps to suit its size, and all go in one call."""
+    """Differentiate an elementwise function of vectors, in one call, with steps to suit each element's size."""
     sizes = [np.abs(x) for x, d in zip(point, direction, strict=True) if d is not None]
     largest = np.maximum.reduce(sizes)
     smallest = np.minimum.reduce([np.where((size > 0) & (size < 1), size, 1) for size in sizes])

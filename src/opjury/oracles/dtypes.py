@@ -63,14 +63,14 @@ def integer_range(dtype: str) -> tuple[int, int]:
 
 @cache
 def wider(dtype: str) -> np.dtype:
-    """float64 for the narrow floats. Otherwise long double, which also holds every 64-bit integer."""
+    """Return a reference's dtype: float64 for narrow floats, else long double, which holds every 64-bit integer."""
     narrow = {"float32": "float64", "float16": "float64", "bfloat16": "float64", "complex64": "complex128"}
     return np.dtype(narrow.get(dtype, "clongdouble" if dtype == "complex128" else "longdouble"))
 
 
 @cache
 def working_precision(*names: str) -> Precision | None:
-    """The coarsest precision and the narrowest range among the floating dtypes named."""
+    """Return the coarsest precision and the narrowest range among the floating dtypes named, if there are any."""
     found = [precision(name) for name in names if name in INEXACT]
     if len(found) < 2 or found[0] is found[1]:
         return found[0] if found else None
@@ -78,5 +78,5 @@ def working_precision(*names: str) -> Precision | None:
 
 
 def is_narrower(first: str, second: str) -> bool:
-    """Whether both are floating, and the first has fewer digits."""
+    """Say whether both dtypes are floating, and the first has fewer digits."""
     return first in INEXACT and second in INEXACT and precision(first).eps > precision(second).eps

@@ -1,4 +1,4 @@
-"""Evaluates an operation in mpmath, to confirm what NumPy and SciPy screened."""
+"""Evaluates an operation in mpmath, to confirm the quicker reference in NumPy or SciPy before a finding is made."""
 
 import signal
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ MAX_ELEMENTS = 2048
 
 
 class TooSlow(BaseException):
-    """Not an Exception, so that nothing inside mpmath swallows it."""
+    """mpmath has run out of time. This is no `Exception`, so that nothing inside mpmath swallows it."""
 
 
 _GIVES_UP = (TooSlow, ArithmeticError, ValueError, TypeError, MemoryError, RecursionError, mpmath.libmp.NoConvergence)
@@ -81,8 +81,8 @@ def _each_element(spec: AccuracySpec, args: dict[str, Any]) -> np.ndarray:
 def exact_slopes(
     spec: AccuracySpec, args: Callable[[list[Any]], dict[str, Any]], point: list[Any], direction: list[Any], order: int
 ) -> tuple[Any, Any] | None:
-    """An elementwise operation's derivative along a line, from the left and the right. `point` and `direction` hold
-    Python's numbers, and `args` makes arguments of a point. None if mpmath gave up."""
+    """Return an elementwise operation's derivatives along `direction` from the left and the right, or None if mpmath
+    gave up. `point` and `direction` hold Python's numbers, and `args` makes arguments of a point."""
 
     def along(step: Any) -> Any:
         assert spec.exact is not None
@@ -104,7 +104,7 @@ def exact_slopes(
 
 
 def evaluate_exactly(spec: AccuracySpec, inputs: Inputs, real: list[bool]) -> list[np.ndarray] | None:
-    """NaN wherever mpmath has no value, and None if it gave up. `real` says which outputs are."""
+    """Return the outputs, NaN where mpmath has no value, or None if it gave up. `real` marks the real outputs."""
     assert spec.exact is not None
     size = sum(array.size for array in inputs.arrays())
     if size > MAX_ELEMENTS:

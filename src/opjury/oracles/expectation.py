@@ -1,4 +1,8 @@
-"""The right answer to one input, where it is decided, and how far from it an answer may fall."""
+"""The right answer to one input, which of its elements are decided, and how far from it an answer may fall.
+
+The reference is the operation in NumPy or SciPy, on operands widened to a higher precision. A neighbour is the input
+moved by about a rounding error. How far that moves the reference is the input's conditioning.
+"""
 
 import warnings
 from functools import cached_property, reduce
@@ -18,13 +22,13 @@ from opjury.oracles.probes import remembered
 # An answer may be off by this many times what moving the inputs by one rounding error does.
 CONDITION_FACTOR = 16
 HALF_CONDITION_FACTOR = 4
-# An elementwise one may always be off by this many times that, even where a longer step leaves the domain.
+# An elementwise answer may always be off by this many times that, even where a longer step leaves the domain.
 MIN_CONDITION_FACTOR = 2
-TERM_ULPS = 4
+TERM_ULPS = 4  # of the largest term that may cancel
 # Half precision may be summed in its own dtype up to this length; past it, float32 is the norm.
 MAX_HALF_SUM = 64
-SCREEN_NEIGHBOURS = 4
-CONFIRM_NEIGHBOURS = 24
+SCREEN_NEIGHBOURS = 4  # tried on every input that needs its conditioning
+CONFIRM_NEIGHBOURS = 24  # tried before a finding is made
 _LONG = 2048  # elements from which a result is first compared with `bounds`
 _FLOAT32_EPS = dtypes.precision("float32").eps
 # What a reference raises on an input with no answer, such as the maximum of nothing or a singular system.
@@ -52,9 +56,10 @@ def _as_double(array: np.ndarray) -> np.ndarray:
 
 
 class Expectation:
-    """`values` is None where there is no reference, or it has no answer. With `confirm`, mpmath has checked them.
+    """The reference's answer to one input, and the tolerances around it.
 
-    Callers silence NumPy's floating-point warnings: overflow and NaN are the subject here.
+    `values` is None where there is no reference, or it has no answer. With `confirm`, mpmath has checked them. Callers
+    silence NumPy's floating-point warnings: overflow and NaN are the subject here.
     """
 
     def __init__(self, spec: AccuracySpec, inputs: Inputs, confirm: bool = False) -> None:
@@ -91,7 +96,7 @@ class Expectation:
         return [each if each.dtype.kind in "fc" else each.astype("longdouble") for each in outputs]
 
     def at(self, args: dict[str, Any]) -> list[np.ndarray] | None:
-        """The reference on other arguments, whose floating operands are wide already."""
+        """Evaluate the reference on other arguments, whose floating operands are wide already."""
         return self._evaluate(self.inputs.mapped(lambda x: x if x.dtype.kind in "fc" else self._widen(x), args))
 
     @remembered
@@ -108,15 +113,15 @@ class Expectation:
 
     @remembered
     def narrowed(self, positions: bytes) -> "Expectation":
-        """Of some elements of an elementwise input. `positions` holds their indices, in a form that can be a key."""
+        """Return the expectation for some elements of an elementwise input. `positions` are indices, as bytes."""
         index = np.frombuffer(positions, "intp")
         args = {name: each[index] if isinstance(each, np.ndarray) else each for name, each in self.inputs.args.items()}
         return Expectation(self.spec, self.inputs._replace(args=args), self.confirm)
 
     @cached_property
     def bounds(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        """For screening a long vector of real elementwise results: an interval a little inside what rounding explains,
-        and where they are NaN. These are in float32 or float64, which compare far more quickly than long double."""
+        """Return, for a long vector of real elementwise results, an interval a little inside what rounding explains,
+        and where they are NaN. The ends are float32 or float64, which compare far more quickly than long double."""
         spec, values = self.spec, self.values
         if not (spec.elementwise and values and values[0].size >= _LONG) or self.confirm:
             return None
@@ -148,6 +153,7 @@ class Expectation:
         values[:] = [np.where(np.isnan(e) | np.isnan(v), v, e) for e, v in zip(exact, values, strict=True)]
 
     def _look_up(self, values: list[np.ndarray]) -> None:
+        """Overwrite the reference wherever a standard fixes the result."""
         values[0] = values[0].copy()
         for point, result in self.spec.special_values.items():
             pairs = zip(self.inputs.arrays(), point, strict=True)  # not widened: every dtype holds these points
@@ -157,7 +163,7 @@ class Expectation:
                 self.basis = "C99 Annex F and IEEE 754" if here.all() else self.basis
 
     def touches(self, predicate: Any) -> Any:
-        """The output elements that depend on an operand element for which `predicate` holds."""
+        """Find the output elements that depend on an operand element for which `predicate` holds."""
         found: Any = np.False_
         for operand in self.operands:
             found = found | (predicate(operand) if self.spec.elementwise else predicate(operand).any())
@@ -169,7 +175,7 @@ class Expectation:
 
     @cached_property
     def levels(self) -> Any:
-        """Indices in TRIGGERS: of each element of an elementwise input, or of the whole."""
+        """Return the kind of input as an index in TRIGGERS: of each element if elementwise, else of the whole."""
         return triggers(self.operands, self.spec.elementwise)
 
     @cached_property
@@ -178,7 +184,7 @@ class Expectation:
 
     @remembered
     def undecided(self, output: int) -> Any:
-        """Where neither mathematics nor a standard says what the answer is."""
+        """Find the elements for which neither mathematics nor a standard says what the answer is."""
         assert self.values is not None
         spec, expected = self.spec, self.values[output]
         mask = np.False_ | self.unconfirmed
@@ -204,7 +210,7 @@ class Expectation:
 
     @cached_property
     def _strides(self) -> list[Any]:
-        """What a step in each operand is relative to. It is 0 where the operand is not finite."""
+        """Return, for each operand, the size that a neighbour's step is relative to, or 0 where it is not finite."""
         normwise = self.spec.accuracy == "normwise"
         return [np.where(np.isfinite(x), _largest(x) if normwise else x, 0) for x in self.operands]
 
@@ -227,7 +233,7 @@ class Expectation:
 
     @remembered
     def near_finite(self, output: int) -> Any:
-        """Where the reference is finite beside the input, so that an infinite one is a pole and no overflow."""
+        """Find where the reference is finite beside the input, so that an infinity is a pole and no overflow."""
         at_zero = self.touches(lambda x: x == 0)  # which no relative step moves
         nearby = (self._evaluate(self._neighbour(1e-9, turn)) for turn in (0, 3))
         finite = [np.isfinite(values[output]) for values in nearby if values is not None]
@@ -241,8 +247,8 @@ class Expectation:
 
     @remembered
     def spread(self, eps: float, most: int = CONFIRM_NEIGHBOURS) -> list[np.ndarray]:
-        """How far the reference moves when the inputs move by one rounding error: the conditioning. Fewer neighbours
-        give a lower bound."""
+        """Measure how far the reference moves when the inputs move by one rounding error. With `most` set lower, fewer
+        neighbours are tried, which gives a lower bound."""
         assert self.values is not None
         turns = CONFIRM_NEIGHBOURS if self.confirm else SCREEN_NEIGHBOURS
         wanted = min(most, min(2 ** len(self.operands), 4) if self.spec.elementwise else turns)
@@ -277,12 +283,12 @@ class Expectation:
 
     @cached_property
     def _longest_sum(self) -> int:
-        """An upper bound on the length of any sum."""
+        """Return an upper bound on the length of any sum in the operation."""
         return 1 if self.spec.elementwise else max((operand.size for operand in self.operands), default=1)
 
     @remembered
     def scale(self, output: int) -> Any:
-        """What an output's errors are relative to."""
+        """Return the size that an output's errors are relative to."""
         assert self.values is not None
         expected = self.values[output]
         size = _largest(expected) if self.spec.accuracy == "normwise" else np.abs(expected)
@@ -290,7 +296,7 @@ class Expectation:
 
     @remembered
     def rounding(self, output: int, precision: Precision) -> Any:
-        """The error that rounding explains on a well-conditioned input."""
+        """Return the error that rounding explains on a well-conditioned input."""
         assert self.values is not None
         expected = self.values[output]
         if self.spec.accuracy == "exact":
@@ -303,17 +309,17 @@ class Expectation:
 
     @remembered
     def conditioning(self, output: int, precision: Precision, neighbours: int = CONFIRM_NEIGHBOURS) -> Any:
-        """The further error that the input's conditioning explains. Fewer neighbours give a lower bound."""
+        """Return the further error that the input's conditioning explains. Fewer neighbours give a lower bound."""
         return self._sensitivity(output, precision, neighbours) + self.cancelling(precision)
 
     def has_no_digit(self, output: int, precision: Precision) -> Any:
-        """Where conditioning exceeds the right answer. An exact zero has no digits to lose."""
+        """Find where the error from conditioning exceeds the right answer. An exact zero has no digits to lose."""
         size = self._size(output, self.values)
         return (size > 0) & (self._sensitivity(output, precision, CONFIRM_NEIGHBOURS) > size)
 
     @remembered
     def at_pole(self, output: int, precision: Precision) -> Any:
-        """Where the input may be a rounding error from a pole, as a nearly singular matrix is. The result shrinks
+        """Find where the input may be a rounding error from a pole, as a nearly singular matrix is. The result shrinks
         farther from a pole, whereas one that has merely cancelled grows."""
         size = self._size(output, self.values)
         farther = [self._size(output, self._nearby(precision.eps**0.5, turn)) for turn in range(SCREEN_NEIGHBOURS)]
@@ -339,13 +345,13 @@ class Expectation:
         return factor * terms**0.5 * spread
 
     def cancelling(self, precision: Precision) -> Any:
-        """The part of `conditioning` that follows from the operands' sizes alone."""
+        """Return the part of `conditioning` that follows from the operands' sizes alone."""
         return 0 if self.spec.accuracy == "exact" else TERM_ULPS * precision.eps * self._largest_term
 
     @cached_property
     def _largest_term(self) -> Any:
-        """A formula may be rearranged, as a difference is multiplied out. Terms as large as an operand, or as a
-        product of two, can then cancel where the reference is insensitive to them."""
+        """Estimate the largest term that may cancel. A library may rearrange a formula, as by multiplying out a
+        difference. Terms as large as an operand or a product of two then cancel, unseen by the reference."""
         if self.spec.terms:
             return _largest(np.asarray(apply(self.spec.terms, self.wide)))
         if self.spec.robust or not self.operands:

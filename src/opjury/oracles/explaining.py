@@ -1,4 +1,5 @@
-"""Applies the conventions: which rule, if any, makes an answer right that is not the reference's."""
+"""Finds the convention (`Rule`), if any, that makes an answer right although it is not the reference's. A reading is
+another input that a rule lets the library take this one for, such as the input with its subnormals as zeros."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What the oracles report, and the classes that failures are told apart by."""
+"""What the oracles report (`Failure`), and how failures are classed. A trigger is the kind of input that failed."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -19,12 +19,12 @@ INTERNAL_ASSERTIONS = ("INTERNAL ASSERT FAILED", "RET_CHECK failure", "an illega
 
 
 def assertion_in(outcome: Outcome) -> str:
-    """The words that make its exception an internal assertion, if it is one."""
+    """Return the words that mark the outcome's exception as an internal assertion, or an empty string."""
     return next((each for each in INTERNAL_ASSERTIONS if outcome.status == "error" and each in outcome.detail), "")
 
 
 class Failure(NamedTuple):
-    """`symptom` is one of:
+    """One way in which an answer is off. `symptom` is one of:
 
     nan, infinite   the answer is that, and should not be
     finite          the answer is finite, and should be NaN or infinite
@@ -50,7 +50,7 @@ class Failure(NamedTuple):
 
     @property
     def margin(self) -> float:
-        """The error in units of what is allowed. Infinite for failures that are no matter of degree."""
+        """Return the error in units of what is allowed, or infinity for a failure that is no matter of degree."""
         if self.symptom not in ("value", "digits", "subgradient") or not self.allowed:
             return np.inf
         return float(abs(self.actual - self.expected)) / self.allowed
@@ -64,7 +64,7 @@ def measured(failure: Failure, mask: np.ndarray, expected: Any, actual: Any, all
 
 
 def trigger_levels(values: np.ndarray) -> np.ndarray:
-    """Each value's index in TRIGGERS."""
+    """Return each value's kind, as an index in TRIGGERS."""
     size = np.abs(values if values.dtype.kind in "fc" else values.astype("float64"))
     levels = np.array((size < ORDINARY_LOW) & (size > 0), "int64")
     for level, found in enumerate((size > ORDINARY_HIGH, np.isinf(values), np.isnan(values)), 2):
@@ -73,7 +73,7 @@ def trigger_levels(values: np.ndarray) -> np.ndarray:
 
 
 def triggers(operands: Sequence[np.ndarray], elementwise: bool) -> Any:
-    """The level of the whole input, or of each element of an elementwise one."""
+    """Return the index in TRIGGERS of the whole input, or of each element of an elementwise one."""
     level: Any = np.int64(0)
     for operand in operands:
         levels = trigger_levels(operand)

@@ -1,7 +1,5 @@
-"""Looks at all the answers to a small input at once, and clears those that are near the reference, as most are.
-
-It never clears an answer that `judge` would flag. Whatever it does not clear goes there.
-"""
+"""Compares all the APIs' answers to a small input with the reference at once, and clears those that are near it. Most
+are. It never clears an answer that the slower `judge` would flag, and all the others go to `judge`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,8 +15,8 @@ _MAX_BYTES = 1 << 13
 
 
 class FastResult(NamedTuple):
-    """`rows` has, for each output, a row for each answer. `error` is the largest, in units of what rounding allows.
-    `doubtful` has the positions of the answers that are not cleared."""
+    """What `fast_check` found. `rows` has, for each output, a row for each answer. `error` is the largest, in units of
+    what rounding allows. `doubtful` has the positions of the answers that are not cleared."""
 
     rows: list[np.ndarray]
     dtype: str
@@ -26,7 +24,7 @@ class FastResult(NamedTuple):
     doubtful: set[int]
 
     def agrees_where_undecided(self, expectation: Expectation) -> bool:
-        """Then no two of the answers can disagree."""
+        """Say whether the answers are identical wherever the reference decides nothing, so that none can disagree."""
         masks = map(expectation.undecided, range(len(self.rows)))
         return all(
             not mask.any() or identical(rows, rows[0]).all(where=mask)
@@ -35,7 +33,7 @@ class FastResult(NamedTuple):
 
 
 def _errors(expectation: Expectation, output: int, rows: np.ndarray, dtype: str) -> tuple[float, np.ndarray | None]:
-    """The largest, and the elements that are not cleared, if there may be any."""
+    """Return one output's largest error, and a mask of the elements that are not cleared, or None if all are."""
     assert expectation.values is not None
     expected = expectation.values[output]
     if dtype not in dtypes.INEXACT:
@@ -59,7 +57,7 @@ def _errors(expectation: Expectation, output: int, rows: np.ndarray, dtype: str)
 
 
 def fast_check(expectation: Expectation, answers: Sequence[tuple[Tensor, ...]]) -> FastResult | None:
-    """None unless the answers are small, and all have the shapes and dtypes that they should."""
+    """Check the answers together. Return None unless they are small, and all have the right shapes and dtypes."""
     values, own = expectation.values, expectation.inputs.dtype
     if not values or set(map(len, answers)) != {len(values)}:
         return None

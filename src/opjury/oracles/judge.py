@@ -1,4 +1,5 @@
-"""Holds one API's answer to the reference, and gives each kind of difference its verdict."""
+"""Compares one API's answer with the reference, and gives each kind of difference its verdict: `wrong`, `inaccurate`,
+or `convention` where a rule makes the answer right. `names` are the API's, by which rules apply."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -31,7 +32,7 @@ def widened(answer: Answer, output: int) -> np.ndarray:
 
 
 def representative(mask: np.ndarray, expectation: Expectation) -> int:
-    """The element of `mask` whose input is nearest to 1 in magnitude, which minimises best."""
+    """Return the index in `mask` whose input is nearest to 1 in magnitude, since that example shrinks best."""
     positions = np.flatnonzero(mask)
     if len(positions) == 1 or not expectation.spec.elementwise:
         return int(positions[0])
@@ -121,7 +122,7 @@ class _OutputJudge:
         return found
 
     def _symptoms(self) -> tuple[Any, Any]:
-        """Each element's index in _SYMPTOMS, and whether it is grossly wrong or only arguably so."""
+        """Return each element's index in _SYMPTOMS, and whether it is grossly wrong or only arguably so."""
         expectation, expected, actual, precision = self.expectation, self.expected, self.actual, self.precision
         size, error = np.abs(expected), np.abs(actual - expected)
         most_digits: Any = np.True_
@@ -143,6 +144,7 @@ class _OutputJudge:
         return symptoms, (symptoms != 4) & ~arguable
 
     def _at(self, mask: np.ndarray, verdict: Verdict, symptom: str, trigger: str) -> Failure:
+        """Build one failure for the elements in `mask`, with one of them as its example."""
         failing = mask
         if symptom == "digits":
             margins = np.abs(self.actual - self.expected) / self.allowed
@@ -162,7 +164,7 @@ class _OutputJudge:
 
 
 def right_elements(expectation: Expectation, answer: Answer, output: int) -> np.ndarray:
-    """Where the reference decides and the answer agrees: all or none, unless the operation is elementwise."""
+    """Find where the reference decides and the answer agrees: all or none, unless the operation is elementwise."""
     assert expectation.values is not None
     if output >= len(answer.arrays):
         return np.zeros(expectation.values[output].shape, bool)
@@ -170,7 +172,7 @@ def right_elements(expectation: Expectation, answer: Answer, output: int) -> np.
 
 
 def _suspicious(expectation: Expectation, answer: Answer) -> np.ndarray | None:
-    """The few elements of a long elementwise answer that need judging, or None where all of it does."""
+    """Return the indices of a long elementwise answer that need judging, or None if all of it does."""
     bounds = expectation.bounds
     if bounds is None or answer.dtypes != (expectation.inputs.dtype,) or answer.arrays[0].shape != bounds[0].shape:
         return None
@@ -182,8 +184,8 @@ def _suspicious(expectation: Expectation, answer: Answer) -> np.ndarray | None:
 def judge(
     expectation: Expectation, answer: Answer, names: tuple[str, ...], within: Sequence[np.ndarray] = ()
 ) -> list[Failure]:
-    """One failure for each class of difference that the reference decides. Outputs past the reference's are extras.
-    `within` masks each output's elements whose values count."""
+    """Return one failure for each class of difference that the reference decides. Outputs past the reference's are
+    ignored. `within` masks each output's elements whose values count."""
     if expectation.values is None:
         return []
     if not answer.arrays and not expectation.decides_everything:

@@ -1,4 +1,4 @@
-"""The answers that a floating-point formula gives when a step of it overflows or underflows.
+"""The answers that a floating-point formula gives when a step of it overflows or underflows, for use in conventions.
 
 Where a function takes a `limit`, operands above it may overflow, and those below its reciprocal may underflow.
 """

@@ -1,4 +1,4 @@
-"""Learns about an operation's formula by evaluating its reference on altered operands."""
+"""Learns about an operation's formula by evaluating its reference (NumPy or SciPy) on altered operands."""
 
 from collections.abc import Callable
 from functools import wraps

@@ -1,4 +1,5 @@
-"""A convention: another answer than the reference's that a source makes right, for the inputs that it covers."""
+"""Defines a convention (`Rule`): a documented reason why another answer than the reference's is right on some inputs. A
+rule's functions look at an `Evidence`, which holds the input, the reference's answer and the API's."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -33,7 +34,7 @@ class Evidence(NamedTuple):
     allowed: Any = 0  # the tolerance around `expected`
 
     def near(self, values: Any) -> Any:
-        """Where the answer is `values`, within the tolerance."""
+        """Find where the answer is `values`, within the tolerance."""
         same = (self.actual == values) | (np.isnan(self.actual) & np.isnan(values))
         if self.precision is None:
             return same
@@ -45,16 +46,16 @@ class Evidence(NamedTuple):
 
     @property
     def collapsed(self) -> Any:
-        """Where the answer is NaN, infinite or zero, which is what a number out of range turns others into."""
+        """Find where the answer is NaN, infinite or zero, which is what a number out of range turns others into."""
         return ~np.isfinite(self.actual) | (self.actual == 0)
 
     def touches(self, predicate: Callable[[np.ndarray], Any]) -> Any:
-        """The output elements that depend on an operand element for which `predicate` holds."""
+        """Find the output elements that depend on an operand element for which `predicate` holds."""
         return self.expectation.touches(predicate)
 
 
 def of_the_input(covers: Callable[[Evidence], Any]) -> Callable[[Evidence], Any]:
-    """Remember a test that reads no result, so that it is worked out once for all the APIs of a group."""
+    """Cache a rule's test that looks only at the input, so that it is worked out once for all the APIs."""
 
     def remembered(evidence: Evidence) -> Any:
         key = (covers, evidence.precision, evidence.robust)
@@ -67,7 +68,7 @@ def of_the_input(covers: Callable[[Evidence], Any]) -> Callable[[Evidence], Any]
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """It explains an element that it `covers`, if the answer there is one that `allows` or `reads` makes right.
+    """A convention. It explains an element that it `covers`, if `allows` or `reads` makes the answer there right.
 
     A rule with neither must test the answer in `covers`, or it explains any value. Derivatives are not judged on what
     a rule covers, whatever the answer.
@@ -81,7 +82,7 @@ class Rule:
     apis: str = "*"
     """Qualified names or shell-style patterns, separated by spaces."""
     dtypes: tuple[str, ...] = ALL
-    """Of the input."""
+    """The dtypes of input that the rule applies to."""
     allows: Callable[[Evidence], Any] | None = None
     """Where the answer is the other right one, as a bool or a mask."""
     reads: Callable[[Evidence], Iterable["Inputs"]] | None = None
@@ -91,4 +92,5 @@ class Rule:
 
 @cache
 def matches(patterns: str, names: tuple[str, ...]) -> bool:
+    """Say whether any name fits any of the shell-style `patterns`, which are separated by spaces."""
     return any(fnmatchcase(name, pattern) for pattern in patterns.split() for name in names)

@@ -1,4 +1,4 @@
-"""The answers that a library gives when it does not support subnormal numbers."""
+"""The answers that a library gives when it flushes subnormal numbers to zero, for the `subnormal-flush` convention."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -20,7 +20,8 @@ def _subnormal(values: np.ndarray, tiny: float) -> Any:
 
 
 def _flushed_below(tiny: float) -> float:
-    """Halving or scaling the lowest normal numbers makes subnormals too, but float16 is computed in float32."""
+    """Return the size below which inputs may be flushed. Halving or scaling the lowest normal numbers makes subnormals
+    too, except in float16, which is computed in float32."""
     return tiny if tiny > 1e-10 else 8 * tiny
 
 

@@ -1,4 +1,4 @@
-"""Finds the elements of an answer that rounding and conditioning do not explain."""
+"""Finds the elements of an answer that are farther from the reference than rounding and conditioning explain."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from opjury.oracles.probes import is_affine, products_overflow
 
 
 def identical(first: np.ndarray, second: np.ndarray) -> Any:
-    """The signs of zeros and of NaNs are not compared: no library under test promises them."""
+    """Find equal elements, with NaN equal to NaN. Signs of zeros and NaNs are ignored: no library promises them."""
     return (first == second) | ((first != first) & (second != second))
 
 
@@ -48,8 +48,8 @@ def beyond_tolerance(
 
 
 def _follows_from_no_digit(expectation: Expectation, output: int, actual: np.ndarray, precision: Precision) -> Any:
-    """Where no digit is determined, a formula may divide by zero or take the root of a negative number. At a pole it
-    may also divide by next to nothing, which gives a number of any size."""
+    """Find the elements that are excused because conditioning leaves no digit. A formula may then divide by zero or
+    take the root of a negative number. At a pole it may divide by next to nothing, which gives any number."""
     no_digit = expectation.has_no_digit(output, precision)
     if not no_digit.any():
         return np.False_
@@ -59,8 +59,8 @@ def _follows_from_no_digit(expectation: Expectation, output: int, actual: np.nda
 
 
 def as_good_as_infinity(expectation: Expectation, output: int, actual: np.ndarray, precision: Precision | None) -> Any:
-    """Where no standard says otherwise, either infinity or NaN will do at a pole. NaN also will for an
-    infinite result of a longer formula, where some arrangement has an infinity meet a zero or another."""
+    """Find where a non-finite answer will do for an infinite one. Unless a standard says otherwise, either infinity or
+    NaN will at a pole. NaN also will in a longer formula, where an infinity may meet a zero or another."""
     assert expectation.values is not None
     spec, expected = expectation.spec, expectation.values[output]
     if spec.nonfinite == "specified":

@@ -1,1 +1,1 @@
-"""Orion: seeds, and the fourteen rules that mutate them."""
+"""Crash fuzzing as in the Orion paper: seeds, which are calls that run, and the fourteen rules that mutate them."""

@@ -1,4 +1,5 @@
-"""Keeps a few varied seeds for each callable, every one of which has been seen to run."""
+"""Keeps a few varied seeds for each callable. A seed is a call that has been seen to run, which fuzzing then mutates.
+Namesakes are callables that wrap one kernel, such as `MaxPool3D` and `max_pool3d`."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,14 +15,14 @@ from opjury.generate.crashes.targets import Callee, Selection
 from opjury.oracles.crash_signatures import ASSERTION, HANG, CrashSignature, signature_of
 from opjury.runtime.client import Worker
 
-_MAX_SEEDS = 3
-_MORE_SEEDS = {"scripts": 2, "schemas": 1}
+_MAX_SEEDS = 3  # of one callable
+_MORE_SEEDS = {"scripts": 2, "schemas": 1}  # what these sources may add beyond that
 _MAX_TRIED = 6  # of one callable's candidates from one source
 _SEED_SECONDS = 1
 
 
 def _merit(call: Call) -> tuple[Any, ...]:
-    """Lower is better. A kernel returns early on an empty tensor, and little can go wrong with one element."""
+    """Rank a seed, best first. A kernel returns early on an empty tensor, and little goes wrong with one element."""
     tensors = tensors_of(call)
     empty, scalars = any(0 in each.shape for each in tensors), all(set(each.shape) <= {1} for each in tensors)
     return empty, scalars, size_of(call) > 1024, -min(len(sites_of(call)), 12), size_of(call)
@@ -45,6 +46,7 @@ class Corpus:
         return next((seed for _, seed in self._seeds[callee.target.name]), None)
 
     def attempt(self, calls: Sequence[Call], seconds: float) -> list[Outcome]:
+        """Run calls, and note their refusals and crashes."""
         outcomes = self._worker.run(list(map(Attempt, calls)), seconds=seconds, kinds=[each.api for each in calls])
         for call, outcome in zip(calls, outcomes, strict=True):
             if outcome.status not in ("ok", "skipped"):
@@ -59,7 +61,7 @@ class Corpus:
         return next(running, None)
 
     def offer(self, source: str, calls: Iterable[Call]) -> None:
-        """Each source may add two seeds to a callable, so that the first leaves room for another."""
+        """Keep the best calls that run as seeds. A source adds at most two to a callable, to leave room for others."""
         offered: dict[str, dict[Any, Call]] = defaultdict(dict)
         for call in calls:
             callee, (_, *nested) = self.by_name.get(call.api), apis_of(call)
@@ -75,7 +77,7 @@ class Corpus:
                     kept.append((source, seed))
 
     def share_among_namesakes(self) -> None:
-        """A wrapper mostly takes the arguments of what it wraps."""
+        """Offer each callable with no seed those of its namesakes: a wrapper mostly takes the same arguments."""
         by_kernel: dict[str, list[tuple[str, Call]]] = defaultdict(list)
         for callee in self.callees:
             by_kernel[callee.target.kernel] += self._seeds[callee.target.name]
@@ -87,7 +89,7 @@ class Corpus:
                     self.offer(source, target.ways_of_calling(seed, self.by_name[seed.api].target))
 
     def add_flipped_flags(self) -> None:
-        """A flag selects another path through a kernel, and no rule turns one into its opposite."""
+        """Add seeds with all booleans reversed. A flag selects another path in a kernel, and no rule flips one."""
         for kept in self._seeds.values():
             for source, seed in kept[:1]:
                 flipped = {path: not value for path, value in sites_of(seed) if type(value) is bool}

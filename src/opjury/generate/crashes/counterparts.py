@@ -1,4 +1,5 @@
-"""Tries the input that crashed one library on the APIs that do the same in another."""
+"""Tries the input that crashed one library on its counterparts: the APIs that do the same in another library. The
+input's arguments are put into a seed, which is a call of the counterpart that is known to run."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -56,13 +57,13 @@ def _operations_by_alias() -> dict[str, str]:
 
 
 def operation_of(api: str) -> str:
-    """The catalog's name for it, or else its own."""
+    """Return the catalog's name for an API's operation, or else the API's own normalised name."""
     return _operations_by_alias().get(kernel_of(api), kernel_of(api))
 
 
 def transplanted(source: PortableInput, target: Target, seed: Call) -> tuple[Call, tuple[tuple[Path, Any], ...]] | None:
-    """The seed with the source's arguments, and what stood where the mutated ones went. Arguments go by role, and
-    the remaining tensors in order. None if a mutated one finds no place, since the rest alone would say nothing."""
+    """Put the source's arguments into the seed, by role and then tensors in order. Return the call and the values that
+    the mutated arguments replaced, or None if one finds no place, since the rest alone would say nothing."""
     free = list(arguments_of(seed))
     placed: dict[Path, Argument] = {}
     portable = [each for each in source.arguments if not list(apis_of(each.value))]
@@ -91,7 +92,7 @@ class Counterparts:
                 self._by_operation[operation].append(target)
 
     def mutants_for(self, finding: Finding, source: PortableInput) -> Iterator[CrashingCall]:
-        """Give another library's crashing input to the callables that do the same here. They have no signature yet."""
+        """Yield another library's crashing input as calls of its counterparts here, with empty crash signatures."""
         found = {each.name: each for api in finding.apis for each in self._by_operation.get(operation_of(api), ())}
         for target in list(found.values())[:_MAX_COUNTERPARTS]:
             if fitted := next(filter(None, (transplanted(source, target, seed) for seed in target.seeds)), None):

@@ -1,4 +1,8 @@
-"""Runs the mutants of one share of a library's callables."""
+"""Runs the mutants of a library's callables, and collects those that die.
+
+A seed is a call that runs, and a mutant is a seed with one or two arguments changed. A family is the callables that
+wrap one kernel, and a block is the families that run in one process. A signature says how a call died.
+"""
 
 import logging
 import random
@@ -19,7 +23,7 @@ from opjury.runtime.client import Pool, Worker
 
 _LOG = logging.getLogger(__name__)
 _BATCH = 32
-# Each costs a new process, and a time-out its whole limit. Past either, a callable gets only its minimum.
+# A death costs a new process, and a time-out its whole limit. Past either count, a callable gets only its minimum.
 _MAX_DEATHS = 8
 _MAX_REPEATED_CRASHES = 2
 _EARLIER = 64  # mutants that are suspected of having damaged memory when a later one dies
@@ -31,14 +35,14 @@ _Family = list[tuple[Target, bool]]
 
 
 class MutantBlock(NamedTuple):
-    """Callables that start in a new process. So what ran before a mutant is the same however blocks are dealt."""
+    """Families that start in a new process, so that what ran before a mutant does not depend on the split into jobs."""
 
     families: list[_Family]
     mutants: int
 
 
 def minimum_for(compiles: bool) -> int:
-    """The mutants that a callable must have run to count as fuzzed."""
+    """Return how many mutants a callable must have run to count as fuzzed."""
     return 5 if compiles else 20
 
 
@@ -55,7 +59,7 @@ def _families(targets: Sequence[Target]) -> Iterator[_Family]:
 
 @dataclass
 class _Progress:
-    """Of one callable. `spent` are the kinds of mutant that have died, and `found` its family's crashes."""
+    """One callable's tally. `spent` are the kinds of mutant that have died, and `found` its family's crashes."""
 
     budget: int
     spent: set[str]
@@ -67,7 +71,7 @@ class _Progress:
 
 
 def _may_hang(mutant: Mutant, detail: str) -> bool:
-    """Running long is no hang if a size may have grown, and nor is waiting for another thread."""
+    """Say whether a time-out may be a hang. It is none if a size may have grown, or the call was only waiting."""
     return not mutant.may_enlarge and "limit on CPU time" in detail
 
 

@@ -1,4 +1,5 @@
-"""Values for the parameters of a schema: a first guess, and variations that an error message suggests."""
+"""Guesses values for an operator's parameters, in search of a call that runs: a first guess, and then variations that
+an error message suggests. A handle is a resource that another call must make."""
 
 import math
 import random
@@ -30,7 +31,7 @@ _MAX_RANK, _MAX_LENGTH, _MAX_ELEMENTS = 5, 32, 1024
 
 
 class Guess(NamedTuple):
-    """A tensor, before it is made. Its integers are `fill`, or count up if that is None. A 1 raises its floats."""
+    """A tensor, before it is made. Integers are `fill`, or count up if that is None. A `fill` of 1 adds 1 to floats."""
 
     shape: tuple[int, ...]
     dtype: str
@@ -79,6 +80,7 @@ def _tensor(guess: Guess, operand: Operand) -> Any:
 
 
 def made(value: Any, operand: Operand) -> Any:
+    """Turn each `Guess` in a value into a tensor."""
     if isinstance(value, Guess):
         return _tensor(value, operand)
     return [made(item, operand) for item in value] if type(value) is list else value
@@ -95,7 +97,7 @@ def _first_tensor(operand: Operand, rank: int, dtype: str, by_name: bool) -> Gue
 
 
 class Guesser:
-    """`seen` has the values that other seeds gave to parameters of each name. `handles` are calls that make one."""
+    """Guesses one API's arguments. `seen` has other calls' values by parameter, and `handles` calls that make one."""
 
     def __init__(self, api: str, seen: Mapping[str, Sequence[Any]], handles: Mapping[str, Sequence[Call]]) -> None:
         self.rng = random.Random(api)
@@ -103,7 +105,7 @@ class Guesser:
         self._spatial_rank = int(found[1]) if (found := re.search(r"([123])d", api.lower())) else 0
 
     def typed(self, operand: Operand) -> Operand:
-        """An undeclared type is that which the name usually has."""
+        """Give an operand with no declared type the type that its name usually has."""
         if operand.kind != "any":
             return operand
         seen = self._seen.get(operand.name, ())
@@ -113,7 +115,7 @@ class Guesser:
         return operand._replace(kind="ints" if usual == "list" else usual, group="any", options=objects)
 
     def first(self, operand: Operand, rank: int, dtype: str, by_name: bool) -> Any:
-        """With `by_name`, a tensor's name may overrule `rank`, and optional tensors and lists are given."""
+        """Make a first guess. With `by_name`, a name may overrule `rank`, and optional tensors and lists are given."""
         if operand.options and (operand.kind not in ("tensor", "ints") or operand.options[0] or not by_name):
             return operand.options[0]
         tensor, name = _first_tensor(operand, rank, dtype, by_name), operand.name.lower()
@@ -160,6 +162,7 @@ class Guesser:
         return others.get(kind, value)
 
     def varied(self, operand: Operand, value: Any, hints: Hints) -> Any:
+        """Return a random variation of an operand's value, which prefers what the error message hints at."""
         rng, kind = self.rng, operand.kind
         if kind in ("handle", "handles"):
             makers = self._handles.get(operand.group, ())

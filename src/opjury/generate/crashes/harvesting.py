@@ -1,4 +1,5 @@
-"""Gathers one library's seeds from every source."""
+"""Gathers one library's seeds, which are calls that run: by tracing scripts, tests, docstring examples and models, from
+the catalog, and by guessing arguments from schemas (declared parameter types) and signatures."""
 
 import logging
 import re
@@ -43,12 +44,12 @@ _MAX_MAKERS = 8
 # The calls that return a handle (a resource, such as a TensorFlow table), by what it is a handle of.
 _Makers = dict[str, list[Call]]
 
-# Each with a label for the log.
+# Programs to trace, each with a label for the log.
 _Programs = Iterable[tuple[str, Trace]]
 
 
 def _traced(worker: Worker, programs: _Programs, seconds: float) -> list[Call]:
-    """Tracing changes a process for good, so it gets its own, and seeds are tried in another."""
+    """Run programs and return the calls they make. Tracing changes a process for good, so it gets its own."""
     calls: list[Call] = []
     fresh = True
     for count, (label, trace) in enumerate(programs, 1):
@@ -72,12 +73,12 @@ def catalog_calls(library: Discovery, only_operations: Sequence[str]) -> Iterato
 
 
 def _split(block: str) -> list[str]:
-    """At the lines that start in the first column and continue nothing."""
+    """Split code into statements, at the lines that start in the first column and continue nothing."""
     return re.split(r"\n(?=[\w@])(?!else\b|elif\b|except\b|finally\b)", textwrap.dedent(block))
 
 
 def statements_of(docstring: str) -> list[str]:
-    """`doctest` is no help: it refuses a whole docstring for one badly indented line, and many have one."""
+    """Extract a docstring's examples. `doctest` refuses a whole docstring for one badly indented line, as many have."""
     prompted = [re.sub(r"\n[ \t]*\.\.\. ?", "\n", text) for text in _PROMPTED.findall(docstring)]
     statements: list[str] = []
     for text in prompted or [each for block in _FENCED.findall(docstring) for each in _split(block)]:
@@ -100,6 +101,7 @@ def _examples(corpus: Corpus) -> _Programs:
 
 
 def _seen_values(corpus: Corpus) -> dict[str, list[Any]]:
+    """Collect the values that the seeds so far give to parameters of each name."""
     seen: dict[str, list[Any]] = defaultdict(list)
     for callee in corpus.callees:
         seed = corpus.first_seed(callee)
@@ -111,7 +113,7 @@ def _seen_values(corpus: Corpus) -> dict[str, list[Any]]:
 
 
 def _likeliest(makers: _Makers, name: str) -> _Makers:
-    """Those with most words of the name first, and then the simplest."""
+    """Keep the likeliest makers of each handle: those that share most words with `name`, and then the simplest."""
     words = set(words_of(name).split("_"))
 
     def unlikeness(maker: Call) -> tuple[int, int]:
@@ -121,6 +123,7 @@ def _likeliest(makers: _Makers, name: str) -> _Makers:
 
 
 def _repair(corpus: Corpus, jobs: Sequence[tuple[Callee, list[Schema]]]) -> None:
+    """Guess and repair a seed for each callable from its schemas, and note which seeds make handles."""
     seen = _seen_values(corpus)
     makers: _Makers = defaultdict(list)
     for callee, schemas in jobs:

@@ -1,4 +1,5 @@
-"""Puts a callable's mutants in order. Seeds take turns, as do a seed's arguments, and an argument's rules."""
+"""Makes a callable's mutants, in order. A seed is a call that runs, and a mutant is a seed with arguments changed by a
+rule. Seeds take turns, as do a seed's arguments, and an argument's rules."""
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +18,7 @@ _ENLARGING_RULES = {2, 3, 4}  # they raise an integer or lengthen a list, which 
 
 
 class Mutant(NamedTuple):
-    """A combination has two `rules`, and a trigger for each."""
+    """A seed and its changes. A trigger is the class of a new value. A combination has two rules, and two triggers."""
 
     seed: Call
     changes: dict[Path, Any]
@@ -34,7 +35,7 @@ class Mutant(NamedTuple):
 
     @property
     def kind(self) -> str:
-        """Once one of a kind has died or run long, the others would too."""
+        """Name the class of mutants that change the same arguments alike. If one dies or runs long, so would all."""
         return f"{sorted(self.changes, key=repr)} {'large' if 'large' in self.triggers else self.rules}"
 
 
@@ -72,7 +73,7 @@ def _of_seed(seed: Call, unchecked: str) -> Iterator[Mutant]:
 
 
 def singles(seeds: Sequence[Call], unchecked: str = "") -> Iterator[Mutant]:
-    """Every rule on every argument."""
+    """Yield the mutants of every rule on every argument."""
     return _distinct(roundrobin(*(_of_seed(seed, unchecked) for seed in seeds)))
 
 
@@ -81,7 +82,7 @@ def _overlap(first: Mutant, second: Mutant) -> bool:
 
 
 def combinations(harmless: Sequence[Mutant], rng: random.Random) -> Iterator[Mutant]:
-    """Random pairs of mutants at different arguments of one seed."""
+    """Yield random pairs of mutants at different arguments of one seed, each combined into one mutant."""
 
     def pairs() -> Iterator[Mutant]:
         while harmless:

@@ -1,4 +1,4 @@
-"""Builds a seed from an operator's schema or a signature: guess the arguments, then follow the errors until it runs.
+"""Finds a seed, which is a call that runs, from declared parameters: guess the arguments, then follow the errors.
 
 An error that has not been seen before means that a check was passed, so its call is varied further. The arguments
 that the message names are varied most, with the numbers, dtypes and options that it mentions.
@@ -56,7 +56,7 @@ class Repair:
         return self._base._replace(args=args, kwargs=kwargs, then=then)
 
     def _keep_alike(self, values: list[Any], position: int, old: Any) -> None:
-        """What was alike mostly has to stay alike: a declared dtype always, shapes and lengths often."""
+        """Change the arguments that were like the changed one: a shared dtype always, and shapes and lengths often."""
         operand, new, together = self._operands[position], values[position], self._guesser.rng.random() < 0.35
         for index, (other, value) in enumerate(zip(self._operands, values, strict=True)):
             if index != position and isinstance(old, Guess) and isinstance(new, Guess) and isinstance(value, Guess):
@@ -78,7 +78,7 @@ class Repair:
         return values
 
     def _learn(self, values: list[Any], message: str, parent: _State | None) -> bool:
-        """Whether the error is new."""
+        """Note the error that these values gave, and say whether it is new."""
         key, hints = _PARTICULARS.sub("", message), Hints.of(message)
         named = [position for position, each in enumerate(self._operands) if each.name.lower() in hints.words]
         if known := self._states.get(key):
@@ -93,6 +93,7 @@ class Repair:
         return True
 
     def run(self, attempt: Callable[[list[Call]], list[Outcome]]) -> Call | None:
+        """Return a call that `attempt` finds to run, or None if the search gives up."""
         if any(each.kind == "fixed" and not each.options for each in self._operands):
             return None
         proposals = [[self._guesser.first(each, *theme) for each in self._operands] for theme in _THEMES]

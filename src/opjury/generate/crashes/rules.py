@@ -1,4 +1,5 @@
-"""The fourteen rules of Orion's Table 2. Each gives the changes that it makes at one argument, the likeliest first."""
+"""The fourteen mutation rules of the Orion paper's Table 2. Each takes a site (one argument of a call, with its path)
+and all the call's sites, and yields its changes, the likeliest to crash first. A corner is an extreme value."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +14,7 @@ from opjury.generate.arguments import Path, Site
 
 
 class Mutation(NamedTuple):
-    """`trigger` is the class of the new value: large, negative, zero, nan, none, empty, text, or a kind of shape."""
+    """New values by path. `trigger` is their class: large, negative, zero, nan, none, empty, text or a shape's."""
 
     trigger: str
     values: dict[Path, Any]
@@ -48,14 +49,14 @@ def _each(site: Site, corners: Corners) -> Mutations:
 
 
 def _partners(site: Site, sites: Sequence[Site], kind: str) -> list[Site]:
-    """The nearest other arguments of a kind."""
+    """List the nearest other arguments of a kind."""
     position = [each.path for each in sites].index(site.path)
     others = [(abs(index - position), index) for index, each in enumerate(sites) if each.kind == kind]
     return [sites[index] for distance, index in sorted(others) if distance][:_PARTNERS]
 
 
 def reshaped(tensor: Tensor, shape: Sequence[int]) -> Tensor:
-    """With as many of its values as fit, repeated if they are too few."""
+    """Give a tensor another shape, with as many of its values as fit, repeated if they are too few."""
     values, size = tensor.array(), math.prod(shape)
     if size == 0 or values.size == 0 or size > 2 * values.size + 16:
         return Tensor.filled(tuple(shape), values.flat[0] if values.size else 1, tensor.dtype)
@@ -77,7 +78,7 @@ def _resized(items: Any, length: int) -> Any:
 
 
 def tensor_shape_mismatch(site: Site, sites: Sequence[Site]) -> Mutations:
-    """One tensor loses an axis as the other gains one. Then only this one changes, by an axis or in a length."""
+    """Make shapes unequal: one tensor loses an axis as another gains one, or this one changes an axis or a length."""
     partners, shape = _partners(site, sites, "tensor"), site.value.shape
     if partners and shape:
         yield from _shapes(site, "mismatch", shape[:-1], (max(shape[0] - 1, 0), *shape[1:]))
@@ -90,14 +91,14 @@ def tensor_shape_mismatch(site: Site, sites: Sequence[Site]) -> Mutations:
 
 
 def tensor_dimension_mismatch(site: Site, sites: Sequence[Site]) -> Mutations:
-    """An integer is just past a tensor's axes, or its lengths."""
+    """Put an integer just past a tensor's axes, or its lengths."""
     for other in _partners(site, sites, "tensor")[:2]:
         rank, longest = len(other.value.shape), max(other.value.shape, default=1)
         yield from _each(site, [("mismatch", value) for value in (rank, -rank - 1, longest + 1, 16 * longest + 9)])
 
 
 def tensor_list_mismatch(site: Site, sites: Sequence[Site]) -> Mutations:
-    """A list's length does not fit a tensor's rank."""
+    """Give a list a length that does not fit a tensor's rank."""
     for other in _partners(site, sites, "tensor")[:1]:
         rank = len(other.value.shape)
         lengths = [length for length in (rank + 1, rank - 1, 2 * rank + 2, 70) if length > 0]
@@ -105,7 +106,7 @@ def tensor_list_mismatch(site: Site, sites: Sequence[Site]) -> Mutations:
 
 
 def _with_items(items: Any, value: Any) -> Iterator[Any]:
-    """The last item is replaced, then all, then the first. In a nested list that goes for its numbers."""
+    """Yield the list with `value` for its last item, for all, then for the first. Nested lists keep their nesting."""
     yield type(items)([*items[:-1], map_leaves(lambda _: value, items[-1]) if items else value])
     if len(items) > 1:
         yield map_leaves(lambda _: value, items)
@@ -118,7 +119,7 @@ def _lists(site: Site, corners: Corners) -> Mutations:
 
 
 def list_element_mismatch(site: Site, sites: Sequence[Site]) -> Mutations:
-    """An element is just past a tensor's axes, or its lengths."""
+    """Put a list's element just past a tensor's axes, or its lengths."""
     if all(type(item) in (int, list, tuple) for item in site.value):
         for other in _partners(site, sites, "tensor")[:1]:
             rank, longest = len(other.value.shape), max(other.value.shape, default=1)
@@ -126,7 +127,7 @@ def list_element_mismatch(site: Site, sites: Sequence[Site]) -> Mutations:
 
 
 def list_length_mismatch(site: Site, sites: Sequence[Site]) -> Mutations:
-    """A list is shorter or longer than another."""
+    """Make a list shorter or longer than another."""
     for other in _partners(site, sites, "list"):
         lengths = [length for length in (len(other.value) - 1, len(other.value) + 1, 0) if length >= 0]
         yield from _each(site, [("mismatch", _resized(site.value, n)) for n in lengths if n != len(other.value)])
@@ -147,7 +148,7 @@ def _corner_elements(dtype: str) -> Corners:
 
 
 def tensor_values(site: Site, _: Sequence[Site]) -> Mutations:
-    """Large, zero, negative or NaN: all elements, and then only the last."""
+    """Make a tensor's elements large, zero, negative or NaN: all of them, and then only the last."""
     tensor = site.value
     corners, size = _corner_elements(tensor.dtype), math.prod(tensor.shape)
     for trigger, value in corners if size else ():
@@ -159,7 +160,8 @@ def tensor_values(site: Site, _: Sequence[Site]) -> Mutations:
 
 
 def _corner_lengths(site: Site, order: int) -> Mutations:
-    """No tensor can be made with a negative length. Rule 14 gives those to the APIs that take shapes."""
+    """Make the first axis, or with `order` -1 the last, empty or long. No tensor can have a negative length, so rule 14
+    gives those to the APIs that take shapes."""
     shape = site.value.shape[::order]
     rest = shape[1:]
     if shape:

@@ -1,4 +1,5 @@
-"""What is never called or run. The sandbox is what holds; this spares the time, and the findings that are by design."""
+"""Says which callables and docstring examples crash fuzzing leaves alone. The sandbox is the real protection: these
+filters only save time, and avoid findings about what a callable does by design."""
 
 import re
 from collections.abc import Iterable
@@ -34,7 +35,7 @@ _OTHER_MODE = re.compile(
 
 
 def words_of(name: str) -> str:
-    """`TensorListSetItem` gives `tensor_list_set_item`."""
+    """Convert the last part of a name to snake case: `TensorListSetItem` gives `tensor_list_set_item`."""
     last = name.rpartition(".")[2]
     return (
         re.sub(r"(?<=[a-z\d])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", last)
@@ -44,7 +45,7 @@ def words_of(name: str) -> str:
 
 
 def reason_to_avoid(names: Iterable[str], parameters: Iterable[str]) -> str:
-    """Empty if the callable may be fuzzed."""
+    """Return why a callable must not be fuzzed, or an empty string if it may be."""
     for name in map(words_of, names):
         if reason := next((_REASONS[word] for word in name.split("_") if word in _REASONS), ""):
             return reason
@@ -54,5 +55,6 @@ def reason_to_avoid(names: Iterable[str], parameters: Iterable[str]) -> str:
 
 
 def is_safe_example(source: str) -> bool:
-    """Examples that compile, train or switch the library's mode are left out too: they are slow, and spoil the rest."""
+    """Say whether an example may run. It may not reach outside, nor compile, train or switch the library's mode, which
+    is slow and spoils the examples after it."""
     return not _OUTSIDE_STATEMENT.search(source) and not _OTHER_MODE.search(source)

@@ -1,4 +1,4 @@
-"""What an adapter says of an operator's parameters."""
+"""Schemas: an operator's declared parameters, as its library's adapter reports them. A handle is a resource."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -23,8 +23,8 @@ class Operand(NamedTuple):
 
 
 class Schema(NamedTuple):
-    """With `inputs`, the operands construct an object that is then called. `makes` is the handle that it returns.
-    An `exact` binding does not count its arguments, and reads past them if it is given too few."""
+    """One overload's parameters. With `inputs`, the operands construct an object that is then called. `makes` is the
+    handle that it returns. An `exact` binding does not count its arguments, and reads past them if given too few."""
 
     operands: list[Operand]
     inputs: list[Operand] | None = None

@@ -1,4 +1,4 @@
-"""What the crash stages hand to each other: callables with their seeds, and calls that died."""
+"""What the crash stages hand to each other: callables with their seeds (calls that run), and calls that died."""
 
 import re
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ Scope = Literal["public", "developer"]
 
 
 def kernel_of(api: str) -> str:
-    """The name that the wrappers of one kernel share: `raw_ops.MaxPool3D`, `max_pool3d` and `Tensor.max_pool3d_`."""
+    """Return the name that a kernel's wrappers share, as `raw_ops.MaxPool3D` and `Tensor.max_pool3d_` do."""
     return re.sub(r"[^a-z0-9]", "", re.sub(r"(_v|V)\d$", "", api.rpartition(".")[2]).lower())
 
 
@@ -41,31 +41,30 @@ class Target(NamedTuple):
 
     @property
     def indirectness(self) -> tuple[bool, bool, int]:
-        """Sorts the wrappers of a kernel, with the one that users know best first."""
+        """Return a key that sorts the wrappers of a kernel, with the one that users know best first."""
         return self.scope != "public", self.is_method, len(self.name)
 
     def calling(self, call: Call) -> Call:
-        """Another callable's arguments, given to this one."""
+        """Return a call of this callable with another call's arguments."""
         return call._replace(api=self.name, method=self.is_method and bool(call.args))
 
     def ways_of_calling(self, call: Call, owner: "Target") -> list[Call]:
-        """The same, and with the positional arguments named: some wrappers take only keywords."""
+        """List calls with `owner`'s arguments: as they are, and all by keyword, which some wrappers require."""
         named = dict(zip(owner.parameters, call.args, strict=False))
         renamable = call.args and len(named) == len(call.args) and set(named) <= set(self.parameters)
         by_keyword = [call._replace(args=(), kwargs=named | call.kwargs)] if renamable and not self.is_method else []
         return list(map(self.calling, [call, *by_keyword]))
 
     def parameter_at(self, path: ArgumentPath) -> str:
-        """Such as `args[2]`, if its name is not known."""
+        """Return the name of the parameter at a path, or a text such as `args[2]` if it is not known."""
         in_step = path[0] == Call._fields.index("then")
         key, names = (path[3], self.inputs) if in_step else (path[1], self.parameters)
         return key if isinstance(key, str) else names[key] if key < len(names) else f"args[{key}]"
 
 
 class CrashingCall(NamedTuple):
-    """A call that died or ran long. `changed` has the path and the former value of what the rules changed.
-    `earlier` are mutants that had
-    returned in the same process, in case one of them damaged its memory."""
+    """A call that died or ran long. `changed` has the path and the former value of what the mutation rules changed.
+    `earlier` are mutated calls that had returned in the same process, in case one of them damaged its memory."""
 
     call: Call
     signature: CrashSignature
@@ -80,7 +79,7 @@ class CrashingCall(NamedTuple):
         return self.triggers[0]
 
     def is_mutated(self, path: ArgumentPath) -> bool:
-        """At that path, or inside what stands there."""
+        """Say whether a rule changed the value at that path, or something inside it."""
         return any(each[: len(path)] == path for each, _ in self.changed)
 
 

@@ -1,4 +1,4 @@
-"""The callables of a library that are to be fuzzed, and what their signatures say."""
+"""Chooses the callables of a library that crash fuzzing tests, and reads their signatures and schemas."""
 
 import ast
 import re
@@ -36,7 +36,7 @@ def _with_defaults(parameters: Parameters, given: int, keywords: dict[str, Any])
 
 @dataclass
 class Callee:
-    """An entry of a worker's inventory."""
+    """A callable as a worker's inventory describes it. Its `target` is the part that later stages get."""
 
     entry: dict[str, Any]
 
@@ -62,12 +62,12 @@ class Callee:
         self.parameter_names += [each.name for schema in self.schemas for each in schema.all]
 
     def is_used_by(self, call: Call) -> bool:
-        """An object that can be called is not tested by constructing it."""
+        """Say whether a call tests this callable. Merely constructing an object that can be called does not."""
         counted = all(len(call.args) == len(each.operands) for each in self.schemas if each.exact)
         return counted and bool(call.then or not self.entry["makes_callable"])
 
     def completed(self, call: Call) -> Call:
-        """With the defaults spelt out, or no rule would ever reach those parameters."""
+        """Return the call with its defaults spelt out, so that mutation reaches those parameters."""
         fitting = [each for each in self._overloads if set(call.kwargs) <= {p["name"] for p in each[0]}]
         for parameters, inputs in [each for each in fitting if len(each[0]) >= len(call.args)][:1]:
             call = call._replace(kwargs=_with_defaults(parameters, len(call.args), call.kwargs))
@@ -77,7 +77,7 @@ class Callee:
         return call
 
     def schemas_from_signatures(self) -> list[Schema]:
-        """Their required parameters, of no declared type. None if it needs the library's own context."""
+        """Make untyped schemas of the required parameters, unless the callable needs the library's own context."""
         if "ctx" in self.target.parameters:
             return []
 
@@ -95,7 +95,7 @@ class Callee:
 
 
 class Selection(NamedTuple):
-    """`avoided` says why one of the `chosen` is not called. `makers` are the APIs that may make a seed's argument."""
+    """The callables to fuzz. `avoided` says why one of them is not called, and `makers` may be nested as arguments."""
 
     chosen: list[Callee]
     avoided: dict[str, str]
