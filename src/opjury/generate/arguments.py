@@ -95,7 +95,8 @@ def _walk(value: Any) -> Iterator[Any]:
         parts = list(value.body)
     elif isinstance(value, Call):
         yield value
-        parts = [each for step in (value, *value.then) for each in (*(step.args or ()), *step.kwargs.values())]
+        steps = (Step("", value.args, value.kwargs), *value.then)
+        parts = [each for step in steps for each in (*(step.args or ()), *step.kwargs.values())]
     elif type(value) in (list, tuple):
         parts = value
     else:
