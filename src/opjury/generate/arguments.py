@@ -1,8 +1,10 @@
-"""Finds and replaces the arguments of a call, wherever in it they are."""
+"""Finds and replaces the arguments of a call, wherever in it they are. A site is an argument with its path."""
 
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
+from operator import getitem
 from typing import Any, NamedTuple, TypeVar
 
 from opjury.calls import Call, DType, Mode, Program, Step, Tensor
@@ -24,13 +26,13 @@ class Site(NamedTuple):
 
 
 def kind_of(value: Any) -> str:
-    """The type by which rules are looked up. Empty for what no rule changes: None, a dtype or a nested call."""
+    """Return the type by which mutation rules are chosen. It is empty for None, a dtype and a nested call."""
     kinds = {Tensor: "tensor", bool: "bool", int: "int", float: "float", str: "str", bytes: "str"}
     return "list" if type(value) in (list, tuple) else kinds.get(type(value), "")
 
 
 def arguments_of(call: Call) -> Iterator[Site]:
-    """Its own, and those of its last step. Earlier steps only set a layer's weights."""
+    """Yield the call's own arguments, and those of its last step. Earlier steps only set a layer's weights."""
     holders: list[tuple[Path, Any]] = [((), call)]
     holders += [((_THEN, len(call.then) - 1), step) for step in call.then[-1:]]
     for start, holder in holders:  # a Step has its arguments at the same indices
@@ -39,7 +41,7 @@ def arguments_of(call: Call) -> Iterator[Site]:
 
 
 def sites_of(call: Call, unchecked: str = "") -> list[Site]:
-    """What can be mutated. That includes the arguments of a nested call, unless its name matches `unchecked`."""
+    """List the sites that can be mutated, in nested calls too, unless the nested API's name matches `unchecked`."""
 
     def within(site: Site) -> Iterator[Site]:
         if isinstance(site.value, Call) and not (unchecked and re.search(unchecked, site.value.api)):
@@ -67,6 +69,7 @@ def map_values(function: Callable[[Any], Any], value: Any) -> Any:
 
 
 def replaced(holder: Any, path: Path, value: Any) -> Any:
+    """Return a copy of `holder` with `value` at `path`."""
     if not path:
         return value
     key = path[0]
@@ -83,27 +86,29 @@ def changed(code: Code, changes: Mapping[Path, Any]) -> Code:
 
 
 def value_at(holder: Any, path: Path) -> Any:
-    for key in path:
-        holder = holder[key]
-    return holder
+    return reduce(getitem, path, holder)
 
 
-def _values(call: Program | Call) -> list[Any]:
-    if isinstance(call, Program):
-        return list(call.body)
-    steps = (Step("", call.args, call.kwargs), *call.then)
-    return [value for step in steps for value in (*(step.args or ()), *step.kwargs.values())]
+def _walk(value: Any) -> Iterator[Any]:
+    """Yield every call, tensor, dtype and literal in a value. A call comes before its arguments."""
+    if isinstance(value, Program):
+        parts = list(value.body)
+    elif isinstance(value, Call):
+        yield value
+        steps = (Step("", value.args, value.kwargs), *value.then)
+        parts = [each for step in steps for each in (*(step.args or ()), *step.kwargs.values())]
+    elif type(value) in (list, tuple):
+        parts = value
+    else:
+        yield value
+        return
+    for part in parts:
+        yield from _walk(part)
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    """Every tensor, dtype and literal, in lists, steps and nested calls too."""
-    if isinstance(value, Program | Call):
-        yield from leaves(_values(value))
-    elif type(value) in (list, tuple):
-        for item in value:
-            yield from leaves(item)
-    else:
-        yield value
+    """Yield every tensor, dtype and literal, in lists, steps and nested calls too."""
+    return (each for each in _walk(value) if not isinstance(each, Call))
 
 
 def tensors_of(call: Program | Call | Tensor) -> list[Tensor]:
@@ -116,17 +121,11 @@ def size_of(call: Call) -> int:
 
 def apis_of(value: Any) -> Iterator[str]:
     """List the API of every call in a program or a value, the outermost first."""
-    if isinstance(value, Call):
-        yield value.api
-    if isinstance(value, Program | Call):
-        yield from apis_of(_values(value))
-    elif type(value) in (list, tuple):
-        for item in value:
-            yield from apis_of(item)
+    return (each.api for each in _walk(value) if isinstance(each, Call))
 
 
 def form_of(value: Any) -> Any:
-    """What makes two seeds alike to the rules: types, dtypes, ranks and options, but no sizes or values."""
+    """Return what makes two calls alike to mutation: types, dtypes, ranks and options, but no sizes or values."""
     if isinstance(value, Call):
         return tuple((site.path, form_of(site.value)) for site in arguments_of(value))
     if isinstance(value, Tensor):

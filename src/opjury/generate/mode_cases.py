@@ -1,4 +1,5 @@
-"""The cases of each mode, in blocks of one signature. The most valuable come first."""
+"""The cases (inputs) that test gradients and compiled execution. They come in blocks, the most valuable first. A
+block's cases have one signature: the same dtype, shapes and parameters."""
 
 from itertools import cycle, islice
 
@@ -10,7 +11,7 @@ from opjury.catalog.drawing import Domain
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import Randomness, make_case, ordinary, ordinary_case
 from opjury.generate.covering import covering
-from opjury.generate.fixed_cases import CANONICAL_STRUCTURES, Block, long_block
+from opjury.generate.fixed_cases import Block, long_block
 from opjury.generate.patterns import FOR_DERIVATIVES, patterned_cases
 from opjury.oracles import dtypes
 
@@ -24,7 +25,7 @@ _MAX_ELEMENTS = 400
 
 
 def _telling_values(domain: Domain, dtype: str, whole_range: bool) -> np.ndarray:
-    """Zeros, kinks and removable singularities; beside them, where formulas cancel; and saturated tails."""
+    """Return zeros, kinks and removable singularities, values beside them where formulas cancel, and flat tails."""
     if dtype in dtypes.COMPLEX:
         return np.array([0, 1, -1, 1j, -1j, 2, -2, 0.5j, 1 + 1j, 1e-4, 1e-4j])
     sizes = [1, 2, 0.5, 3, 1e-2, 1e-4, 1e-6, 6, 10, 20, 40, 100, 1000]
@@ -37,7 +38,7 @@ def _telling_values(domain: Domain, dtype: str, whole_range: bool) -> np.ndarray
 
 
 def _points(structure: Structure, rng: np.random.Generator) -> Case:
-    """With several operands, each meets the others' zeros and ones, ties with them, and their ordinary values."""
+    """Make one case of telling values. Each operand meets the others' zeros, ones and ordinary values, and ties."""
     structure = structure.but(shape=(_POINTS,))
     columns = [ordinary(rng, *slot).astype(dtypes.wider(slot[2])) for slot in structure.slots]
     pools = [_telling_values(domain, dtype, len(columns) == 1) for _, domain, dtype in structure.slots]
@@ -45,6 +46,7 @@ def _points(structure: Structure, rng: np.random.Generator) -> Case:
         columns[0][: len(pools[0])] = pools[0][:_POINTS]
         return make_case(structure, columns)
     for position, (column, pool) in enumerate(zip(columns, pools, strict=True)):
+        # 27 combinations of 0, 1 and 2; then mostly special values, of which the last 16 tie with the first operand.
         column[:27] = np.array([0, 1, 2])[np.arange(27) // 3**position % 3]
         column[27:128] = np.where(rng.integers(3, size=101), rng.choice(pool, 101), column[27:128])
         column[112:128] = columns[0][112:128] if column.dtype == columns[0].dtype else column[112:128]
@@ -52,7 +54,7 @@ def _points(structure: Structure, rng: np.random.Generator) -> Case:
 
 
 def is_kernel(operation: Operation) -> bool:
-    """Elementwise, and with code of its own. A distribution's quantities are long formulas in such operations."""
+    """Say whether it is elementwise with code of its own. A distribution's quantities are formulas in such kernels."""
     return operation.elementwise and operation.category != "distribution"
 
 
@@ -61,13 +63,13 @@ def _distinct(structures: list[Structure]) -> list[Structure]:
 
 
 def _is_small(structure: Structure) -> bool:
-    sizes = [int(np.prod(shape)) for shape, _, _ in structure.slots]
+    sizes = [int(np.prod(shape)) for shape in structure.shapes]
     return min(sizes, default=0) > 0 and sum(sizes) <= _MAX_ELEMENTS
 
 
 @np.errstate(all="ignore")
 def gradient_blocks(operation: Operation, seed: int, count: int) -> list[Block]:
-    """Two more than `count`, since an API may refuse some. Each starts with ordinary values, or holds some."""
+    """Make `count` blocks and two more, as an API may refuse some. Each starts with ordinary values, or has some."""
     kinds = [dtype for dtype in DIFFERENTIATED if dtype in operation.dtypes]
     if count <= 2 and operation.elementwise and len(kinds) == 3:
         kinds.remove("float64")  # it shares float32's formula, and complex numbers do not
@@ -80,11 +82,11 @@ def gradient_blocks(operation: Operation, seed: int, count: int) -> list[Block]:
         plain = [Structure.drawn(operation, dtype, plain=0) for dtype in kinds]
         varied = _distinct([each.but(shape=(_POINTS,)) for each in [*plain, *designed]])
         # Broadcasting sums a gradient, and that is a kernel of its own.
-        spread = [each for each in designed if _is_small(each) and len({slot[0] for slot in each.slots}) > 1]
+        spread = [each for each in designed if _is_small(each) and len(set(each.shapes)) > 1]
         blocks = [[_points(each, rng)] for each in varied[:count]]
         broadcast = [[ordinary_case(each, rng)] for each in spread[:2]]
         return [*blocks[:2], *broadcast[:1], *blocks[2:4], *broadcast[1:], *blocks[4:]][:count]
-    variants = zip(cycle(kinds[:2]), (0, 2, 1)[:CANONICAL_STRUCTURES])
+    variants = zip(cycle(kinds[:2]), (0, 2, 1))
     canonical = [Structure.drawn(operation, dtype, plain=variant) for dtype, variant in variants]
     chosen = _distinct([*canonical, *filter(_is_small, designed)])[:count]
     # The weights lie in memory as the operands do, and backward kernels are apt to assume that they are contiguous.
@@ -94,7 +96,7 @@ def gradient_blocks(operation: Operation, seed: int, count: int) -> list[Block]:
 
 @np.errstate(all="ignore")
 def compiled_blocks(operation: Operation, seed: int, count: int) -> list[Block]:
-    """A signature costs a compile and a value nearly nothing, so each has all the kinds of values."""
+    """Make up to `count` blocks, each with all kinds of values: a signature costs a compile, and a value little."""
     rng = Randomness(seed, operation, "compiled").arrays
     kinds = list(dict.fromkeys([operation.dtypes[0], *(dtype for dtype in _COMPILED if dtype in operation.dtypes)]))
     if operation.elementwise:

@@ -1,4 +1,4 @@
-"""Kinds of input that every operation gets. Each turns ordinary values into a kind that kernels get wrong."""
+"""Patterns, which every operation gets: each turns ordinary values into a kind of input that kernels get wrong."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from opjury.catalog.cases import Case, Structure
 from opjury.catalog.drawing import Domain
-from opjury.catalog.values import boundary_values, log_uniform, make_case, ordinary
+from opjury.catalog.values import boundary_values, log_uniform, make_case, ordinary, ordinary_case
 from opjury.oracles import dtypes
 
 # Takes ordinary values, which it may overwrite, with their domain and dtype.
@@ -14,7 +14,7 @@ Pattern = Callable[[np.ndarray, Domain, str, np.random.Generator], np.ndarray]
 
 
 def _whole_numbers(values: np.ndarray, domain: Domain, dtype: str, rng: np.random.Generator) -> np.ndarray:
-    """Ties, zeros, kinks and singular matrices."""
+    """Round to small whole numbers, which gives ties, zeros, kinks and singular matrices."""
     return np.round(values.astype(dtypes.wider(dtype)) / 2)
 
 
@@ -53,7 +53,7 @@ def _constant(values: np.ndarray, domain: Domain, dtype: str, rng: np.random.Gen
 
 
 def _repeated_row(values: np.ndarray, domain: Domain, dtype: str, rng: np.random.Generator) -> np.ndarray:
-    """Two equal rows: a matrix that lacks one rank, with no zero to give it away."""
+    """Make two rows equal: a matrix that lacks one rank, with no zero to give it away."""
     values = np.round(values.astype(dtypes.wider(dtype)) * 2) / 2 + 0.25
     rows = np.atleast_2d(values) if values.ndim != 1 else values[:, None]
     rows[..., -1, :] = rows[..., 0, :]
@@ -61,11 +61,11 @@ def _repeated_row(values: np.ndarray, domain: Domain, dtype: str, rng: np.random
 
 
 def _close_extremes(values: np.ndarray, domain: Domain, dtype: str, rng: np.random.Generator) -> np.ndarray:
-    """Integers that differ only in bits that a detour through floating point loses."""
+    """Make integers that differ only in bits that a detour through floating point loses."""
     return values.astype("longdouble") + (dtypes.integer_range(dtype)[1] >> 3)
 
 
-_ALL_OPERANDS, _ONE_OPERAND = True, False
+_ALL_OPERANDS, _ONE_OPERAND = True, False  # which of them a pattern changes
 _FOR_INEXACT: list[tuple[Pattern, bool]] = [
     (_whole_numbers, _ALL_OPERANDS),
     (_one(np.nan), _ONE_OPERAND),
@@ -105,20 +105,16 @@ def patterned_cases(
     most: int | None = None,
     patterns: list[tuple[Pattern, bool]] | None = None,
 ) -> list[Case]:
-    """An ordinary case, then one for each pattern, or for the first `most`."""
-
-    def fresh() -> list[np.ndarray]:
-        return [ordinary(rng, *slot) for slot in structure.slots]
-
-    cases = [make_case(structure, fresh())]
+    """Make inputs of one dtype and shape: an ordinary one, then one for each pattern, or for the first `most`."""
+    cases = [ordinary_case(structure, rng)]
     numeric = [
         i for i, (shape, domain, _) in enumerate(structure.slots) if domain.dtype not in dtypes.ALL and 0 not in shape
     ]
     if not numeric:
-        return cases + [make_case(structure, fresh()) for _ in range(3 * any(structure.slots))]
+        return cases + [ordinary_case(structure, rng) for _ in range(3)] if structure.slots else cases
     patterns = patterns or (_FOR_INEXACT if structure.dtype in dtypes.INEXACT else _FOR_INTEGERS)
     for pattern, everywhere in patterns[:most]:
-        arrays = fresh()
+        arrays = [ordinary(rng, *slot) for slot in structure.slots]
         # The first operand is the data, and the others are often only weights.
         for position in numeric if everywhere else [numeric[0] if rng.integers(2) else rng.choice(numeric)]:
             _, domain, dtype = structure.slots[position]

@@ -1,4 +1,5 @@
-"""Conventions that hold for every operation. One for particular APIs stands in its operation's record."""
+"""The conventions that hold for every operation. A convention (`Rule`) makes another answer than the reference's right
+on some inputs. A convention for particular APIs stands in its operation's record in the catalog."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +11,9 @@ from opjury.oracles.rules import Evidence, Rule, of_the_input
 if TYPE_CHECKING:
     from opjury.oracles.accuracy import Inputs
 
-# Squares of larger numbers, or a few of them summed, are past 65504.
+# Squares of larger numbers, or a few of them summed, are past float16's largest number, 65504.
 _HALF_LIMIT = 64
+_EXTREMAL_VALUES = "PyTorch's note on numerical accuracy, under 'Extremal values'"
 _NARROWED = {"complex128": "complex64", "uint64": "uint32"}
 
 
@@ -22,7 +24,8 @@ def _narrowed_input(e: Evidence) -> list["Inputs"]:
 
 
 def _range_limit(e: Evidence) -> float:
-    """A formula may take the fifth power of an operand, and complex arithmetic a little more than its square."""
+    """Return the size above which an operand may overflow a step of a formula. A formula may take the fifth power of an
+    operand, and complex arithmetic a little more than its square."""
     assert e.precision is not None
     # float16 is held to float32's range, because accumulating it in float32 is the norm.
     return max(e.precision.max, dtypes.precision("float32").max) ** (0.45 if e.elementwise else 0.2)
@@ -76,21 +79,21 @@ SUBNORMALS = Rule(
 INTERMEDIATE_RANGE = Rule(
     "intermediate-range",
     "Sums and products of very large or small numbers may overflow or underflow on the way to a result that fits.",
-    "PyTorch's note on numerical accuracy, under 'Extremal values'",
+    _EXTREMAL_VALUES,
     _leaves_range,
     allows=lambda e: overflow.follows_from_range(e, _range_limit(e)),
 )
 HALF_NEAR_LIMIT = Rule(
     "half-near-limit",
     "The result is so near float16's largest number that a short sum on the way to it overflows.",
-    "PyTorch's note on numerical accuracy, under 'Extremal values'",
+    _EXTREMAL_VALUES,
     _half_sum_overflows,
     dtypes=("float16",),
 )
 TORCH_HALF_RANGE = Rule(
     "torch-half-range",
     "PyTorch allows intermediate values to overflow the input's dtype, even where the result would fit.",
-    "PyTorch's note on numerical accuracy, under 'Extremal values'",
+    _EXTREMAL_VALUES,
     _half_in_torch,
     "torch.*",
     ("float16",),

@@ -1,4 +1,5 @@
-"""Holds one API's answer to the reference, and gives each kind of difference its verdict."""
+"""Compares one API's answer with the reference, and gives each kind of difference its verdict: `wrong`, `inaccurate`,
+or `convention` where a rule makes the answer right. `names` are the API's, by which rules apply."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +21,10 @@ _SYMPTOMS = ("nan", "infinite", "finite", "value", "digits")
 _NEAR_OVERFLOW_EXPONENT = 0.85
 # A grossly wrong answer must also be this many times past the tolerance.
 _GROSS_MARGIN = 8
+# Any element this many times past the tolerance will do as the example of lost digits.
 _CONVINCING_MARGIN = 30
+# A float64 reference cannot convict float64 of losing its last digits, only of this many times the tolerance.
+_DOUBLE_MARGIN = 1000
 
 
 def widened(answer: Answer, output: int) -> np.ndarray:
@@ -28,14 +32,14 @@ def widened(answer: Answer, output: int) -> np.ndarray:
 
 
 def representative(mask: np.ndarray, expectation: Expectation) -> int:
-    """The element of `mask` whose input is nearest to 1 in magnitude, which minimises best."""
+    """Return the index in `mask` whose input is nearest to 1 in magnitude, since that example shrinks best."""
     positions = np.flatnonzero(mask)
     if len(positions) == 1 or not expectation.spec.elementwise:
         return int(positions[0])
     distance = np.zeros(len(positions))
     for operand in expectation.operands:
         size = np.abs(np.broadcast_to(operand, mask.shape)[mask]).astype("float64")
-        distance += np.where(size == size, np.minimum(np.abs(np.log2(size)), 1500), 2000)
+        distance += np.where(size == size, np.minimum(np.abs(np.log2(size)), 1500), 2000)  # 0 and inf late, NaN last
     return int(positions[distance.argmin()])
 
 
@@ -106,6 +110,7 @@ class _OutputJudge:
         if not off.any():
             return found
         symptoms, gross = self._symptoms()
+        # One integer for each combination of symptom, kind of input and severity.
         codes = (symptoms * len(TRIGGERS) + expectation.levels) * 2 + gross
         empty = any(operand.size == 0 for operand in expectation.operands)
         for code in np.bincount(np.broadcast_to(codes, off.shape)[off]).nonzero()[0]:
@@ -117,7 +122,7 @@ class _OutputJudge:
         return found
 
     def _symptoms(self) -> tuple[Any, Any]:
-        """Each element's index in _SYMPTOMS, and whether it is grossly wrong or only arguably so."""
+        """Return each element's index in _SYMPTOMS, and whether it is grossly wrong or only arguably so."""
         expectation, expected, actual, precision = self.expectation, self.expected, self.actual, self.precision
         size, error = np.abs(expected), np.abs(actual - expected)
         most_digits: Any = np.True_
@@ -139,6 +144,7 @@ class _OutputJudge:
         return symptoms, (symptoms != 4) & ~arguable
 
     def _at(self, mask: np.ndarray, verdict: Verdict, symptom: str, trigger: str) -> Failure:
+        """Build one failure for the elements in `mask`, with one of them as its example."""
         failing = mask
         if symptom == "digits":
             margins = np.abs(self.actual - self.expected) / self.allowed
@@ -158,7 +164,7 @@ class _OutputJudge:
 
 
 def right_elements(expectation: Expectation, answer: Answer, output: int) -> np.ndarray:
-    """Where the reference decides and the answer agrees: all or none, unless the operation is elementwise."""
+    """Find where the reference decides and the answer agrees: all or none, unless the operation is elementwise."""
     assert expectation.values is not None
     if output >= len(answer.arrays):
         return np.zeros(expectation.values[output].shape, bool)
@@ -166,7 +172,7 @@ def right_elements(expectation: Expectation, answer: Answer, output: int) -> np.
 
 
 def _suspicious(expectation: Expectation, answer: Answer) -> np.ndarray | None:
-    """The few elements of a long elementwise answer that need judging, or None where all of it does."""
+    """Return the indices of a long elementwise answer that need judging, or None if all of it does."""
     bounds = expectation.bounds
     if bounds is None or answer.dtypes != (expectation.inputs.dtype,) or answer.arrays[0].shape != bounds[0].shape:
         return None
@@ -178,8 +184,8 @@ def _suspicious(expectation: Expectation, answer: Answer) -> np.ndarray | None:
 def judge(
     expectation: Expectation, answer: Answer, names: tuple[str, ...], within: Sequence[np.ndarray] = ()
 ) -> list[Failure]:
-    """One failure for each class of difference that the reference decides. Outputs past the reference's are extras.
-    `within` masks each output's elements whose values count."""
+    """Return one failure for each class of difference that the reference decides. Outputs past the reference's are
+    ignored. `within` masks each output's elements whose values count."""
     if expectation.values is None:
         return []
     if not answer.arrays and not expectation.decides_everything:
@@ -194,15 +200,7 @@ def judge(
     found = []
     for output in range(len(expectation.values)):
         found += _OutputJudge(expectation, answer, output, names, within[output] if within else True).failures()
-    if (
-        not expectation.has_extra_precision
-        and expectation.inputs.dtype in ("float64", "complex128")
-        and expectation.confirm
-    ):
-        # A float64 reference cannot convict float64 of losing its last digits.
-        return [failure for failure in found if failure.symptom != "digits" or _far_past_rounding(failure)]
+    is_double = expectation.inputs.dtype in ("float64", "complex128")
+    if is_double and expectation.confirm and not expectation.has_extra_precision:
+        return [f for f in found if f.symptom != "digits" or abs(f.actual - f.expected) > _DOUBLE_MARGIN * f.allowed]
     return found
-
-
-def _far_past_rounding(failure: Failure) -> bool:
-    return bool(abs(failure.actual - failure.expected) > 1000 * failure.allowed)

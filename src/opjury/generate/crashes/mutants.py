@@ -1,4 +1,5 @@
-"""Puts a callable's mutants in order. Seeds take turns, as do a seed's arguments, and an argument's rules."""
+"""Makes a callable's mutants, in order. A seed is a call that runs, and a mutant is a seed with arguments changed by a
+rule. Seeds take turns, as do a seed's arguments, and an argument's rules."""
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,14 +10,15 @@ from more_itertools import roundrobin
 
 from opjury.calls import Call, Tensor
 from opjury.generate.arguments import Path, Site, changed, sites_of, value_at
-from opjury.generate.crashes.rules import MutationRule, rules_for
+from opjury.generate.crashes.rules import RULES, MutationRule
 
 # Draws in a row that give nothing new, after which a seed's combinations are taken to be used up.
 _MAX_REPEATS = 50
+_ENLARGING_RULES = {2, 3, 4}  # they raise an integer or lengthen a list, which may be a size
 
 
 class Mutant(NamedTuple):
-    """A combination has two `rules`, and a trigger for each."""
+    """A seed and its changes. A trigger is the class of a new value. A combination has two rules, and two triggers."""
 
     seed: Call
     changes: dict[Path, Any]
@@ -29,11 +31,11 @@ class Mutant(NamedTuple):
 
     @property
     def may_enlarge(self) -> bool:
-        return "large" in self.triggers or not {2, 3, 4}.isdisjoint(self.rules)
+        return "large" in self.triggers or not _ENLARGING_RULES.isdisjoint(self.rules)
 
     @property
     def kind(self) -> str:
-        """Once one of a kind has died or run long, the others would too."""
+        """Name the class of mutants that change the same arguments alike. If one dies or runs long, so would all."""
         return f"{sorted(self.changes, key=repr)} {'large' if 'large' in self.triggers else self.rules}"
 
 
@@ -63,7 +65,7 @@ def _of_seed(seed: Call, unchecked: str) -> Iterator[Mutant]:
     sites = sites_of(seed, unchecked)
 
     def at(site: Site) -> Iterator[Mutant]:
-        return roundrobin(*(_by_rule(seed, site, sites, rule) for rule in rules_for(site.kind)))
+        return roundrobin(*(_by_rule(seed, site, sites, rule) for rule in RULES if site.kind in rule.kinds))
 
     # A flag's few corners are nearly always refused before any kernel runs.
     flags = [site for site in sites if site.kind in ("bool", "str")]
@@ -71,7 +73,7 @@ def _of_seed(seed: Call, unchecked: str) -> Iterator[Mutant]:
 
 
 def singles(seeds: Sequence[Call], unchecked: str = "") -> Iterator[Mutant]:
-    """Every rule on every argument."""
+    """Yield the mutants of every rule on every argument."""
     return _distinct(roundrobin(*(_of_seed(seed, unchecked) for seed in seeds)))
 
 
@@ -80,7 +82,7 @@ def _overlap(first: Mutant, second: Mutant) -> bool:
 
 
 def combinations(harmless: Sequence[Mutant], rng: random.Random) -> Iterator[Mutant]:
-    """Random pairs of mutants at different arguments of one seed."""
+    """Yield random pairs of mutants at different arguments of one seed, each combined into one mutant."""
 
     def pairs() -> Iterator[Mutant]:
         while harmless:
@@ -90,8 +92,7 @@ def combinations(harmless: Sequence[Mutant], rng: random.Random) -> Iterator[Mut
             if second is None:
                 return
             first, second = sorted((first, second), key=lambda each: "large" not in each.triggers)
-            yield Mutant(
-                first.seed, first.changes | second.changes, first.rules + second.rules, first.triggers + second.triggers
-            )
+            changes = first.changes | second.changes
+            yield Mutant(first.seed, changes, first.rules + second.rules, first.triggers + second.triggers)
 
     return _distinct(pairs(), _MAX_REPEATS)
