@@ -48,7 +48,7 @@ Ran = list[tuple[Case, Mapping[str, Outcome]]]
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:
-    """Of this process and all its descendants. Listing those takes time too, which is left out."""
+    """Measure the CPU time of `work` in this process and its descendants, less the time that listing those takes."""
 
     def of_descendants() -> float:
         return sum(sum(process.cpu_times()[:4]) for process in psutil.Process().children(recursive=True))
@@ -59,7 +59,7 @@ def _cpu_seconds(work: Callable[[], object]) -> float:
 
 
 def _bare_calls(binding: Binding, ran: Ran, library: Discovery) -> str:
-    """A script that leaves the same calls in `sys.opjury_calls`, as plain functions and their arrays."""
+    """Make a script that leaves the same calls in `sys.opjury_calls`, as plain functions and their arrays."""
     functions: dict[str, str] = {}
     rows, dialect, name = [], library.dialect, binding.api.name
     for case, outcomes in sorted(ran, key=lambda each: each[1][name].status != "ok"):
@@ -80,7 +80,7 @@ class _Bench(NamedTuple):
     settings: Settings
 
     def group(self, name: str) -> tuple[list[Binding], list[Structure]]:
-        """One API of each library, and the canonical structures that they all take."""
+        """Pick one API of each library for an operation, and the canonical structures that they all take."""
         operation = operations()[name]
         cases = canonical_cases(operation)
         bindings, shared = [], set(range(len(cases)))
@@ -99,13 +99,13 @@ class _Bench(NamedTuple):
         assert outcome.status == "ok", outcome
 
     def measure(self, bindings: list[Binding], loop: Callable[[Ran | None], int], rounds: int) -> dict[str, float]:
-        """`loop` says how much it did. Its first run warms everything up, and notes the calls for the floor."""
+        """Time `loop`, which returns how much it did, and the floor. A first run warms up and notes the calls."""
         ran: Ran = []
         amount = loop(ran)
         for binding in bindings:
             self._run_script(binding.api.library, _bare_calls(binding, ran, self.libraries[binding.api.library]))
         ran.clear()
-        # They take turns, so that a machine whose speed drifts favours neither.
+        # The loop and the floor take turns, so that a machine whose speed drifts favours neither.
         own = bare = 0.0
         for _ in range(rounds):
             own += _cpu_seconds(lambda: loop(None))

@@ -1,4 +1,4 @@
-"""`scripts/check-cuda`: contained workers and a small campaign, on the libraries that this Python already has."""
+"""`scripts/check-cuda`: tries contained workers and a small campaign on the libraries that this Python already has."""
 
 import argparse
 import json
@@ -36,13 +36,13 @@ def _installed() -> dict[str, Path]:
 
 
 def _entry(name: str, adapter: Path) -> dict[str, Any]:
-    """Make a library's entry in the config. That of a library which opjury does not ship is named for its adapter."""
+    """Make a library's entry in the config. A library that opjury does not ship takes its adapter's name."""
     own = {} if name in _LIBRARIES else {"namespaces": [name], "cuda": {}}
     return {"python": sys.executable, "adapter": str(adapter), **own}
 
 
 def _run_workflow(command: list[str], log: Path, seconds: float) -> str:
-    """Return what went wrong, if anything did."""
+    """Run Snakemake, and return what went wrong, or an empty text."""
     with (
         log.open("w") as stream,
         subprocess.Popen(command, cwd=log.parent, stdout=stream, stderr=stream) as process,

@@ -70,7 +70,7 @@ def _worker(adapter: Path, device: str, hidden: bool = False, seeks_crashes: boo
 
 
 def _fault(outcome: Outcome, device: str, expected: np.ndarray) -> str:
-    """TF32 keeps 11 bits, and so misses by far more than is allowed here."""
+    """Say what is wrong with an outcome, if anything. TF32 keeps 11 bits, and so misses by far more than is allowed."""
     if outcome.status != "ok" or outcome.device != device:
         return f"{outcome.status} on {outcome.device or 'no device'}: {outcome.gist}"
     error = np.abs(outcome.values[0].array() - expected).max() / np.abs(expected).max()

@@ -1,4 +1,4 @@
-"""`scripts/pin`. Pins that still fit are kept, so delete a file to move its library's dependencies on."""
+"""`scripts/pin`: writes the pins and the config's schema. Pins that still fit stay, so delete a file to update it."""
 
 import platform
 import sys
@@ -15,7 +15,7 @@ from opjury.store.archive import write_text
 
 
 def config_schema() -> str:
-    """For editors and the workflow catalog. A run checks its config against the model itself."""
+    """Make the schema for editors and the workflow catalog. A run checks its config against the model itself."""
     return "# Made by scripts/pin.\n" + yaml.safe_dump(Settings.model_json_schema(), sort_keys=False, width=120)
 
 

@@ -21,7 +21,7 @@ _SMALLEST_SHARE = 0.005
 
 
 def _of_run(folder: str) -> list[psutil.Process]:
-    """Shared servers outlive the job that starts them, so they are known by their scratch folders."""
+    """List the run's processes. Shared servers outlive the job that starts them, so find those by their folders."""
     found = set(psutil.Process().children(recursive=True))
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -31,7 +31,7 @@ def _of_run(folder: str) -> list[psutil.Process]:
 
 
 def _megabytes(processes: list[psutil.Process]) -> float:
-    """Pages that processes share count once."""
+    """Sum the processes' memory. Pages that they share count once."""
     total = 0
     for process in processes:
         with suppress(psutil.Error):

@@ -1,3 +1,4 @@
+# The settings, paths and helpers that all rules share. A branch is one target's share of the results.
 import atexit
 import math
 import shlex
@@ -104,18 +105,18 @@ def share_servers_until_exit():
 
 
 def targets():
-    """They are known only once the rules have been read."""
+    """Return the command line's targets, which are known only once the rules have been read."""
     return set(workflow.dag_settings.targets)
 
 
 def wanted_branches():
-    """Several targets end in the same files, so the command line has to say which is meant."""
+    """List the branches that the command line asks for. All end in the same files, so Snakemake cannot tell."""
     named = [name for name in BRANCHES if {name, "all"} & targets()]
     return [*named, EVALUATE] if EVALUATE in targets() else named or list(BRANCHES)
 
 
 def earlier_findings(wildcards):
-    """They must be in another folder, or Snakemake would make them anew with this run's settings."""
+    """Return the findings for `recheck`. In this run's own folder, Snakemake would make them anew."""
     earlier = SETTINGS.earlier
     if earlier is None or earlier.resolve() == RESULTS.resolve():
         sys.exit("Error: `recheck` needs `earlier`, the folder of an earlier run, and another folder as `results`.")

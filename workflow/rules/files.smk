@@ -1,8 +1,9 @@
 # The files that each stage reads and writes. campaign/stages.py says all else about it.
+# A shard is a batch of groups (the APIs of one operation) that have the same libraries.
 
 
 class Files(NamedTuple):
-    """`inputs` are paths, and functions of the wildcards. `options` gives what else the job depends on."""
+    """A stage's files. `inputs` are paths or functions of the wildcards; `options` gives what else it depends on."""
 
     inputs: list
     output: object

@@ -12,7 +12,7 @@ if workflow.is_main_process:
 
 @cache
 def only_verifies():
-    """`verify` alone checks the results that are there, whatever the config. If there are none, it makes them."""
+    """Tell whether the run only verifies existing results, whatever the config. Without any, `verify` makes them."""
     return targets() in ({"verify"}, {str(RESULTS / "verification.jsonl")}) and (RESULTS / "summary.json").exists()
 
 
@@ -30,8 +30,8 @@ def provenance():
 
 
 def force_outdated_rules(wildcards):
-    """It is an input function, with no files, because only those run after the targets are known and before Snakemake
-    decides which jobs are needed."""
+    """Force the rules that the folder's provenance shows to be outdated. This is an input function with no files,
+    because only those run after the targets are known and before Snakemake decides which jobs are needed."""
     if workflow.is_main_process and provenance().needs_everything:
         workflow.dag.forcerules.update(workflow.rules)
     elif workflow.is_main_process and provenance().needs_writing:
@@ -46,7 +46,7 @@ def begin_run():
         if copy := keep_earlier(SETTINGS.results, settings, LIBRARIES, provenance().has_other_builds):
             KEPT.append(f"The results that this run replaces are kept in {copy}.")
             logger.warning(KEPT[0])
-    # Or `gate` would take a run that fails, or is cut short by --until, for the one before it.
+    # Mark the results incomplete, or `gate` would take a run that fails or is cut short by --until for the last one.
     if writes or (provenance().is_changed and targets() != {"recheck"}):
         (RESULTS / COMPLETE).unlink(missing_ok=True)
     if provenance().needs_everything:

@@ -1,4 +1,4 @@
-# Turns a stage of the table into the parts of its rule. docs/running.md has the measurements behind the resources.
+# Turns a stage of campaign/stages.py into the parts of its rule. docs/running.md has the measurements behind the resources.
 
 WORKER_MEGABYTES = 2000
 
@@ -29,7 +29,7 @@ def needs(name):
         return SPLIT.job_seconds(work_of(key), int(wildcards.get("parts") or SPLIT.counts[key]))
 
     def minutes(wildcards, attempt):
-        """The limit is far above the estimate, which knows neither the machine nor how many hangs a job will meet."""
+        """Return a time limit far above the estimate, which knows neither the machine nor the number of hangs."""
         return (15 + math.ceil(10 * seconds(wildcards) / 60)) * 3 ** (attempt - 1)
 
     def megabytes(wildcards, attempt):
@@ -45,7 +45,7 @@ def needs(name):
 
 
 def priority_of(name):
-    """A library that compiles takes longest, so its jobs must not be the last to start."""
+    """Return a stage's priority. A library that compiles takes longest, so its jobs must not be the last to start."""
     if STAGES[name].priority is None:
         return lambda wildcards: 1 if SETTINGS.libraries[wildcards.library].max_signatures else 0.5
     return STAGES[name].priority
@@ -76,5 +76,5 @@ def message_of(name):
 
 
 def first_output(wildcards, output):
-    """A job writes any others beside it."""
+    """Return the one output that a job is told. It writes any others beside that one."""
     return output[0]

@@ -9,7 +9,7 @@ if workflow.is_main_process and workflow.output_settings.dryrun:  # which lists 
 
 
 def part(stage, library="{library}"):
-    """The output of a rule whose jobs share a task."""
+    """Return the output pattern of a stage that several jobs share."""
     return part_file(WORK, StageKey(stage, library))
 
 
@@ -22,13 +22,13 @@ def own_parts(stage):
 
 
 @cache
-def work_of(task):
-    """`verify` alone runs the scripts that are there, whatever the config would find."""
-    if task.stage == "verification" and only_verifies():
+def work_of(key):
+    """Return a stage's estimate. `verify` alone runs the scripts that are there, whatever the config would find."""
+    if key.stage == "verification" and only_verifies():
         return of_scripts(sum(bool(each.repro) for each in Results(RESULTS).findings))
-    return ESTIMATES[task]
+    return ESTIMATES[key]
 
 
 def verifications(wildcards):
-    task = StageKey("verification")
-    return SPLIT.files(task, SPLIT.count_for(work_of(task)) if only_verifies() else None)
+    key = StageKey("verification")
+    return SPLIT.files(key, SPLIT.count_for(work_of(key)) if only_verifies() else None)

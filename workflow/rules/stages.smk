@@ -34,7 +34,7 @@ for stage in [each for each in STAGES if each != "groups"]:
         workflow.localrules(stage)
 
 
-# Which shards there are is known only once it has run.
+# `groups` is a checkpoint, since it decides which shards (batches of operations) the later jobs work on.
 checkpoint groups:
     input:
         *FILES["groups"].inputs,

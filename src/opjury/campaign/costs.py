@@ -24,8 +24,8 @@ class StageKey(NamedTuple):
 
 
 class Work(NamedTuple):
-    """A task's CPU `seconds`, which at most `pieces` jobs can share. Each job starts `workers` libraries first.
-    `parts` is the number of jobs if the user has set it."""
+    """The CPU `seconds` of one `StageKey`, which at most `pieces` jobs can share. Each job first starts `workers`
+    libraries. `parts` is the number of jobs if the user has set it."""
 
     seconds: float
     pieces: int = 1
@@ -74,7 +74,7 @@ _GATHERING = 30
 
 
 def _costs(library: str, settings: Settings) -> _Costs:
-    """A library that was never measured counts as JAX if it compiles each call, and as TensorFlow if not."""
+    """Return a library's costs. One never measured counts as JAX if it compiles each call, and else as TensorFlow."""
     declared = settings.libraries[library]
     return _COSTS.get(declared.like or library) or _COSTS["jax" if declared.max_signatures else "tensorflow"]
 
@@ -112,6 +112,7 @@ def _crashes(library: str, settings: Settings, share: float) -> Iterator[tuple[s
 
 
 def _together(settings: Settings, operations: int, share: float) -> Iterator[tuple[StageKey, Work]]:
+    """Estimate the stages that take all libraries together. `share` is the chosen fraction of the catalog."""
     libraries, search, evaluation = len(settings.selected), settings.search, settings.evaluation
     share *= libraries / len(_COSTS)
     searching = operations * search.seconds if search.seconds else share * _SEARCH_PER_CASE * search.cases
@@ -127,7 +128,7 @@ def _together(settings: Settings, operations: int, share: float) -> Iterator[tup
 
 
 def of_scripts(count: int) -> Work:
-    """Estimate the work of running that many scripts cold."""
+    """Estimate the work of running `count` scripts, each in a new interpreter."""
     return Work(count * _SCRIPT, max(count, 1), workers=0)
 
 
@@ -138,7 +139,7 @@ def _earlier_scripts(settings: Settings) -> Counter[str | None]:
 
 
 def estimate(settings: Settings) -> dict[StageKey, Work]:
-    """Estimate every task of every target."""
+    """Estimate the work of every stage of every target."""
     operations = len(select(settings.only_operations))
     share, earlier = operations / len(select([])), _earlier_scripts(settings)
     work = dict(_together(settings, operations, share))

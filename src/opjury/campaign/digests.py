@@ -17,7 +17,7 @@ _LOADED = {
 }
 
 _RUNNER = PACKAGE / "campaign" / "runner.py"
-Name = tuple[Path, str]
+Name = tuple[Path, str]  # a file and a name in it, which is empty for the whole module
 
 
 @cache
@@ -29,7 +29,7 @@ def _file_of(module: str) -> Path | None:
 
 
 def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """Those inside functions and blocks too. This is far quicker than walking every expression."""
+    """Yield all statements, nested ones too. This is far quicker than walking every expression."""
     for statement in body:
         yield statement
         for part in ("body", "orelse", "handlers", "finalbody", "cases"):
@@ -75,7 +75,7 @@ def _definitions(file: Path) -> dict[str, set[str]]:
 
 @cache
 def _used_by(file: Path, name: str) -> list[Name]:
-    """List what a name depends on. Jobs and the `Runner` count only for what they use; other files count whole."""
+    """List what a name depends on. Jobs and the `Runner` depend only on what they use; other files on all imports."""
     if name and (file == _RUNNER or file.parent.name == "jobs" or file.name == "jobs.py"):
         used = _definitions(file).get(name, ())
         imported = [origin for local, origin in _imports(file) if local == name]

@@ -18,8 +18,8 @@ _LINES = ("findings", "verification", *LISTS)
 
 
 def _covers(new: Mapping[str, Any], old: Mapping[str, Any]) -> bool:
-    """Whether a target with the `new` settings tries all that it did with the `old`. Another seed or budget gives other
-    inputs, which may miss a defect."""
+    """Tell whether a target with the `new` settings tries all that it did with the `old`. Another seed or budget gives
+    other inputs, which may miss a defect."""
 
     def covers(key: str) -> bool:
         if key == "only_operations" and not (new[key] and old[key]):
@@ -43,7 +43,7 @@ def _copy(results: Results) -> Path:
     folder = results.folder
     content = b"".join((folder / name).read_bytes() for name in ("summary.json", "findings.jsonl"))
     digest = hashlib.sha256(content).hexdigest()[:6]
-    if kept := next((folder / EARLIER).glob(f"*-{digest}/{COMPLETE}"), None):  # by a run that was then stopped
+    if kept := next((folder / EARLIER).glob(f"*-{digest}/{COMPLETE}"), None):  # a stopped run has copied them
         return kept.parent
     made = datetime.fromtimestamp((folder / "summary.json").stat().st_mtime, UTC)
     copy = folder / EARLIER / f"{made:%Y-%m-%d}-{digest}"
@@ -58,7 +58,7 @@ def _copy(results: Results) -> Path:
 
 
 def _adopt_scripts(results: Results) -> None:
-    """Results without checksums do not say which scripts were edited. The summary was written after all of them."""
+    """Record checksums for results that have none. A script newer than the summary counts as edited by the user."""
     written, last = Written(results.folder), (results.folder / "summary.json").stat().st_mtime
     for name in (name for each in results.findings for name in (each.repro, each.draft) if name):
         if (results.folder / name).is_file() and (results.folder / name).stat().st_mtime <= last:
@@ -69,8 +69,8 @@ def _adopt_scripts(results: Results) -> None:
 def keep_earlier(
     folder: Path, targets: Mapping[str, Mapping[str, Any]], libraries: Collection[str], other_builds: bool
 ) -> Path | None:
-    """Copy the results in `folder` if a run of these targets, each with its settings, would lose some. Return where
-    the copy is. A new build alone replaces them, as it is meant to."""
+    """Copy the results in `folder` if a run of these targets, each with its settings, would lose some. Return where the
+    copy is. If only a library's build has changed, the results are meant to be replaced."""
     try:
         results = Results(folder)
     except OpjuryError:

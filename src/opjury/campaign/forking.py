@@ -1,4 +1,5 @@
-"""Forks a run's local jobs from one process that has imported the package, which takes longer than most jobs do."""
+"""The job server: imports the package once and forks a run's local jobs, since importing takes longer than most
+jobs."""
 
 import gc
 import json
@@ -36,6 +37,7 @@ def _status_of(arguments: list[str]) -> int:
 
 
 def _do_job(connection: socket.socket) -> NoReturn:
+    """Take over the streams, folder and variables of the `start.py` that has connected, and run its job."""
     try:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         connection.sendall(b".")
@@ -72,7 +74,7 @@ def _serve(listener: socket.socket) -> None:
 
 @contextmanager
 def sharing_imports(fork_jobs: bool) -> Iterator[None]:
-    """Jobs that start inside share their libraries' imports, and with `fork_jobs` the package's."""
+    """Let the jobs that start in this context share their libraries' imports, and with `fork_jobs` the package's."""
     with sharing_servers() as folder:
         address = str(folder / "jobs.socket")
         if not fork_jobs or len(os.fsencode(address)) > MAX_SOCKET_PATH:

@@ -1,4 +1,4 @@
-"""Takes a config's credentials out of Snakemake's hands, as soon as it reads the Snakefile."""
+"""Removes a config's credentials from all that Snakemake logs or passes on, as soon as it reads the Snakefile."""
 
 import json
 import logging
@@ -16,8 +16,8 @@ def _scrub(record: logging.LogRecord) -> bool:
 
 
 def hide_from_snakemake(workflow: Any, logger: logging.Logger) -> None:
-    """It logs its command line and a digest of its config, and puts `--config` in the commands of a cluster's jobs.
-    With `--verbose`, such a job logs all its variables."""
+    """Remove credentials from Snakemake's config, command line and log. It logs its command line and a digest of its
+    config, and puts `--config` in the commands of a cluster's jobs. With `--verbose`, those log their variables."""
     logger.addFilter(_scrub)
     workflow.config.update(without_credentials(workflow.config))
     settings = workflow.config_settings

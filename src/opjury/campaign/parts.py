@@ -1,4 +1,4 @@
-"""Deals a stage's work among its jobs. Each job works out the whole deal, and keeps its own part."""
+"""Divides a stage's work among its jobs. Each job works out the whole division, and keeps its own part."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar

@@ -1,7 +1,7 @@
-"""Keeps in a results folder what it was made from.
+"""Records in a results folder which settings, libraries and code it was made from.
 
-Snakemake keeps that in `.snakemake`, and takes files of which it has no record to be up to date. So a folder that was
-copied or restored from a cache would pass for the results of any build.
+Snakemake keeps its own records in `.snakemake`, and takes files of which it has no record to be up to date. So a folder
+that was copied or restored from a cache would pass for the results of any build.
 """
 
 import secrets
@@ -37,7 +37,7 @@ class Sources(BaseModel):
 
     @classmethod
     def of(cls, settings: Settings, plans: Mapping[str, str]) -> "Sources":
-        """`plans` are the libraries' environments as JSON, which hold the fingerprints of the user's own builds."""
+        """Collect a run's sources. `plans` are the environments as JSON, with fingerprints of the user's own builds."""
 
         def digest(name: str) -> str:
             scripts = [file for path in settings.crashes_of(name).scripts[name] for file in script_files(path)]
@@ -52,8 +52,8 @@ class Sources(BaseModel):
 
 
 class _Record(BaseModel):
-    """`run` is a random name that Snakemake's folder has too while its records describe this one. `finished` are the
-    targets that have been made from `sources`."""
+    """The content of made-from.json. `run` is a random name, which Snakemake's folder also holds as long as its records
+    describe these results. `finished` are the targets that have been made from `sources`."""
 
     format: Literal[1] = 1
     run: str
@@ -94,7 +94,7 @@ class Provenance:
         return any(before.get(name, digest) != digest for name, digest in self._sources.libraries.items())
 
     def _clear_work(self) -> None:
-        """What other targets have found stays, since it says by itself which builds it is of."""
+        """Empty the work folder. Other targets' results stay, since they record which builds they were made from."""
         for path in self._folder.glob("work/*"):
             if path.is_dir() and path.name != "branches":
                 shutil.rmtree(path)

@@ -15,7 +15,8 @@ _ON_CLUSTER = b"cluster"
 
 
 class Owner:
-    """Every Snakemake process holds this file's lock until it ends. The kernel releases it however that happens."""
+    """A lock that shows whether a run into a results folder is alive. Every Snakemake process holds it until it ends,
+    and the kernel releases it however that happens."""
 
     def __init__(self, state: Path, results: Path) -> None:
         """`state` is Snakemake's own folder."""
@@ -27,10 +28,10 @@ class Owner:
 
     def note_executor(self, on_cluster: bool) -> None:
         os.ftruncate(self._descriptor, 0)
-        os.pwrite(self._descriptor, _ON_CLUSTER * on_cluster, 0)
+        os.pwrite(self._descriptor, _ON_CLUSTER if on_cluster else b"", 0)
 
     def _locks(self) -> list[Path]:
-        """Snakemake's lock is a list of a run's files. Those of other workflows and other results stay."""
+        """Find Snakemake's locks on these results. Each lock lists a run's files, which tells it from other runs'."""
         ours = f"{self._results / 'work'}{os.sep}"
         listed = {file: file.read_text().splitlines() for file in (self._state / "locks").glob("*.lock")}
         return [file for file, paths in listed.items() if any(path.startswith(ours) for path in paths)]
@@ -43,10 +44,11 @@ class Owner:
             except Damaged:
                 yield path
             except OpjuryError:
-                continue  # it is another release's, which is for its reader to say
+                continue  # it has another release's format, which the job that reads it will report
 
     def take_over(self) -> list[str]:
-        """What was done, for the user. Nothing is while another run is alive, or may have jobs on a cluster."""
+        """Remove stale locks and damaged files, and return messages for the user. Remove nothing while another run is
+        alive, or may have jobs on a cluster."""
         try:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -61,14 +63,14 @@ class Owner:
             damaged = list(self._damaged())
             for path in (*locks, *damaged, *self._results.glob(f"**/.*{PARTIAL}")):
                 path.unlink()
-            lifted = ["The last run was killed, so its lock is lifted."] * bool(locks)
+            lifted = ["The last run was killed, so its lock is lifted."] if locks else []
             return lifted + [f"{path} is damaged, and is made again where it is needed." for path in damaged]
         finally:
             fcntl.flock(self._descriptor, fcntl.LOCK_SH)
 
 
 def full_disks(folders: Iterable[Path]) -> list[str]:
-    """A job cannot say so in a log that is on the same disk."""
+    """Return a message for each folder whose disk is full. A job cannot report that in a log on the same disk."""
     present = (folder for folder in (*folders, Path(tempfile.gettempdir())) if folder.exists())
     full = (folder for folder in present if shutil.disk_usage(folder).free < FULL_DISK_BYTES)
     return [f"The disk of {folder} is full. Make room, and the same command goes on." for folder in full]

@@ -36,13 +36,15 @@ Screened = dict[str, Any]
 
 
 class Tested(NamedTuple):
+    """What `Runner.test` found for one operation."""
+
     validation: Validation
     screened: list[Screened]
     published: list[Published]
 
 
 class Runner:
-    """Libraries with their settings, and workers that start at their first use."""
+    """Runs the steps of a campaign on some libraries. Their workers start at their first use."""
 
     def __init__(self, libraries: Mapping[str, Discovery], pool: Pool, settings: Settings | StageSettings) -> None:
         self.libraries, self.pool, self.settings = libraries, pool, settings
@@ -67,7 +69,7 @@ class Runner:
         return {api.name: record(operation, api, self.pool[api.library]) for api in apis}
 
     def validate(self, operation: Operation, recordings: Mapping[str, Recording]) -> Validation:
-        """Decide from their recordings which APIs do implement it."""
+        """Decide from their recorded outcomes which APIs really implement the operation."""
         return validate(operation, {name: self._api(name) for name in recordings}, recordings, self.settings.tolerance)
 
     def sweep_plan(self, operation: Operation) -> SweepPlan:
@@ -99,7 +101,7 @@ class Runner:
 
     @np.errstate(all="ignore")
     def screen(self, check: str, library: str, members: Mapping[Operation, Sequence[str]]) -> dict[str, Screened]:
-        """Screen one library's APIs for several operations with a check of its own, such as that of gradients."""
+        """Screen one library's APIs for several operations with a check that needs no other, such as of gradients."""
         groups = []
         for operation, apis in members.items():
             bindings = self.bindings(operation, apis)

@@ -2,7 +2,7 @@
 
 Release 2.8.0 does so on `PREEMPTED`, on sacct's `CANCELLED by UID`, on a job that SLURM has purged, and on all jobs
 once a query has failed five times. It also takes sacct's word for a failure while SLURM is requeueing the job. So the
-plugin gets its states from here, where the controller has the first word: only it knows whether a job may still run.
+plugin gets its states from here. SLURM's controller is asked first, since only it knows whether a job may still run.
 """
 
 from collections.abc import AsyncIterator

@@ -18,23 +18,23 @@ _SHORTEST_SECONDS = 10
 _SHORTEST_STARTS = 3
 # On one machine, jobs share their imports. On a cluster, each imports Snakemake and its libraries anew.
 _LOCAL_START, _CLUSTER_START, _IMPORT = 1, 5, 4
-# They run only on request, so they must not make the jobs of a usual run longer.
+# These stages run only on request, so they must not make the jobs of a usual run longer.
 _OPTIONAL = ("experiments", "lines", "verification", "recheck", "devices")
 _SUFFIXES = {"validation": ".json", "verification": ".jsonl", "recheck": ".jsonl"}
 _COUNTS = TypeAdapter(dict[str, int])
 
 
-def _stem(folder: Path, task: StageKey) -> Path:
-    return (folder / "libraries" / task.library if task.library else folder) / task.stage
+def _stem(folder: Path, key: StageKey) -> Path:
+    return (folder / "libraries" / key.library if key.library else folder) / key.stage
 
 
-def part_file(folder: Path, task: StageKey, part: object = "{part}", parts: object = "{parts}") -> Path:
-    """Name the file of one of a task's jobs. By default, it is a pattern with Snakemake's wildcards."""
-    return Path(f"{_stem(folder, task)}-{part}-of-{parts}{_SUFFIXES.get(task.stage, '.h5')}")
+def part_file(folder: Path, key: StageKey, part: object = "{part}", parts: object = "{parts}") -> Path:
+    """Name the output of one of a stage's jobs. By default, it is a pattern with Snakemake's wildcards."""
+    return Path(f"{_stem(folder, key)}-{part}-of-{parts}{_SUFFIXES.get(key.stage, '.h5')}")
 
 
 class Split:
-    """How many jobs each task has. A task that has begun keeps its number, so that other cores rerun nothing."""
+    """How many jobs each `StageKey` has. One that has begun keeps its number, so a change of cores reruns nothing."""
 
     def __init__(
         self, folder: Path, work: Mapping[StageKey, Work], cores: int, on_cluster: bool = False, is_job: bool = False
@@ -43,24 +43,24 @@ class Split:
         self.work, self._folder, self._cores, self._on_cluster = work, folder, cores, on_cluster
         self._file = folder / "split.json"
         self._saved = _COUNTS.validate_json(self._file.read_bytes()) if self._file.exists() else {}
-        self._usual = {task: each for task, each in work.items() if task.stage not in _OPTIONAL}
+        self._usual = {key: each for key, each in work.items() if key.stage not in _OPTIONAL}
         self._usual_seconds = sum(each.seconds for each in self._usual.values())
-        self.counts = {task: self._count(task, is_job) for task in work}
+        self.counts = {key: self._count(key, is_job) for key in work}
 
-    def _key(self, task: StageKey) -> str:
-        """Other settings have another estimate, and get a split of their own."""
-        return f"{task.stage} {task.library} {self.work[task].seconds:.0f}"
+    def _entry(self, key: StageKey) -> str:
+        """Name an entry of split.json. It includes the estimate, so that other settings get a split of their own."""
+        return f"{key.stage} {key.library} {self.work[key].seconds:.0f}"
 
-    def _has_begun(self, task: StageKey, parts: int) -> bool:
-        if task.stage == "shards":
+    def _has_begun(self, key: StageKey, parts: int) -> bool:
+        if key.stage == "shards":
             return (self._folder / "matching.json").exists()
-        return any(path.exists() for path in self.files(task, parts))
+        return any(path.exists() for path in self.files(key, parts))
 
-    def _count(self, task: StageKey, is_job: bool) -> int:
-        saved = self._saved.get(self._key(task))
-        if saved and (is_job or self._has_begun(task, saved)) and not self.work[task].parts:
+    def _count(self, key: StageKey, is_job: bool) -> int:
+        saved = self._saved.get(self._entry(key))
+        if saved and (is_job or self._has_begun(key, saved)) and not self.work[key].parts:
             return saved
-        return self.count_for(self.work[task])
+        return self.count_for(self.work[key])
 
     def _start_seconds(self, work: Work) -> float:
         return _CLUSTER_START + _IMPORT * work.workers if self._on_cluster else _LOCAL_START
@@ -77,20 +77,20 @@ class Split:
     @property
     def longest_seconds(self) -> int:
         """The estimate of the longest job of a usual run."""
-        return max(self.job_seconds(each, self.counts[task]) for task, each in self._usual.items())
+        return max(self.job_seconds(each, self.counts[key]) for key, each in self._usual.items())
 
-    def files(self, task: StageKey, parts: int | None = None) -> list[Path]:
-        count = parts or self.counts[task]
-        return [part_file(self._folder, task, part, count) for part in range(1, count + 1)]
+    def files(self, key: StageKey, parts: int | None = None) -> list[Path]:
+        count = parts or self.counts[key]
+        return [part_file(self._folder, key, part, count) for part in range(1, count + 1)]
 
     def save(self) -> None:
-        counts = self._saved | {self._key(task): count for task, count in self.counts.items()}
+        counts = self._saved | {self._entry(key): count for key, count in self.counts.items()}
         write_text(self._file, _COUNTS.dump_json(counts, indent=0).decode())
 
     def remove_outdated(self, made: Collection[Path]) -> None:
-        """Remove the files of other splits, for each task whose files are among those that a run has `made`."""
-        for task in self.counts:
-            current, stem = self.files(task), _stem(self._folder, task)
+        """Remove the files of other splits, for each stage whose files are among those that a run has `made`."""
+        for key in self.counts:
+            current, stem = self.files(key), _stem(self._folder, key)
             if all(path in made and path.exists() for path in current):
                 for path in set(stem.parent.glob(f"{stem.name}[-.]*")).difference(current):
                     path.unlink()

@@ -21,8 +21,8 @@ CALL_LIMIT = 0
 class Stage(NamedTuple):
     """One kind of job. `function` is a module of opjury and a name in it. `work` names its estimate in `costs`.
 
-    `workers` says whose fork servers it holds, and `fuzzes` whether they compute on the run's device. Of the jobs that
-    could start, those with a higher `priority` do. None stands for: higher if the library is a slow one.
+    `workers` says which libraries it starts, and `fuzzes` whether they compute on the run's device. Jobs with a higher
+    `priority` start first. None gives a higher one to the jobs of a slow library.
     """
 
     function: str
@@ -118,13 +118,13 @@ def stage_settings(stage: str, settings: Settings, library: str = "", check: str
 
 
 def settings_of_target(target: str, settings: Settings) -> dict[str, Any]:
-    """Give the settings that summary.json will list for a target."""
+    """Return the settings that summary.json will list for a target."""
     stage = {"differential": "gather", "crashes": "gather_crashes", "evaluate": "gather_experiments"}[target]
     return stage_settings(stage, settings).given
 
 
 def job_for(stage: str, settings: Settings, wildcards: Mapping[str, str] = {}, **options: Any) -> str:
-    """Describe a job as JSON. Snakemake runs it again when that changes."""
+    """Describe a job as JSON. Snakemake reruns the job when this text changes."""
     library, check, function = wildcards.get("library", ""), wildcards.get("check", ""), STAGES[stage].function
     job = {
         "stage": stage,

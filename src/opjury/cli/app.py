@@ -14,14 +14,7 @@ from opjury import __version__
 from opjury.calls.text import printable
 from opjury.campaign.provenance import TARGETS, note_refusal
 from opjury.cli import checking, doctor, gating, investigating
-from opjury.cli.project import (
-    ALL_CORES,
-    CONFIG_FILE,
-    FileOption,
-    own_keys,
-    with_assignments,
-    workflow_command,
-)
+from opjury.cli.project import ALL_CORES, CONFIG_FILE, FileOption, own_keys, with_assignments, workflow_command
 from opjury.config.loading import ROOT
 from opjury.errors import OpjuryError, unknown
 from opjury.releases.gate import BAD_USAGE
@@ -61,7 +54,7 @@ def init(
 
 
 def _check_options(options: list[str]) -> None:
-    """Have Snakemake refuse its options now, while that can still be noted in the results."""
+    """Check Snakemake's options now, while a refusal can still mark the results as incomplete."""
     if any(word.startswith("--configfile") for word in options):
         raise OpjuryError("Name the config with --file.")
     if options:

@@ -36,7 +36,7 @@ def _in_full(api: str) -> str:
 
 
 def _operations_of(api: str, settings: Settings) -> list[str]:
-    """Find an API's operations by its name alone, since its library has not been asked yet."""
+    """Find an API's operations by its name alone, since its library's APIs have not been discovered yet."""
     library, modules = api.partition(".")[0], {each.like or name for name, each in settings.selected.items()}
     if library not in modules:
         raise unknown("library", library, modules)

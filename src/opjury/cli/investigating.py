@@ -33,6 +33,7 @@ def _release(text: str) -> str:
 
 
 def _scripted(typed: str, folder: Path | None, file: Path | None) -> tuple[Replayer, Finding, str]:
+    """Look up a finding that must have a script, and print its title. Return a replayer, it, and its library."""
     settings = places(file)
     results = Results(folder or settings.results)
     finding = results.finding(typed)

@@ -1,4 +1,4 @@
-"""The user's config in the working directory, and the workflow run with it."""
+"""Reads the user's config in the working directory, and builds the command that runs the workflow with it."""
 
 import hashlib
 import json
@@ -28,7 +28,7 @@ CoresOption = Annotated[int, typer.Option("--cores", min=1, show_default="all")]
 
 
 def _assigned(word: str) -> dict[str, Any]:
-    """`search.cases=9` as nested keys."""
+    """Parse a word such as `search.cases=9` into nested keys."""
     key, equals, value = word.partition("=")
     if not equals:
         raise OpjuryError(f"{word!r} is no setting. Write it as KEY=VALUE.")
@@ -36,9 +36,9 @@ def _assigned(word: str) -> dict[str, Any]:
 
 
 def own_keys(file: Path | None) -> dict[str, Any]:
-    return (
-        with_library_names(without_credentials(read_keys(file or CONFIG_FILE))) if file or CONFIG_FILE.exists() else {}
-    )
+    if not file and not CONFIG_FILE.exists():
+        return {}
+    return with_library_names(without_credentials(read_keys(file or CONFIG_FILE)))
 
 
 def with_assignments(keys: dict[str, Any], words: Sequence[str]) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def settings_of(keys: Mapping[str, Any]) -> Settings:
 
 
 def places(file: Path | None, *more: str) -> Settings:
-    """For a command that runs no campaign, which a wheel that has since been deleted must not stop."""
+    """Load only the config's paths and the keys in `more`, so that a deleted wheel does not stop the command."""
     return settings_of({key: value for key, value in own_keys(file).items() if key in ("results", "cache", *more)})
 
 
@@ -59,12 +59,12 @@ def known_entries(settings: Settings) -> list[Entry]:
 
 
 def workflow_command(keys: Mapping[str, Any], words: Sequence[str]) -> list[str]:
-    """Snakemake gets the keys as JSON, in a file that a cluster's jobs can read too."""
+    """Check the config, and return Snakemake's command. The keys go in a JSON file that a cluster's jobs can read."""
     settings = settings_of(keys)
     select(settings.only_operations)
     known_entries(settings)
     text = json.dumps(without_credentials(keys), default=str)
-    # By its content, or a dry run with other keys would change those of a run that is going on.
+    # It is named by its content, or a dry run with other keys would change those of a run that is going on.
     file = settings.results / "work" / f"config-{hashlib.sha256(text.encode()).hexdigest()[:12]}.json"
     write_text(file, text)
     snakemake = [sys.executable, "-m", "snakemake", "--configfile", str(file), "--snakefile", str(ROOT / "Snakefile")]

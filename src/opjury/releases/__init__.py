@@ -1,1 +1,1 @@
-"""Holds a build to what an earlier one did."""
+"""Compares a library's builds: known findings, the baseline, the gate, replay, diff and bisection."""

@@ -25,7 +25,7 @@ def read_accepted(known: Path | None) -> tuple[list[Entry], Baseline]:
 
 
 def accept_run(results: Results, path: Path, ids: Sequence[str], reason: str) -> list[str]:
-    """Accept the findings and losses whose ids start so, or all. Return sentences that say what was accepted."""
+    """Accept the findings and losses whose ids start with one of `ids`, or all. Return sentences that say so."""
     content = read_known_file(path) if path.exists() else KnownFile()
     mark(results.findings, content.findings, results.versions)
     named = content.baseline

@@ -1,4 +1,4 @@
-"""What worked in an accepted build, and how bad its defects were."""
+"""The baseline: which calls worked in an accepted build, and how bad its defects were."""
 
 import hashlib
 import json
@@ -34,7 +34,7 @@ class Severity(BaseModel):
 
 
 class Unsteady(BaseModel, frozen=True):
-    """Where a build failed now and then. Whether a run makes a finding of that is a matter of luck."""
+    """An operation and kind of input on which a build failed now and then, so that a finding is a matter of luck."""
 
     library: str
     operation: str
@@ -61,7 +61,7 @@ class Run:
 
     @property
     def has_coverage(self) -> bool:
-        """The `crashes` target records none, and nor do the results of earlier releases."""
+        """Whether the run recorded what worked. The `crashes` target and earlier releases of opjury do not."""
         return "covered_operations" in self.results.summary
 
     @property
@@ -90,7 +90,7 @@ class Run:
         return line.operation in operations and summary["libraries"][line.library]["device"] == line.device
 
     def require_libraries_of(self, baseline: "Baseline") -> None:
-        """A run that was asked for every library must not pass without one that the baseline has."""
+        """Raise if the run left out a library of the baseline, though it was asked for every library."""
         for name, sentence in self.left_out.items():
             if any(line.library == name for line in baseline.apis.values()):
                 remedy = "To go on without it, name the others in `only_libraries`."
@@ -122,8 +122,8 @@ class Baseline:
         return baseline
 
     def take_coverage(self, run: Run, kept: Collection[tuple[str, ...]] = ()) -> None:
-        """Replace what the run was asked to test with what it found, but for the places that are `kept`. So a
-        narrower run takes nothing else away."""
+        """Replace the lines of the APIs that the run was asked to test, except those whose `place_of` is in `kept`. A
+        narrower run thus removes nothing else."""
         before = self.apis
         self.apis = {place: line for place, line in before.items() if place in kept or not run.asked_for(line)}
         for tried in run.tried:

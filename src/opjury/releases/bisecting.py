@@ -21,8 +21,8 @@ MAX_UNTESTABLE = 8
 
 
 class Boundary(NamedTuple):
-    """`bad` is the last release that shows the defect, and `good` the next that does not, if there is one. `unknown`
-    are those that could not be tested, between them or else past `bad`."""
+    """Where a defect ends. `bad` is the last release that shows it, and `good` the next that does not, if there is one.
+    `unknown` are those that could not be tested, between the two or else past `bad`."""
 
     bad: str
     good: str | None
@@ -102,7 +102,7 @@ def boundary(start: str, onwards: Iterator[str], test: Callable[[str], Replay]) 
 
 
 def try_release(replayer: Replayer, finding: Finding, version: str, keep: bool) -> Replay:
-    """Replay a finding on a release. An environment that is built for this is removed again, unless it is to `keep`."""
+    """Replay a finding on a release. Unless `keep` is set, remove an environment that was built for this."""
     library = finding.library or ""
     try:
         settings = library_settings(replayer.results.summary["libraries"][library])

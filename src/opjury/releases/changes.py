@@ -1,4 +1,4 @@
-"""What changed between two runs. A finding that only one has is replayed on the other's build, since a search may
+"""Lists what changed between two runs. A finding that only one has is replayed on the other's build, since a search may
 simply have missed it."""
 
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +23,7 @@ _STATES: dict[str, dict[str, State]] = {
 
 
 class Change(NamedTuple):
-    """`script` is the path of the one that shows it."""
+    """How one defect or loss differs between two runs. `script` is the path of the script that shows it."""
 
     state: State
     id: str
@@ -59,7 +59,7 @@ def _on_other(finding: Finding, own: Replayer, other: Replayer) -> Replay:
 
 
 def _change(finding: Finding, own: Replayer, other: Replayer, other_age: str) -> Change:
-    """For a finding that the `other` run, the old or the new, does not have."""
+    """Classify a finding that the `other` run lacks. `other_age` says whether that run is the "old" or the "new"."""
     replay = _on_other(finding, own, other)
     if replay.state == "passes" and may_pass_by_luck(finding) and _on_build(finding, own, own).state != "shows":
         replay = Replay("untestable", "it passes, but does not fail reliably where it was found")
@@ -90,8 +90,7 @@ def changes(old: Replayer, new: Replayer, cores: int) -> list[Change]:
     for key in shared:
         found.append(Change.of("grown" if key in grown else "unchanged", after[key], new, grown.get(key, "")))
     for each in write_scripts(new.results.folder, losses(baseline, run).found):
-        found.append(
-            Change("lost", each.id, each.library, LOST, each.title, each.why, str(new.results.folder / each.repro))
-        )
+        script = str(new.results.folder / each.repro)
+        found.append(Change("lost", each.id, each.library, LOST, each.title, each.why, script))
     ranks = {key: each.rank for key, each in (before | after).items()}
     return sorted(found, key=lambda each: (STATES.index(each.state), ranks.get(each.id, 0)))

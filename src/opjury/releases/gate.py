@@ -1,4 +1,4 @@
-"""Decides whether a run lets a release pass: nothing may be new, have grown, or have stopped working."""
+"""Decides whether a run lets a release pass: no defect may be new or worse (grown), and no working call lost."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -35,8 +35,8 @@ class Item(NamedTuple):
 
 @dataclass
 class GateResult:
-    """Without `results`, `problem` says why the run is incomplete. `passed` are the items that do not count, with
-    the reason. `gaps` say what the gate could not check."""
+    """The gate's decision. Without `results`, `problem` says why the run is incomplete. `passed` are the items that do
+    not count, each with the reason. `gaps` say what the gate could not check."""
 
     results: Results | None = None
     problem: str = ""
@@ -66,6 +66,7 @@ class GateResult:
 
 
 def complete_results(folder: Path) -> Results:
+    """Read a folder's results, and raise unless they are those of a finished campaign."""
     if not (folder / COMPLETE).exists():
         raise OpjuryError(f"The last run into {folder} failed, was stopped or is still going. Run it again.")
     results = Results(folder)

@@ -1,4 +1,4 @@
-"""Tells whether a known defect has become worse than the baseline has it."""
+"""Tells whether a known defect has grown: become worse than in the baseline, the record of an accepted build."""
 
 from collections.abc import Collection, Iterator
 
@@ -53,8 +53,8 @@ def _ways(finding: Finding, was: Severity, same_inputs: bool, operations: Collec
 
 
 def growth(baseline: Baseline, run: Run) -> dict[str, str]:
-    """Say how each defect that has grown has done so, by its id. An operation that the baseline never tested is left
-    out, since a wider run finds more of an unchanged defect."""
+    """Map the id of each defect that has grown to a text that says how. An operation that the baseline never tested is
+    left out, since a wider run finds more of an unchanged defect."""
     grown = {}
     for finding in run.results.defects:
         if was := baseline.severities.get(finding.id):

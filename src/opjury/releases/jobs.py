@@ -1,4 +1,4 @@
-"""The jobs that run published scripts."""
+"""The jobs of `verify` and `recheck`, which run findings' scripts cold: each in a new interpreter."""
 
 import functools
 import tempfile
@@ -33,13 +33,10 @@ def _check(finding: Finding, script: Path, environment: Environment, limits: Lim
     return line
 
 
-def _scripts(job: Job) -> list[tuple[Finding, Path, Discovery]]:
-    libraries, listing = job.libraries, job.files("findings")[0]
-    return [
-        (each, listing.parent / each.repro, libraries[each.library])
-        for each in read_findings(listing)
-        if each.repro and each.library in libraries
-    ]
+def _scripts(job: Job) -> list[tuple[Finding, Path]]:
+    listing = job.files("findings")[0]
+    findings = read_findings(listing)
+    return [(each, listing.parent / each.repro) for each in findings if each.repro and each.library in job.libraries]
 
 
 def _discovered(results: Results, library: str) -> Environment | None:
@@ -69,6 +66,7 @@ def verify(job: Job) -> None:
 
 
 def conclude(job: Job) -> None:
+    """Join the results of `verify`, and fail if a script that is not flaky did not show its finding."""
     checks = _read(job.inputs)
     missed = [each for each in checks if not each["reproduced"]]
     print(f"{len(checks) - len(missed)} of {len(checks)} scripts show their finding when run cold.")
@@ -83,7 +81,7 @@ def recheck(job: Job) -> None:
     environment, lines = library.environment, []
     with Worker(environment, job.settings.limits) as worker:
         worker.run(["pass"])  # without a GPU this stops the job, where every script would merely fail
-    for finding, script, _ in job.part.of(_scripts(job)):
+    for finding, script in job.part.of(_scripts(job)):
         with tempfile.TemporaryDirectory(prefix="opjury-") as folder:
             moved = Path(folder) / "script.py"
             moved.write_text(for_device(script.read_text(encoding="utf-8-sig"), library), encoding="utf-8")
@@ -93,6 +91,7 @@ def recheck(job: Job) -> None:
 
 
 def recount(job: Job) -> None:
+    """Join the results of `recheck`, and print how many findings still show."""
     checks = _read(job.inputs)
     print(f"{sum(each['reproduced'] for each in checks)} of {len(checks)} earlier findings show here too: {job.output}")
     write_lines(job.output, checks)

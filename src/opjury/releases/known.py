@@ -24,7 +24,7 @@ format: 1
 
 
 def _range(text: str) -> str:
-    """A bare version means that release."""
+    """Normalise a range of versions. A bare version means that release."""
     try:
         return str(SpecifierSet(f"=={text}" if text[:1].isdigit() else text))
     except InvalidSpecifier:
@@ -43,7 +43,7 @@ class _Keys(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _in_any_case(cls, given: Any) -> Any:
-        """A key with nothing after it is not given."""
+        """Lower the keys' case, refuse unknown keys, and drop those that have no value."""
         if not isinstance(given, Mapping):
             return given
         for key in given:
@@ -53,7 +53,7 @@ class _Keys(BaseModel):
 
 
 class Match(_Keys):
-    """All that is given must hold. `api` is a shell-style pattern."""
+    """Selects the findings that agree with every given key. `api` is a shell-style pattern."""
 
     library: LibraryName = ""
     api: str = ""
@@ -96,7 +96,7 @@ class Entry(_Keys):
         return self.id in finding.ids if self.id else self.match.covers(finding)
 
     def holds_for(self, version: str | None) -> bool:
-        """A nightly counts as the release that it leads up to."""
+        """Tell whether the entry applies to a version. A nightly counts as the release that it leads up to."""
         if not self.versions or version is None:
             return not self.versions
         try:
@@ -106,7 +106,7 @@ class Entry(_Keys):
 
 
 class KnownFile(_Keys):
-    """It names its `baseline`, so that the gate notices if that was never committed."""
+    """The file's content. It names its `baseline`, so that the gate notices if that file was never committed."""
 
     format: Literal[1] = 1
     baseline: str = ""
@@ -130,7 +130,7 @@ def read_known(path: Path) -> list[Entry]:
 
 
 def mark(findings: Sequence[Finding], entries: Sequence[Entry], versions: Mapping[str, str]) -> list[str]:
-    """Sets each finding's `known`, and returns a warning for each entry that matches nothing."""
+    """Set each finding's `known`, and return a warning for each entry that matches nothing."""
     warnings = []
     for finding in findings:
         finding.known = None
@@ -140,7 +140,7 @@ def mark(findings: Sequence[Finding], entries: Sequence[Entry], versions: Mappin
         for finding in matched:
             finding.known = finding.known or Known(reason=entry.reason, upstream=entry.upstream or None)
         if not matched:
-            why = f": it is only for versions {entry.versions}" * bool(named)
+            why = f": it is only for versions {entry.versions}" if named else ""
             warnings.append(f"Known finding {number} ({entry.label}) matches nothing in this run{why}.")
     return warnings
 

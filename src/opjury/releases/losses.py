@@ -1,4 +1,4 @@
-"""Finds what worked in the baseline and works no more."""
+"""Finds losses: APIs and calls that worked in the baseline, the record of an accepted build, and work no more."""
 
 import hashlib
 from collections import defaultdict
@@ -29,7 +29,7 @@ assert list(names) == {0!r}, dtypes"""
 
 
 class Loss(NamedTuple):
-    """`place` is that of the baseline's line."""
+    """One thing that has stopped working. `place` is the key of its API's line in the baseline."""
 
     id: str
     place: tuple[str, ...]
@@ -65,15 +65,15 @@ def _listed(names: Iterable[str]) -> str:
 
 
 def _lost_values(refusal: Refusal, before: Worked) -> list[str]:
-    """The parameter values that explain a refusal, if all else about its input always worked."""
+    """List the parameter values that explain a refusal, if all else about its input always worked."""
     if all(value in before.values.get(name, ()) for name, value in refusal.settings.items()):
         return [f"{name}={refusal.settings[name]}" for name in refusal.never_taken]
     return []
 
 
 def _raises(api: str, mode: str, before: Worked, now: Worked, refusals: list[Refusal]) -> Iterator[_Difference]:
-    """A call is lost if that very call returned before. Other inputs, as another seed gives, tell only of what never
-    works now: a whole mode, a dtype, or a parameter's value."""
+    """Yield a difference if calls that returned in the baseline now raise. Other inputs, as another seed gives, show
+    only what never works now: a whole mode, a dtype, or a parameter's value."""
     returned = before.results
     refusals = [each for each in refusals if each.dtype in before.calls]
     same = [each for each in refusals if not returned.keys().isdisjoint(each.keys)]
@@ -139,13 +139,12 @@ class _Comparison:
             yield from _raises(api, mode, worked, line.modes[mode], refusals[mode])
             yield from _other_dtypes(api, mode, worked, line)
             ran = {*line.modes[mode].results, *(key for each in refusals[mode] for key in each.keys)}
-            on_other_inputs |= 2 * len(worked.results.keys() & ran) < len(worked.results) and bool(
-                line.modes[mode].calls
-            )
+            if line.modes[mode].calls and 2 * len(worked.results.keys() & ran) < len(worked.results):
+                on_other_inputs = True
         self.losses.on_other_inputs += on_other_inputs
 
     def _differences(self, before: Covered) -> Iterator[_Difference]:
-        """An API is followed by any of its names, since a new alias may change which of them comes first."""
+        """Yield what an API has lost. Look it up by each of its names, since a new alias may change the first."""
         found = {name: self._lines.get((before.library, before.operation, name)) for name in before.names}
         if missing := [name for name, line in found.items() if line is None]:
             yield self._absent(before, missing)

@@ -21,7 +21,7 @@ _PINS = ROOT / "containers" / "requirements"
 
 
 class Replay(NamedTuple):
-    """What a script did on a build. `untestable`: the build cannot be had, or the script fails in another way."""
+    """What a script did on a build. It is `untestable` if the build is unavailable, or it fails in another way."""
 
     state: Literal["shows", "passes", "untestable"]
     detail: str = ""
@@ -60,9 +60,8 @@ class Replayer:
         entry = self.results.summary["libraries"][library]
         if "version" in source and not entry.get("package"):
             raise OpjuryError(f"{library} has no `package` in the config, so it has no releases to install.")
-        return resolved(
-            plan_environment(library, library_settings(entry, **source), _PINS, self._cache, entry["device"])
-        )
+        settings = library_settings(entry, **source)
+        return resolved(plan_environment(library, settings, _PINS, self._cache, entry["device"]))
 
     def _tested_build(self, library: str, as_it_was: bool = True) -> Environment:
         """Plan the environment that was tested. With `as_it_was`, refuse an interpreter that has been rebuilt since."""

@@ -36,7 +36,7 @@ def _outcome(status: int, errors: str) -> Outcome:
 
 
 def run_cold(script: Path, environment: Environment, limits: Limits, compiles: bool = False) -> Outcome:
-    """Without the library's `environment` variables, which the script must set itself, unless they are credentials."""
+    """Run a script. It gets the library's credentials, and must set its other `environment` variables itself."""
     ensure_built(environment)
     memory_bytes = limits.memory_bytes + _STACK_BYTES_A_CORE * (os.cpu_count() or 1)
     reading, writing = os.pipe()  # a container lasts as long as its input is open
@@ -67,7 +67,7 @@ def run_script_of(finding: Finding, script: Path, environment: Environment, limi
 
 
 def for_device(source: str, library: Discovery) -> str:
-    """A script that was written for either device, for the one that `library` is on."""
+    """Rewrite a script that was made for either device so that it runs on the device of `library`."""
     prelude, cuda = ("".join(f"{line}\n" for line in part) for part in (library.dialect.prelude, library.dialect.cuda))
     plain = source.replace(f"\n{prelude}{cuda}", f"\n{prelude}", 1)
     if library.environment.device == "cpu":

@@ -10,8 +10,8 @@ from opjury.store.folder import Results
 
 
 def untested_wheel(results: Results, keys: Mapping[str, Any]) -> Path | None:
-    """Find a wheel that the config's `keys` name where the tested one was, and that has another content. A run that got
-    its library from elsewhere, by its command line, is not held to the config."""
+    """Find a wheel that the config's `keys` name, that lies where the tested one did, and that has another content. A
+    run whose command line named another source for the library is not compared with the config."""
     entries = keys.get("libraries")
     for name, entry in entries.items() if isinstance(entries, Mapping) else ():
         tested = results.summary["libraries"].get(name, {})

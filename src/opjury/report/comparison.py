@@ -33,9 +33,8 @@ def _names(api: dict[str, Any]) -> list[str]:
 
 def _row(results: Results, case: Case, api: dict[str, Any]) -> list[str]:
     operation, folder = case.structure.operation, results.folder / "work" / "libraries" / api["library"]
-    binding = Binding(
-        operation, Discovery.model_validate_json((folder / "discovery.json").read_bytes()).by_name[api["name"]]
-    )
+    library = Discovery.model_validate_json((folder / "discovery.json").read_bytes())
+    binding = Binding(operation, library.by_name[api["name"]])
     with reading_records(folder.glob("record-*.h5")) as records:
         outcome = records[operation.name][api["name"]].outcomes.get(0)
     if outcome and outcome.status == "ok":

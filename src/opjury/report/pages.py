@@ -1,4 +1,4 @@
-"""The report, and a run's last words. Both are made from the public result files alone."""
+"""Makes the HTML report and a run's closing message, from the public result files alone."""
 
 import base64
 import hashlib
@@ -25,7 +25,7 @@ def _worst(results: Results) -> list[Finding]:
 
 
 def _kind_of_reason(reason: str) -> str:
-    """Reasons that belong to an operation start with its name."""
+    """Classify why an API was not tested. A reason that belongs to an operation starts with that one's name."""
     _, _, particular = reason.partition(": ")
     if not particular:
         return reason
@@ -35,15 +35,14 @@ def _kind_of_reason(reason: str) -> str:
 
 
 def _left_out(results: Results, groups: list[Any]) -> dict[str, list[tuple[str, list[list[str]]]]]:
-    """For each kind of testing: the kinds of reason, the commonest first, each with its APIs and their own reasons."""
+    """Group the untested APIs by kind of testing, and then by kind of reason, the commonest first."""
     found: dict[str, dict[str, list[list[str]]]] = defaultdict(lambda: defaultdict(list))
     for line in results.lines("untested"):
         found["Not compared"][_kind_of_reason(line["reason"])].append([line["api"], line["reason"]])
     for api in (api for group in groups for api in group["apis"] + group["suspects"]):
         if api.get("shortfall"):
-            found["Compared, but not in depth"]["too few cases, shapes or values"].append(
-                [api["name"], api["shortfall"]]
-            )
+            kind = "too few cases, shapes or values"
+            found["Compared, but not in depth"][kind].append([api["name"], api["shortfall"]])
         for mode, reason in api["untested_modes"].items():
             kind = "the call is refused or dies" if reason.startswith(("raises", "crash", "hang", "out of")) else reason
             found[_NOT_DONE.get(mode, f"Not checked for {mode}")][kind].append([api["name"], reason])
@@ -53,7 +52,7 @@ def _left_out(results: Results, groups: list[Any]) -> dict[str, list[tuple[str, 
 
 
 def _finding(results: Results, finding: Finding, curve: Any) -> dict[str, Any]:
-    """The bulk is parsed only when the finding is opened, and the draft's copy of the script is cut out."""
+    """Make a finding's data for the page, which parses `later` only on opening it. The draft omits the script."""
     script, draft = results.text_of(finding.repro), results.text_of(finding.draft)
     later = {
         "script": script,
@@ -66,7 +65,7 @@ def _finding(results: Results, finding: Finding, curve: Any) -> dict[str, Any]:
 
 
 def _data(results: Results, groups: list[Any]) -> dict[str, Any]:
-    """What the page's script shows on demand."""
+    """Collect the data that the page's script shows on demand."""
     curves = {line["id"]: line for line in results.lines("curves")}
     return {
         "libraries": list(results.versions),
@@ -111,7 +110,7 @@ def write_report(results: Results, page: Path) -> None:
 def closing_message(results: Results) -> str:
     summary = results.summary
     funnel, verdicts = summary["funnel"], summary["verdicts"]
-    work = [f"tested {funnel['matched_apis']} APIs for {funnel['groups']} operations"] * ("depth" in summary)
+    work = [f"tested {funnel['matched_apis']} APIs for {funnel['groups']} operations"] if "depth" in summary else []
     if "crashes" in summary:
         work.append("ran {mutants} mutants of {callables} callables".format(**summary["crashes"]))
     page = f"Report: {(results.folder / 'report' / 'index.html').absolute()}"
@@ -121,7 +120,7 @@ def closing_message(results: Results) -> str:
     counts = ", ".join(f"{verdicts[each]} {each}" for each in VERDICTS if each in verdicts) or "none"
     lines = [
         f"In {', '.join(summary['libraries'])}: {' and '.join(work)}.",
-        f"Findings: {counts}." + f" Known: {known}." * bool(known),
+        f"Findings: {counts}." + (f" Known: {known}." if known else ""),
         *(f"  {each.id}  {each.title}" for each in _worst(results)),
         *brief_warnings(summary.get("warnings", [])),
     ]
@@ -131,6 +130,8 @@ def closing_message(results: Results) -> str:
 
 
 def brief_warnings(warnings: list[str]) -> list[str]:
-    """A full baseline has hundreds of entries that a small run does not reach."""
+    """Format the first few warnings and count the rest, since a small run leaves hundreds of entries unmatched."""
     rest = len(warnings) - WORST_SHOWN
-    return [f"Warning: {each}" for each in warnings[:WORST_SHOWN]] + [f"Warning: and {rest} more."] * (rest > 0)
+    return [f"Warning: {each}" for each in warnings[:WORST_SHOWN]] + (
+        [f"Warning: and {rest} more."] if rest > 0 else []
+    )

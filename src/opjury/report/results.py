@@ -1,4 +1,4 @@
-"""Writes the public result files, from the targets' shares."""
+"""Writes the public result files from the branches, each of which holds one target's share of the results."""
 
 import json
 import platform
@@ -48,14 +48,13 @@ def _write_scripts(folder: Path, published: Sequence[Published], summary: Mappin
 
 
 def _processor() -> str:
-    """Kernels are chosen by processor, so a maintainer needs to know it."""
+    """Return the processor's name. Libraries choose kernels by processor, so a maintainer needs to know it."""
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     return next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.machine())
 
 
 def _branches(asked: Sequence[Path]) -> dict[str, tuple[Branch, dict[str, Any]]]:
-    """Those asked for, and what an earlier run of another target found, unless in other builds or on
-    another device."""
+    """Load the `asked` branches, and those that earlier runs of other targets made with the same builds and device."""
     branches = {path.stem: Branch.load(path) for path in asked}
     builds = {name: build_of(each) for branch, _ in branches.values() for name, each in branch.libraries.items()}
     for path in (asked[0].with_stem(name) for name in (*BRANCHES, EVALUATE) if name not in branches):

@@ -1,4 +1,4 @@
-"""Findings in a terminal."""
+"""Prints findings, and the changes between runs, in a terminal."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,7 +25,7 @@ _COLOURS |= dict.fromkeys(("right", "fixed", "passes", "ok"), "green")
 
 
 def _console() -> Console:
-    """In a pipe or a log, a row stays on one line."""
+    """Make a console. In a pipe or a log it is wide, so that a row stays on one line."""
     return Console() if Console().is_terminal else Console(width=400)
 
 
@@ -59,7 +59,7 @@ def show_answers(finding: Finding) -> None:
 def show_finding(finding: Finding, version: str | None, script: str | None) -> None:
     show_answers(finding)
     facts = {
-        "Verdict": f"{finding.verdict} ({finding.kind}{', flaky' * finding.flaky})",
+        "Verdict": f"{finding.verdict} ({finding.kind}{', flaky' if finding.flaky else ''})",
         "Found in": finding.library and f"{finding.library} {version}",
         "APIs": ", ".join(finding.apis),
         "dtypes": ", ".join(finding.dtypes),
@@ -71,7 +71,7 @@ def show_finding(finding: Finding, version: str | None, script: str | None) -> N
 
 
 def show_tested(tested: Tested, libraries: Mapping[str, Discovery]) -> None:
-    """Print what a record's author needs to know: who was tested, who was not and why, and the defects."""
+    """Print what the author of a catalog record needs: the APIs tested, those left out and why, and the defects."""
     validation = tested.validation
     say(f"\n== {validation.operation}: {' '.join(validation.members) or 'NO MEMBERS'}")
     lines = [f"SUSPECT {name}: {reason}" for name, reason in validation.suspects.items()]

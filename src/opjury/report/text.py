@@ -1,4 +1,4 @@
-"""Keeps what users and libraries wrote as text, in templates, Markdown and terminals."""
+"""Renders templates, and escapes what users and libraries wrote so that it is never taken for markup."""
 
 import json
 import re
@@ -13,18 +13,18 @@ _MARKUP = re.compile(r"(`\w+`)|[\\`*\[\]<>&|~#$@]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0
 
 
 def _plain(text: str) -> str:
-    """One line of Markdown that shows `text` as it is."""
+    """Escape `text` into one line of Markdown that shows it as it is."""
     return _MARKUP.sub(lambda found: found[1] or f"\\{found[0]}", " ".join(printable(text).split()))
 
 
 def _fenced(text: str, language: str = "") -> str:
-    """A Markdown code block that nothing in `text` can close."""
+    """Put `text` in a Markdown code block that nothing in it can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def _shown(value: Any) -> Any:
-    """Every value that a template prints passes through here. The page's own style and script are marked as HTML."""
+    """Spell out control characters in each value that a template prints, except the page's own style and script."""
     return printable(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
 
 

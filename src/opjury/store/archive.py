@@ -28,7 +28,7 @@ class Damaged(OpjuryError):
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary name that becomes `path` on success, so that no reader ever sees half a file."""
+    """Yield a temporary path that is renamed to `path` on success, so that no reader ever sees half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL}")  # two runs may share a cache
     try:
@@ -54,7 +54,7 @@ def digest_of(*parts: object) -> str:
 
 
 class Archive:
-    """A document is anything that JSON holds, and bytes. Equal bytes in one document are stored once."""
+    """Named documents in an HDF5 file. A document is JSON data that may hold bytes; equal bytes are stored once."""
 
     def __init__(self, file: h5py.File) -> None:
         self._file = file
@@ -86,7 +86,7 @@ class Archive:
 
     @property
     def keys(self) -> dict[str, str]:
-        """The documents that may be used again, each under a hash of all that it was made from."""
+        """The names of the reusable documents, each under a hash of all that it was made from."""
         return dict(self[_KEYS]) if _KEYS in self else {}
 
     @keys.setter
@@ -124,11 +124,6 @@ def reading(path: Path) -> Iterator[Archive]:
         if file.attrs.get("format") != FORMAT:
             raise OpjuryError(f"{path} has format {file.attrs.get('format')}, and this release reads {FORMAT}.")
         yield Archive(file)
-
-
-def read_document(path: Path, name: str) -> Any:
-    with reading(path) as archive:
-        return archive[name]
 
 
 def read_documents(paths: Iterable[Path]) -> Iterator[tuple[str, Any]]:

@@ -1,4 +1,4 @@
-"""Lets a job take over the documents of earlier jobs that were made from the same things.
+"""Lets a job reuse the documents (stored results) that earlier jobs made from the same code, settings and input.
 
 Snakemake deletes a job's output before it runs the job again. So each output also has a hard link in a cache folder,
 which takes no further room, and which is removed once a run has succeeded without it.

@@ -1,10 +1,10 @@
-"""What one API returned on and what it refused, as a line of coverage.jsonl."""
+"""A line of coverage.jsonl: the inputs on which one API returned, and those on which it raised."""
 
 from pydantic import BaseModel
 
 
 class Worked(BaseModel):
-    """What an API returned on, in one mode."""
+    """The inputs on which an API returned, in one mode."""
 
     # By the input's dtype and then the result's: the keys of the blocks of inputs, with spaces between them.
     calls: dict[str, dict[str, str]] = {}
@@ -45,7 +45,7 @@ class Sample(BaseModel):
 
 
 class Covered(BaseModel):
-    """The part of a line that a baseline keeps."""
+    """The part of an API's line that a baseline keeps."""
 
     library: str
     device: str

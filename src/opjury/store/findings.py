@@ -14,7 +14,8 @@ DEFECTS = VERDICTS[:4]
 
 
 class LibraryAnswer(BaseModel):
-    """`verdict` is a finding's, or right, tolerated, undecided, refused, or for a derivative, differs."""
+    """What one API gives on a finding's input. `verdict` is one that a finding may have, or right, tolerated,
+    undecided, refused, or for a derivative, differs."""
 
     library: str
     api: str
@@ -28,8 +29,8 @@ class Known(BaseModel):
 
 
 class Extent(BaseModel):
-    """How much of one operation's fixed cases a defect spoils. The search is left out, since its inputs follow the
-    library's answers, and so are other ones in the next build."""
+    """How much of one operation's fixed cases a defect spoils. The search is left out, since its inputs depend on the
+    library's answers, and so differ in the next build."""
 
     apis: list[str] = []
     dtypes: list[str] = []

@@ -65,7 +65,7 @@ class Results:
         return [Unconfirmed(**line) for line in self.lines("unconfirmed")]
 
     def finding(self, typed: str) -> Finding:
-        """By its id, or a start of it that no other has."""
+        """Find a finding by one of its ids, or by a start of an id that no other finding has."""
         found = [each for each in self.findings if any(key.startswith(typed.strip().lower()) for key in each.ids)]
         if len(found) != 1:
             what = f"{len(found)} findings have an id that starts with" if found else "No finding has the id"
@@ -73,7 +73,7 @@ class Results:
         return found[0]
 
     def path_of(self, name: str) -> Path:
-        """Of a finding's `repro` or `draft`."""
+        """Return the path of a finding's `repro` or `draft`, and raise if the file is missing."""
         path = self.folder / name
         if not path.is_file():
             raise OpjuryError(f"The results in {self.folder} lack {name}.")

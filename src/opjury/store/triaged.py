@@ -1,4 +1,4 @@
-"""What triage hands to the later stages: findings with their scripts, and an account of what became none."""
+"""What triage hands to the later stages: findings with their scripts, and counts of the candidates that it dropped."""
 
 import json
 from collections import Counter
@@ -12,7 +12,7 @@ from opjury.store.findings import Finding
 
 
 class Published(NamedTuple):
-    """A finding and its script. `tensors` are by their paths in campaign.h5, and `notes` are its check's."""
+    """A finding and its script. `tensors` are keyed by their paths in campaign.h5, and `notes` come from its check."""
 
     finding: Finding
     script: str | None
@@ -28,7 +28,8 @@ class Published(NamedTuple):
 
 
 class Triaged(NamedTuple):
-    """`dropped` counts the candidates that became no finding, by reason. Some of them are also `unconfirmed`."""
+    """The result of triage. `dropped` counts the candidates that became no finding, by reason. Some of those are also
+    listed in `unconfirmed`."""
 
     published: list[Published]
     dropped: dict[str, int]

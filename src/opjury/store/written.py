@@ -30,11 +30,11 @@ class Written:
         return path.is_file() and _checksum(path.read_bytes()) == self.checksums.get(name)
 
     def adopt(self, name: str) -> None:
-        """Take a file that is there as one that opjury wrote."""
+        """Record an existing file as one that opjury wrote."""
         self.checksums[name] = _checksum((self._folder / name).read_bytes())
 
     def write(self, name: str, text: str) -> str:
-        """Return the name that it got, which is `ID.2.md` if `ID.md` is the user's."""
+        """Write a file, and return the name that it got, which is `ID.2.md` if `ID.md` is the user's."""
         wanted = Path(name)
         for number in count(1):
             name = str(wanted if number == 1 else wanted.with_suffix(f".{number}{wanted.suffix}"))
@@ -47,7 +47,7 @@ class Written:
         return name
 
     def remove_outdated(self, subfolders: Iterable[str]) -> None:
-        """Remove what was written there earlier, unless it was written again or has been changed."""
+        """Remove opjury's earlier files in these subfolders, unless they were written again or have been edited."""
         for subfolder in subfolders:
             for path in (self._folder / subfolder).glob("*"):
                 if (name := f"{subfolder}/{path.name}") not in self._fresh and self._is_untouched(name):
@@ -62,7 +62,7 @@ class Written:
 
 @contextmanager
 def rewriting(folder: Path, *subfolders: str) -> Iterator[Written]:
-    """Replace opjury's own files in these subfolders with those that are written inside."""
+    """Replace opjury's own files in these subfolders with those that are written in this context."""
     written = Written(folder)
     try:
         yield written

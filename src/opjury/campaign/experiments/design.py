@@ -1,4 +1,4 @@
-"""The settings that are compared, and the oracles that each execution is put to."""
+"""The variants of the XAMT paper's method that are compared (arms), and the oracles that judge each execution."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ ORACLES = (*map(str, TOLERANCES), OURS)
 
 
 class Arm(NamedTuple):
-    """The paper's method, but for one thing. `budget` is in units of the user's."""
+    """The paper's method with one thing changed. `budget` is a multiple of the configured one."""
 
     name: str
     changes: Mapping[str, Any] = {}
@@ -28,7 +28,7 @@ class Arm(NamedTuple):
     validated: bool = True
 
     def search(self, base: Search, cases: int) -> Search:
-        """Counted in cases, since tracing lines would eat into a budget in seconds."""
+        """Return this arm's search settings. The budget is in cases, since tracing lines would eat into seconds."""
         own = {"strategy": "guided", "seconds": None, "cases": int(cases * self.budget), **self.changes}
         return base.model_copy(update=own)
 
@@ -45,7 +45,8 @@ ARMS = (
 
 
 def largest_gap(answers: list[Answer]) -> float:
-    """Between any two answers. It is infinite where shapes, NaNs or infinities differ (the paper's section II-D)."""
+    """Return the largest difference between two answers: infinite if shapes, NaNs or infinities differ (paper,
+    II-D)."""
     if len(answers) < 2:
         return 0
     count = min(len(each.arrays) for each in answers)
@@ -63,10 +64,11 @@ def largest_gap(answers: list[Answer]) -> float:
 
 
 def flagging(screen: Screen, case: Case, outcomes: Mapping[str, Outcome], examined: Examined) -> tuple[str, ...]:
-    """The oracles that flag an input. The paper's knows no conventions, and wants a survivor beside a crash."""
+    """List the oracles that flag an input. The paper's excuse no conventions, and flag a crash only if another API has
+    returned."""
     returned = {name: each for name, each in outcomes.items() if each.status == "ok"}
     distinct = {(each.values, *screen.bindings[name].expressions): name for name, each in returned.items()}
     gap = largest_gap([screen.bindings[name].answer(returned[name], case) for name in distinct.values()])
     crashed = returned and any(each.verdict == "crash" for each in examined.buckets)
-    ours = any(each.verdict != "convention" for each in examined.buckets)
-    return (*(str(each) for each in TOLERANCES if crashed or gap > each), *[OURS] * ours)
+    ours = [OURS] if any(each.verdict != "convention" for each in examined.buckets) else []
+    return (*(str(each) for each in TOLERANCES if crashed or gap > each), *ours)

@@ -1,4 +1,4 @@
-"""Adds up what the jobs of the `evaluate` target counted, with a value for every setting, oracle and seed."""
+"""Adds up what the jobs of the `evaluate` target counted, for every arm (variant of the method), oracle and seed."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -20,7 +20,7 @@ def _lines_run(stored: Iterable[Mapping[str, bytes]], library: str) -> int:
 
 
 def _arm(arm: Arm, runs: pd.DataFrame, found: pd.Series, lines: Mapping[str, Any], cases: int) -> dict[str, Any]:
-    """Sum one setting's `runs` over the jobs, with a value for each seed. `found` has the sets of finding ids."""
+    """Sum one arm's `runs` over the jobs, with a value for each seed. `found` has the sets of finding ids."""
     sums = runs.groupby(["oracle", "seed"])[["groups", "inputs", *_COUNTS]].sum()
     traced = [list(each) for _, each in runs[runs.oracle == OURS].groupby("seed").lines if any(each)]
     return {

@@ -1,4 +1,4 @@
-"""Searches some operations under every setting and seed, and confirms once whatever any of those runs suspected."""
+"""Searches operations with every arm (variant of the method) and seed, then confirms each suspected failure once."""
 
 import logging
 from collections import Counter, defaultdict
@@ -33,13 +33,14 @@ _BLAMELESS = ("convention", "disagreement")
 
 
 def traced(environment: Environment) -> Environment:
+    """Return the environment changed so that its workers record which lines of the library they run."""
     variables = environment.settings.environment | {lines.VARIABLE: environment.module}
     settings = environment.settings.model_copy(update={"environment": variables})
     return environment.model_copy(update={"settings": settings})
 
 
 class _Flagged(NamedTuple):
-    """Inputs that were alike. A raw candidate is a `kind`: an operation, a dtype and a kind of input."""
+    """A class of flagged inputs. Its `kind`, which counts as a raw candidate, is an operation, dtype and trigger."""
 
     kind: tuple[str, str, str]
     oracles: tuple[str, ...]
@@ -47,7 +48,7 @@ class _Flagged(NamedTuple):
 
 
 class _Run:
-    """One setting with one seed."""
+    """The counts of one arm with one seed."""
 
     def __init__(self, arm: Arm, seed: int) -> None:
         self.arm, self.seed = arm, seed
@@ -63,7 +64,7 @@ class _Run:
                 self.flagged[_Flagged(kind, oracles, frozenset(examined.buckets))] += 1
 
     def note_lines(self, pool: Pool, library: str) -> None:
-        """After each group, since a child that dies takes its lines along."""
+        """Collect the lines that a library has run. Call it after each group, since a worker that dies loses them."""
         (outcome,) = pool[library].run([_LINES_RUN])
         found = outcome.values[0].array()
         self.lines[library] = np.union1d(self.lines.get(library, found), found)
@@ -107,13 +108,13 @@ class Experiments:
         self._suspected: dict[str, Buckets] = defaultdict(Buckets)
 
     def _bindings(self, operation: Operation, validated: bool) -> list[Binding]:
-        """As in the paper, a group needs two libraries, and an outlier is not in it."""
+        """Return the APIs to search. As in the paper, a group needs two libraries, and outliers are left out."""
         members = self._groups[operation.name].members if operation.name in self._groups else []
         bindings = worth_searching([b for b in self._static[operation] if not validated or b.api.name in members])
         return bindings if len({each.api.library for each in bindings}) > 1 else []
 
     def _keep_suspicions(self, screen: Screen) -> None:
-        """Of a wrong match, the reference can only say that it is another operation."""
+        """Keep the failures that blame an API. Skip wrongly matched APIs, which fail as they are another operation."""
         name = screen.operation.name
         matched = self._groups[name].apis if name in self._groups else []
         self._suspected[name].absorb(
@@ -122,7 +123,7 @@ class Experiments:
 
     def _search(self, run: _Run, search: Search, pool: Pool, tracing: bool) -> None:
         for worker in pool.values() if tracing else ():
-            worker.ask("retire_child")  # it has the last setting's lines
+            worker.ask("retire_child")  # it holds the previous arm's lines
         for operation in self._static:
             if bindings := self._bindings(operation, run.arm.validated):
                 _LOG.info("%s, seed %d: %s", run.arm.name, run.seed, operation.name)
@@ -139,12 +140,10 @@ class Experiments:
     def _confirm(self) -> tuple[list[Finding], dict[tuple[str, Bucket], str]]:
         """Triage all that was suspected. Return the defects, and for each operation and bucket, its defect's id."""
         rows = [(operation, each.dump()) for operation, found in self._suspected.items() for each in found.values()]
-        defects = [
-            each for each in triage(self._runner.candidates("value", rows, {})).published if each.finding.is_defect
-        ]
-        return [each.finding for each in defects], {
-            key: each.finding.id for each in defects for key in each.notes["buckets"]
-        }
+        published = triage(self._runner.candidates("value", rows, {})).published
+        defects = [each for each in published if each.finding.is_defect]
+        ids = {key: each.finding.id for each in defects for key in each.notes["buckets"]}
+        return [each.finding for each in defects], ids
 
     def run(self, tracing_pool: Pool) -> dict[str, Any]:
         pool, settings = self._runner.pool, self._runner.settings

@@ -1,4 +1,4 @@
-"""One target's share of the results, as it is stored until the result files are written."""
+"""A branch: one target's share of the results, as it is stored until the result files are written."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -35,6 +35,7 @@ class Branch(NamedTuple):
 
 
 def library_entry(library: Discovery) -> dict[str, Any]:
+    """Describe a library's build and environment for summary.json."""
     settings = library.environment.settings
     return {
         "version": library.version,

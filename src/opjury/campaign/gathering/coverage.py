@@ -1,4 +1,4 @@
-"""Puts together each API's line of coverage.jsonl, from what the sweeps and the modes recorded."""
+"""Puts together each API's line of coverage.jsonl: the calls that worked and those that it refused, in each mode."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -36,7 +36,7 @@ def _line(group: Group, name: str, library: Discovery, by_mode: Mapping[str, Any
 def coverage_lines(
     libraries: Mapping[str, Discovery], groups: Sequence[Group], archives: Iterable[Path]
 ) -> list[dict[str, Any]]:
-    """The sweeps' archives must come first, so that an API's example is a plain call."""
+    """Make a line for each API. The sweeps' archives must come first, so that its example is a plain call."""
     recorded: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
     for operation, screened in read_documents(archives):
         for api, by_mode in screened["coverage"].items():

@@ -38,9 +38,8 @@ class _Values:
             self.depths |= {(operation, api): depth for api, depth in each["depths"].items()}
             for api, found in each["dtypes"].items():
                 self.dtypes[operation, api].update(found)
-        self.totals = (
-            pd.DataFrame(totals, columns=["operation", "cases", "buckets", "close"]).groupby("operation").sum()
-        )
+        table = pd.DataFrame(totals, columns=["operation", "cases", "buckets", "close"])
+        self.totals = table.groupby("operation").sum()
         self.calls = pd.DataFrame(calls, columns=[*_API, "status", "calls"]).groupby([*_API, "status"]).calls.sum()
         self.outcomes = {key: own.droplevel(_API).to_dict() for key, own in self.calls.groupby(_API)}
 
@@ -54,7 +53,7 @@ class _Values:
 
 
 class _OtherChecks:
-    """What the other checks, such as that of gradients, made of each operation's APIs."""
+    """What the checks other than that of values, such as the gradient check, tested of each operation's APIs."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
         self._screened: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
@@ -126,11 +125,8 @@ def _library_entry(library: Discovery, matching: Matching) -> dict[str, Any]:
 
 def gather(job: Job) -> None:
     libraries, matching = job.libraries, Matching.model_validate_json(job.files("matching")[0].read_bytes())
-    compared, screens, only_operations = (
-        job.files("compare", "search"),
-        job.files("screen"),
-        job.settings.only_operations,
-    )
+    compared, screens = job.files("compare", "search"), job.files("screen")
+    only_operations = job.settings.only_operations
     triaged, asked = Triaged.read(job.files("triage")), dict(read_documents(job.files("answers")))
     for finding, *_ in triaged.published:
         finding.answers = [LibraryAnswer(**each) for each in asked[finding.id][0]]

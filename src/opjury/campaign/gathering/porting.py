@@ -12,7 +12,7 @@ from opjury.oracles.rules import Rule, matches
 
 
 def _example(binding: Binding, case: Case) -> str:
-    """A tensor goes by its logical name, or by its shape if a recipe has rearranged it."""
+    """Print a case's call. A tensor appears as its operand's name, or as its shape if a recipe has rearranged it."""
     names = dict(zip(case.tensors[::-1], case.structure.slot_names[::-1], strict=True))
 
     def leaf(value: Tensor | DType | Call) -> str:
@@ -24,7 +24,8 @@ def _example(binding: Binding, case: Case) -> str:
 
 
 def porting_notes(binding: Binding, examples: Sequence[Case]) -> dict[str, Any]:
-    """Of the `examples`, every API gets the first that it takes, so their calls can be compared."""
+    """Describe how to call an API and how it differs. Its example is the first of `examples` that it accepts, so that
+    the calls of different APIs can be compared."""
     operation, names = binding.operation, binding.api.known_as
     mapping = binding.mapping
     case = next(filter(binding.accepts, examples), None)

@@ -1,4 +1,7 @@
-"""The jobs that screen and triage cases of the catalog's operations. Each skips what an earlier run has done."""
+"""The jobs that screen cases (inputs) of the catalog's operations for failures, and triage those into findings.
+
+Each takes from the cache what an earlier run has computed. A generic operation is a function that the catalog lacks.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -28,6 +31,7 @@ _COST_OF_A_HANG = 20  # in other candidates, since each try at it takes a time l
 
 
 def sweep_apis(job: Job) -> None:
+    """Run one library's APIs on the fixed cases, and store the outcomes unjudged."""
     with job.runner() as runner, reading_records(job.files("record")) as records, job.cached_output() as output:
         for operation in job.part.of(named(name) for name in records if not is_generic(name)):
             apis = [name for name, each in records[operation.name].items() if each.runs or each.died]
@@ -38,6 +42,7 @@ def sweep_apis(job: Job) -> None:
 
 
 def compare(job: Job) -> None:
+    """Judge the swept outcomes of each group, which is the APIs of one operation."""
     with ExitStack() as stack, job.runner() as runner, job.cached_output() as output:
         archives = [stack.enter_context(reading(path)) for path in job.files("sweep")]
         for group in (each for each in job.groups if not is_generic(each.operation)):
@@ -57,6 +62,7 @@ def compare(job: Job) -> None:
 
 
 def search(job: Job) -> None:
+    """Search each group for failures beyond the fixed cases."""
     with job.runner() as runner, reading(job.files("compare")[0]) as compared, job.cached_output() as output:
         for group in job.groups:
             name, operation = group.operation, named(group.operation)
@@ -73,7 +79,7 @@ def search(job: Job) -> None:
 
 
 def screen(job: Job) -> None:
-    """Screen one library with one check. The reference says who implements an operation, so no other is waited for."""
+    """Screen one library with one check. The reference validates its APIs, so the job waits for no other library."""
     with job.runner() as runner, reading_records(job.files("record")) as records, job.cached_output() as output:
         outdated = {}
         for operation in job.part.of(each for each in map(named, records) if each.reference):
@@ -116,17 +122,14 @@ def triage_cases(job: Job) -> None:
 
 def answer(job: Job) -> None:
     """Ask every library about each finding's input."""
-    published, members = (
-        Triaged.read(job.files("triage")).published,
-        {each.operation: each.members for each in job.groups},
-    )
+    published = Triaged.read(job.files("triage")).published
+    members = {each.operation: each.members for each in job.groups}
     with job.runner(Environment.on_cpu) as runner, job.cached_output() as output:
         cross_check = CrossCheck(job.libraries, job.groups, runner.pool)
         for each in job.part.of_linked(published, lambda each: [each.finding.operation]):
             finding = each.finding
-            if not output.reuse(
-                finding.id, (record_digest(named(finding.operation)), members.get(finding.operation), each.dump())
-            ):
+            sources = (record_digest(named(finding.operation)), members.get(finding.operation), each.dump())
+            if not output.reuse(finding.id, sources):
                 _LOG.info("%s: %s", finding.operation, finding.id)
                 answers, curve = cross_check.ask(finding, Example.of(each))
                 output.put(finding.id, [[answer.model_dump() for answer in answers], curve])

@@ -24,7 +24,7 @@ CACHE = "cache"
 
 
 class Job(BaseModel):
-    """`code` and `catalog` are hashes of the source that it runs. `options` are what only its own stage needs."""
+    """One job of a stage. `code` and `catalog` hash the source that it runs. Only its own stage reads `options`."""
 
     stage: str
     function: str
@@ -54,13 +54,14 @@ class Job(BaseModel):
 
     @contextmanager
     def runner(self, adjust: Callable[[Environment], Environment] = lambda each: each) -> Iterator[Runner]:
-        """Make a runner on the job's libraries. `adjust` changes their environments, as to keep them on the CPU."""
+        """Make a runner on the job's libraries. `adjust` changes their environments, such as to keep them on the
+        CPU."""
         with Pool((adjust(each.environment) for each in self.libraries.values()), self.settings.limits) as pool:
             yield Runner(self.libraries, pool, self.settings)
 
     def cached_output(self) -> AbstractContextManager[CachedArchive]:
         """Open the output archive, whose documents may come from earlier runs of this stage."""
-        # Which operations there are besides changes nothing about any one of them.
+        # An operation's result does not depend on which other operations were chosen.
         settings = self.settings.model_dump_json(exclude={"only_operations"})
         libraries = [*self.files("discovery"), *(each.environment.adapter for each in self.libraries.values())]
         common = digest_of(self.code, sys.version, settings, *(path.read_bytes() for path in libraries))

@@ -40,7 +40,7 @@ def record_apis(job: Job) -> None:
     batches = [{operation: found} for operation, found in candidates(apis, select(only)).items()]
     # Unknown functions come last and in one job, so that no state that one changes can reach the others.
     batches.append({} if only else generic_candidates(apis, select(only)))
-    # Which APIs match is no matter of the device, and so needs no GPU.
+    # Which APIs match does not depend on the device, so this needs no GPU.
     with job.runner(Environment.on_cpu) as runner, job.cached_output() as output:
         for batch in job.part.of(batches, lambda each: sum(map(len, each.values()))):
             for operation, found in batch.items():
@@ -56,13 +56,11 @@ def validate_apis(job: Job) -> None:
 
 
 def form_groups(job: Job) -> None:
-    """Settle the groups, and deal them into the manifests of the shards."""
+    """Form each operation's group of APIs, and write a manifest for each shard: the groups that one job takes."""
     validations = [each for path in job.files("validation") for each in _VALIDATIONS.validate_json(path.read_bytes())]
     validations.sort(key=lambda each: each.operation)
-    matching, folder = (
-        match(job.libraries, validations, not job.settings.only_operations),
-        job.output.parent / "manifests",
-    )
+    matching = match(job.libraries, validations, not job.settings.only_operations)
+    folder = job.output.parent / "manifests"
     if not matching.groups:
         reasons = [f"{name}: {why}" for each in validations for name, why in each.excluded.items()][:_MAX_REASONS]
         raise OpjuryError("\n".join(["The chosen libraries have no working API for the chosen operations.", *reasons]))

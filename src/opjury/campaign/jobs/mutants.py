@@ -1,4 +1,7 @@
-"""The jobs of crash fuzzing. Each skips what an earlier run has done."""
+"""The jobs of crash fuzzing, which changes valid calls (seeds) into hostile ones (mutants), and triages the crashes.
+
+Each takes from the cache what an earlier run has computed.
+"""
 
 import logging
 import shutil
@@ -40,7 +43,7 @@ def _names(seeds: Harvest) -> str:
 
 
 def _stored_seeds(job: Job) -> Path:
-    """Name the file in the shared cache by all that decides the seeds."""
+    """Return the seeds' path in the shared cache. Its name hashes everything that decides them."""
     library, settings = job.libraries[job.library], job.settings
     scripts = [file for path in settings.crashes.scripts.get(job.library, ()) for file in script_files(path)]
     # Of a record, only its names and its canonical calls matter here.
@@ -63,7 +66,7 @@ def harvest(job: Job) -> None:
         _copy(stored, job.output)
         return
     folders = [path if path.is_dir() else path.parent for path in settings.crashes.scripts.get(job.library, ())]
-    # A valid call is one on any device, so this needs no GPU.
+    # A valid call is valid on any device, so this needs no GPU.
     with job.runner(lambda each: each.on_cpu().for_crash_fuzzing().reading(folders)) as runner:
         gather_seeds(library, runner.pool[job.library], settings.crashes, settings.only_operations).save(job.output)
     if library.environment.settings.python is None:  # a user's own build can change under the same version
@@ -87,12 +90,12 @@ def _triage(
 
 
 def confirm(job: Job) -> None:
+    """Reproduce, shrink and publish the crashes of one library's seeds and mutants."""
     seeds = _seeds(job)
     callables, names, crashes = Callables(job.library, seeds.targets), _names(seeds), list(seeds.crashing_calls)
     # Sorted, so that the order does not depend on how the mutants were split.
-    fuzzed = (
-        each for _, block in read_documents(job.files("mutants")) for each in load_crashing_calls(block["crashes"])
-    )
+    blocks = read_documents(job.files("mutants"))
+    fuzzed = (each for _, block in blocks for each in load_crashing_calls(block["crashes"]))
     crashes += sorted(fuzzed, key=lambda each: each.call.api)
     own = job.part.of(
         linked(crashes, keys_of), lambda alike: _COST_OF_A_HANG if alike[0].signature.symptom == HANG else 1
@@ -105,7 +108,7 @@ def confirm(job: Job) -> None:
 
 
 def replay(job: Job) -> None:
-    """Try one other library's crashes on this one, so that an upgrade of a third reruns nothing here."""
+    """Try one other library's crashes on this one. Each pair has a job, so upgrading a third library reruns none."""
     published, seeds = distinct_crashes(Triaged.read(job.files("crashes")).published), _seeds(job)
     sources = [
         (each.finding, PortableInput.load(each.notes["input"]))
@@ -119,9 +122,8 @@ def replay(job: Job) -> None:
         if calls and not output.reuse("replayed", (_names(seeds), calls, sorted(reported))):
             answers, crashes = replay_mutants(calls, runner.pool[job.library], job.settings.crashes.seconds)
             context = with_imports(runner.context, job.library, (each.call for each in crashes))
-            output.put(
-                "replayed", [*_triage(context, Callables(job.library, seeds.targets), crashes, reported), answers]
-            )
+            triaged = _triage(context, Callables(job.library, seeds.targets), crashes, reported)
+            output.put("replayed", [*triaged, answers])
 
 
 def compare_devices(job: Job) -> None:
@@ -131,7 +133,6 @@ def compare_devices(job: Job) -> None:
         context = cache(lambda: with_imports(runner.context, job.library, calls))
         for kernel, wrappers in job.part.of(sorted(callables.by_kernel.items()), lambda pair: len(pair[1])):
             if not output.reuse(f"kernel {kernel}", (wrappers, operation_of(wrappers[0].name))):
-                found = DeviceCheck.screen(
-                    context(), callables, [each for each in wrappers if each.seeds], seeds.unchecked
-                )
+                seeded = [each for each in wrappers if each.seeds]
+                found = DeviceCheck.screen(context(), callables, seeded, seeds.unchecked)
                 output.put(f"kernel {kernel}", triage(found).dump())

@@ -1,7 +1,5 @@
-"""What a rule's shell starts: `start.py JOB OUTPUT INPUT...`. It hands the job to `forking.py`, if that is running.
-
-It imports next to nothing, since its point is to start quickly.
-"""
+"""What a rule's shell starts: `start.py JOB OUTPUT INPUT...`. It hands the job to the server in `forking.py`, or runs
+the job itself if no server answers. It imports next to nothing, so that it starts quickly."""
 
 import json
 import os
@@ -18,7 +16,7 @@ def _is_answered(connection: socket.socket, address: str) -> bool:
     try:
         connection.connect(address)
         return bool(connection.recv(1))
-    except TimeoutError:  # it is frozen, and the next job need not wait for it
+    except TimeoutError:  # the server is frozen, so keep the next job from waiting for it too
         with suppress(FileNotFoundError):
             os.unlink(address)
         return False
