@@ -8,7 +8,7 @@ import sys
 import pytest
 from planted import IN_THREE_PARTS, plant, read_lines, restoring, snakemake
 
-from opjury.generate.crashes.harvesting import statements_of
+from opjury.generate.crashes.examples import statements_of
 
 # Its faults are in different functions of a real native library, NumPy, or are marked by their last words.
 FRAGILE = '''

@@ -52,8 +52,11 @@ def begin_run():
     if provenance().needs_everything:
         logger.warning(f"{SETTINGS.results} was made elsewhere and from something else, so every job runs again.")
     provenance().begin()
-    if workflow.dag_settings.forceall or workflow.dag_settings.forcerun:  # the user wants the libraries run again
-        shutil.rmtree(WORK / CACHE, ignore_errors=True)
+    forced = {job.rule.name for job in workflow.dag.needrun_jobs() if workflow.dag.reason(job).forced}
+    forced |= set(STAGES) if workflow.dag_settings.forceall else {each.name for each in workflow.dag.forcerules}
+    for folder in (WORK / CACHE).glob("*"):
+        if folder.name.partition("-")[0] in forced:  # the user wants that stage's work done again
+            shutil.rmtree(folder)
 
 
 def end_run():

@@ -46,8 +46,8 @@ class CachedArchive:
 def writing_cached(path: Path, folder: Path, common: str) -> Iterator[CachedArchive]:
     with writing(path) as archive:
         yield (cached := CachedArchive(archive, folder, common))
-        archive.keys = cached.keys
-    print(f"Made {len(cached.keys) - cached.reused}, and took {cached.reused} from earlier runs.", flush=True)
+        archive.keys = made = {key: name for key, name in cached.keys.items() if name in archive}
+    print(f"Made {len(made) - cached.reused}, and took {cached.reused} from earlier runs.", flush=True)
     folder.mkdir(parents=True, exist_ok=True)
     with suppress(OSError):  # on a filesystem without hard links, nothing is cached
         os.link(path, folder / secrets.token_hex(8))

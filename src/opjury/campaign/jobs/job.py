@@ -7,6 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
+import mpmath
+import numpy as np
+import scipy.fft
 from pydantic import BaseModel
 
 from opjury.campaign.parts import Part
@@ -21,6 +25,8 @@ from opjury.store.cache import CachedArchive, writing_cached
 
 # In the work folder: what jobs may take over from earlier runs.
 CACHE = "cache"
+# Inputs and references are computed with these.
+_VERSIONS = (sys.version, *(each.__version__ for each in (np, scipy, mpmath, ml_dtypes)))
 
 
 class Job(BaseModel):
@@ -64,7 +70,7 @@ class Job(BaseModel):
         # An operation's result does not depend on which other operations were chosen.
         settings = self.settings.model_dump_json(exclude={"only_operations"})
         libraries = [*self.files("discovery"), *(each.environment.adapter for each in self.libraries.values())]
-        common = digest_of(self.code, sys.version, settings, *(path.read_bytes() for path in libraries))
+        common = digest_of(self.code, _VERSIONS, settings, *(path.read_bytes() for path in libraries))
         work = next(each for each in self.output.parents if each.name == "work" and (each / "libraries").is_dir())
         folder = work / CACHE / "-".join(filter(None, (self.stage, self.check, self.library)))
         return writing_cached(self.output, folder, common)

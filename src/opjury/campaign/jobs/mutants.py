@@ -132,7 +132,7 @@ def compare_devices(job: Job) -> None:
     with job.runner(Environment.for_crash_fuzzing) as runner, job.cached_output() as output:
         context = cache(lambda: with_imports(runner.context, job.library, calls))
         for kernel, wrappers in job.part.of(sorted(callables.by_kernel.items()), lambda pair: len(pair[1])):
-            if not output.reuse(f"kernel {kernel}", (wrappers, operation_of(wrappers[0].name))):
+            if not output.reuse(f"kernel {kernel}", (wrappers, seeds.unchecked, operation_of(wrappers[0].name))):
                 seeded = [each for each in wrappers if each.seeds]
                 found = DeviceCheck.screen(context(), callables, seeded, seeds.unchecked)
                 output.put(f"kernel {kernel}", triage(found).dump())

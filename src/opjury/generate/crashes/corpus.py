@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from more_itertools import unique_everseen
-
 from opjury.calls import Attempt, Call, Outcome
 from opjury.generate.arguments import apis_of, changed, form_of, sites_of, size_of, tensors_of
 from opjury.generate.crashes.rules import NO_RULE
@@ -57,8 +55,8 @@ class Corpus:
         return outcomes
 
     def _first_that_runs(self, *calls: Call) -> Call | None:
-        running = (call for call in unique_everseen(calls) if self.attempt([call], _SEED_SECONDS)[0].status == "ok")
-        return next(running, None)
+        distinct = [call for position, call in enumerate(calls) if call not in calls[:position]]  # they have no hash
+        return next((call for call in distinct if self.attempt([call], _SEED_SECONDS)[0].status == "ok"), None)
 
     def offer(self, source: str, calls: Iterable[Call]) -> None:
         """Keep the best calls that run as seeds. A source adds at most two to a callable, to leave room for others."""
