@@ -188,7 +188,7 @@ def test_most_digits_wrong_is_always_blamed(dtype, value, factor):
 @seeded
 @given(COMPARED, FACTORS, FACTORS)
 @np.errstate(all="ignore")
-def test_a_glance_clears_only_what_the_judge_would_and_differing_is_mutual(case, first, second):
+def test_the_fast_check_clears_only_what_the_judge_would_and_differing_is_mutual(case, first, second):
     expectation, dtype = Expectation(case.structure.operation, case.inputs), case.structure.dtype
     if expectation.values:
         answers = (rounded(expectation, dtype, first), rounded(expectation, dtype, second))

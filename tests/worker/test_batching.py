@@ -58,7 +58,7 @@ def bound(worker, name):
     return Binding(named(name), discover(worker).by_name[f"lib.{name}"])
 
 
-@pytest.mark.parametrize("length", [4, 8192, 40_000], ids=["in the message", "on the shelf", "more than it holds"])
+@pytest.mark.parametrize("length", [4, 8192, 40_000], ids=["in the message", "in shared memory", "more than it holds"])
 def test_refills_run_as_their_calls_do(worker, length):
     """Among them are a death, a refusal, a result that is larger than its arguments, and a changed argument."""
     ones = Tensor.of(np.ones(length))
@@ -83,7 +83,7 @@ def test_long_tensors_stay_out_of_the_messages(worker, monkeypatch):
     assert 0 < max(sizes) < 1000
 
 
-def test_a_result_outside_the_shelf_is_refused():
+def test_a_result_outside_the_shared_memory_is_refused():
     with shared_memory.memory_file() as file:
         own = shared_memory.SharedMemory(file)
     for span, memory in [

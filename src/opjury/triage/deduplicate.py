@@ -30,7 +30,7 @@ def deduplicate(candidates: Iterable[Candidate]) -> tuple[list[Defect[Any]], lis
     history: History[Any] = History()
     defects: dict[Identity, Defect[Any]] = {}
     for candidate in sorted(candidates, key=lambda each: each.check.order(each)):
-        _LOG.info("%s: %s", candidate.check.operation, " ".join(map(str, candidate.bucket)))
+        _LOG.info("%s: %s", candidate.check.operation, " ".join(str(each) for each in candidate.bucket if each))
         seen, decided = _decide(candidate, history)
         if isinstance(decided, Dropped):
             history.dropped.append((candidate, decided))

@@ -77,6 +77,7 @@ def _publish(defect: Defect[Any]) -> Published | None:
         check, explanation = seen.check, seen.check.explain(seen, defect.identity)
         if defect.identity.kind == "device" and seen.failure.verdict in DEFECTS:
             explanation = explanation.adding("It is on CUDA; on the CPU the same build is right.")
+        _LOG.info("%s. %s", explanation.title, explanation.why)
         body = check.assertions(seen)
         if scripted := _failing_script(seen, explanation, body) if body else (None, seen.is_flaky):
             finding = _finding(seen, defect, explanation, scripted[1])
