@@ -63,6 +63,7 @@ class Api(BaseModel, frozen=True):
     form: Literal["function", "method", "class"]
     signatures: tuple[tuple[Parameter, ...], ...]
     mirrors: tuple[str, ...] = ()  # for a method, a layer or an in-place form: the names of the plain function
+    narrowed_dtypes: tuple[str, ...] = ()  # its library narrows these on purpose, so it gets no case of them
 
     @property
     def is_derived(self) -> bool:
@@ -146,9 +147,9 @@ def _with_mirror(api: Api, functions: Mapping[str, list[Api]]) -> Api:
     return api.model_copy(update={"mirrors": mirror.names, "signatures": signatures})
 
 
-def describe_apis(library: str, entries: Sequence[dict[str, Any]]) -> list[Api]:
+def describe_apis(library: str, entries: Sequence[dict[str, Any]], narrowed_dtypes: Sequence[str] = ()) -> list[Api]:
     """From the entries of a worker's reflection."""
-    apis = [describe_api(library, entry) for entry in entries]
+    apis = [describe_api(library, entry, narrowed_dtypes) for entry in entries]
     functions: dict[str, list[Api]] = defaultdict(list)
     for api in apis:
         for name in () if api.is_derived or not api.signatures else api.normalised:
@@ -156,9 +157,10 @@ def describe_apis(library: str, entries: Sequence[dict[str, Any]]) -> list[Api]:
     return [_with_mirror(api, functions) for api in apis]
 
 
-def describe_api(library: str, entry: dict[str, Any]) -> Api:
+def describe_api(library: str, entry: dict[str, Any], narrowed_dtypes: Sequence[str] = ()) -> Api:
     return Api(
         library=library,
+        narrowed_dtypes=tuple(narrowed_dtypes),
         names=entry["names"],
         normalised=tuple(dict.fromkeys(map(normalise, entry["names"]))),
         category=category_of(entry["names"]),

@@ -209,7 +209,8 @@ class Binding:
 
     def accepts(self, case: Case) -> bool:
         recipe, args = self.recipe, case.args
-        if recipe.dtypes and case.structure.dtype not in recipe.dtypes:
+        dtype = case.structure.dtype
+        if dtype in self.api.narrowed_dtypes or (recipe.dtypes and dtype not in recipe.dtypes):
             return False
         for name, value in self._plan.assumed.items():
             if args[name] is not value and (name in case.structure.tensor_names or args[name] != value):

@@ -53,7 +53,8 @@ def discover(worker: Worker, device: Device | None = None) -> Discovery:
     name, description = environment.name, description_of(worker)
     if environment.device == "cuda" and not Dialect(*description["dialect"]).cuda:
         raise OpjuryError(f"Library {name!r} has the key `cuda`, but its adapter's dialect has no `cuda` statements.")
-    apis = describe_apis(name, worker.ask("discover", environment.settings.namespaces))
+    entries = worker.ask("discover", environment.settings.namespaces)
+    apis = describe_apis(name, entries, description.pop("narrowed_dtypes"))
     return Discovery(environment=environment, apis=apis, **description)
 
 

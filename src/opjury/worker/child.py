@@ -57,8 +57,9 @@ class Child:
         self.is_spoilt, self._next_look = False, 0.0
         self.may_be_innocent = False  # it was stopped, or died of a signal that others send
         self.spent = dict.fromkeys(("starts", "compiles", "calls"), 0.0)  # CPU seconds
-        self._faults = FaultRecorder(setup.library.adapter.get("HELPER_FRAMES", "")) if setup.guard else None
-        self._spins = setup.library.adapter.get("SPINS_WHEN_IDLE", False)
+        self._faults = FaultRecorder(setup.library.adapter.helper_frames) if setup.guard else None
+        self._spins = setup.library.adapter.spins_when_idle
+        self._idle_seconds = max(MIN_IDLE_SECONDS, setup.library.adapter.idle_seconds)
         self._batch, self._outcomes, self._log = self._files = memory_file(), memory_file(), memory_file()
         self._progress = memoryview(mmap.mmap(-1, 16)).cast("Q")
         request_read, request_write = os.pipe()
@@ -84,7 +85,7 @@ class Child:
         os.pwritev(self._batch.fileno(), [payload, chosen], 0)
         with suppress(BrokenPipeError):  # it has died, which the wait will show
             os.write(self._requests, REQUEST.pack(len(payload), len(chosen), seconds))
-        death = self._wait(max(seconds, MIN_IDLE_SECONDS))
+        death = self._wait(max(seconds, self._idle_seconds))
         if len(payload) > _MAX_KEPT_BYTES:
             empty(self._batch.fileno())
         if self._spins and self.pid:

@@ -43,7 +43,7 @@ class Encoder:
     def __init__(self, library: Library) -> None:
         self._library = library
         self._origins: dict[int, tuple[Any, Invocation]] = {}
-        self._variables = [(library.resolve(name), name) for name in library.adapter.get("VARIABLES", ())]
+        self._variables = [(library.resolve(name), name) for name in library.adapter.variables]
         self._dtypes: dict[str, str] = {}
         for name in _DTYPES.split():
             with suppress(Exception):  # the library has no such dtype
@@ -65,7 +65,7 @@ class Encoder:
 
     def _tensor(self, value: Any) -> Any:
         shape = tuple(map(int, value.shape))
-        if math.prod(shape) > MAX_ELEMENTS or not self._library.adapter.get("is_readable", lambda _: True)(value):
+        if math.prod(shape) > MAX_ELEMENTS or not self._library.adapter.is_readable(value):
             raise Unencodable
         plain = isinstance(value, np.ndarray)
         if "string" in str(value.dtype) or (plain and value.dtype.kind in "SU"):

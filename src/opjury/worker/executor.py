@@ -178,7 +178,7 @@ class Executor:
             self._library.wake()
             if self._setup.guard:
                 self._setup.guard()
-            compiling = self._library.adapter.get("compile_seconds", lambda: 0)
+            compiling = self._library.adapter.compile_seconds
             fit, starting = True, time.process_time() - compiling()
             while True:
                 os.write(reports, REPORT.pack(not fit, starting, compiling()))

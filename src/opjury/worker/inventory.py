@@ -47,7 +47,7 @@ def _developer_members(library: Library, package: str) -> Iterator[Member]:
 
 
 def _hidden_members(library: Library) -> Iterator[Member]:
-    for name in library.adapter.get("hidden_names", list)():
+    for name in library.adapter.hidden_names():
         with suppress(Exception):
             yield Member(name, library.resolve(name.rpartition(".")[0]), library.resolve(name))
 
@@ -76,7 +76,7 @@ def all_callables(
 def _schemas(library: Library, name: str, target: Any) -> list[dict[str, Any]]:
     """They come from a library's internals, which any release may change. Its other seeds are still worth having."""
     try:
-        return library.adapter.get("operator_schemas", lambda *_: [])(name, target)
+        return library.adapter.operator_schemas(name, target)
     except Exception as error:
         return [{"operands": [], "error": repr(error)}]
 
@@ -98,8 +98,8 @@ def describe_inventory(library: Library, callables: list[tuple[bool, list[Member
         entries.append(entry)
     return {
         "entries": entries,
-        "models": list(library.adapter.get("MODELS", ())),
-        "ships_tests": "shipped_tests" in library.adapter,
-        "avoided": library.adapter.get("AVOIDED", {}),
-        "unchecked": library.adapter.get("UNCHECKED", ""),
+        "models": list(library.adapter.models),
+        "ships_tests": "shipped_tests" in library.adapter.defined,
+        "avoided": library.adapter.avoided,
+        "unchecked": library.adapter.unchecked,
     }

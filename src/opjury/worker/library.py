@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pkgutil
-import runpy
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from inspect import ismodule
@@ -13,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from opjury.calls.model import Call, DType, Outcome, Tensor, map_leaves, refilled
-from opjury.calls.printing import PLAIN_VALUE, Dialect, as_program
+from opjury.calls.printing import PLAIN_VALUE, as_program
+from opjury.worker.adapter import load_adapter
 from opjury.worker.modes import ModeRunner
 
 MAX_DETAIL_CHARACTERS = 400
@@ -76,12 +76,10 @@ def _prepared_like(model: Prepared, contents: Sequence[bytes]) -> Prepared | Non
 
 
 class Library:
-    """Loads an adapter file, which defines `DIALECT`. docs/extending.md lists what else it may define."""
-
     def __init__(self, adapter: str, device: str = "cpu") -> None:
         self.device = device
-        self.adapter = runpy.run_path(adapter)
-        self.dialect: Dialect = self.adapter["DIALECT"]
+        self.adapter, self.misspelt_names = load_adapter(adapter)
+        self.dialect = self.adapter.dialect
         self._scope: dict[str, Any] = {"np": np}
         exec("\n".join(self.dialect.prelude), self._scope)
         self._modes = ModeRunner(self._scope)
@@ -99,7 +97,7 @@ class Library:
 
     def wake(self) -> None:
         """After a fork. A library sets itself up in its first operation, which must not count against a time limit."""
-        self.adapter.get("after_fork", lambda: None)()
+        self.adapter.after_fork()
         if self.device == "cuda":
             self._start_cuda()
         self.is_sound()
@@ -109,7 +107,7 @@ class Library:
         try:
             exec("\n".join(self.dialect.cuda), self._scope)
             one = self._make(Tensor.of(np.ones(1, "float32")))
-            where = self.adapter["device_of"](one + one)
+            where = self.adapter.device_of(one + one)
         except Exception as error:
             raise RuntimeError(f"`device=cuda` found no usable GPU: {error!r}") from None
         if where != "cuda":
@@ -118,12 +116,12 @@ class Library:
     def _synchronise(self) -> None:
         """Or a kernel's error would land on a later call."""
         if self.device == "cuda":
-            self.adapter.get("synchronise", lambda: None)()
+            self.adapter.synchronise()
 
     def _devices(self, result: Any) -> set[str]:
         if isinstance(result, (list, tuple)):
             return set().union(*map(self._devices, result))
-        return set() if _is_plain(result) else {self.adapter["device_of"](result)}
+        return set() if _is_plain(result) else {self.adapter.device_of(result)}
 
     def is_sound(self) -> bool:
         """Whether it still adds eagerly. A program that is traced may have switched it to another mode."""
@@ -159,7 +157,7 @@ class Library:
     def _maker(self, tensor: Tensor) -> Callable[[Any], Any]:
         key = (tensor.dtype, tensor.layout, 0 in tensor.shape)
         if key not in self._makers:
-            if tensor.dtype in self.adapter.get("MISREAD_DTYPES", ()):
+            if tensor.dtype in self.adapter.misread_dtypes:
                 raise TypeError(f"the library has no {tensor.dtype}")
             self._makers[key] = self._compile(self.dialect.tensor_template(*key))
         return self._makers[key]

@@ -38,7 +38,7 @@ def prepare(library: Library) -> dict[str, Any]:
     random.seed(0)
     np.random.seed(0)
     scope = {"__name__": "__main__", "np": np}
-    exec("\n".join([*library.dialect.prelude, *library.adapter.get("EXAMPLE_PRELUDE", ())]), scope)
+    exec("\n".join([*library.dialect.prelude, *library.adapter.example_prelude]), scope)
     return scope
 
 

@@ -16,8 +16,8 @@ _KINDS = {
     inspect.Parameter.KEYWORD_ONLY: "keyword",
     inspect.Parameter.VAR_POSITIONAL: "variadic",
 }
-# What a layer computes is in one of these. `__call__` only wraps it.
-_FORWARD_METHODS = ("forward", "construct", "call")
+# What a layer computes is in one of these. `__call__` only wraps it, as `forward` does where there is a `call`.
+_FORWARD_METHODS = ("call", "forward", "construct")
 _UNARY_OPERATORS = "abs neg pos invert"
 _BINARY_OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift lt le gt ge eq ne"
 _OPERANDS = {f"__{name}__": ["self"] for name in _UNARY_OPERATORS.split()}
@@ -83,7 +83,7 @@ def _layer_signatures(library: Library, layer: type) -> list[Signature]:
     inputs, settings = _from_inspection(forward), _from_inspection(layer.__init__)  # type: ignore[misc]
     if not inputs or not settings:
         return []
-    named = {each["name"]: each for each in [*library.adapter.get("LAYER_SETTINGS", []), *settings[0][1:]]}
+    named = {each["name"]: each for each in [*library.adapter.layer_settings, *settings[0][1:]]}
     return [inputs[0][1:] + [{**each, "setting": True} for each in named.values() if each["kind"] != "variadic"]]
 
 
@@ -98,7 +98,7 @@ def _signatures(library: Library, name: str, target: Any, method: bool) -> list[
         return inspected
     receiver = [parameter("self", "positional")] if method else []
     documented = [receiver + signature for signature in from_docstring(name, inspect.getdoc(target) or "")]
-    return library.adapter.get("schemas", lambda _: [])(target) or documented or inspected
+    return library.adapter.schemas(target) or documented or inspected
 
 
 class Member(NamedTuple):

@@ -44,7 +44,7 @@ _TRIES = 3
 
 
 def _import_lazy_modules(library: Library) -> None:
-    for module in library.adapter.get("LAZY_IMPORTS", ()):
+    for module in library.adapter.lazy_imports:
         with suppress(ImportError):
             importlib.import_module(module)
 
@@ -101,13 +101,19 @@ class Server:
         return self._lines.count()
 
     def describe(self, name: str, package: str) -> dict[str, Any]:
+        declared = None if package else getattr(sys.modules[name], "__version__", None)
         return {
-            "version": importlib.metadata.version(package) if package else str(sys.modules[name].__version__),
+            "version": str(declared or importlib.metadata.version(package or name)),
             "python_version": platform.python_version(),
             "numpy_version": np.__version__,
             "dialect": tuple(self._library.dialect),
+            "narrowed_dtypes": sorted(self._library.adapter.narrowed_dtypes),
             "submodules": [module for module in self._library.imported if "." in module],
         }
+
+    def describe_adapter(self) -> tuple[list[str], dict[str, str]]:
+        """Return the optional fields that the adapter defines, and its misspelt names."""
+        return self._library.adapter.defined, self._library.misspelt_names
 
     def discover(self, namespaces: list[str]) -> list[dict[str, Any]]:
         return discover(self._library, namespaces)
@@ -121,7 +127,7 @@ class Server:
     def warm_compiler(self) -> None:
         """Here, once, and not in every child. If it fails, so does the first compile, which says why."""
         with suppress(Exception):
-            self._library.adapter.get("warm_compiler", lambda: None)()
+            self._library.adapter.warm_compiler()
         self.preload([])
 
     def preload(self, names: list[str]) -> None:

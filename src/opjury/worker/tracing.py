@@ -7,7 +7,7 @@ import signal
 import sys
 from collections import Counter
 from collections.abc import Callable
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from functools import partial, wraps
 from typing import Any
 
@@ -154,7 +154,7 @@ class Tracer:
         if trace.kind == "file":
             return lambda _: run_file(*trace.program)
         if self._tests is None:
-            self._tests = list(self._library.adapter["shipped_tests"]())
+            self._tests = list(self._library.adapter.shipped_tests())
         part, parts = trace.program
         share = self._tests[part::parts]
         return lambda _: run_each(share)
@@ -171,7 +171,7 @@ class Tracer:
                 stack.callback(signal.setitimer, signal.ITIMER_VIRTUAL, 0)
                 signal.signal(signal.SIGVTALRM, _interrupt)
                 signal.setitimer(signal.ITIMER_VIRTUAL, seconds * _SHARE_OF_LIMIT)
-                stack.enter_context(self._library.adapter.get("trace_operators", nullcontext)(self.watch))
+                stack.enter_context(self._library.adapter.trace_operators(self.watch))
                 self._busy = False
                 program(scope)
         except _OutOfTime:
