@@ -1,6 +1,7 @@
 """`opjury doctor`: what would stop or weaken a campaign on this machine."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,7 @@ from opjury.catalog import select
 from opjury.cli.project import CONFIG_FILE, FileOption, known_entries, own_keys, settings_of, with_assignments
 from opjury.config import Limits, Settings
 from opjury.errors import OpjuryError
+from opjury.matching.conformance import check_adapter
 from opjury.matching.discovery import description_of
 from opjury.report.terminal import table
 from opjury.runtime.client import Worker
@@ -67,33 +69,41 @@ def _machine(settings: Settings) -> Iterator[Check]:
         yield _either(_works("nvidia-smi"), "GPU", "nvidia-smi works", "note", "nvidia-smi fails on this machine.")
 
 
-def _tried(environment: Environment, limits: Limits) -> Check:
-    """Add two tensors in a worker of each kind, contained as in a run."""
+def _tried(environment: Environment, limits: Limits) -> list[Check]:
+    """Add two tensors in a worker of each kind, contained as in a run, and test the adapter in the ordinary one."""
     name, one = environment.name, Tensor.of(np.ones(1, "float32"))
+    remarks: list[Check] = []
     for each in (environment, environment.for_crash_fuzzing()):
         with Worker(each, limits) as worker:
             version = description_of(worker)["version"]
             (outcome,) = worker.run([Call("operator.add", (one, one), {})])
+            if each is environment:
+                remarks = [(state, name, text) for state, text in check_adapter(worker)]
         if outcome.status != "ok":  # a user's own library need not have operators
             state = "note" if outcome.status == "error" else "problem"
-            return state, name, f"{version} imports, but a sum of two tensors ends as {outcome.status}: {outcome.gist}"
-    return (
-        "ok",
-        name,
-        f"{version} imports in {environment.image or environment.python}, and runs on {environment.device}",
-    )
+            found = f"{version} imports, but a sum of two tensors ends as {outcome.status}: {outcome.gist}"
+            return [(state, name, found), *remarks]
+    found = f"{version} imports in {environment.image or environment.python}, and runs on {environment.device}"
+    return [("ok", name, found), *remarks]
 
 
-def _library(name: str, settings: Settings, install: bool) -> Check:
+def _cause(error: OpjuryError) -> str:
+    """Cut a message that quotes a worker's log down to its first line and the last exception."""
+    first, _, log = str(error).partition(" Its log:\n")
+    parts = re.split(r"Traceback \(most recent call last\):\n(?:  .*\n)+", log)
+    return f"{first} {parts[-1].strip()}" if len(parts) > 1 else str(error)
+
+
+def _library(name: str, settings: Settings, install: bool) -> list[Check]:
     library, environment = settings.libraries[name], resolved(environment_for(name, settings))
     if library.python is None and not (environment.folder / "complete").exists():
         if not library.wheel and newest_release(library, f"=={library.version}") is None:
             wanted = f"{library.distribution} {library.version} for Python {library.python_version}"
-            return "problem", name, f"The index has no wheel of {wanted}."
+            return [("problem", name, f"The index has no wheel of {wanted}.")]
         if not install:
             has_python = _works(find_uv_bin(), "python", "find", "--no-project", library.python_version)
             downloads = f", and downloads Python {library.python_version}" * (not has_python)
-            return "note", name, f"It was not tried. The first run installs {library.version}{downloads}."
+            return [("note", name, f"It was not tried. The first run installs {library.version}{downloads}.")]
         typer.echo(f"Installing {name}, as the first run would.", err=True)
     return _tried(environment, settings.limits)
 
@@ -116,9 +126,9 @@ def _checks(file: Path | None, assignments: Sequence[str], install: bool) -> Ite
     install = install and not any(state == "problem" or (state, what) == ("note", "disk") for state, what, _ in machine)
     for name in settings.selected:
         try:
-            yield _library(name, settings, install)
+            yield from _library(name, settings, install)
         except OpjuryError as error:
-            yield "problem", name, str(error)
+            yield "problem", name, _cause(error)
 
 
 def doctor(
