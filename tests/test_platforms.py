@@ -30,7 +30,8 @@ def settings_with(**keys):
 @pytest.mark.real
 def test_the_pins_of_every_library_that_is_not_left_out_have_wheels():
     settings = settings_with()
-    assert settings.libraries.keys() - settings.selected.keys() == settings.left_out.keys() == {"paddle"}
+    defaults = {name for name, library in settings.libraries.items() if not library.opt_in}
+    assert defaults - settings.selected.keys() == settings.left_out.keys() == {"paddle"}
     options = ["--python-version=3.11", "--python-platform=aarch64-manylinux_2_36", "--only-binary=:all:"]
     command = [find_uv_bin(), "pip", "compile", "-", "--no-header", "--no-annotate", *options]
 

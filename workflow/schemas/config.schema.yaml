@@ -267,6 +267,19 @@ $defs:
         default: null
         description: The library that this one is another version of. It has all the keys of that one that it does not set.
         title: Like
+      module:
+        anyOf:
+        - pattern: ^\w+$
+          type: string
+        - type: 'null'
+        default: null
+        description: What the library is imported as, if that is not the entry's name.
+        title: Module
+      opt_in:
+        default: false
+        description: Whether it is tested only when `only_libraries` names it.
+        title: Opt In
+        type: boolean
       adapter:
         anyOf:
         - format: path
@@ -535,7 +548,7 @@ properties:
     title: Known
   only_libraries:
     default: []
-    description: Empty means all.
+    description: Empty means all but those with `opt_in`.
     items:
       type: string
     title: Only Libraries
@@ -563,7 +576,7 @@ properties:
     title: Modes
     type: array
   libraries:
-    description: The libraries under test, by the name that they are imported as.
+    description: The libraries under test, each by the name that it is imported as, unless it has `module` or `like`.
     patternProperties:
       ^[a-z][a-z0-9_]*$:
         $ref: '#/$defs/LibrarySettings'

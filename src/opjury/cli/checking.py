@@ -45,7 +45,8 @@ def _in_full(api: str) -> str:
 
 def _operations_of(api: str, settings: Settings) -> list[str]:
     """By its name alone, since its library has not been asked yet."""
-    library, modules = api.partition(".")[0], {each.like or name for name, each in settings.selected.items()}
+    library = api.partition(".")[0]
+    modules = {each.module or each.like or name for name, each in settings.selected.items()}
     if library not in modules:
         raise unknown("library", library, modules)
     entry: dict[str, Any] = {"form": "function", "signatures": []}

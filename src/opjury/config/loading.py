@@ -110,9 +110,21 @@ def without_credentials(keys: Mapping[str, Any]) -> dict[str, Any]:
     return {**keys, "libraries": {name: withhold(library_name(str(name)), entries[name]) for name in entries}}
 
 
+def _laid_over(shipped: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Merge the user's keys into the shipped ones. Their own library replaces an opt-in one that has its name."""
+    entries = own.get("libraries")
+    for name, entry in entries.items() if isinstance(entries, Mapping) else ():
+        is_own = isinstance(entry, Mapping) and (
+            entry.get("like") or (entry.get("adapter") and entry.get("namespaces"))
+        )
+        if is_own and shipped.get("libraries", {}).get(name, {}).get("opt_in"):
+            del shipped["libraries"][name]
+    return merged(shipped, own)
+
+
 def load_settings(folder: Path, overrides: Mapping[str, Any]) -> Settings:
     """`overrides` win over `folder`/config.yaml, which wins over the preset."""
-    given = merged(with_library_names(read_keys(folder / "config.yaml")), with_library_names(overrides))
+    given = _laid_over(with_library_names(read_keys(folder / "config.yaml")), with_library_names(overrides))
     given = without_credentials(given)
     presets = {path.stem: path for path in (folder / "presets").glob("*.yaml")}
     preset = str(given.get("preset", "quick")).strip().lower()

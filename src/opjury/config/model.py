@@ -61,6 +61,10 @@ class LibrarySettings(Section):
     """A package index to look in, besides the usual one."""
     like: LibraryName | None = None
     """The library that this one is another version of. It has all the keys of that one that it does not set."""
+    module: Annotated[str, Field(pattern=r"^\w+$")] | None = None
+    """What the library is imported as, if that is not the entry's name."""
+    opt_in: bool = False
+    """Whether it is tested only when `only_libraries` names it."""
     adapter: Location | None = None
     """The adapter file of a library that opjury has none for."""
     namespaces: list[Namespace] = Field(min_length=1)
@@ -129,13 +133,13 @@ class Settings(Section):
     known: Location | None = None
     """The file of known findings. By default, known-findings.yaml if there is one."""
     only_libraries: LibraryNames = []
-    """Empty means all."""
+    """Empty means all but those with `opt_in`."""
     only_operations: Names = []
     """Empty means all."""
     modes: Annotated[list[ModeName], AnyCaseItems, Field(min_length=1)] = list(get_args(ModeName))
     """What the `differential` target judges."""
     libraries: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], LibrarySettings]
-    """The libraries under test, by the name that they are imported as."""
+    """The libraries under test, each by the name that it is imported as, unless it has `module` or `like`."""
     limits: Limits = Limits()
     tolerance: Tolerance = Tolerance()
     sweeps: Sweeps = Sweeps()
@@ -152,12 +156,14 @@ class Settings(Section):
     @property
     def left_out(self) -> dict[str, str]:
         """A sentence for each library that would be tested if it had a build for this machine."""
-        gaps = {} if self.only_libraries else {name: each.missing_build for name, each in self.libraries.items()}
-        return {name: f"{name} is left out, since {gap}." for name, gap in gaps.items() if gap}
+        gaps = {name: each.missing_build for name, each in self.libraries.items() if not each.opt_in}
+        sentences = {name: f"{name} is left out, since {gap}." for name, gap in gaps.items() if gap}
+        return {} if self.only_libraries else sentences
 
     @property
     def selected(self) -> dict[str, LibrarySettings]:
-        only = self.only_libraries or self.libraries.keys() - self.left_out.keys()
+        usual = {name for name, library in self.libraries.items() if not library.opt_in}
+        only = self.only_libraries or usual - self.left_out.keys()
         return {name: library for name, library in self.libraries.items() if name in only}
 
     def _own(self, exceptions: Mapping[str, T], library: str, usual: T) -> T:

@@ -57,6 +57,7 @@ def library_entry(library: Discovery) -> dict[str, Any]:
         "index": settings.index,
         "from_index": library.environment.from_index,
         "like": settings.like,
+        "module": settings.module,
         "python": str(library.environment.python),
         "device": library.environment.device,
         "runtime": library.environment.runtime,

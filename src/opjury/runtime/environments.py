@@ -48,17 +48,22 @@ class Environment(BaseModel):
         return self if self.runtime == "venv" else self.model_copy(update={"readable": folders})
 
     @property
+    def original(self) -> str:
+        """The entry whose shipped adapter and pins it has: its own, unless it is a second version."""
+        return self.settings.like or self.name
+
+    @property
     def module(self) -> str:
         """What the library is imported as."""
-        return self.settings.like or self.name
+        return self.settings.module or self.original
 
     def credentials(self) -> dict[str, str]:
         """Return the real values of the library's masked variables, as far as this process has them."""
-        return revealed_variables(self.settings.environment, self.name, self.module)
+        return revealed_variables(self.settings.environment, self.name, self.original)
 
     @property
     def adapter(self) -> Path:
-        return self.settings.adapter or ADAPTERS / f"{self.module}.py"
+        return self.settings.adapter or ADAPTERS / f"{self.original}.py"
 
     @property
     def key(self) -> str:
@@ -66,7 +71,7 @@ class Environment(BaseModel):
         settings = self.settings
         recipe = repr((self.requirements, settings.build_constraints, settings.python_version, settings.python))
         recipe += "".join([self.base_image, *self.recipes.values(), self.build, settings.index or ""])
-        return f"{self.module}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
+        return f"{self.original}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
 
     @property
     def folder(self) -> Path:
@@ -110,11 +115,11 @@ def plan_environment(
     device = device if library.cuda else "cpu"
     if library.cuda and device == "cuda":
         library = library.model_copy(update=library.cuda.model_dump(exclude_none=True))
-    build = fingerprint(library.like or name, library)
+    build = fingerprint(library.module or library.like or name, library)
     plan = Environment(name=name, settings=library, cache=cache, requirements=[], build=build, device=device)
     if library.python is not None:
         return plan
-    wanted, pinned = wanted_by(library), list(map(for_this_machine, shipped_pins(plan.module, pins, device)))
+    wanted, pinned = wanted_by(library), list(map(for_this_machine, shipped_pins(plan.original, pins, device)))
     if pinned and not (library.wheel or library.index) and all(_is_pinned(line, pinned) for line in wanted):
         return plan.model_copy(update={"requirements": sorted({*wanted, *pinned})})
     return plan.model_copy(update={"requirements": wanted, "preferences": pinned})

@@ -35,7 +35,7 @@ def library_settings(entry: Mapping[str, Any], **changes: Any) -> LibrarySetting
     keys = withhold("", keys)  # older results may hold some
     keys["environment"] = {name: value for name, value in entry.get("environment", {}).items() if MASK in value}
     python_version = ".".join(entry["python_version"].split(".")[:2])
-    keys |= {"python_version": python_version, "namespaces": ["none"], "cuda": {}}
+    keys |= {"python_version": python_version, "namespaces": ["none"], "cuda": {}, "module": entry.get("module")}
     if changes.get("python") or changes.get("wheel"):
         keys.pop("index", None)
     return LibrarySettings(**completed("library", {"library": keys | changes}), like=entry.get("like"))
