@@ -74,6 +74,8 @@ def _gelu_form(tanh: bool) -> tuple[Recipe, ...]:
     return (
         Recipe("torch.* mindspore.*", reason, fixed={"approximate": "tanh" if tanh else "none"}),
         Recipe("tensorflow.* keras.* jax.* paddle.* mindspore.nn.GELU", reason, fixed={"approximate": tanh}),
+        different("mlx.nn.gelu" if tanh else "mlx.nn.gelu_approx", "Each formula has a function of its own."),
+        Recipe("mlx.nn.gelu_approx" if tanh else "mlx.nn.gelu", "Each formula has a function of its own."),
     )
 
 

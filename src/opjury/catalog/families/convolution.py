@@ -1,5 +1,6 @@
 """Convolutions and their transposes. Weights are laid out as in PyTorch."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from opjury.catalog.convolution_classes import DEPTHWISE_LAYERS, convolution_layers, transposed_layers
 from opjury.catalog.drawing import Draw
-from opjury.catalog.layer_classes import both_ends
+from opjury.catalog.layer_classes import bare, both_ends
 from opjury.catalog.layers import (
     CHANNELS_FIRST,
     HALF_PRODUCTS,
@@ -128,6 +129,15 @@ def _mindspore_call(x: Any, weight: Any, bias: Any, padding: Padding, **settings
     return arguments(x, weight, bias, **mode, **settings)
 
 
+def _mlx_recipe(api: str, filters: Callable[[np.ndarray], np.ndarray], **assume: Any) -> Recipe:
+    def call(x: Any, weight: Any, bias: Any, groups: int, **geometry: Sizes) -> Any:
+        sizes = {name: bare(tuple(each)) for name, each in geometry.items()}
+        return arguments(channels_last(x), filters(weight), **sizes, groups=groups)
+
+    reason = "It takes channels last, in its filters too, and padding as widths. It adds no bias."
+    return Recipe(api, reason, assume={"bias": None, **assume}, call=call, when=is_explicit, outputs=CHANNELS_FIRST)
+
+
 def _chainer_call(x: Any, weight: Any, bias: Any, **args: Any) -> Any:
     size = {"outsize": transposed_lengths(x, weight, **args)} if "output_padding" in args else {}
     return arguments(
@@ -165,6 +175,7 @@ def _convolution(rank: int) -> Operation:
                 "It pads to the same size only at stride 1.",
                 when=same_at_unit_stride,
             ),
+            _mlx_recipe(f"mlx.core.conv{rank}d", channels_last),
             Recipe(f"mindspore.ops.conv{rank}d", "`pad_mode` says how to read `padding`.", call=_mindspore_call),
             Recipe(
                 f"chainer.functions.convolution_{rank}d",
@@ -213,6 +224,7 @@ def _transposed(rank: int) -> Operation:
                 call=_lax_transposed_call,
                 outputs=CHANNELS_FIRST,
             ),
+            _mlx_recipe(f"mlx.core.conv_transpose{rank}d", lambda weight: np.moveaxis(weight, 0, -1), groups=1),
             Recipe(
                 "mindspore.ops.conv3d_transpos[e]",
                 "It takes both ends' padding, in the mode `pad`.",

@@ -148,6 +148,7 @@ OPERATIONS = [
                 "It returns S, U and V.",
                 outputs="[out[1], out[0], out[2].conj().mT]",
             ),
+            Recipe("mlx.core.linalg.svd", "Its factors are always full.", assume={"full_matrices": True}),
             _some("torch.svd torch.Tensor.svd"),
             Recipe(
                 "torch.svd torch.Tensor.svd",
@@ -163,7 +164,7 @@ OPERATIONS = [
         domain=FINITE,
         recipes=(
             Recipe(
-                "tensorflow.linalg.svd keras.ops.svd mindspore.ops.svd",
+                "tensorflow.linalg.svd keras.ops.svd mindspore.ops.svd mlx.core.linalg.svd",
                 "It can leave out the singular vectors.",
                 fixed={"compute_uv": False},
             ),

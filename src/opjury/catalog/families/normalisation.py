@@ -174,6 +174,12 @@ _KERAS_AXES = Recipe(
     rename={"normalized_shape": "axis"},
     convert={"normalized_shape": lambda **args: list(trailing(**args))},
 )
+_MLX_LAST_AXIS = Recipe(
+    "mlx.core.fast.*",
+    "It normalises the last axis.",
+    call=lambda x, normalized_shape, eps, **affine: arguments(x, **affine, eps=eps),
+    when=lambda normalized_shape, **_: len(normalized_shape) == 1,
+)
 _NEEDS_WEIGHT = Recipe("chainer.*", "It requires the scale and the shift.", when=_has_weight)
 
 OPERATIONS = [
@@ -186,6 +192,7 @@ OPERATIONS = [
         terms=partial(layer_norm, core=_uncentred),
         recipes=(
             *LAYER_NORM_LAYERS,
+            _MLX_LAST_AXIS,
             _KERAS_AXES,
             _NEEDS_WEIGHT,
             Recipe(
@@ -204,6 +211,7 @@ OPERATIONS = [
         **SCALE_FREE,
         recipes=(
             *RMS_NORM_LAYERS,
+            _MLX_LAST_AXIS,
             _KERAS_AXES,
             Recipe(
                 "mindspore.*",

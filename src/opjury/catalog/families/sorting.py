@@ -115,6 +115,7 @@ OPERATIONS = [
         params={"largest": (True, False, True)},
         neutral={"largest": True},
         witness=values_and_indexed(),
+        recipes=(Recipe("mlx.*", "Its results come in any order.", outputs="[np.flip(np.sort(out[0], axis), axis)]"),),
     ),
     ALONG_AXIS(
         "kthvalue",

@@ -108,7 +108,7 @@ def _medians(name: str, mean: Callable[..., Any], quantile: Callable[..., Any], 
             partial(_lower_median, quantile=quantile),
             accuracy="exact",
             recipes=(
-                different("jax.* keras.*", "It returns the mean of the two middle values."),
+                different("jax.* keras.* mlx.*", "It returns the mean of the two middle values."),
                 overloaded_for_all_axes(f"torch.{name}"),
                 Recipe("paddle.*", "`mode` selects the lower of the two middle values.", fixed={"mode": "min"}),
             ),
