@@ -88,7 +88,7 @@ libraries:
     cuda: {requires: ["tensorflow[and-cuda]==2.21.0", scipy]}
     environment: {KERAS_BACKEND: tensorflow, TF_ENABLE_ONEDNN_OPTS: "0"}
     built_on: tensorflow
-    namespaces:
+    namespaces: &keras_namespaces
       - keras.ops
       - keras.ops.numpy
       - keras.ops.nn
@@ -98,7 +98,7 @@ libraries:
       - keras.losses
       - keras.metrics
       - keras.layers
-    crash_namespaces: [keras.random, keras.initializers, keras.regularizers, keras.constraints]
+    crash_namespaces: &keras_crash_namespaces [keras.random, keras.initializers, keras.regularizers, keras.constraints]
     developer_modules: [keras.src.backend.tensorflow]
   jax:
     package: jax
@@ -172,3 +172,42 @@ libraries:
     build_constraints: ["setuptools<70"]
     namespaces: [chainer.functions, chainer.links, chainer.distributions]
     developer_modules: [chainer.utils.conv, chainer.utils.conv_nd]
+
+  # These are tested only when `only_libraries` names them.
+  keras_jax:
+    opt_in: true
+    module: keras
+    package: keras
+    version: "3.14.1"
+    requires: [jax==0.10.1]
+    environment: {KERAS_BACKEND: jax}
+    built_on: jax
+    max_signatures: 12
+    namespaces: *keras_namespaces
+    crash_namespaces: *keras_crash_namespaces
+    developer_modules: [keras.src.backend.jax]
+  keras_torch:
+    opt_in: true
+    module: keras
+    package: keras
+    version: "3.14.1"
+    requires: [torch==2.12.0, scipy]
+    environment: {KERAS_BACKEND: torch}
+    built_on: torch
+    namespaces: *keras_namespaces
+    crash_namespaces: *keras_crash_namespaces
+    developer_modules: [keras.src.backend.torch]
+  mlx:
+    opt_in: true
+    package: mlx[cpu]
+    version: "0.32.5"
+    requires: [numpy]
+    namespaces:
+      - mlx.core
+      - mlx.core.linalg
+      - mlx.core.fft
+      - mlx.core.fast
+      - mlx.nn
+      - mlx.nn.losses
+      - mlx.core.array
+    crash_namespaces: [mlx.core.random, mlx.nn.init]

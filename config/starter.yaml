@@ -4,7 +4,8 @@ format: 1
 # quick: 26 core operations, in minutes. full: everything, in hours on two cores. paper: the papers' settings.
 preset: quick
 
-# only_libraries: [torch, jax]         # of torch, tensorflow, keras, jax, paddle, mindspore and chainer
+# only_libraries: [torch, jax]         # of torch, tensorflow, keras, jax, paddle, mindspore and chainer;
+#                                      # keras_jax, keras_torch and mlx are tested only if they are named here
 # only_operations: [erfinv, softmax]   # in place of the preset's
 # modes: [value, gradient, compiled]
 # seed: 0                              # the same seed gives the same findings

@@ -4,6 +4,6 @@ only_operations:
    matmul, inv, svd, fft, relu, sigmoid, softmax, conv2d, max_pool2d, layer_norm, mse_loss]
 sweeps: {signatures: 16, values: 8192}
 search: {cases: 192}
-gradients: {signatures: 3, by_library: {jax: 2}}
-compiled: {signatures: 1, by_library: {torch: 3, tensorflow: 3}}
-crashes: {sources: [catalog, examples, schemas], cases: 4000, cases_by_library: {jax: 200}}
+gradients: {signatures: 3, by_library: {jax: 2, keras_jax: 2}}
+compiled: {signatures: 1, by_library: {torch: 3, tensorflow: 3, keras_torch: 3}}
+crashes: {sources: [catalog, examples, schemas], cases: 4000, cases_by_library: {jax: 200, keras_jax: 200}}

@@ -1,4 +1,4 @@
-"""Keras, on the backend that KERAS_BACKEND names."""
+"""Keras, on TensorFlow."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ DIALECT = Dialect(
 )
 # Every layer takes this through `**kwargs`, and casts its inputs to float32 without it.
 LAYER_SETTINGS = [parameter("dtype", "keyword", "None")]
-EXAMPLE_PRELUDE = ("from keras import layers, ops", "import tensorflow as tf", "keras.utils.set_random_seed(0)")
+ON_ANY_BACKEND = ("from keras import layers, ops", "keras.utils.set_random_seed(0)")
+EXAMPLE_PRELUDE = ("import tensorflow as tf", *ON_ANY_BACKEND)
 VARIABLES = ("keras.Variable",)
 # One of each family that is small enough to build in a second or two.
 MODELS = tuple(
