@@ -37,7 +37,8 @@ def _in_full(api: str) -> str:
 
 def _operations_of(api: str, settings: Settings) -> list[str]:
     """Find an API's operations by its name alone, since its library's APIs have not been discovered yet."""
-    library, modules = api.partition(".")[0], {each.like or name for name, each in settings.selected.items()}
+    library = api.partition(".")[0]
+    modules = {each.module or each.like or name for name, each in settings.selected.items()}
     if library not in modules:
         raise unknown("library", library, modules)
     entry: dict[str, Any] = {"form": "function", "signatures": []}

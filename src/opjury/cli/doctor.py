@@ -1,124 +1,14 @@
-"""`opjury doctor`: what would stop or weaken a campaign on this machine."""
+"""The `opjury doctor` command."""
 
-import os
-import shutil
-import subprocess
-from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Annotated
 
-import numpy as np
-import psutil
 import typer
-from uv import find_uv_bin
 
-from opjury.calls import Call, Tensor
 from opjury.catalog import select
-from opjury.cli.project import CONFIG_FILE, FileOption, known_entries, own_keys, settings_of, with_assignments
-from opjury.config import Limits, Settings
+from opjury.cli.project import CONFIG_FILE, FileOption, known_entries, own_keys, with_assignments
 from opjury.errors import OpjuryError
-from opjury.matching.discovery import description_of
+from opjury.report.doctor import diagnose
 from opjury.report.terminal import table
-from opjury.runtime.client import Worker
-from opjury.runtime.environments import Environment, environment_for
-from opjury.runtime.installing import newest_release, resolved
-from opjury.runtime.sandbox import containment_gap
-
-Diagnosis = tuple[str, str, str]  # ok, note or problem; what was checked; what was found
-_GIB = 2**30
-_GIB_FOR_A_LIBRARY = 1.5  # on average; torch takes 5
-_GIB_FOR_A_RUN = 5
-_PROBE_SECONDS = 60
-
-
-def _works(*command: str) -> bool:
-    try:
-        return subprocess.run(command, capture_output=True, timeout=_PROBE_SECONDS, check=False).returncode == 0
-    except (OSError, subprocess.TimeoutExpired):
-        return False
-
-
-def _either(holds: object, what: str, found: str, state: str, remedy: str) -> Diagnosis:
-    return ("ok", what, found) if holds else (state, what, remedy)
-
-
-def _nearest(folder: Path) -> Path:
-    return next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
-
-
-def _machine(settings: Settings) -> Iterator[Diagnosis]:
-    for name, folder in (("results", settings.results), ("cache", settings.cache)):
-        writable = _nearest(folder).is_dir() and os.access(_nearest(folder), os.W_OK)
-        yield _either(writable, name, str(folder), "problem", f"{folder} cannot be written to.")
-    free, wanted = shutil.disk_usage(_nearest(settings.cache)).free / _GIB, _GIB_FOR_A_LIBRARY * len(settings.selected)
-    found = f"{free:.0f} GiB free for the cache"
-    yield _either(free > wanted, "disk", found, "note", f"{found}, and new environments take about {wanted:.0f}.")
-    memory = psutil.virtual_memory().total / _GIB
-    found = f"{memory:.0f} GiB"
-    yield _either(memory > _GIB_FOR_A_RUN, "memory", found, "note", f"{found}; seven libraries take {_GIB_FOR_A_RUN}.")
-    if settings.runtime == "venv":
-        gap = containment_gap()
-        yield _either(not gap, "sandbox", "the kernel contains workers", "note", gap)
-        yield _either(shutil.which("g++"), "C++", "g++ is there", "note", "Without g++, torch.compile goes untested.")
-    else:
-        works = _works(settings.runtime, "version")
-        yield _either(works, settings.runtime, "it answers", "problem", f"`{settings.runtime} version` fails.")
-    if settings.device == "cuda":
-        yield _either(_works("nvidia-smi"), "GPU", "nvidia-smi works", "note", "nvidia-smi fails on this machine.")
-
-
-def _tried(environment: Environment, limits: Limits) -> Diagnosis:
-    """Add two tensors in a worker of each kind, contained as in a run."""
-    name, one = environment.name, Tensor.of(np.ones(1, "float32"))
-    for each in (environment, environment.for_crash_fuzzing()):
-        with Worker(each, limits) as worker:
-            version = description_of(worker)["version"]
-            (outcome,) = worker.run([Call("operator.add", (one, one), {})])
-        if outcome.status != "ok":  # a user's own library need not have operators
-            state = "note" if outcome.status == "error" else "problem"
-            return state, name, f"{version} imports, but a sum of two tensors ends as {outcome.status}: {outcome.gist}"
-    return (
-        "ok",
-        name,
-        f"{version} imports in {environment.image or environment.python}, and runs on {environment.device}",
-    )
-
-
-def _library(name: str, settings: Settings, install: bool) -> Diagnosis:
-    library, environment = settings.libraries[name], resolved(environment_for(name, settings))
-    if library.python is None and not (environment.folder / "complete").exists():
-        if not library.wheel and newest_release(library, f"=={library.version}") is None:
-            wanted = f"{library.distribution} {library.version} for Python {library.python_version}"
-            return "problem", name, f"The index has no wheel of {wanted}."
-        if not install:
-            has_python = _works(find_uv_bin(), "python", "find", "--no-project", library.python_version)
-            downloads = f", and downloads Python {library.python_version}" * (not has_python)
-            return "note", name, f"It was not tried. The first run installs {library.version}{downloads}."
-        typer.echo(f"Installing {name}, as the first run would.", err=True)
-    return _tried(environment, settings.limits)
-
-
-def _checks(file: Path | None, assignments: Sequence[str], install: bool) -> Iterator[Diagnosis]:
-    try:
-        settings = settings_of(with_assignments(own_keys(file), assignments))
-        select(settings.only_operations)
-        known = known_entries(settings)
-    except OpjuryError as error:
-        yield "problem", "config", str(error)
-        return
-    source = f"{file or CONFIG_FILE}" if file or CONFIG_FILE.exists() else "the defaults; see `opjury init`"
-    yield "ok", "config", source
-    yield "ok", "known findings", f"{len(known)} in {settings.known_file}" if known else "none"
-    machine = list(_machine(settings))
-    yield from machine
-    yield from (("note", name, sentence) for name, sentence in settings.left_out.items())
-    # Gigabytes are not installed where they may not fit, or could not be used.
-    install = install and not any(state == "problem" or (state, what) == ("note", "disk") for state, what, _ in machine)
-    for name in settings.selected:
-        try:
-            yield _library(name, settings, install)
-        except OpjuryError as error:
-            yield "problem", name, str(error)
 
 
 def doctor(
@@ -129,6 +19,15 @@ def doctor(
     file: FileOption = None,
 ) -> None:
     """Check the config and the machine, and try each library as a run would. Exits with 1 if a campaign would fail."""
-    checks = list(_checks(file, settings or (), install))
+    try:
+        chosen = settings_of(with_assignments(own_keys(file), settings or ()))
+        select(chosen.only_operations)
+        known = known_entries(chosen)
+    except OpjuryError as error:
+        checks = [("problem", "config", str(error))]
+    else:
+        source = f"{file or CONFIG_FILE}" if file or CONFIG_FILE.exists() else "the defaults; see `opjury init`"
+        listed = f"{len(known)} in {chosen.known_file}" if known else "none"
+        checks = [("ok", "config", source), ("ok", "known findings", listed), *diagnose(chosen, install)]
     table(("State", "Check", "Found"), checks)
     raise typer.Exit(any(state == "problem" for state, _, _ in checks))
