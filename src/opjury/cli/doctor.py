@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from opjury.catalog import select
-from opjury.cli.project import CONFIG_FILE, FileOption, known_entries, own_keys, with_assignments
+from opjury.cli.project import CONFIG_FILE, FileOption, known_entries, own_keys, settings_of, with_assignments
 from opjury.errors import OpjuryError
 from opjury.report.doctor import diagnose
 from opjury.report.terminal import table

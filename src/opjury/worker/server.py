@@ -151,8 +151,11 @@ _MakeServer = Callable[[list[IO[bytes]], "SharedMemory | None"], Server]
 def _serve(
     make: _MakeServer, requests: IO[bytes], replies: IO[bytes], shared_memory: Sequence[int], imported: float = 0
 ) -> NoReturn:
-    """Answer one job. `shared_memory` has the descriptor of the memory that it shares, if there is any. `imported` is the CPU
-    time of a shared import, for the first job that uses it."""
+    """Answer the requests of one job.
+
+    `shared_memory` has the descriptor of the memory that it shares, if there is any. `imported` is the CPU time of a
+    shared import, for the first job that uses it.
+    """
     die_with_parent()
     server = make([requests, replies], SharedMemory.of(shared_memory[0]) if shared_memory else None)
     try:
