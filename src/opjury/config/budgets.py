@@ -6,7 +6,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from opjury.config.fields import AnyCase, AnyCaseItems, Items, LibraryName, Location, Section
 
-# It changes no result, so it is no part of the settings that a job gets or that results list.
+# How many jobs share a stage. It changes no result, so it is left out of a job's settings and of the results.
 Parts = Annotated[int | None, Field(ge=1, le=1000, exclude=True)]
 
 

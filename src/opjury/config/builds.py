@@ -10,10 +10,11 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from opjury.config.fields import library_name
 from opjury.errors import OpjuryError, unknown
 
-SOURCES = ("python", "wheel", "index")
+SOURCES = ("python", "wheel", "index")  # the keys that say where a user's own build is
 
 
 def with_own_names(entries: Mapping[Any, Any]) -> dict[str, Any]:
+    """Key the entries by opjury's names for the libraries, such as `torch` for `PyTorch`."""
     renamed: dict[str, Any] = {}
     for typed, entry in entries.items():
         if (name := library_name(str(typed))) in renamed:
@@ -23,7 +24,7 @@ def with_own_names(entries: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def _from_wheel(name: str, pattern: object) -> dict[str, str]:
-    """A nightly wheel's name changes every day, so it may be given as a pattern."""
+    """Return the keys that a wheel's file name implies. It may be a pattern, as a nightly's name changes daily."""
     key, path = f"Config key 'libraries.{name}.wheel'", Path(str(pattern)).expanduser()
     found = [path] if path.is_file() else sorted(map(Path, glob(str(path))))
     if len(found) != 1:
@@ -37,7 +38,7 @@ def _from_wheel(name: str, pattern: object) -> dict[str, str]:
 
 
 def completed(name: str, entries: Mapping[str, Any]) -> Any:
-    """What is wrong with its form is left for the model to say."""
+    """Return a library's entry, with the keys that `like` and `wheel` imply. A malformed one is left to validation."""
     entry = entries[name]
     if not isinstance(entry, Mapping):
         return entry
@@ -47,7 +48,7 @@ def completed(name: str, entries: Mapping[str, Any]) -> Any:
         firsts = {key: each for key, each in entries.items() if isinstance(each, Mapping) and not each.get("like")}
         if (first := library_name(str(entry["like"]))) not in firsts:
             raise unknown(f"library under libraries.{name}.like:", first, firsts)
-        own = SOURCES if sources else ("python", "wheel")  # an index may have both versions
+        own = SOURCES if sources else ("python", "wheel")  # not inherited; an index may serve both versions
         entry = {key: value for key, value in firsts[first].items() if key not in own} | dict(entry)
     if entry.get("wheel"):
         # `package` stays that of the releases, for `bisect`. A nightly's often has another name.

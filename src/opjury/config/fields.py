@@ -9,6 +9,7 @@ _LIBRARY_NAMES = {"pytorch": "torch", "tf": "tensorflow", "tensorflow-cpu": "ten
 
 
 def _items(value: Any) -> Any:
+    """Turn a list, comma-separated text or None into a list of distinct strings. Leave other values to validation."""
     items = value.split(",") if isinstance(value, str) else [] if value is None else value
     if not isinstance(items, list | tuple):
         return items

@@ -1,4 +1,4 @@
-"""Lays the user's config over its preset, and turns what is wrong with it into one message."""
+"""Merges the user's config over its preset, validates it, and turns what is wrong with it into one message."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +17,7 @@ PACKAGE = Path(__file__).parents[1]
 ADAPTERS = PACKAGE / "worker" / "adapters"
 # Where the Snakefile and its folders are: inside an installed package, or around the source in a checkout.
 ROOT = PACKAGE / "bundle" if (PACKAGE / "bundle").is_dir() else PACKAGE.parents[1]
+# For each section, the key of its budget and the key of its exceptions by library.
 _BUDGETS = {
     "crashes": ("cases", "cases_by_library"),
     "gradients": ("signatures", "by_library"),
@@ -33,20 +34,21 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
+    """Word one of pydantic's errors. For an unknown key, suggest the keys of its section."""
     location = [str(part) for part in problem["loc"]]
     if problem["type"] != "extra_forbidden":
         return f"Config key {'.'.join(location)!r}: {problem['msg'].removeprefix('Value error, ')}."
     section: type[BaseModel] = Settings
     if len(location) > 1:
         section = LibrarySettings if location[0] == "libraries" else type(Settings.model_fields[location[0]].default)
-    if location[0] == "libraries" and len(location) > 3:
+    if location[0] == "libraries" and len(location) > 3:  # libraries.NAME.cuda.KEY
         section = CudaBuild
     kind = f"config key under {'.'.join(location[:-1])}:" if len(location) > 1 else "config key"
     return str(unknown(kind, location[-1], section.model_fields))
 
 
 def _check_libraries(entries: Any) -> None:
-    """An entry with no adapter is most likely a misspelt name, which says more than its missing keys would."""
+    """Reject a library with no adapter. Its name is probably misspelt, which says more than its missing keys would."""
     shipped = [path.stem for path in ADAPTERS.glob("[a-z]*.py")]
     for name, entry in entries.items() if isinstance(entries, Mapping) else ():
         if name not in shipped and not (isinstance(entry, Mapping) and (entry.get("adapter") or entry.get("like"))):
@@ -55,7 +57,7 @@ def _check_libraries(entries: Any) -> None:
 
 
 def script_files(path: Path) -> list[Path]:
-    """A file, or a folder's tests."""
+    """List the file `path`, or the test files in that folder. The list is empty if there are none."""
     if path.is_dir():
         return sorted({*path.rglob("test_*.py"), *path.rglob("*_test.py")})
     return [path] if path.is_file() else []
@@ -93,7 +95,8 @@ def _check_device(settings: Settings) -> None:
 
 
 def with_library_names(keys: Mapping[str, Any]) -> dict[str, Any]:
-    """So that `PyTorch` is laid over `torch`. A section with all its lines commented out changes nothing."""
+    """Normalise the libraries' names, so that `PyTorch` overrides `torch`. Also drop each section that is None, as one
+    is whose lines are all commented out."""
     sections = {name for name, field in Settings.model_fields.items() if isinstance(field.default, BaseModel)}
     keys = {
         key: value for key, value in keys.items() if value is not None or key not in (*sections, "libraries", "preset")
@@ -103,7 +106,7 @@ def with_library_names(keys: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def without_credentials(keys: Mapping[str, Any]) -> dict[str, Any]:
-    """Mask the libraries' credentials, and hold them for this process and those that it starts."""
+    """Mask the libraries' credentials in the keys. The real values stay available to this process and its children."""
     entries = keys.get("libraries")
     if not isinstance(entries, Mapping):
         return dict(keys)
@@ -111,7 +114,7 @@ def without_credentials(keys: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _laid_over(shipped: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """Merge the user's keys into the shipped ones. Their own library replaces an opt-in one that has its name."""
+    """Merge the user's keys into the shipped ones. A library that the user defines replaces an opt-in namesake."""
     entries = own.get("libraries")
     for name, entry in entries.items() if isinstance(entries, Mapping) else ():
         is_own = isinstance(entry, Mapping) and (
@@ -123,7 +126,7 @@ def _laid_over(shipped: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 
 
 def load_settings(folder: Path, overrides: Mapping[str, Any]) -> Settings:
-    """`overrides` win over `folder`/config.yaml, which wins over the preset."""
+    """Load and validate the settings. `overrides` win over `folder`/config.yaml, which wins over the preset."""
     given = _laid_over(with_library_names(read_keys(folder / "config.yaml")), with_library_names(overrides))
     given = without_credentials(given)
     presets = {path.stem: path for path in (folder / "presets").glob("*.yaml")}
@@ -136,7 +139,7 @@ def load_settings(folder: Path, overrides: Mapping[str, Any]) -> Settings:
     base = read_keys(presets[preset])
     for section, (budget, exceptions) in _BUDGETS.items():
         if isinstance(given.get(section), Mapping) and budget in given[section]:
-            base.get(section, {}).pop(exceptions, None)  # or the preset's exceptions would overrule it
+            base.get(section, {}).pop(exceptions, None)  # or they would overrule the user's budget
     try:
         settings = Settings.model_validate(merged(base, given))
     except ValidationError as error:

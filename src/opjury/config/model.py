@@ -84,12 +84,12 @@ class LibrarySettings(Section):
 
     @property
     def distribution(self) -> str:
-        """What is installed: the wheel's, or `package` without its extras."""
+        """Name the distribution to install: the wheel's, or `package` without its extras."""
         return parse_wheel_filename(self.wheel.name)[0] if self.wheel else self.package.partition("[")[0]
 
     @property
     def missing_build(self) -> str:
-        """Why it cannot be installed on this machine, if that is known."""
+        """Say why the library cannot be installed on this machine, or return "" if no reason is known."""
         return "" if self.python or self.wheel or self.index else missing_build(self.distribution, self.version)
 
 
@@ -112,7 +112,7 @@ class Tolerance(Section):
 
     @property
     def fixed(self) -> float | None:
-        """The paper's tolerance, if that is the one in use."""
+        """Return the XAMT paper's absolute tolerance, or None if the tolerance is relative."""
         return self.absolute if self.kind == "absolute" else None
 
 
@@ -138,7 +138,7 @@ class StageSettings(BaseModel):
         return self.model_dump(mode="json", include=self.model_fields_set)
 
     def budget_of(self, library: str, mode: str) -> Gradients | Compiled:
-        """Give the budget of a mode. A job of one library has that library's."""
+        """Return the budget of a mode. `library` is ignored, since a job's settings already hold its library's."""
         return self.gradients if mode == "gradient" else self.compiled
 
 
@@ -186,7 +186,7 @@ class Settings(Section):
 
     @property
     def left_out(self) -> dict[str, str]:
-        """A sentence for each library that would be tested if it had a build for this machine."""
+        """Explain each library that is skipped for want of a build for this machine. `only_libraries` skips none."""
         gaps = {name: each.missing_build for name, each in self.libraries.items() if not each.opt_in}
         sentences = {name: f"{name} is left out, since {gap}." for name, gap in gaps.items() if gap}
         return {} if self.only_libraries else sentences
@@ -197,17 +197,17 @@ class Settings(Section):
         only = self.only_libraries or usual - self.left_out.keys()
         return {name: library for name, library in self.libraries.items() if name in only}
 
-    def _own(self, exceptions: Mapping[str, T], library: str, usual: T) -> T:
-        """A second version has the first one's, unless it has its own."""
+    def _value_for(self, exceptions: Mapping[str, T], library: str, usual: T) -> T:
+        """Return the library's entry in `exceptions`, or else that of the library it is `like`, or else `usual`."""
         return exceptions.get(library, exceptions.get(self.libraries[library].like or library, usual))
 
     def budget_of(self, library: str, mode: str) -> Gradients | Compiled:
         budget = self.gradients if mode == "gradient" else self.compiled
-        signatures = self._own(budget.by_library, library, budget.signatures)
+        signatures = self._value_for(budget.by_library, library, budget.signatures)
         return budget.model_copy(update={"signatures": signatures, "by_library": {}})
 
     def crashes_of(self, library: str) -> Crashes:
-        """Without what concerns the others, so that a change there reruns nothing of this one's."""
-        cases = self._own(self.crashes.cases_by_library, library, self.crashes.cases)
-        scripts = {library: self._own(self.crashes.scripts, library, [])}
+        """Return one library's crash settings, without the others' entries, so that editing those does not rerun it."""
+        cases = self._value_for(self.crashes.cases_by_library, library, self.crashes.cases)
+        scripts = {library: self._value_for(self.crashes.scripts, library, [])}
         return self.crashes.model_copy(update={"cases": cases, "cases_by_library": {}, "scripts": scripts})

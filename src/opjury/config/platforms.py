@@ -1,9 +1,9 @@
-"""What is published differently for another processor than x86-64. These are tables, since jobs have no network."""
+"""Lists the packages that are renamed or missing on processors other than x86-64, since jobs cannot ask an index."""
 
 import platform
 import re
 
-# `tensorflow` is a CPU build there, unless it is given its extra for CUDA.
+# On aarch64, `tensorflow` is a CPU build, unless it is installed with its extra for CUDA.
 _RENAMED = {"aarch64": {"tensorflow-cpu": "tensorflow"}}
 _NOT_BUILT = {"aarch64": {"paddlepaddle==3.3.1"}}
 
@@ -15,6 +15,6 @@ def for_this_machine(requirement: str) -> str:
 
 
 def missing_build(package: str, version: str) -> str:
-    """Say that a release has no build for this processor, if that is known."""
+    """Say that a release has no build for this processor, or return "" if it is not known to lack one."""
     release, machine = f"{package}=={version}", platform.machine()
     return f"{release} has no build for {machine}" if release in _NOT_BUILT.get(machine, ()) else ""

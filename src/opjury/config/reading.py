@@ -1,4 +1,4 @@
-"""Reads a YAML file that a user keeps."""
+"""Reads a user's YAML file, with limits on its size and depth, and errors that quote none of its values."""
 
 import re
 from pathlib import Path
@@ -20,11 +20,11 @@ _QUOTED_VALUE = re.compile(r" with value .*|(?<=alias) .*|(?<=the tag) .*|(?<=ta
 
 
 class _Unreasonable(Exception):
-    """Its text says what the document does."""
+    """The document parses, but is too large or has a key that is no scalar. The message says which."""
 
 
 def _measure(node: Node, depth: int, known: dict[tuple[int, int], int]) -> int:
-    """Return about how many characters it would take without aliases. `known` has those of the nodes seen so far."""
+    """Estimate a node's length in characters, with its aliases expanded. `known` caches it by node and depth."""
     if isinstance(node, ScalarNode):
         return 1 + len(node.value)
     if depth > MAX_DEPTH:  # through aliases, which the parser does not count
@@ -40,7 +40,8 @@ def _measure(node: Node, depth: int, known: dict[tuple[int, int], int]) -> int:
 
 
 class _AsTyped(SafeConstructor):
-    """A number stays text if it would lose anything: the version 2.10, or an id such as 012345678901."""
+    """Builds a document in which only plain integers become numbers. Floats and dates stay text, as does anything else
+    that would lose digits: the version 2.10, or an id such as 012345678901."""
 
     def construct_document(self, node: Any) -> Any:
         if _measure(node, 0, {}) > MAX_FILE_BYTES:

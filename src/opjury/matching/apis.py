@@ -1,4 +1,8 @@
-"""What discovery learns of each callable, with its name and parameters normalised."""
+"""Describes each discovered callable as an `Api`, with its name and parameters normalised.
+
+A parameter's role is its meaning in any library (`catalog/roles.py`). An API's category, such as `linalg`, keeps
+unrelated namesakes apart. The mirror of a method, a layer or an in-place form is the plain function that it repeats.
+"""
 
 import re
 from collections import defaultdict
@@ -10,6 +14,7 @@ from pydantic import BaseModel
 from opjury.catalog.roles import role_of
 
 _BACKEND_SUFFIX = re.compile(r"(_v\d+|_eager_fallback|_ext)+$")
+# Names of functions whose result is random or uninitialised.
 _RANDOM = re.compile(
     r"rand|dropout|bernoulli|multinomial|shuffle|rrelu|gumbel|(?<!grid_)sampler$|^(standard_)?(normal|uniform|poisson|binomial)$"
     r"|^standard_|seed|^gaussian$|zoneout|^empty|^rng_|_rng_|^new_empty"
@@ -63,16 +68,16 @@ class Api(BaseModel, frozen=True):
     form: Literal["function", "method", "class"]
     signatures: tuple[tuple[Parameter, ...], ...]
     mirrors: tuple[str, ...] = ()  # for a method, a layer or an in-place form: the names of the plain function
-    narrowed_dtypes: tuple[str, ...] = ()  # its library narrows these on purpose, so it gets no case of them
+    narrowed_dtypes: tuple[str, ...] = ()  # its library narrows these on purpose, so it is not tested with them
 
     @property
     def is_derived(self) -> bool:
-        """It is a method, a class or an in-place form."""
+        """Say whether it is a method, a class or an in-place form."""
         return self.form != "function" or self.name.endswith("_")
 
     @property
     def known_as(self) -> tuple[str, ...]:
-        """The names whose recipes and conventions apply. A method's documentation is that of its function."""
+        """List the names whose recipes and conventions apply: its own, and its mirror's, whose docs it shares."""
         return self.names + self.mirrors
 
     @property
@@ -81,7 +86,7 @@ class Api(BaseModel, frozen=True):
 
 
 def qualified(library: str, api: str) -> str:
-    """Unique in a run. A second version's APIs have the names of the first's, and become `torch_next:torch.exp`."""
+    """Make an API's name unique in a run: `torch.exp` of a second version becomes `torch_next:torch.exp`."""
     return api if api.partition(".")[0] == library else f"{library}:{api}"
 
 
@@ -90,7 +95,7 @@ def unqualified(api: str) -> str:
 
 
 def normalise(name: str) -> str:
-    """`tf.nn.MaxPool2D_v2` gives `max_pool2d`."""
+    """Reduce a dotted name to snake case without its backend's suffix: `tf.nn.MaxPool2D_v2` gives `max_pool2d`."""
     last = name.rpartition(".")[2]
     if last.startswith("__"):
         return _OPERATORS.get(last.strip("_"), last.strip("_"))
@@ -99,12 +104,12 @@ def normalise(name: str) -> str:
 
 
 def match_key(normalised: str) -> str:
-    """Libraries disagree on where words end (`logsoftmax`), and a last underscore only means in place."""
+    """Drop underscores. Libraries disagree on where words end (`logsoftmax`), and a final one only means in place."""
     return normalised.replace("_", "")
 
 
 def _namespace_category(name: str) -> str:
-    """The innermost namespace that has one decides."""
+    """Return the category of the innermost namespace that has one, or "general"."""
     parts = reversed(name.split(".")[1:-1])
     return next((_NAMESPACE_CATEGORIES[part] for part in parts if part in _NAMESPACE_CATEGORIES), "general")
 
@@ -122,7 +127,8 @@ def is_stateful(api: Api) -> bool:
 
 
 def compatible(api_category: str, operation_category: str) -> bool:
-    """Only obvious mismatches are excluded, such as `linalg.normalize` for the activation, or `image.transpose`."""
+    """Say whether the categories allow a match. Only obvious mismatches are excluded, such as `linalg.normalize` for
+    the activation, or `image.transpose`."""
     if api_category == operation_category:
         return api_category != "random"
     apart = ("random", "image", "distribution")
@@ -130,7 +136,10 @@ def compatible(api_category: str, operation_category: str) -> bool:
 
 
 def _with_mirror(api: Api, functions: Mapping[str, list[Api]]) -> Api:
-    """Of several functions with its name, the one with most parameters in common, and then the first."""
+    """Link a derived API, or one with no signature, to its mirror among `functions`.
+
+    Of several functions with its name, the one whose parameters differ least wins, and then the first.
+    """
 
     def parameters(each: Api) -> set[str]:
         return {p.name for signature in each.signatures for p in signature if p.role not in ("data", "control")}
@@ -142,13 +151,13 @@ def _with_mirror(api: Api, functions: Mapping[str, list[Api]]) -> Api:
     mirror = min(namesakes, key=lambda each: len(parameters(each) ^ parameters(api)), default=None)
     if mirror is None:
         return api
-    # A builtin that declares nothing is most likely its namesake under another name. Validation will tell.
+    # A builtin with no signature is probably an alias of its mirror, and borrows its signatures. Validation tests that.
     signatures = api.signatures or (() if api.is_derived else mirror.signatures)
     return api.model_copy(update={"mirrors": mirror.names, "signatures": signatures})
 
 
 def describe_apis(library: str, entries: Sequence[dict[str, Any]], narrowed_dtypes: Sequence[str] = ()) -> list[Api]:
-    """From the entries of a worker's reflection."""
+    """Build a library's APIs from the entries that `worker/reflection.py` lists, and link each to its mirror."""
     apis = [describe_api(library, entry, narrowed_dtypes) for entry in entries]
     functions: dict[str, list[Api]] = defaultdict(list)
     for api in apis:

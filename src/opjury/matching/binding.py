@@ -293,5 +293,5 @@ class Binding:
 
 
 def _is_default(value: Any, parameter: Parameter) -> bool:
-    """Say whether a value can be left out. Only None and False can: docstrings are unreliable on other defaults."""
+    """Say whether a value can be left out. Only None and False can be: docstrings are unreliable on other defaults."""
     return (value is None or value is False) and parameter.default == repr(value)

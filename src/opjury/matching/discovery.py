@@ -1,4 +1,4 @@
-"""What one library offers: its release, how it is spoken to, and its public callables."""
+"""Asks a worker what its library offers: its release, its dialect (source templates), and its public callables."""
 
 from functools import cached_property
 from typing import Any, Literal
@@ -29,6 +29,7 @@ class Discovery(BaseModel):
 
     @property
     def has_layouts(self) -> bool:
+        """Say whether the library's tensors can be strided or transposed in memory."""
         return bool(self.dialect.swap_axes)
 
     @cached_property
@@ -43,7 +44,7 @@ def description_of(worker: Worker) -> Any:
 
 
 def with_imported_submodules(library: Discovery, worker: Worker) -> Discovery:
-    """Scripts must import those that the worker has had to."""
+    """Update `submodules` to all that the worker has had to import so far, since scripts must import them too."""
     return library.model_copy(update={"submodules": description_of(worker)["submodules"]})
 
 
@@ -59,4 +60,5 @@ def discover(worker: Worker, device: Device | None = None) -> Discovery:
 
 
 def library_of(api: str) -> str:
+    """Return the library of a qualified name, such as `torch.exp` or `torch_next:torch.exp`."""
     return api.partition(".")[0].partition(":")[0]

@@ -87,7 +87,7 @@ def _settle(validations: Sequence[Validation], libraries: Mapping[str, Discovery
     for validation in validations:
         operation = named(validation.operation)
         for name in [name for name in validation.suspects if name in implements]:
-            # One class gives many operations, each by another member, so the record's word counts for more.
+            # One class can implement many operations, each by another method, so it stays if the record names it.
             is_claimed = not set(libraries[library_of(name)].by_name[name].names).isdisjoint(operation.claims)
             if not is_claimed and not validation.suspects[name].startswith((SOMETIMES_RIGHT, *_DEATHS)):
                 validation.excluded[name] = f"wrong match: it implements {implements[name]}"
@@ -130,6 +130,7 @@ def _untested(
 
 
 def _why_no_candidate(api: Api) -> str:
+    """Say why an API is never tried, or return "" if nothing rules it out."""
     if api.category == "random":
         return "its result is random or undefined"
     if api.form == "class":
@@ -146,7 +147,7 @@ def _all_pairs(
     apis = [api for library in libraries.values() for api in library.apis] if whole_catalog else []
     for key, found in unrecorded(apis, list(operations().values())).items():
         listed = pairs.setdefault(generic_for.get(key, key), [])
-        classed = {frozenset(pair[:2]) for pair in listed}
+        classed = {frozenset((pair.first, pair.second)) for pair in listed}
         across = [(a.name, b.name) for a, b in combinations(found, 2) if a.library != b.library]
         listed += [Pair(*names, "SKIP", NO_FAMILY) for names in across if frozenset(names) not in classed]
     return {name: found for name, found in sorted(pairs.items()) if found}

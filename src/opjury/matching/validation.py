@@ -67,6 +67,7 @@ class _Validator:
         return {name for name in self.bindings if not any(self._wrong_symptoms(name))}
 
     def _mismatch(self, first: str, second: str, index: int) -> str:
+        """Say how two APIs' answers to one canonical input differ, or return "" if they agree."""
         left, right = self.answers[first][index], self.answers[second][index]
         expected = self.expectations[index].values
         count = len(expected) if expected else max(len(left.arrays), len(right.arrays), 1)
@@ -76,7 +77,7 @@ class _Validator:
             a, b = widened(left, output), widened(right, output)
             if a.shape != b.shape and not a.size == b.size == 1:
                 return f"shapes {a.shape} and {b.shape} differ"
-            # Far above 1, float32's own rounding passes the paper's tolerance.
+            # Far above 1, float32's own rounding exceeds the paper's tolerance.
             scale = 1 if self.tolerance.kind == "absolute" else np.maximum(1, np.nan_to_num(np.abs(b), posinf=1))
             if beyond_absolute(a, b, self.tolerance.absolute * scale).any():
                 return f"values differ on canonical input {index}"
@@ -115,7 +116,7 @@ class _Validator:
         """Say whether the API returns more than a constant, a shape or a copy, on which any APIs would agree."""
         flat = {index: np.concatenate([[], *answer.arrays], None) for index, answer in self.answers[name].items()}
         inputs = {index: self.expectations[index].inputs.args["x"].ravel() for index in flat}
-        # Each canonical structure comes with two sets of values, one after the other.
+        # Each canonical structure comes with two sets of values, one after the other: `index` and `index ^ 1`.
         varies = any(not np.array_equal(out, flat.get(index ^ 1, out)) for index, out in flat.items())
         return varies and not all(np.array_equal(out, inputs[index]) for index, out in flat.items())
 

@@ -8,7 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 
 from opjury.calls.text import map_text, printable
 
-# A plain name in backticks is kept, since titles name parameters so. An underscore inside a word means nothing.
+# Markdown's special characters. An underscore inside a word is not one. Group 1 is a name in backticks, which stays
+# unescaped because titles format parameters as code.
 _MARKUP = re.compile(r"(`\w+`)|[\\`*\[\]<>&|~#$@]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])")
 
 

@@ -28,7 +28,7 @@ from opjury.runtime.lifetime import kill_frozen
 from opjury.store.archive import FULL_DISK_BYTES
 
 _LOG = logging.getLogger(__name__)
-# The time limit of a program that is compiled. It counts idle seconds too, which torch has while g++ works.
+# The time limit of a program that is compiled. It also limits idle time, as when torch waits for g++.
 COMPILE_SECONDS = 180
 _LOG_TAIL_BYTES = 4000
 _MAX_CRASHES_PER_BATCH = 3
@@ -62,10 +62,10 @@ class Worker:
         self._limits = limits
         self._knows_secrets = bool(environment.credentials())
         self._lasting: list[tuple[str, tuple[Any, ...]]] = []
-        self._asking: object = None
+        self._asking: object = None  # the request that awaits its reply, if any
         self.deaths: Counter[str] = Counter()
         self._shared_file = memory_file()
-        # A container cannot be handed it, and a mutant could damage it.
+        # Shared memory cannot be handed to a container, and a mutant could damage it.
         shares = environment.runtime == "venv" and not environment.seeks_crashes
         self._shared_memory = SharedMemory(self._shared_file) if shares else None
         self._launch()

@@ -32,28 +32,34 @@ def _mounts(environment: Environment, writable: Sequence[Path], readable: Sequen
     ]
 
 
+def _is_built(environment: Environment) -> bool:
+    """Say whether the environment's folder exists. Its build creates the folder, and removes it on failure."""
+    return environment.folder.exists()
+
+
 def _docker(environment: Environment, scratch: Path) -> list[str]:
-    # Without `--init` the interpreter would be process 1, which cannot abort. A log would copy every reply to disk.
+    # Without `--init` the interpreter would be PID 1, for which the kernel ignores an unhandled SIGABRT.
+    # Docker's log would copy every reply to disk.
     words = ["docker", "run", "--rm", "--interactive", "--init", "--pull=never", "--log-driver=none", "--label=opjury"]
     words += ["--network=none", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"]
     if environment.device == "cuda":
         gpus = granted_gpus()
         words.append("--gpus=" + (_quoted(f"device={gpus}") if gpus else "all"))
-    if environment.folder.exists():  # until the image is built, there may be no engine to ask
+    if _is_built(environment):  # until the image is built, there may be no engine to ask
         words += user_options()
     return [*words, f"--workdir={scratch}"]
 
 
 @cache
 def _apptainer_has_own_network(image: str) -> bool:
-    """Try a network namespace. Some sites forbid them, and Apptainer may have rights that its user lacks."""
+    """Test for a network namespace. Some sites forbid them, and Apptainer may have rights that its user lacks."""
     trial = [*_APPTAINER, *_APPTAINER_NETWORK, "--pwd=/", image, "true"]
     done = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, env=_engine_variables())
     return done.returncode == 0
 
 
 def _has_own_network(environment: Environment) -> bool:
-    if environment.runtime == "apptainer" and environment.folder.exists():
+    if environment.runtime == "apptainer" and _is_built(environment):
         return _apptainer_has_own_network(environment.image)
     return True
 
@@ -74,8 +80,11 @@ def python_command(
     memory_bytes: int | None = None,
     outlives_job: bool = False,
 ) -> Command:
-    """Make the command that runs `script`, which can write only in `scratch` and `compile_cache`. In a container, it is
-    killed when its standard input is closed."""
+    """Make the command that runs `script`, which can write only in `scratch` and `compile_cache`.
+
+    In a container, it is killed when its standard input is closed. In a venv, `outlives_job` lets it survive the job
+    that starts it, as a shared server must.
+    """
     writable = [scratch]
     if compile_cache:
         compile_cache.mkdir(parents=True, exist_ok=True)

@@ -41,7 +41,7 @@ class Environment(BaseModel):
         return self.model_copy(update={"seeks_crashes": True})
 
     def on_cpu(self) -> "Environment":
-        """The same build, with no GPU in sight."""
+        """Return the same build, with the GPUs hidden."""
         return self.model_copy(update={"device": "cpu"})
 
     def reading(self, folders: list[Path]) -> "Environment":
@@ -49,7 +49,7 @@ class Environment(BaseModel):
 
     @property
     def original(self) -> str:
-        """The entry whose shipped adapter and pins it has: its own, unless it is a second version."""
+        """Name the entry whose shipped adapter and pins apply: this one, or the one that it is `like`."""
         return self.settings.like or self.name
 
     @property
@@ -67,7 +67,7 @@ class Environment(BaseModel):
 
     @property
     def key(self) -> str:
-        """It follows from what is installed, so equal environments are built once."""
+        """Name the build by a hash of what is installed, so that equal environments are built once."""
         settings = self.settings
         recipe = repr((self.requirements, settings.build_constraints, settings.python_version, settings.python))
         recipe += "".join([self.base_image, *self.recipes.values(), self.build, settings.index or ""])
@@ -79,7 +79,7 @@ class Environment(BaseModel):
 
     @property
     def image(self) -> str:
-        """Docker's tag, or Apptainer's directory."""
+        """Return Docker's tag or Apptainer's directory, or "" for a venv."""
         return {"venv": "", "docker": f"opjury:{self.key}", "apptainer": str(self.folder / "image")}[self.runtime]
 
     @property
@@ -92,8 +92,9 @@ class Environment(BaseModel):
 
 
 def shipped_pins(name: str, pins: Path, device: Device) -> list[str]:
-    """A library has pins of its own for CUDA only if that is another build."""
-    files = [pins / "cuda" / f"{name}.txt"] * (device == "cuda") + [pins / f"{name}.txt"]
+    """Read a library's pinned requirements, if any. It has separate ones for CUDA only if that build differs."""
+    folders = [pins / "cuda", pins] if device == "cuda" else [pins]
+    files = [folder / f"{name}.txt" for folder in folders]
     return next((file.read_text(encoding="utf-8-sig").split() for file in files if file.exists()), [])
 
 
@@ -111,7 +112,7 @@ def wanted_by(library: LibrarySettings) -> list[str]:
 def plan_environment(
     name: str, library: LibrarySettings, pins: Path, cache: Path, device: Device = "cpu"
 ) -> Environment:
-    """A venv. Its requirements are the shipped pins if those are for the configured release."""
+    """Describe a library's venv. Its requirements are the shipped pins if those are for the configured release."""
     device = device if library.cuda else "cpu"
     if library.cuda and device == "cuda":
         library = library.model_copy(update=library.cuda.model_dump(exclude_none=True))
@@ -126,7 +127,7 @@ def plan_environment(
 
 
 def environment_for(name: str, settings: Settings, containers: Path = ROOT / "containers") -> Environment:
-    """Without the network, since every job on a cluster works it out."""
+    """Describe a library's environment in the configured runtime. It uses no network, as every cluster job calls it."""
     library = settings.libraries[name]
     plan = plan_environment(name, library, containers / "requirements", settings.cache, settings.device)
     if settings.runtime == "venv":

@@ -36,7 +36,7 @@ def _take_free_slot(folder: Path) -> int:
 
 @cache
 def granted_gpus() -> str | None:
-    """Return this job's value of CUDA_VISIBLE_DEVICES, or None for all of the machine's."""
+    """Return this job's value of CUDA_VISIBLE_DEVICES, which is "" for no GPU, or None for all of the machine's."""
     cards = _cards() if SHARED_FOLDER in os.environ else []
     if len(cards) < 2:
         return os.environ.get(VISIBLE)

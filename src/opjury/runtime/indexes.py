@@ -1,6 +1,6 @@
 """Runs uv with the places to look in: a library's `index`, and the user's settings for uv, or else those for pip.
 
-`scripts/setup` runs this module when nothing but pip and uv is installed, so it imports nothing else.
+`scripts/setup` runs this module when nothing but pip and uv is installed, so it imports no other package.
 """
 
 import json

@@ -1,4 +1,7 @@
-"""Starts an interpreter contained: by `worker/launcher.py`, and inside bubblewrap too where the machine has it."""
+"""Starts an interpreter that is kept off the network and from changing the user's files.
+
+`worker/launcher.py` restricts it, inside bubblewrap (`bwrap`, which makes Linux namespaces) where the machine has that.
+"""
 
 import os
 import shutil
@@ -43,14 +46,15 @@ def _works(program: str, *options: str) -> bool:
 
 
 def bubblewrap() -> str | None:
-    """Return the path of `bwrap`, if it works. Many containers and clusters forbid the namespaces that it needs, and
-    some only that of the network, which it can do without."""
+    """Return the path of `bwrap`, or None if it is missing or the machine forbids its namespaces, as many containers
+    and clusters do. If only the network namespace is forbidden, it is used without that one."""
     path = shutil.which("bwrap")
     return path if path and (_works(path, _OWN_NETWORK) or _works(path)) else None
 
 
 def containment_gap() -> str:
-    """Say what this machine cannot keep a library from, if there is anything."""
+    """Return a warning if the kernel cannot keep a library from writing outside its folders, and otherwise ""."""
+    # The last test runs `worker/mounts.py`, which tries to make the filesystem read-only in a user namespace.
     if landlock_version() or bubblewrap() or subprocess.call([sys.executable, "-I", "-S", BOOT, "mounts"]) == 0:
         return ""
     return (
@@ -70,14 +74,16 @@ def worker_variables(device: str, scratch: Path, compiled: Path, runtime: str = 
     private = home_in(scratch) | _FEW_ARENAS | {"OPJURY_COMPILE_CACHE": str(compiled)}
     if device == "cpu":  # or a CUDA build would take a GPU that nobody asked for
         return private | ONE_THREAD | {VISIBLE: ""}
-    # Docker numbers anew the GPUs that it hands over. Asking NVML, torch can count GPUs before a fork.
-    gpus = granted_gpus()
-    granted = {} if gpus is None or (gpus and runtime == "docker") else {VISIBLE: gpus}
+    gpus = granted_gpus()  # None means all, and "" none
+    chosen_by_docker = bool(gpus) and runtime == "docker"  # it passes on only these GPUs, and renumbers them
+    granted = {} if gpus is None or chosen_by_docker else {VISIBLE: gpus}
+    # With NVML, torch can count GPUs before a fork.
     return private | ONE_THREAD | granted | {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 
 
 def contained(launch: Launch, outlives_job: bool = False) -> Command:
-    """Make the command for an interpreter of this machine. Of the user's variables, it sees only the search paths."""
+    """Make the command for an interpreter of this machine. Of the user's variables, it sees only the search paths and
+    LANG. With `outlives_job`, as for a shared server, it is not killed when the job that started it ends."""
     program = bubblewrap()
     own_network = program is not None and _works(program, _OWN_NETWORK)
     words = launch._replace(isolated=program is not None, own_network=own_network).command(sys.executable)

@@ -14,11 +14,12 @@ from opjury.calls.printing import Dialect
 
 
 class Adapter(NamedTuple):
-    """In the file, a function has the name of its field, and any other value has that name in capitals."""
+    """The names that an adapter file may define. There, a function has its field's name, and any other value has that
+    name in capitals. In the comments below, "it" is the library."""
 
     dialect: Dialect  # source templates that import the library, make its tensors and read them
-    misread_dtypes: Collection[str] = ()  # NumPy dtypes that it accepts but takes for another
-    narrowed_dtypes: Collection[str] = ()  # those that its operations narrow on purpose; indices may still have them
+    misread_dtypes: Collection[str] = ()  # NumPy dtypes that it accepts but silently reads as another dtype
+    narrowed_dtypes: Collection[str] = ()  # dtypes that its operations narrow on purpose; indices may still use them
     # Discovery
     schemas: Callable[[Any], list[Any]] = lambda target: []  # the signatures of a builtin that reflection cannot read
     layer_settings: Collection[dict[str, Any]] = ()  # parameters that every layer takes through `**kwargs`
@@ -34,16 +35,16 @@ class Adapter(NamedTuple):
     synchronise: Callable[[], None] = lambda: None  # waits for the GPU
     # Crash fuzzing
     example_prelude: Collection[str] = ()  # statements that its docstrings take for granted
-    models: Collection[str] = ()  # statements that build and run a model
+    models: Collection[str] = ()  # statements that build and run a model, which are traced for seeds
     shipped_tests: Callable[[], Iterable[Callable[[], Any]]] = list  # functions that run its own test inputs
     trace_operators: Callable[[Any], AbstractContextManager[Any]] = nullcontext  # reports native calls to its argument
     hidden_names: Callable[[], Iterable[str]] = list  # native developer APIs, which no source file shows
     operator_schemas: Callable[[str, Any], list[Any]] = lambda name, target: []  # an operator's declared parameters
-    variables: Collection[str] = ()  # classes that wrap a tensor, and that a seed must keep
+    variables: Collection[str] = ()  # classes that wrap a tensor; a seed keeps such a wrapper
     is_readable: Callable[[Any], bool] = lambda tensor: True  # whether tracing may read a tensor
     avoided: Mapping[str, str] = {}  # patterns of names that are never called, each with its reason
     unchecked: str = ""  # a pattern of constructors that are documented to trust their input
-    helper_frames: str = ""  # a pattern of native functions that are never the place of a fault
+    helper_frames: str = ""  # a pattern of native utility functions, whose caller is blamed for a crash in them
 
     @property
     def defined(self) -> list[str]:
@@ -52,10 +53,11 @@ class Adapter(NamedTuple):
 
 
 _DEFAULTS = Adapter._field_defaults
+# Each field, by the name that it has in an adapter file.
 _FIELDS = {field if callable(_DEFAULTS.get(field)) else field.upper(): field for field in Adapter._fields}
 
 
-def _holds(value: Any, item: type) -> bool:
+def _is_collection_of(value: Any, item: type) -> bool:
     return isinstance(value, (tuple, list, set, frozenset)) and all(isinstance(each, item) for each in value)
 
 
@@ -63,13 +65,15 @@ def _expectation(field: str, value: Any) -> tuple[str, bool]:
     """Return what a field must be, and whether the value is that."""
     default = _DEFAULTS.get(field)
     if field == "dialect":
-        return "a `Dialect` with a tuple as its prelude", isinstance(value, Dialect) and _holds(value.prelude, str)
+        return "a `Dialect` with a tuple as its prelude", isinstance(value, Dialect) and _is_collection_of(
+            value.prelude, str
+        )
     if field == "layer_settings":
-        return "a list of `parameter(...)`", _holds(value, dict)
+        return "a list of `parameter(...)`", _is_collection_of(value, dict)
     if callable(default):
         return "a function", callable(value)
     if isinstance(default, tuple):
-        return "a tuple of strings", _holds(value, str)
+        return "a tuple of strings", _is_collection_of(value, str)
     return f"of type {type(default).__name__}", isinstance(value, type(default))
 
 

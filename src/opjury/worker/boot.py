@@ -1,7 +1,7 @@
-"""The entry point of what runs beside a library, by path: `python -I boot.py [MODULE ARGUMENT...]`.
+"""Runs `main` of a worker module in a library's interpreter: `python -I boot.py [MODULE ARGUMENT...]`.
 
-A launcher passes no arguments, so the variable OPJURY_MAIN may name the module too.
-It mounts the opjury package alone. Putting its parent folder on the path could shadow the library's NumPy.
+`launcher.py` passes no arguments, so the variable OPJURY_MAIN may name the module too. Only the opjury package is made
+importable, because putting its parent folder on the path could shadow the library's NumPy.
 """
 
 import importlib.util

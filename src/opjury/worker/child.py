@@ -1,4 +1,7 @@
-"""The parent's handle on the forked process that runs code under test: it waits for it, and says how it died."""
+"""The fork server's handle on the child that runs code under test: sends it batches, and reports how it died.
+
+The child's side of the protocol is in `executor.py`.
+"""
 
 from __future__ import annotations
 
@@ -24,12 +27,12 @@ from opjury.worker.library import is_allocation_failure
 IDLE_SHARE = 0.02
 MIN_IDLE_SECONDS = 2
 LOG_TAIL_BYTES = 2000
-_MAX_KEPT_BYTES = 1 << 22  # of a file in memory
+_MAX_KEPT_BYTES = 1 << 22  # an in-memory file that grows past this is emptied
 _TICK_SECONDS = 0.05
 
 
 class Returned(NamedTuple):
-    positions: list[int]
+    positions: list[int]  # the indices of these tasks in the request
     encoded_outcomes: bytes
 
 
@@ -46,16 +49,21 @@ def _resident_bytes(pid: int) -> int:
 def _state_and_cpu_seconds(pid: int) -> tuple[str, float]:
     with open(f"/proc/{pid}/stat") as stat:
         fields = stat.read().rpartition(")")[2].split()
-    return fields[0], (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    state, user_ticks, system_ticks = fields[0], int(fields[11]), int(fields[12])
+    return state, (user_ticks + system_ticks) / os.sysconf("SC_CLK_TCK")
 
 
 class Child:
-    """Outcomes are appended to a file, so that they outlast a death, and the parent sleeps through a batch. Tasks go
-    in a file too: it is quicker than a pipe, and never fills while the child is stopped."""
+    """One forked child. Its `pid` is 0 once it has been reaped.
+
+    It appends outcomes to a file, so that they outlast its death, and the parent can sleep through a batch. Tasks go in
+    a file too, which is quicker than a pipe, and never fills while the child is stopped.
+    """
 
     def __init__(self, setup: Setup, inherited: list[IO[bytes]]) -> None:
-        self.is_spoilt, self._next_look = False, 0.0
-        self.may_be_innocent = False  # it was stopped, or died of a signal that others send
+        self.is_spoilt = False  # the child is alive, but has reported that it cannot run further calls
+        self._next_memory_check = 0.0
+        self.may_be_innocent = False  # it was stopped or killed by a signal that may have come from another process
         self.spent = dict.fromkeys(("starts", "compiles", "calls"), 0.0)  # CPU seconds
         self._faults = FaultRecorder(setup.library.adapter.helper_frames)
         self._spins = setup.library.adapter.spins_when_idle
@@ -73,11 +81,11 @@ class Child:
         os.close(request_read)
         os.close(report_write)
         self._requests = request_write
-        if death := self._wait(float("inf")):  # or every call would seem to crash
+        if death := self._wait(float("inf")):  # raise here, or every call would seem to crash
             raise RuntimeError(f"a forked process could not be set up ({death.detail}):\n{death.log}")
 
     def run(self, payload: bytes, positions: list[int], seconds: float) -> tuple[list[Returned], Death | None]:
-        """The outcomes of the tasks that returned, and how the child died, if it did."""
+        """Run the tasks at `positions` in `payload`. Return the outcomes so far, and the child's death or None."""
         self._progress[RUNNING] = self._progress[WRITTEN] = 0
         if self._spins:
             os.kill(self.pid, signal.SIGCONT)
@@ -105,10 +113,12 @@ class Child:
         return parts, Death(positions[running if done <= running < len(positions) else done], death)
 
     def _wait(self, idle_seconds: float) -> Outcome | None:
-        """For the child's report. Idle time is counted in ticks, not by the clock, so that a run which is suspended
-        as a whole loses nothing."""
+        """Wait for the child's report and return None, or return the outcome of its crash or hang.
+
+        Idle time is counted in ticks, not by the clock, so that suspending the whole run causes no false hang.
+        """
         watched, tick = [self._reports], _TICK_SECONDS
-        waited, progress = 0.0, None
+        waited, progress = 0.0, None  # `progress` is the task's index and the CPU time when the child was last active
         while True:
             if select.select(watched, [], [], tick)[0]:
                 if report := os.read(self._reports, REPORT.size):
@@ -116,9 +126,9 @@ class Child:
                     return None
                 watched, tick = [], _TICK_SECONDS / 50  # it is dying, or has closed its descriptors
             state, used = _state_and_cpu_seconds(self.pid)
-            if state == "Z":
+            if state == "Z":  # a zombie: it has exited
                 return self._reap()
-            if state == "T":
+            if state == "T":  # stopped by a signal
                 self._reap()
                 return Outcome("hang", (), "the process is stopped")
             if self._log.tell() > _MAX_KEPT_BYTES:
@@ -133,6 +143,7 @@ class Child:
                 return Outcome("hang", (), "no answer, and little use of the CPU")
 
     def _reap(self) -> Outcome:
+        """Kill the child, collect its exit status, and classify its death."""
         os.kill(self.pid, signal.SIGKILL)  # a process that is already dying keeps its own status
         _, status, usage = os.wait4(self.pid, 0)
         code, self.pid = os.waitstatus_to_exitcode(status), 0
@@ -150,10 +161,11 @@ class Child:
         return Outcome("out_of_memory" if starved or is_allocation_failure(log) else "crash", (), cause, log, place)
 
     def has_grown_by(self, size: int) -> bool:
-        """It looks only now and then, since that takes longer than a small batch does."""
-        if time.monotonic() < self._next_look:
+        """Say whether the child has `size` more resident bytes than the server. Between checks, which are at least a
+        tick apart because one takes longer than a small batch, the answer is False."""
+        if time.monotonic() < self._next_memory_check:
             return False
-        self._next_look = time.monotonic() + _TICK_SECONDS
+        self._next_memory_check = time.monotonic() + _TICK_SECONDS
         return _resident_bytes(self.pid) - _resident_bytes(os.getpid()) > size
 
     def close(self) -> None:

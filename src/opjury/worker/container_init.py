@@ -1,6 +1,6 @@
 """Runs a command inside a container, and ends the container when standard input is closed.
 
-Killing Docker's client leaves its container running. But the job holds the other end of this pipe, however it ends.
+Killing Docker's client leaves its container running. But standard input is closed however the job ends.
 """
 
 import os
@@ -21,4 +21,4 @@ if __name__ == "__main__":
     command = subprocess.Popen(sys.argv[1:])
     threading.Thread(target=_exit_on_hangup, daemon=True).start()
     code = command.wait()
-    os._exit(128 - code if code < 0 else code)
+    os._exit(128 - code if code < 0 else code)  # a signal is reported as a shell does

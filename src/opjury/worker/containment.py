@@ -1,6 +1,8 @@
-"""Limits this process and its children: above all, it keeps them off the network, and writing in their own folders.
+"""Keeps this process and its children off the network, and from writing outside their own folders.
 
-The kernel enforces both where it can, since a library's native code never passes through Python.
+The kernel enforces both where it can, since a library's native code never passes through Python. A seccomp filter,
+which is a small BPF program that sees every system call, forbids sockets. Landlock, Linux's unprivileged sandbox,
+forbids writing. The fallbacks are in `mounts.py` and `guard.py`.
 """
 
 from __future__ import annotations
@@ -19,22 +21,38 @@ from opjury.worker.mounts import read_only_but
 _LIBC = ctypes.CDLL(None)
 _PR_SET_PDEATHSIG, _PR_SET_NAME, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _SECCOMP_MODE_FILTER = 1, 15, 22, 38, 2
 _AF_UNIX, _SOCK_DGRAM = 1, 2
-_FAIL, _ALLOW = 0x00050000, 0x7FFF0000  # seccomp's answers. The first takes an errno, with which 0 means success
+# BPF's opcodes, and the offsets in `struct seccomp_data` of what a filter can load.
+_LOAD, _JUMP_IF_EQUAL, _JUMP_IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
+_CALL_NUMBER, _FIRST_ARGUMENT, _SECOND_ARGUMENT = 0, 16, 24
+# A filter's results. `_FAIL | errno` skips the call and reports that error, or success if the errno is 0.
+_FAIL, _ALLOW = 0x00050000, 0x7FFF0000
+# The numbers of system calls, by processor.
 _SOCKET_CALL = {"x86_64": 41, "aarch64": 198}
 _CONNECT_CALL = {"x86_64": 42, "aarch64": 203}
 _TRUNCATE_CALL = {"x86_64": 76, "aarch64": 45}
-_IO_URING_SETUP = 425  # a ring can make sockets too
-# What Landlock does not cover: all forms of chmod, chown, utime, setxattr and removexattr.
+_IO_URING_SETUP = 425  # on both; io_uring can make sockets too
+# Those that change a file's metadata, which Landlock does not cover.
 _METADATA_CALLS = {
-    "x86_64": (90, 91, 92, 93, 94, 132, 188, 189, 190, 197, 198, 199, 235, 260, 261, 268, 280, 452, 463, 466),
-    "aarch64": (5, 6, 7, 14, 15, 16, 52, 53, 54, 55, 88, 452, 463, 466),
+    "x86_64": (
+        *(90, 91, 92, 93, 94, 132),  # chmod, fchmod, chown, fchown, lchown, utime
+        *(188, 189, 190, 197, 198, 199),  # setxattr and removexattr, each with its l- and f- form
+        *(235, 260, 261, 268, 280),  # utimes, fchownat, futimesat, fchmodat, utimensat
+        *(452, 463, 466),  # fchmodat2, setxattrat, removexattrat
+    ),
+    "aarch64": (
+        *(5, 6, 7, 14, 15, 16),  # setxattr and removexattr, each with its l- and f- form
+        *(52, 53, 54, 55, 88),  # fchmod, fchmodat, fchownat, fchown, utimensat
+        *(452, 463, 466),  # fchmodat2, setxattrat, removexattrat
+    ),
 }
-# From linux/landlock.h. The rights to change files, and the versions of Landlock that added more.
+# Landlock's system calls, and from linux/landlock.h, their options and the rights to change files.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_WRITE_FILE, _TRUNCATE = 1 << 1, 1 << 14
-_CHANGE_FOLDERS = sum(1 << bit for bit in range(4, 13))
+_ASK_VERSION, _RULE_PATH_BENEATH = 1, 1
+_WRITE_FILE, _REFER, _TRUNCATE = 1 << 1, 1 << 13, 1 << 14  # to refer is to link or move into another folder
+_CHANGE_FOLDERS = sum(1 << bit for bit in range(4, 13))  # every REMOVE_* and MAKE_* right
 _TRUNCATE_VERSION = 3
-_LATER_RIGHTS = {2: 1 << 13, _TRUNCATE_VERSION: _TRUNCATE}
+_LATER_RIGHTS = {2: _REFER, _TRUNCATE_VERSION: _TRUNCATE}  # by the version of Landlock that added them
+# From this version on, Landlock can block abstract Unix sockets and signals that lead out of the sandbox.
 SCOPE_VERSION, _ABSTRACT_SOCKET_SCOPE, _SIGNAL_SCOPE = 6, 1 << 0, 1 << 1
 
 
@@ -47,7 +65,8 @@ def name_process(name: str) -> None:
 
 
 def memory_limit_kind(device: str) -> int:
-    """CUDA reserves far more address space than there is memory, so there only what can be written counts."""
+    """Return the rlimit that caps memory. CUDA reserves far more address space than there is memory, so with CUDA only
+    writable memory counts."""
     return resource.RLIMIT_DATA if device == "cuda" else resource.RLIMIT_AS
 
 
@@ -56,7 +75,7 @@ def gpu_files(device: str) -> list[str]:
 
 
 def driver_paths(device: str) -> list[str]:
-    """Return what the device's driver writes to. CUDA's does not start unless it can name its threads under /proc."""
+    """List the paths that the device's driver writes to. CUDA's must be able to name its threads under /proc."""
     return [*gpu_files(device), "/proc"] if device == "cuda" else []
 
 
@@ -65,56 +84,65 @@ def _syscall(*arguments: int | bytes | None) -> int:
 
 
 def landlock_version() -> int:
-    """0 if the kernel has no Landlock, as before Linux 5.13."""
-    return max(0, _syscall(_CREATE_RULESET, None, 0, 1))
+    """Return the version of the kernel's Landlock, or 0 if it has none, as before Linux 5.13."""
+    return max(0, _syscall(_CREATE_RULESET, None, 0, _ASK_VERSION))
+
+
+def _bpf(opcode: int, operand: int, skip_if_true: int = 0, skip_if_false: int = 0) -> bytes:
+    """Encode one BPF instruction. A jump skips the given number of the instructions after it."""
+    return struct.pack("HBBI", opcode, skip_if_true, skip_if_false, operand)
 
 
 def _filter_calls(unix_sockets: bool, isolated: bool, own_network: bool) -> bool:
-    """Forbid sockets with seccomp. This covers Unix sockets too, which a read-only filesystem leaves open."""
+    """Install a seccomp filter that forbids new sockets, and return whether the kernel took it.
+
+    Unless `unix_sockets` is set, it forbids those too, since a read-only filesystem still lets a process connect.
+    """
     machine = os.uname().machine
     if machine not in _SOCKET_CALL:
         return False
-    errors = {_IO_URING_SETUP: errno.ENOSYS}
+    errors = {_IO_URING_SETUP: errno.ENOSYS}  # the errno that each blocked system call reports
     if not isolated:
-        # Seccomp cannot tell one file from another. These succeed and do nothing, so that a linker still works.
+        # Seccomp cannot tell one file from another. These calls succeed and do nothing, so that a linker still works.
         errors.update(dict.fromkeys(_METADATA_CALLS[machine], 0))
         if landlock_version() < _TRUNCATE_VERSION:
             errors[_TRUNCATE_CALL[machine]] = errno.EACCES
-    # Abstract Unix sockets belong to the network namespace. If that is the machine's, and Landlock cannot hide them,
-    # a socket may reach nobody. CUDA's driver is used to this error, from looking for a daemon that does not run.
-    no_peers = unix_sockets and not own_network and landlock_version() < SCOPE_VERSION
-    if no_peers:
+    # In the machine's network namespace, other programs' abstract Unix sockets are in reach. If Landlock cannot block
+    # them, every `connect` fails with ENOENT. CUDA's driver tolerates that error: it gets it when its daemon is off.
+    forbid_connect = unix_sockets and not own_network and landlock_version() < SCOPE_VERSION
+    if forbid_connect:
         errors[_CONNECT_CALL[machine]] = errno.ENOENT
-    instructions = [(0x20, 0, 0, 0)]  # load the number of the system call
+    instructions = [_bpf(_LOAD, _CALL_NUMBER)]
     for call, error in errors.items():
-        instructions += [(0x15, 0, 1, call), (0x06, 0, 0, _FAIL | error)]
+        instructions += [_bpf(_JUMP_IF_EQUAL, call, skip_if_false=1), _bpf(_RETURN, _FAIL | error)]
     instructions += [
-        (0x15, 0, 5, _SOCKET_CALL[machine]),  # if it is `socket`
-        (0x20, 0, 0, 24),  # load the type
-        (0x45, 2 if no_peers else 0, 0, _SOCK_DGRAM),  # a datagram needs no `connect`
-        (0x20, 0, 0, 16),  # load the family
-        (0x15, int(unix_sockets), 0, _AF_UNIX),
-        (0x06, 0, 0, _FAIL | errno.EACCES),
-        (0x06, 0, 0, _ALLOW),
+        _bpf(_JUMP_IF_EQUAL, _SOCKET_CALL[machine], skip_if_false=5),  # any call but `socket`: go to "allow"
+        _bpf(_LOAD, _SECOND_ARGUMENT),  # the socket's type. A datagram socket can send without `connect`
+        _bpf(_JUMP_IF_ANY_BIT, _SOCK_DGRAM, skip_if_true=2 if forbid_connect else 0),  # go to "deny"
+        _bpf(_LOAD, _FIRST_ARGUMENT),  # the socket's family
+        _bpf(_JUMP_IF_EQUAL, _AF_UNIX, skip_if_true=1 if unix_sockets else 0),  # go to "allow"
+        _bpf(_RETURN, _FAIL | errno.EACCES),  # "deny"
+        _bpf(_RETURN, _ALLOW),  # "allow"
     ]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in instructions))
-    program = struct.pack("HP", len(instructions), ctypes.addressof(code))
+    code = ctypes.create_string_buffer(b"".join(instructions))
+    program = struct.pack("HP", len(instructions), ctypes.addressof(code))  # struct sock_fprog
     return bool(_LIBC.prctl(_PR_SET_SECCOMP, ctypes.c_ulong(_SECCOMP_MODE_FILTER), program) == 0)
 
 
 def _forbid_writing(folders: Sequence[str], writable_files: list[str]) -> bool:
-    """Forbid it elsewhere, with Landlock. Returns whether the kernel could."""
+    """Use Landlock to forbid writing outside `folders` and `writable_files`. Return whether the kernel could."""
     version = landlock_version()
     if not version:
         return False
     rights = _WRITE_FILE | _CHANGE_FOLDERS | sum(right for since, right in _LATER_RIGHTS.items() if version >= since)
-    handled = struct.pack("QQQ", rights, 0, (_ABSTRACT_SOCKET_SCOPE | _SIGNAL_SCOPE) if version >= SCOPE_VERSION else 0)
+    scopes = (_ABSTRACT_SOCKET_SCOPE | _SIGNAL_SCOPE) if version >= SCOPE_VERSION else 0
+    handled = struct.pack("QQQ", rights, 0, scopes)  # what is denied by default: of files, of TCP, and by scope
     ruleset = _syscall(_CREATE_RULESET, handled, len(handled), 0)
     file_rights = rights & (_WRITE_FILE | _TRUNCATE)  # `fopen(path, "w")` needs both
     allowances = dict.fromkeys(folders, rights) | dict.fromkeys((os.devnull, *writable_files), file_rights)
     for path, allowed in allowances.items():
         descriptor = os.open(path, os.O_PATH)
-        _syscall(_ADD_RULE, ruleset, 1, struct.pack("=Qi", allowed, descriptor), 0)
+        _syscall(_ADD_RULE, ruleset, _RULE_PATH_BENEATH, struct.pack("=Qi", allowed, descriptor), 0)
         os.close(descriptor)
     restricted = _syscall(_RESTRICT_SELF, ruleset, 0) == 0
     os.close(ruleset)
@@ -122,10 +150,11 @@ def _forbid_writing(folders: Sequence[str], writable_files: list[str]) -> bool:
 
 
 def confine_to(folders: Sequence[str], device: str, isolated: bool, own_network: bool) -> bool:
-    """Forbid the network, and writing outside `folders`. Returns whether the kernel enforces both.
+    """Forbid the network, and writing outside `folders`. Return whether the kernel enforces both.
 
-    It restricts only the calling thread, and what that starts. An `isolated` process is in bubblewrap or a container,
-    which has given it its `own_network` unless the site forbids network namespaces.
+    Only the calling thread is restricted, and whatever it starts. `isolated` means that bubblewrap or a container has
+    made the filesystem read-only. `own_network` means that it has also given the process an empty network namespace,
+    which some sites forbid.
     """
     _LIBC.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     # CUDA's driver does not start without a Unix socket.

@@ -1,4 +1,4 @@
-"""Turns the live arguments of a traced call into data."""
+"""Turns the live arguments of a traced call into a `Call`, which is plain data and can be sent to the job."""
 
 from __future__ import annotations
 
@@ -12,9 +12,8 @@ import numpy as np
 from opjury.calls.model import Call, DType, Step, Tensor
 from opjury.worker.library import Library
 
-# A larger tensor keeps its shape and its first value. One past the second limit makes every mutant slow.
-MAX_KEPT_ELEMENTS = 1024
-MAX_ELEMENTS = 1 << 17
+MAX_KEPT_ELEMENTS = 1024  # a larger tensor keeps only its shape and its first value
+MAX_ELEMENTS = 1 << 17  # a larger tensor is not encoded, since it would make every mutant slow
 MAX_ITEMS = 32
 MAX_CHARACTERS = 4096
 _MAX_NESTING = 2
@@ -38,7 +37,7 @@ class Invocation(NamedTuple):
 
 
 class Encoder:
-    """An object that is no plain tensor, such as a sparse tensor or a handle, becomes the call that made it."""
+    """Encodes arguments. An object such as a sparse tensor or a handle becomes its origin: the call that made it."""
 
     def __init__(self, library: Library) -> None:
         self._library = library
@@ -53,7 +52,7 @@ class Encoder:
     def remember(self, made: Any, origin: Invocation) -> None:
         if len(self._origins) >= _MAX_ORIGINS:
             self.forget()
-        self._origins[id(made)] = made, origin  # an id is unique only while its object lives
+        self._origins[id(made)] = made, origin  # `made` is held, or another object could get its id
 
     def forget(self) -> None:
         self._origins.clear()
@@ -92,7 +91,10 @@ class Encoder:
         return self.origin_of(value, nesting + 1)
 
     def step(self, member: str, args: tuple[Any, ...], kwargs: dict[str, Any], nesting: int = 0) -> Step:
-        """A keyword that cannot be encoded is left out. Most are optional, and the seed is tried before it is kept."""
+        """Encode a call of an object's `member`, or of the object itself if `member` is empty.
+
+        A keyword that cannot be encoded is left out. Most are optional, and the seed is tried before it is kept.
+        """
         keywords = {}
         for name, value in kwargs.items():
             with suppress(Unencodable):

@@ -1,4 +1,7 @@
-"""What a forked child does: it runs batches of tasks, and writes down their outcomes as it goes."""
+"""What a forked child does: it runs batches of tasks, and writes down their outcomes as it goes.
+
+The parent's side is in `child.py`. A stretch is a run of small calls whose outcomes are written together.
+"""
 
 from __future__ import annotations
 
@@ -26,19 +29,19 @@ from opjury.worker.tracing import Tracer
 
 PROCESS_NAME = "opjury-calls"
 MAX_FILE_BYTES = 1 << 30
-# Before each batch: the bytes of its tasks, and after them of the positions to run; and the time limit.
+# Before each batch: the sizes of the encoded tasks and of the positions to run, which follow them; and the time limit.
 REQUEST = struct.Struct("<QQd")
 # After each batch: whether the child is unfit for more, and its CPU seconds so far on starting and on compiling.
 REPORT = struct.Struct("<?dd")
 RUNNING, WRITTEN = 0, 1  # in `progress`: the task's place in the batch, and the bytes of outcomes so far
-# Small calls run in stretches this long, whose outcomes are written together. A death costs no more than that.
+# The limits of a stretch. If the child dies, no more work than this is lost.
 _STRETCH_SECONDS = 0.02
 _STRETCH_CALLS = 256
-_STRETCH_BYTES = 1 << 19  # of arguments, so that they are still in the cache when they are used
+_STRETCH_BYTES = 1 << 19  # of arguments, so that they are still in the CPU's cache when they are used
 
 
 class Setup(NamedTuple):
-    """With a `guard`, a child runs examples and mutants."""
+    """What every child of a server is given. Only crash fuzzing has a `guard`, which the child calls at its start."""
 
     library: Library
     tracer: Tracer
@@ -57,20 +60,20 @@ def _run_script(source: str) -> Outcome:
 
 
 class Executor:
-    """`batch`, `outcomes` and `log` are descriptors of files that the parent has open under the same numbers.
-    `progress` is memory that both share."""
+    """The child's main loop. `batch`, `outcomes` and `log` are descriptors of files that the parent has open under the
+    same numbers. `progress` is memory that both share."""
 
     def __init__(
         self, setup: Setup, batch: int, outcomes: int, log: int, progress: memoryview, faults: FaultRecorder
     ) -> None:
         self._setup, self._library, self._batch = setup, setup.library, batch
         self._outcomes, self._log, self._progress, self._faults = outcomes, log, progress, faults
-        self._is_new = True
+        self._is_new = True  # this process has finished no task yet
 
     def _perform(self, task: Task, seconds: float) -> Outcome:
         if isinstance(task, (Program, Call)):
             return self._library.run(task)
-        if type(task) is tuple:
+        if type(task) is tuple:  # a `Refill`
             return self._library.run(refilled(*task))
         if isinstance(task, Attempt):
             self._faults.arm()
@@ -84,28 +87,34 @@ class Executor:
             return False
 
     def _load(self, prepared: list[Prepared | None], start: int) -> int:
-        """Returns where the loaded calls end. It stops in time, since the first call's clock runs."""
+        """Make the tensors for a stretch of calls from `start`, and return the index after the last of them.
+
+        It stops after a short time, because the first call's time limit is already running.
+        """
         end, size = time.perf_counter() + _STRETCH_SECONDS, 0
         for position, ready in enumerate(prepared[start : start + _STRETCH_CALLS], start):
             self._progress[RUNNING] = position
             if ready is None:
                 return position
-            for _, _, array in ready[-1]:
+            for _, _, array in ready[-1]:  # its tensors that are still to be made
                 size += array.nbytes
             if self._library.load(ready) or size > _STRETCH_BYTES or time.perf_counter() > end:
                 break
         return position + 1
 
     def _may_be_spoilt(self, outcome: Outcome) -> bool:
-        """An ordinary exception on the CPU leaves the process as it was."""
+        """Say whether a call may have damaged the process. An ordinary exception on the CPU does not."""
         if outcome.status == "error":
             return self._library.device == "cuda" or not self._can_print()
         return outcome.status != "ok"
 
-    def _stretch(
+    def _run_stretch(
         self, prepared: list[Prepared | None], rooms: dict[int, Span], start: int, stop: int
     ) -> list[Outcome | Brief]:
-        """It ends with a call that prints, or may have spoilt the process, which no later call may be mixed up with."""
+        """Run the loaded calls from `start` to `stop`. `rooms` has the shared memory for each one's result.
+
+        It ends early at a call that prints or may have damaged the process, so that no later call is blamed for that.
+        """
         library, progress, log, performed = self._library, self._progress, self._log, []
         end = time.perf_counter() + _STRETCH_SECONDS
         for position in range(start, stop):
@@ -137,11 +146,11 @@ class Executor:
         except OSError:  # the library has closed descriptors that are not its own
             again = os.open(f"/proc/{os.getppid()}/fd/{self._outcomes}", os.O_WRONLY)
             self._progress[WRITTEN] += os.pwritev(again, message, start)
-            signal.raise_signal(signal.SIGKILL)  # as from outside, so that no later call is blamed
+            signal.raise_signal(signal.SIGKILL)  # it looks like an outside kill, so no later call is blamed
 
     def _run_batch(self, tasks: list[Task], seconds: float) -> bool:
-        """Whether this process is still fit. If not, the parent gives what is left to another."""
-        library, position, loaded = self._library, 0, 0
+        """Run the tasks, and return whether this process is still usable. If not, another child runs the rest."""
+        library, position, loaded = self._library, 0, 0  # the tasks before `loaded` have their tensors
         rooms = self._setup.shared_memory.take_arguments(tasks) if self._setup.shared_memory else {}
         prepared = library.prepare(tasks)
         while position < len(tasks):
@@ -151,10 +160,11 @@ class Executor:
                 empty(self._log)
             if loaded <= position:
                 loaded = self._load(prepared, position)
-            outcomes = self._stretch(prepared, rooms, position, loaded) or [self._perform(tasks[position], seconds)]
+            # The stretch is empty if this task is not a prepared call.
+            outcomes = self._run_stretch(prepared, rooms, position, loaded) or [self._perform(tasks[position], seconds)]
             failed = isinstance(last := outcomes[-1], Outcome) and last.status != "ok"
             if failed and not (self._is_new and len(outcomes) == 1) and not self._can_print():
-                self._write(outcomes[:-1])  # an earlier call may have closed the streams, so this gets another try
+                self._write(outcomes[:-1])  # an earlier call may have closed the streams, so a new child reruns it
                 return False
             self._is_new = False
             self._write(outcomes)
@@ -200,6 +210,6 @@ def _has_output(log: int) -> bool:
 
 
 def empty(descriptor: int) -> None:
-    """Parent and child share the file's offset."""
+    """Truncate a file and rewind it. Parent and child share the offset, so that is rewound for both."""
     os.lseek(descriptor, 0, os.SEEK_SET)
     os.ftruncate(descriptor, 0)

@@ -1,4 +1,4 @@
-"""Finds the place of a fault. A dying child writes down its native stack, and its parent reads it."""
+"""Finds the native function in which a child crashed. The dying child records its stack, and the parent reads it."""
 
 from __future__ import annotations
 
@@ -17,16 +17,16 @@ from opjury.worker.symbols import function_at
 _LIBC = ctypes.CDLL(None)
 FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT, signal.SIGTRAP)
 _MAX_FRAMES = 64
-# A fault in these is the fault of whoever called them.
+# A crash in these system libraries is blamed on their caller.
 _SYSTEM_FILES = re.compile(
     r"lib(c|m|ffi|gcc_s|stdc\+\+|[gi]omp\d*|pthread)[.-]|(lib)?python|_ctypes|ld-|lib\w*(blas|lapack|mkl)"
 )
-# The last are C functions, such as those of a BLAS that is linked in.
+# So is one in these C++ namespaces, or in a plain C function (`\w+$`), such as one of a BLAS that is linked in.
 _COMMON_HELPERS = r"(std|__gnu_cxx|Eigen|absl|google|tsl|pybind11|nanobind|dnnl|Xbyak)::|\w+$"
 
 
 class FaultRecorder:
-    """`helpers` matches the names of a library's general-purpose functions, in which many kernels' faults surface."""
+    """Records a crash. `helpers` matches the library's utility functions, in which many kernels' faults surface."""
 
     def __init__(self, helpers: str) -> None:
         self._helpers = re.compile("|".join(filter(None, (_COMMON_HELPERS, helpers))))
@@ -34,7 +34,7 @@ class FaultRecorder:
         self._handler: Any = None
 
     def arm(self) -> None:
-        """In the child, before each call."""
+        """Install the signal handler if need be, and clear errno. The child calls this before each call."""
         if self._handler is None:
             self._stack = (ctypes.c_void_p * _MAX_FRAMES)()
             self._buffer = memoryview(bytearray(1 << 16))
@@ -44,11 +44,14 @@ class FaultRecorder:
             locate_errno.restype = ctypes.POINTER(ctypes.c_int)
             self._errno = locate_errno()
             for number in FATAL_SIGNALS:
-                _LIBC.sysv_signal(number, self._handler)  # once only, so the same signal then kills
+                _LIBC.sysv_signal(number, self._handler)  # it fires once, and the next such signal kills
         self._errno[0] = 0
 
     def _record(self, number: int) -> None:
-        """The heap may be corrupt and its lock held, so this makes only objects that Python's own pools hold."""
+        """Write errno, the stack's addresses and the memory map to the file, and raise the signal again.
+
+        The heap may be corrupt and its lock held, so this makes only small objects, which Python's own pools hold.
+        """
         out = self._file.fileno()
         os.write(out, b"%d" % ctypes.get_errno())
         for position in range(_LIBC.backtrace(self._stack, _MAX_FRAMES)):
@@ -60,8 +63,8 @@ class FaultRecorder:
         _LIBC["raise"](number)
 
     def _frames(self, addresses: list[int], maps: list[str]) -> Iterator[tuple[str, int]]:
-        """The file and the offset of each, the innermost first."""
-        rows = [line.split(None, 5) for line in maps]
+        """Yield the file and the offset of each address outside the system's libraries, the innermost first."""
+        rows = [line.split(None, 5) for line in maps]  # range, rights, offset, device, inode, and any path
         starts = [int(row[0].partition("-")[0], 16) for row in rows]
         bases = {row[5]: start for row, start in zip(reversed(rows), reversed(starts)) if len(row) == 6}
         for address in addresses:
@@ -70,11 +73,11 @@ class FaultRecorder:
                 yield row[5], address - bases[row[5]]
 
     def read(self) -> tuple[str, bool]:
-        """In the parent: the place, if it is known, and whether an allocation had just failed."""
+        """In the parent, return the function that crashed, or "", and whether an allocation had just failed."""
         self._file.seek(0)
         first, *maps = self._file.read().decode(errors="replace").split("\n")
         maps = [line for line in maps[:-1] if re.match(r"[0-9a-f]+-", line)]
-        if not maps or not re.fullmatch(r"[\d ]+", first):  # it did not get that far, or two threads wrote at once
+        if not maps or not re.fullmatch(r"[\d ]+", first):  # the handler did not finish, or two threads ran it at once
             return "", False
         error, *addresses = map(int, first.split())
         names = (

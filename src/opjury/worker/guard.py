@@ -1,4 +1,4 @@
-"""Makes up with Python's audit hooks for what a kernel cannot forbid. They see only what goes through Python."""
+"""Uses Python's audit hooks to forbid what this kernel cannot. The hooks do not see what native code does."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ def _refuse_changes_outside(folders: Sequence[str]) -> None:
     allowed = ("/memfd:", *(os.path.join(os.path.realpath(each), "") for each in (*folders, os.devnull)))
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        # The arguments of `open` are a path, a mode and flags. The other events start with one or two paths.
         if event in _CHANGING_EVENTS or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
             for path in arguments[: 1 if event == "open" else 2]:
                 if isinstance(path, (str, bytes, os.PathLike)):
@@ -41,7 +42,10 @@ def _refuse_changes_outside(folders: Sequence[str]) -> None:
 
 
 def guard_mutants(device: str) -> None:
-    """Refuse what only an example or a mutant would try. A valid call may need another program: its compiler."""
+    """Refuse sockets, signals and new programs, as far as the kernel does not contain them.
+
+    Only examples and mutants get this guard, because a valid call may need to start its compiler.
+    """
     version = landlock_version()
     events: tuple[str, ...] = _NETWORK_EVENTS if device == "cuda" else ()  # there the kernel allows Unix sockets
     if version < SCOPE_VERSION:

@@ -19,13 +19,13 @@ _NOT_FOR_USE = re.compile(r"(^|[._])(tests?|testing|benchmarks?|examples|main)([
 
 
 def defined_names(source: bytes) -> list[str]:
-    """The functions and classes at the top level of a module's syntax tree, less those that it keeps to itself."""
+    """List the top-level functions and classes in a module's source, except those with a leading underscore."""
     definitions = (node for node in ast.parse(source).body if isinstance(node, (ast.FunctionDef, ast.ClassDef)))
     return list(dict.fromkeys(node.name for node in definitions if not node.name.startswith("_")))
 
 
 def _source_files(name: str) -> Iterator[tuple[str, Path]]:
-    """A module, or all the modules of a package, without importing these."""
+    """Yield the name and path of a module, or of each module of a package, without importing submodules."""
     module = importlib.import_module(name)
     if not hasattr(module, "__path__"):
         yield name, Path(inspect.getfile(module))
@@ -52,14 +52,17 @@ def _hidden_members(library: Library) -> Iterator[Member]:
             yield Member(name, library.resolve(name.rpartition(".")[0]), library.resolve(name))
 
 
-def _computes(target: Any) -> bool:
+def _is_worth_calling(target: Any) -> bool:
     return callable(target) and not (inspect.isclass(target) and issubclass(target, (BaseException, enum.Enum)))
 
 
 def all_callables(
     library: Library, namespaces: list[str], developer_modules: list[str]
 ) -> list[tuple[bool, list[Member]]]:
-    """Whether each is public, and its names. What a release lacks is passed over, so that one list serves many."""
+    """List, for each callable, whether it is public, and its names.
+
+    A namespace that this release lacks is skipped, so that one config serves many releases.
+    """
     public: list[Member] = []
     internal = list(_hidden_members(library))
     for namespace in namespaces:
@@ -69,12 +72,15 @@ def all_callables(
         with suppress(ImportError):
             internal += _developer_members(library, package)
     known = {id(member.target) for member in public}
-    callables = by_callable(member for member in (*public, *internal) if _computes(member.target))
+    callables = by_callable(member for member in (*public, *internal) if _is_worth_calling(member.target))
     return [(id(members[0].target) in known, members) for members in callables]
 
 
 def _schemas(library: Library, name: str, target: Any) -> list[dict[str, Any]]:
-    """They come from a library's internals, which any release may change. Its other seeds are still worth having."""
+    """Return an operator's schemas, or one that holds the error if they cannot be read.
+
+    They come from a library's internals, which any release may change. Its other seeds are still worth having.
+    """
     try:
         return library.adapter.operator_schemas(name, target)
     except Exception as error:

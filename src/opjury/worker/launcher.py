@@ -1,6 +1,6 @@
-"""Contains its own process, and then becomes a library's interpreter, which so is contained from its first instruction.
+"""Restricts its own process, and then executes a library's interpreter, which is thus contained from its start.
 
-It needs only the standard library.
+It needs only the standard library. `containment.py` has the restrictions.
 """
 
 from __future__ import annotations
@@ -32,7 +32,10 @@ class Launch(NamedTuple):
     own_network: bool = False  # and has given it an empty network namespace
 
     def command(self, own_python: str) -> list[str]:
-        """The words that start it. It travels in a private file, since any user can read a command's variables."""
+        """Save this launch to a file, and return the command line that performs it.
+
+        The file is private, whereas any user can read the variables on a command line.
+        """
         path = os.path.join(self.folders[0], f".launch-{os.urandom(8).hex()}")
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
             json.dump(self, file)
@@ -40,8 +43,8 @@ class Launch(NamedTuple):
 
 
 def _with_nvidia_wheels(launch: Launch) -> dict[str, str]:
-    """Put the folders of NVIDIA's wheels on the library path. TensorFlow 2.21 does not look in that of cuSOLVER, and
-    then sees no GPU. They come before the machine's own CUDA, which may be another release."""
+    """Return the variables, with the folders of NVIDIA's wheels on the library path. Without cuSOLVER's, TensorFlow
+    2.21 sees no GPU. They come before the machine's own CUDA, which may be another release."""
     ask = [launch.python, "-I", "-B", "-c", "import json, site; print(); print(json.dumps(site.getsitepackages()))"]
     sites = json.loads(subprocess.check_output(ask, stdin=subprocess.DEVNULL).splitlines()[-1])
     wheels = sorted(each for site in sites for each in glob.glob(os.path.join(glob.escape(site), "nvidia/*/lib")))

@@ -20,7 +20,7 @@ from opjury.worker.modes import ModeRunner
 MAX_DETAIL_CHARACTERS = 400
 MAX_OUTPUT_BYTES = 1 << 26
 _MAX_PREPARED_BYTES = 1 << 17
-# Such a result says nothing of the GPU, so it counts as unsupported.
+# The error for a result that a CUDA run computed on the CPU. It says nothing of the GPU, so it counts as unsupported.
 FELL_BACK = "RuntimeError: the result was computed on the CPU, not on CUDA"
 # How the libraries' allocators word a failure.
 _ALLOCATION_FAILURES = (
@@ -44,10 +44,12 @@ def is_allocation_failure(text: str) -> bool:
 
 
 def _is_plain(result: Any) -> bool:
+    """Say whether a result is a Python or NumPy value, and not the library's tensor."""
     return not hasattr(result, "dtype") or isinstance(result, (np.generic, np.ndarray))
 
 
 def _is_literal(value: Any) -> bool:
+    """Say whether a value is free of `Tensor`, `DType`, `Ref` and `Call`, which are all named tuples."""
     return all(map(_is_literal, value)) if type(value) in (list, tuple) else not isinstance(value, tuple)
 
 
@@ -66,7 +68,7 @@ def _numeric(array: np.ndarray) -> np.ndarray:
 
 
 def _prepared_like(model: Prepared, contents: Sequence[bytes]) -> Prepared | None:
-    """None where the bytes are not the arrays' own, as with bfloat16."""
+    """Copy a prepared call, with `contents` as its tensors' bytes. Return None if a size differs, as for bfloat16."""
     target, args, kwargs, unmade = model
     arrays = []
     for (key, make, like), data in zip(unmade, contents):
@@ -84,12 +86,12 @@ class Library:
         self._scope: dict[str, Any] = {"np": np}
         exec("\n".join(self.dialect.prelude), self._scope)
         self._modes = ModeRunner(self._scope)
-        self.imported: list[str] = []
+        self.imported: list[str] = []  # the names that `resolve` had to import
         self._results: list[Any] = []  # of the statements of the program that is running
         self._targets: dict[str, Any] = {}
-        self._tensor_types: set[type] = set()
+        self._tensor_types: set[type] = set()  # the types of results that have been one tensor on the CPU
         self._dtypes: dict[str, Any] = {}
-        self._makers: dict[tuple[str, str, bool], Callable[[Any], Any]] = {}
+        self._makers: dict[tuple[str, str, bool], Callable[[Any], Any]] = {}  # by dtype, layout and emptiness
         self._read = self._compile(self.dialect.array_template("float32"))
         self._wait = self._compile(self.dialect.wait)
         self._read_bfloat16 = self._compile(self.dialect.array_template("bfloat16"))
@@ -98,14 +100,14 @@ class Library:
         return eval("lambda operand: " + template.format("operand"), self._scope)
 
     def wake(self) -> None:
-        """After a fork. A library sets itself up in its first operation, which must not count against a time limit."""
+        """Set the library up after a fork, and run its slow first operation outside any time limit."""
         self.adapter.after_fork()
         if self.device == "cuda":
             self._start_cuda()
         self.is_sound()
 
     def _start_cuda(self) -> None:
-        """Only after the fork, which CUDA does not survive."""
+        """Switch the library to the GPU, or raise. It must follow the fork, which CUDA does not survive."""
         try:
             exec("\n".join(self.dialect.cuda), self._scope)
             one = self._make(Tensor.of(np.ones(1, "float32")))
@@ -116,7 +118,7 @@ class Library:
             raise RuntimeError(f"`device=cuda` found no usable GPU: the library computes on {where}")
 
     def _synchronise(self) -> None:
-        """Or a kernel's error would land on a later call."""
+        """Wait for the GPU, so that a kernel's error is not blamed on a later call."""
         if self.device == "cuda":
             self.adapter.synchronise()
 
@@ -126,7 +128,7 @@ class Library:
         return set() if _is_plain(result) else {self.adapter.device_of(result)}
 
     def is_sound(self) -> bool:
-        """Whether it still adds eagerly. A program that is traced may have switched it to another mode."""
+        """Say whether the library still computes 1 + 1 eagerly. A traced program may have changed its mode."""
         try:
             one = self._make(Tensor.of(np.ones(1, "float32")))
             return bool(self._read(one + one)[0] == 2)
@@ -134,7 +136,7 @@ class Library:
             return False
 
     def resolve(self, name: str) -> Any:
-        """By attribute, as a script would; a submodule is imported only if that fails."""
+        """Look a dotted name up by attribute, as a script would. A submodule is imported only if that fails."""
         if name not in self._targets:
             parent, _, last = name.rpartition(".")
             found = getattr(self.resolve(parent), last, None) if parent else None
@@ -145,7 +147,7 @@ class Library:
         return self._targets[name]
 
     def expand(self, namespaces: list[str]) -> list[str]:
-        """Imports them. A name that ends in `.*` stands for its public submodules."""
+        """Import and list the namespaces. A name that ends in `.*` is replaced by its public submodules."""
         expanded = []
         for namespace in namespaces:
             parent = namespace.removesuffix(".*")
@@ -179,12 +181,13 @@ class Library:
         return self._dtypes[name]
 
     def _flatten(self, result: Any, path: str = "") -> Iterator[tuple[Tensor, str]]:
+        """Yield each tensor in a result, with its path of indices, such as `[0][1]`. A lone tensor's path is empty."""
         if isinstance(result, (list, tuple)):
             for position, item in enumerate(result):
                 yield from self._flatten(item, f"{path}[{position}]")
         elif result is not None:
             plain = _is_plain(result)
-            yield self.to_tensor(result, plain), path + PLAIN_VALUE * plain
+            yield self.to_tensor(result, plain), (path + PLAIN_VALUE) if plain else path
 
     def read(self, tensor: Any) -> np.ndarray:
         return np.asarray(self._read(tensor))
@@ -252,16 +255,15 @@ class Library:
         return target, list(call.args), dict(call.kwargs), unmade
 
     def prepare(self, tasks: Sequence[Any]) -> list[Prepared | None]:
-        """`prepare`, `load`, `perform` and `fetch` are `run` in steps, for a function or method of small
-        tensors and literals.
+        """Prepare each task that is a plain call on small tensors and literals. Any other gets None, and needs `run`.
 
-        Taking many calls through each step in turn keeps the library's code in the processor's caches, which makes
-        a small call up to twice as quick.
+        `prepare`, `load`, `perform` and `fetch` are `run` in steps. Taking many calls through each step in turn keeps
+        the library's code in the processor's caches, which makes a small call up to twice as quick.
         """
         prepared: list[Prepared | None] = []
-        models: dict[int, Prepared | None] = {}
+        models: dict[int, Prepared | None] = {}  # by the id of the call that several `Refill`s share
         for task in tasks:
-            if type(task) is not tuple:
+            if type(task) is not tuple:  # a plain tuple is a `Refill`: a call, and new bytes for its tensors
                 prepared.append(self._prepare(task) if type(task) is Call else None)
                 continue
             model = models.get(id(task[0]))
@@ -272,7 +274,7 @@ class Library:
         return prepared
 
     def load(self, prepared: Prepared) -> Outcome | None:
-        """Makes the call's tensors, unless that is done. If it fails, this is the call's outcome."""
+        """Make the call's tensors, unless that is done. Return None, or the call's outcome if that fails."""
         _, args, kwargs, unmade = prepared
         try:
             for key, make, array in unmade:
@@ -283,7 +285,7 @@ class Library:
         return None
 
     def perform(self, prepared: Prepared) -> Any:
-        """One tensor, or else the outcome."""
+        """Make the call. Return its result for `fetch` to read if that is one tensor, and otherwise its `Outcome`."""
         target, args, kwargs, unmade = prepared
         if unmade and (refusal := self.load(prepared)):
             return refusal
@@ -302,6 +304,7 @@ class Library:
             return describe_exception(error)
 
     def attempt(self, program: Program | Call) -> Outcome:
+        """Run a program to its end without reading its result, to see whether the process survives."""
         try:
             self._wait(self._evaluate(program))
             self._synchronise()

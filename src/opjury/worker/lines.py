@@ -17,8 +17,8 @@ import numpy as np
 
 # A worker that has this variable traces the package that it names, from the start of its import.
 VARIABLE = "OPJURY_TRACED_PACKAGE"
-_LINE_BITS = 24
-_started: list[LineTracer] = []
+_LINE_BITS = 24  # a line's id has its number in these low bits, and a hash of its file's name above them
+_started: list[LineTracer] = []  # this process's tracer, once there is one
 
 
 def _lines_of(code: CodeType) -> set[int]:
@@ -33,11 +33,11 @@ def _within(code: CodeType) -> Iterator[CodeType]:
 
 
 class LineTracer:
-    """Only the main thread is traced. A line is named by a number, which is the same in every process."""
+    """Records which lines of a package the main thread runs. A line's id is the same in every process."""
 
     def __init__(self, package: str) -> None:
         self._package = package
-        self._root = Path(os.devnull)  # until its import starts, since an adapter may say where it is
+        self._root = Path(os.devnull)  # a placeholder until the import starts, since an adapter may change the path
         self._seen: dict[str, set[int]] = {}
         self._followers: dict[str, Callable[..., Any] | None] = {}
 
@@ -51,6 +51,7 @@ class LineTracer:
         return tracer
 
     def _follower(self, file: str) -> Callable[..., Any] | None:
+        """Make the trace function that records a file's lines, or return None for a file outside the package."""
         if not Path(file).is_relative_to(self._root):
             return None
         add = self._seen.setdefault(file, set()).add
@@ -71,7 +72,7 @@ class LineTracer:
         return self._followers[file]
 
     def numbers(self) -> np.ndarray:
-        """Of every line that has run in this process, or in the server before the fork."""
+        """Return the id of every line that has run in this process, or in the server before the fork."""
         found = [np.zeros(0, "int64")]
         for file, lines in list(self._seen.items()):
             name = zlib.crc32(os.fsencode(file[len(str(self._root)) :]))
@@ -79,7 +80,7 @@ class LineTracer:
         return np.concatenate(found)
 
     def count(self) -> dict[str, int]:
-        """The package's lines of code, and those that have run."""
+        """Count the package's lines of code, and those that have run, which in the server means at import."""
         total = 0
         sys.settrace(None)
         for path in self._root.rglob("*.py") if self._root.is_dir() else [self._root]:
@@ -92,5 +93,5 @@ class LineTracer:
 
 
 def lines_run() -> np.ndarray:
-    """It is called as an API is, since it has to run in the child."""
+    """Return the ids of the lines that have run. A job calls this like an API, so that it runs in the child."""
     return _started[0].numbers()

@@ -25,7 +25,10 @@ class _Stopper:
 
 
 def main() -> None:
-    """A user's adapter may put the library on the path, so that runs up to its import of it."""
+    """Print the folders of the module $MODULE, and the search path, as JSON.
+
+    A user's adapter ($ADAPTER, or empty) may put the library on the path, so it is first run up to that import.
+    """
     module, adapter = os.environ["MODULE"], os.environ["ADAPTER"]
     if adapter:
         stopper = _Stopper(module)

@@ -15,14 +15,14 @@ _numbers = count()
 
 
 def load_source(source: str) -> CodeType:
-    """MindSpore and Paddle compile a function from its text, which `inspect` finds in this cache."""
+    """Compile source, and put its text where `inspect` finds it, since MindSpore and Paddle compile from the text."""
     name = f"/opjury/program_{next(_numbers)}.py"
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     return compile(source, name, "exec")
 
 
 def new_module(code: CodeType, scope: dict[str, Any]) -> dict[str, Any]:
-    """The variables of a module for `code` to run in. Compilers look a function's module up by its name."""
+    """Register a module for `code`, and return its variables. Compilers look a function's module up by name."""
     name = code.co_filename.rpartition("/")[2].removesuffix(".py")
     module = sys.modules[name] = ModuleType(name)
     vars(module).update(scope, __file__=code.co_filename)
@@ -36,7 +36,10 @@ class ModeRunner:
         self._compiled = lru_cache(maxsize=8)(self._compile)
 
     def _compile(self, source: str, signature: tuple[Any, ...]) -> dict[str, Any]:
-        """Each signature gets a function of its own, as in a script. torch would generalise over the shapes."""
+        """Run a compiled function's definition, and return its module's variables.
+
+        `signature` is only a cache key. Each gets its own function, as in a script, or torch would generalise shapes.
+        """
         code = load_source(source)
         variables = new_module(code, self._scope)
         exec(code, variables)
@@ -44,7 +47,7 @@ class ModeRunner:
 
     def run(self, printed: Source, tensors: dict[str, Any]) -> Any:
         source = "\n".join([*printed.definition, ""])
-        if printed.expression != "result":
+        if printed.expression != "result":  # it calls a compiled function, which later programs can reuse
             signature = tuple((each.dtype, each.shape, each.layout) for each in printed.tensors.values())
             return eval(printed.expression, self._compiled(source, signature), tensors)
         variables = self._scope | tensors | {"__name__": "__main__"}

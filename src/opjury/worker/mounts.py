@@ -11,7 +11,7 @@ from collections.abc import Sequence
 _LIBC = ctypes.CDLL(None)
 _NEW_MOUNTS, _NEW_USERS = 1 << 17, 1 << 28
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE = 1, 1 << 5, 1 << 12, 1 << 14
-# A remount must repeat these, which have the same values for `mount`.
+# A remount must repeat these flags. `statvfs` and `mount` use the same values for them.
 _LOCKED_FLAGS = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC
 
 
@@ -21,12 +21,15 @@ def _mount(path: bytes, flags: int) -> bool:
 
 def _mount_points() -> list[bytes]:
     with open("/proc/self/mountinfo", "rb") as table:
-        escaped = [line.split()[4] for line in table]
+        escaped = [line.split()[4] for line in table]  # the mount point, with octal escapes
     return [re.sub(rb"\\([0-7]{3})", lambda found: bytes([int(found[1], 8)]), each) for each in escaped]
 
 
 def _enter_own_namespace() -> bool:
-    """As the same user. Some systems let a process in, and then allow it nothing there."""
+    """Enter new user and mount namespaces as the same user, and return whether that worked.
+
+    Some systems allow `unshare`, and then refuse everything inside the namespace.
+    """
     maps = {
         "setgroups": "deny",
         "uid_map": f"{os.getuid()} {os.getuid()} 1",
@@ -44,7 +47,7 @@ def _enter_own_namespace() -> bool:
 
 
 def _make_read_only(point: bytes) -> bool:
-    """What this user cannot reach needs no remount."""
+    """Remount a mount point read-only, and return whether it is safe now. One that this user cannot reach is."""
     try:
         flags = os.statvfs(point).f_flag
     except OSError:
@@ -63,5 +66,5 @@ def read_only_but(folders: Sequence[str]) -> bool:
 
 
 def main() -> None:
-    """Exit with 0 if it works on this machine."""
+    """Exit with 0 if this machine lets a process make its filesystem read-only."""
     sys.exit(not read_only_but([]))

@@ -1,4 +1,7 @@
-"""Lists a library's public callables with their signatures."""
+"""Lists a library's public callables with their signatures.
+
+A layer is a class whose instances compute a function. Its constructor's parameters are called settings.
+"""
 
 from __future__ import annotations
 
@@ -25,12 +28,13 @@ _OPERANDS.update({f"__{name}__": ["self", "other"] for name in _BINARY_OPERATORS
 
 
 def parameter(name: str, kind: str = "either", default: str | None = None, tensor: bool | None = None) -> dict:
-    """`default` is source text, or None for a required parameter. `tensor` is None where no type is declared."""
+    """Describe a parameter of a signature. `default` is source text, or None if the parameter is required. `tensor`
+    says whether it takes a tensor, and is None where no type is declared."""
     return {"name": name, "kind": kind, "default": default, "tensor": tensor}
 
 
 def operand(name: str, kind: str, keyword: bool = False, **details: Any) -> dict[str, Any]:
-    """A parameter in an operator's schema. `Operand` in crashes/schemas.py explains the fields."""
+    """Describe a parameter of an operator's schema. `Operand` in generate/crashes/schemas.py explains the fields."""
     return {"name": name, "kind": kind, "keyword": keyword, **details}
 
 
@@ -63,13 +67,13 @@ def _parse_parameters(text: str) -> Signature:
 
 
 def from_docstring(name: str, docstring: str) -> list[Signature]:
-    """Overloads written as `name(a, b=1) -> Tensor` on lines of their own."""
+    """Parse the overloads that a docstring writes as `name(a, b=1) -> Tensor` on lines of their own."""
     pattern = rf"^\s*(?:\.\. function:: )?(?:\w+\.)*{re.escape(name)}\((.*?)\)\s*(?:->.*)?$"
     return [_parse_parameters(text) for text in re.findall(pattern, docstring, re.MULTILINE)]
 
 
 def constructor_signatures(kind: type) -> list[Signature]:
-    """For a class that is no layer, in the same form."""
+    """Return the signatures of a class that is no layer: any parameters of `__call__`, and then its settings."""
     uses = [each for owner in kind.__mro__ if "__call__" in vars(owner) for each in _from_inspection(owner.__call__)]
     return [
         [*(each for use in uses[:1] for each in use[1:]), *({**each, "setting": True} for each in signature[1:])]
@@ -78,7 +82,7 @@ def constructor_signatures(kind: type) -> list[Signature]:
 
 
 def _layer_signatures(library: Library, layer: type) -> list[Signature]:
-    """The inputs, then the constructor's parameters, which are marked as settings. Empty if it is no layer."""
+    """Return a layer's signature: its inputs, and then its settings. The list is empty if the class is no layer."""
     forward = next((getattr(layer, name) for name in _FORWARD_METHODS if hasattr(layer, name)), None)
     inputs, settings = _from_inspection(forward), _from_inspection(layer.__init__)  # type: ignore[misc]
     if not inputs or not settings:
@@ -93,7 +97,7 @@ def _signatures(library: Library, name: str, target: Any, method: bool) -> list[
     if name in _OPERANDS:
         return [[parameter(each, "positional") for each in _OPERANDS[name]]]
     inspected = _from_inspection(target)
-    # `(*args, **kwargs)` is a wrapper's, and says next to nothing.
+    # A signature of only `(*args, **kwargs)` belongs to a wrapper, so the other sources are tried first.
     if any(each["name"] not in ("args", "self") for signature in inspected for each in signature):
         return inspected
     receiver = [parameter("self", "positional")] if method else []
@@ -114,7 +118,7 @@ class Member(NamedTuple):
 
     @property
     def is_static(self) -> bool:
-        """It belongs to a class, and takes no instance."""
+        """Say whether it is a static method or a class method."""
         return isinstance(inspect.getattr_static(self.owner, self.attribute, None), (staticmethod, classmethod))
 
 
@@ -130,7 +134,7 @@ def public_members(library: Library, namespaces: list[str]) -> Iterator[Member]:
 
 
 def by_callable(members: Iterable[Member]) -> list[list[Member]]:
-    """The names of each distinct callable, in the order in which they came."""
+    """Group the names of each distinct callable, in their original order."""
     names: dict[int, list[Member]] = {}
     for member in members:
         names.setdefault(id(member.target), []).append(member)

@@ -1,4 +1,8 @@
-"""The fork server. It imports the library and runs no operation, because most libraries hang if forked after one."""
+"""The fork server: it imports the library once, and forks the children that run a job's tasks.
+
+It runs no operation itself, because most libraries hang if forked after one. A request from `runtime/client.py` names a
+method of `Server`.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +43,7 @@ from opjury.worker.tracing import Tracer
 MAX_GROWTH_BYTES = 1 << 30
 # Ample for a cold network filesystem. An import that takes longer has hung, and the log shows where.
 MAX_IMPORT_SECONDS = 900
-# A call is blamed for a signal that others send, such as SIGKILL, only if it gets that this many times running.
+# A signal such as SIGKILL may come from another process, so a call is blamed only if it dies of one this many times.
 _TRIES = 3
 
 
@@ -70,13 +74,16 @@ class Server:
             self._child = None
 
     def run(self, payload: bytes, names: list[str], seconds: float, fresh: bool, lives: int) -> list[tuple[Any, ...]]:
-        """The outcomes of the tasks in `payload`, as `Part`s. Once the tasks of one of `names` have crashed `lives`
-        times, or hung once, the rest of them are skipped: they would spend the budget on one defect."""
+        """Run the tasks in `payload`, and return pairs of positions and their encoded outcomes.
+
+        `names` has a name for each task, such as its API. Once the tasks of one name have crashed `lives` times, or
+        hung once, the rest of them are skipped: they would spend the budget on one defect. `fresh` starts a new child.
+        """
         if fresh:
             self.retire_child()
         parts: list[Returned] = []
         pending = list(range(len(names)))
-        deaths: Counter[tuple[str, bool]] = Counter()
+        deaths: Counter[tuple[str, bool]] = Counter()  # by name, and by whether it was a hang
         tries: Counter[int] = Counter()
         while pending:
             child = self._child = self._child or Child(self._setup, self._streams)
@@ -94,11 +101,12 @@ class Server:
                 name, hung = names[culprit], outcome.status == "hang"
                 deaths[name, hung] += 1
                 spent = deaths[name, hung] >= (1 if hung else lives)
+                # Tasks before the culprit run again if their outcomes were lost with the child.
                 pending = [at for at in pending if at < culprit or (at > culprit and not (spent and names[at] == name))]
         return [(part.positions, PickleBuffer(part.encoded_outcomes)) for part in parts]
 
     def spent(self) -> dict[str, float]:
-        """CPU seconds of this server and its children, by what they went on."""
+        """Return the CPU seconds of this server and its children, by activity."""
         self.retire_child()
         return dict(self.seconds)
 
@@ -107,6 +115,7 @@ class Server:
         return self._lines.count()
 
     def describe(self, name: str, package: str) -> dict[str, Any]:
+        """Describe the library. Its version is that of `package`, or if that is empty, that of the module `name`."""
         declared = None if package else getattr(sys.modules[name], "__version__", None)
         return {
             "version": str(declared or importlib.metadata.version(package or name)),
@@ -125,19 +134,19 @@ class Server:
         return discover(self._library, namespaces)
 
     def inventory(self, namespaces: list[str], developer_modules: list[str]) -> dict[str, Any]:
-        """From now on, a traced program's calls of these callables are recorded."""
+        """Describe what crash fuzzing can call. From now on, tracing records the calls of these callables."""
         self.preload([])
         self._tracer.callables = all_callables(self._library, namespaces, developer_modules)
         return describe_inventory(self._library, self._tracer.callables)
 
     def warm_compiler(self) -> None:
-        """Here, once, and not in every child. If it fails, so does the first compile, which says why."""
+        """Set the compiler up once for all children. An error is ignored, since the first compile then reports it."""
         with suppress(Exception):
             self._library.adapter.warm_compiler()
         self.preload([])
 
     def preload(self, names: list[str]) -> None:
-        """Import what these need here, once, and not in every child."""
+        """Import the library's lazy modules, and those that `names` need, once for all children."""
         self.retire_child()
         _import_lazy_modules(self._library)
         for name in names:
@@ -153,8 +162,8 @@ def _serve(
 ) -> NoReturn:
     """Answer the requests of one job.
 
-    `shared_memory` has the descriptor of the memory that it shares, if there is any. `imported` is the CPU time of a
-    shared import, for the first job that uses it.
+    `shared_memory` has the descriptor of the memory that the job shares, or is empty. `imported` is the CPU time of a
+    shared server's import, which is charged to its first job.
     """
     die_with_parent()
     server = make([requests, replies], SharedMemory.of(shared_memory[0]) if shared_memory else None)
@@ -172,7 +181,8 @@ def _serve(
 
 
 def _has_writer(pipe: int) -> bool:
-    """`select` alone would wait for ever on a named pipe whose writer left before it was opened."""
+    """Say whether a pipe's write end is open. `select` alone would wait for ever on a named pipe whose writer left
+    before it was opened."""
     try:
         return bool(os.read(pipe, 1))
     except BlockingIOError:
@@ -200,6 +210,7 @@ def _serve_many(make: _MakeServer, listening: int, lifeline: int) -> NoReturn:
 
 
 def _reopen(standard: tuple[int, ...]) -> None:
+    """Point descriptors 0, 1 and 2 at those in `standard`, and replace Python's streams if they were closed."""
     for number, descriptor in enumerate(standard):
         os.dup2(descriptor, number)
     if sys.stdout.closed or sys.stderr.closed:
@@ -212,9 +223,10 @@ def main() -> None:
     standard = (os.open(os.devnull, os.O_RDONLY), *[os.dup(2)] * 2)
     _reopen(standard)
 
+    # `sharing` has a shared server's listening socket and lifeline, and is empty for a private server.
     adapter, namespaces, memory_bytes, sharing, shared_memory, seeks_crashes, device = wire.receive(requests)
     guard = partial(guard_mutants, device) if seeks_crashes else None
-    if not seeks_crashes:  # where a stray access lands decides a crash, so there the heap stays as a script's is
+    if not seeks_crashes:  # crashes depend on the heap's layout, so crash fuzzing keeps a script's allocator settings
         wire.tune_memory()
     if not sharing:
         die_with_parent()

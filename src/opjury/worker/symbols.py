@@ -14,15 +14,15 @@ _SECTION = np.dtype("u4,u4,u8,u8,u8,u8,u4,u4,u8,u8")
 _SECTION.names = ("name", "type", "flags", "address", "offset", "size", "link", "info", "align", "entry_size")
 _SYMBOL = np.dtype("u4,u1,u1,u2,u8,u8")
 _SYMBOL.names = ("name", "info", "other", "section", "start", "size")
-_FULL_TABLE, _EXPORTED_TABLE, _FUNCTION = 2, 11, 2
+_FULL_TABLE, _EXPORTED_TABLE, _FUNCTION = 2, 11, 2  # SHT_SYMTAB, SHT_DYNSYM, STT_FUNC
 _MAX_NAME_BYTES = 1 << 15
 
 
 @lru_cache(maxsize=None)  # noqa: UP033
 def _functions(path: str) -> tuple[np.ndarray, np.ndarray, int]:
-    """The starts of the functions in order, their symbols, and where in the file the names are."""
+    """Return an ELF file's functions: their sorted addresses, their symbols, and the file offset of their names."""
     with open(path, "rb") as file:
-        offset, count = struct.unpack_from("Q12xH", file.read(64), 40)
+        offset, count = struct.unpack_from("Q12xH", file.read(64), 40)  # the ELF header's e_shoff and e_shnum
     sections = np.fromfile(path, _SECTION, count, offset=offset)
     table = next(each for kind in (_FULL_TABLE, _EXPORTED_TABLE) for each in sections if each["type"] == kind)
     symbols = np.fromfile(path, _SYMBOL, int(table["size"]) // _SYMBOL.itemsize, offset=int(table["offset"]))
@@ -38,11 +38,14 @@ def _demangled(name: bytes) -> str:
 
 
 def bare_name(signature: str) -> str:
-    """Without return type, parameters, template arguments and lambdas, which differ by dtype and by compiler."""
+    """Strip a signature's return type, parameters, template arguments and lambdas, which vary by dtype and compiler."""
     text = re.sub(r"\(anonymous namespace\)::|operator(\(\)|<<?|>>?)|->", "", signature)
     kept, depth = [], 0
     for piece in re.split(r"([<({\[\])}>])", text):
-        depth += (piece in tuple("<({[")) - (piece in tuple("])}>"))
+        if piece in tuple("<({["):
+            depth += 1
+        elif piece in tuple("])}>"):
+            depth -= 1
         if depth == 0 and piece not in tuple("])}>"):
             kept.append(piece)
     words = re.sub(r"\b(const|non-virtual thunk to)\b|\.\w+", "", "".join(kept)).replace(" ::", "::").split()
@@ -51,7 +54,7 @@ def bare_name(signature: str) -> str:
 
 @lru_cache(maxsize=4096)
 def function_at(path: str, offset: int) -> str:
-    """Empty where the library's symbols were stripped."""
+    """Name the function at an offset of a shared library, or return "" if no symbol covers it, as after stripping."""
     try:
         starts, symbols, names = _functions(path)
     except (OSError, StopIteration):  # such as code that was compiled into memory

@@ -2,7 +2,7 @@
 
 import ctypes
 
-# What glibc gives under `ulimit -s unlimited`, as on most clusters, so libraries are used to it.
+# What glibc gives under `ulimit -s unlimited`, as on most clusters, so libraries are known to work with it.
 _STACK_BYTES = 2 << 20
 _ATTRIBUTES_BYTES = 128  # room for a pthread_attr_t
 

@@ -20,7 +20,7 @@ from opjury.worker.library import Library
 
 
 def run_each(actions: Iterable[Callable[[], Any]]) -> None:
-    """The first failure is raised at the end, for the log."""
+    """Run every action, even after a failure. Raise the first failure at the end, for the log."""
     first: BaseException | None = None
     for action in actions:
         try:
@@ -34,7 +34,7 @@ def run_each(actions: Iterable[Callable[[], Any]]) -> None:
 
 
 def prepare(library: Library) -> dict[str, Any]:
-    """Seeds the generators, so that a harvest repeats, and returns the usual abbreviations."""
+    """Seed the random generators, so that tracing repeats, and return the names that examples take for granted."""
     random.seed(0)
     np.random.seed(0)
     scope = {"__name__": "__main__", "np": np}
@@ -43,7 +43,7 @@ def prepare(library: Library) -> dict[str, Any]:
 
 
 def _tests_of(module: types.ModuleType) -> list[Callable[[], Any]]:
-    """Those that need no test runner: unittest's cases, and functions without fixtures."""
+    """List a module's tests, to be called without a runner: unittest's cases, and functions without fixtures."""
     functions = [each for name, each in vars(module).items() if name.startswith("test") and inspect.isfunction(each)]
     suites = unittest.defaultTestLoader.loadTestsFromModule(module)
     return [*functions, *(partial(suite.run, unittest.TestResult()) for suite in suites)]

@@ -17,9 +17,9 @@ from opjury.worker.library import Library, describe_exception
 from opjury.worker.reflection import Member
 from opjury.worker.traced_code import prepare, run_each, run_file
 
-# Calls of one API that one process looks at. Encoding a call costs more than making it.
-_MAX_LOOKS = 16
-# What is done with an object once it is made.
+# A process records at most this many calls of one API, since encoding a call costs more than making it.
+_MAX_RECORDED = 16
+# The methods whose calls are recorded for an instance of a traced class.
 _USES = ("__call__", "log_prob", "sample", "update_state", "update")
 # A program is stopped this far into its time limit, so that what it has called by then is not lost.
 _SHARE_OF_LIMIT = 0.7
@@ -48,38 +48,40 @@ class _Proxy:
 
 
 class Tracer:
-    """Wrappers go in only in a child, at its first program. They never come out, so that child serves nothing else."""
+    """Runs programs, and records their calls. A child installs the wrappers at its first program and never removes
+    them, so that child must run no other kind of task."""
 
     def __init__(self, library: Library) -> None:
-        self.callables: list[tuple[bool, list[Member]]] = []
+        self.callables: list[tuple[bool, list[Member]]] = []  # whether each is public, and its names
         self._library = library
-        self._encoder: Encoder | None = None
+        self._encoder: Encoder | None = None  # None until the wrappers are installed
         self._tests: list[Callable[[], Any]] | None = None
-        self._looks: Counter[str] = Counter()
+        self._recorded: Counter[str] = Counter()
         self._calls: list[Call] = []
-        self._busy = True
+        self._paused = True  # nothing is recorded between programs, or while a call is being encoded
 
     def _watch(self, api: str, encode: Callable[[], Call], action: Callable[[], Any]) -> Any:
-        """Arguments are encoded first, since the call may change them. Only a call that returns is kept."""
+        """Run `action`, and record its call if it returns. Arguments are encoded first, as the call may change them."""
         call = None
-        if not self._busy and self._looks[api] < _MAX_LOOKS:
-            self._busy = True  # reading a tensor calls the library too
+        if not self._paused and self._recorded[api] < _MAX_RECORDED:
+            self._paused = True  # reading a tensor calls the library too
             try:
                 with suppress(Exception):
                     call = encode()
             finally:
-                self._busy = False
+                self._paused = False
         result = action()
         if call is not None:
-            self._looks[api] += 1
+            self._recorded[api] += 1
             self._calls.append(call)
         return result
 
     def watch(self, invocation: Invocation, target: Callable[..., Any], public: bool = False) -> Any:
+        """Call `target` and record the call. A `public` API's call is also kept as the origin of its result."""
         assert self._encoder is not None
         action = partial(target, *invocation.args, **invocation.kwargs)
         result = self._watch(invocation.api, partial(self._encoder.call, invocation), action)
-        if public and not self._busy and type(result) not in (list, tuple):
+        if public and not self._paused and type(result) not in (list, tuple):
             self._encoder.remember(result, invocation)
         return result
 
@@ -90,7 +92,7 @@ class Tracer:
         return wraps(target)(wrapper) if method or inspect.isroutine(target) else _Proxy(target, wrapper)
 
     def _class_wrappers(self, api: str, kind: type, encoder: Encoder) -> dict[str, Any]:
-        """A class keeps its identity, which `isinstance` needs, and its methods are wrapped instead."""
+        """Make wrappers for a class's methods, by name. Replacing the class itself would break `isinstance`."""
         uses = [name for name in _USES if any(name in vars(each) for each in kind.__mro__)]
         construct = kind.__init__  # type: ignore[misc]
 
@@ -105,7 +107,7 @@ class Tracer:
                 self.watch(invocation, partial(construct, made))
             encoder.remember(made, invocation)
 
-        with suppress(TypeError, ValueError):  # Keras reads it in a way that does not look through wrappers
+        with suppress(TypeError, ValueError):  # Keras reads the signature without following `__wrapped__`
             initialise.__signature__ = inspect.signature(construct)  # type: ignore[attr-defined]
 
         def use(name: str, original: Any) -> Any:
@@ -125,7 +127,7 @@ class Tracer:
 
     def _install(self) -> None:
         self._encoder = Encoder(self._library)
-        # All are made before any goes in, or a subclass would wrap its parent's wrapper.
+        # All wrappers are made before any is installed, or a subclass would wrap its parent's wrapper.
         changes: list[tuple[Any, str, Any]] = []
         wrappers = {}
         for public, members in self.callables:
@@ -148,7 +150,7 @@ class Tracer:
                 setattr(owner, name, wrapper)
 
     def _program(self, trace: Trace) -> Callable[[dict[str, Any]], None]:
-        """It is given the names that examples take for granted."""
+        """Return a function that runs the trace's code, given the names that examples take for granted."""
         if trace.kind == "statements":
             return lambda scope: run_each(partial(exec, statement, scope) for statement in trace.code)
         if trace.kind == "file":
@@ -160,7 +162,7 @@ class Tracer:
         return lambda _: run_each(share)
 
     def run(self, trace: Trace, seconds: float) -> Outcome:
-        """With the calls, whatever became of the program."""
+        """Run a program, and return its outcome with the recorded calls, even if the program failed."""
         outcome = Outcome("ok")
         try:
             if self._encoder is None:
@@ -172,13 +174,13 @@ class Tracer:
                 signal.signal(signal.SIGVTALRM, _interrupt)
                 signal.setitimer(signal.ITIMER_VIRTUAL, seconds * _SHARE_OF_LIMIT)
                 stack.enter_context(self._library.adapter.trace_operators(self.watch))
-                self._busy = False
+                self._paused = False
                 program(scope)
         except _OutOfTime:
             outcome = Outcome("error", (), "it was stopped at its time limit")
         except BaseException as error:  # such as pytest's, for a skip
             outcome = describe_exception(error)
-        self._busy = True
+        self._paused = True
         if self._encoder is not None:
             self._encoder.forget()
         calls, self._calls = tuple(self._calls), []

@@ -1,4 +1,8 @@
-"""Chainer, on NumPy arrays."""
+"""The adapter for Chainer, on NumPy arrays.
+
+`worker/adapter.py` explains the names that it defines. In the templates of `modes`, `f` is the function under test,
+`xs` its arguments, `w` the weights of its output (the cotangent) and `vs` the tangents of `xs`.
+"""
 
 from opjury.calls.printing import Dialect
 

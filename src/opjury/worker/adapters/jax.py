@@ -1,4 +1,8 @@
-"""JAX, called as users call it: one operation at a time, with XLA's optimisation on."""
+"""The adapter for JAX, called as users call it: one operation at a time, with XLA's optimisation on.
+
+`worker/adapter.py` explains the names that it defines. In the templates of `modes`, `f` is the function under test,
+`xs` its arguments, `w` the weights of its output (the cotangent) and `vs` the tangents of `xs`.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +34,7 @@ DIALECT = Dialect(
         "reverse": _REVERSE,
         "forward": "result = jax.jvp(f, xs, vs)[1]",
         "second": _SECOND,
-        # As training does. One operation at a time, a derivative would take three times as long to compile.
+        # A derivative is compiled whole, as in training. One operation at a time would take three times as long.
         "stage": "compiled = jax.jit(derivative)",
         "compiled": "compiled = jax.jit(f)",
     },
@@ -44,12 +48,12 @@ EXAMPLE_PRELUDE = ("import jax.numpy as jnp", "from jax import lax, random")
 HELPER_FRAMES = r"(llvm|mlir::detail|xla::(Shape\w*|Layout\w*|Literal\w*|HloInstruction|internal|ffi))::"
 _COMPILE_EVENTS = "/jax/core/compile/"
 _MIN_COMPILE_SECONDS = 5
-_seconds_left: list[float] = []  # of the call's time limit, for each step of compiling that is under way
-_spent = {"compiling": 0.0}
+_seconds_left: list[float] = []  # a stack of the time left (0: no limit) when each nested compile step began
+_spent = {"compiling": 0.0}  # CPU seconds; "before" is the process's CPU time when the current compile began
 
 
 def _stop_clock(event: str, *_: Any, **__: Any) -> None:
-    """Compiling has a time limit of its own, so that a call's can be short."""
+    """Pause the call's time limit when compiling starts. Compiling has its own limit, so that a call's can be short."""
     if event.startswith(_COMPILE_EVENTS):
         _seconds_left.append(signal.getitimer(signal.ITIMER_PROF)[0])
         if len(_seconds_left) == 1:
@@ -58,6 +62,7 @@ def _stop_clock(event: str, *_: Any, **__: Any) -> None:
 
 
 def _start_clock(event: str, *_: Any, **__: Any) -> None:
+    """Resume the call's time limit when the outermost step of compiling ends."""
     if event.startswith(_COMPILE_EVENTS) and _seconds_left:
         left = _seconds_left.pop()
         if not _seconds_left:
@@ -90,7 +95,7 @@ def _run_harness(harness: Any) -> None:
 
 
 def shipped_tests() -> list[Callable[[], None]]:
-    """One harness of each group, because each is compiled."""
+    """List JAX's own test harnesses: only one of each group, float32 if possible, because each is compiled."""
     harnesses = importlib.import_module("jax._src.internal_test_util.test_harnesses").all_harnesses
     chosen: dict[str, Any] = {}
     for harness in sorted(harnesses, key=lambda each: each.dtype != np.float32):

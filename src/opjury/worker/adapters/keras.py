@@ -1,4 +1,8 @@
-"""Keras, on TensorFlow."""
+"""The adapter for Keras on TensorFlow.
+
+`worker/adapter.py` explains the names that it defines. In the templates of `modes`, `f` is the function under test,
+`xs` its arguments, `w` the weights of its output (the cotangent) and `vs` the tangents of `xs`.
+"""
 
 from __future__ import annotations
 
@@ -14,16 +18,16 @@ DIALECT = Dialect(
     to_bfloat16='keras.ops.cast({0}, "bfloat16")',
     to_float32='keras.ops.cast({0}, "float32")',
     to_numpy="keras.ops.convert_to_numpy({0})",
-    # Keras leaves these to its backend. It has no forward mode of its own.
+    # Keras leaves gradients and compiling to its backend. It has no forward mode of its own.
     modes={name: f"import tensorflow\n{source}" for name, source in _BACKEND.modes.items() if name != "forward"},
     cuda=("import tensorflow", *_BACKEND.cuda),
 )
 # Every layer takes this through `**kwargs`, and casts its inputs to float32 without it.
 LAYER_SETTINGS = [parameter("dtype", "keyword", "None")]
-ON_ANY_BACKEND = ("from keras import layers, ops", "keras.utils.set_random_seed(0)")
+ON_ANY_BACKEND = ("from keras import layers, ops", "keras.utils.set_random_seed(0)")  # the shared EXAMPLE_PRELUDE
 EXAMPLE_PRELUDE = ("import tensorflow as tf", *ON_ANY_BACKEND)
 VARIABLES = ("keras.Variable",)
-# One of each family that is small enough to build in a second or two.
+# One model of each architecture that is small enough to build in a second or two.
 MODELS = tuple(
     f"keras.applications.{name}(weights=None, input_shape=(32, 32, 3), classes=3)(np.ones((1, 32, 32, 3), 'float32'))"
     for name in ("MobileNet", "MobileNetV3Small", "EfficientNetB0", "ConvNeXtTiny")

@@ -1,4 +1,4 @@
-"""Keras, on JAX."""
+"""The adapter for Keras on JAX. It combines those two adapters; `worker/adapter.py` explains the names."""
 
 from opjury.worker.adapters import jax, keras
 

@@ -1,4 +1,8 @@
-"""MindSpore, in PyNative mode."""
+"""The adapter for MindSpore, in PyNative (eager) mode.
+
+`worker/adapter.py` explains the names that it defines. In the templates of `modes`, `f` is the function under test,
+`xs` its arguments, `w` the weights of its output (the cotangent) and `vs` the tangents of `xs`.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,7 @@ _SECOND = f"""\
     return sum((g * v).sum() for g, v in zip(gradient(*xs, w), vs))
 result = mindspore.ops.GradOperation(get_all=True)(slope)(*xs)"""
 DIALECT = Dialect(
-    # Launches are asynchronous by default, so a crash or an exception would land on a later call.
+    # Launches are asynchronous by default, so a crash or an exception would be blamed on a later call.
     prelude=("import mindspore", "mindspore.runtime.launch_blocking()"),
     tensor="mindspore.Tensor({0})",
     dtype="mindspore.{0}",
@@ -43,12 +47,12 @@ HELPER_FRAMES = r"mindspore::(LogWriter|ThreadPool|Worker|ParallelWorker|kernel:
 
 
 def after_fork() -> None:
-    """Its pool of spinning threads ignores OMP_NUM_THREADS, and makes a long tensor five times as costly."""
+    """Use one thread. The pool ignores OMP_NUM_THREADS, and its spinning makes a long tensor five times as costly."""
     sys.modules["mindspore"].device_context.cpu.op_tuning.threads_num(1)
 
 
 def operator_schemas(name: str, target: Any) -> list[dict[str, Any]]:
-    """A primitive declares its inputs in `__call__`, or in a list in its constructor."""
+    """Describe a `Primitive` class. It declares its inputs in `__call__`, or in a list in its constructor."""
     if not (inspect.isclass(target) and issubclass(target, sys.modules["mindspore"].ops.Primitive)):
         return []
     settings = list(inspect.signature(target.__init__).parameters.values())[1:]

@@ -1,4 +1,8 @@
-"""MLX, on the CPU."""
+"""The adapter for MLX, on the CPU.
+
+`worker/adapter.py` explains the names that it defines. In the templates of `modes`, `f` is the function under test,
+`xs` its arguments, `w` the weights of its output (the cotangent) and `vs` the tangents of `xs`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""PaddlePaddle, in dynamic mode."""
+"""The adapter for PaddlePaddle, in dynamic (eager) mode.
+
+`worker/adapter.py` explains the names that it defines. In the templates of `modes`, `f` is the function under test,
+`xs` its arguments, `w` the weights of its output (the cotangent) and `vs` the tangents of `xs`.
+"""
 
 from __future__ import annotations
 
@@ -45,6 +49,7 @@ HELPER_FRAMES = (
     r"|phi::(funcs::SetConstant|FullKernel|Copy)$"
 )
 _BRACES = str.maketrans("{}", "[]")
+# The kind of operand for each C++ type. Any other is "fixed": it takes only the values in its `options`.
 _KINDS = {
     "Tensor": "tensor",
     "std::vector<Tensor>": "tensors",
@@ -64,7 +69,7 @@ _KINDS = {
 
 
 def is_readable(tensor: Any) -> bool:
-    """Reading a sparse tensor, or one that has no memory yet, kills the process."""
+    """Say whether a tensor is dense and has its memory. Reading any other kills the process."""
     return not hasattr(tensor, "is_dense") or bool(tensor.is_dense() and tensor._is_initialized())
 
 
@@ -74,7 +79,7 @@ def hidden_names() -> list[str]:
 
 @lru_cache(maxsize=None)  # noqa: UP033
 def _declarations() -> dict[str, str]:
-    """Each operator's parameters, from the C++ header that is generated from the operators' definitions."""
+    """Read each operator's parameters from the C++ header that is generated from the operators' definitions."""
     header = Path(sys.modules["paddle"].sysconfig.get_include()) / "paddle" / "phi" / "api" / "include" / "api.h"
     return dict(re.findall(r"^PADDLE_API .*? (\w+)\((.+)\);$", header.read_text(), re.M))
 
@@ -83,7 +88,9 @@ def _operand(declaration: str) -> dict[str, Any]:
     declared, _, default = declaration.partition(" = ")
     kind, name = re.sub(r"const |&", "", declared).rsplit(" ", 1)
     inner = re.sub(r"^paddle::optional<(.*)>$", r"\1", kind)
-    options: list[Any] = [None] * (inner != kind) + [Call("paddle.CPUPlace", (), {})] * (kind == "Place")
+    options: list[Any] = [None] if inner != kind else []  # an optional parameter may be None
+    if kind == "Place":
+        options.append(Call("paddle.CPUPlace", (), {}))
     with suppress(ValueError, SyntaxError):
         options.append(ast.literal_eval({"true": "True", "false": "False"}.get(default, default.translate(_BRACES))))
     return operand(name, _KINDS.get(inner, "fixed"), options=options)

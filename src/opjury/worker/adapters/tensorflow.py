@@ -1,4 +1,8 @@
-"""TensorFlow, in eager mode."""
+"""The adapter for TensorFlow, in eager mode.
+
+`worker/adapter.py` explains the names that it defines. In the templates of `modes`, `f` is the function under test,
+`xs` its arguments, `w` the weights of its output (the cotangent) and `vs` the tangents of `xs`.
+"""
 
 from __future__ import annotations
 
@@ -63,6 +67,7 @@ _DTYPES = (
 _VARIABLE = Call("tensorflow.Variable", (), {}, then=(Step("handle", None, {}),))
 _LITERALS = (bool, int, float, str, type(None))
 _HANDLES = ("resource", "variant")
+# The kind of operand for each type of attribute. A "fixed" one takes only the values in its `options`.
 _ATTRIBUTES = {
     "int": "int",
     "float": "float",
@@ -83,12 +88,12 @@ _ATTRIBUTES = {
 
 
 def after_fork() -> None:
-    """XLA's host executor and each tf.data iterator start a thread for every core, and no variable prevents it."""
+    """Shrink threads' stacks. XLA and each tf.data iterator start a thread per core, and no variable prevents it."""
     use_small_stacks()
 
 
 def device_of(tensor: Any) -> str:
-    """An operation with no GPU kernel runs on the CPU without a word."""
+    """Say where a tensor is. An operation with no GPU kernel silently runs on the CPU."""
     return "cuda" if "GPU" in tensor.device else "cpu"
 
 
@@ -97,48 +102,47 @@ def synchronise() -> None:
 
 
 def _names(numbers: Any) -> list[str]:
-    """Of DataType's numbers, the commonest first."""
+    """Name the dtypes that have these `DataType` enum numbers, the commonest first."""
     tensorflow = sys.modules["tensorflow"]
     return [name for name in _DTYPES.split() if getattr(tensorflow, name).as_datatype_enum in numbers]
 
 
 def _allowed_dtypes(attribute: Any, kernels: list[Any]) -> list[str]:
-    """Those that the definition allows and that have a kernel."""
+    """List the dtypes that a type attribute allows and that have a kernel."""
     limits = [[each for each in kernel.constraint if each.name == attribute.name] for kernel in kernels]
     built = {number for limit in limits for each in limit for number in each.allowed_values.list.type}
-    allowed = set(attribute.allowed_values.list.type or range(100))
+    allowed = set(attribute.allowed_values.list.type or range(100))  # an empty list allows every `DataType` number
     return _names(allowed & built if all(limits) else allowed)
 
 
 def _input(name: str, declared: Any, dtypes: dict[str, list[str]], operation: str) -> dict[str, Any]:
-    fixed = sys.modules["tensorflow"].as_dtype(declared.type).name if declared.type else ""
+    fixed = sys.modules["tensorflow"].as_dtype(declared.type).name if declared.type else ""  # its one dtype, if any
     if fixed == "resource" and re.match("Resource|.*Variable|Stateful|Rng", operation):
-        return operand(name, "tensor", True, group="T", dtypes=dtypes.get("T", ()), variable=_VARIABLE)
+        return operand(name, "tensor", keyword=True, group="T", dtypes=dtypes.get("T", ()), variable=_VARIABLE)
     if fixed in _HANDLES:
-        return operand(name, "handles" if declared.number_attr else "handle", True, group=fixed)
+        return operand(name, "handles" if declared.number_attr else "handle", keyword=True, group=fixed)
     kind = "tensors" if declared.number_attr or declared.type_list_attr else "tensor"
     allowed = [fixed] if fixed else dtypes.get(declared.type_attr, ())
-    return operand(name, kind, True, group=declared.type_attr, dtypes=allowed, quantiser="tensorflow.bitcast")
+    return operand(name, kind, keyword=True, group=declared.type_attr, dtypes=allowed, quantiser="tensorflow.bitcast")
 
 
 def _attribute(name: str, declared: Any, default: Any, dtypes: dict[str, list[str]]) -> dict[str, Any]:
-    options = (
-        [default] if all(type(leaf) in _LITERALS for leaf in (default if type(default) is list else [default])) else []
-    )
+    leaves = default if type(default) is list else [default]
+    options = [default] if all(type(leaf) in _LITERALS for leaf in leaves) else []
     listed = [text.decode() for text in declared.allowed_values.list.s]
     kind = "fixed" if listed else _ATTRIBUTES.get(declared.type, "fixed")
     return operand(
         name,
         kind,
-        True,
+        keyword=True,
         options=options + listed,
-        length=declared.minimum * (kind == "ints"),
+        length=declared.minimum if kind == "ints" else 0,
         dtypes=dtypes.get(declared.name, ()),
     )
 
 
 def operator_schemas(name: str, target: Any) -> list[dict[str, Any]]:
-    """From the OpDefs that have a CPU kernel. Eager mode has no reference inputs."""
+    """Describe a raw op from its OpDef, unless it lacks a CPU kernel or uses references, which eager mode lacks."""
     namespace, _, operation = name.rpartition(".")
     if namespace != "tensorflow.raw_ops":
         return []

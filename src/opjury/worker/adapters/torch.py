@@ -1,4 +1,9 @@
-"""PyTorch."""
+"""The adapter for PyTorch.
+
+`worker/adapter.py` explains the names that it defines. In the templates of `modes`, `f` is the function under test,
+`xs` its arguments, `w` the weights of its output (the cotangent) and `vs` the tangents of `xs`. ATen is PyTorch's C++
+operator library, and a schema is the declaration of one overload of an operator.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +30,7 @@ DIALECT = Dialect(
     to_float32="{0}.float()",
     to_numpy="{0}.numpy(force=True)",
     swap_axes="{0}.mT",
-    own_empty="{0}.clone()",
+    own_empty="{0}.clone()",  # an empty tensor then has a null pointer, as torch's own do, and not NumPy's
     modes={
         "reverse": f"{_WATCH}result = torch.autograd.grad(f(*xs), xs, w, allow_unused=True)",
         "forward": "result = torch.func.jvp(f, tuple(xs), tuple(vs))[1]",
@@ -44,13 +49,15 @@ DIALECT = Dialect(
     ),
 )
 EXAMPLE_PRELUDE = ("from torch import nn, Tensor", "import math, torch.nn.functional as F", "torch.manual_seed(0)")
+# Small models, whose calls are traced as seeds for crash fuzzing.
 MODELS = (
     "torch.nn.Transformer(8, 2, 1, 1, 16)(torch.rand(3, 2, 8), torch.rand(4, 2, 8)).sum().backward()",
     "nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval().requires_grad_(False)(torch.rand(2, 3, 8))",
     *(f"nn.{kind}(3, 4, 2)(torch.rand(5, 2, 3))[0].sum().backward()" for kind in ("LSTM", "GRU", "RNN")),
 )
-# The documentation says that these may fault on indices that break their invariants.
+# Constructors that are documented to trust their input: they may crash on indices that break their invariants.
 UNCHECKED = r"sparse_\w+_tensor|with_dims_and_tensors"
+# Native utility functions. A crash in one is blamed on its caller.
 HELPER_FRAMES = (
     r"c10::|torch::|at::(TensorIterator|TensorBase|Tensor::|internal|parallel|_ops|vec|detail|impl|wrap|cpu::|meta::$)"
     r"|at::native::(\w+::)?(\w*copy_\w*|fill_\w*|clone|contiguous|zero_|cpublas::.*|DispatchStub.*|cpu_kernel\w*)$"
@@ -58,6 +65,7 @@ HELPER_FRAMES = (
 # Many functions import these at their first call, which takes seconds.
 LAZY_IMPORTS = ("torch.fx.experimental.symbolic_shapes", "torch._dynamo")
 _ATEN = "torch.ops.aten."
+# The kind of operand for each type in a schema. Any other is "fixed": it takes only the values in its `options`.
 _KINDS = {
     "Tensor": "tensor",
     "List[Tensor]": "tensors",
@@ -77,7 +85,7 @@ _SAMPLES_PER_OPERATION = 6
 
 
 def after_fork() -> None:
-    """All jobs share what any has compiled."""
+    """Point Inductor at the compile cache that all jobs share."""
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.environ["OPJURY_COMPILE_CACHE"]
 
 
@@ -90,7 +98,7 @@ def synchronise() -> None:
 
 
 def warm_compiler() -> None:
-    """Its first compile probes the processor and hashes its own source, which takes ten seconds in each process."""
+    """Make Inductor probe the processor and hash its own source now, which would take ten seconds in each child."""
     after_fork()
     importlib.import_module("torch._inductor.compile_fx")
     importlib.import_module("torch._inductor.cpu_vec_isa").pick_vec_isa()
@@ -98,7 +106,7 @@ def warm_compiler() -> None:
 
 
 def schemas(target: Any) -> list[Signature]:
-    """Builtins have no signature, but carry the name of their ATen operator."""
+    """Return a builtin's signatures, for matching. Reflection finds none, so they come from its ATen operator."""
     overloads = sys.modules["torch"]._C._jit_get_schemas_for_operator(f"aten::{getattr(target, '__name__', '')}")
     return [
         [
@@ -116,30 +124,33 @@ def schemas(target: Any) -> list[Signature]:
 
 
 def _has_tensor(schema: Any) -> bool:
-    """The other operators belong to TorchScript's interpreter."""
+    """Say whether a schema takes or returns a tensor. Those that do not are builtins of TorchScript's interpreter."""
     return "Tensor" in str(schema).partition("(")[2]
 
 
 def hidden_names() -> list[str]:
-    """Native callables, which no syntax tree shows."""
+    """List the native developer APIs, which no Python source file defines."""
     torch = sys.modules["torch"]
     qualified = sorted({schema.name for schema in torch._C._jit_get_all_schemas() if _has_tensor(schema)})
     return [
         *(f"torch.{name}" for name in dir(torch._C._VariableFunctions) if re.match(r"_[a-z]", name)),
         *(f"torch._C._nn.{name}" for name in dir(torch._C._nn) if not name.startswith("__")),
-        *(_ATEN + name[6:] for name in qualified if re.match(r"aten::_?[a-z]", name)),
+        *(_ATEN + name.removeprefix("aten::") for name in qualified if re.match(r"aten::_?[a-z]", name)),
     ]
 
 
 def _operand(argument: Any) -> dict[str, Any]:
     declared = str(getattr(argument, "real_type", argument.type)).replace("SymInt", "int").replace("Scalar]", "number]")
     inner = re.sub(r"^Optional\[(.*)\]$", r"\1", declared)
-    options = [None] * (inner != declared) + [argument.default_value] * argument.has_default_value()
+    options = [argument.default_value] if argument.has_default_value() else []  # the default must come first
+    if inner != declared:  # it is optional
+        options.append(None)
     kind = _KINDS.get(inner, "fixed")
-    return operand(argument.name, kind, argument.kwarg_only, options=options[::-1], length=argument.N or 0)
+    return operand(argument.name, kind, argument.kwarg_only, options=options, length=argument.N or 0)
 
 
 def operator_schemas(name: str, target: Any) -> list[dict[str, Any]]:
+    """Describe an ATen operator's overloads, for crash fuzzing. Skip those for `out=` and for named dimensions."""
     if not name.startswith(_ATEN):
         return []
     return [
@@ -156,12 +167,13 @@ def operator_schemas(name: str, target: Any) -> list[dict[str, Any]]:
 
 
 def trace_operators(watch: Callable[..., Any]) -> Any:
-    """ATen's operators call each other in C++, backward ones above all, where no wrapper sees it."""
+    """Return a context that passes each ATen call to `watch`. Operators call each other in C++, above all in backward
+    passes, where no Python wrapper sees it."""
 
     class Watching(importlib.import_module("torch.utils._python_dispatch").TorchDispatchMode):  # type: ignore[misc]
         @classmethod
         def _should_skip_dynamo(cls) -> bool:
-            return False  # or it imports the compiler
+            return False  # True would import the compiler
 
         def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             return watch(Invocation(_ATEN + operator.overloadpacket.__name__, args, kwargs or {}), operator)
@@ -198,7 +210,7 @@ def _run_module(info: Any) -> None:
 
 
 def shipped_tests() -> list[Callable[[], None]]:
-    """The samples of OpInfo and ModuleInfo."""
+    """List a function for each entry of OpInfo and ModuleInfo, PyTorch's own test tables, that runs its samples."""
     operations = importlib.import_module("torch.testing._internal.common_methods_invocations").op_db
     modules = importlib.import_module("torch.testing._internal.common_modules").module_db
     return [*(partial(_run_operation, each) for each in operations), *(partial(_run_module, each) for each in modules)]
