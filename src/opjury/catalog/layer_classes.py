@@ -1,4 +1,5 @@
-"""Recipes for layer classes. Each builds the layer, gives it the case's dtype, weights and mode, and applies it."""
+"""Recipes for layer classes. A `Recipe` says how to call an API on a case (one input). Each of these builds the layer,
+gives it the case's dtype, weights and mode, and applies it."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -10,11 +11,12 @@ from opjury.catalog.layers import CHANNELS_FIRST, channels_last
 from opjury.catalog.operation import Recipe, step
 
 Weights = Mapping[str, str | Callable[..., Any]]
-"""A layer's member, to the logical argument that it holds or to a function that gives its value."""
+"""Maps a layer's attribute to the name of the case's argument that it holds, or to a function that gives its value."""
 
 WEIGHT_AND_BIAS: Weights = {"weight": "weight", "bias": "bias"}
 GAMMA_AND_BETA: Weights = {"gamma": "weight", "beta": "bias"}
 
+_CALL_LAYER = ""  # a step with no method's name calls the layer itself
 _SETTERS = {"torch": "data.copy_", "paddle": "set_value", "mindspore": "set_data", "keras": "assign"}
 
 
@@ -38,12 +40,13 @@ def _assignments(library: str, weights: Weights, args: Mapping[str, Any]) -> lis
 
 
 def _application(library: str, inputs: list[np.ndarray], training: bool | None) -> list[Step]:
+    """Return the steps that set the layer's mode, unless `training` is None, and apply it to the inputs."""
     if training is None:
-        return [step("", *inputs)]
+        return [step(_CALL_LAYER, *inputs)]
     if library == "keras":
-        return [step("", *inputs, training=training)]
+        return [step(_CALL_LAYER, *inputs, training=training)]
     mode = step("set_train", training) if library == "mindspore" else step("train" if training else "eval")
-    return [mode, step("", *inputs)]
+    return [mode, step(_CALL_LAYER, *inputs)]
 
 
 def layer(
@@ -55,17 +58,18 @@ def layer(
     layout: Layout | None = None,
     **fields: Any,
 ) -> Recipe:
-    """Make the recipe for layers of one library. `settings` gives the constructor's `arguments`, and `layout` how it
-    takes `x`.
+    """Make the recipe for layers of one library. `apis` has their names or patterns, separated by spaces.
 
-    A layer that holds `weights` is told the dtype, as is every layer of Keras, which casts its inputs.
+    `settings` maps the case's arguments to the constructor's `(positional, keywords)`. `layout` rearranges the inputs
+    and the output, and `fields` go to `Recipe`. The constructor gets `dtype` if the layer holds `weights`, and always
+    in Keras, which casts its inputs. Paddle's layers are converted after construction instead.
     """
     library = apis.partition(".")[0]
 
     def call(**args: Any) -> Any:
         positional, keywords = settings(**args)
-        told = library == "keras" or (weights and library != "paddle")
-        return positional, keywords | ({"dtype": own_dtype(args["x"])} if told else {})
+        takes_dtype = library == "keras" or (weights and library != "paddle")
+        return positional, keywords | ({"dtype": own_dtype(args["x"])} if takes_dtype else {})
 
     def then(**args: Any) -> list[Step]:
         inputs = [layout.there(args[name]) if layout else args[name] for name in ("x", "y") if name in args]
@@ -91,6 +95,7 @@ def paddle_attribute(value: Any) -> bool | None:
 
 
 def both_ends(padding: tuple[int, ...], **_: Any) -> tuple[int, ...]:
+    """Repeat each axis's padding for its two ends: (1, 2) gives (1, 1, 2, 2)."""
     return tuple(width for width in padding for _end in range(2))
 
 

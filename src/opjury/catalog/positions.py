@@ -8,12 +8,16 @@ import numpy as np
 from opjury.catalog.copying import with_length
 from opjury.catalog.drawing import MASK, Domain, Draw, indices
 
+_MAX_INDICES = 6  # along the axis, where `draw_along` may repeat them
+
 
 def positions(count: int) -> Domain:
+    """Return the domain of indices from 0 to `count - 1`."""
     return indices(count, "int64")
 
 
 def _without_repeats(drawn: np.ndarray, count: int) -> np.ndarray:
+    """Replace each repeated index by the next unused one, wrapping around at `count`."""
     kept: list[int] = []
     for position in map(int, drawn):
         kept.append(next(free for step in range(count) if (free := (position + step) % count) not in kept))
@@ -35,8 +39,9 @@ def coordinates(shape: tuple[int, ...], distinct: bool = False) -> Domain:
     return indices(max(shape), "int64", repair=repair)
 
 
-def by_rows(indices: np.ndarray) -> tuple[np.ndarray, ...]:
-    return tuple(np.moveaxis(indices, -1, 0))
+def by_rows(rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Turn rows of coordinates into a NumPy index, which has one array for each axis."""
+    return tuple(np.moveaxis(rows, -1, 0))
 
 
 def draw_index_select(d: Draw) -> dict[str, Any]:
@@ -49,7 +54,7 @@ def draw_along(d: Draw, write: bool = False, distinct: bool = False) -> dict[str
     """Draw a tensor and one index along an axis for each element that is read or written."""
     shape = d.shape()
     axis = d.axis(len(shape))
-    chosen = with_length(shape, axis, min(d.size(), shape[axis] if distinct else 6))
+    chosen = with_length(shape, axis, min(d.size(), shape[axis] if distinct else _MAX_INDICES))
     domain = distinct_positions(shape[axis], axis) if distinct else positions(shape[axis])
     updates = {"updates": d.tensor(chosen)} if write else {}
     return {"x": d.tensor(shape), "indices": d.tensor(chosen, domain), **updates, "axis": axis}

@@ -27,8 +27,8 @@ class Depth:
         self._offered: dict[str, set[str]] = defaultdict(set)
         self._values: dict[str, set[str]] = defaultdict(set)
         self._refusals: Counter[str] = Counter()
-        self._last: tuple[Structure, str] | None = None
-        self.kinds: set[str] = set()
+        self._last: tuple[Structure, str] | None = None  # the last structure and status, whose repeats add nothing
+        self.kinds: set[str] = set()  # the kinds of number, such as real or integer, that the API returned on
 
     def add(self, case: Case, outcome: Outcome) -> None:
         structure = case.structure
@@ -70,7 +70,7 @@ class Depth:
         )
 
     def shortfall(self) -> str:
-        """Say what is lacking and why, or nothing. A parameter that the API can get only one value of is ignored."""
+        """Say what is lacking and why, or return "". A parameter that was offered only one value is ignored."""
         lacking = [f"only {len(self._cases)} cases"] if self.lacks_cases else []
         if self.lacks_shapes:
             lacking.append(f"only {len(self._shapes)} of {MIN_SHAPES} shapes")

@@ -21,10 +21,11 @@ from opjury.oracles.fast_check import FastResult
 # A batch holds several steps of several independent searches, because switching between seven libraries for every
 # input would cost more than the calls. A small budget gets fewer searches, so that each can still climb.
 MIN_CHAINS, MAX_CHAINS = 4, 32
-STEPS = 8
-_CASES_PER_CHAIN = 128
+STEPS = 8  # cases that one search (a chain) adds to a batch
+_CASES_PER_CHAIN = 128  # of the budget
 _NEW_SEED_SHARE = 0.25
 _MOST_MUTATIONS = 3
+# How coarsely `behaviour` groups sizes and errors, in powers of two.
 _EXPONENTS_PER_CLASS = 16
 _ERROR_BITS_PER_CLASS = 2
 
@@ -39,6 +40,7 @@ class Examined(NamedTuple):
 
 
 def _variance(rows: np.ndarray, dtype: str) -> float | None:
+    """Return variance / |mean|**2 over the rows, one for each answer, or None if their non-finite elements differ."""
     rows = rows.astype("complex128" if rows.dtype.kind == "c" else "float64", copy=False)
     mean = np.add.reduce(rows) / len(rows)
     size = np.vdot(mean, mean).real

@@ -22,10 +22,10 @@ from opjury.oracles import dtypes
 from opjury.runtime.client import Pool
 
 _SEED_STRUCTURES = 24
-_LONG = (256,)
+_LONG = (256,)  # the shape of every second seed of an elementwise operation
 # An API that has failed this often on a dtype, and never returned on it, is taken not to support it.
 _MAX_FAILURES = 8
-_MAX_CRASHES = 6
+_MAX_CRASHES = 6  # of one API on one dtype, after which it gets that dtype no more
 
 # Judges cases, each with its outcomes by API.
 Examine = Callable[[Sequence[Case], Sequence[Mapping[str, Outcome]]], list[Examined]]
@@ -69,7 +69,7 @@ class BatchRunner:
             allowance.refund(structure)
         if history["crash"] >= _MAX_CRASHES or (history["error"] >= _MAX_FAILURES and not works):
             self._given_up.add(key)
-        if status == "hang":  # each costs the whole time limit, and other widths share the loop
+        if status == "hang":  # each costs the whole time limit, and dtypes of one kind share the code that hung
             self.has_hung, kind = True, dtypes.kind(structure.dtype)
             self._given_up.update((binding, dtype) for dtype in dtypes.ALL if dtypes.kind(dtype) == kind)
 
@@ -85,7 +85,7 @@ class BatchRunner:
                 verdict = wanted and binding.accepts(case)
                 if verdict:
                     allowance.spend(structure)
-                if binding.recipe.when is None:  # the only condition that sees values
+                if binding.recipe.when is None:  # `when` alone looks at values, so without it the structure decides
                     verdicts[structure] = verdict
             if verdict:
                 positions.append(position)

@@ -1,7 +1,9 @@
-"""Runs a sweep: one API goes through an operation's fixed cases, and then a reserve until it is tested in depth.
+"""Runs a sweep: one API goes through an operation's fixed cases, and then through spare ones (the reserve) until it has
+returned on enough cases, shapes and parameter values (see `Depth`).
 
 A case is one input, and its structure is all of it but the tensors' values. A block is a list of cases with one
-signature (dtype, shapes and parameters). Libraries that compile each signature get only a few of them.
+signature (dtype, shapes and parameters), and has a number in the `SweepPlan`. The first blocks have the canonical
+structures, which are small and ordinary. Libraries that compile each signature get only a few signatures.
 """
 
 import sys
@@ -22,9 +24,9 @@ from opjury.oracles import dtypes
 from opjury.runtime.client import Worker
 from opjury.store.archive import load_outcomes
 
-# An API that refuses this many blocks of the reserve has shown what it takes.
+# After this many refused blocks of the reserve, an API gets no more.
 _MAX_RESERVE_REFUSALS = 24
-# Blocks for parameter values that only refused dtypes had. A parameter such as a shape has too many to give them all.
+# The most blocks that `_offer_missed_values` runs. A parameter such as a shape has too many values to try them all.
 _MAX_MISSED_BLOCKS = 6
 # A method or a layer runs the kernel of its function, which gets every case. This many reach each common dtype.
 _MIRROR_SIGNATURES = 12
@@ -35,7 +37,7 @@ _ELEMENTWISE_SHAPES = 2
 _FORMULA_SIGNATURES = 12
 # Where the result's shape follows from the values, each new shape is compiled too. A block ends after this many.
 _NEW_RESULT_SHAPES = 3
-# A request costs as much as dozens of small calls.
+# The most blocks in one request to a worker, since a request costs as much as dozens of small calls.
 _BLOCKS_TOGETHER = 16
 
 
@@ -80,6 +82,7 @@ class Allowance:
 
 
 def _max_signatures(plan: SweepPlan, binding: Binding, compiled: int | None) -> int | None:
+    """Return how many signatures an API gets, or None for all. `compiled` is its library's limit, if it has one."""
     if binding.is_slow:
         return _SLOW_SIGNATURES
     if plan.operation.category == "distribution":
@@ -90,6 +93,8 @@ def _max_signatures(plan: SweepPlan, binding: Binding, compiled: int | None) -> 
 
 
 class _Sweep:
+    """One API's sweep. `binding` turns a case into a call of that API."""
+
     def __init__(self, plan: SweepPlan, binding: Binding, worker: Worker, has_layouts: bool, hangs: bool) -> None:
         self._plan, self._binding, self._worker = plan, binding, worker
         compiled = worker.environment.settings.max_signatures
@@ -97,11 +102,11 @@ class _Sweep:
         self._compiles_results = bool(compiled) and not plan.operation.elementwise
         self._result_shapes: set[tuple[object, ...]] = set()
         self._depth = Depth(plan.min_cases)
-        self._supported: dict[str, bool] = {}
-        self._variant = 0  # a canonical structure that the API takes
+        self._supported: dict[str, bool] = {}  # by dtype; one that is missing is not known yet
+        self._probe_structure = 0  # the number of a canonical structure that the API takes
         self.hangs = hangs  # after one hang, other dtypes and the operation's other APIs are likely to hang too
-        self._dies = False
-        self._done: set[int] = set()
+        self._dies = False  # a call has neither returned nor raised, so blocks now run one at a time
+        self._done: set[int] = set()  # the numbers of the blocks that have run
         self.outcomes: dict[int, Outcome] = {}
 
     def _send_in_turns(self, block: Block, seconds: float | None) -> list[Outcome]:
@@ -118,7 +123,8 @@ class _Sweep:
         return outcomes
 
     def _send(self, blocks: Mapping[int, Block]) -> dict[int, list[Outcome]]:
-        """Run blocks in one request. Leave out a block that was cut short, if deaths in another may be why."""
+        """Run blocks, and return their outcomes by number. A block is left out if some of its calls were skipped after
+        a crash or hang in an earlier block. Such an event also sets `_dies`, and a hang sets `hangs`."""
         cases = [case for block in blocks.values() for case in block]
         seconds = max(map(hang_seconds, cases)) if self.hangs and cases else None
         if self._compiles_results:
@@ -136,6 +142,7 @@ class _Sweep:
         return ran
 
     def _note(self, indexed: Mapping[int, Case], outcomes: Sequence[Outcome]) -> None:
+        """Record one block's outcomes, and what they show about its dtype. `indexed` has its cases by their index."""
         structure = next(iter(indexed.values())).structure
         if outcomes[0].status == "ok":
             self._allowance.spend(structure)
@@ -148,23 +155,24 @@ class _Sweep:
                 self.hangs = True
 
     def _run_together(self, numbers: Sequence[int]) -> dict[int, str]:
-        """Run blocks, and return for each the status of the first case that the API accepts, or "" if it accepts none.
-        A block that is missing from the result must run again."""
-        shared = {
+        """Run blocks, and return for each the status of its first case that the binding can make a call of. The status
+        is "" if there is no such case, or the block has run before. A block missing from the result must run again."""
+        callable_cases = {
             number: {index: case for index, case in self._plan.indexed(number) if self._binding.accepts(case)}
             for number in numbers
             if number not in self._done
         }
-        blocks = {number: list(indexed.values()) for number, indexed in shared.items() if indexed}
+        blocks = {number: list(indexed.values()) for number, indexed in callable_cases.items() if indexed}
         statuses = {number: "" for number in numbers if number not in blocks}
         # Until a dtype is known to work, its first case goes alone, so that a refusal spares the others.
-        leaders = {n: block[:1] for n, block in blocks.items() if not self._supported.get(block[0].structure.dtype)}
-        led = self._send(leaders)
-        refused = {number: outcomes for number, outcomes in led.items() if outcomes[0].status != "ok"}
-        going_on = [number for number in blocks if number not in leaders or number in led.keys() - refused.keys()]
-        rest = self._send({n: blocks[n][1:] if n in leaders else blocks[n] for n in going_on})
-        for number, outcomes in sorted((refused | {n: led.get(n, []) + each for n, each in rest.items()}).items()):
-            self._note(shared[number], outcomes)
+        first_cases = {n: block[:1] for n, block in blocks.items() if not self._supported.get(block[0].structure.dtype)}
+        tried = self._send(first_cases)
+        refused = {number: outcomes for number, outcomes in tried.items() if outcomes[0].status != "ok"}
+        going_on = [n for n in blocks if n not in first_cases or n in tried.keys() - refused.keys()]
+        rest = self._send({n: blocks[n][1:] if n in first_cases else blocks[n] for n in going_on})
+        completed = {n: tried.get(n, []) + outcomes for n, outcomes in rest.items()}
+        for number, outcomes in sorted((refused | completed).items()):
+            self._note(callable_cases[number], outcomes)
             self._done.add(number)
             statuses[number] = outcomes[0].status
         return statuses
@@ -173,7 +181,8 @@ class _Sweep:
         return self._run_together([number])[number]
 
     def _next_blocks(self, waiting: deque[int]) -> list[int]:
-        """Take as many waiting blocks as can run together: none may depend on how another of them ends."""
+        """Pop as many waiting blocks as can run together, and drop those that the API cannot afford. The batch must
+        fit in shared memory, and may hold only one block of a dtype whose support is not known yet."""
         alone = self.hangs or self._dies or self._compiles_results
         most = 1 if alone else max(min(_BLOCKS_TOGETHER, self._allowance.left), 1)
         numbers: list[int] = []
@@ -193,10 +202,11 @@ class _Sweep:
 
     def _probe(self, dtype: str) -> None:
         """Find out whether a dtype is supported. On a structure that the API takes, a refusal is about the dtype."""
-        if dtype not in self._supported and self._run(self._plan.probe(dtype, self._variant)) == "error":
+        if dtype not in self._supported and self._run(self._plan.probe(dtype, self._probe_structure)) == "error":
             self._supported[dtype] = False
 
     def _affords(self, structure: Structure) -> bool:
+        """Say whether the structure's dtype is not known to be unsupported, and the allowance admits it."""
         return self._supported.get(structure.dtype, True) and self._allowance.admits(structure)
 
     def _top_up(self) -> None:
@@ -233,10 +243,11 @@ class _Sweep:
                 return
 
     def run(self) -> Swept:
+        """Run the canonical blocks, the other fixed ones, and then the reserve."""
         canonical = range(CANONICAL_STRUCTURES)
         statuses = {} if self.hangs else self._run_together(canonical)
         taken = [number for number in canonical if (statuses.get(number) or self._run(number)) == "ok"]
-        self._variant = taken[0] if taken else 0
+        self._probe_structure = taken[0] if taken else 0
         waiting = deque(range(len(self._plan.fixed)))
         while numbers := self._next_blocks(waiting):
             known = set(self._supported)

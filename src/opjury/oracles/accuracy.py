@@ -27,7 +27,8 @@ class AccuracySpec:
     accuracy: Literal["exact", "componentwise", "normwise"] = "componentwise"
     """`exact` for what only copies, compares or counts. `normwise` where errors scale with the largest element."""
     floor: float = 0
-    """The size of the terms in the documented formula, where they may cancel: smaller errors are rounding."""
+    """The size of the documented formula's terms, where they may cancel. Rounding error is taken relative to
+    max(|reference|, floor), so a result near zero is not held to its own last digits."""
     terms: Callable[..., Any] | None = None
     """Gives the size of those terms, where it follows from the input and is not the largest operand or a product of
     two. It is called like the reference, and the largest finite value counts."""
@@ -38,7 +39,8 @@ class AccuracySpec:
     defined: Callable[..., Any] | None = None
     """Where the reference decides, as a mask or a bool. It is called like the reference."""
     robust: bool = False
-    """The operation exists to avoid overflow in intermediate values, or has none, so that is no excuse."""
+    """The operation exists to be numerically stable, or has no intermediate values. Neither overflow nor cancellation
+    in an intermediate value then excuses an error."""
     widen: bool = True
     """False gives the reference integers and bools as they are, for bitwise operations and the like."""
     witness: str = ""
@@ -92,7 +94,7 @@ class Answer(NamedTuple):
     dtypes: tuple[str, ...]
 
     def rewritten(self, expression: str, args: Mapping[str, Any]) -> "Answer":
-        """Apply a catalog expression. Floats that come out of it keep the precision of the coarsest that went in."""
+        """Apply a catalog expression. If any output was bfloat16, its float32 results are labelled bfloat16."""
         scope = {**{name: _readable(value) for name, value in args.items()}, "np": np, "out": list(self.arrays)}
         arrays = tuple(np.asarray(array) for array in eval(compiled(expression), scope))
         names = [dtype_name(array.dtype) for array in arrays]

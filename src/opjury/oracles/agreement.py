@@ -19,7 +19,7 @@ def beyond_absolute(first: np.ndarray, second: np.ndarray, tolerance: float) -> 
 
 
 def beyond_relative(first: np.ndarray, second: np.ndarray, eps: float, elementwise: bool) -> Any:
-    """Find the elements that differ in most digits. With no reference the conditioning is unknown, so less is fine."""
+    """Find the elements that differ in most digits. The conditioning is unknown, so smaller differences pass."""
     finite = np.isfinite(first) & np.isfinite(second)
     size = np.where(finite, np.maximum(np.abs(first), np.abs(second)), 0)
     tolerance = eps**0.25 * (np.maximum(size, eps) if elementwise else size.max(initial=eps))

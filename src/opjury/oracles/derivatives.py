@@ -3,6 +3,10 @@
 A line is the set of inputs `point + step * direction`. A gradient, a tangent and a second derivative each make a claim:
 a value for the reference's derivative along some line. Testing claims needs no Jacobian, suits operands that must stay
 symmetric or normalised, and is the same for real and complex numbers.
+
+A kink is a point where the left and right slopes differ. A neighbour is the point moved slightly, to measure the
+derivative's conditioning. `term_size` estimates the terms that may cancel in a derivative, and is the scale of absolute
+tolerances. `floor` is `AccuracySpec.floor`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -24,26 +28,29 @@ from opjury.oracles.differences import (
 from opjury.oracles.dtypes import Precision
 from opjury.oracles.dtypes import precision as precision_of
 
-# Neighbours lie this far away in every dtype, since differences cannot resolve one ULP of float64.
+# Neighbours lie at this relative distance in every dtype, since differences cannot resolve one ULP of float64.
 _NEIGHBOUR = 2 * precision_of("float32").eps
-_PAST_A_TIE = 2.0**-11  # how far away they lie at a tie
+_PAST_A_TIE = 2.0**-11  # the neighbours' distance where operand elements are equal, as in a tied maximum
 _CONDITION_FACTOR = 8  # a derivative may be off by this many times its change at the neighbours
-# How many times its estimate the error of a difference is taken to be.
+# A finite difference's estimated error is multiplied by this.
 _SAFETY = 4
-# Differences that are less sure than this share of the derivative decide nothing.
-_DECISIVE = 0.02
+# A finite difference decides nothing if its error exceeds this share of max(|derivative|, _MIN_SLOPE * term_size).
+_MAX_UNCERTAINTY = 0.02
+_MIN_SLOPE = 1e-3
+_KINK_JUMP = 1e-7  # two slopes count as different only if they are this far apart, relatively, beyond their errors
 _TERM_ULPS = 64  # of the terms that may cancel in a derivative
 _NOISE = np.random.default_rng(2).uniform(-1, 1, 1021)
 
 
 def tolerance(precision: Precision) -> float:
     """Return the relative tolerance: half the digits, as a derivative takes several times its function's arithmetic."""
-    return 2e-3 if precision.eps > 1e-10 else 1e-6
+    return 2e-3 if precision.eps > 1e-10 else 1e-6  # single precision, or double
 
 
 class Claim(NamedTuple):
-    """`value` is a library's derivative along `direction`: of each output element, or with `weights` of
-    Re(conj(weights) * output), which is summed unless the function is pointwise. `size` is that of its own terms."""
+    """A library's derivative `value` of the given `order` along `direction`. Without `weights` it is that of each
+    output element. With them it is that of Re(conj(weights) * output), summed unless the function is elementwise.
+    `size` is the sum of the magnitudes of the terms that were added up to give `value`."""
 
     direction: Direction
     order: int
@@ -71,9 +78,10 @@ def _finite(size: Any) -> Any:
     return np.nan_to_num(size, nan=0, posinf=0)
 
 
-def _has_kink(found: Slopes, natural: Any) -> Any:
+def _has_kink(found: Slopes, term_size: Any) -> Any:
+    """Find where the left and right slopes differ by more than their errors explain."""
     size = np.abs(found.left) + np.abs(found.right)
-    return np.abs(found.left - found.right) > 2 * _SAFETY * found.error + 1e-7 * size + 1e-12 * natural
+    return np.abs(found.left - found.right) > 2 * _SAFETY * found.error + _KINK_JUMP * size + 1e-12 * term_size
 
 
 def _key(direction: Direction, order: int) -> tuple[Any, ...]:
@@ -114,7 +122,7 @@ class Pointwise:
             tiled = [d if d is None else np.tile(d, len(corners)) for d in direction]
             found = pointwise_slopes(self.function, joined, tiled, claim.order, self._floor)
             here = self._along(claim.direction, claim.order)
-            # What a neighbour's own error explains is no difference.
+            # A neighbour's slope that is within its own error of the slope here is replaced by the slope here.
             middle = np.tile((here.left + here.right)[where] / 2, len(corners))
             same = np.abs(found.right - middle) <= _SAFETY * found.error
             slope = np.where(np.isfinite(found.error), np.where(same, middle, found.right), np.nan)
@@ -130,33 +138,33 @@ class Pointwise:
             return slope if claim.weights is None else (np.conj(claim.weights[where]) * slope).real
 
         moving = [np.abs(x) for x, d in zip(self.point, claim.direction, strict=True) if d is not None]
-        reach = np.max(moving, 0, initial=1)
-        natural = (np.abs(self._base) + self._floor) / reach**claim.order
+        operand_size = np.max(moving, 0, initial=1)
+        term_size = (np.abs(self._base) + self._floor) / operand_size**claim.order
         left, right = weighted(found.left), weighted(found.right)
         size = weight * np.maximum(np.abs(found.left), np.abs(found.right))
         error = _SAFETY * weight * found.error
-        kink = _has_kink(found, natural)
-        decided = judged & (error <= _DECISIVE * np.maximum(size, 1e-3 * weight * natural))
+        kink = _has_kink(found, term_size)
+        decided = judged & (error <= _MAX_UNCERTAINTY * np.maximum(size, _MIN_SLOPE * weight * term_size))
         decided &= size < self.precision.max / 4
-        if claim.order == 2:
+        if claim.order == 2:  # decided only where the first derivative is smooth and accurately known
             first = self._along(claim.direction, 1)
-            decided &= ~kink & ~_has_kink(first, natural) & (first.error <= 1e-4 * (np.abs(first.right) + natural))
+            decided &= ~kink & ~_has_kink(first, term_size) & (first.error <= 1e-4 * (np.abs(first.right) + term_size))
         allowed = tolerance(self.precision) * (size + _finite(claim.size)) + error + np.abs(left - right) / 2
         allowed += self.precision.tiny / self.precision.eps  # subnormal terms may be flushed
-        negligible = _TERM_ULPS * self.precision.eps * weight * natural
+        negligible = _TERM_ULPS * self.precision.eps * weight * term_size
         ruling = Ruling((left + right) / 2, allowed, negligible, kink, decided)
         if (off := ruling.rejects(claim.value)).any():
             spread = np.abs(weighted(self._neighbours(claim, off), off) - ruling.expected[off]).max(0)
             # At a kink the neighbours' slopes are the subgradients themselves. Elsewhere they show the conditioning.
             beyond = np.maximum(spread - np.abs(left - right)[off] / 2, 0)
             allowed[off] += np.where(kink[off], beyond, _CONDITION_FACTOR * spread)
-            # A slope that changes wholly within rounding of the input is one beside a kink or a pole.
-            decided[off] &= kink[off] | (spread <= _DECISIVE * np.maximum(size, weight * natural)[off] + 1e-5)
+            # If the slope changes much between neighbours, a kink or a pole is within rounding: decide nothing.
+            decided[off] &= kink[off] | (spread <= _MAX_UNCERTAINTY * np.maximum(size, weight * term_size)[off] + 1e-5)
         return ruling._replace(decided=decided & np.isfinite(allowed) & (~kink | np.isfinite(claim.value)))
 
 
 class Whole:
-    """The derivatives of any function at one point. `lines` are generic directions that keep the input valid."""
+    """The derivatives of any function at one point. `lines` are random directions that keep the input valid."""
 
     def __init__(
         self, function: Function, point: Point, precision: Precision, floor: float, lines: Sequence[Direction]
@@ -171,29 +179,30 @@ class Whole:
             self._known[key] = slopes(self.function, self.point, self._base, direction, order)
         return self._known[key]
 
-    def _natural(self, direction: Direction, order: int) -> float:
-        """Estimate the size of the terms that a derivative is made of, as far as it shows from outside."""
+    def _term_size(self, direction: Direction, order: int) -> float:
+        """Estimate the size of a derivative's terms, from the function's value and the direction's length."""
         reach = max(np.abs(d).max(initial=0) for d in direction if d is not None)
         return float(np.abs(self._base).max(initial=0) + self._floor + reach**order)
 
-    def _is_sure(self, found: Slopes, natural: float) -> bool:
+    def _is_sure(self, found: Slopes, term_size: float) -> bool:
+        """Say whether the finite differences are accurate enough to decide anything."""
         size = np.maximum(np.abs(found.left), np.abs(found.right)).max(initial=0)
-        return bool(_SAFETY * found.error.max(initial=0) <= _DECISIVE * max(size, 1e-3 * natural))
+        return bool(_SAFETY * found.error.max(initial=0) <= _MAX_UNCERTAINTY * max(size, _MIN_SLOPE * term_size))
 
-    def _differ(self, first: np.ndarray, second: np.ndarray, error: np.ndarray, natural: float) -> bool:
+    def _differ(self, first: np.ndarray, second: np.ndarray, error: np.ndarray, term_size: float) -> bool:
         size = max(np.abs(first).max(initial=0), np.abs(second).max(initial=0))
-        return bool((np.abs(first - second) > 2 * _SAFETY * error + 1e-7 * size + 1e-11 * natural).any())
+        return bool((np.abs(first - second) > 2 * _SAFETY * error + _KINK_JUMP * size + 1e-11 * term_size).any())
 
     @property
     def is_continuous(self) -> bool:
         """Say whether there is a derivative from each side, on every line."""
-        return all(self._is_sure(self._along(line, 1), self._natural(line, 1)) for line in self._lines)
+        return all(self._is_sure(self._along(line, 1), self._term_size(line, 1)) for line in self._lines)
 
     def is_smooth(self, order: int) -> bool:
         """Say whether both sides agree on every line and slopes add up, which they do not at a median's ties."""
         for line, degree in product(self._lines, range(1, order + 1)):
-            found, natural = self._along(line, degree), self._natural(line, degree)
-            if not self._is_sure(found, natural) or self._differ(*found, natural):
+            found, term_size = self._along(line, degree), self._term_size(line, degree)
+            if not self._is_sure(found, term_size) or self._differ(*found, term_size):
                 return False
         return all(self._adds_up(*parts) for parts in self._splits())
 
@@ -205,22 +214,26 @@ class Whole:
             yield chosen, [d if d is None else d - part for d, part in zip(line, chosen, strict=True)]
 
     def _adds_up(self, first: Direction, second: Direction) -> bool:
+        """Say whether slope(first + second) = slope(first) + slope(second), as it is for a differentiable function."""
         joint = [a if a is None or b is None else a + b for a, b in zip(first, second, strict=True)]
         one, other, both = (self._along(each, 1) for each in (first, second, joint))
         error = one.error + other.error + both.error
-        return not self._differ(both.right, one.right + other.right, error, self._natural(joint, 1))
+        return not self._differ(both.right, one.right + other.right, error, self._term_size(joint, 1))
 
     def _ruling(self, claim: Claim, slope: np.ndarray, error: np.ndarray) -> Ruling:
-        natural = self._natural(claim.direction, claim.order)
+        """Make the ruling for a claim from the reference's `slope` and its `error`. It leaves out conditioning."""
+        term_size = self._term_size(claim.direction, claim.order)
         if claim.weights is None:
             expected, size, error = slope, np.abs(slope).max(initial=0), error.max(initial=0)
         else:
             weights = np.abs(claim.weights)
             expected, size = (np.conj(claim.weights) * slope).real.sum(), (weights * np.abs(slope)).sum()
-            error, natural = (weights * error).sum(), natural * weights.sum()
-        negligible = _TERM_ULPS * self.precision.eps * natural
+            error, term_size = (weights * error).sum(), term_size * weights.sum()
+        negligible = _TERM_ULPS * self.precision.eps * term_size
         allowed = tolerance(self.precision) * (size + _finite(claim.size)) + _SAFETY * error + negligible
-        sure = _SAFETY * error <= _DECISIVE * max(size, 1e-3 * natural) and size < self.precision.max**0.5
+        sure = (
+            _SAFETY * error <= _MAX_UNCERTAINTY * max(size, _MIN_SLOPE * term_size) and size < self.precision.max**0.5
+        )
         return Ruling(
             *(np.broadcast_to(each, np.shape(expected)) for each in (expected, allowed, negligible, False, sure))
         )
@@ -245,12 +258,12 @@ class Whole:
             ]
 
     def rule(self, claim: Claim, at_tie: bool = False) -> Ruling:
-        """Work out which values of the claim are right. Nothing is decided if the reference has a kink on the claim's
-        own line. At a tie, the neighbours lie farther off than the differences reach, so that they show the slopes of
-        the pieces that meet there."""
+        """Work out which values of the claim are right, allowing for conditioning. Nothing is decided if the reference
+        has a kink on the claim's own line. With `at_tie`, the neighbours lie beyond the finite differences' steps, so
+        that they show the slopes of the smooth pieces that meet at the tie."""
         found = self._along(claim.direction, claim.order)
         ruling = self._ruling(claim, (found.left + found.right) / 2, found.error)
-        if self._differ(*found, self._natural(claim.direction, claim.order)):
+        if self._differ(*found, self._term_size(claim.direction, claim.order)):
             return ruling._replace(decided=np.zeros_like(ruling.decided))
         if not ruling.rejects(claim.value).any():
             return ruling

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 Point = Sequence[np.ndarray]
-# None where an array stays as it is.
+# One array for each of the point's, or None for an array that does not move.
 Direction = Sequence[np.ndarray | None]
 Function = Callable[[Point], np.ndarray]
 
-# A reference in long double may call one in float64.
+# The reference's relative rounding error. It is float64's, since a reference in long double may call one in float64.
 _NOISE = 16 * float(np.finfo("float64").eps)
-_MULTIPLES = (1, 2, 4)
+_MULTIPLES = (1, 2, 4)  # of a step, at which the function is evaluated
 # For a direction as large as the operands: one step to see a kink nearby, and one to be accurate.
 FINE_STEP, COARSE_STEP = 2.0**-26, 2.0**-17
-_POINTWISE_STEPS = 12
+_POINTWISE_STEPS = 12  # step lengths that are tried for each element, evenly spaced in their exponents
 
 
 class Slopes(NamedTuple):
@@ -31,7 +31,8 @@ def moved(point: Point, direction: Direction, step: Any) -> list[np.ndarray]:
 
 
 def _extrapolate(base: np.ndarray, probes: np.ndarray, step: Any, order: int, noise: Any) -> tuple[Any, Any]:
-    """Return Richardson's estimate and its error. `probes` holds the values at `_MULTIPLES` of the step."""
+    """Return Richardson's estimate of the derivative, and its error from truncation and rounding. `probes` holds the
+    values at `_MULTIPLES` of the step, and `noise` is the magnitude that their rounding errors are relative to."""
     one, two, four = probes - base
     if order == 1:
         fine, coarse = (4 * one - two) / (2 * step), (4 * two - four) / (4 * step)
@@ -44,15 +45,19 @@ def _extrapolate(base: np.ndarray, probes: np.ndarray, step: Any, order: int, no
 
 
 def _best(estimates: Any, errors: Any, flat: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Choose, of steps from the finest up, the most accurate estimate that finer ones bear out. A coarse step can pass
-    over a kink or a period and look sound. A step that leaves the value `flat` may only be too fine to show."""
-    best, least, uninformed = estimates[0], errors[0], flat[0]
-    going = np.isfinite(least)
+    """Return the estimate with the least error, and that error. The arguments have one row per step, finest first.
+
+    A coarser step counts only while it agrees with the finer ones, since it can pass over a kink or a period and still
+    show a small error. A step that did not change the value (`flat`) may be too fine, so any coarser one may differ.
+    """
+    best, least_error, all_flat = estimates[0], errors[0], flat[0]
+    agrees = np.isfinite(least_error)
     for estimate, error, is_flat in zip(estimates[1:], errors[1:], flat[1:], strict=True):
-        going = going & (uninformed | (np.abs(estimate - best) <= 2 * (least + error)))
-        better = going & ((error < least) | (uninformed & ~is_flat))
-        best, least, uninformed = np.where(better, estimate, best), np.where(better, error, least), uninformed & is_flat
-    return best, least
+        agrees = agrees & (all_flat | (np.abs(estimate - best) <= 2 * (least_error + error)))
+        better = agrees & ((error < least_error) | (all_flat & ~is_flat))
+        best, least_error = np.where(better, estimate, best), np.where(better, error, least_error)
+        all_flat = all_flat & is_flat
+    return best, least_error
 
 
 def one_side(
@@ -63,7 +68,7 @@ def one_side(
     for step in steps:
         values = [function(moved(point, direction, step * multiple)) for multiple in _MULTIPLES]
         probes = np.stack([each if each.shape == base.shape else np.full_like(base, np.nan) for each in values])
-        # The arguments are rounded too, which moves the value by its slope along a line as long as they are.
+        # Rounding the arguments moves the value by about eps * slope, since `direction` is as large as they are.
         noise = np.abs(base).max(initial=0) + np.abs((probes[0] - base) / step).max(initial=0)
         rows.append((*_extrapolate(base, probes, step, order, noise), (probes == base).all(0)))
     return _best(*zip(*rows, strict=True))
@@ -81,13 +86,14 @@ def pointwise_slopes(function: Function, point: Point, direction: Direction, ord
     sizes = [np.abs(x) for x, d in zip(point, direction, strict=True) if d is not None]
     largest = np.maximum.reduce(sizes)
     smallest = np.minimum.reduce([np.where((size > 0) & (size < 1), size, 1) for size in sizes])
+    # The steps are powers of two, from `finest` up to max(largest, 1) / 2**8, on both sides.
     finest = np.maximum(smallest * 2.0**-36, largest * 2.0**-40)
     exponents = np.linspace(np.log2(finest), np.log2(np.maximum(largest, 1)) - 8, _POINTWISE_STEPS)
     steps = np.exp2(np.rint(exponents)) * np.array([-1, 1])[:, None, None]
     offsets = np.multiply.outer(_MULTIPLES, steps)
-    spread = (np.broadcast_to(each, offsets.shape).ravel() for each in moved(point, direction, offsets))
-    base, probes = function(point), function(list(spread)).reshape(offsets.shape)
-    # The argument is rounded too, which moves the value by its slope.
+    flattened = (np.broadcast_to(each, offsets.shape).ravel() for each in moved(point, direction, offsets))
+    base, probes = function(point), function(list(flattened)).reshape(offsets.shape)
+    # Rounding the argument moves the value by about eps * |argument| * slope.
     noise = np.abs(base) + floor + largest * np.abs((probes[0] - base) / steps)
     estimates, errors = _extrapolate(base, probes, steps, order, noise)
     flat = (probes == base).all(0)

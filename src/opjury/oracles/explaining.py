@@ -1,5 +1,8 @@
-"""Finds the convention (`Rule`), if any, that makes an answer right although it is not the reference's. A reading is
-another input that a rule lets the library take this one for, such as the input with its subnormals as zeros."""
+"""Finds the convention (`Rule`), if any, that makes an answer right although it is not the reference's.
+
+A reading is an altered input that a rule lets the library compute on instead, such as the input with its subnormals as
+zeros. `e` is the `Evidence` for one output, and `names` are the API's names, which select the rules that apply.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -65,8 +68,9 @@ def _is_altered(reading: Expectation, e: Evidence) -> Any:
 def _is_right_for(reading: Expectation, rule: Rule, e: Evidence, names: tuple[str, ...], wanted: Any) -> Any:
     """Find where the answer is right for the input as `rule` reads it, or a convention on that input makes it so.
 
-    Where that input has no right answer, as 0 / 0 has none, NaN, an infinity or zero will do. So will the answer on
-    either side of a zero, which may be a threshold or a branch point.
+    Where the reading has no right answer, as 0 / 0 has none, NaN, an infinity and zero are accepted. So is the answer
+    with the reading's zeros moved slightly either way, since zero may be a threshold or a branch point. Other
+    conventions are tried only on the `wanted` elements.
     """
     if reading.values is None:  # a wrapped integer is an unrelated number, so its result is not comparable at all
         return _is_altered(reading, e) & (e.collapsed | (e.dtype in dtypes.INTEGERS))
@@ -78,7 +82,7 @@ def _is_right_for(reading: Expectation, rule: Rule, e: Evidence, names: tuple[st
     right = np.True_ if far is None else ~far | as_good_as_infinity(reading, e.output, e.actual, other.precision)
     if reading.inputs.dtype != e.dtype:
         rules = _rules(other, names)
-    else:  # the other general rules have their turn on the input itself, and no input is read twice in one dtype
+    else:  # general rules are tried on the original input anyway, and a reading gets no further reading in its dtype
         own = (each for each in _rules(other, names) if each in reading.spec.rules and not each.reads)
         rules = (*own, replace(rule, reads=None)) if rule.allows else tuple(own)
     undecided = reading.undecided(e.output)
@@ -86,26 +90,28 @@ def _is_right_for(reading: Expectation, rule: Rule, e: Evidence, names: tuple[st
         right = right | explained
     if not np.any(undecided):
         return right
-    matters = _is_altered(reading, e) & (e.elementwise | ~identical(expected, e.expected))
+    affected = _is_altered(reading, e) & (e.elementwise | ~identical(expected, e.expected))
     tiny = e.precision.tiny if e.precision else 0
-    will_do = matters & (e.collapsed | (np.abs(e.actual) < tiny))
-    exact = other._replace(allowed=0)
+    accepted = affected & (e.collapsed | (np.abs(e.actual) < tiny))
+    without_tolerance = other._replace(allowed=0)
     for values in (expected, *(with_zeros_as(reading, e.output, side * tiny) for side in (-1, 1))):
         if values is not None:
-            will_do = will_do | (_is_altered(reading, e) & (matters | np.isfinite(values)) & exact.near(values))
-    return np.where(undecided, will_do | reading.unconfirmed, right)
+            accepted = accepted | (
+                _is_altered(reading, e) & (affected | np.isfinite(values)) & without_tolerance.near(values)
+            )
+    return np.where(undecided, accepted | reading.unconfirmed, right)
 
 
 def _allowed_by(rule: Rule, e: Evidence, names: tuple[str, ...], wanted: Any) -> Any:
     """Find those of the `wanted` elements at which the answer is one that the rule makes right."""
     if rule.allows is None and rule.reads is None:
         return wanted
-    left = wanted & ~np.asarray(rule.allows(e), bool) if rule.allows else wanted
-    for reading in _readings(rule, e) if left.any() else ():
-        left = left & ~_is_right_for(reading, rule, e, names, left)
-        if not left.any():
+    unexplained = wanted & ~np.asarray(rule.allows(e), bool) if rule.allows else wanted
+    for reading in _readings(rule, e) if unexplained.any() else ():
+        unexplained = unexplained & ~_is_right_for(reading, rule, e, names, unexplained)
+        if not unexplained.any():
             break
-    return wanted & ~left
+    return wanted & ~unexplained
 
 
 def _explanations(
@@ -126,7 +132,7 @@ def explanations(e: Evidence, names: tuple[str, ...], off: Any) -> Iterator[tupl
 
 
 def rule_for_shape(e: Evidence, names: tuple[str, ...]) -> Rule | None:
-    """Return a rule under which an answer of another shape is right, as `nonzero` counts no flushed element."""
+    """Return a rule under which an answer of another shape is right, as when `nonzero` skips flushed elements."""
     for rule in _rules(e, names):
         for reading in _readings(rule, e):
             if (expected := output_like(reading.values, e.output, e.actual)) is not None:
@@ -165,7 +171,7 @@ def explained_difference(
         wanted = off
         if known is not None:
             far, allowed = beyond_tolerance(expectation, output, actual, dtype)
-            # An answer that is the reference's needs no rule, and so says nothing for the other one.
+            # Rules are tried only where this answer is off. A right answer does not excuse the other library's.
             e, wanted = e._replace(allowed=allowed), off & (False if far is None else far)
             right = (
                 ~wanted | expectation.undecided(output) | as_good_as_infinity(expectation, output, actual, e.precision)

@@ -8,11 +8,12 @@ import numpy as np
 from opjury.calls import Outcome
 from opjury.store.findings import Verdict
 
-# The kinds of input, from the most ordinary. An input is of the last kind that any of its values is.
+# The kinds of value, from the most ordinary. An input's trigger is the last kind that any of its values has. An input
+# with an empty operand has the trigger "empty" instead, which is not listed here because no value has that kind.
 TRIGGERS = ("ordinary", "small", "large", "infinity", "nan")
 # The symptoms of a value that is wrong in more than its last digits.
 GROSS_SYMPTOMS = ("value", "finite", "nan", "infinite")
-ORDINARY_LOW, ORDINARY_HIGH = 1 / 64, 32
+ORDINARY_LOW, ORDINARY_HIGH = 1 / 64, 32  # a nonzero magnitude below these is "small", and one above them "large"
 # How PyTorch and XLA word an exception that is raised where their authors thought no input could reach, and how
 # CUDA words what is a segmentation fault on the CPU. A device-side assert is neither: it is how kernels refuse input.
 INTERNAL_ASSERTIONS = ("INTERNAL ASSERT FAILED", "RET_CHECK failure", "an illegal memory access", "misaligned address")
@@ -34,18 +35,19 @@ class Failure(NamedTuple):
     subgradient     at a kink, a derivative is outside those of the two sides
     saturated       a derivative is lost where its function has levelled off
     differs         two libraries differ
-    a signal's name, hang, or the name of the rule that explains the difference
+    hang, internal assertion, or the name of the signal that killed the process
+    a `Rule`'s name, if the verdict is `convention`: that rule makes the answer right
     """
 
     verdict: Verdict
     symptom: str
     trigger: str
-    output: int = 0
+    output: int = 0  # which of the reference's outputs, or -1 if the answer has too few
     element: int = 0  # flat index into that output
     expected: Any = None
     actual: Any = None
-    allowed: float = 0
-    elements: int = 1  # how many of the output's fail in this way
+    allowed: float = 0  # the tolerance at that element, or 0 if none applies
+    elements: int = 1  # how many of the output's elements fail in this way
     worst_error: float = 0  # the largest relative error among them that is finite
 
     @property
@@ -88,7 +90,9 @@ def trigger_of(operands: Sequence[np.ndarray]) -> str:
 class Bucket(NamedTuple):
     """One class of failure of one API. Screening keeps one example of each, however many inputs show it.
 
-    `other` is the second API of a disagreement. A derivative is of one `output`, by the named `operands`.
+    `other` is the second API of a disagreement. `mode` is a kind of derivative or "compiled", and empty for a plain
+    call. For a derivative, `output` is the index of the differentiated output, and `operands` has the names of the
+    arguments that it is differentiated with respect to, separated by spaces.
     """
 
     api: str

@@ -11,12 +11,12 @@ from opjury.oracles import dtypes
 from opjury.oracles.expectation import Expectation
 from opjury.oracles.tolerance import identical
 
-_MAX_BYTES = 1 << 13
+_MAX_BYTES = 1 << 13  # of one output; larger answers go straight to `judge`
 
 
 class FastResult(NamedTuple):
-    """What `fast_check` found. `rows` has, for each output, a row for each answer. `error` is the largest, in units of
-    what rounding allows. `doubtful` has the positions of the answers that are not cleared."""
+    """What `fast_check` found. `rows` has, for each output, a row for each answer. `error` is the largest error
+    divided by what rounding allows. `doubtful` has the positions of the answers that `judge` must still look at."""
 
     rows: list[np.ndarray]
     dtype: str

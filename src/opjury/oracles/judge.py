@@ -1,5 +1,5 @@
 """Compares one API's answer with the reference, and gives each kind of difference its verdict: `wrong`, `inaccurate`,
-or `convention` where a rule makes the answer right. `names` are the API's, by which rules apply."""
+or `convention` where a `Rule` makes the answer right. `names` are the API's names, which select its rules."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,14 +16,17 @@ from opjury.oracles.rules import Evidence
 from opjury.oracles.tolerance import as_good_as_infinity, beyond_tolerance
 from opjury.store.findings import Verdict
 
-_SYMPTOMS = ("nan", "infinite", "finite", "value", "digits")
-# An infinity counts as "shortly before the true limit" in the top 15% of the exponent range.
+_SYMPTOMS = ("nan", "infinite", "finite", "value", "digits")  # defined at `Failure`; the first that fits is taken
+_DIGITS = _SYMPTOMS.index("digits")
+# For choosing an example: distances from 1, in powers of two, that put zeros and infinities late and NaN last.
+_MAX_DISTANCE, _NAN_DISTANCE = 1500, 2000
+# An overflow is only `inaccurate` if the right answer is above max ** this, in the top 15% of the exponent range.
 _NEAR_OVERFLOW_EXPONENT = 0.85
 # A grossly wrong answer must also be this many times past the tolerance.
 _GROSS_MARGIN = 8
 # Any element this many times past the tolerance will do as the example of lost digits.
 _CONVINCING_MARGIN = 30
-# A float64 reference cannot convict float64 of losing its last digits, only of this many times the tolerance.
+# If the reference is no wider than a float64 answer, lost digits count only from this many times the tolerance.
 _DOUBLE_MARGIN = 1000
 
 
@@ -39,11 +42,13 @@ def representative(mask: np.ndarray, expectation: Expectation) -> int:
     distance = np.zeros(len(positions))
     for operand in expectation.operands:
         size = np.abs(np.broadcast_to(operand, mask.shape)[mask]).astype("float64")
-        distance += np.where(size == size, np.minimum(np.abs(np.log2(size)), 1500), 2000)  # 0 and inf late, NaN last
+        distance += np.where(size == size, np.minimum(np.abs(np.log2(size)), _MAX_DISTANCE), _NAN_DISTANCE)
     return int(positions[distance.argmin()])
 
 
 class _OutputJudge:
+    """Judges one output of an answer. `within` masks the elements whose values count, and True means all."""
+
     def __init__(
         self, expectation: Expectation, answer: Answer, output: int, names: tuple[str, ...], within: Any = True
     ) -> None:
@@ -53,9 +58,9 @@ class _OutputJudge:
         self.expected, self.actual = expectation.values[output], widened(answer, output)
         self.dtype = answer.dtypes[output]
         self.precision = working_precision(expectation.inputs.dtype, self.dtype)
-        self.allowed: Any = 0
+        self.allowed: Any = 0  # the tolerance, once `_beyond_tolerance` has set it
 
-    def _whole(self, verdict: Verdict, symptom: str, expected: Any, actual: Any) -> list[Failure]:
+    def _whole_failure(self, verdict: Verdict, symptom: str, expected: Any, actual: Any) -> list[Failure]:
         """Report a failure of the output as a whole, unless the reference decides none of it."""
         expectation = self.expectation
         if np.all(expectation.undecided(self.output)) and self.expected.size:
@@ -66,21 +71,22 @@ class _OutputJudge:
         return evidence_of(self.expectation, self.output, self.dtype, self.expected, self.actual, self.allowed)
 
     def failures(self) -> list[Failure]:
+        """List the failures of the shape, the dtype and then the values. An unexplained shape or dtype ends it."""
         expected, actual, inputs = self.expected, self.actual, self.expectation.inputs
         found = []
         if actual.shape != expected.shape:
             if (expected.shape, actual.shape) != ((), (1,)):
                 if rule := rule_for_shape(self._evidence(), self.names):
-                    return self._whole("convention", rule.name, expected.shape, actual.shape)
-                return self._whole("wrong", "shape", expected.shape, actual.shape)
-            found = self._whole("convention", conventions.SCALAR_AS_VECTOR.name, expected.shape, actual.shape)
+                    return self._whole_failure("convention", rule.name, expected.shape, actual.shape)
+                return self._whole_failure("wrong", "shape", expected.shape, actual.shape)
+            found = self._whole_failure("convention", conventions.SCALAR_AS_VECTOR.name, expected.shape, actual.shape)
             self.actual = actual.reshape(expected.shape)
         if is_narrower(self.dtype, inputs.dtype) and self.expectation.spec.keeps_precision:
             kept = inputs.dtype if self.dtype in dtypes.COMPLEX else dtypes.real_of(inputs.dtype)
             if not (rule := rule_for_dtype(self._evidence(), self.names)):
-                return self._whole("inaccurate", "dtype", kept, self.dtype)
-            found = self._whole("convention", rule.name, kept, self.dtype)
-        off = self._off()
+                return self._whole_failure("inaccurate", "dtype", kept, self.dtype)
+            found = self._whole_failure("convention", rule.name, kept, self.dtype)
+        off = self._beyond_tolerance()
         return found if off is None else found + self._classify(off & self.within)
 
     def right(self) -> np.ndarray:
@@ -88,15 +94,18 @@ class _OutputJudge:
         if self.actual.shape != expected.shape and (expected.shape, self.actual.shape) != ((), (1,)):
             return np.zeros(expected.shape, bool)
         self.actual = self.actual.reshape(expected.shape)
-        off = self._off()
+        off = self._beyond_tolerance()
         wrong = self.expectation.undecided(self.output) | (False if off is None else off)
         return np.broadcast_to(~wrong if self.expectation.spec.elementwise else ~np.any(wrong), expected.shape)
 
-    def _off(self) -> np.ndarray | None:
+    def _beyond_tolerance(self) -> np.ndarray | None:
+        """Return a mask of the elements past the tolerance, or None if there are none. Set `allowed` as well."""
         off, self.allowed = beyond_tolerance(self.expectation, self.output, self.actual, self.dtype)
         return off
 
     def _classify(self, off: np.ndarray) -> list[Failure]:
+        """Group the `off` elements into failures: one for each convention, then one for each symptom, kind of input
+        and verdict. Undecided elements and accepted non-finite ones are left out."""
         expectation = self.expectation
         off = np.asarray(off & ~expectation.undecided(self.output))
         if not np.isfinite(self.actual[off]).all():
@@ -105,7 +114,7 @@ class _OutputJudge:
         if not off.any():
             return found
         for rule, explained in explanations(self._evidence(), self.names, off):
-            found.append(self._at(explained, "convention", rule.name, "ordinary"))
+            found.append(self._failure_at(explained, "convention", rule.name, "ordinary"))
             off = np.asarray(off & ~explained)
         if not off.any():
             return found
@@ -117,7 +126,9 @@ class _OutputJudge:
             symptom, level = divmod(code // 2, len(TRIGGERS))
             verdict: Verdict = "wrong" if code % 2 else "inaccurate"
             found.append(
-                self._at(off & (codes == code), verdict, _SYMPTOMS[symptom], "empty" if empty else TRIGGERS[level])
+                self._failure_at(
+                    off & (codes == code), verdict, _SYMPTOMS[symptom], "empty" if empty else TRIGGERS[level]
+                )
             )
         return found
 
@@ -125,12 +136,12 @@ class _OutputJudge:
         """Return each element's index in _SYMPTOMS, and whether it is grossly wrong or only arguably so."""
         expectation, expected, actual, precision = self.expectation, self.expected, self.actual, self.precision
         size, error = np.abs(expected), np.abs(actual - expected)
-        most_digits: Any = np.True_
+        lost_most: Any = np.True_
         arguable: Any = np.False_
         if precision is not None and self.dtype in dtypes.INEXACT:
             if expectation.spec.accuracy != "exact":
                 scale = expectation.scale(self.output)
-                most_digits = error > np.maximum(scale * precision.eps**0.25, _GROSS_MARGIN * self.allowed)
+                lost_most = error > np.maximum(scale * precision.eps**0.25, _GROSS_MARGIN * self.allowed)
                 # A tail too small to show beside 1, such as erfc far out.
                 arguable = error < precision.eps
             arguable = arguable | (
@@ -140,10 +151,10 @@ class _OutputJudge:
                 # Computing in half precision throughout is poor, but is what the dtype asks for.
                 arguable = arguable | ~expectation.touches(lambda x: ~np.isfinite(x))
             size = np.where(size > precision.max, np.inf, size)
-        symptoms = np.select([np.isnan(actual), np.isinf(actual), ~np.isfinite(size), most_digits], [0, 1, 2, 3], 4)
-        return symptoms, (symptoms != 4) & ~arguable
+        symptoms = np.select([np.isnan(actual), np.isinf(actual), ~np.isfinite(size), lost_most], [0, 1, 2, 3], 4)
+        return symptoms, (symptoms != _DIGITS) & ~arguable
 
-    def _at(self, mask: np.ndarray, verdict: Verdict, symptom: str, trigger: str) -> Failure:
+    def _failure_at(self, mask: np.ndarray, verdict: Verdict, symptom: str, trigger: str) -> Failure:
         """Build one failure for the elements in `mask`, with one of them as its example."""
         failing = mask
         if symptom == "digits":
@@ -189,14 +200,14 @@ def judge(
     if expectation.values is None:
         return []
     if not answer.arrays and not expectation.decides_everything:
-        return []  # a witness cannot be worked out from an answer that may be anything
+        return []  # the outputs could not be rewritten (`Binding.answer`), which is no fault on undecided input
     if len(answer.arrays) < len(expectation.values):
         return [Failure("wrong", "shape", expectation.trigger, -1, 0, len(expectation.values), len(answer.arrays))]
-    some = None if within else _suspicious(expectation, answer)
-    if some is not None and len(some) < expectation.values[0].size // 2:
-        part = Answer((answer.arrays[0][some],), answer.dtypes)
-        found = judge(expectation.narrowed(some.tobytes()), part, names) if len(some) else []
-        return [failure._replace(element=int(some[failure.element])) for failure in found]
+    suspicious = None if within else _suspicious(expectation, answer)
+    if suspicious is not None and len(suspicious) < expectation.values[0].size // 2:
+        part = Answer((answer.arrays[0][suspicious],), answer.dtypes)
+        found = judge(expectation.narrowed(suspicious.tobytes()), part, names) if len(suspicious) else []
+        return [failure._replace(element=int(suspicious[failure.element])) for failure in found]
     found = []
     for output in range(len(expectation.values)):
         found += _OutputJudge(expectation, answer, output, names, within[output] if within else True).failures()

@@ -31,9 +31,9 @@ def follows_from_range(e: Evidence, limit: float) -> Any:
 
 
 def follows_from_factor(e: Evidence) -> Any:
-    """Find the elements that are what a product is when a factor of it leaves the range.
+    """Find the elements that could be a product in which one factor overflowed or underflowed.
 
-    An infinite or zero factor makes it so too, or NaN. A subnormal one may be rounded to twice its size.
+    An infinite or zero factor gives an infinity, zero or NaN. A subnormal factor may be rounded to twice its size.
     """
     return e.collapsed | (np.isfinite(e.expected) & (np.abs(e.actual - e.expected) <= np.abs(e.expected)))
 
@@ -67,9 +67,9 @@ def follows_from_overflow(e: Evidence, limit: float) -> Any:
 
 
 def follows_from_underflow(e: Evidence, limit: float) -> Any:
-    """Find the elements that rest on small operands, and are no farther off than losing those altogether makes them.
+    """Find the elements that depend on small operands, and are no farther off than if those operands were zero.
 
-    A formula that divides by what it lost may also give NaN or an infinity.
+    A formula that divides by an underflowed value may also give NaN or an infinity.
     """
     assert e.precision is not None
     expectation = e.expectation
@@ -91,5 +91,5 @@ def follows_from_underflow(e: Evidence, limit: float) -> Any:
     if e.elementwise:  # the operand itself is small, and a quotient such as sin(z) / z hides that from the result
         last_digits = np.abs(e.actual - e.expected) < e.precision.eps**0.25 * np.abs(e.expected)
         return small & (within | last_digits | _collapsed_or_right(e))
-    rests_on_them = np.True_ if lost is None else ~e._replace(actual=lost).near(e.expected)
-    return small & (within | (rests_on_them & _collapsed_or_right(e)))
+    depends_on_small = np.True_ if lost is None else ~e._replace(actual=lost).near(e.expected)
+    return small & (within | (depends_on_small & _collapsed_or_right(e)))

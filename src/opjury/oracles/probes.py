@@ -15,12 +15,12 @@ T = TypeVar("T")
 
 # A fast transform or a Winograd convolution scales its terms by up to about this much on the way.
 HEADROOM = 16
-_FAR = 1000  # past the thresholds at which a formula that starts as a straight line is clipped
+_FAR = 1000  # `is_affine` scales operands by this, to pass the thresholds at which a linear formula may be clipped
 _AFFINE_TOLERANCE = 1e-9  # far above float64's rounding, and far below the curvature of any formula
 
 
 def remembered(function: Callable[..., T]) -> Callable[..., T]:
-    """Cache a function of an expectation in its `memory`, since every API's answer raises the same questions."""
+    """Cache a function of an expectation in that expectation's `memory`, so that all APIs' answers share the result."""
 
     @wraps(function)
     def cached(expectation: "Expectation", *arguments: Any) -> T:
@@ -87,22 +87,25 @@ def reached_from(expectation: "Expectation", output: int, low: float) -> Any:
 
 
 def products_overflow(expectation: "Expectation", largest: float) -> bool:
-    """Say whether a sum of products, with one factor from each operand, can exceed `largest`."""
+    """Say whether a sum of products, with one factor from each operand, can exceed `largest / HEADROOM`."""
     sums = (np.abs(x[np.isfinite(x)]).astype("longdouble").sum() for x in expectation.operands)
     return bool(HEADROOM * prod(max(each, 1) for each in sums) > largest)
 
 
 @remembered
 def is_affine(expectation: "Expectation") -> bool:
-    """Say whether the reference is a straight line in each operand, as sums, means and matrix products are.
+    """Say whether the reference is a * x + b in each operand x, as sums, means and matrix products are.
 
-    Such a formula divides by no operand and takes no power of one. A witness hides the formula, so it is never affine.
+    Such a formula divides by no operand and takes no power of one. The answer is False for an elementwise operation,
+    and for one with a `spec.witness`, whose reference is not the operation's own formula.
     """
     known = expectation.values is not None and not (expectation.spec.witness or expectation.spec.elementwise)
-    return known and all(_is_straight(expectation, position) for position in range(len(expectation.operands)))
+    return known and all(_is_affine_in(expectation, position) for position in range(len(expectation.operands)))
 
 
-def _is_straight(expectation: "Expectation", position: int) -> bool:
+def _is_affine_in(expectation: "Expectation", position: int) -> bool:
+    """Test f(-2t) - 3 f(0) + 2 f(t) = 0 on random operands, where t = `_FAR` scales the operand at `position`."""
+
     def scaled(factor: float) -> list[np.ndarray] | None:
         rng, positions = np.random.default_rng(0), count()
 

@@ -27,8 +27,8 @@ class Evidence(NamedTuple):
     actual: np.ndarray
     precision: Precision | None  # None where neither input nor result is floating
     elementwise: bool
-    robust: bool
-    memory: dict[tuple[Any, ...], Any]  # shared by all the answers to this input
+    robust: bool  # `AccuracySpec.robust`, or the operation is exact: no intermediate value may overflow
+    memory: dict[tuple[Any, ...], Any]  # the expectation's cache, shared by all the answers to this input
     expectation: "Expectation"
     output: int
     allowed: Any = 0  # the tolerance around `expected`
@@ -86,8 +86,9 @@ class Rule:
     allows: Callable[[Evidence], Any] | None = None
     """Where the answer is the other right one, as a bool or a mask."""
     reads: Callable[[Evidence], Iterable["Inputs"]] | None = None
-    """What the library may take the input for. The reference's answer to each of these is right too, and only such an
-    answer may have another shape or a narrower dtype. It may depend on the result's dtype, but not on its values."""
+    """Gives the altered inputs that the library may compute on instead. The reference's answer to each is right too,
+    and only such an answer may have another shape or a narrower dtype. The function may look at the result's dtype,
+    but not at its values."""
 
 
 @cache

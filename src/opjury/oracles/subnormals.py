@@ -12,6 +12,8 @@ from opjury.oracles.rules import Evidence, of_the_input
 if TYPE_CHECKING:
     from opjury.oracles.accuracy import Inputs
 
+_FLOAT16_TINY_ABOVE = 1e-10  # of all dtypes, only float16 has a smallest normal number above this
+
 
 def _subnormal(values: np.ndarray, tiny: float) -> Any:
     if values.dtype.kind == "c":
@@ -22,7 +24,7 @@ def _subnormal(values: np.ndarray, tiny: float) -> Any:
 def _flushed_below(tiny: float) -> float:
     """Return the size below which inputs may be flushed. Halving or scaling the lowest normal numbers makes subnormals
     too, except in float16, which is computed in float32."""
-    return tiny if tiny > 1e-10 else 8 * tiny
+    return tiny if tiny > _FLOAT16_TINY_ABOVE else 8 * tiny
 
 
 def _replaced(values: np.ndarray, limit: float, magnitude: Any) -> np.ndarray:
@@ -46,7 +48,7 @@ def result_is_flushed(e: Evidence) -> Any:
     tiny = e.precision.tiny
     # A flushed intermediate moves a result by a few times `tiny`, scaled by any large factor beside it.
     # float16 is computed in float32, where its subnormals are normal.
-    reach = tiny if tiny > 1e-10 else tiny / e.precision.eps
+    reach = tiny if tiny > _FLOAT16_TINY_ABOVE else tiny / e.precision.eps
     return (np.abs(e.expected) < reach) & (np.abs(e.actual) < reach)
 
 
@@ -65,7 +67,7 @@ def flushed_inputs(e: Evidence) -> Iterator["Inputs"]:
 
 @of_the_input
 def _at_the_ends(e: Evidence) -> list[list[np.ndarray] | None]:
-    """Evaluate the reference at both ends of the subnormal range, and as many binades above it as it has."""
+    """Evaluate the reference with subnormals replaced by each of: `least`, `tiny`, and tiny * (tiny / least)."""
     assert e.precision is not None
     expectation, tiny = e.expectation, e.precision.tiny
     # bfloat16 is computed in float32, whose subnormals go farther down.
@@ -75,7 +77,8 @@ def _at_the_ends(e: Evidence) -> list[list[np.ndarray] | None]:
 
 
 def is_for_another_subnormal(e: Evidence) -> Any:
-    """Find where the answer is that for the smallest or the largest subnormal input, or between them if they are near.
+    """Find where the answer is the reference's for the smallest or the largest subnormal input. An answer between those
+    two counts as well, if they differ by less than the right answer's magnitude.
 
     A vectorised logarithm takes its argument's bits apart, and so reads a subnormal as another one, not as zero.
     """
@@ -85,7 +88,7 @@ def is_for_another_subnormal(e: Evidence) -> Any:
     first, last, above = (output_like(values, e.output, e.actual) for values in _at_the_ends(e))
     if first is None or last is None or above is None:
         return False
-    # SciPy's float64 does not reach the lower end, but a logarithm goes on in a straight line.
+    # SciPy's float64 does not reach the lower end, so extrapolate: a logarithm is linear in the exponent.
     first = np.where(np.isfinite(first), first, 2 * last - above)
     width = np.abs(last - first)
     between = (width < np.abs(e.expected)) & (np.abs(2 * e.actual - first - last) <= width)

@@ -29,7 +29,7 @@ from opjury.store.triaged import Published
 from opjury.triage import curves
 
 _APIS_TRIED = 2  # of a library, until one takes the input
-_CONFIRM_UP_TO = 64
+_CONFIRM_UP_TO = 64  # input elements, up to which mpmath checks the reference
 _SHOWN_ELEMENTS = 4
 
 
@@ -64,7 +64,7 @@ class Example(NamedTuple):
 
 
 def _refusal(outcome: Outcome) -> tuple[str, str]:
-    """Return the text and the verdict for a call that gave no result."""
+    """Return the text to show and the verdict, for a call that gave no result."""
     if outcome.status == "crash":
         return f"crashes ({outcome.detail})", "crash"
     return ("does not return in time", "undecided") if outcome.status == "hang" else (outcome.gist, "refused")

@@ -14,12 +14,12 @@ _LOG = logging.getLogger(__name__)
 def _decide(candidate: Candidate, history: History[Any]) -> tuple[Observation | None, Defect[Any] | Dropped | None]:
     """Rerun and shrink a candidate as far as is needed. Return its last observation, and the known defect that it
     joins or the reason to drop it. With neither, the observation is a new example."""
-    if decided := candidate.check.recognise(candidate, None, history):
-        return None, decided
+    if decision := candidate.check.recognise(candidate, None, history):
+        return None, decision
     if isinstance(start := candidate.check.reproduce(candidate), Dropped):
         return None, start
-    if decided := candidate.check.recognise(candidate, start, history):
-        return start, decided
+    if decision := candidate.check.recognise(candidate, start, history):
+        return start, decision
     shrinking = start.check.shrinking(start)
     seen = shrinking.start.check.confirm(candidate, shrinking.start, shrink(shrinking))
     return (None, seen) if isinstance(seen, Dropped) else (seen, None)
@@ -31,18 +31,18 @@ def deduplicate(candidates: Iterable[Candidate]) -> tuple[list[Defect[Any]], lis
     defects: dict[Identity, Defect[Any]] = {}
     for candidate in sorted(candidates, key=lambda each: each.check.order(each)):
         _LOG.info("%s: %s", candidate.check.operation, " ".join(str(each) for each in candidate.bucket if each))
-        seen, decided = _decide(candidate, history)
-        if isinstance(decided, Dropped):
-            history.dropped.append((candidate, decided))
+        seen, decision = _decide(candidate, history)
+        if isinstance(decision, Dropped):
+            history.dropped.append((candidate, decision))
             continue
-        if decided is None:
+        if decision is None:
             assert seen is not None
             identity = seen.check.identity(seen)
-            decided = defects.setdefault(identity, Defect(identity))
-            decided.examples.append(seen)
-            history.shrunk.append((candidate, seen, decided))
+            decision = defects.setdefault(identity, Defect(identity))
+            decision.examples.append(seen)
+            history.shrunk.append((candidate, seen, decision))
         # What failed again may have another symptom than the candidate, or be an earlier call that damaged memory.
-        decided.members.append(replace(candidate, check=seen.check) if seen else candidate)
+        decision.members.append(replace(candidate, check=seen.check) if seen else candidate)
     for defect in list(defects.values()):
         if cause := defect.ranked[0].check.cause_of(defect, defects):
             del defects[defect.identity]

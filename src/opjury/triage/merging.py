@@ -48,12 +48,12 @@ def _is_same_crash(valid: Finding, mutant: Finding) -> bool:
 
 
 def merge_targets(published: Sequence[Published]) -> list[Published]:
-    """Make one finding of a crash that both targets have found. That on valid input stays, and answers to both ids."""
+    """Make one finding of a crash that both targets have found. The one on valid input stays, with both ids."""
     findings, remaining = sorted((each.finding for each in published), key=lambda each: each.id), []
     for each in published:
         mutant = each.finding
-        is_mutants = mutant.kind == "crash" and mutant.rule is not None
-        if is_mutants and (kept := next((valid for valid in findings if _is_same_crash(valid, mutant)), None)):
+        is_mutant_crash = mutant.kind == "crash" and mutant.rule is not None
+        if is_mutant_crash and (kept := next((valid for valid in findings if _is_same_crash(valid, mutant)), None)):
             _absorb(kept, mutant)
             kept.merged_ids = sorted([*kept.merged_ids, mutant.id])
             kept.dtypes = list(dict.fromkeys([*kept.dtypes, *mutant.dtypes]))

@@ -8,10 +8,11 @@ from opjury.store.findings import Finding
 
 
 def _tier(finding: Finding) -> float:
-    """Grade a finding, the gravest lowest. A wrong answer on ordinary input hurts most: a crash announces itself."""
+    """Return a finding's place in the order of severity, lowest first; only the numbers' order matters. A wrong answer
+    on ordinary input comes first, since it goes unnoticed and a crash does not."""
     if finding.verdict == "wrong":  # far fewer programs take a second derivative
         return {"ordinary": 0, "empty": 4}.get(finding.trigger, 1) + (1.25 if finding.mode == "second" else 0)
-    if finding.rule is not None:  # its input is invalid, and may be absurd
+    if finding.rule is not None:  # it is from crash fuzzing, so its input may be invalid or absurd
         return 4 + (0.25 if finding.trigger == "large" else 0) + (0.5 if finding.scope == "developer" else 0)
     if finding.verdict in ("crash", "hang"):
         return 3 if finding.trigger == "empty" else 2

@@ -9,7 +9,7 @@ from opjury.oracles.failures import Bucket, Failure
 
 # This much of a long tensor is kept around a failure. It is aligned, so the element keeps its place in a vector.
 WINDOW = 64
-_AMPLE_MARGIN = 30
+_AMPLE_MARGIN = 30  # examples this many times past the tolerance are equally convincing, and the smaller one wins
 
 
 @dataclass

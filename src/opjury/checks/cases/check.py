@@ -2,7 +2,8 @@
 
 A subclass needs only a `name`, `examine` and `explain`. Put in any module of `checks`, it is then screened on the fixed
 cases of every operation that has a reference, and its failures are shrunk and published. Its `binding` turns a case
-into a call of one API.
+into a call of one API. `seen` is an observed failure, and a bucket is a class of failures (`oracles/failures.py`).
+`checks/protocol.py` documents the methods that are overridden here without a docstring.
 """
 
 from collections.abc import Iterator, Sequence
@@ -52,10 +53,11 @@ MIN_MARGIN = 3
 _ENOUGH_EXAMPLES = 2
 # Further examples to try if the best one's script does not fail. Each costs up to three fresh processes.
 _MAX_FALLBACKS = 12
+_MAX_SHRINKING_COMPILES = 16
 _Defect = Defect[CaseObservation]
 
 
-def _convinces(seen: CaseObservation) -> bool:
+def _is_well_past_tolerance(seen: CaseObservation) -> bool:
     return seen.failure.margin >= MIN_MARGIN
 
 
@@ -128,7 +130,7 @@ class CaseCheck(Check[CaseObservation]):
     def failed(
         self, case: Case, failure: Failure, outcome: Outcome, conditions: Conditions, **more: Any
     ) -> CaseObservation:
-        """Make the observation of a failure. `more` are further fields of it, or a `program` other than the plain."""
+        """Make the observation of a failure. `more` are its further fields, and may replace its `program`."""
         expectation = known_expectation(case, conditions.precise and outcome.status == "ok")
         program = more.pop("program", None) or self.lower(case)
         return CaseObservation(self, case, failure, program, outcome, expectation, **more)
@@ -192,6 +194,7 @@ class CaseCheck(Check[CaseObservation]):
     def recognise(
         self, candidate: Candidate, seen: CaseObservation | None, history: History[CaseObservation]
     ) -> _Defect | Dropped | None:
+        """Return the known defect that a candidate belongs to, or None. `seen` is None before it has been rerun."""
         bucket, likeness = candidate.bucket, self.likeness(candidate.bucket)
         alike = [
             (example, defect)
@@ -200,10 +203,11 @@ class CaseCheck(Check[CaseObservation]):
         ]
         if seen is None:
             if alike and bucket.verdict not in DEFECTS:
-                return alike[0][1]  # these blame nobody, so the screening's word is enough
+                _, first_defect = alike[0]
+                return first_defect  # such a verdict accuses no library, so the candidate needs no rerun
             return next((defect for example, defect in alike if self._also_fails(example, bucket.dtype)), None)
-        numbers = dtypes.kind(bucket.dtype)
-        defects = [defect for example, defect in alike if dtypes.kind(example.case.structure.dtype) == numbers]
+        kind_of_number = dtypes.kind(bucket.dtype)
+        defects = [defect for each, defect in alike if dtypes.kind(each.case.structure.dtype) == kind_of_number]
         is_settled = len(defects) >= _ENOUGH_EXAMPLES and defects[-1] is defects[-2] and not seen.is_flaky
         return defects[-1] if is_settled and self.observe(self.case_to_confirm(seen)) else None
 
@@ -224,26 +228,26 @@ class CaseCheck(Check[CaseObservation]):
         return next(filter(None, again), None) or self._last_try(candidate)
 
     def _last_try(self, candidate: Candidate) -> CaseObservation | Dropped:
-        """Look for any gross failure in a fresh process. An answer from unwritten memory is another one each time."""
+        """Look for any gross failure in a fresh process. Uninitialised memory gives another answer each time."""
         symptoms = GROSS_SYMPTOMS if self.symptom in GROSS_SYMPTOMS and not candidate.bucket.mode else ()
         cases, structure = [candidate.inputs[0]], candidate.inputs[0].structure
-        # Leftovers that vanish in a narrow dtype may show in the usual one.
+        # Stale memory that is invisible in a narrow dtype may show in the operation's first dtype.
         if structure.dtype != (usual := structure.operation.dtypes[0]):
             cases.append(carried_over(cases[0], structure.but(dtype=usual)))
         for case, symptom in product(cases, symptoms):
-            if (seen := replace(self, symptom=symptom).observe(case, fresh=True)) and _convinces(seen):
+            if (seen := replace(self, symptom=symptom).observe(case, fresh=True)) and _is_well_past_tolerance(seen):
                 return replace(seen, is_flaky=True)
         return NOT_AGAIN
 
     def max_compiles(self) -> int | None:
         """Say how many signatures (shapes, dtypes and parameters) shrinking may try, if each is compiled."""
-        return 16 if self.library.environment.settings.max_signatures else None
+        return _MAX_SHRINKING_COMPILES if self.library.environment.settings.max_signatures else None
 
     def shrinking_budget(self, start: CaseObservation) -> Budget:
         return Budget()
 
     def shrinking(self, start: CaseObservation) -> Shrinking[CaseObservation]:
-        if start.is_flaky:  # shrinking would lose it
+        if start.is_flaky:  # a shrunk input might not fail again
             return Shrinking(start, Budget(attempts=0))
         return CaseShrinking(tamed(start), self.shrinking_budget(start), self.max_compiles())
 
@@ -253,7 +257,7 @@ class CaseCheck(Check[CaseObservation]):
         if start.is_flaky:
             return start
         if seen := self.observe(smallest.case) or self.observe(start.case):
-            return seen if _convinces(seen) else Dropped("too near the tolerance to convince")
+            return seen if _is_well_past_tolerance(seen) else Dropped("too near the tolerance to convince")
         if self.observe(start.case, precise=False):
             return Dropped("not confirmed by the precise reference")
         return self._last_try(candidate)
@@ -284,7 +288,7 @@ class CaseCheck(Check[CaseObservation]):
         inputs = [(each.check, each.case) for each in others]
         inputs += [(each.check, case) for each in defect.members for case in each.inputs]
         observed = (check.observe(case) for check, case in inputs[:_MAX_FALLBACKS] if best.failure.verdict != "hang")
-        for seen in chain([best], filter(_convinces, filter(None, observed))):
+        for seen in chain([best], filter(_is_well_past_tolerance, filter(None, observed))):
             if again := seen.check.revisit(seen):
                 yield replace(again, is_flaky=again.is_flaky or any(each.is_flaky for each in defect.examples))
 
@@ -303,7 +307,7 @@ class CaseCheck(Check[CaseObservation]):
             fields["actual"] = seen.outcome.detail
         else:
             fields |= {key: shown(getattr(seen.failure, key), seen.result_dtype) for key in ("expected", "actual")}
-        if seen.failure.verdict == "crash" and not seen.mode:  # by its place, a mutant's crash is known to be this one
+        if seen.failure.verdict == "crash" and not seen.mode:  # crashes are merged by the native function, or place
             signature = signature_of(self.worker.run([Attempt(seen.program)], fresh=True)[0])
             fields["place"] = (signature and signature.place) or None
         if seen.failure.verdict in DEFECTS:

@@ -46,7 +46,7 @@ def _script(code: Program | Call, dialect: Dialect, last: str = _READ, most: int
 
 
 def _dtypes_in(outcome: Outcome) -> str:
-    """Print the statement that lists the dtypes of the parts of `result`."""
+    """Print the statement that lists the dtypes of `result`'s parts. `detail` has their paths, such as `[0] [1]`."""
     paths = outcome.detail.split(" ")[: len(outcome.values)]
     parts = [f"np.asarray(result{path[:-1]})" if path.endswith(PLAIN_VALUE) else f"result{path}" for path in paths]
     return f"dtypes = [{', '.join(f'{part}.dtype' for part in parts)}]"
@@ -73,11 +73,12 @@ class CoverageRecorder:
 
     def __init__(self, mode: str) -> None:
         self._mode = mode
+        # The keys of the blocks that returned, by the input's `_label` and the result's dtypes ("" for a property).
         self._keys: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        self._taken: set[tuple[str, str]] = set()
+        self._taken: set[tuple[str, str]] = set()  # the (parameter, value) pairs on which the API returned
         self._samples: dict[tuple[str, str], tuple[Case, Program | Call, Outcome]] = {}
         self._refused: list[_Refused] = []
-        self._fullest: tuple[tuple[Any, ...], Program | Call] | None = None
+        self._fullest: tuple[tuple[Any, ...], Program | Call] | None = None  # (rank, the call with most arguments)
 
     def add(self, key: str, runs: Sequence[tuple[Case, Outcome]], call_of: Callable[[Case], Program | Call]) -> None:
         """Note one block of inputs with one signature, of which the first has ordinary values."""
@@ -114,7 +115,7 @@ class CoverageRecorder:
         self._keys[_label(case.structure)][""].append(key)
 
     def add_lack(self, key: str, case: Case, call: Program, message: str, check: str = _READ) -> None:
-        """Note that a property does not hold. `check` is a statement that fails on the call's `result`."""
+        """Record as a refusal that property `key` does not hold. `check` is a statement that fails on `result`."""
         self._refused.append(_Refused([key], case, call, message, check=check))
 
     def _refusals(self, dialect: Dialect) -> list[Refusal]:

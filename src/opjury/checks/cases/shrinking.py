@@ -18,11 +18,11 @@ from opjury.checks.protocol import Shrinking
 from opjury.oracles import dtypes
 from opjury.oracles.failures import GROSS_SYMPTOMS, trigger_levels
 
-_SLOW_SECONDS = 1
+_SLOW_SECONDS = 1  # the time limit for an attempt whose signature has run before
 # At and just past the sizes at which a kernel starts to use vectors, blocks or threads.
 _LENGTHS = (1, 2, 4, 5, 8, 9, 16, 17, 32, 33, 64, *(2**power + past for power in range(7, 16) for past in (0, 1)))
 _ELEMENTS_TRIED_ONE_BY_ONE = 12
-_EXTREMES_TRIED = 128
+_EXTREMES_TRIED = 128  # single elements, for a crash in compiled code
 _CONFIRM_UP_TO = 8  # elements; mpmath is too slow for every attempt on more
 # An example should stay well clear of the tolerance, or its script would convince nobody.
 _CLEAR_MARGIN = 10
@@ -124,7 +124,8 @@ def _plainer_values(best: CaseObservation) -> Iterator[Case]:
     """Propose rounder and more ordinary values, in one tensor at a time."""
     case = best.case
     for position, array in enumerate(case.arrays):
-        for plainer in _plainer_arrays(array, case.structure.slots[position][2]):
+        _, _, dtype = case.structure.slots[position]
+        for plainer in _plainer_arrays(array, dtype):
             yield make_case(case.structure, [*case.arrays[:position], plainer, *case.arrays[position + 1 :]])
 
 
@@ -189,10 +190,11 @@ def _plainer_arrays(array: np.ndarray, dtype: str) -> Iterator[np.ndarray]:
 
 
 def tamed(start: CaseObservation) -> CaseObservation:
-    """Make the odd values ordinary, and return that failure instead if the answer is still wrong.
+    """Replace the extreme and non-finite values by ordinary ones. Return that failure if the answer is still wrong, and
+    otherwise `start`.
 
-    An index that is off by one shows as a misplaced NaN too. This does not hold for elementwise operations, where
-    another value is simply another input.
+    A defect that was seen on a NaN may not need one: an index that is off by one misplaces any value. Elementwise
+    operations are left alone, since there another value is simply another input.
     """
     case, failure = start.case, start.failure
     blames = failure.verdict in ("wrong", "inaccurate") and failure.symptom in GROSS_SYMPTOMS

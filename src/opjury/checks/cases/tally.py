@@ -41,7 +41,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.candidates = Buckets()
-        self.judged: dict[str, Counter[str]] = defaultdict(Counter)  # cases, by API and mode
+        self.judged: dict[str, Counter[str]] = defaultdict(Counter)  # cases, by API and mode; empty means untested
         self.reasons: dict[str, str] = {}
         self._coverage: dict[str, dict[str, CoverageRecorder]] = defaultdict(dict)
 
@@ -76,7 +76,8 @@ class Tally:
 
 
 def eager_blocks(binding: Binding, blocks: Sequence[Block], worker: Worker) -> Iterator[list[tuple[Case, Outcome]]]:
-    """Run blocks of cases eagerly, and yield those that return, with outcomes. The value check reports deaths."""
+    """Run blocks of cases eagerly, and yield each block's successful cases with their outcomes. A block with none is
+    skipped. Crashes and hangs are ignored here, since the value check reports them."""
     for block in blocks:
         cases = [case for case in block if binding.accepts(case)]
         outcomes = worker.run_until_death([binding.call(case) for case in cases], seconds=1)

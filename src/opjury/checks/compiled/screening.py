@@ -1,7 +1,8 @@
 """Runs one library's APIs through its compiler, and judges the results wherever the eager ones are right.
 
-Each signature (shapes, dtypes and parameters) is compiled once, and gets many values. A slow compiler gets a bundle of
-calls as one program.
+A block is a list of cases (inputs) with one signature: the same shapes, dtypes and parameters. So it is compiled once,
+and gets many values. A `Binding` turns a case into a call of one API, and a `_Unit` is one API's calls on one block.
+A slow compiler gets a bundle: the calls of many units as one program.
 """
 
 import logging
@@ -34,6 +35,7 @@ _LOG = logging.getLogger(__name__)
 _QUICK_COMPILE_SECONDS = 20
 # Twenty operations in one of torch's graphs take little longer to compile than one.
 _BUNDLE = 24
+_SPARE_BLOCKS = 2  # made beyond those wanted, since an API may refuse some
 _TRIAL = Call("__add__", (Tensor.of(np.ones(2, "float32")),) * 2, {}, method=True)
 _NO_COMPILER = "the library has no compiler"
 
@@ -41,7 +43,8 @@ _NO_COMPILER = "the library has no compiler"
 def compiled_form(code: Program | Call, mode: str = "compiled") -> Program | None:
     """Make a program a compiled function of all its tensors.
 
-    Return None if it has none, or is a layer that is given its weights first, which would be compiled for every case.
+    Return None if it has no tensors, or if a call has steps before the one that gives its result (`Call.then`). Such
+    steps set a layer's weights or mode, and the layer would be compiled again for every case.
     """
     program, tensors = Program.of(code), named_tensors(code)[0]
     if not tensors or any(isinstance(each, Call) and len(each.then) > 1 for each in program.body):
@@ -50,7 +53,7 @@ def compiled_form(code: Program | Call, mode: str = "compiled") -> Program | Non
 
 
 def _has_right_elements(binding: Binding, case: Case, expectation: Expectation, eager: Outcome) -> bool:
-    """Tell whether any of the eager result is right, so that a compiled run can be held to something."""
+    """Tell whether any of the eager result is right, since only those elements are judged when compiled."""
     return expectation.values is not None and bool(right_elements(expectation, binding.answer(eager, case), 0).any())
 
 
@@ -68,24 +71,27 @@ def judge_compiled(
         if old.shape == new.shape == right[output].shape:
             right[output] = right[output] & ~identical(old, new)
     names, spec = binding.api.known_as, expectation.spec
-    already = {each.symptom for each in judge(expectation, before, names) if each.symptom in ("shape", "dtype")}
+    wrong_eagerly_too = {
+        each.symptom for each in judge(expectation, before, names) if each.symptom in ("shape", "dtype")
+    }
     # A compiler may reorder a formula's arithmetic, which costs digits where they cancel.
     verdicts = ("wrong", "inaccurate") if spec.elementwise or spec.robust else ("wrong",)
     found = judge(expectation, after, names, right)
-    return [each for each in found if each.verdict in verdicts and each.symptom not in already]
+    return [each for each in found if each.verdict in verdicts and each.symptom not in wrong_eagerly_too]
 
 
 class _Unit(NamedTuple):
-    """One API on cases that give the same program, with their eager outcomes."""
+    """One API on cases that give the same program. `runs` has each case with its eager outcome and its call."""
 
     binding: Binding
     tally: Tally
     runs: list[tuple[Case, Outcome, Call]]
-    # It refused some integers eagerly. Compiled code may lack that check and die, and take a whole bundle with it.
+    # The API refused some of these integer cases eagerly. Compiled code may lack that check and crash, which would
+    # lose a whole bundle, so the unit is compiled alone.
     is_risky: bool
 
-    def settle(self, outcomes: Sequence[Outcome]) -> None:
-        """Judge the compiled outcomes of the cases, and record them in the tally."""
+    def judge_outcomes(self, outcomes: Sequence[Outcome]) -> None:
+        """Record the cases' compiled outcomes in the tally: coverage, failures, and the count in `tally.judged`."""
         calls = {case: call for case, _, call in self.runs}
         runs = list(zip(calls, outcomes, strict=False))
         coverage = self.tally.coverage(self.binding, "compiled")
@@ -94,104 +100,117 @@ class _Unit(NamedTuple):
             if outcome.status != "ok":
                 self.tally.flag_refusal(self.binding, case, outcome, mode="compiled")
                 continue
-            counts = self.tally.judged[self.binding.api.name]
-            if counts or _has_right_elements(self.binding, case, expectation_of(case), eager):
-                counts["compiled"] += 1
+            # The API counts as tested from its first case with a right eager element. Later cases skip that test.
+            judged_so_far = self.tally.judged[self.binding.api.name]
+            if judged_so_far or _has_right_elements(self.binding, case, expectation_of(case), eager):
+                judged_so_far["compiled"] += 1
             if outcome.values != eager.values:
                 for failure in judge_compiled(self.binding, case, expectation_of(case), eager, outcome):
                     self.tally.flag(self.binding, case, failure, mode="compiled")
 
 
 def _cost_of(operation: Operation) -> int:
-    """Weigh one signature. An elementwise kernel is cheap to compile, and a distribution only combines such."""
+    """Return what one signature costs of `compiled.signatures`. An elementwise kernel is cheap to compile. A
+    distribution only combines such kernels, so it gets the fewest signatures."""
     return 1 if is_kernel(operation) else 6 if operation.category == "distribution" else 3
 
 
-def _program_of(call: Call) -> object:
+def _program_key(call: Call) -> object:
     """Return a key that calls share if they differ only in their tensors' values, and so compile alike."""
     tensors, expressions = named_tensors(call)
-    return expressions, [tensor[:2] for tensor in tensors.values()]
+    return expressions, [(tensor.dtype, tensor.shape) for tensor in tensors.values()]
 
 
-def _share(outcome: Outcome, member: int) -> Outcome:
-    """Extract one call's part of a bundle's outcome."""
+def _member_outcome(outcome: Outcome, member: int) -> Outcome:
+    """Extract one call's part of a bundle's outcome. `detail` has each value's path in the result, separated by spaces.
+    For "[0] [1][0] [1][1]", member 1 gets the last two values, with the paths "[0] [1]"."""
     start = f"[{member}]"
-    own = [pair for pair in zip(outcome.values, outcome.detail.split(" "), strict=True) if pair[1].startswith(start)]
+    located = zip(outcome.values, outcome.detail.split(" "), strict=True)
+    own = [(value, path) for value, path in located if path.startswith(start)]
     return Outcome("ok", tuple(value for value, _ in own), " ".join(path[len(start) :] for _, path in own))
 
 
 class Compiler:
-    """Screens one library. If its dialect can trace without compiling, its compiler is slow and gets bundles."""
+    """Screens one library: `submit` each operation, then `finish`. A library with a "traced" mode, which traces without
+    compiling, has a slow compiler and gets bundles. `_obstacle` says why nothing can be compiled, or is empty."""
 
     def __init__(self, library: Discovery, worker: Worker, seed: int, settings: Compiled) -> None:
         self._worker, self._seed, self._settings = worker, seed, settings
-        self._bundles = "traced" in library.dialect.modes
+        self._uses_bundles = "traced" in library.dialect.modes
         self._waiting: list[_Unit] = []
         self._obstacle = self._try_out() if "compiled" in library.dialect.modes else _NO_COMPILER
 
     def _send(self, calls: Sequence[Program | Call], mode: str = "compiled") -> list[Outcome]:
-        """Run calls compiled or traced. Stop if the first is refused, since each other would try to compile again."""
+        """Run calls compiled or traced. If the first fails, return only its outcome: the rest would compile again."""
         forms = [form for call in calls if (form := compiled_form(call, mode))]
-        outcomes = self._worker.run(forms[:1], seconds=COMPILE_SECONDS if self._bundles else _QUICK_COMPILE_SECONDS)
+        seconds = COMPILE_SECONDS if self._uses_bundles else _QUICK_COMPILE_SECONDS
+        outcomes = self._worker.run(forms[:1], seconds=seconds)
         if outcomes[0].status != "ok":
             return outcomes
         return outcomes + self._worker.run_until_death(forms[1:])
 
     def _try_out(self) -> str:
-        """Compile a trial call. Return why that fails here, such as a missing C++ compiler, or else nothing."""
+        """Compile a trial call. Return why that fails here, such as a missing C++ compiler, or "" if it works."""
         self._worker.ask("warm_compiler")
         (outcome,) = self._send([_TRIAL])
         return "" if outcome.status == "ok" else f"its compiler does not work on this machine: {outcome.gist}"
 
     def _note_obstacle(self, tally: Tally, bindings: Sequence[Binding]) -> None:
-        """Record the broken compiler as a refusal, or a comparison with a working baseline would pass."""
+        """Record the broken compiler as a refusal by each API. Otherwise the gate, which compares this run with an
+        earlier one (the baseline), would not notice that compiling has stopped working."""
         case, trial = canonical_cases(bindings[0].operation)[0], compiled_form(_TRIAL) or Program.of(_TRIAL)
+        no_block = ""  # the refusal is about no particular block, so it has no block's key
         for binding in bindings:
-            tally.coverage(binding, "compiled").add_lack("", case, trial, self._obstacle)
+            tally.coverage(binding, "compiled").add_lack(no_block, case, trial, self._obstacle)
 
     def _units(self, binding: Binding, tally: Tally, blocks: Sequence[list[Case]], most: int) -> Iterator[_Unit]:
-        """Run blocks of cases eagerly, and make a unit of each of the first `most` that the API returns on."""
+        """Run blocks eagerly, and yield up to `most` units: one for each block in which some call succeeds."""
         for returned in islice(eager_blocks(binding, blocks, self._worker), most):
             runs = [(case, eager, binding.call(case)) for case, eager in returned]
-            if compiled_form(runs[0][2]) is None:
+            first_case, _, first_call = runs[0]
+            if compiled_form(first_call) is None:
                 tally.reasons[binding.api.name] = "it has weights that are set by calls, or takes no tensor"
                 return
-            # A recipe may turn values into constants, and each of those would be another program.
-            first = _program_of(runs[0][2])
-            structure = runs[0][0].structure
+            # The catalog's recipe for calling an API may pass a tensor's values as constants. Each such call is another
+            # program, so only those like the first are kept.
+            key = _program_key(first_call)
+            structure = first_case.structure
             offered = sum(case.structure == structure for block in blocks for case in block)
             is_risky = is_kernel(binding.operation) and structure.dtype in dtypes.INTEGERS and len(runs) < offered
-            yield _Unit(binding, tally, [run for run in runs if _program_of(run[2]) == first], is_risky)
+            alike = [(case, eager, call) for case, eager, call in runs if _program_key(call) == key]
+            yield _Unit(binding, tally, alike, is_risky)
 
     def _run_together(self, units: Sequence[_Unit]) -> None:
         """Compile the units' calls as the statements of one program. If that fails, each half is tried by itself."""
         if len(units) == 1:
-            units[0].settle(self._send([call for _, _, call in units[0].runs]))
+            units[0].judge_outcomes(self._send([call for _, _, call in units[0].runs]))
             return
+        # One program for each round, with one call from each unit. A unit with fewer cases repeats them.
         rounds = range(max(len(unit.runs) for unit in units))
         bodies = [tuple(unit.runs[turn % len(unit.runs)][2] for unit in units) for turn in rounds]
         outcomes = self._send([Program(body, tuple(map(Ref, range(len(body))))) for body in bodies])
         if all(outcome.status == "ok" for outcome in outcomes):
             for member, unit in enumerate(units):
-                unit.settle([_share(outcome, member) for outcome in outcomes])
+                unit.judge_outcomes([_member_outcome(outcome, member) for outcome in outcomes])
         else:
             failed = next(outcome for outcome in outcomes if outcome.status != "ok")
             _LOG.info("halving %d calls after %s: %s", len(units), failed.status, failed.gist)
             self._run_together(units[: len(units) // 2])
             self._run_together(units[len(units) // 2 :])
 
-    def _take(self, binding: Binding, tally: Tally, blocks: Sequence[list[Case]], most: int) -> bool:
-        """Compile or queue an API's units. Return False, and spare it the rest, if its first is refused."""
+    def _compile_or_queue(self, binding: Binding, tally: Tally, blocks: Sequence[list[Case]], most: int) -> bool:
+        """Compile each of an API's units now, or queue it for a bundle once it is known to trace. Return whether the
+        API is accepted: its first unit was queued, or had a case judged. If not, its other units are skipped."""
         accepted = False
         for unit in self._units(binding, tally, blocks, most):
-            if unit.is_risky or not self._bundles:
+            if unit.is_risky or not self._uses_bundles:
                 self._run_together([unit])
-                accepted = bool(tally.judged[binding.api.name])
+                accepted = bool(tally.judged[binding.api.name])  # `_Unit.judge_outcomes` has just counted the cases
             elif (traced := self._send([unit.runs[0][2]], "traced"))[0].status == "ok":
                 self._waiting.append(unit)
                 accepted = True
             else:
-                unit.settle(traced)
+                unit.judge_outcomes(traced)
             if not accepted:
                 break
         return accepted
@@ -214,11 +233,11 @@ class Compiler:
             if self._obstacle not in ("", _NO_COMPILER):
                 self._note_obstacle(tally, bindings)
             return tally
-        blocks = compiled_blocks(operation, self._seed, most + 2)
-        taken = 0
+        blocks = compiled_blocks(operation, self._seed, most + _SPARE_BLOCKS)
+        accepted_apis = 0
         for binding in bindings:
-            if taken < self._settings.apis:
-                taken += self._take(binding, tally, blocks, most)
+            if accepted_apis < self._settings.apis:
+                accepted_apis += self._compile_or_queue(binding, tally, blocks, most)
             else:
                 tally.reasons[binding.api.name] = "other APIs of the operation used up `compiled.apis`"
         if len(self._waiting) >= _BUNDLE:

@@ -24,12 +24,13 @@ DERIVATIVES = ("reverse", "forward", "second")
 
 
 def _paths(outcome: Outcome) -> list[str]:
-    """List where each of an outcome's values stands in the result, such as `[0]`."""
+    """List where each of an outcome's values stands in the result, such as `[0]`, or "" for the result itself.
+    `detail` has these paths separated by spaces, with `PLAIN_VALUE` after each that is not a library's tensor."""
     return outcome.detail.replace(PLAIN_VALUE, "").split(" ")
 
 
 class DerivativeOf(NamedTuple):
-    """Which of the reference's outputs is differentiated, and by which logical arguments."""
+    """Which of the reference's outputs is differentiated, and with respect to which of the case's arguments."""
 
     output: int
     operands: tuple[str, ...]
@@ -87,7 +88,7 @@ class Differentiation(NamedTuple):
         return Claim(self.line, 1, self._flat(self.result.to_logical(wide, self.lines.shape)))
 
     def claim(self, gradients: dict[int, np.ndarray], direction: Direction) -> Claim:
-        """Project gradients on a direction. A complex one is d/dRe + i d/dIm, to which adapters align theirs."""
+        """Project gradients on a direction. Adapters give a complex gradient as d/dRe + i d/dIm."""
         value: Any = 0
         size: Any = 0
         for index, gradient in gradients.items():
@@ -133,7 +134,7 @@ def differentiate(
         return None
     dtype = eager.values[result.position].dtype
     if mode == "second" and {dtype, case.structure.dtype} & set(dtypes.COMPLEX):
-        return None  # libraries agree on a convention only for the first
+        return None  # libraries agree on a convention only for first derivatives of complex functions
     weights = weights_for(lines.shape, dtype)
     tangents = tuple(
         _as_tensor(case, place.to_api(np.asarray(line[index])), tensors[place.position].dtype)

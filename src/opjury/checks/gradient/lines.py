@@ -1,5 +1,8 @@
-"""Takes a case as a point of its operation's reference function, and finds lines through it for derivatives. A line is
-a direction in the operands along which the input stays valid."""
+"""Takes a case (one input) as a point of the reference function, and finds lines through it for derivatives.
+
+A line is a direction in the operands along which the input stays valid. An `index` counts the case's tensors, whose
+shapes, domains and dtypes are in `structure.slots`. A domain's `repair` makes a tensor valid, such as symmetric.
+"""
 
 from collections.abc import Collection, Iterator
 from functools import cached_property
@@ -14,8 +17,8 @@ from opjury.oracles.differences import COARSE_STEP, Direction, Point
 from opjury.oracles.expectation import Expectation
 
 _GENERIC_LINES = 2
-_REACH = 16 * COARSE_STEP  # past the farthest difference
-# Unlike each other and at most 1, so that none can be lost unnoticed or overflow.
+_REACH = 16 * COARSE_STEP  # a line must stay valid this far, which is past the longest finite-difference step
+# Weights and slopes. They differ, so that a dropped or swapped one shows, and are at most 1, so that nothing overflows.
 _FACTORS = np.array([1, 0.5, -0.75, 0.25, -1, 0.625, -0.375])
 
 
@@ -32,7 +35,8 @@ def _power_of_two(array: np.ndarray) -> float:
 
 
 class Lines:
-    """The lines for one output. An elementwise operation on equal shapes is `pointwise`: each element is a point."""
+    """The lines for one output. An elementwise operation on equal shapes is `pointwise`: each element is a point.
+    `operands` are the indices of the tensors that can be differentiated, and `point` has those widened."""
 
     def __init__(self, case: Case, expectation: Expectation, output: int) -> None:
         assert expectation.values is not None
@@ -61,10 +65,11 @@ class Lines:
 
     def stays_valid(self, index: int, step: np.ndarray) -> np.ndarray:
         """Tell for each element of an operand whether it stays in its domain when moved by `step` either way."""
-        domain, x = self.case.structure.slots[index][1], self.point[index]
+        (_, domain, _), x = self.case.structure.slots[index], self.point[index]
         if domain.bounds is None and domain.repair is None:
             return np.ones(x.shape, bool)
         wide = "complex128" if x.dtype.kind == "c" else "float64"
+        # `fit` moves a tensor into its domain, so a step is valid if `fit` leaves it intact.
         here, below, above = (fit(np.asarray(x + side * step), domain, wide) for side in (0, -1, 1))
         slack = 1e-3 * (np.abs(step) if self.pointwise else np.abs(step).max(initial=0))
         return np.asarray((np.abs(above - here - step) <= slack) & (np.abs(here - below - step) <= slack))
@@ -72,7 +77,8 @@ class Lines:
     def _kept_valid(self, index: int, line: np.ndarray) -> np.ndarray | None:
         """Restrict a line to the elements that can move. Return None if there is none, or it leaves the domain."""
         valid = self.stays_valid(index, _REACH * line)
-        if self.case.structure.slots[index][1].repair is None:
+        _, domain, _ = self.case.structure.slots[index]
+        if domain.repair is None:
             line = np.asarray(np.where(valid, line, 0))  # what lies on a bound stays there
         elif not valid.all():
             return None
@@ -82,12 +88,12 @@ class Lines:
         """Draw a random line for one operand, of about the operand's size. `turn` numbers the draw."""
         shape, domain, dtype = self.case.structure.slots[index]
         rng = np.random.default_rng([index, turn])
-        if domain.repair is None:  # eighths, for the sake of scripts
+        if domain.repair is None:  # multiples of 1/8, which print briefly in a finding's script
             parts = rng.integers(1, 9, (2, *shape)) * rng.choice([-0.125, 0.125], (2, *shape))
-            # The first is the one that scripts show. The others must not tie.
+            # Scripts show only the line of turn 0. The others are perturbed, so that no two elements are equal.
             parts = parts * (rng.uniform(0.5, 1, parts.shape) if turn else 1)
             line = parts[0] + 1j * parts[1] if dtype in dtypes.COMPLEX else parts[0]
-        else:  # a line between two valid tensors keeps what is linear about validity, such as symmetry
+        else:  # a line between two valid tensors keeps linear constraints, such as symmetry
             ends = [fit(ordinary(rng, shape, domain, dtype), domain, dtype) for _ in range(2)]
             line = (ends[0] - ends[1]) / _power_of_two(ends[0] - ends[1])
         scaled = np.asarray(line * _power_of_two(self.point[index])).astype(dtype).astype(dtypes.wider(dtype))
@@ -95,6 +101,7 @@ class Lines:
 
     @cached_property
     def _generic_lines(self) -> list[Direction]:
+        """Draw the random lines. An operand moves only if it can move in all of them."""
         lines = [{index: self._generic(index, turn) for index in self.operands} for turn in range(_GENERIC_LINES)]
         movable = [index for index in self.operands if all(line[index] is not None for line in lines)]
         return [[line[index] if index in movable else None for index in range(len(self.point))] for line in lines]

@@ -1,5 +1,5 @@
-"""Finds an operation's operands and outputs (the logical arrays) in an API's call and result. An API's recipe may
-transpose or otherwise rearrange both."""
+"""Finds an operation's operands and outputs (the logical arrays) in an API's call and result. The catalog's recipe for
+calling an API may transpose or otherwise rearrange both."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -42,14 +42,14 @@ def _source(logical: np.ndarray, held: np.ndarray) -> np.ndarray | None:
 def argument_tensors(call: Call) -> dict[int, Tensor]:
     """Return by position the tensors that the result is a function of. A layer's weights are not among them."""
     tensors, expressions = named_tensors(call)
-    prepared = len(named_tensors(call._replace(then=call.then[:-1]))[0]) if len(expressions) > 1 else 0
-    return dict(list(enumerate(tensors.values()))[prepared:])
+    weight_count = len(named_tensors(call._replace(then=call.then[:-1]))[0]) if len(expressions) > 1 else 0
+    return dict(list(enumerate(tensors.values()))[weight_count:])
 
 
 @lru_cache(maxsize=256)
 def operand_places(binding: Binding, structure: Structure) -> dict[int, Place]:
-    """Locate the floating operands that reach the API whole, as one tensor and in no other way. That shows when each
-    alone is changed. The keys are indices in a case's arrays."""
+    """Locate each floating operand that reaches the API as exactly one tensor, perhaps rearranged. It is found by
+    changing that operand alone and seeing what changes in the call. The keys are indices in a case's arrays."""
     first, second = (ordinary_case(structure, np.random.default_rng(seed)) for seed in (0, 1))
     if not binding.accepts(first):
         return {}
@@ -77,7 +77,7 @@ def output_place(binding: Binding, case: Case, outcome: Outcome, output: int) ->
         return None
     labels = answer
     if binding.expressions:
-        # Values that no expression but a rearrangement keeps.
+        # Put distinct random values in the result. They come through the expressions only if those just rearrange it.
         rng = np.random.default_rng(0)
         labelled = tuple(
             Tensor.of(rng.uniform(-1, 1, each.shape)) if each.dtype in dtypes.INEXACT else each

@@ -1,4 +1,8 @@
-"""Takes one library's APIs for an operation through reverse mode, forward mode and second derivatives."""
+"""Takes one library's APIs for an operation through reverse mode, forward mode and second derivatives.
+
+A block is a list of cases (inputs) with one signature: the same shapes, dtypes and parameters. A `Binding` turns a case
+into a call of one API, and `eager` is that plain call's outcome. A target is one derivative to take (`DerivativeOf`).
+"""
 
 import math
 from collections.abc import Sequence
@@ -21,11 +25,11 @@ from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.runtime.client import Worker
 
-_OUTPUTS = 2
-_SLOW_SIGNATURES = 2
-# Forward mode and second derivatives get this share of the signatures.
+_MAX_OUTPUTS = 2  # only an operation's first outputs are differentiated
+_SLOW_SIGNATURES = 2  # for an API that the catalog marks as slow
+# Forward mode and second derivatives get the first 1 / this of the signatures.
 _FURTHER_SHARE = 3
-# Those two cost more than the gradient. With no more signatures than this, only elementwise kernels get them.
+# Those modes cost more than the gradient. With no more signatures than this, only elementwise kernels get them.
 _FEW_SIGNATURES = 2
 
 
@@ -37,7 +41,7 @@ class _Gradients:
         self._modes = [mode for mode in DERIVATIVES if mode in library.dialect.modes]
         self._lines: dict[tuple[Case, int], Lines] = {}
 
-    def _made(
+    def _differentiation(
         self, binding: Binding, case: Case, eager: Outcome, target: DerivativeOf, mode: str
     ) -> Differentiation | None:
         """Make the program for one derivative on a case, or return None if the case has no such derivative."""
@@ -48,9 +52,10 @@ class _Gradients:
             self._lines[case, target.output] = Lines(case, expectation, target.output)
         return differentiate(binding, self._lines[case, target.output], eager, target, mode)
 
-    def _responsive(self, binding: Binding, case: Case, eager: Outcome, target: DerivativeOf) -> set[str] | None:
-        """Name the operands that get a gradient other than zero. Return None if the call is refused."""
-        made = self._made(binding, case, eager, target, "reverse")
+    def _with_gradient(self, binding: Binding, case: Case, eager: Outcome, target: DerivativeOf) -> set[str] | None:
+        """Run reverse mode, record it in the tally, and name the operands whose gradient is not zero. Return None if
+        the call fails. If a gradient has the wrong size all operands are named, so that `_run` reports it."""
+        made = self._differentiation(binding, case, eager, target, "reverse")
         if made is None:
             return set()
         (outcome,) = self._worker.run([made.program])
@@ -72,19 +77,19 @@ class _Gradients:
             key = key_of([case], target.output, name)
             if name in found:
                 coverage.add_property(key, case)
-            elif made := self._made(binding, case, eager, DerivativeOf(target.output, (name,)), "reverse"):
+            elif made := self._differentiation(binding, case, eager, DerivativeOf(target.output, (name,)), "reverse"):
                 check = f"assert result[0] is not None and np.any({self._dialect.to_numpy.format('result[0]')})"
                 coverage.add_lack(key, case, made.program, f"its gradient in {name} is absent or zero", check)
 
     def _targets(self, binding: Binding, case: Case, eager: Outcome) -> list[DerivativeOf]:
-        """List the derivatives that the API provides. It marks the others by raising, by None or by zeros."""
+        """List the derivatives that the API provides. One that raises, or is None or zero, counts as not provided."""
         slots = case.structure.slot_names
         names = tuple(dict.fromkeys(slots[index] for index in operand_places(binding, case.structure)))
-        responsive, targets = partial(self._responsive, binding, case, eager), []
-        for output in range(min(_OUTPUTS, len(expectation_of(case).values or ()))):
-            found = responsive(DerivativeOf(output, names))
-            if found is None and len(names) > 1:
-                found = {name for name in names if responsive(DerivativeOf(output, (name,)))}
+        with_gradient, targets = partial(self._with_gradient, binding, case, eager), []
+        for output in range(min(_MAX_OUTPUTS, len(expectation_of(case).values or ()))):
+            found = with_gradient(DerivativeOf(output, names))
+            if found is None and len(names) > 1:  # one operand may have caused the refusal, so try each alone
+                found = {name for name in names if with_gradient(DerivativeOf(output, (name,)))}
             if found is not None:
                 self._note_operands(binding, case, eager, DerivativeOf(output, names), found)
             if found:
@@ -96,7 +101,7 @@ class _Gradients:
 
     def _run(self, binding: Binding, returned: list[tuple[Case, Outcome]], target: DerivativeOf, mode: str) -> None:
         """Take one derivative on each of a block's cases, which come with their eager outcomes, and judge it."""
-        pairs = [(eager, self._made(binding, case, eager, target, mode)) for case, eager in returned]
+        pairs = [(eager, self._differentiation(binding, case, eager, target, mode)) for case, eager in returned]
         ready = [(eager, made) for eager, made in pairs if made]
         # A refusal is slow, so the first case goes alone.
         outcomes = self._worker.run([made.program for _, made in ready[:1]])
@@ -118,18 +123,20 @@ class _Gradients:
                     self.tally.flag(binding, case, rejection.failure, **fields)
 
     def exercise(self, binding: Binding, blocks: Sequence[list[Case]], most: int) -> None:
-        """Screen one API on up to `most` blocks of cases. A block has one signature: shapes, dtypes and parameters."""
+        """Screen one API on up to `most` blocks. Its targets are found once, on ordinary values."""
         most = min(most, _SLOW_SIGNATURES) if binding.is_slow else most
-        afforded = not binding.is_slow and (most > _FEW_SIGNATURES or is_kernel(binding.operation))
+        gets_further_modes = not binding.is_slow and (most > _FEW_SIGNATURES or is_kernel(binding.operation))
         targets = None
         for number, returned in enumerate(islice(eager_blocks(binding, blocks, self._worker), most)):
             if targets is None:
-                example = ordinary_case(returned[0][0].structure, np.random.default_rng(0))
+                first_case, _ = returned[0]
+                example = ordinary_case(first_case.structure, np.random.default_rng(0))
                 probes = eager_blocks(binding, [[example]], self._worker)
-                targets = self._targets(binding, *next(probes, returned)[0])
+                case, eager = next(probes, returned)[0]  # the block's own first case, if the example is refused
+                targets = self._targets(binding, case, eager)
             if not targets:
                 return
-            for mode in self._modes if number * _FURTHER_SHARE < most and afforded else self._modes[:1]:
+            for mode in self._modes if number * _FURTHER_SHARE < most and gets_further_modes else self._modes[:1]:
                 for target in targets:
                     self._run(binding, returned, target, mode)
 

@@ -1,7 +1,8 @@
 """Judges a derivative, wherever the function's own value is right.
 
 A claim is the library's slope along one direction, and a ruling is what finite differences of the reference expect and
-allow there. An elementwise operation is judged point by point, and any other as a whole.
+allow there (both in `oracles/derivatives.py`). An elementwise operation is judged point by point, and any other as a
+whole. `made` is the `Differentiation` that was run, and `eager` the outcome of the plain call.
 """
 
 from collections.abc import Iterator
@@ -22,14 +23,15 @@ from opjury.oracles.judge import representative, right_elements, widened
 from opjury.oracles.rules import matches
 from opjury.store.findings import Verdict
 
-_GROSS_ERROR = 0.25
-_UNNOTICED = 1e-6  # beside an ordinary gradient
-_MAX_COORDINATES = 24
-_MAX_RATIO = 4096
-_SATURATED_FROM = 2
+_GROSS_ERROR = 0.25  # the relative error from which most digits count as lost
+_UNNOTICED = 1e-6  # a smaller absolute error would not show beside an ordinary gradient, so it is only `inaccurate`
+_MAX_COORDINATES = 24  # up to this many input elements, each is tried alone to find the simplest wrong claim
+_MAX_RATIO = 4096  # between operands' sizes; past it, a step that suits one may pass over periods of another
+_SATURATED_FROM = 2  # a function of one operand may have levelled off where |x| exceeds this
 # Past this every float is an integer, so differences see a step function or a period as flat.
 _PLATEAU_FROM = 2.0**20
-_SYMPTOMS = ("nan", "infinite", "subgradient", "saturated", "value", "digits")
+_SYMPTOMS = ("nan", "infinite", "subgradient", "saturated", "value", "digits")  # defined at `Failure`
+_NO_FINDING, _NAN, _INFINITE, _SUBGRADIENT, _SATURATED, _VALUE, _DIGITS = range(-1, len(_SYMPTOMS))
 
 
 class Rejection(NamedTuple):
@@ -42,7 +44,8 @@ class Rejection(NamedTuple):
 
 
 def _judged(binding: Binding, lines: Lines, eager: Outcome, output: int) -> np.ndarray:
-    """Mark the elements whose value is right and finite, and in which no convention has a say."""
+    """Mark the elements whose derivative is judged: their value is right and far from overflow, and no convention or
+    caveat covers them. Unless `lines.pointwise`, the result is one bool for the whole output."""
     expectation, answer = lines.expectation, binding.answer(eager, lines.case)
     assert expectation.values is not None
     expected = expectation.values[output]
@@ -51,7 +54,7 @@ def _judged(binding: Binding, lines: Lines, eager: Outcome, output: int) -> np.n
         actual = widened(answer, output).reshape(expected.shape)
         evidence = evidence_of(expectation, output, answer.dtypes[output], expected, actual)
         for rule in expectation.spec.rules_for(binding.api.known_as, evidence.dtype):
-            # A rule says which other value is right, but not which other derivative, so all that it covers is left.
+            # A rule says which other value is right, but not which other derivative, so what it covers is skipped.
             covered = np.asarray(rule.covers(evidence), bool)
             judged = judged & ~(covered & ((rule is not SUBNORMALS) | (expected != 0)))  # a true zero was not flushed
         for caveat in lines.case.structure.operation.caveats:
@@ -61,7 +64,7 @@ def _judged(binding: Binding, lines: Lines, eager: Outcome, output: int) -> np.n
 
 
 def _symptoms(lines: Lines, claim: Claim, ruling: Ruling) -> tuple[Any, Any]:
-    """Return each element's index in _SYMPTOMS, or -1 for no finding, and whether it is grossly wrong."""
+    """Return each element's index in _SYMPTOMS, or _NO_FINDING, and whether it is grossly wrong."""
     value, precision = claim.value, lines.precision
     error, size = np.abs(value - ruling.expected), np.abs(ruling.expected)
     lost = error > np.maximum(_GROSS_ERROR * size, 2 * ruling.allowed)
@@ -75,18 +78,18 @@ def _symptoms(lines: Lines, claim: Claim, ruling: Ruling) -> tuple[Any, Any]:
         negligible |= (sizes.max(0) > _PLATEAU_FROM) & (size <= 4 * ruling.allowed) & np.isfinite(value)
         # Powers of the operand leave the range sooner with each derivative.
         negligible |= (claim.order == 2) & ((error < 64 * precision.eps) | ~lost & np.isfinite(value))
-        # The operands' sizes are so unlike that a step which suits one may pass over periods of another.
         unlike = sizes.max(0) > _MAX_RATIO * np.where(sizes > 0, sizes, np.inf).min(0)
         negligible |= unlike & np.isfinite(value)
     elif lines.expectation.trigger == "large" and precision.eps > 1e-10 and not lines.expectation.spec.robust:
-        negligible = np.isfinite(value)  # products of large terms cancel, and float64 still shows a wrong formula
+        # In single precision, products of large terms cancel. A wrong formula still shows in the float64 cases.
+        negligible = np.isfinite(value)
     kinds = [np.isnan(value), np.isinf(value), saturated, negligible, ruling.kink, lost]
-    symptoms = np.select(kinds, [0, 1, 3, -1, 2, 4], 5)
-    symptoms = np.where(extreme & (claim.order == 2), -1, symptoms)
+    symptoms = np.select(kinds, [_NAN, _INFINITE, _SATURATED, _NO_FINDING, _SUBGRADIENT, _VALUE], _DIGITS)
+    symptoms = np.where(extreme & (claim.order == 2), _NO_FINDING, symptoms)
     # A second derivative that is finite but off, far out or near zero, has lost its digits to cancellation.
     is_unusual = triggers([lines.point[index] for index in lines.operands], lines.pointwise) > 0
-    cancelled = (claim.order == 2) & (symptoms == 4) & is_unusual
-    return symptoms, (symptoms != 5) & (symptoms != 3) & ~extreme & ~cancelled & ~(error < _UNNOTICED)
+    cancelled = (claim.order == 2) & (symptoms == _VALUE) & is_unusual
+    return symptoms, (symptoms != _DIGITS) & (symptoms != _SATURATED) & ~extreme & ~cancelled & ~(error < _UNNOTICED)
 
 
 def _confirmed(made: Differentiation, claim: Claim, failure: Failure) -> Rejection | None:
@@ -105,7 +108,7 @@ def _confirmed(made: Differentiation, claim: Claim, failure: Failure) -> Rejecti
     expected = slope if claim.weights is None else (np.conj(claim.weights[element]) * slope).real
     if not abs(expected - failure.expected) <= failure.allowed:
         return None
-    # A difference leaves a trace of its step in a derivative that is zero.
+    # A finite difference gives a tiny number for a derivative of zero, so round that to zero.
     expected = 0 * expected if abs(expected) < 1e-9 * failure.allowed else expected
     return Rejection(made, failure._replace(expected=expected), claim, "differences in mpmath")
 
@@ -118,6 +121,7 @@ def _rejections(made: Differentiation, claim: Claim, ruling: Ruling, output: int
     symptoms, gross = _symptoms(lines, claim, ruling)
     off = off & (symptoms >= 0)
     operands = [lines.point[index] for index in lines.operands]
+    # One integer for each combination of symptom, kind of input and severity.
     codes = np.broadcast_to((symptoms * len(TRIGGERS) + triggers(operands, lines.pointwise)) * 2 + gross, off.shape)
     for code in np.unique(codes[off]):
         symptom, level = divmod(code // 2, len(TRIGGERS))
@@ -136,7 +140,8 @@ def _per_unit(claim: Claim, ruling: Ruling) -> tuple[Claim, Ruling]:
     length = max(np.abs(d).max() for d in claim.direction if d is not None)
     length = 2.0 ** np.ceil(np.log2(length))
     direction = [d if d is None else np.asarray(d / length) for d in claim.direction]
-    expected, allowed, negligible = (np.asarray(each / length) for each in ruling[:3])
+    scaled = ruling.expected, ruling.allowed, ruling.negligible
+    expected, allowed, negligible = (np.asarray(each / length) for each in scaled)
     shortened = claim._replace(direction=direction, value=np.asarray(claim.value / length))
     return shortened, ruling._replace(expected=expected, allowed=allowed, negligible=negligible)
 
@@ -144,7 +149,11 @@ def _per_unit(claim: Claim, ruling: Ruling) -> tuple[Claim, Ruling]:
 def _whole_rulings(
     made: Differentiation, first: Claim, gradients: dict[int, np.ndarray]
 ) -> Iterator[tuple[Claim, Ruling]]:
-    """Yield claims with their rulings, the plainest first, since a script shows the first that is rejected."""
+    """Yield claims with their rulings, the simplest first, since a script shows the first that is rejected.
+
+    If the reference is smooth and the claim `first` is wrong, they move one element, then one operand, then all. At a
+    kink they move only in directions that keep equal values equal.
+    """
     lines, whole = made.lines, made.lines.whole
     if whole.is_smooth(first.order):
         if not (ruling := whole.rule(first)).rejects(first.value).any():
@@ -165,7 +174,7 @@ def _pointwise_rejections(
 ) -> list[Rejection] | None:
     """Judge an elementwise operation's claims at the `judged` elements. Return as `judge_derivative` does."""
     lines = made.lines
-    for index in made.places:
+    for index in made.places:  # skip the elements that a small step takes out of their domain
         judged = judged & lines.stays_valid(index, np.maximum(np.abs(lines.point[index]), 1e-3) * 2.0**-14)
         if len(lines.operands) > 1 and lines.point[index].dtype.kind == "c":
             judged = judged & (lines.point[index] != 0)  # a branch point of powers and logarithms

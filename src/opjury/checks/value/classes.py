@@ -11,7 +11,7 @@ from opjury.store.findings import VERDICTS
 
 NARROWED = "narrowed"
 HALF = "half-precision"
-# One missing check, after which the manner of death can vary from run to run.
+# All crashes on NaN or infinity are one class, since one missing check can end in a different way on each run.
 NON_FINITE_CRASH = "crash/non-finite"
 _SINGLE = dtypes.precision("float32")
 
@@ -29,7 +29,7 @@ def is_narrowed(seen: CaseObservation) -> bool:
             return True
     allowed = expectation.rounding(failure.output, _SINGLE) + expectation.conditioning(failure.output, _SINGLE)
     here = np.broadcast_to(allowed, expectation.values[failure.output].shape).flat[failure.element]
-    # Farther out, an answer that is merely unstable would pass for this too.
+    # On very large or small input, an unstable formula would look like a detour through float32 too.
     plain = failure.trigger == "ordinary" or expectation.spec.accuracy == "exact"
     return bool(plain and abs(failure.actual - failure.expected) <= max(here, _SINGLE.eps * abs(failure.expected)))
 
@@ -37,7 +37,7 @@ def is_narrowed(seen: CaseObservation) -> bool:
 def finite_crash_class(seen: CaseObservation) -> str:
     """Name the class that a crash has on finite input, such as `SIGSEGV/integer`."""
     given = "empty" if seen.failure.trigger == "empty" else dtypes.kind(seen.case.structure.dtype)
-    # One class for every way to die of a stray access, since that varies from run to run.
+    # All memory faults count as SIGSEGV, since the signal varies from run to run.
     return f"{'SIGSEGV' if seen.signature.is_memory_fault else seen.failure.symptom}/{given}"
 
 
@@ -58,8 +58,8 @@ def failure_class(seen: CaseObservation) -> str:
         return NARROWED
     if dtype in ("float16", "bfloat16") and (trigger != "non-finite" or failure.symptom == "digits"):
         return HALF  # shrinking found float32 to be right
-    # Only a function of one variable has separate formulas for separate ranges, so only there is a NaN or an
-    # infinity from finite input another defect than a wrong value, or large input another than small.
+    # Only a function of one variable has separate formulas for separate ranges. So only there do small and large input
+    # get separate classes, as do a non-finite and a merely wrong answer to finite input.
     unary = spec.elementwise and len(seen.case.arrays) == 1
     if not unary and trigger == "small":
         trigger = "large"
@@ -80,14 +80,14 @@ def likely_causes(seen: CaseObservation) -> list[str]:
         return ["real/non-finite/value"] if trigger == "large" else []
     if own.startswith("shape/") and trigger != "ordinary":
         return ["shape/ordinary"]
-    if own.count("/") != 2:
+    if own.count("/") != 2:  # not of the form numbers/trigger/symptom
         return []
     numbers, _, rest = own.partition("/")
     causes = [] if numbers == "real" else [f"real/{rest}"]
     if rest in ("small/value", "large/value"):
         causes += [f"{numbers}/ordinary/value", "real/ordinary/value"]
     if trigger == "infinity" and rest == "non-finite/value" and not seen.expectation.spec.elementwise:
-        causes.append(f"{numbers}/large/value")  # a clamp stops both
+        causes.append(f"{numbers}/large/value")  # a clamp would affect both large and infinite values
     # A cast to float32 also drops imaginary parts and the low bits of integers, and has a smaller range.
     if trigger not in ("nan", "infinity") and seen.case.structure.dtype != "float32":
         causes.append(NARROWED)
@@ -105,5 +105,5 @@ def is_consequence(defect: Defect[CaseObservation], cause: Defect[CaseObservatio
         return False  # ordinary values of this kind of number are right, so the cause is another
     if is_narrowing or defect.identity.failure_class == HALF:
         return True  # a narrower dtype makes any defect look graver
-    # A lesser defect never swallows a graver one.
+    # A defect is never merged into one with a milder verdict.
     return VERDICTS.index(its_cause.failure.verdict) <= VERDICTS.index(seen.failure.verdict)

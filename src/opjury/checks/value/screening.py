@@ -1,7 +1,8 @@
 """Judges the results of a group: the APIs, of all libraries, that implement one operation.
 
 Each answer is held to the reference. Where that decides nothing, the libraries are compared with each other. A case's
-twin has the same values alone or in a contiguous tensor, and must get the same answer.
+twin has the same values alone or in a contiguous tensor, and must get the same answer. A `Binding` turns a case (one
+input) into a call of one API, and its `expressions` rewrite that API's outputs into the reference's form.
 """
 
 from collections import Counter, defaultdict
@@ -42,8 +43,8 @@ class _Flag(NamedTuple):
 
 
 class _Counted(NamedTuple):
-    """A case whose outcomes are counted. `judged` is the case, or a start of it that stands for the whole, and
-    `returned` are the answers to that."""
+    """A case whose outcomes have been counted. `judged` is the case, or one period of it if its values repeat.
+    `returned` are the successful outcomes on `judged`, by API, and `deaths` are the crashes and hangs."""
 
     case: Case
     judged: Case
@@ -56,7 +57,7 @@ def _at_fault(flags: list[_Flag]) -> set[str]:
     return {flag.api for flag in flags if flag.failure.verdict != "convention"}
 
 
-def _place_of(key: Any, keys: list[Any]) -> int:
+def _index_or_append(key: Any, keys: list[Any]) -> int:
     """Return the index of `key` in `keys`, to which it is appended if it is new."""
     keys.append(key)
     if (index := keys.index(key)) < len(keys) - 1:
@@ -70,7 +71,7 @@ class Screen:
     def __init__(self, bindings: Sequence[Binding], tolerance: Tolerance) -> None:
         self.bindings = {binding.api.name: binding for binding in bindings}
         self.operation = bindings[0].operation
-        self._absolute = tolerance.fixed
+        self._absolute = tolerance.fixed  # the XAMT paper's absolute tolerance, or None to go by the reference
         self.candidates = Buckets()
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
         self.dtypes: dict[str, set[str]] = defaultdict(set)
@@ -79,13 +80,14 @@ class Screen:
         self.fingerprints: set[bytes] = set()
         self.within_tolerance = 0  # inputs on which answers differed, but by no more than is allowed
         self._wrong_on_ordinary_input: set[str] = set()
-        self._is_understood = not is_generic(self.operation.name)  # else its result may rightly depend on layout
+        # A generic operation has no record in the catalog, so its result may rightly depend on layout.
+        self._checks_twins = not is_generic(self.operation.name)
         self._several_libraries = len(set(map(library_of, self.bindings))) > 1
         self._rewritten = {name for name, binding in self.bindings.items() if binding.expressions}
         self._treatments: dict[str, dict[str, Any]] = {}
 
     def _treatments_on(self, dtype: str) -> dict[str, Any]:
-        """Return each API's expressions and rules. Where they are equal, equal bytes get the same verdict."""
+        """Return each API's expressions and conventions. APIs that share both get one verdict for equal outputs."""
         if dtype not in self._treatments:
             self._treatments[dtype] = {
                 name: (binding.expressions, self.operation.rules_for(binding.api.known_as, dtype))
@@ -94,6 +96,8 @@ class Screen:
         return self._treatments[dtype]
 
     def _keep(self, flag: _Flag, case: Case) -> Bucket:
+        """Offer a failure as its bucket's example, and return the bucket. Also note an API that is wrong on ordinary
+        input in the operation's first dtype, which `_across_libraries` then leaves out."""
         api, failure, other = flag
         if (failure.verdict, failure.trigger, case.structure.dtype) == ("wrong", "ordinary", self.operation.dtypes[0]):
             self._wrong_on_ordinary_input.add(api)
@@ -103,7 +107,7 @@ class Screen:
 
     def _disagreement(self, expectation: Expectation, answers: Mapping[str, Answer]) -> _Flag | None:
         """Find the first two libraries that differ. One API stands for all of a library's that answer alike."""
-        distinct: dict[tuple[int, str], str] = {}
+        distinct: dict[tuple[int, str], str] = {}  # `_judge` gives equal answers one object, so `id` compares them
         for name, answer in answers.items():
             distinct.setdefault((id(answer), library_of(name)), name)
         compared: set[tuple[int, int]] = set()  # APIs that share an answer also share their rules
@@ -140,7 +144,7 @@ class Screen:
         judged: list[tuple[Answer, list[Failure]]] = []
         for position, (name, outcome) in enumerate(returned.items()):
             binding, key = self.bindings[name], (treatments[name], outcome.values)
-            if (index := _place_of(key, keys)) == len(judged):
+            if (index := _index_or_append(key, keys)) == len(judged):
                 answer = binding.answer(outcome, case)
                 doubtful = fast_result is None or position in fast_result.doubtful
                 judged.append((answer, judge(expectation, answer, binding.api.known_as) if doubtful else []))
@@ -155,6 +159,7 @@ class Screen:
         return fast_check(expectation, [outcome.values for outcome in returned.values()])
 
     def _count(self, case: Case, outcomes: Mapping[str, Outcome]) -> _Counted:
+        """Count the APIs' outcomes on a case, and separate those that returned from the crashes and hangs."""
         returned, deaths, dtype = {}, [], case.structure.dtype
         for name, outcome in outcomes.items():
             self.counts[name][outcome.status] += 1
@@ -182,8 +187,9 @@ class Screen:
         answers: dict[str, Answer] = {}
         if expectation and (fast_result is None or fast_result.doubtful):
             answers, blamed = self._judge(expectation, case, returned, fast_result)
-            alike, fast_result = fast_result and fast_result.agrees_where_undecided(expectation), None
-            flags += blamed if alike else self._across_libraries(expectation, answers, blamed)
+            libraries_agree = fast_result and fast_result.agrees_where_undecided(expectation)
+            fast_result = None  # `Examined` gets the full answers instead
+            flags += blamed if libraries_agree else self._across_libraries(expectation, answers, blamed)
             if twins:
                 at_fault = _at_fault(blamed)
                 cleared = {name: each for name, each in answers.items() if name not in at_fault}
@@ -200,7 +206,7 @@ class Screen:
         self, case: Case, outcomes: Mapping[str, Outcome], twins: Mapping[str, Outcome] | None = None
     ) -> Examined:
         """Judge the APIs' outcomes on one case. `twins` are their outcomes on `case.twin`."""
-        counted, twins = self._count(case, outcomes), twins if self._is_understood else None
+        counted, twins = self._count(case, outcomes), twins if self._checks_twins else None
         expectation = self._expect(counted)
         fast_result = None if twins else self._fast_check(expectation, counted.returned)
         return self._conclude(counted, expectation, fast_result, twins)
@@ -226,8 +232,8 @@ class Screen:
     def dump(self, libraries: Mapping[str, Discovery], counted: bytes | None = None) -> dict[str, Any]:
         """Return the results in a form that an archive can store.
 
-        The sweeps store their inputs' fingerprints. A search is given those, as `counted`, and stores only how many it
-        adds, so that its file does not grow with its budget.
+        With `counted` None, as in the sweeps, the inputs' fingerprints are stored. A search passes those as `counted`,
+        and stores only how many new inputs it ran, so that its file does not grow with its budget.
         """
         known = set(map(bytes, chunked(counted or b"", FINGERPRINT_BYTES)))
         return {
