@@ -35,18 +35,18 @@ class Triaged(NamedTuple):
     dropped: dict[str, int]
     unconfirmed: list[dict[str, Any]]
 
-    def dump(self) -> list[Any]:
-        return [[each.dump() for each in self.published], self.dropped, self.unconfirmed]
+    def dump(self) -> dict[str, Any]:
+        return self._asdict() | {"published": [each.dump() for each in self.published]}
 
     @classmethod
     def read(cls, paths: Iterable[Path]) -> "Triaged":
         """Join what several jobs have stored. It is sorted, so that it does not depend on how they were split."""
         published: list[Published] = []
         dropped, unconfirmed = Counter[str](), []
-        for _, (rows, counts, lines, *_) in read_documents(paths):
-            published += map(Published.load, rows)
-            dropped.update(counts)
-            unconfirmed += lines
+        for _, stored in read_documents(paths):
+            published += map(Published.load, stored["published"])
+            dropped.update(stored["dropped"])
+            unconfirmed += stored["unconfirmed"]
         published.sort(key=lambda each: each.finding.id)
         unconfirmed.sort(key=lambda line: json.dumps(line, sort_keys=True))
         return cls(published, dict(sorted(dropped.items())), unconfirmed)

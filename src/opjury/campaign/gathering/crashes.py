@@ -56,9 +56,9 @@ def gather(job: Job) -> None:
         Triaged.read(job.files(kind)).published for kind in ("crashes", "replay", "devices")
     )
     published = [*distinct_crashes(confirmed), *distinct_crashes(replayed), *devices]
-    for _, (*_, answers) in read_documents(job.files("replay")):
+    for _, stored in read_documents(job.files("replay")):
         for finding, *_ in published:
-            finding.counterparts = finding.counterparts | answers.get(finding.id, {})
+            finding.counterparts = finding.counterparts | stored["counterparts"].get(finding.id, {})
     _, dropped, unconfirmed = Triaged.read(job.files("crashes", "replay", "devices"))
     summary = {
         "callables": sum(line["fuzzed"] for line in seeded),
