@@ -60,15 +60,15 @@ _COSTS = {
     "chainer":    _Costs(  2,  40,   7,   9,   7,   1,  0,   7,   1, 0.7,  260),
 }
 # fmt: on
-_FULL_SIGNATURES, _FULL_VALUES = 24, 8192
-# The stages that take all seven libraries together, for the whole catalog.
+_FULL_SIGNATURES, _FULL_VALUES = 24, 8192  # the settings of `sweeps` that the costs were measured with
+# CPU seconds of the stages that take all seven libraries together, for the whole catalog.
 _VALIDATION, _COMPARISON, _DISAGREEMENTS, _ANSWERS = 8, 240, 90, 200
 _SEARCH_PER_CASE = 520 / 64
 _EXPERIMENT_PER_INPUT = 984 / (26 * 256 * 3)  # over all the settings
-_SCRIPT = 4  # most of which imports the library
-_FINDINGS = 1300
+_SCRIPT = 4  # seconds to run a finding's script, most of them to import the library
+_FINDINGS = 1300  # expected of all seven libraries and the whole catalog
 _DEVICES_PER_CALLABLE = 0.2  # a guess, since it has never run on a GPU
-# The stages that are too short to split.
+# CPU seconds of the stages that are too short to split.
 _SHORT = {"discover": 5, "replay": 5, "lines": 20}
 _GATHERING = 30
 

@@ -1,4 +1,4 @@
-"""Keeps a copy of results that the next run would replace with less."""
+"""Keeps a copy of results that the next run would replace with narrower ones."""
 
 import hashlib
 import shutil
@@ -32,11 +32,13 @@ def _covers(new: Mapping[str, Any], old: Mapping[str, Any]) -> bool:
 def _would_lose(
     results: Results, targets: Mapping[str, Mapping[str, Any]], libraries: Collection[str], other_builds: bool
 ) -> bool:
+    """Tell whether the run drops a library, narrows a target, or omits a target whose stored results cannot stay."""
     before = results.summary["targets"]
     if before.keys() & targets.keys() and not results.versions.keys() <= set(libraries):
         return True
     stays = {path.stem for path in results.folder.glob("work/branches/*.h5") if not other_builds}
-    return not all(_covers(targets[name], old) if name in targets else name in stays for name, old in before.items())
+    kept = (_covers(targets[name], old) if name in targets else name in stays for name, old in before.items())
+    return not all(kept)
 
 
 def _copy(results: Results) -> Path:

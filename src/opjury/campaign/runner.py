@@ -1,7 +1,8 @@
 """The `Runner`, which takes operations through the steps of a campaign.
 
 A Snakemake job does one step for many operations, and stores what it returns. `Runner.test` does all the steps for one
-operation in one process, for the `trial` command and for tests.
+operation in one process, for the `trial` command and for tests. The project's terms, such as group,
+sweep and screen, are defined in docs/contributing.md.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -118,7 +119,8 @@ class Runner:
     def candidates(
         self, check: str, rows: Iterable[tuple[str, Any]], tested: Mapping[str, Sequence[str]]
     ) -> list[Candidate]:
-        """Make candidates from the rows that screening gave, each with its operation."""
+        """Make candidates from the rows that screening gave, each with its operation. A row starts with its `Bucket`.
+        If that names an `other` API, the two merely disagree, and the agreement check takes the place of `check`."""
         context = self.context._replace(tested=tested)
         return [
             case_checks()["agreement" if Bucket(*row[0]).other else check].candidate(context, operation, row)

@@ -11,12 +11,13 @@ from opjury.store.archive import write_text
 
 # Stages wait for each other, so cores stay busy only if each gets several jobs.
 _JOBS_PER_CORE = 8
-# An interrupted job is lost, and the last ones hold up the run. This is under five minutes at half the speed.
+# Jobs are kept short, since an interrupted one is lost and the last ones hold up the run. On a machine of half the
+# speed, this is still under five minutes.
 _LONGEST_SECONDS = 120
 # A job is not made shorter than this, nor than this many times what it takes to start.
 _SHORTEST_SECONDS = 10
 _SHORTEST_STARTS = 3
-# On one machine, jobs share their imports. On a cluster, each imports Snakemake and its libraries anew.
+# Seconds to start. Local jobs share their imports. On a cluster, each imports Snakemake and its libraries anew.
 _LOCAL_START, _CLUSTER_START, _IMPORT = 1, 5, 4
 # These stages run only on request, so they must not make the jobs of a usual run longer.
 _OPTIONAL = ("experiments", "lines", "verification", "recheck", "devices")

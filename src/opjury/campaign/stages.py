@@ -14,7 +14,7 @@ from opjury.config import Crashes, Settings, StageSettings
 
 _BUDGETS = ("sweeps", "search", "gradients", "compiled")
 _SUMMARY = ("preset", "seed", "only_operations")
-# The megabytes of a stage whose mutants or scripts may fill all the memory that a call is allowed.
+# A marker for `Stage.megabytes`, not a size: the stage's mutants or scripts may fill all the memory that a call gets.
 CALL_LIMIT = 0
 
 
@@ -22,7 +22,7 @@ class Stage(NamedTuple):
     """One kind of job. `function` is a module of opjury and a name in it. `work` names its estimate in `costs`.
 
     `workers` says which libraries it starts, and `fuzzes` whether they compute on the run's device. Jobs with a higher
-    `priority` start first. None gives a higher one to the jobs of a slow library.
+    `priority` start first. With a `priority` of None, a slower library's jobs get a higher one.
     """
 
     function: str
@@ -97,6 +97,7 @@ STAGES = {
     "recount": _scripts("recount", "Counting the earlier findings that show here"),
 }
 # fmt: on
+# The keys of `crashes` that each stage reads, so that changing another does not rerun it.
 _CRASH_KEYS = {
     "harvest": {"sources", "scripts", "script_seconds", "apis"},
     "mutate": {"cases", "cases_per_api", "seconds"},

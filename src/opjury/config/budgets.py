@@ -12,52 +12,53 @@ Parts = Annotated[int | None, Field(ge=1, le=1000, exclude=True)]
 
 class Sweeps(Section):
     signatures: int = Field(default=32, ge=0, le=10_000)
-    """Combinations of dtype, shapes and parameters for each operation. 0 turns sweeps off."""
+    """How many combinations of dtype, shapes and parameters each operation is run on. 0 turns sweeps off."""
     values: int = Field(default=8192, ge=256, le=1 << 20)
-    """Length of the long tensors of elementwise operations."""
+    """How many elements the long input tensors of elementwise operations have."""
     min_cases: int = Field(default=100, ge=0, le=1000)
-    """An API gets further cases until it has returned on this many. 0 leaves it at the fixed ones."""
+    """Give each API extra inputs until it has returned a result for this many. 0 adds no extra inputs."""
     parts: Parts = None
-    """Jobs that share one library's sweeps. By default, it follows from the cores and the work."""
+    """How many jobs one library's sweeps are split into. By default, this is chosen from the cores and the work."""
 
 
 class Search(Section):
     strategy: Annotated[Literal["reference", "guided", "random"], AnyCase] = "reference"
-    """Mutation guided by the reference, or by the XAMT paper's variance, or a new seed for every input."""
+    """How the next input is chosen. `reference` mutates inputs with rare magnitudes or errors, `guided` mutates those
+    on which the libraries differ most (the XAMT paper's method), and `random` draws every input afresh."""
     cases: int = Field(default=256, ge=0)
-    """Inputs for each group."""
+    """How many inputs the search tries for each operation. 0 turns the search off."""
     seconds: PositiveFloat | None = None
-    """Wall time for each group, in place of `cases`. Such runs do not repeat."""
+    """Search each operation for this many seconds, in place of `cases`. Two such runs may find different things."""
     delta: float = Field(default=0.001, ge=0)
-    """The rise in the score that counts as an improvement."""
+    """For `guided`: how much the relative variance of the libraries' results must rise for a mutation to be kept."""
     restart_after: PositiveInt = 20
-    """Mutations in a row without improvement before a new seed."""
+    """For `guided`: start again from a fresh input after this many mutations in a row were not kept."""
     boundary_every: int = Field(default=2, ge=0)
-    """Every this many mutations draw on boundary values. 0 means never."""
+    """One in this many mutations of values puts in boundary values, such as a dtype's largest. 0 means never."""
     nonfinite_every: int = Field(default=5, ge=0)
-    """Every this many mutations draw on NaN and the infinities. 0 means never."""
+    """One in this many mutations of values puts in NaN or an infinity. 0 means never."""
     parts: Parts = None
-    """Jobs that share the groups. By default, it follows from the cores and the work."""
+    """How many jobs the search is split into. By default, this is chosen from the cores and the work."""
 
 
 class Evaluation(Section):
     cases: int = Field(default=256, ge=16, le=1_000_000)
-    """Inputs for each group, in each setting and with each seed."""
+    """How many inputs each operation gets, for each variant of the method and each random seed."""
     seeds: int = Field(default=3, ge=1, le=100)
-    """How many, counted from `seed`."""
+    """How many times each experiment is repeated, with the random seeds `seed`, `seed` + 1 and so on."""
     traced_seeds: int = Field(default=1, ge=0)
-    """How many of them also measure line coverage, which makes them several times as slow."""
+    """How many of those repetitions also measure line coverage, which makes them several times as slow."""
     parts: Parts = None
-    """Jobs that share the operations. By default, it follows from the cores and the work."""
+    """How many jobs the experiments are split into. By default, this is chosen from the cores and the work."""
 
 
 class Signatures(Section):
     signatures: int = Field(ge=1, le=1000)
-    """Combinations of dtype, shapes and parameters for each API."""
+    """How many combinations of dtype, shapes and parameters each API is tested on."""
     by_library: dict[LibraryName, Annotated[int, Field(ge=1, le=1000)]] = {}
-    """Exceptions to `signatures`."""
+    """By library: a number to use in place of `signatures`."""
     parts: Parts = None
-    """Jobs that share one library's operations. By default, it follows from the cores and the work."""
+    """How many jobs one library's operations are split into. By default, this is chosen from the cores and the work."""
 
 
 class Gradients(Signatures):
@@ -66,7 +67,8 @@ class Gradients(Signatures):
 
 class Compiled(Signatures):
     signatures: int = Field(default=6, ge=1, le=1000)
-    """For an elementwise operation. A distribution gets a sixth as many, rounded down, and any other a third."""
+    """How many combinations of dtype, shapes and parameters are compiled for an elementwise operation. A distribution
+    gets a sixth as many, rounded down, and any other operation a third."""
     apis: PositiveInt = 1
     """How many of a library's APIs for one operation are compiled."""
 
@@ -76,20 +78,22 @@ Source = Literal["catalog", "examples", "tests", "models", "schemas"]
 
 class Crashes(Section):
     sources: Annotated[list[Source], AnyCaseItems] = list(get_args(Source))
-    """Where seeds come from, besides `scripts`."""
+    """Where to collect the valid calls that crash fuzzing mutates, besides `scripts`."""
     scripts: dict[LibraryName, Annotated[list[Location], Items]] = {}
-    """By library: Python files to run, and folders of tests, whose calls become seeds."""
+    """By library: Python files to run, and folders of tests, whose calls are collected and mutated."""
     script_seconds: PositiveFloat = 60
-    """CPU seconds for one of those files."""
+    """How many CPU seconds each file of `scripts` may run for."""
     apis: Annotated[list[str], Items] = []
-    """Shell-style patterns. Empty means all."""
+    """Fuzz only the callables whose names match one of these shell-style patterns. Empty means all."""
     cases: PositiveInt = 100_000
-    """Mutants for each library. Every callable gets its minimum, even past this."""
+    """How many mutated calls each library gets. The total may be higher, since each callable is allotted at least 20,
+    or 5 in a library that compiles every call."""
     cases_by_library: dict[LibraryName, PositiveInt] = {}
-    """Exceptions to `cases`."""
+    """By library: a number to use in place of `cases`."""
     cases_per_api: int | None = Field(default=None, ge=1, le=100_000)
-    """In place of `cases`: every rule on every argument, and then combinations up to this many."""
+    """In place of `cases`: try every single mutation of each callable's arguments, and then pairs of mutations until
+    the callable has had this many calls."""
     seconds: PositiveFloat = 0.25
-    """CPU seconds for one mutant. A suspected hang gets the full limit."""
+    """How many CPU seconds one mutated call may take. A suspected hang is run again with `limits.seconds`."""
     parts: Parts = None
-    """Jobs that share one library's callables. By default, it follows from the cores and the work."""
+    """How many jobs one library's mutants are split into. By default, this is chosen from the cores and the work."""

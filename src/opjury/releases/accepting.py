@@ -32,7 +32,7 @@ def accept_run(results: Results, path: Path, ids: Sequence[str], reason: str) ->
     baseline_path = path.resolve().parent / named if named else path.resolve().with_suffix(".baseline.jsonl")
     run, baseline = Run(results), Baseline.read(baseline_path) if baseline_path.exists() else Baseline()
     lost, grown = losses(baseline, run).found, growth(baseline, run)
-    findings, kept = results.defects, set()
+    findings, kept = results.defects, set()  # `kept` are the baseline's lines that stay as they are
     if ids:
         typed = {each: [loss for loss in lost if loss.id.startswith(each.strip().lower())] for each in ids}
         findings = [results.finding(each) for each, matching in typed.items() if len(matching) != 1]

@@ -17,6 +17,7 @@ from opjury.store.findings import Extent, Finding, Unconfirmed, Verdict
 from opjury.store.folder import Results
 
 MAX_FILE_BYTES = 64 << 20
+# A finding's mode as the config's `modes` names it, and then the config section that holds that mode's budget.
 _CONFIG_MODES = {"reverse": "gradient", "forward": "gradient", "second": "gradient"}
 _BUDGETS = {"gradient": "gradients", "compiled": "compiled"}
 
@@ -105,6 +106,7 @@ class Run:
 
 
 def place_of(line: Covered) -> tuple[str, ...]:
+    """Return the key of an API's line in the baseline."""
     return line.library, line.device, line.operation, line.api
 
 

@@ -16,7 +16,7 @@ from opjury.releases.replaying import Replay, Replayer, library_settings, untest
 from opjury.runtime.installing import ServerError, newest_release
 from opjury.store.findings import Finding
 
-# Far enough back, no release works with today's Python and NumPy.
+# Give up after this many untestable releases, since far enough back none works with today's Python and NumPy.
 MAX_UNTESTABLE = 8
 
 

@@ -6,9 +6,10 @@ from opjury.releases.baseline import Baseline, Run, Severity
 from opjury.store.findings import Extent, Finding
 from opjury.triage.scripts import may_pass_by_luck
 
-# On the same inputs, another processor still moves the elements that are near the tolerance to its other side.
+# How far the count of wrong elements and the worst error may rise before it is growth. Even on the same inputs they
+# vary, since on another processor an error near the tolerance may fall on its other side.
 _ELEMENTS_FACTOR, _SPARE_ELEMENTS, _ERROR_FACTOR = 1.25, 2, 2
-# Other inputs, or memory that was never written, move both figures severalfold.
+# These apply on other inputs, or if a result may be uninitialised memory. Either moves both figures severalfold.
 _LOOSE_ELEMENTS_FACTOR, _LOOSE_ERROR_FACTOR = 3, 10
 
 

@@ -22,6 +22,7 @@ _IN_MODE = {
     "second": "The second derivative of ",
     "compiled": "Compiled ",
 }
+# The end of a loss's script. It takes each dtype's last word, as `float32` of `torch.float32`, and compares those.
 _SAME_DTYPES = """\
 import re
 names = dict.fromkeys(re.findall("[a-z]+[0-9]*", str(each).lower())[-1] for each in dtypes)
@@ -88,6 +89,7 @@ def _raises(api: str, mode: str, before: Worked, now: Worked, refusals: list[Ref
 
 
 def _other_dtypes(api: str, mode: str, before: Worked, line: Tried) -> Iterator[_Difference]:
+    """Yield a difference if the same input now gives a result of another dtype than in the baseline."""
     now, earlier = line.modes[mode], before.results
     changed = {each: earlier[key][1] for key, each in now.results.items() if earlier.get(key, each) != each}
     for dtype, by_result in now.calls.items() if mode == "value" else ():
@@ -139,7 +141,8 @@ class _Comparison:
             yield from _raises(api, mode, worked, line.modes[mode], refusals[mode])
             yield from _other_dtypes(api, mode, worked, line)
             ran = {*line.modes[mode].results, *(key for each in refusals[mode] for key in each.keys)}
-            if line.modes[mode].calls and 2 * len(worked.results.keys() & ran) < len(worked.results):
+            ran_under_half = 2 * len(worked.results.keys() & ran) < len(worked.results)  # of the baseline's inputs
+            if line.modes[mode].calls and ran_under_half:
                 on_other_inputs = True
         self.losses.on_other_inputs += on_other_inputs
 
@@ -165,6 +168,7 @@ class _Comparison:
 
 
 def losses(baseline: Baseline, run: Run) -> Losses:
+    """Compare each API of the baseline with what it did in the run."""
     comparison = _Comparison(run)
     for _, line in sorted(baseline.apis.items()):
         comparison.add(line)

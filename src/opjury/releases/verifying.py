@@ -31,6 +31,7 @@ def _outcome(status: int, errors: str) -> Outcome:
         return Outcome("ok", log=log)
     if status < 0:
         return Outcome("crash", (), signal.Signals(-status).name, log)
+    # The first unindented line after each traceback's heading names its exception.
     raised = re.findall(r"^Traceback \(most recent call last\):\n(?: .*\n)*(.*)", errors, re.MULTILINE)
     return Outcome("error", (), raised[-1], log) if raised else Outcome("crash", (), f"exit status {status}", log)
 
@@ -58,6 +59,7 @@ def run_cold(script: Path, environment: Environment, limits: Limits, compiles: b
             )
         except subprocess.TimeoutExpired:
             return Outcome("hang")
+    # Through a wrapper, such as a container's, death by signal N arrives as the exit status 128 + N.
     signalled = command.indirect and done.returncode - 128 in signal.valid_signals()
     return _outcome(128 - done.returncode if signalled else done.returncode, done.stderr)
 

@@ -10,9 +10,11 @@ from opjury.store.folder import Results
 
 
 def aggregate(job: Job) -> None:
+    """Merge the targets' results into the public files."""
     known = read_known(Path(job.options["known"])) if job.options["known"] else []
     write_results(job.output.parent, job.inputs, known, job.settings.left_out)
 
 
 def report(job: Job) -> None:
+    """Write the HTML report from the public files."""
     write_report(Results(job.inputs[0].parent), job.output)

@@ -17,6 +17,7 @@ from opjury.store.folder import Results
 WORST_SHOWN = 5
 _TEMPLATES = Path(__file__).parent / "templates"
 _NOT_DONE = {"compiled": "Not compiled", "gradient": "Not differentiated"}
+# The keys of an API in groups.jsonl that the page shows to someone who ports a model.
 _PORTING = ("library", "name", "aliases", "dtypes", "example", "parameters", "differences", "shortfall", "reason")
 
 
@@ -108,6 +109,7 @@ def write_report(results: Results, page: Path) -> None:
 
 
 def closing_message(results: Results) -> str:
+    """Sum up a run for the terminal: what was tested, the worst new defects, and where the report is."""
     summary = results.summary
     funnel, verdicts = summary["funnel"], summary["verdicts"]
     work = [f"tested {funnel['matched_apis']} APIs for {funnel['groups']} operations"] if "depth" in summary else []

@@ -20,6 +20,7 @@ from opjury.store.written import rewriting
 from opjury.triage.merging import merge_targets
 from opjury.triage.ranking import rank
 
+# The funnel counts what is left after each step of matching APIs. A run without the `differential` target has zeros.
 _NO_FUNNEL = dict.fromkeys(("candidates", "pairs", "pass", "skip", "reject", "groups", "matched_apis"), 0)
 
 
@@ -59,15 +60,16 @@ def _branches(asked: Sequence[Path]) -> dict[str, tuple[Branch, dict[str, Any]]]
     builds = {name: build_of(each) for branch, _ in branches.values() for name, each in branch.libraries.items()}
     for path in (asked[0].with_stem(name) for name in (*BRANCHES, EVALUATE) if name not in branches):
         if path.exists():
-            earlier = Branch.load(path)
-            if all(builds.get(name, build_of(each)) == build_of(each) for name, each in earlier[0].libraries.items()):
-                branches[path.stem] = earlier
+            earlier, settings = Branch.load(path)
+            if all(builds.get(name, build_of(each)) == build_of(each) for name, each in earlier.libraries.items()):
+                branches[path.stem] = earlier, settings
     return branches
 
 
 def write_results(
     folder: Path, asked: Sequence[Path], known: Sequence[Entry], left_out: Mapping[str, str] = {}
 ) -> None:
+    """Merge the branches, rank the findings, mark the `known` ones, and write the scripts and the result files."""
     branches = _branches(asked)
     summary: dict[str, Any] = {
         "format": FORMAT,

@@ -16,9 +16,10 @@ from opjury.calls import Outcome, Tensor
 from opjury.errors import OpjuryError
 
 FORMAT = 1
-PARTIAL = ".partial"
-_KEYS = "#keys"
-# With less room than this, a disk is taken to be the cause of a failure: the failed job's files are gone by then.
+PARTIAL = ".partial"  # the suffix of a file that is still being written
+_KEYS = "#keys"  # the name of the document that holds `Archive.keys`
+# After a failure, a disk with less free space than this counts as full. It is not 0, because the failed job's files
+# have been deleted by the time of the check, which frees some space.
 FULL_DISK_BYTES = 16 << 20
 
 
@@ -69,7 +70,7 @@ class Archive:
         blob = bytearray()
         offsets: dict[bytes, int] = {}
 
-        def reference(data: bytes) -> dict[str, list[int]]:
+        def reference(data: bytes) -> dict[str, list[int]]:  # in the JSON, bytes become {"@": [offset, length]}
             if data not in offsets:
                 offsets[data] = len(blob)
                 blob.extend(data)
@@ -134,9 +135,13 @@ def read_documents(paths: Iterable[Path]) -> Iterator[tuple[str, Any]]:
 
 
 def load_tensor(row: list[Any]) -> Tensor:
-    return Tensor(row[0], tuple(row[1]), row[2], row[3])
+    dtype, shape, data, layout = row
+    return Tensor(dtype, tuple(shape), data, layout)
 
 
 def load_outcomes(rows: Mapping[str, list[Any]]) -> dict[int, Outcome]:
     """Load outcomes that were stored by the indices of their cases."""
-    return {int(index): Outcome(row[0], tuple(map(load_tensor, row[1])), row[2], row[3]) for index, row in rows.items()}
+    return {
+        int(index): Outcome(status, tuple(map(load_tensor, values)), detail, log)
+        for index, (status, values, detail, log, *_) in rows.items()
+    }

@@ -28,7 +28,9 @@ class CachedArchive:
         self.reused = 0
 
     def reuse(self, name: str, sources: object) -> bool:
-        """Copy the document that was made from `sources`, if there is one. If not, the caller must `put` it."""
+        """Copy in the earlier document that was made from `sources`, and return True. On False, the caller must `put`
+        it. `sources` is hashed by its `repr`, and must hold all that the document depends on besides `common`, or a
+        stale document is reused. `name` is not part of the hash."""
         key = digest_of(self._common, sources)
         self.keys[key] = name
         if key in self._earlier:

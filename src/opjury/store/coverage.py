@@ -63,5 +63,7 @@ class Covered(BaseModel):
 
 
 class Tried(Covered):
+    """An API's whole line of coverage.jsonl."""
+
     refusals: list[Refusal] = []
     samples: list[Sample] = []

@@ -10,7 +10,7 @@ from opjury.calls.text import map_text, printable
 Verdict = Literal["wrong", "crash", "hang", "inaccurate", "disagreement", "convention"]
 Kind = Literal["value", "gradient", "compiled", "device", "crash"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
-DEFECTS = VERDICTS[:4]
+DEFECTS = VERDICTS[:4]  # the verdicts that blame a library: all but disagreement and convention
 
 
 class LibraryAnswer(BaseModel):
@@ -101,9 +101,9 @@ class Finding(BaseModel):
     place: str | None = None  # the native function of a crash
     merged_ids: list[str] = []  # the ids that this crash has in a run of the `crashes` target alone
     # These are set only by crash fuzzing.
-    rule: int | None = None
-    replayed_from: str | None = None
-    counterparts: dict[str, str] = {}
+    rule: int | None = None  # the number of the mutation rule that made the input, or 0 if no rule did
+    replayed_from: str | None = None  # the id of another library's finding, whose input this is
+    counterparts: dict[str, str] = {}  # what other libraries' APIs for the same operation do on this input
 
     @model_validator(mode="before")
     @classmethod

@@ -11,7 +11,7 @@ from opjury.store.archive import write_text
 from opjury.store.findings import Finding, Unconfirmed, read_findings
 
 FORMAT = 1
-# The last file that a run writes, and the first that it removes.
+# This file marks a finished run: a run removes it first, and writes it last.
 COMPLETE = "complete"
 MADE_FROM = "made-from.json"
 SCRIPT_FOLDERS = ("repro", "drafts")
@@ -31,6 +31,8 @@ def write_lines(path: Path, lines: list[Any]) -> None:
 
 
 class Results:
+    """The summary and findings of a results folder. Reading raises an `OpjuryError` if they are missing or damaged."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         if not (folder / "summary.json").is_file():

@@ -20,16 +20,17 @@ class Published(NamedTuple):
     notes: Mapping[str, Any] = {}
 
     def dump(self) -> list[Any]:
-        return [self.finding.model_dump(), *self[1:]]
+        return [self.finding.model_dump(), self.script, self.tensors, self.notes]
 
     @classmethod
     def load(cls, row: list[Any]) -> "Published":
-        return cls(Finding(**row[0]), row[1], {path: load_tensor(tensor) for path, tensor in row[2].items()}, *row[3:])
+        finding, script, tensors, *notes = row
+        return cls(Finding(**finding), script, {path: load_tensor(tensor) for path, tensor in tensors.items()}, *notes)
 
 
 class Triaged(NamedTuple):
-    """The result of triage. `dropped` counts the candidates that became no finding, by reason. Some of those are also
-    listed in `unconfirmed`."""
+    """The result of triage. `dropped` counts the candidates that became no finding, by reason. `unconfirmed` lists
+    those of them that may still be defects, such as a failure that did not happen again."""
 
     published: list[Published]
     dropped: dict[str, int]

@@ -18,6 +18,8 @@ def _checksum(content: bytes) -> str:
 
 
 class Written:
+    """The files that opjury wrote in a folder. One whose checksum is unknown or has changed belongs to the user."""
+
     def __init__(self, folder: Path) -> None:
         self._folder, self._fresh = folder, set[str]()
         self.checksums: dict[str, str] = {}

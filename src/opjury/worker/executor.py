@@ -1,6 +1,10 @@
 """What a forked child does: it runs batches of tasks, and writes down their outcomes as it goes.
 
-The parent's side is in `child.py`. A stretch is a run of small calls whose outcomes are written together.
+The parent's side is in `child.py`. If this process dies, the parent blames the task at `progress[RUNNING]` and keeps
+only the outcomes written so far. So `RUNNING` must be set before any library code runs for a task.
+
+For speed, small calls are prepared (see `Library.prepare`) and run in stretches: consecutive calls whose tensors are
+made together, and whose outcomes are written together. Any other task runs alone.
 """
 
 from __future__ import annotations
@@ -41,7 +45,8 @@ _STRETCH_BYTES = 1 << 19  # of arguments, so that they are still in the CPU's ca
 
 
 class Setup(NamedTuple):
-    """What every child of a server is given. Only crash fuzzing has a `guard`, which the child calls at its start."""
+    """What every child of a server is given. Only crash fuzzing has a `guard`: a function that the child calls once, at
+    its start, to restrict what hostile calls can do."""
 
     library: Library
     tracer: Tracer
@@ -71,9 +76,10 @@ class Executor:
         self._is_new = True  # this process has finished no task yet
 
     def _perform(self, task: Task, seconds: float) -> Outcome:
+        """Run one task that is not part of a stretch."""
         if isinstance(task, (Program, Call)):
             return self._library.run(task)
-        if type(task) is tuple:  # a `Refill`
+        if type(task) is tuple:  # a `Refill`: a call, and new bytes for its tensors
             return self._library.run(refilled(*task))
         if isinstance(task, Attempt):
             self._faults.arm()
@@ -81,6 +87,7 @@ class Executor:
         return self._setup.tracer.run(task, seconds) if isinstance(task, Trace) else _run_script(str(task))
 
     def _can_print(self) -> bool:
+        """Say whether both standard streams are still open on one file. A call under test may close or replace them."""
         try:
             return os.path.sameopenfile(1, 2) and not (sys.stdout.closed or sys.stderr.closed)
         except OSError:
@@ -94,11 +101,13 @@ class Executor:
         end, size = time.perf_counter() + _STRETCH_SECONDS, 0
         for position, ready in enumerate(prepared[start : start + _STRETCH_CALLS], start):
             self._progress[RUNNING] = position
-            if ready is None:
+            if ready is None:  # this task must run alone
                 return position
-            for _, _, array in ready[-1]:  # its tensors that are still to be made
+            _, _, _, unmade_tensors = ready
+            for _, _, array in unmade_tensors:
                 size += array.nbytes
-            if self._library.load(ready) or size > _STRETCH_BYTES or time.perf_counter() > end:
+            load_error = self._library.load(ready)  # it only ends the stretch: `perform` tries again and reports it
+            if load_error or size > _STRETCH_BYTES or time.perf_counter() > end:
                 break
         return position + 1
 
@@ -132,6 +141,7 @@ class Executor:
         return list(map(self._brief, performed, map(rooms.get, range(start, stop))))
 
     def _brief(self, fetched: np.ndarray | Outcome, room: Span | None) -> Outcome | Brief:
+        """Reduce an array to its dtype, shape and data. The data goes into `room` in shared memory, if it has one."""
         if isinstance(fetched, Outcome):
             return fetched
         shared_memory = self._setup.shared_memory
@@ -139,14 +149,15 @@ class Executor:
         return dtype_name(fetched.dtype), fetched.shape, data
 
     def _write(self, outcomes: list[Outcome | Brief]) -> None:
+        """Append outcomes to the file that the parent reads, even after this process has died."""
         message = wire.framed((len(outcomes), PickleBuffer(wire.encode_outcomes(outcomes, self._library.device))))
         start = self._progress[WRITTEN]
         try:
             self._progress[WRITTEN] += os.pwritev(self._outcomes, message, start)
-        except OSError:  # the library has closed descriptors that are not its own
+        except OSError:  # a call has closed our descriptor, so reopen the file through the parent's
             again = os.open(f"/proc/{os.getppid()}/fd/{self._outcomes}", os.O_WRONLY)
             self._progress[WRITTEN] += os.pwritev(again, message, start)
-            signal.raise_signal(signal.SIGKILL)  # it looks like an outside kill, so no later call is blamed
+            signal.raise_signal(signal.SIGKILL)  # the parent takes this for an outside kill, and blames no later call
 
     def _run_batch(self, tasks: list[Task], seconds: float) -> bool:
         """Run the tasks, and return whether this process is still usable. If not, another child runs the rest."""
@@ -155,25 +166,29 @@ class Executor:
         prepared = library.prepare(tasks)
         while position < len(tasks):
             self._progress[RUNNING] = position
-            signal.setitimer(signal.ITIMER_PROF, seconds)
-            if _has_output(self._log):  # what an earlier call printed says nothing of this one's death
+            signal.setitimer(signal.ITIMER_PROF, seconds)  # SIGPROF then kills us, which the parent reads as a hang
+            if _has_output(self._log):  # the parent reports the log with a death, so drop earlier calls' output
                 empty(self._log)
             if loaded <= position:
                 loaded = self._load(prepared, position)
             # The stretch is empty if this task is not a prepared call.
             outcomes = self._run_stretch(prepared, rooms, position, loaded) or [self._perform(tasks[position], seconds)]
             failed = isinstance(last := outcomes[-1], Outcome) and last.status != "ok"
-            if failed and not (self._is_new and len(outcomes) == 1) and not self._can_print():
-                self._write(outcomes[:-1])  # an earlier call may have closed the streams, so a new child reruns it
+            follows_other_calls = not self._is_new or len(outcomes) != 1
+            if failed and follows_other_calls and not self._can_print():
+                # The last call may have failed only because an earlier one closed the streams. A new child reruns it.
+                self._write(outcomes[:-1])
                 return False
             self._is_new = False
             self._write(outcomes)
             position += len(outcomes)
             if failed and library.device == "cuda" and not library.is_sound():
-                return False  # after a sticky error of CUDA's, every later call would fail too
+                return False  # some CUDA errors persist, and would fail every later call in this process
         return True
 
     def serve(self, requests: int, reports: int) -> NoReturn:
+        """Set this process up, and run batches until it is killed. Each is announced by a `REQUEST` on the pipe
+        `requests`. A `REPORT` goes to the pipe `reports` after the set-up and after each batch."""
         try:
             die_with_parent()
             name_process(PROCESS_NAME)
@@ -181,7 +196,7 @@ class Executor:
             os.dup2(self._log, 2)
             resource.setrlimit(memory_limit_kind(self._library.device), (self._setup.memory_bytes,) * 2)
             resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE_BYTES, MAX_FILE_BYTES))
-            # A handler would hide the cause of death. Paddle's waits for ever on a damaged heap.
+            # A signal handler would hide the cause of death, and Paddle's handler waits for ever on a damaged heap.
             for number in (signal.SIGPROF, signal.SIGINT, signal.SIGTERM, *FATAL_SIGNALS):
                 signal.signal(number, signal.SIG_DFL)
             self._library.wake()

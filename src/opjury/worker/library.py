@@ -19,7 +19,7 @@ from opjury.worker.modes import ModeRunner
 
 MAX_DETAIL_CHARACTERS = 400
 MAX_OUTPUT_BYTES = 1 << 26
-_MAX_PREPARED_BYTES = 1 << 17
+_MAX_PREPARED_BYTES = 1 << 17  # a call with a larger tensor is not prepared, and goes through `run`
 # The error for a result that a CUDA run computed on the CPU. It says nothing of the GPU, so it counts as unsupported.
 FELL_BACK = "RuntimeError: the result was computed on the CPU, not on CUDA"
 # How the libraries' allocators word a failure.
@@ -34,8 +34,8 @@ _ALLOCATION_FAILURES = (
 )
 
 
-# A call's target, arguments and keywords. Then, for each tensor that is still to be made: its position or keyword, its
-# maker and its array.
+# A call's function, arguments and keywords, and a list of its tensors that are still to be made (unmade). Each of those
+# is its position or keyword, the function that turns an array into the library's tensor (its maker), and the array.
 Prepared = tuple[Any, list[Any], dict[str, Any], list[tuple[Any, Callable[[Any], Any], np.ndarray]]]
 
 
@@ -79,6 +79,9 @@ def _prepared_like(model: Prepared, contents: Sequence[bytes]) -> Prepared | Non
 
 
 class Library:
+    """Runs calls on one library. Its adapter is the file in `adapters/` that holds what is particular to it, above all
+    its dialect: the source templates for making and reading tensors."""
+
     def __init__(self, adapter: str, device: str = "cpu") -> None:
         self.device = device
         self.adapter, self.misspelt_names = load_adapter(adapter)
@@ -167,6 +170,7 @@ class Library:
         return self._makers[key]
 
     def _make(self, leaf: Any) -> Any:
+        """Turn an argument's description into the library's own value. A `Ref` is an earlier statement's result."""
         if type(leaf) is Tensor:
             return self._maker(leaf)(leaf.array().copy())
         if type(leaf) is DType:
@@ -234,6 +238,7 @@ class Library:
         return Outcome("ok", tuple(tensor for tensor, _ in leaves), paths, device=self.device)
 
     def run(self, program: Program | Call) -> Outcome:
+        """Run a program and read its result. An exception becomes an outcome too."""
         try:
             return self._outcome(self._evaluate(program))
         except Exception as error:
@@ -266,15 +271,16 @@ class Library:
             if type(task) is not tuple:  # a plain tuple is a `Refill`: a call, and new bytes for its tensors
                 prepared.append(self._prepare(task) if type(task) is Call else None)
                 continue
-            model = models.get(id(task[0]))
-            ready = model and _prepared_like(model, task[1])
+            call, contents = task
+            model = models.get(id(call))
+            ready = model and _prepared_like(model, contents)
             if ready is None:
-                ready = models[id(task[0])] = self._prepare(refilled(*task))
+                ready = models[id(call)] = self._prepare(refilled(call, contents))
             prepared.append(ready)
         return prepared
 
     def load(self, prepared: Prepared) -> Outcome | None:
-        """Make the call's tensors, unless that is done. Return None, or the call's outcome if that fails."""
+        """Make the call's tensors, unless that is done. Return None on success, and else the error's outcome."""
         _, args, kwargs, unmade = prepared
         try:
             for key, make, array in unmade:
@@ -296,6 +302,7 @@ class Library:
             return describe_exception(error)
 
     def fetch(self, result: Any) -> np.ndarray | Outcome:
+        """Read what `perform` returned into an array. An error, or a bfloat16 result, gives an `Outcome` instead."""
         if type(result) is Outcome:
             return result
         try:

@@ -64,8 +64,8 @@ def largest_gap(answers: list[Answer]) -> float:
 
 
 def flagging(screen: Screen, case: Case, outcomes: Mapping[str, Outcome], examined: Examined) -> tuple[str, ...]:
-    """List the oracles that flag an input. The paper's excuse no conventions, and flag a crash only if another API has
-    returned."""
+    """List the oracles that flag an input. The paper's oracles, one for each of `TOLERANCES`, make no allowance for
+    libraries' conventions, and flag a crash only if another API has returned."""
     returned = {name: each for name, each in outcomes.items() if each.status == "ok"}
     distinct = {(each.values, *screen.bindings[name].expressions): name for name, each in returned.items()}
     gap = largest_gap([screen.bindings[name].answer(returned[name], case) for name in distinct.values()])

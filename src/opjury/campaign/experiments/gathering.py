@@ -42,6 +42,7 @@ def _arm(arm: Arm, runs: pd.DataFrame, found: pd.Series, lines: Mapping[str, Any
 
 
 def gather(job: Job) -> None:
+    """Sum the experiments' counts for each arm and random seed, and save them as a `Branch` for the report."""
     parts = [document for _, document in read_documents(job.files("experiments"))]
     lines, cases = dict(read_documents(job.files("lines"))), job.settings.evaluation.cases
     rows = (

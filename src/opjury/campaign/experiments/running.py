@@ -1,4 +1,4 @@
-"""Searches operations with every arm (variant of the method) and seed, then confirms each suspected failure once."""
+"""Searches operations with every arm (variant of the method) and random seed, and confirms each failure once."""
 
 import logging
 from collections import Counter, defaultdict
@@ -29,7 +29,7 @@ from opjury.worker import lines
 
 _LOG = logging.getLogger(__name__)
 _LINES_RUN = Call(f"{lines.__name__}.{lines.lines_run.__name__}", (), {})
-_BLAMELESS = ("convention", "disagreement")
+_BLAMELESS = ("convention", "disagreement")  # the verdicts that are no defect
 
 
 def traced(environment: Environment) -> Environment:
@@ -45,6 +45,10 @@ class _Flagged(NamedTuple):
     kind: tuple[str, str, str]
     oracles: tuple[str, ...]
     buckets: frozenset[Bucket]
+
+    @property
+    def operation(self) -> str:
+        return self.kind[0]
 
 
 class _Run:
@@ -70,14 +74,15 @@ class _Run:
         self.lines[library] = np.union1d(self.lines.get(library, found), found)
 
     def _under(self, oracle: str, confirmed: Mapping[tuple[str, Bucket], str]) -> dict[str, Any]:
+        """Count what one oracle flagged. `confirmed` has the id of the defect of each operation and bucket."""
         shown = {
-            each: {confirmed[key] for bucket in each.buckets if (key := (each.kind[0], bucket)) in confirmed}
+            each: {confirmed[key] for bucket in each.buckets if (key := (each.operation, bucket)) in confirmed}
             for each in self.flagged
             if oracle in each.oracles
         }
         return {
             "flagged_inputs": sum(self.flagged[each] for each in shown),
-            "flagged_groups": len({each.kind[0] for each in shown}),
+            "flagged_groups": len({each.operation for each in shown}),
             "candidates": len({each.kind for each in shown}),
             "real_candidates": len({each.kind for each, found in shown.items() if found}),
             "findings": sorted(set().union(*shown.values())),
@@ -95,6 +100,8 @@ class _Run:
 
 
 class Experiments:
+    """Runs the experiments on some operations. `_static` has the APIs that match each by name, validated or not."""
+
     def __init__(self, runner: Runner, groups: Sequence[Group], operations: Sequence[Operation]) -> None:
         self._runner, self._libraries = runner, runner.libraries
         self._groups = {group.operation: group for group in groups}

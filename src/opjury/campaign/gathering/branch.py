@@ -1,4 +1,4 @@
-"""A branch: one target's share of the results, as it is stored until the result files are written."""
+"""A branch: the results of one target (a kind of campaign, such as `crashes`), until the report merges them all."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +11,7 @@ from opjury.store.triaged import Published
 
 BRANCHES = ("differential", "crashes")
 EVALUATE = "evaluate"  # a target that adds to the summary, and has no findings of its own
+# The result files NAME.jsonl to which a branch may add `lines`.
 LISTS = ("groups", "pairs", "untested", "seeded_apis", "unseeded_apis", "curves", "unconfirmed", "coverage")
 
 

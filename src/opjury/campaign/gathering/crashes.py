@@ -1,4 +1,7 @@
-"""Puts together the `crashes` target's share of the results, from what its jobs wrote."""
+"""Puts together the `crashes` target's share of the results, from what the jobs in `jobs/mutants.py` wrote.
+
+A seed is a valid call, and a mutant is a seed with hostile arguments. A `Target` is a callable with its seeds.
+"""
 
 from typing import Any
 
@@ -17,16 +20,17 @@ from opjury.triage.merging import distinct_crashes
 def _mutants(job: Job) -> pd.DataFrame:
     """Tabulate how many mutants of each callable ended with each status."""
     rows = [
-        (path.parent.name, api, *pair)
+        (path.parent.name, api, status, calls)  # the folder is named for the library
         for path in job.files("mutants")
         for _, block in read_documents([path])
         for api, counts in block["counts"].items()
-        for pair in counts.items()
+        for status, calls in counts.items()
     ]
     return pd.DataFrame(rows, columns=["library", "api", "status", "calls"])
 
 
 def _seeded_line(library: Discovery, target: Target, calls: int) -> dict[str, Any]:
+    """Make a callable's line of seeded_apis.jsonl. It counts as fuzzed if it ran enough mutants, which are `calls`."""
     return {
         "library": library.name,
         "api": target.name,
@@ -40,6 +44,7 @@ def _seeded_line(library: Discovery, target: Target, calls: int) -> dict[str, An
 
 
 def gather(job: Job) -> None:
+    """Count each library's seeds and mutants, merge the findings, and save both as a `Branch` for the report."""
     mutants, entries, seeded, unseeded = _mutants(job), {}, [], []
     calls = mutants.groupby(["library", "api"]).calls.sum().to_dict()
     for library, harvest in zip(job.libraries.values(), map(Harvest.load, job.files("seeds")), strict=True):
@@ -56,15 +61,18 @@ def gather(job: Job) -> None:
         Triaged.read(job.files(kind)).published for kind in ("crashes", "replay", "devices")
     )
     published = [*distinct_crashes(confirmed), *distinct_crashes(replayed), *devices]
+    # A finding's counterparts are other libraries' APIs for its operation, each with what it did on the same input.
     for _, stored in read_documents(job.files("replay")):
         for finding, *_ in published:
             finding.counterparts = finding.counterparts | stored["counterparts"].get(finding.id, {})
+    # `dropped` counts the failures that became no finding. `unconfirmed` lists those of them that may still be real.
     _, dropped, unconfirmed = Triaged.read(job.files("crashes", "replay", "devices"))
     summary = {
         "callables": sum(line["fuzzed"] for line in seeded),
         "mutants": int(mutants.calls.sum()),
         "outcomes": mutants.groupby("status").calls.sum().to_dict(),
         "dropped": dropped,
+        # By the number of the mutation rule (`generate/crashes/rules.py`) that made the input. 0 stands for no rule.
         "by_rule": pd.Series([each.finding.rule or 0 for each in published]).value_counts().sort_index().to_dict(),
     }
     lists = {"seeded_apis": seeded, "unseeded_apis": unseeded, "unconfirmed": unconfirmed}

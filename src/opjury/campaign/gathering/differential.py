@@ -1,4 +1,8 @@
-"""Puts together the `differential` target's share of the results, from what its jobs wrote."""
+"""Puts together the `differential` target's share of the results, from what its jobs wrote.
+
+A group is the APIs of all libraries for one operation. Its members passed validation, and its suspects are tested
+although they did not. A bucket is the failures that share an API, a dtype, a symptom and a kind of input.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -58,7 +62,8 @@ class _OtherChecks:
     def __init__(self, paths: Iterable[Path]) -> None:
         self._screened: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
         for path in paths:
-            by_operation = self._screened[path.name.split("-")[1]]
+            check = path.name.split("-")[1]  # the name is screen-CHECK-PART-of-PARTS.h5
+            by_operation = self._screened[check]
             for operation, each in read_documents([path]):
                 by_operation[operation] |= each["tested"] | each["untested"]  # counts of cases by mode, or a reason
 
@@ -124,12 +129,14 @@ def _library_entry(library: Discovery, matching: Matching) -> dict[str, Any]:
 
 
 def gather(job: Job) -> None:
+    """Sum up what was tested, add every library's answer to each finding, and save it as a `Branch` for the report."""
     libraries, matching = job.libraries, Matching.model_validate_json(job.files("matching")[0].read_bytes())
     compared, screens = job.files("compare", "search"), job.files("screen")
     only_operations = job.settings.only_operations
     triaged, asked = Triaged.read(job.files("triage")), dict(read_documents(job.files("answers")))
     for finding, *_ in triaged.published:
-        finding.answers = [LibraryAnswer(**each) for each in asked[finding.id][0]]
+        answers, _ = asked[finding.id]
+        finding.answers = [LibraryAnswer(**each) for each in answers]
     values, others = _Values(compared), _OtherChecks(screens)
     summary = {
         "covered_libraries": list(libraries),

@@ -1,6 +1,10 @@
 """The jobs that screen cases (inputs) of the catalog's operations for failures, and triage those into findings.
 
-Each takes from the cache what an earlier run has computed. A generic operation is a function that the catalog lacks.
+A group is the APIs of one operation, and a generic operation is a function that the catalog lacks. `record_digest`
+hashes an operation's entry in the catalog, whereas `records` are the outcomes that matching recorded for each API.
+
+`output.reuse(name, sources)` takes a result from an earlier run. So `sources` must hold all that the result depends on
+besides code, settings and libraries.
 """
 
 import logging
@@ -27,7 +31,7 @@ from opjury.triage.cross_check import CrossCheck, Example
 from opjury.triage.publish import triage
 
 _LOG = logging.getLogger(__name__)
-_COST_OF_A_HANG = 20  # in other candidates, since each try at it takes a time limit
+_COST_OF_A_HANG = 20  # times an ordinary candidate's, for sharing out the work: each try runs to the time limit
 
 
 def sweep_apis(job: Job) -> None:
@@ -71,7 +75,7 @@ def search(job: Job) -> None:
                 continue
             _LOG.info(name)
             screen = Screen(runner.bindings(operation, group.apis), job.settings.tolerance)
-            if is_generic(name):  # it was not swept, since no library could know that it would have a counterpart
+            if is_generic(name):  # not swept yet: one library's job cannot know that another library has it too
                 plan = runner.sweep_plan(operation)
                 screen = runner.compare(plan, runner.sweep(plan, group.apis))
             runner.search(screen, before["gaps"])
@@ -95,13 +99,17 @@ def _own_rows(job: Job) -> Iterator[tuple[str, list[Any]]]:
     for path in job.files("compare", "search", "screen"):
         for operation, screened in read_documents([path]):
             for row in screened["candidates"]:
-                bucket = Bucket(*row[0])
-                if job.library == ("" if bucket.other else library_of(bucket.api)):
+                bucket_fields, case, as_seen, count, _elements, _worst_error = row
+                bucket = Bucket(*bucket_fields)
+                blamed = "" if bucket.other else library_of(bucket.api)  # `other` is an API that it only disagrees with
+                if job.library == blamed:
                     # A finding's extent is measured on the fixed cases alone, so the search's elements do not count.
-                    yield operation, [*row[:-2], 0, 0] if path.name.startswith("search") else row
+                    without_extent = [bucket_fields, case, as_seen, count, 0, 0]
+                    yield operation, without_extent if path.name.startswith("search") else row
 
 
 def triage_cases(job: Job) -> None:
+    """Reproduce, shrink and publish failures. Those that may be one defect are `alike`, and stay in one job."""
     tested = {group.operation: group.apis for group in job.groups}
     for operation, screened in read_documents(job.files("screen")):
         tested.setdefault(operation, []).extend(screened["tested"])
@@ -115,7 +123,8 @@ def triage_cases(job: Job) -> None:
             sources = sorted(digest_of(record_digest(named(name)), tested[name], row) for _, (name, row) in alike)
             if not output.reuse(str(number), sources):
                 if not warmed_up:
-                    cast(CaseCheck, alike[0][0].check).warm_up()
+                    first_candidate, _ = alike[0]
+                    cast(CaseCheck, first_candidate.check).warm_up()
                 warmed_up = True
                 output.put(str(number), triage(candidate for candidate, _ in alike).dump())
 

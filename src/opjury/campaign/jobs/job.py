@@ -25,7 +25,7 @@ from opjury.store.cache import CachedArchive, writing_cached
 
 # In the work folder: what jobs may take over from earlier runs.
 CACHE = "cache"
-# Inputs and references are computed with these.
+# Inputs and reference answers are computed with these packages, so their versions are part of every cache key.
 _VERSIONS = (sys.version, *(each.__version__ for each in (np, scipy, mpmath, ml_dtypes)))
 
 
@@ -45,7 +45,7 @@ class Job(BaseModel):
     inputs: list[Path] = []
 
     def files(self, *starts: str) -> list[Path]:
-        """Pick the input files by how their names start."""
+        """Pick the input files by how their names start. `workflow/rules/files.smk` says which a stage gets."""
         return [path for start in starts for path in self.inputs if path.name.startswith(start)]
 
     @cached_property

@@ -21,24 +21,27 @@ from opjury.runtime.installing import resolved
 from opjury.store.archive import write_text
 
 _VALIDATIONS = TypeAdapter(list[Validation])
-_MAX_REASONS = 20
+_MAX_REASONS = 20  # listed in the error when no API works
 
 
 def build(job: Job) -> None:
+    """Build one library's environment, and write its description."""
     planned = resolved(Environment.model_validate_json(job.options["plan"]))
     write_text(job.output, planned.model_copy(update={"image_digest": ensure_built(planned)}).model_dump_json())
 
 
 def discover_apis(job: Job) -> None:
+    """List the APIs of one library."""
     built = Environment.model_validate_json(job.inputs[0].read_bytes())
     with Worker(built.on_cpu(), job.settings.limits) as worker:
         write_text(job.output, discover(worker, built.device).model_dump_json())
 
 
 def record_apis(job: Job) -> None:
+    """Run the APIs that may implement each operation on its canonical (plain, valid) inputs, and store the outcomes."""
     apis, only = job.libraries[job.library].apis, job.settings.only_operations
     batches = [{operation: found} for operation, found in candidates(apis, select(only)).items()]
-    # Unknown functions come last and in one job, so that no state that one changes can reach the others.
+    # Functions that the catalog lacks may change the library's state, so they run after all others and in one job.
     batches.append({} if only else generic_candidates(apis, select(only)))
     # Which APIs match does not depend on the device, so this needs no GPU.
     with job.runner(Environment.on_cpu) as runner, job.cached_output() as output:
@@ -49,6 +52,7 @@ def record_apis(job: Job) -> None:
 
 
 def validate_apis(job: Job) -> None:
+    """Decide from the outcomes that `record_apis` stored which APIs really implement each operation."""
     with job.runner() as runner, reading_records(job.files("record")) as records:
         operations = [*select(job.settings.only_operations), *map(named, filter(is_generic, records))]
         validations = [runner.validate(each, records[each.name]) for each in job.part.of(operations)]

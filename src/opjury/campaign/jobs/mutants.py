@@ -1,6 +1,10 @@
 """The jobs of crash fuzzing, which changes valid calls (seeds) into hostile ones (mutants), and triages the crashes.
 
-Each takes from the cache what an earlier run has computed.
+They run in the order `harvest`, `mutate`, `confirm`, `replay`. `compare_devices` needs only `harvest`. The input files
+of each are set in `workflow/rules/files.smk`. A kernel is the native routine that several callables (wrappers) share.
+
+`output.reuse(name, sources)` takes a result from an earlier run. So `sources` must hold all that the result depends on
+besides code, settings and libraries. One is `seeds.unchecked`, the pattern of constructors that trust their arguments.
 """
 
 import logging
@@ -30,23 +34,24 @@ from opjury.triage.merging import distinct_crashes
 from opjury.triage.publish import triage
 
 _LOG = logging.getLogger(__name__)
-_COST_OF_A_HANG = 100  # in other crashes, since its script runs to the time limit
+_COST_OF_A_HANG = 100  # times an ordinary crash's, for sharing out the work: its script runs to the time limit
 
 
 def _seeds(job: Job) -> Harvest:
     return Harvest.load(job.files("seeds")[0])
 
 
-def _names(seeds: Harvest) -> str:
+def _names_digest(seeds: Harvest) -> str:
     """Hash what triage reads besides the crashes: the callables without their seeds, and their operations' names."""
     return digest_of([(each._replace(seeds=(), sources=()), operation_of(each.name)) for each in seeds.targets])
 
 
 def _stored_seeds(job: Job) -> Path:
-    """Return the seeds' path in the shared cache. Its name hashes everything that decides them."""
+    """Return the seeds' path in the shared cache. Its name hashes everything that decides them, which includes
+    `settings.given`, the settings that this stage depends on."""
     library, settings = job.libraries[job.library], job.settings
     scripts = [file for path in settings.crashes.scripts.get(job.library, ()) for file in script_files(path)]
-    # Of a record, only its names and its canonical calls matter here.
+    # Of an operation's record in the catalog, only the names and the canonical (plain, valid) calls affect seeds.
     names = [(each.name, each.aliases) for each in select(settings.only_operations)]
     catalog = [names, *catalog_calls(library, settings.only_operations)]
     files = (path.read_bytes() for path in (library.environment.adapter, *scripts))
@@ -60,6 +65,7 @@ def _copy(source: Path, destination: Path) -> None:
 
 
 def harvest(job: Job) -> None:
+    """Collect one library's seeds, or copy them from the cache that all runs share."""
     library, settings, stored = job.libraries[job.library], job.settings, _stored_seeds(job)
     if stored.exists():
         _LOG.info("taken from %s", stored)
@@ -74,6 +80,7 @@ def harvest(job: Job) -> None:
 
 
 def mutate(job: Job) -> None:
+    """Run this job's blocks of mutants, each in a new process. Store the counts of outcomes and the calls that died."""
     seeds = _seeds(job)
     with job.runner(Environment.for_crash_fuzzing) as runner, job.cached_output() as output:
         fuzzer = Fuzzer(seeds, runner.pool, job.library, job.settings.crashes, job.settings.seed)
@@ -86,17 +93,19 @@ def mutate(job: Job) -> None:
 def _triage(
     context: Context, callables: Callables, crashes: Iterable[CrashingCall], reported: Collection[str] = ()
 ) -> Any:
+    """Triage crashes into a document to store. `reported` are the `keys_of` crashes that are findings already."""
     return triage(CrashCheck(context, callables, each, reported).as_candidate() for each in crashes).dump()
 
 
 def confirm(job: Job) -> None:
     """Reproduce, shrink and publish the crashes of one library's seeds and mutants."""
     seeds = _seeds(job)
-    callables, names, crashes = Callables(job.library, seeds.targets), _names(seeds), list(seeds.crashing_calls)
-    # Sorted, so that the order does not depend on how the mutants were split.
+    callables, names = Callables(job.library, seeds.targets), _names_digest(seeds)
+    crashes = list(seeds.crashing_calls)  # those that died while seeds were sought
     blocks = read_documents(job.files("mutants"))
     fuzzed = (each for _, block in blocks for each in load_crashing_calls(block["crashes"]))
-    crashes += sorted(fuzzed, key=lambda each: each.call.api)
+    crashes += sorted(fuzzed, key=lambda each: each.call.api)  # so that the split into jobs changes no order
+    # Crashes that share a key (a native place or a kernel) are `alike`. They may be one defect, so one job takes them.
     own = job.part.of(
         linked(crashes, keys_of), lambda alike: _COST_OF_A_HANG if alike[0].signature.symptom == HANG else 1
     )
@@ -108,7 +117,10 @@ def confirm(job: Job) -> None:
 
 
 def replay(job: Job) -> None:
-    """Try one other library's crashes on this one. Each pair has a job, so upgrading a third library reruns none."""
+    """Try another library's crashing inputs on their counterparts: this library's APIs for the same operation.
+
+    The workflow passes the crashes of just this library and one other, so upgrading a third does not rerun the job.
+    """
     published, seeds = distinct_crashes(Triaged.read(job.files("crashes")).published), _seeds(job)
     sources = [
         (each.finding, PortableInput.load(each.notes["input"]))
@@ -119,7 +131,7 @@ def replay(job: Job) -> None:
     counterparts = Counterparts(seeds.targets)
     calls = [each for finding, source in sources for each in counterparts.mutants_for(finding, source)]
     with job.runner(Environment.for_crash_fuzzing) as runner, job.cached_output() as output:
-        if calls and not output.reuse("replayed", (_names(seeds), calls, sorted(reported))):
+        if calls and not output.reuse("replayed", (_names_digest(seeds), calls, sorted(reported))):
             answers, crashes = replay_mutants(calls, runner.pool[job.library], job.settings.crashes.seconds)
             context = with_imports(runner.context, job.library, (each.call for each in crashes))
             triaged = _triage(context, Callables(job.library, seeds.targets), crashes, reported)
@@ -127,6 +139,7 @@ def replay(job: Job) -> None:
 
 
 def compare_devices(job: Job) -> None:
+    """Run each kernel's seeds and mutants on both CPU and GPU, and triage the differences into findings."""
     seeds = _seeds(job)
     callables, calls = Callables(job.library, seeds.targets), [seed for each in seeds.targets for seed in each.seeds]
     with job.runner(Environment.for_crash_fuzzing) as runner, job.cached_output() as output:

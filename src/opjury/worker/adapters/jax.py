@@ -45,9 +45,11 @@ DIALECT = Dialect(
     ),
 )
 EXAMPLE_PRELUDE = ("import jax.numpy as jnp", "from jax import lax, random")
+# Matches the start of native utility functions' names. A crash in one is blamed on its caller:
+# here LLVM, MLIR, and XLA's shapes, literals and other shared classes.
 HELPER_FRAMES = r"(llvm|mlir::detail|xla::(Shape\w*|Layout\w*|Literal\w*|HloInstruction|internal|ffi))::"
 _COMPILE_EVENTS = "/jax/core/compile/"
-_MIN_COMPILE_SECONDS = 5
+_MIN_COMPILE_SECONDS = 5  # the least CPU time that compiling gets, however short the call's limit
 _seconds_left: list[float] = []  # a stack of the time left (0: no limit) when each nested compile step began
 _spent = {"compiling": 0.0}  # CPU seconds; "before" is the process's CPU time when the current compile began
 

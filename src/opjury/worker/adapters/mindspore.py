@@ -43,6 +43,8 @@ AVOIDED = {
     r"(?i)_csr_ops|\.csr_?(gather|mul|div|mv|mm|reduce|softmax|2coo)|coo2csr": "it starts an external compiler",
     r"\.comm_(func|ops)\.": "it reaches other processes",
 }
+# Matches the start of native utility functions' names. A crash in one is blamed on its caller:
+# here logging, the thread pool, and the tensor class of kernels.
 HELPER_FRAMES = r"mindspore::(LogWriter|ThreadPool|Worker|ParallelWorker|kernel::(ParallelLaunch|KernelTensor))"
 
 

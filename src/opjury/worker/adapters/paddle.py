@@ -43,7 +43,9 @@ MODELS = tuple(
     f"paddle.vision.models.{name}(num_classes=3)(paddle.ones([1, 3, 64, 64]))"
     for name in ("resnet18", "mobilenet_v3_small", "shufflenet_v2_x0_25", "squeezenet1_1", "densenet121", "googlenet")
 )
-UNCHECKED = r"sparse_\w+_tensor"  # as in PyTorch, indices are not checked against the shape
+UNCHECKED = r"sparse_\w+_tensor"  # constructors that trust their input: as in PyTorch, indices may exceed the shape
+# Matches the start of native utility functions' names. A crash in one is blamed on its caller:
+# here the classes for tensors, memory, contexts and checks, and the kernels that fill or copy.
 HELPER_FRAMES = (
     r"(common|paddle::(memory|optional|Tensor|small_vector\w*)|phi::(\w*Tensor(Meta)?|TypeInfo\w*|\w*Context|enforce))::"
     r"|phi::(funcs::SetConstant|FullKernel|Copy)$"
@@ -99,5 +101,6 @@ def _operand(declaration: str) -> dict[str, Any]:
 def operator_schemas(name: str, target: Any) -> list[dict[str, Any]]:
     if not name.startswith("paddle._C_ops."):
         return []
+    # Drop the trailing `predefined_out` parameter, then split at the commas that are outside a default's braces.
     text = re.sub(r", paddle::optional<[^=]*\*>+ predefined_out.*", "", _declarations()[name.rpartition(".")[2]])
     return [{"operands": [_operand(each) for each in re.split(r", (?![^{]*})", text)], "exact": True}]

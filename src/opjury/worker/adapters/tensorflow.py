@@ -55,6 +55,8 @@ DIALECT = Dialect(
 )
 EXAMPLE_PRELUDE = ("import math, tensorflow as tf", "tf.random.set_seed(0)")
 VARIABLES = ("tensorflow.Variable",)
+# Matches the start of native utility functions' names. A crash in one is blamed on its caller:
+# here XLA, and the classes for tensors, shapes, allocation, threads and checks that all kernels use.
 HELPER_FRAMES = (
     r"xla::|tensorflow::(\w*TensorShape\w*|Tensor|TensorBuffer|OpKernel\w*|internal|functor|gtl|thread|Variant\w*"
     r"|shape_inference|TypedAllocator|\w*Device|data::DatasetOpKernel)::"
@@ -66,7 +68,7 @@ _DTYPES = (
 )
 _VARIABLE = Call("tensorflow.Variable", (), {}, then=(Step("handle", None, {}),))
 _LITERALS = (bool, int, float, str, type(None))
-_HANDLES = ("resource", "variant")
+_HANDLES = ("resource", "variant")  # the dtypes of tensors that stand for an object, which another op must make
 # The kind of operand for each type of attribute. A "fixed" one takes only the values in its `options`.
 _ATTRIBUTES = {
     "int": "int",

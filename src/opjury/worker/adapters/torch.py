@@ -49,7 +49,7 @@ DIALECT = Dialect(
     ),
 )
 EXAMPLE_PRELUDE = ("from torch import nn, Tensor", "import math, torch.nn.functional as F", "torch.manual_seed(0)")
-# Small models, whose calls are traced as seeds for crash fuzzing.
+# Small models, whose calls are traced as seeds: the valid calls that crash fuzzing mutates.
 MODELS = (
     "torch.nn.Transformer(8, 2, 1, 1, 16)(torch.rand(3, 2, 8), torch.rand(4, 2, 8)).sum().backward()",
     "nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval().requires_grad_(False)(torch.rand(2, 3, 8))",
@@ -57,7 +57,8 @@ MODELS = (
 )
 # Constructors that are documented to trust their input: they may crash on indices that break their invariants.
 UNCHECKED = r"sparse_\w+_tensor|with_dims_and_tensors"
-# Native utility functions. A crash in one is blamed on its caller.
+# Matches the start of native utility functions' names. A crash in one is blamed on its caller:
+# here the dispatcher, tensor classes and loops, and the kernels that copy, fill or call BLAS.
 HELPER_FRAMES = (
     r"c10::|torch::|at::(TensorIterator|TensorBase|Tensor::|internal|parallel|_ops|vec|detail|impl|wrap|cpu::|meta::$)"
     r"|at::native::(\w+::)?(\w*copy_\w*|fill_\w*|clone|contiguous|zero_|cpublas::.*|DispatchStub.*|cpu_kernel\w*)$"
