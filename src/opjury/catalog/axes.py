@@ -1,4 +1,9 @@
-"""Inputs, recipes and conventions for the operations that reduce, scan or sort along axes."""
+"""Inputs, recipes and conventions for the operations that reduce, scan or sort along axes.
+
+A `Recipe` (`operation.py`) says how to call an API. A `Draw` (`drawing.py`) makes the decisions from which an input is
+built. A convention is a `Rule` (`oracles/rules.py`): on the output elements that it `covers`, the answers that it
+`allows` are right too.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +27,7 @@ def maybe_long(d: Draw, shape: tuple[int, ...]) -> tuple[int, ...]:
     if d.is_longest():
         return (*[1] * (len(shape) - 1), _PAST_FLOAT16)
     short = tuple(min(size, 2) for size in shape[1:])
+    # Of the 16 values of `where`, one makes the last axis long, and one the first.
     return {14: (*short, length), 15: (length, *short)}.get(where, shape)
 
 
@@ -39,6 +45,7 @@ def draw_long_axes(d: Draw) -> dict[str, Any]:
 
 
 def listed_axes(x: np.ndarray, axis: Any, **_: Any) -> tuple[int, ...]:
+    """Return `axis`, which may be None, a number or several, as a tuple of non-negative axes."""
     return tuple(range(x.ndim)) if axis is None else tuple(int(each) % x.ndim for each in np.atleast_1d(axis))
 
 
@@ -61,18 +68,21 @@ def slices_without_nan(x: np.ndarray, axis: Any, keepdims: bool = True, **_: Any
 
 
 def values_and_indexed(axis: str = "axis") -> str:
-    """Return a `witness` expression: the values, and what their indices point at if an API returns those too."""
+    """Return an expression for a record's `witness` (`oracles/accuracy.py`), which is compared in place of outputs that
+    are not unique. Tied values have several right indices, so it gives the values and what the indices point at."""
     return f"[out[0], np.take_along_axis(x, out[1], {axis}) if len(out) > 1 else out[0]]"
 
 
 def partial_products(product: Callable[..., Any]) -> Rule:
-    """Make the convention that many moderate factors may leave the range, in an order that the library chooses."""
+    """Make the `Rule` that a product of some factors may overflow or underflow, in the order that a library takes them.
+    `product` is the operation's reference."""
 
     def covers(e: Evidence) -> Any:
         if e.precision is None:
             return False
         size = np.abs(e.args["x"])
         size = np.where(np.isfinite(size) & (size != 0), size, 1)
+        # The extremes that a partial product can reach: that of all factors above 1, and that of all below 1.
         largest, least = (apply(product, {**e.args, "x": side(size, 1)}) for side in (np.maximum, np.minimum))
         return (largest > e.precision.max / 2) | (least < e.precision.tiny * 2)
 
@@ -93,6 +103,7 @@ HALF_PARTIAL_SUMS = Rule(
         (e.dtype == "float16")
         & ~np.isfinite(e.actual)
         & np.isfinite(e.expected)
+        # The magnitudes add up to more than about a quarter of float16's largest number.
         & (np.nansum(np.abs(e.args["x"])) > 2**14)
     ),
 )

@@ -41,6 +41,8 @@ class Structure:
         plain: int | None = None,
         longest: bool = False,
     ) -> "Structure":
+        """Make a structure by running the operation's `draw`. `Draw` (`drawing.py`) explains the last four
+        arguments."""
         draw = Draw(dtype, choices, rng, plain, longest)
         _draw_arguments(operation, draw)
         return cls(operation, dtype, tuple(draw.choices))
@@ -50,7 +52,7 @@ class Structure:
 
     @cached_property
     def template(self) -> dict[str, Any]:
-        """Return the arguments, with a `Slot` for each tensor."""
+        """Return the arguments, with a `Slot` (a shape and a domain, but no values) for each tensor."""
         operation = self.operation
 
         def complete(name: str, leaf: Any) -> Any:
@@ -122,10 +124,13 @@ def _draw_arguments(operation: Operation, draw: Draw) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class Case:
+    """A structure with its values: one array for each of `structure.slots`, in that order."""
+
     structure: Structure
     arrays: tuple[np.ndarray, ...]
 
     def dump(self) -> list[Any]:
+        """Return the row to store, from which `load` rebuilds the case."""
         structure = self.structure
         fields = [structure.dtype, structure.choices, structure.shape, structure.layout]
         return [*fields, list(self.contents)]
@@ -173,7 +178,7 @@ class Case:
 
     @cached_property
     def fingerprint(self) -> bytes:
-        digest = hashlib.sha1(self.structure.signature.encode(), usedforsecurity=False)  # the quickest
+        digest = hashlib.sha1(self.structure.signature.encode(), usedforsecurity=False)  # the quickest hash
         for tensor in self.tensors:
             digest.update(tensor.layout.encode())
             digest.update(tensor.data)
@@ -190,7 +195,8 @@ class Case:
 
     @cached_property
     def twin(self) -> "Case | None":
-        """Return the same values in the plainest form, which must get the same answer, or None if this is that form."""
+        """Return the same values in the plainest form, which must get the same answer, or None if this is that form.
+        That is a contiguous copy, or for an elementwise case whose tensors each repeat one value, a single element."""
         structure = self.structure
         if any(tensor.layout != "contiguous" for tensor in self.tensors):
             return Case(structure.but(layout="contiguous"), self.arrays)

@@ -1,4 +1,8 @@
-"""Recipes that build each library's convolution layers. The catalog's weights are laid out as in PyTorch."""
+"""Recipes that build each library's convolution layers. The catalog's weights are laid out as in PyTorch.
+
+A `Recipe` (`operation.py`) says how to call an API, and `layer` (`layer_classes.py`) makes one for a layer class. Each
+function named after a library maps an input's arguments to those of that library's constructor.
+"""
 
 from typing import Any
 
@@ -41,6 +45,7 @@ def _sizes(x: np.ndarray, weight: np.ndarray, groups: int, output_padding: Sizes
 
 
 def _geometry(x: np.ndarray, weight: np.ndarray, bias: Any, **geometry: Any) -> dict[str, Any]:
+    """Return the arguments that are not tensors, such as `stride` and `padding`."""
     return geometry
 
 
@@ -70,6 +75,7 @@ def _keras_settings(stride: Sizes, padding: Padding, dilation: Sizes, bias: Any,
 
 def _keras(**args: Any) -> Any:
     own = "output_padding" if "output_padding" in args else "groups"
+    # Keras is not told the number of input channels.
     return arguments(*_sizes(**args)[1:], **_keras_settings(**args), **{own: args[own]})
 
 

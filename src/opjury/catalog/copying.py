@@ -1,4 +1,8 @@
-"""Defaults and inputs for the operations that only move values, such as reshaping and indexing."""
+"""Defaults and inputs for the operations that only move values, such as reshaping and indexing.
+
+A `Family` (`operation.py`) holds defaults for the records that describe operations. A `Draw` (`drawing.py`) makes the
+decisions from which an input is built.
+"""
 
 from itertools import permutations
 from typing import Any
@@ -14,7 +18,7 @@ INDEXING = SHAPE.but(family="indexing")
 
 
 def small_shape(d: Draw, min_rank: int = 1, max_rank: int = 3) -> tuple[int, ...]:
-    """Draw a shape with short axes, for operations whose output is a multiple of their input, or that need four."""
+    """Draw a shape with short axes, for operations whose output is a multiple of their input, or that need 4 axes."""
     rank = len(d.shape(min_rank, max_rank))
     return tuple(d.size(1, 5) for _ in range(max_rank))[:rank]
 
@@ -36,6 +40,7 @@ def two_axes(d: Draw, rank: int) -> tuple[int, int]:
 
 
 def draw_offset(d: Draw) -> int:
+    """Draw the offset of a diagonal from the main one."""
     return d.choice(0, 1, -1, 2, -2, 5, -5)
 
 

@@ -1,4 +1,8 @@
-"""The common families (sets of defaults for records), and the functions that draw their arguments."""
+"""The common families (sets of defaults for records), and the functions that draw their arguments.
+
+A record describes one operation (`operation.py`). A `Draw` (`drawing.py`) makes the decisions from which an input is
+built.
+"""
 
 from typing import Any
 

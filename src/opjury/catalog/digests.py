@@ -1,4 +1,4 @@
-"""Hashes what a record means, so that editing it, or a helper that it uses, outdates that operation's results alone.
+"""Hashes a record (an `Operation`), so that editing it, or a helper of it, outdates only its own cached results.
 
 The hash follows the record's functions through their bytecode, closures and the global names that they use. It leaves
 out file names and line numbers, so moving a record or editing its neighbour changes nothing.
@@ -42,6 +42,7 @@ def _global_names(code: CodeType) -> Iterator[str]:
 
 
 def _function_parts(function: FunctionType) -> list[Any]:
+    """List what a function's behaviour depends on: its code, defaults, closure and the globals that it names."""
     captured = [cell.cell_contents for cell in function.__closure__ or ()]
     if not _is_followed(function):  # many of mpmath's have one name, and differ in the function that they wrap
         return [function.__module__, function.__qualname__, *(each for each in captured if callable(each))]
@@ -77,6 +78,7 @@ def _parts(value: Any) -> list[Any]:
 
 
 def _wrapped_parts(value: Any) -> list[Any]:
+    """List what a wrapper, such as a `partial` or a property, consists of."""
     attributes = {
         MethodType: ("__func__", "__self__"),
         partial: ("func", "args", "keywords"),

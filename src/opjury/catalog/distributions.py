@@ -1,5 +1,9 @@
 """Builds the records of a probability distribution from one description. Each quantity, such as `pdf` or `mean`, is an
-operation. A `Form` says how one library offers the distribution, and gives the recipe for calling it."""
+operation. A `Form` says how one library offers the distribution, and gives the recipe for calling it.
+
+A record describes one operation, and a `Recipe` says how to call an API for it (both in `operation.py`). A convention
+is a `Rule` (`oracles/rules.py`): on the output elements that it `covers`, the answers that it `allows` are right too.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -36,12 +40,14 @@ TAILS = "cdf logcdf sf logsf"
 
 # Quantities have SciPy's names. These depend on the parameters alone, and the others on a point `x` too.
 _STATISTICS = ("entropy", "mean", "variance", "stddev", "mode")
+# The method or property that gives a quantity: in most libraries, and in `_OWN_MEMBERS` for those that differ.
 _MEMBERS = {"logpdf": "log_prob", "logpmf": "log_prob", "pdf": "prob", "pmf": "prob", "ppf": "icdf"}
 _MEMBERS |= {"logcdf": "log_cdf", "sf": "survival_function", "logsf": "log_survival_function"}
 _OWN_MEMBERS = {
     TENSORFLOW: {"ppf": "quantile"},
     MINDSPORE: {"logsf": "log_survival", "variance": "var", "stddev": "sd"},
 }
+# The quantities that are read as attributes, and not called. `[1:]` is all the statistics but entropy.
 _PROPERTIES = {TORCH: _STATISTICS[1:], PADDLE: _STATISTICS[1:], CHAINER: _STATISTICS}
 # Libraries derive these from another quantity, so they share its defects.
 _BASES = {"pdf": "logpdf", "pmf": "logpmf", "logcdf": "cdf", "sf": "cdf", "logsf": "cdf", "stddev": "variance"}
@@ -73,6 +79,7 @@ class Form:
         return (args if x is None else (x, *args)), kwargs
 
     def _ask(self, quantity: str, /, x: Any = None, **_: Any) -> list[Step]:
+        """Return the step that gets a quantity from the constructed distribution."""
         member = {**_MEMBERS, **_OWN_MEMBERS.get(self.namespace, {}), **self.members}.get(quantity, quantity)
         if quantity in _PROPERTIES.get(self.namespace, ()):
             return [attribute(member)]
@@ -123,6 +130,7 @@ class Distribution:
 
 
 def _same_probability(e: Evidence, precision: Precision) -> Any:
+    """Find where two log-probabilities stand for the same probability, up to rounding errors of the size of 1's."""
     return np.abs(np.exp(e.actual) - np.exp(e.expected)) < 64 * precision.eps
 
 
@@ -142,6 +150,9 @@ LOG_OF_ROUNDED = Rule(
 
 
 def _rounded_level(quantile: Callable[..., Any]) -> Rule:
+    """Make the `Rule` that a quantile may be that of any level (the probability `x`) within 2 epsilons of the given
+    one."""
+
     def covers(e: Evidence, precision: Precision) -> Any:
         args = {name: value.astype("float64") for name, value in e.args.items()}
         levels = [args["x"] + side * 2 * precision.eps for side in (-1, 1)]
@@ -149,6 +160,7 @@ def _rounded_level(quantile: Callable[..., Any]) -> Rule:
         inner = (np.clip(level, precision.tiny, 1 - precision.eps / 2) for level in levels)
         low, high = (apply(quantile, args | {"x": level}) for level in inner)
         ends = (apply(quantile, args | {"x": np.clip(level, 0, 1)}) for level in levels)
+        # The answer lies between the two quantiles, or is within the tolerance of one of them or of an end.
         return reduce(np.logical_or, map(e.near, (low, high, *ends)), (low <= e.actual) & (e.actual <= high))
 
     return Rule(
@@ -163,7 +175,8 @@ class Continuous(Distribution):
     """A univariate distribution with a density. Its methods give the records that share one formula."""
 
     def density(self, logpdf: Callable[..., Any], *, floor: float = 1, **fields: Any) -> list[Operation]:
-        """Make `logpdf` and `pdf`. The second has a floor since exp magnifies the rounding of a large logarithm."""
+        """Make `logpdf` and `pdf`. `floor` is the size below which errors count as absolute (`oracles/accuracy.py`).
+        `pdf` has one too, since exp magnifies the rounding of a large logarithm."""
         fields["rules"] = (EXTREME_TERMS, *fields.get("rules", ()))
         fields["nonfinite"] = "unspecified"  # an infinity is in no support
         records = [self("logpdf", logpdf, floor=floor, **fields)]
@@ -195,4 +208,5 @@ class Continuous(Distribution):
         return self("ppf", ppf, floor=1, **fields)
 
     def _is_shared(self, quantity: str) -> bool:
+        """Say whether more than one of the `forms` offers a quantity."""
         return sum(quantity in form.offers.split() for form in self.forms) > 1

@@ -1,6 +1,6 @@
 """How an operation describes its valid inputs.
 
-A record's `draw` function builds its arguments from a `Draw`, whose every decision is a small integer. The
+An `Operation`'s `draw` function builds its arguments from a `Draw`, whose every decision is a small integer. The
 same integers give the same arguments, any integers give valid ones, and smaller integers give simpler ones.
 So shapes and parameters are mutated and shrunk by changing integers, with no knowledge of the operation.
 """
@@ -17,10 +17,10 @@ from opjury.calls import DType
 
 T = TypeVar("T")
 
-# Lengths on both sides of the usual vector widths. Emptiness is last because it is the least ordinary.
+# Lengths on both sides of the usual vector widths. `Draw.shape` decides on emptiness last, as the least ordinary.
 LENGTHS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33, 67)
 MAX_ELEMENTS = 600
-# A decision that no random draw or mutation reaches.
+# The decision that marks the input of `Draw.is_longest`. No random draw or mutation reaches this number.
 LONGEST = 1000
 _PLAIN_LENGTHS = (3, 4, 2, 5)
 
@@ -38,7 +38,7 @@ class Domain:
     dtype: str | None = None
     """A fixed dtype, which marks indices and masks. "real" and "complex" follow the width of the case's dtype."""
     repair: Callable[[np.ndarray], np.ndarray] | None = None
-    """Makes widened values valid together: sorted, symmetric, distinct. Must leave valid ones as they are."""
+    """Makes float64 or complex128 values valid together: sorted, symmetric, distinct. Must not change valid ones."""
 
 
 def between(low: float, high: float, **fields: Any) -> Domain:
@@ -62,8 +62,9 @@ class Slot(NamedTuple):
 class Draw:
     """A source of decisions. It replays `choices`, then draws from `rng`, or takes the simplest if there is none.
 
-    `plain` (0, 1 or 2) asks for a canonical input instead: small, of middling rank, with no two axes alike.
-    Parameters keep their first option, except in the last.
+    `plain` (0, 1 or 2) asks instead for one of the three canonical inputs, on which APIs are matched to operations:
+    small, of middling rank, with no two axes alike. Parameters take their first option in 0 and 1, and their second in
+    2. `longest` makes `is_longest` true.
     """
 
     def __init__(
@@ -81,6 +82,7 @@ class Draw:
         self._lengths_drawn = 0
 
     def _pick(self, count: int, plain: int = 0) -> int:
+        """Make and record one decision, from 0 to `count - 1`. `plain` is the decision for a canonical input."""
         position = len(self.choices)
         if self._plain is not None:
             choice = plain
@@ -117,6 +119,8 @@ class Draw:
         return low + self._pick(high - low + 1, self._plain_length() - low)
 
     def shape(self, min_rank: int = 1, max_rank: int = 3, *, min_size: int = 1, empty: bool = False) -> tuple[int, ...]:
+        """Draw a shape. Axes are cut to 2 or 3 while it exceeds `MAX_ELEMENTS`. With `empty`, one in 12 has no
+        elements."""
         rank = min_rank + self._pick(max_rank - min_rank + 1, 2 - min_rank)
         lengths = [length for length in LENGTHS if length >= min_size]
         # A length is drawn for every possible axis, so that later choices keep their place when the rank changes.
@@ -131,6 +135,7 @@ class Draw:
 
     def broadcastable(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """Draw a shape that broadcasts to `shape`, and is usually `shape` itself."""
+        # Half the time the shape itself; else without its first axis, with a last axis of 1, or a scalar.
         return (shape, shape, shape, shape[1:], (*shape[:-1], 1) if shape else (), ())[self._pick(6)]
 
     def axis(self, rank: int, *, none: bool = False, negative: bool = True) -> Any:
@@ -138,6 +143,7 @@ class Draw:
         last = -1 if negative else rank - 1
         others = [axis for axis in (*range(rank), *range(-rank, 0 if negative else -rank)) if axis != last]
         options = [last, *([None] if none else []), *others]
+        # The axis of canonical input 0, 1 and 2.
         canonical = (last, 0, None if none else rank - 1)[self._plain or 0]
         return options[self._pick(len(options), options.index(canonical))]
 

@@ -1,4 +1,8 @@
-"""Stand-in records for names that the catalog lacks. They say only what kind of input a function may take."""
+"""Stand-in records for names that the catalog lacks. They say only what kind of input a function may take.
+
+A record describes one operation, and a `Family` holds defaults for records (`operation.py`). These records have no
+reference, so a result can only be compared with another library's.
+"""
 
 from functools import cache
 from typing import Any

@@ -21,7 +21,7 @@ _SETTERS = {"torch": "data.copy_", "paddle": "set_value", "mindspore": "set_data
 
 
 class Layout(NamedTuple):
-    """What is done to an input on its way into a layer, and the expression that undoes it on the output."""
+    """A function that rearranges a layer's input, and the expression (a recipe's `outputs`) that undoes it."""
 
     there: Callable[[np.ndarray], np.ndarray]
     back: str
@@ -35,6 +35,7 @@ def own_dtype(x: np.ndarray) -> DType:
 
 
 def _assignments(library: str, weights: Weights, args: Mapping[str, Any]) -> list[Step]:
+    """Return the steps that copy the case's weights into the layer. A weight that is None is left out."""
     values = {member: args[source] if isinstance(source, str) else source(**args) for member, source in weights.items()}
     return [step(f"{member}.{_SETTERS[library]}", value) for member, value in values.items() if value is not None]
 

@@ -1,6 +1,13 @@
 """What the records of neural-network layers and losses share: windows, layouts and documented epsilons.
 
-Logical tensors have their channels first. `padding` is a width for both ends of each axis, or "same".
+A record describes one operation, and a `Recipe` says how to call an API for it (both in `operation.py`). A `Draw`
+(`drawing.py`) makes the decisions from which an input is built. Tensors here have the axes batch, channel, and then the
+spatial ones, whatever a library wants. `padding` is a width for both ends of each axis, or "same". A function that
+takes `**_` is called with all of an input's arguments by keyword.
+
+A convention is a `Rule` (`oracles/rules.py`), which makes another answer than the reference's right. Its `covers`
+selects output elements, and its `allows` says which answers are right there; without `allows`, all that it covers is
+right. Both get an `Evidence`, `e`, with the input's `args`, the reference's `expected` and the API's `actual`.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,11 +25,16 @@ from opjury.oracles.rules import Evidence, Rule
 Sizes = tuple[int, ...]
 Padding = Sizes | str
 
+# For a recipe's `outputs`: it moves the channels of an API's first output from the last axis back to axis 1.
 CHANNELS_FIRST = "[np.moveaxis(out[0], -1, 1)]"
 
 
 def no_double(apis: str, reason: str = "It is not documented for float64.") -> Recipe:
-    """Keep float64 from these APIs. Name a class by a pattern, so that it still inherits its function's recipes."""
+    """Make the recipe that keeps float64 inputs from these APIs.
+
+    A layer class normally inherits the recipes of the library's function for the same operation, but loses them once
+    any recipe gives its exact name (`matching/binding.py`). To keep them, match the class with a wildcard in `apis`.
+    """
     return Recipe(apis, reason, dtypes=("float32", "float16", "bfloat16"))
 
 
@@ -40,6 +52,7 @@ def channels_last(x: np.ndarray, **_: Any) -> np.ndarray:
 
 
 def optional(d: Draw, shape: Sizes, domain: Domain | None = None) -> Slot | None:
+    """Draw a tensor that may be absent, such as a bias."""
     return d.tensor(shape, domain) if d.flag() else None
 
 
@@ -49,6 +62,7 @@ def per_channel(values: np.ndarray, rank: int) -> np.ndarray:
 
 
 def spans(kernel_size: Sizes, dilation: Sizes) -> Sizes:
+    """Return the length that a dilated kernel reaches across, on each axis."""
     return tuple((size - 1) * gap + 1 for size, gap in zip(kernel_size, dilation, strict=True))
 
 
@@ -59,13 +73,16 @@ def draw_steps(d: Draw, rank: int, most: int) -> Sizes:
 
 
 def draw_kernel(d: Draw, rank: int) -> Sizes:
+    """Draw a kernel's size on each spatial axis: 1 to 5, or 1 to 3 for a volume."""
+    # The first option is the default. It alternates between 3 and 2, so the default kernel is not square.
     return tuple(
         d.choice(*((2, 3, 1) if axis % 2 else (3, 2, 1)), *((4, 5) if rank < 3 else ())) for axis in range(rank)
     )
 
 
 def draw_lengths(d: Draw, least: Sizes) -> Sizes:
-    """Draw spatial lengths that hold at least one window."""
+    """Draw spatial lengths of at least `least`, the lengths that hold one window."""
+    # An axis gains up to 17 cells if it is the only spatial one, up to 6 if there are two, and up to 2 if three.
     return tuple(length + d.size(0, (17, 6, 2)[len(least) - 1]) for length in least)
 
 
@@ -89,17 +106,20 @@ def padding_name(padding: Padding, **_: Any) -> str:
 
 
 def same_at_unit_stride(padding: Padding, stride: Sizes, **_: Any) -> bool:
+    """Say whether an input suits an API that takes "same" padding only with strides of 1."""
     return padding != "same" or max(stride) == 1
 
 
 def transposed_lengths(
     x: np.ndarray, weight: np.ndarray, stride: Sizes, padding: Sizes, output_padding: Sizes, dilation: Sizes, **_: Any
 ) -> Sizes:
+    """Return the spatial lengths of a transposed convolution's output."""
     axes = zip(x.shape[2:], stride, spans(weight.shape[2:], dilation), padding, output_padding, strict=True)
     return tuple((length - 1) * step + span - 2 * width + extra for length, step, span, width, extra in axes)
 
 
 def filter_last(weight: np.ndarray) -> np.ndarray:
+    """Reorder a weight's axes from (output, input, *spatial) to (*spatial, input, output)."""
     return np.moveaxis(weight, (0, 1), (-1, -2))
 
 
@@ -109,8 +129,8 @@ def by_channel(weight: np.ndarray, groups: int) -> np.ndarray:
 
 
 def pad_widths(lengths: Sizes, span: Sizes, stride: Sizes, padding: Padding) -> list[tuple[int, int]]:
-    """Return the padding at both ends of each axis. With "same" there is a window for each stride begun, and an odd
-    cell of padding goes at the end."""
+    """Return the padding before and after each axis. "same" pads for ceil(length / stride) windows, and if the total is
+    odd, the extra cell goes at the end."""
     if not isinstance(padding, str):
         return [(width, width) for width in padding]
     totals = [max((n - 1) // step * step + size - n, 0) for n, size, step in zip(lengths, span, stride, strict=True)]
@@ -136,14 +156,21 @@ def cells(kernel_size: Sizes, counts: Sizes, stride: Sizes, dilation: Sizes) -> 
 
 
 def guarded(name: str, reason: str, source: str, apis: str, formula: Callable[..., Any]) -> Rule:
-    """Make the convention for a deliberate clamp or epsilon: a finite answer may be about as far off as `formula`."""
+    """Make the `Rule` for APIs that clamp a value or add an epsilon on purpose, which is called a guard here.
+
+    `formula` is the reference with that guard put in. Where the guard shifts the result, a finite answer is right if it
+    is within twice that shift of the reference. `covers` tests the answer itself, so the rule needs no `allows`.
+    """
 
     def covers(e: Evidence) -> Any:
-        guarded = apply(formula, e.args)
-        shift = np.abs(guarded - e.expected)
-        # Where the guard stands in for an infinity, that says nothing of how far off it may be.
+        with_guard = apply(formula, e.args)
+        shift = np.abs(with_guard - e.expected)
+        # Where the reference is infinite, so is the shift, and twice the shift would let any answer pass. There the
+        # answer may differ from the guarded value by at most that value's own size.
         near = np.where(
-            np.isinf(shift), np.abs(e.actual - guarded) <= np.abs(guarded), np.abs(e.actual - e.expected) <= 2 * shift
+            np.isinf(shift),
+            np.abs(e.actual - with_guard) <= np.abs(with_guard),
+            np.abs(e.actual - e.expected) <= 2 * shift,
         )
         return np.isfinite(e.actual) & (shift > 0) & near
 
@@ -151,20 +178,26 @@ def guarded(name: str, reason: str, source: str, apis: str, formula: Callable[..
 
 
 def _power(e: Evidence) -> float:
+    """Return the highest power in the formula: a square, or the order of its norm if that is higher."""
     return max(2, e.args.get("p", 2), e.args.get("norm_type", 2))
 
 
 def _follows_from_half_range(e: Evidence) -> Any:
+    """Find the elements of the answer that an overflow or underflow of a power in float16 explains."""
+    # The limit is the operand size at which `_powers_leave_half` starts to expect an overflow.
     return follows_from_range(e, (precision("float16").max / 8) ** (1 / _power(e)))
 
 
 def _powers_leave_half(e: Evidence) -> Any:
+    """Say whether a power of the operands may overflow float16, or be subnormal in it."""
     if e.dtype != "float16":
         return False
     half, power = precision("float16"), _power(e)
-    # The factor leaves room for a difference of two operands, or a short sum.
+    # `touches` finds the outputs that depend on such an operand element. The factor of 8 leaves room for a difference
+    # of two operands, or a short sum.
     large = e.touches(lambda x: np.isfinite(x) & (8 * np.abs(x) ** power > half.max))
-    # A norm loses its digits when even the largest power under the root is subnormal.
+    # A norm loses its digits when even the largest power under the root is subnormal. For Lp pooling, which has a
+    # `norm_type`, each window's result stands in for its largest element.
     peaks = [e.expected] if "norm_type" in e.args else [np.abs(x).max(e.args.get("axis", -1)) for x in e.operands]
     return large or any(((peak != 0) & (peak**power < half.tiny)).any() for peak in peaks)
 
@@ -179,10 +212,14 @@ HALF_PRODUCTS = Rule(
 
 
 def _statistics_leave_half(e: Evidence) -> Any:
+    """Find what `_powers_leave_half` does, less the NaNs, infinities and zeros that float32 sums would have avoided."""
     half = precision("float16")
-    # Past this size the norm itself may not fit float16, however it was summed.
+    # The outputs whose operand elements are all at most 1/32 of float16's largest number (about 2047), and not NaN.
+    # Past that size the norm itself may not fit float16, however it was summed.
     moderate = ~e.touches(lambda x: ~(np.abs(x) <= half.max / 32))
     ordinary = np.isfinite(e.expected) & (np.abs(e.expected) >= half.tiny)
+    # `collapsed` is where the answer is NaN, infinite or zero. That is not excused where the operands are moderate and
+    # the right result is a normal float16 number.
     return _powers_leave_half(e) & ~(moderate & ordinary & e.collapsed)
 
 

@@ -1,4 +1,8 @@
-"""What the records of losses share: reductions, and the ways in which libraries spell them."""
+"""What the records of losses share: reductions, and the ways in which libraries spell them.
+
+A record describes one operation, and a `Recipe` says how to call an API for it (both in `operation.py`). A function
+that takes `**_` or `**args` is called with all of an input's arguments by keyword.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +19,8 @@ PROBABILITY = between(0, 1, edges=(0, 1))
 WEIGHT = between(0.25, 4)
 SIGN = between(-1, 1, repair=lambda values: np.where(values < 0, -1, 1).astype(values.dtype))
 
-# Nearly every documented formula has terms near 1 that cancel, such as a margin or log(1 + x).
+# Nearly every documented formula has terms near 1 that cancel, such as a margin or log(1 + x). With `floor=1` the error
+# of a smaller result is measured against 1.
 LOSS = Family("loss", category="nn", floor=1)
 
 
@@ -24,6 +29,7 @@ def reduce(losses: np.ndarray, reduction: str) -> Any:
 
 
 def reduced(formula: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn a formula for the separate losses into a reference that also takes `reduction`."""
     return lambda *operands, reduction, **args: reduce(formula(*operands, **args), reduction)
 
 
@@ -41,7 +47,11 @@ def numbered(apis: str) -> Recipe:
 
 
 def keras_loss(apis: str, *settings: str, folds: str = "mean", **fixed: Any) -> Recipe:
-    """Make the recipe for a Keras loss. It reduces the last axis, so the layout chooses no reduction or the whole."""
+    """Make the recipe for a Keras loss function, which always reduces its last axis, by the reduction `folds`.
+
+    So for no reduction the tensors get a last axis of length 1, and for the whole they are flattened. `settings` names
+    the arguments that it takes under their own names, and `fixed` adds constants.
+    """
 
     def call(x: np.ndarray, target: np.ndarray, reduction: str, **args: Any) -> Any:
         pair = [each[..., None] if reduction == "none" else each.ravel() for each in (target, x)]
@@ -56,10 +66,11 @@ def keras_loss(apis: str, *settings: str, folds: str = "mean", **fixed: Any) -> 
 
 
 def keras_loss_class(apis: str, *settings: str, classes: bool = False, **fields: Any) -> Recipe:
-    """Make the recipe for a Keras loss class. It folds the last axis, of `classes` or else by its mean, and then
-    reduces as it is told.
+    """Make the recipe for a Keras loss class. That first reduces the last axis, and then applies `reduction`.
 
-    `settings` are logical arguments that it takes under their own names. Of the `fields`, `fixed` adds constants.
+    With `classes` the last axis holds the classes, and is meant to go. Otherwise Keras takes its mean, so unless the
+    mean is wanted anyway, the tensors get a last axis of length 1. `settings` names the arguments that it takes under
+    their own names. `fields` go to `Recipe`, except `fixed`, which adds constants to the constructor's arguments.
     """
     fixed = fields.pop("fixed", {})
 

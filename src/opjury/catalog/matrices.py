@@ -1,4 +1,8 @@
-"""Shapes, domains and guards that the linear algebra records share."""
+"""Shapes, domains and input checks that the records of linear algebra operations (see `operation.py`) share.
+
+A `Domain` (`drawing.py`) describes a tensor's values, and its `repair` turns any values into valid ones. A convention
+is a `Rule` (`oracles/rules.py`): on the output elements that it `covers`, the answers that it `allows` are right too.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -25,6 +29,7 @@ def batch(d: Draw) -> tuple[int, ...]:
 
 
 def order(d: Draw) -> int:
+    """Draw a number of rows or columns."""
     return _ORDERS[d.size(1, len(_ORDERS)) - 1]
 
 
@@ -71,10 +76,12 @@ def hermitian(x: np.ndarray) -> np.ndarray:
 
 
 def _positive_definite(x: np.ndarray) -> np.ndarray:
+    """Make a matrix Hermitian, and raise its diagonal if it is not positive definite and well conditioned."""
     x = hermitian(x)
     values = np.linalg.eigvalsh(x)
     least, size = values[..., :1], np.abs(values).max(-1, keepdims=True)
     size = np.where(size < 1e-15, 1, size)
+    # The shift makes the least eigenvalue a quarter of what was the largest magnitude.
     return with_diagonal(x, diagonal(x) + np.where(least > size / MAX_CONDITION, 0, size / 4 - least))
 
 
@@ -93,7 +100,7 @@ def cholesky_factor(lower: bool) -> Domain:
     return Domain(repair=repair)
 
 
-# For what is built on the SVD. That can loop for ever on an infinity, which `svd` itself shows once and for all.
+# For operations built on the SVD, which can loop for ever on an infinity. The tests of `svd` itself show that.
 FINITE = Domain(bounds=_FINITE)
 HERMITIAN = Domain(repair=hermitian)
 POSITIVE_DEFINITE = Domain(bounds=_FINITE, repair=_positive_definite)
@@ -106,6 +113,7 @@ def lapack(reference: Callable[..., Any]) -> Callable[..., Any]:
     def guarded(*operands: np.ndarray, **parameters: Any) -> Any:
         if not all(np.isfinite(operand).all() for operand in operands):
             raise ValueError("a factorisation needs finite input")
+        # These are real and complex long double. After a `TypeError`, a reference is called again in float64.
         if any(operand.dtype.char in "gG" for operand in operands):
             raise TypeError("LAPACK has no long double")
         return reference(*operands, **parameters)
@@ -114,7 +122,8 @@ def lapack(reference: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def singular_values(x: np.ndarray) -> np.ndarray:
-    """Return the singular values, or NaN where there are none, since a record's `defined` sees every input."""
+    """Return the singular values, or NaN for non-finite input. It must not raise: a record's `defined` function, which
+    says where the reference decides, calls it on every input."""
     double = x.astype("complex128")
     if not np.isfinite(double).all():
         return np.full((*x.shape[:-2], min(x.shape[-2:])), np.nan)
@@ -147,6 +156,7 @@ def _quotients_underflow(e: Evidence) -> bool:
 
 
 def _lost_terms(e: Evidence) -> Any:
+    """Find where the error is at most the largest finite element of the right result, plus the tolerance."""
     return np.abs(e.actual - e.expected) <= np.abs(e.expected).max(initial=0, where=np.isfinite(e.expected)) + e.allowed
 
 

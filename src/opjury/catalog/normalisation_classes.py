@@ -1,4 +1,8 @@
-"""Recipes that build each library's normalisation layers."""
+"""Recipes that build each library's normalisation layers.
+
+A `Recipe` (`operation.py`) says how to call an API, and `layer` (`layer_classes.py`) makes one for a layer class. Each
+function named after a library maps an input's arguments to those of that library's constructor.
+"""
 
 from typing import Any
 
@@ -27,12 +31,13 @@ _STATISTICS = {
 
 
 def trailing(normalized_shape: Sizes, **_: Any) -> Sizes:
+    """Return the last axes, as many as `normalized_shape` has, as negative numbers."""
     return tuple(range(-len(normalized_shape), 0))
 
 
 def _of_rank(rank: int) -> dict[str, Any]:
-    """Return the recipe fields for a layer of one spatial rank. No canonical input is a volume, so a layer for volumes
-    also gets images, as volumes of one slice."""
+    """Return the recipe fields for a layer of one spatial rank. The canonical inputs, on which an API is matched,
+    include no volume. So a layer for volumes also gets images, as volumes of one slice."""
     if rank < 3:
         return {"when": lambda x, **_: x.ndim == rank + 2}
     volume = Layout(lambda x: x if x.ndim == 5 else x[:, :, None], "[out[0] if x.ndim == 5 else out[0].squeeze(2)]")
@@ -63,6 +68,7 @@ def batch_norm_layers(training: bool) -> tuple[Recipe, ...]:
     """Make the recipes, mostly one class for each rank. For inference the layers get their running statistics."""
 
     def held(library: str, affine: Weights, inner: str = "") -> Weights:
+        """Map a layer's attributes to the arguments that they hold. `inner` is the path to a sublayer that has them."""
         statistics = {} if training else dict(zip(_STATISTICS[library], ("mean", "variance"), strict=True))
         return {inner + member: source for member, source in {**affine, **statistics}.items()}
 

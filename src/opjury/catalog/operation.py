@@ -1,5 +1,10 @@
 """The record of an operation, the recipes for its unusual APIs, and families of defaults for records. Logical arguments
-are the operation's own, such as `x` and `axis`, whatever a library calls them."""
+are the operation's own, such as `x` and `axis`, whatever a library calls them.
+
+A record is an `Operation`, and a case is one input to it (`cases.py`). Binding (`matching/binding.py`) maps a case's
+arguments to an API's parameters by name, or by role, which is what a parameter means (`roles.py`). The canonical inputs
+are the few plain cases that an API must get right to count as the operation (`values.py`).
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -42,10 +47,11 @@ class Recipe:
     different: bool = False
     """The API shares only a name with the operation."""
     slow: bool = False
-    """Every call takes tens of milliseconds or more. The API gets what depth requires, and no search."""
+    """Every call takes tens of milliseconds or more. The API gets only the minimum of cases, and no search."""
 
 
 def arguments(*args: Any, **kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Pack a call's positional and keyword arguments, as a recipe's `call` must return them."""
     return args, kwargs
 
 
@@ -55,6 +61,7 @@ def step(member: str, /, *args: Any, **kwargs: Any) -> Step:
 
 
 def attribute(member: str) -> Step:
+    """Read an attribute of the object, without calling it."""
     return Step(member, None, {})
 
 
@@ -79,11 +86,14 @@ class Caveat:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Operation(AccuracySpec):
+    """One operation's names and valid inputs. Its reference and accuracy are the fields of `AccuracySpec`."""
+
     family: str
     draw: Callable[[Draw], dict[str, Any]]
     """The logical arguments: `x`, `y`, `z` or the list `xs` first, and the others named after their roles."""
     aliases: tuple[str, ...] = ()
     category: str = "general"
+    """Such as `nn` or `linalg`. An API is matched by name only if its own category is compatible with this."""
     dtypes: tuple[str, ...] = dtype_sets.FLOATS
     """The first is that of the canonical inputs. The common integers bring the other widths with them."""
     domain: Domain = field(default_factory=Domain)

@@ -1,4 +1,9 @@
-"""Inputs and conventions that the records of elementwise and special functions share."""
+"""Inputs and conventions that the records of elementwise and special functions share.
+
+A record describes one operation (`operation.py`). A convention is a `Rule` (`oracles/rules.py`): on the output elements
+that it `covers`, the answers that it `allows` are right too. With `reads` instead, the reference's answers to the
+inputs that it lists are right.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +19,8 @@ from opjury.oracles.rules import Evidence, Rule
 
 
 def draw_unary_with_width(d: Draw) -> dict[str, Any]:
-    """Draw one operand, and its dtype as `width` for a reference, which sees only widened values. No API gets it."""
+    """Draw one operand, and pass its dtype as `width`. That is for the reference alone, which gets the values in a
+    higher precision and could not tell the dtype otherwise."""
     return {**draw_unary(d), "width": d.dtype}
 
 
@@ -33,6 +39,7 @@ def _term_limit(precision: Precision) -> float:
 
 
 def _as_result_dtype(e: Evidence) -> list[Inputs]:
+    """List the input with its integers converted to the result's dtype, if that is floating or complex."""
     if e.dtype not in INTEGERS or e.result_dtype not in INEXACT:
         return []
     inputs = e.expectation.inputs

@@ -1,4 +1,8 @@
-"""Inputs for the operations that read and write at indices and masks. Indices are always in range."""
+"""Inputs for the operations that read and write at indices and masks. Indices are always in range.
+
+A `Draw` (`drawing.py`) makes the decisions from which an input is built. A `Domain` describes a tensor's values, and
+its `repair` turns any values into valid ones.
+"""
 
 import math
 from typing import Any

@@ -50,6 +50,7 @@ class Encoding(NamedTuple):
     accepts: Callable[[Any], bool] = lambda _: True
 
 
+# By role, and then by the name of the parameter that encodes it.
 ENCODINGS: dict[str, dict[str, Encoding]] = {
     "descending": {
         "ascending": Encoding(lambda descending: not descending),

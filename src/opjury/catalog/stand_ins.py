@@ -1,4 +1,8 @@
-"""Recipes for the methods and layers that stand in for a function of another name or form."""
+"""Recipes for the methods and layers that stand in for a function of another name or form.
+
+A `Recipe` (`operation.py`) says how to call an API on an operation's arguments. For a class, its `call` gives the
+constructor's arguments, and its `then` the steps taken with the object; `step("", ...)` calls the object itself.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -61,6 +65,8 @@ def keras_merge(name: str, when: Callable[..., Any] | None = None, **settings: A
 
 
 def keras_on_one_sample(name: str, settings: Callable[..., tuple[Any, ...]], **fields: Any) -> Recipe:
+    """Make the recipe that gives a Keras layer the input as a batch of one. `settings` gives its constructor's
+    arguments."""
     return Recipe(
         f"keras.layers.{name}",
         "It keeps a batch axis in front.",

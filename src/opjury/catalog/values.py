@@ -1,5 +1,8 @@
 """The values that fill tensors: ordinary, boundary, non-finite and log-uniform, for any dtype and domain. A case is one
-input to an operation, and its structure is all of it but these values."""
+input to an operation, and its structure is all of it but these values.
+
+A `Domain` (`drawing.py`) gives a tensor's ordinary range, the edges worth trying, and what makes values valid.
+"""
 
 import math
 import random
@@ -58,12 +61,14 @@ def _bounds_in(bounds: tuple[float, float], dtype: str) -> tuple[float, float]:
     if dtype not in dtypes.INEXACT:
         return float(np.ceil(bounds[0])), float(np.floor(bounds[1]))
     ends = np.array(bounds, "float64").astype(dtypes.real_of(dtype))
+    # The ends that rounding has moved outwards, or to an infinity. The signs turn both comparisons the same way.
     outside = (ends.astype("float64") * [-1, 1] > np.multiply(bounds, [-1, 1])) | np.isinf(ends)
     low, high = np.where(outside, np.nextafter(ends, ends[::-1]), ends).astype("float64")
     return low, high
 
 
 def ordinary(rng: np.random.Generator, shape: tuple[int, ...], domain: Domain, dtype: str) -> np.ndarray:
+    """Draw values uniformly from the domain's ordinary range."""
     if dtype in dtypes.INEXACT:
         values: Any = rng.uniform(domain.low, domain.high, shape)
         if dtype in dtypes.COMPLEX:
@@ -105,6 +110,7 @@ def _float_boundaries(dtype: str, edges: tuple[float, ...]) -> np.ndarray:
 
 
 def _distinct(values: np.ndarray) -> np.ndarray:
+    """Drop repeats, keeping the order. Values are compared by their bytes, so 0.0 and -0.0 both stay."""
     first = {value.tobytes(): value for value in values[::-1]}
     return np.array([first[key] for key in dict.fromkeys(value.tobytes() for value in values)], values.dtype)
 
@@ -152,6 +158,8 @@ def ordinary_case(structure: Structure, rng: np.random.Generator) -> Case:
 
 
 def _resized(array: np.ndarray, shape: tuple[int, ...], keep: Keep) -> np.ndarray:
+    """Crop or repeat an array to `shape`, keeping its first, last or oddest element. The oddest is a NaN if there is
+    one, or else an infinity, a large value or a tiny one, in that order."""
     if array.shape == shape:
         return array
     if array.size == 0:
@@ -167,8 +175,9 @@ def _resized(array: np.ndarray, shape: tuple[int, ...], keep: Keep) -> np.ndarra
 
 def carried_over(case: Case, structure: Structure, keep: Keep = "first") -> Case:
     """Put the case's values in another structure: repeated, or cropped around the element to `keep`."""
+    # A tensor that only the new structure has is filled with ones.
     arrays = [*case.arrays, *[np.ones(1)] * len(structure.slots)]
-    return make_case(structure, [_resized(a, slot[0], keep) for a, slot in zip(arrays, structure.slots, strict=False)])
+    return make_case(structure, [_resized(a, to, keep) for a, to in zip(arrays, structure.shapes, strict=False)])
 
 
 def canonical_cases(operation: Operation) -> list[Case]:

@@ -1,7 +1,10 @@
-"""The `Check` protocol, and the records that pass between a check and triage.
+"""The `Check` protocol, and the data that pass between a check and triage.
 
 Screening runs many inputs, and keeps those that fail as candidates. Triage has each candidate's check fail again,
 which gives an observation. It shrinks that, and files it under a defect. A defect whose script fails is a finding.
+
+For each candidate, by `order`, `triage/deduplicate.py` calls `recognise`, `reproduce`, `recognise` again, `shrinking`,
+`confirm` and `identity`; then `cause_of` for each defect. `triage/publish.py` calls `examples` and what describes one.
 """
 
 import hashlib
@@ -88,11 +91,11 @@ class Candidate:
     bucket: Bucket
     inputs: Sequence[Any]
     count: int = 1
-    extent: Extent | None = None
+    extent: Extent | None = None  # the APIs, dtypes and elements that it affects
 
 
 class Dropped(NamedTuple):
-    """The reason why a candidate is no finding. With `is_unconfirmed`, it does not clear the library."""
+    """The reason why a candidate is no finding. With `is_unconfirmed` it may still be real, and is listed as such."""
 
     reason: str
     is_unconfirmed: bool = False
@@ -146,7 +149,7 @@ class Budget(NamedTuple):
     """Limits on shrinking. They are counts and not seconds, so that a run repeats."""
 
     attempts: int = 200
-    successes: int = 200
+    successes: int = 200  # proposals that still fail, and so are taken
     crashes: int = 20  # each costs a new process
     hangs: int = 1  # each costs a whole time limit
 
@@ -236,13 +239,14 @@ class Check(ABC, Generic[Seen]):
     def recognise(
         self, candidate: Candidate, seen: Seen | None, history: History[Seen]
     ) -> Defect[Seen] | Dropped | None:
-        """Decide a candidate from the earlier ones, if that is possible, which saves shrinking it.
+        """Return the earlier defect that a candidate joins, or why to drop it, which saves shrinking it. None goes on.
 
-        It is asked before the candidate has been run again, and then with what was `seen`.
+        It is called with `seen` None before the candidate is run again, and then with the new observation.
         """
         return None
 
     def reproduce(self, candidate: Candidate) -> Seen | Dropped:
+        """Run a candidate's inputs again. Return the first failure, or the reason to drop the candidate."""
         return next(filter(None, map(self.observe, candidate.inputs)), NOT_AGAIN)
 
     def shrinking(self, start: Seen) -> Shrinking[Seen]:

@@ -1,7 +1,8 @@
 """The fixed cases of an operation. They are the same for every library, so each can run them on its own.
 
 A case is one input, and its structure is all of it but the tensors' values. A block is a list of cases with one
-signature (dtype, shapes and parameters), so a library that compiles does so once for the whole block.
+signature (dtype, shapes and parameters), so a library that compiles does so once for the whole block. The canonical
+cases are the few plain ones on which APIs are matched. Special values are boundary values, NaN and the infinities.
 """
 
 import zlib
@@ -33,7 +34,7 @@ from opjury.oracles import dtypes
 
 Block = list[Case]
 
-BODY_AND_TAIL = 67  # a multiple of every vector width, and then some
+BODY_AND_TAIL = 67  # 64 elements for a kernel's vector loop, whatever its width, and 3 for its scalar loop
 TAIL_ONLY = 3  # shorter than any vector width, so only a kernel's scalar loop runs
 _TAIL_CASES = 20
 _TWINS = 10  # special values that are tried both alone and filling a tensor
@@ -46,7 +47,7 @@ _RARE_VALUES = 1024  # the length of a long tensor of a rare integer dtype
 CANONICAL_STRUCTURES = 3
 _RESERVE_REPEATS = 8 * CANONICAL_STRUCTURES
 _RESERVE_STRUCTURES = 200
-_MAX_BLOCK_LENGTH = 32  # each block has this many indices in a plan
+_MAX_BLOCK_LENGTH = 32  # block n's cases are numbered from n times this, so no block may be longer
 
 
 def _special_columns(structure: Structure, rng: np.random.Generator, length: int) -> list[np.ndarray]:
@@ -81,7 +82,7 @@ def long_block(structure: Structure, rng: np.random.Generator, length: int) -> B
         """Each operand's values are ordinary (reach 0) or log-uniform, independently."""
         columns = []
         for _, domain, dtype in structure.slots:
-            share = (-(-length // len(reaches)),)
+            share = (-(-length // len(reaches)),)  # the quotient, rounded up
             kinds = [
                 log_uniform(rng, share, dtype, reach) if reach else ordinary(rng, share, domain, dtype)
                 for reach in reaches
@@ -110,7 +111,7 @@ def _short_blocks(structure: Structure, rng: np.random.Generator) -> Iterator[Bl
     yield led_by_ordinary([make_case(tail, [column[i::_TAIL_CASES] for column in columns]) for i in range(_TAIL_CASES)])
     if structure.dtype not in dtypes.INEXACT:
         return
-    # The reference judges both paths wherever it decides. Non-finite values are where it may not.
+    # Compare a lone value with a full tensor of it. Non-finite ones go first: there the reference may not decide.
     sample = make_case(structure.but(shape=(512,)), _special_columns(structure, rng, 512))
     nonfinite = np.any([~np.isfinite(array) for array in sample.arrays], axis=0)
     order = np.argsort(~nonfinite, kind="stable").tolist()
@@ -143,7 +144,8 @@ def _at_each_position(structure: Structure, rng: np.random.Generator) -> Block:
     for value, most in ((np.nan, _POSITIONS), (np.inf, _POSITIONS // 2)):
         for pick in sorted(rng.permutation(len(places))[:most]):
             arrays = [array.copy() for array in base.arrays]
-            arrays[places[pick][0]].flat[places[pick][1]] = value
+            operand, position = places[pick]
+            arrays[operand].flat[position] = value
             block.append(make_case(structure, arrays))
     return block
 
@@ -195,8 +197,8 @@ def block_of(index: int) -> int:
 
 
 class SweepPlan:
-    """An operation's numbered blocks: the fixed ones, a probe for each dtype and canonical (plain) structure, and a
-    reserve for the APIs that the fixed ones test too little. The last two kinds are made only when asked for."""
+    """An operation's numbered blocks. The fixed ones come first. Then come the probes, one for each dtype and canonical
+    structure, and a reserve for APIs that the fixed ones test too little. These two are made only when asked for."""
 
     @np.errstate(all="ignore")
     def __init__(self, operation: Operation, seed: int, sweeps: Sweeps, fixed: list[Block] | None = None) -> None:

@@ -1,4 +1,5 @@
-"""Triages candidates (failures that screening saw), and makes a finding of each defect that a script shows."""
+"""Triages candidates (failures that screening saw), and makes a finding of each defect that a script shows.
+`checks/protocol.py` defines these words, and the methods of a check that are called here."""
 
 import logging
 from collections import Counter, defaultdict
@@ -25,6 +26,7 @@ def _failing_script(seen: Observation, explanation: Explanation, body: list[str]
     """Find a script that fails in a fresh process. Return it, and whether it has to try many times."""
     library, failure = seen.check.library, seen.failure
     heading = f"{explanation.title} ({library.name} {library.version}). {explanation.why}"
+    # Try the script in the observation's own form, and then, unless it hangs, in the form that tries many times.
     for is_flaky in dict.fromkeys((seen.is_flaky, failure.verdict != "hang")):
         source = script(seen, heading, body, is_flaky)
         (outcome,) = seen.check.worker.run([source], fresh=True, seconds=seen.check.script_seconds())
@@ -80,13 +82,14 @@ def _publish(defect: Defect[Any]) -> Published | None:
         _LOG.info("%s. %s", explanation.title, explanation.why)
         body = check.assertions(seen)
         if scripted := _failing_script(seen, explanation, body) if body else (None, seen.is_flaky):
-            finding = _finding(seen, defect, explanation, scripted[1])
-            return Published(finding, scripted[0], check.tensors(seen), check.notes(seen, defect))
+            source, is_flaky = scripted  # a finding that blames no library has no body, and so needs no script
+            finding = _finding(seen, defect, explanation, is_flaky)
+            return Published(finding, source, check.tensors(seen), check.notes(seen, defect))
     return None
 
 
 def _unconfirmed(dropped: Iterable[tuple[Candidate, Dropped]]) -> list[dict[str, Any]]:
-    """List the dropped candidates that nothing has cleared, with one line for those of a bucket."""
+    """List the dropped candidates that may still be defects, with one entry for each operation and bucket."""
     lines: dict[object, Unconfirmed] = {}
     for candidate, why in dropped:
         check, bucket = candidate.check, candidate.bucket

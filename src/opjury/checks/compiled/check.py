@@ -1,4 +1,5 @@
-"""Runs one case compiled beside its eager run. `screening.py` does the same for many cases at once."""
+"""Runs one case (input) both compiled and eagerly. `screening.py` does the same for many cases at once.
+`checks/protocol.py` and `checks/cases/check.py` define the hooks."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

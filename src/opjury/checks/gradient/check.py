@@ -1,4 +1,5 @@
-"""Differentiates an API on one case, and judges that. `screening.py` does the same for many cases at once."""
+"""Differentiates an API on one case (input), and judges the derivative. `screening.py` does that for many at once.
+`checks/protocol.py` and `checks/cases/check.py` define the hooks, and `oracles/failures.py` the symptoms."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -30,9 +31,9 @@ from opjury.oracles.differences import moved
 from opjury.oracles.failures import Bucket
 from opjury.oracles.judge import widened
 
-SATURATED = "saturated"
-_BESIDE = 2.0**-9
-_SAME_CLASS = {"nan": "not-finite", "infinite": "not-finite", "digits": "value"}
+SATURATED = "saturated"  # the symptom of a tiny derivative that is lost where a function has levelled off
+_BESIDE = 2.0**-9  # the step to the neighbouring inputs in `_follows_its_own_values`
+_SAME_CLASS = {"nan": "not-finite", "infinite": "not-finite", "digits": "value"}  # symptoms that are filed together
 _OTHER_MODE = {"reverse": "forward", "forward": "reverse"}
 
 
@@ -63,7 +64,8 @@ class GradientCheck(ValueCheck):
         self.worker.ask("preload", [])
 
     def _differentiated(self, case: Case, conditions: Conditions) -> tuple[Outcome, Differentiation, Outcome] | None:
-        """Run a case eagerly and then differentiated. Return both outcomes, unless it has no such derivative."""
+        """Run a case plainly, then differentiated. Return the first outcome, the derivative's program and its outcome,
+        or None if the case has no such derivative."""
         if (eager := self.run(case, conditions._replace(fresh=False))).status != "ok":
             return None
         expectation = known_expectation(case, conditions.precise)
@@ -119,6 +121,7 @@ class GradientCheck(ValueCheck):
             beside = make_case(lines.case.structure, [new.reshape(old.shape) for new, old in arrays])
             if self.binding.accepts(beside):
                 there, other_size = deviation(beside, self.run(beside))
+                # The API drifts from the reference by over a quarter of the derivative's error, beyond rounding.
                 if abs(there - here) > gap * _BESIDE / 4 + 16 * lines.precision.eps * (size + other_size):
                     return True
         return False
@@ -159,7 +162,8 @@ class GradientCheck(ValueCheck):
         return f"{order}/{numbers}/{failure.trigger if unary else 'any'}/{symptom}"
 
     def likely_causes(self, seen: CaseObservation) -> list[str]:
-        """List the classes that would spoil this one: a first derivative the second, and a real one the complex."""
+        """List the classes of failure that would cause this one: those with any of its four parts replaced by the most
+        basic. So a wrong first derivative explains a wrong second, and a real one a complex one."""
         if seen.derivative is None:
             return super().likely_causes(seen)
         if (own := self.failure_class(seen)) == SATURATED:
@@ -171,7 +175,7 @@ class GradientCheck(ValueCheck):
         return symptom == SATURATED  # it comes from the library's habit of working out derivatives from results
 
     def subject(self, seen: CaseObservation) -> str:
-        # What kills autodiff under one function, or is a backward kernel with no derivative, spoils the whole family.
+        # A crash in autodiff, or a backward kernel with no derivative, affects the operation's whole catalog family.
         is_shared = seen.has_died or self.failure_class(seen) == "second/real/any/value"
         return self.binding.operation.family if is_shared else super().subject(seen)
 
@@ -185,7 +189,7 @@ class GradientCheck(ValueCheck):
         return seen.case.element(seen.failure.element) if is_pointwise else seen.case
 
     def max_compiles(self) -> int | None:
-        return super().max_compiles() and 4
+        return super().max_compiles() and 4  # None, for a library that does not compile, stays None
 
     def shrinking_budget(self, start: CaseObservation) -> Budget:
         if start.derivative is None:

@@ -1,4 +1,5 @@
-"""The base of the checks whose input is a mutant: a valid call that one or two of Orion's rules have changed."""
+"""The base of the checks whose input is a mutant: a valid call with arguments changed by `generate/crashes/rules.py`.
+`checks/protocol.py` says when each method is called. A kernel is the routine that several callables lead to."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

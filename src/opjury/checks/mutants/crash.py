@@ -1,7 +1,7 @@
 """Checks that a mutant neither kills its process, nor trips an internal assertion, nor runs for ever.
 
-A mutant is a valid call that Orion's rules have changed. A crash's place is the native function that it died in. A
-kernel is the routine that several callables, its wrappers, lead to.
+A mutant is a valid call that `generate/crashes/rules.py` has changed. A crash's place is the native function that it
+died in. A kernel is the routine that several callables, its wrappers, lead to. `checks/protocol.py` defines the hooks.
 """
 
 import re
@@ -58,9 +58,9 @@ def keys_of(crashing: CrashingCall) -> list[str]:
     Two crashes are one if they share a key. So several failed checks of one kernel are one lack of validation.
     """
     signature = crashing.signature
-    if signature.symptom == HANG:  # it has no place, and a sampler has many wrappers
+    if signature.symptom == HANG:  # it has no place; a sampler's wrappers differ only by these prefixes
         return [f"{re.sub('^(stateless|random)+', '', kernel_of(crashing.call.api))} | {HANG}"]
-    # An assertion's text names its file.
+    # An assertion's text names its source file, so it serves as the place.
     place = signature.check if signature.symptom == ASSERTION else signature.place
     return [f"{where} | {_failure_class(signature)}" for where in (place, kernel_of(crashing.call.api)) if where]
 
@@ -129,9 +129,10 @@ class CrashCheck(MutantCheck):
         for key in keys:
             if key in self.reported:
                 return _REPORTED
-            # One time-out says too little to add an API to a defect.
+            # One time-out says too little to add an API to a defect, so a new API's hang must first be seen again.
             if key in by_key and (seen or not self._hangs or self.target.name in by_key[key].apis):
                 return by_key[key]
+        # Why earlier candidates were dropped that share this one's last key: its kernel and kind of failure.
         failed = [why for each, why in history.dropped if why != _REPORTED and keys_of(each.inputs[0])[-1] == keys[-1]]
         if seen is None and len(failed) >= (1 if self._hangs else _MAX_DISAPPOINTMENTS):
             return Dropped(_NOT_TRIED, is_unconfirmed=NOT_AGAIN in failed and not self._hangs)
@@ -142,7 +143,7 @@ class CrashCheck(MutantCheck):
         suspects, earlier = [self.mutant], self.mutant.earlier
         if earlier:
             died, _ = self._first_death([each.call for each in earlier for _ in range(_REPEATS_OF_A_SUSPECT)])
-            suspects += earlier[: died // _REPEATS_OF_A_SUSPECT + 1][::-1][:2]
+            suspects += earlier[: died // _REPEATS_OF_A_SUSPECT + 1][::-1][:2]  # the one that died, and its forerunner
         for suspect in suspects:
             _, outcome = self._first_death([suspect.call] * REPEATS)
             if (signature := signature_of(outcome)) and signature.is_memory_fault:
@@ -164,6 +165,7 @@ class CrashCheck(MutantCheck):
             seen = corrupter
         else:
             return Dropped("slow, but ends") if self._hangs else NOT_AGAIN
+        # Build the arguments without calling the API. If that dies too, the API is not to blame.
         arguments = Call("builtins.tuple", ([value for _, value in arguments_of(seen.input.call)],), {})
         return Dropped("it dies in making an argument") if self._first_death([arguments], False)[0] >= 0 else seen
 
@@ -186,10 +188,10 @@ class CrashCheck(MutantCheck):
         return next(filter(None, tried), None)
 
     def _add_wrappers(self, defect: _Defect) -> None:
-        """Try the kernel's other wrappers, which the fuzzer spares the mutants that have killed their namesake."""
+        """Try the crash on the kernel's other wrappers. The fuzzer skips a mutant that has killed one wrapper."""
         firsts = {kernel_of(each.call.api): each for each in map(_mutant_of, reversed(defect.members))}
         pairs = [(mutant, each) for kernel, mutant in firsts.items() for each in self.callables.by_kernel[kernel]]
-        for mutant, wrapper in [pair for pair in pairs[::-1] if pair[1].name not in defect.apis][:_MAX_WRAPPERS]:
+        for mutant, wrapper in [(m, w) for m, w in pairs[::-1] if w.name not in defect.apis][:_MAX_WRAPPERS]:
             if seen := self._on_wrapper(mutant, wrapper):
                 defect.members.append(replace(self, mutant=seen.input).as_candidate(count=0))
 
@@ -223,7 +225,7 @@ class CrashCheck(MutantCheck):
         signature = seen.input.signature
         return super().fields(seen, defect) | {
             "failure_class": _failure_class(signature),
-            "actual": ": ".join(filter(None, signature[:2])),
+            "actual": ": ".join(filter(None, (signature.symptom, signature.check))),
             "place": signature.place or None,
             "replayed_from": seen.input.origin or None,
         }

@@ -1,4 +1,5 @@
-"""Checks that seeds (valid calls) and their mutants give the same on GPU and CPU. A finding stands for one kernel."""
+"""Checks that seeds (valid calls) and their mutants give the same on GPU and CPU. A finding stands for one kernel, the
+routine that several callables lead to. `checks/protocol.py` says when each method is called."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -31,10 +32,10 @@ from opjury.oracles.devices import mismatch
 from opjury.oracles.failures import Bucket, Failure
 
 _WHY = "The expected value is the CPU's, in the same build. No reference says which device is right."
-# These repeat on each device, and need not agree: memory is left as it was, and each has its own generator.
+# APIs that may repeat on each device and yet differ: `empty` leaves memory as it was, and generators are per device.
 _UNSPECIFIED = re.compile(r"empty|random|rand[a-z]*$", re.IGNORECASE)
-_TRIES = 3
-_REPEATS = 4
+_TRIES = 3  # differing inputs that a candidate keeps
+_REPEATS = 4  # runs of one input on each device
 
 
 def _inputs(target: Target, unchecked: str, mutants: int) -> list[CrashingCall]:
@@ -55,7 +56,7 @@ class DeviceCheck(MutantCheck):
     def screen(
         cls, context: Context, callables: Callables, targets: Sequence[Target], unchecked: str
     ) -> Iterator[Candidate]:
-        """List a candidate for each of the `targets` on which the devices differ."""
+        """List a candidate for each of the `targets` on which the devices differ. `singles` explains `unchecked`."""
         mutants = minimum_for(bool(context.libraries[callables.library].environment.settings.max_signatures))
         for target in targets:
             inputs = _inputs(target, unchecked, mutants)
@@ -70,7 +71,7 @@ class DeviceCheck(MutantCheck):
         is_steady = all(each.values == runs[0].values for runs in (cpu, gpu) for each in runs)
         if is_steady and (found := mismatch(cpu[0], gpu[0])):
             tensors = [runs[0].values[found.output] for runs in (cpu, gpu)]
-            element = -1 if found.element is None else found.element
+            element = -1 if found.element is None else found.element  # -1: the shapes differ
             expected, actual = (str(t.shape) if element < 0 else print_number(t.array().flat[element]) for t in tensors)
             failure = Failure(
                 "disagreement", "differs", input.trigger, found.output, element, expected, actual, found.allowed

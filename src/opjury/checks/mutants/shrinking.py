@@ -1,7 +1,7 @@
-"""Proposes simpler forms of a mutant: a valid call that one or two of Orion's rules have changed.
+"""Proposes simpler forms of a mutant: a valid call that one or two rules of `generate/crashes/rules.py` have changed.
 
-Each success costs a process, so the boldest come first, and few are taken. A corner value that a rule has put in is
-left as it is: a less extreme value would crash only as memory happens to lie.
+A proposal that still crashes costs a process, so the biggest simplifications come first, and few are taken. An extreme
+value that a rule has put in is left as it is: a milder one would crash or not depending on the layout of memory.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -46,7 +46,7 @@ def _fewer_keywords(crashing: CrashingCall, target: Target) -> Iterator[Crashing
 
 
 def _fewer_steps(crashing: CrashingCall) -> Iterator[CrashingCall]:
-    """Drop the steps that set a layer's weights."""
+    """Drop the steps that set a layer's weights. The last step becomes step 0, so the paths of changes follow."""
     call, then = crashing.call, Call._fields.index("then")
     if len(call.then) > 1:
         moved = tuple(((then, 0, *path[2:]) if path[0] == then else path, value) for path, value in crashing.changed)
@@ -54,7 +54,7 @@ def _fewer_steps(crashing: CrashingCall) -> Iterator[CrashingCall]:
 
 
 def _mutated_tensors(crashing: CrashingCall) -> dict[Path, Tensor]:
-    """Find the mutated tensors, by their paths in the call's program: two steps, then the path in the call."""
+    """Find the mutated tensors, by their paths in the call's program. `path[2:]` is the path within the call."""
     sites = tensor_sites(Program.of(crashing.call))
     return {path: each for path, each in sites.items() if crashing.is_mutated(path[2:])}
 

@@ -1,4 +1,5 @@
-"""Holds an API's result on one case to the reference. `screening.py` does the same for many cases at once."""
+"""Compares an API's result on one case (input) with the reference's. `screening.py` does that for many cases at once.
+`checks/protocol.py` and `checks/cases/check.py` define the hooks, and `classes.py` the classes of failure."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -55,12 +56,12 @@ class ValueCheck(CaseCheck):
         return (HangCheck if bucket.verdict == "hang" else cls)(context, binding, symptom=bucket.symptom)
 
     def _run_alone(self, case: Case, seconds: float | None) -> Outcome:
-        """Repeat a call in a process of its own. It can damage memory and return, and an innocent call die of it."""
+        """Repeat a call in a process of its own. A call can damage memory and return, so that a later one dies."""
         outcomes = self.worker.run_until_death([self.binding.call(case)] * REPEATS, fresh=True, seconds=seconds)
         return next((each for each in outcomes if each.status == "crash"), outcomes[0])
 
     def examine(self, input: Case, conditions: Conditions) -> Iterator[CaseObservation]:
-        case, binding, twin = input, self.binding, input.twin
+        case, binding, twin = input, self.binding, input.twin  # the twin has the same values in the plainest form
         alone = self.symptom in MEMORY_SIGNALS
         outcome = self._run_alone(case, conditions.seconds) if alone else self.run(case, conditions)
         if outcome.status != "ok":
@@ -77,7 +78,7 @@ class ValueCheck(CaseCheck):
                 yield self.failed(case, failure, outcome, conditions, beside=beside)
 
     def shows_symptom(self, seen: CaseObservation) -> bool:
-        """Require the very same signal of a derivative or a compiled run, since that is part of its defect's id."""
+        """Require the very same symptom of a derivative or a compiled run, since that is part of its defect's id."""
         return seen.failure.symptom == self.symptom if seen.mode else super().shows_symptom(seen)
 
     def explain(self, seen: CaseObservation, identity: Identity) -> Explanation:
@@ -92,11 +93,11 @@ class ValueCheck(CaseCheck):
         return failure_class(seen)
 
     def spans_operations(self, verdict: str, symptom: str) -> bool:
-        """Tell whether such a failure is one matter for the whole library, as a convention is."""
+        """Tell whether such failures are one finding for the whole library, as those that a convention explains are."""
         return verdict == "convention"
 
     def subject(self, seen: CaseObservation) -> str:
-        if seen.failure.symptom == "dtype":  # a namespace's functions share the helper that narrows
+        if seen.failure.symptom == "dtype":  # filed by namespace, whose functions share the helper that narrows dtypes
             return (*self.binding.api.mirrors, self.binding.name)[0].rpartition(".")[0]
         return "" if self.spans_operations(seen.failure.verdict, seen.failure.symptom) else super().subject(seen)
 
@@ -110,7 +111,7 @@ class ValueCheck(CaseCheck):
         return library, "" if self.spans_operations(bucket.verdict, bucket.symptom) else operation, *rest
 
     def shrinking(self, start: CaseObservation) -> Shrinking[CaseObservation]:
-        if start.failure.verdict not in DEFECTS:  # what blames nobody needs a readable example, not the smallest
+        if start.failure.verdict not in DEFECTS:  # no library is blamed, so a readable example is enough
             return CaseShrinking(start, Budget(attempts=40, crashes=2), self.max_compiles() and 4)
         return super().shrinking(start)
 
@@ -128,7 +129,7 @@ class ValueCheck(CaseCheck):
         return next((cause for cause in causes if is_consequence(defect, cause)), None)
 
     def merit(self, seen: CaseObservation, identity: Identity) -> tuple[Any, ...]:
-        # Lost digits on ordinary input are how narrowing shows best.
+        # Narrowing (computing in a lower precision than the input's) shows best as lost digits on ordinary input.
         return identity.failure_class == NARROWED and seen.failure.trigger != "ordinary", *super().merit(seen, identity)
 
 
@@ -170,4 +171,4 @@ class HangCheck(ValueCheck):
         return seen if seen and seen.case.size <= MAX_HANG_ELEMENTS else _SLOW_WHEN_LARGE
 
     def script_seconds(self) -> float:
-        return 1  # the call has just had its full time
+        return 1  # `confirm` has just given the call its full time limit

@@ -1,6 +1,7 @@
 """Builds seeds, which are calls that run, by guessing arguments from a callable's declared types or its signature.
 
-A handle is a resource, such as a queue, that another call (its maker) has to return first.
+A schema (`schemas.py`) lists a callable's parameters, and `repair.py` varies the guesses until a call runs. A handle
+is a resource, such as a queue, that another call (its maker) has to return first.
 """
 
 import logging
@@ -21,8 +22,8 @@ from opjury.generate.crashes.targets import Callee
 _LOG = logging.getLogger(__name__)
 _GUESS_SECONDS = 0.15
 _MAX_OVERLOADS = 3
-_MAX_SEEN = 24  # values of one parameter's name
-_MAX_SEEN_SIZE = 1024
+_MAX_SEEN = 24  # values kept from earlier seeds, for each parameter name
+_MAX_SEEN_SIZE = 1024  # a seed of this size or more lends no values
 _MAX_MAKERS = 8
 # The calls that return a handle (a resource, such as a TensorFlow table), by what it is a handle of.
 _Makers = dict[str, list[Call]]
@@ -73,9 +74,10 @@ def _repair(corpus: Corpus, jobs: Sequence[tuple[Callee, list[Schema]]]) -> None
 
 
 def build_seeds(corpus: Corpus) -> None:
+    """Add guessed seeds to the corpus: from declared schemas, and then from signatures unless the library compiles."""
     corpus.share_among_namesakes()
     declared = [(each, each.schemas[:_MAX_OVERLOADS]) for each in corpus.callees if each.schemas]
-    # What needs a handle comes after all that may make one.
+    # A callable whose first schema takes a handle comes after all that may make one.
     _repair(corpus, sorted(declared, key=lambda job: job[1][0].takes_handle))
     corpus.share_among_namesakes()
     if not corpus.compiles:

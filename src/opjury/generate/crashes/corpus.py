@@ -20,18 +20,21 @@ _SEED_SECONDS = 1
 
 
 def _merit(call: Call) -> tuple[Any, ...]:
-    """Rank a seed, best first. A kernel returns early on an empty tensor, and little goes wrong with one element."""
+    """Give a seed's sort key, best first. Empty tensors come last, since a kernel returns early on them; then single
+    elements, on which little goes wrong; then large calls. Of the rest, those with most arguments to mutate lead."""
     tensors = tensors_of(call)
     empty, scalars = any(0 in each.shape for each in tensors), all(set(each.shape) <= {1} for each in tensors)
     return empty, scalars, size_of(call) > 1024, -min(len(sites_of(call)), 12), size_of(call)
 
 
 class Corpus:
+    """One library's seeds, while they are gathered. A source is where a call came from (see `harvesting.py`)."""
+
     def __init__(self, selection: Selection, worker: Worker) -> None:
         self._selection, self._worker = selection, worker
         self.callees = [each for each in selection.chosen if each.target.name not in selection.avoided]
         self.by_name = {name: each for each in self.callees for name in each.target.names}
-        # Each seed of a library that compiles costs as much as several mutants.
+        # Whether the library compiles for each new shape. A seed then costs as much as several mutants.
         self.compiles = bool(worker.environment.settings.max_signatures)
         self._seeds: dict[str, list[tuple[str, Call]]] = defaultdict(list)  # with their sources
         self._refusals: dict[str, str] = {}
@@ -55,12 +58,12 @@ class Corpus:
         return outcomes
 
     def _first_that_runs(self, *calls: Call) -> Call | None:
-        distinct = [call for position, call in enumerate(calls) if call not in calls[:position]]  # they have no hash
+        distinct = [call for position, call in enumerate(calls) if call not in calls[:position]]  # calls have no hash
         return next((call for call in distinct if self.attempt([call], _SEED_SECONDS)[0].status == "ok"), None)
 
     def offer(self, source: str, calls: Iterable[Call]) -> None:
         """Keep the best calls that run as seeds. A source adds at most two to a callable, to leave room for others."""
-        offered: dict[str, dict[Any, Call]] = defaultdict(dict)
+        offered: dict[str, dict[Any, Call]] = defaultdict(dict)  # by callable and form: types and ranks, but no sizes
         for call in calls:
             callee, (_, *nested) = self.by_name.get(call.api), apis_of(call)
             if callee and callee.is_used_by(call) and sites_of(call) and self._selection.makers.issuperset(nested):
@@ -81,13 +84,14 @@ class Corpus:
             by_kernel[callee.target.kernel] += self._seeds[callee.target.name]
         for callee in self.callees:
             target = callee.target
+            # The last character of a name is its version, as in `MaxPoolV2`.
             same_version_first = sorted(by_kernel[target.kernel], key=lambda each: each[1].api[-1] != target.name[-1])
             for source, seed in same_version_first[:_MAX_TRIED]:
                 if not self.first_seed(callee) and bool(seed.then) == callee.is_class:
                     self.offer(source, target.ways_of_calling(seed, self.by_name[seed.api].target))
 
     def add_flipped_flags(self) -> None:
-        """Add seeds with all booleans reversed. A flag selects another path in a kernel, and no rule flips one."""
+        """Add seeds with all booleans reversed. A flag selects another path in a kernel, and no mutation flips one."""
         for kept in self._seeds.values():
             for source, seed in kept[:1]:
                 flipped = {path: not value for path, value in sites_of(seed) if type(value) is bool}
@@ -101,7 +105,8 @@ class Corpus:
         return f"no call of it ran: {refusal}" if refusal else "no source gave a call of it with an argument"
 
     def harvest(self) -> Harvest:
-        # Where no call runs at all, the callable may just not be meant for use from outside.
+        # If a callable has no seed, it may not be meant for use from outside. Its crashes then count only if it is
+        # public, and they are no mere assertions.
         died = [
             each
             for (api, signature), each in self._crashing_calls.items()

@@ -29,8 +29,8 @@ class Argument(NamedTuple):
 class PortableInput(NamedTuple):
     """A crash's arguments by name, from which another library's call can be made."""
 
-    rule: int
-    trigger: str
+    rule: int  # the number of the mutation rule (`rules.py`) that made the input
+    trigger: str  # the class of value that the rule put in, such as "large"
     arguments: list[Argument]
 
     @classmethod
@@ -62,8 +62,9 @@ def operation_of(api: str) -> str:
 
 
 def transplanted(source: PortableInput, target: Target, seed: Call) -> tuple[Call, tuple[tuple[Path, Any], ...]] | None:
-    """Put the source's arguments into the seed, by role and then tensors in order. Return the call and the values that
-    the mutated arguments replaced, or None if one finds no place, since the rest alone would say nothing."""
+    """Put the source's arguments into the seed: by role (`catalog/roles.py`), and then the other tensors in order.
+    Return the call and the seed's values that mutated arguments replaced. Return None if a mutated argument finds no
+    place, since the call would then lack what caused the crash."""
     free = list(arguments_of(seed))
     placed: dict[Path, Argument] = {}
     portable = [each for each in source.arguments if not list(apis_of(each.value))]
@@ -108,7 +109,7 @@ def replay_mutants(
     crashes = []
     for mutant in mutants:
         (outcome,) = worker.run([Attempt(mutant.call)], seconds=seconds)
-        if outcome.status == "crash":  # which an earlier call may have caused; now the process is new
+        if outcome.status == "crash":  # an earlier call may be to blame, so try again in the new process
             (outcome,) = worker.run([Attempt(mutant.call)], seconds=seconds)
         api = qualified(worker.environment.name, mutant.call.api)
         if (signature := signature_of(outcome)) and signature.symptom != HANG:

@@ -3,6 +3,7 @@
 import re
 import textwrap
 
+# The code after a `>>>` prompt with its `...` lines, and then the code in a Markdown fence.
 _PROMPTED = re.compile(r"^[ \t]*>>> ?(.*(?:\n[ \t]*\.\.\.(?: .*)?$)*)", re.MULTILINE)
 _FENCED = re.compile(r"^[ \t]*```(?:python|py)?\n(.*?)^[ \t]*```", re.MULTILINE | re.DOTALL)
 
@@ -19,7 +20,7 @@ def statements_of(docstring: str) -> list[str]:
     for text in prompted or [each for block in _FENCED.findall(docstring) for each in _split(block)]:
         unfinished = statements and sum(map(statements[-1].count, "([{")) > sum(map(statements[-1].count, ")]}"))
         if statements and (unfinished or text[:1].isspace() or statements[-1].startswith("@")):
-            statements[-1] += "\n" + text  # a continuation, written with the first prompt
+            statements[-1] += "\n" + text  # it continues the last statement, though written with `>>>`
         elif text.strip() and not text.startswith("#"):
             statements.append(text)
     return statements

@@ -23,14 +23,14 @@ from opjury.runtime.client import Pool, Worker
 
 _LOG = logging.getLogger(__name__)
 _BATCH = 32
-# A death costs a new process, and a time-out its whole limit. Past either count, a callable gets only its minimum.
+# A death costs a new process, and a time-out its whole limit. Past either count, a callable gets only `minimum_for`.
 _MAX_DEATHS = 8
 _MAX_REPEATED_CRASHES = 2
-_EARLIER = 64  # mutants that are suspected of having damaged memory when a later one dies
+_EARLIER = 64  # how many of the latest mutants are suspected of having damaged memory when one dies
 # A block ends once it has this many mutants. A new process then costs a few percent of the block's time.
 _BLOCK_MUTANTS, _COMPILED_BLOCK_MUTANTS = 4000, 100
 
-# The callables that share a kernel's name, each with whether it only repeats an earlier one's seeds.
+# The callables that share a kernel's name, each with whether its seeds are all like those of earlier ones.
 _Family = list[tuple[Target, bool]]
 
 
@@ -59,7 +59,8 @@ def _families(targets: Sequence[Target]) -> Iterator[_Family]:
 
 @dataclass
 class _Progress:
-    """One callable's tally. `spent` are the kinds of mutant that have died, and `found` its family's crashes."""
+    """One callable's tally. `spent` has each `Mutant.kind` that has died, and is not tried again. `found` has its
+    family's crashes, and `repeats` counts those that it met again. The `harmless` mutants are later paired up."""
 
     budget: int
     spent: set[str]
@@ -71,7 +72,7 @@ class _Progress:
 
 
 def _may_hang(mutant: Mutant, detail: str) -> bool:
-    """Say whether a time-out may be a hang. It is none if a size may have grown, or the call was only waiting."""
+    """Say whether a time-out may be a hang: the call used up its CPU time, though no size in it can have grown."""
     return not mutant.may_enlarge and "limit on CPU time" in detail
 
 
@@ -88,6 +89,7 @@ class Fuzzer:
         self._minimum = minimum_for(self._compiles)
         self._exhaustive = settings.cases_per_api is not None
         self._families = list(_families([each for each in harvest.targets if each.seeds]))
+        # Callables that repeat another's seeds get the minimum of mutants, and the others share the rest equally.
         repeating = Counter(repeats for family in self._families for _, repeats in family)
         spare = settings.cases - self._minimum * repeating[True]
         self._share = settings.cases_per_api or max(self._minimum, spare // max(repeating[False], 1))
@@ -119,6 +121,8 @@ class Fuzzer:
             self._earlier.append(mutant)
 
     def _spend(self, progress: _Progress, mutants: Iterator[Mutant], all_of_them: bool = False) -> None:
+        """Run mutants in batches until the callable's budget is used up, or with `all_of_them` until none is left."""
+
         def wanted() -> int:
             costly = progress.deaths >= _MAX_DEATHS or progress.repeats >= _MAX_REPEATED_CRASHES
             left = (self._minimum if costly and not self._exhaustive else progress.budget) - progress.counts.total()

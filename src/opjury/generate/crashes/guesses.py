@@ -1,5 +1,5 @@
-"""Guesses values for an operator's parameters, in search of a call that runs: a first guess, and then variations that
-an error message suggests. A handle is a resource that another call must make."""
+"""Guesses values for an operator's parameters, in search of a call that runs. `repair.py` asks for a first guess, and
+then for variations that an error message suggests. `schemas.py` defines `Operand` (a parameter), and its kinds."""
 
 import math
 import random
@@ -20,13 +20,14 @@ _DTYPE_WORDS |= {name: name for name in (*_DTYPES, "int8", "float16", "complex12
 _KIND_WORDS = {"tuple": "ints", "list": "ints", "string": "str"}
 _KIND_WORDS |= {kind: kind for kind in ("tensor", "int", "float", "str", "bool")}
 _RANK_WORDS = {"scalar": 0, "vector": 1, "matrix": 2, "matrices": 2}
+# Names of parameters whose tensors usually hold integers, are scalars, or are vectors.
 _INDEX_NAME = re.compile(r"ind(ex|ices)|_ids?$|^ids?$|idx|label|target|pivot|length|offset|splits|shape|size|axis|perm")
 _SCALAR_NAME = re.compile(
     r"^(axis|index|k|n|lr|l1|l2|rho|epsilon|momentum|depth|alpha|default_value)$|(^|_)(min|max|num|dim|beta\d?|rate|size)(_|$)"
     r"|threshold|power|decay"
 )
 _VECTOR_NAME = re.compile(r"shape|seed|sizes|splits|lengths|begin|end|strides|perm|values|bias|scale|mean|var")
-_NOISE = re.compile(r"\{\{.*?\}\}|\(at \S+\)|\[Op:.*|- C\+\+ Call Stack.*", re.DOTALL)
+_NOISE = re.compile(r"\{\{.*?\}\}|\(at \S+\)|\[Op:.*|- C\+\+ Call Stack.*", re.DOTALL)  # source locations, op details
 _MAX_RANK, _MAX_LENGTH, _MAX_ELEMENTS = 5, 32, 1024
 
 
@@ -39,7 +40,7 @@ class Guess(NamedTuple):
 
 
 class Hints(NamedTuple):
-    """What an error message mentions."""
+    """What an error message mentions. `numbers` are lengths or ranks, and `options` are quoted or upper-case words."""
 
     words: Sequence[str] = ()
     numbers: Sequence[int] = ()
@@ -53,6 +54,7 @@ class Hints(NamedTuple):
         words = re.findall(r"[a-z_]\w*", message.lower())
         listed = re.findall(r"[\[(](\d[\d, ]*)[\])]", message)
         shapes = [tuple(map(int, re.findall(r"\d+", text))) for text in listed]
+        # Numbers of one or two digits, unless they are part of a shape, a name, a decimal or a `file:line`.
         numbers = map(int, re.findall(r"(?<![\w.:])\d{1,2}(?!\.?\d)", re.sub(r"\[[\d, ]*\]", "", message)))
         return cls(
             words,
@@ -67,12 +69,12 @@ def _tensor(guess: Guess, operand: Operand) -> Any:
     shape, dtype, fill = guess
     if dtype == "string":
         return np.full(shape, "1").tolist()
-    if dtype.startswith("q"):
+    if dtype.startswith("q"):  # quantised, such as qint8
         return Call(operand.quantiser, (_tensor(guess._replace(dtype=dtype[1:]), operand), DType(dtype)), {})
     counting = np.arange(math.prod(shape)).reshape(shape)
     if dtype == "bfloat16" or ("int" in dtype and fill is not None):
         tensor = Tensor.filled(shape, fill or 0, dtype)
-    else:  # between 0 and 1, which is in most domains, or between 1 and 2; and no singular matrix
+    else:  # floats cycle through 1/4, 1/2 and 3/4, which suit most domains and avoid a constant, singular matrix
         tensor = Tensor.of(
             np.asarray(counting if "int" in dtype else (counting % 3 + 1) / 4 + (fill == 1)).astype(dtype)
         )
@@ -105,7 +107,7 @@ class Guesser:
         self._spatial_rank = int(found[1]) if (found := re.search(r"([123])d", api.lower())) else 0
 
     def typed(self, operand: Operand) -> Operand:
-        """Give an operand with no declared type the type that its name usually has."""
+        """Give an operand with no declared type the type that its name usually has, and the group "any" as a mark."""
         if operand.kind != "any":
             return operand
         seen = self._seen.get(operand.name, ())

@@ -33,7 +33,7 @@ _Programs = Iterable[tuple[str, Trace]]
 
 
 def _traced(worker: Worker, programs: _Programs, seconds: float) -> list[Call]:
-    """Run programs and return the calls they make. Tracing changes a process for good, so it gets its own."""
+    """Run programs and return the calls they make. Tracing alters a process for good, so that one is then retired."""
     calls: list[Call] = []
     fresh = True
     for count, (label, trace) in enumerate(programs, 1):
@@ -49,7 +49,7 @@ def _traced(worker: Worker, programs: _Programs, seconds: float) -> list[Call]:
 def catalog_calls(library: Discovery, only_operations: Sequence[str]) -> Iterator[Call]:
     """List the calls of the library that the catalog's records give on their canonical inputs."""
     for operation, apis in candidates(library.apis, select(only_operations)).items():
-        cases = canonical_cases(operation)[::2] if apis else []
+        cases = canonical_cases(operation)[::2] if apis else []  # one of the two for each structure
         for api in apis:
             with suppress(Unbindable):
                 binding = Binding(operation, api)
@@ -67,6 +67,7 @@ def _examples(corpus: Corpus) -> _Programs:
 
 
 def gather_seeds(library: Discovery, worker: Worker, settings: Crashes, only_operations: Sequence[str]) -> Harvest:
+    """Offer each enabled source's calls to a `Corpus`, which keeps a few that run, and return what it has kept."""
     declared = library.environment.settings
     inventory = worker.ask("inventory", declared.namespaces + declared.crash_namespaces, declared.developer_modules)
     corpus = Corpus(choose(inventory, settings, only_operations), worker)

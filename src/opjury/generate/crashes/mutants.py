@@ -1,5 +1,5 @@
-"""Makes a callable's mutants, in order. A seed is a call that runs, and a mutant is a seed with arguments changed by a
-rule. Seeds take turns, as do a seed's arguments, and an argument's rules."""
+"""Makes a callable's mutants. A seed is a call that runs, and a mutant is a seed with arguments changed by a mutation
+rule (`rules.py`). Seeds, arguments and rules are each taken in turn, so that a small budget reaches all of them."""
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
@@ -67,17 +67,19 @@ def _of_seed(seed: Call, unchecked: str) -> Iterator[Mutant]:
     def at(site: Site) -> Iterator[Mutant]:
         return roundrobin(*(_by_rule(seed, site, sites, rule) for rule in RULES if site.kind in rule.kinds))
 
-    # A flag's few corners are nearly always refused before any kernel runs.
+    # Booleans and strings share one turn, since their mutants are nearly always refused before any kernel runs.
     flags = [site for site in sites if site.kind in ("bool", "str")]
     return roundrobin(*(at(site) for site in sites if site not in flags), roundrobin(*map(at, flags)))
 
 
 def singles(seeds: Sequence[Call], unchecked: str = "") -> Iterator[Mutant]:
-    """Yield the mutants of every rule on every argument."""
+    """Yield the mutants of every rule on every argument, except inside nested calls that match the regex `unchecked`:
+    constructors that are documented to trust their input."""
     return _distinct(roundrobin(*(_of_seed(seed, unchecked) for seed in seeds)))
 
 
 def _overlap(first: Mutant, second: Mutant) -> bool:
+    """Say whether two mutants change the same value, or one changes a part of what the other does."""
     return any(a[: len(b)] == b[: len(a)] for a in first.changes for b in second.changes)
 
 
@@ -91,7 +93,7 @@ def combinations(harmless: Sequence[Mutant], rng: random.Random) -> Iterator[Mut
             second = next((each for each in drawn if each.seed is first.seed and not _overlap(first, each)), None)
             if second is None:
                 return
-            first, second = sorted((first, second), key=lambda each: "large" not in each.triggers)
+            first, second = sorted((first, second), key=lambda each: "large" not in each.triggers)  # large first
             changes = first.changes | second.changes
             yield Mutant(first.seed, changes, first.rules + second.rules, first.triggers + second.triggers)
 

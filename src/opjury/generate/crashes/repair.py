@@ -23,14 +23,16 @@ _THEMES = (
     *((rank, "float32", True) for rank in (2, 1, 4, 3, 5)),
     *((2, "float32", False), (1, "float32", False), (2, "int64", False)),
 )
+# Shapes, numbers, spaces and dtypes. Two errors that differ only in these come from the same check.
 _PARTICULARS = re.compile(r"\[[^\]]*\]|\([^)]*\)|[-\d, ]+|(?i:float|u?int|complex|bool|double|long)")
-# Matched against an error without its spaces.
+# Errors that say that no kernel exists, so no guess can help. They have lost their spaces to `_PARTICULARS`.
 _NO_KERNEL = re.compile(r"withargumentsfromthe'CPU'backend|Thekernel`?\w+`?(isnot|un)registered|Unsupportedop")
 
 
 @dataclass
 class _State:
-    """A call that fails. `promise` doubles with each check that was passed on the way to it."""
+    """A call that fails. `named` has the positions of the arguments that its error mentions. `promise` weights its
+    chance to be varied next, and doubles with each check that was passed on the way to it."""
 
     values: list[Any]
     hints: Hints
@@ -66,7 +68,7 @@ class Repair:
                     new.shape if together and value.shape == old.shape else value.shape, dtype, value.fill
                 )
             elif together and other.kind == operand.kind == "ints" and type(value) is type(new) is list:
-                values[index] = (value * 8)[: len(new)]
+                values[index] = (value * 8)[: len(new)]  # repeated or cut to the new length
 
     def _step(self, state: _State) -> list[Any]:
         rng, values = self._guesser.rng, list(state.values)
@@ -82,7 +84,7 @@ class Repair:
         key, hints = _PARTICULARS.sub("", message), Hints.of(message)
         named = [position for position, each in enumerate(self._operands) if each.name.lower() in hints.words]
         if known := self._states.get(key):
-            if known is parent:  # it drifts, since some checks want two things changed
+            if known is parent:  # go on from the new values, since some checks want two things changed
                 known.values, known.hints = values, hints
             return False
         altered = {position for position, value in enumerate(values) if parent and value != parent.values[position]}

@@ -14,7 +14,7 @@ from opjury.generate.arguments import Path, Site
 
 
 class Mutation(NamedTuple):
-    """New values by path. `trigger` is their class: large, negative, zero, nan, none, empty, text or a shape's."""
+    """New values by path. `trigger` is their class: large, negative, zero, nan, none, empty, text, mismatch, etc."""
 
     trigger: str
     values: dict[Path, Any]
@@ -25,7 +25,8 @@ Corners = Sequence[tuple[str, Any]]
 
 NON_ASCII = "é€中"
 _NOT_A_NUMBER: Corners = (("nan", math.nan), ("none", None), ("empty", []), ("text", NON_ASCII))
-# Sizes are held in 32 or 64 bits, signed or not, and are multiplied by each other and by an element's width.
+# Pairs of trigger and value. Sizes are held in 32 or 64 bits, signed or not, and are multiplied by each other and by an
+# element's width. The order of these tables matters: `list_corners` takes only the first few of each.
 INTEGERS: Corners = (
     *(("negative", -1), ("zero", 0), ("large", 2**31 - 1), ("large", 2**63 - 1), ("large", -(2**40))),
     *(("large", 2**40), ("large", -(2**63)), ("negative", -100), ("large", -(2**31)), ("large", 2**62)),
@@ -41,7 +42,7 @@ FLOATS: Corners = (
 STRINGS: Corners = (("empty", ""), ("text", NON_ASCII), ("text", NON_ASCII * 100), ("text", "\0"), ("text", b"\xff"))
 _LONG_AXIS = 2**16 + 1
 _MAX_ELEMENTS = 1 << 20
-_PARTNERS = 3
+_PARTNERS = 3  # how many neighbouring arguments one is made to mismatch
 
 
 def _each(site: Site, corners: Corners) -> Mutations:

@@ -4,6 +4,7 @@ filters only save time, and avoid findings about what a callable does by design.
 import re
 from collections.abc import Iterable
 
+# Each reason to avoid a callable, with the words in its name that give that reason.
 _WORDS = {
     "it handles files": "file files filename dir path save load restore checkpoint reader writer dump import print "
     "sql snapshot lmdb serialization filesystem immutable",
@@ -18,6 +19,7 @@ _WORDS = {
     "it is documented to trust its caller": "unsafe unchecked ptr address storage dlpack capsule share pin frombuffer",
 }
 _REASONS = {word: reason for reason, words in _WORDS.items() for word in words.split()}
+# Names, in snake case, that no single word gives away: setters, file access and collective operations.
 _PHRASES = re.compile(
     r"^set_(?!diag|size|value|item|$)|^(read|write)_(?!variable)|^seed$|^init$|^use_|^from_numpy$|^c_|^comm_|^dist_"
     r"|^all_?(gather|reduce|to)|^reduce_scatter|^neighbor_exchange|^global_(gather|scatter)|accumulator_take"

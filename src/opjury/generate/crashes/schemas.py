@@ -1,4 +1,5 @@
-"""Schemas: an operator's declared parameters, as its library's adapter reports them. A handle is a resource."""
+"""Schemas: an operator's declared parameters, as its library's adapter (`worker/adapter.py`) reports them. A handle is
+a resource, such as a queue, that another call has to make first."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

@@ -29,7 +29,7 @@ class Target(NamedTuple):
     inputs: tuple[str, ...]
     optional: tuple[str, ...] = ()
     seeds: tuple[Call, ...] = ()
-    sources: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()  # where the seeds came from (see `harvesting.py`)
 
     @property
     def name(self) -> str:
@@ -58,6 +58,7 @@ class Target(NamedTuple):
     def parameter_at(self, path: ArgumentPath) -> str:
         """Return the name of the parameter at a path, or a text such as `args[2]` if it is not known."""
         in_step = path[0] == Call._fields.index("then")
+        # A path starts (args or kwargs, key), or within a step (then, the step's index, args or kwargs, key).
         key, names = (path[3], self.inputs) if in_step else (path[1], self.parameters)
         return key if isinstance(key, str) else names[key] if key < len(names) else f"args[{key}]"
 
@@ -68,8 +69,8 @@ class CrashingCall(NamedTuple):
 
     call: Call
     signature: CrashSignature
-    rules: tuple[int, ...]
-    triggers: tuple[str, ...]
+    rules: tuple[int, ...]  # the numbers of the one or two mutation rules (`rules.py`) that made it
+    triggers: tuple[str, ...]  # for each rule, the class of value that it put in, such as "large"
     changed: tuple[tuple[ArgumentPath, Any], ...] = ()
     earlier: tuple["CrashingCall", ...] = ()
     origin: str = ""  # the finding, in another library, whose input this is
@@ -102,8 +103,8 @@ def load_crashing_calls(payload: bytes) -> list[CrashingCall]:
 
 
 class Harvest(NamedTuple):
-    """One library's seeds. `left_out` gives the reason for each callable that has none, and `unchecked` matches the
-    constructors that are documented to trust their arguments."""
+    """One library's seeds. `left_out` gives the reason for each callable that has none. `unchecked` is a regex for the
+    constructors that are documented to trust their arguments, which are therefore not mutated."""
 
     targets: list[Target]
     left_out: list[dict[str, str]]

@@ -43,7 +43,7 @@ class Callee:
     def __post_init__(self) -> None:
         self.is_class = self.entry["form"] == "class"
         self.schemas = [Schema.of(each) for each in self.entry["schemas"]]
-        # Each overload's parameters, and those of the use of what it constructs.
+        # For each overload, its own parameters, and for a class those that the constructed object is called with.
         self._overloads: list[tuple[Parameters, Parameters]] = [
             ([p for p in signature if p.get("setting")], [p for p in signature if not p.get("setting")])
             if self.is_class
@@ -68,8 +68,8 @@ class Callee:
 
     def completed(self, call: Call) -> Call:
         """Return the call with its defaults spelt out, so that mutation reaches those parameters."""
-        fitting = [each for each in self._overloads if set(call.kwargs) <= {p["name"] for p in each[0]}]
-        for parameters, inputs in [each for each in fitting if len(each[0]) >= len(call.args)][:1]:
+        fitting = [(own, use) for own, use in self._overloads if set(call.kwargs) <= {p["name"] for p in own}]
+        for parameters, inputs in [(own, use) for own, use in fitting if len(own) >= len(call.args)][:1]:
             call = call._replace(kwargs=_with_defaults(parameters, len(call.args), call.kwargs))
             if call.then and call.then[-1].member == "" and (last := call.then[-1]).args is not None:
                 step = last._replace(kwargs=_with_defaults(inputs, len(last.args), last.kwargs))
@@ -99,11 +99,12 @@ class Selection(NamedTuple):
 
     chosen: list[Callee]
     avoided: dict[str, str]
-    makers: set[str]
-    unchecked: str
+    makers: set[str]  # the names of all the safe, public callables
+    unchecked: str  # a regex for the constructors that are documented to trust their arguments
 
 
 def choose(inventory: dict[str, Any], settings: Crashes, only_operations: Sequence[str]) -> Selection:
+    """Select the callables that the settings ask for from a library's inventory (`worker/inventory.py`)."""
     operations = select(only_operations) if only_operations else []
     kernels = {kernel_of(name) for operation in operations for name in (operation.name, *operation.aliases)}
     selection = Selection([], {}, set(), inventory["unchecked"])
