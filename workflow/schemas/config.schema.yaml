@@ -5,7 +5,9 @@ $defs:
     properties:
       signatures:
         default: 6
-        description: For an elementwise operation. A distribution gets a sixth as many, rounded down, and any other a third.
+        description: 'How many combinations of dtype, shapes and parameters are compiled for an elementwise operation. A distribution
+
+          gets a sixth as many, rounded down, and any other operation a third.'
         maximum: 1000
         minimum: 1
         title: Signatures
@@ -16,7 +18,7 @@ $defs:
           minimum: 1
           type: integer
         default: {}
-        description: Exceptions to `signatures`.
+        description: 'By library: a number to use in place of `signatures`.'
         title: By Library
         type: object
       parts:
@@ -26,7 +28,8 @@ $defs:
           type: integer
         - type: 'null'
         default: null
-        description: Jobs that share one library's operations. By default, it follows from the cores and the work.
+        description: How many jobs one library's operations are split into. By default, this is chosen from the cores and
+          the work.
         title: Parts
       apis:
         default: 1
@@ -46,7 +49,7 @@ $defs:
         - tests
         - models
         - schemas
-        description: Where seeds come from, besides `scripts`.
+        description: Where to collect the valid calls that crash fuzzing mutates, besides `scripts`.
         items:
           enum:
           - catalog
@@ -64,25 +67,28 @@ $defs:
             type: string
           type: array
         default: {}
-        description: 'By library: Python files to run, and folders of tests, whose calls become seeds.'
+        description: 'By library: Python files to run, and folders of tests, whose calls are collected and mutated.'
         title: Scripts
         type: object
       script_seconds:
         default: 60
-        description: CPU seconds for one of those files.
+        description: How many CPU seconds each file of `scripts` may run for.
         exclusiveMinimum: 0
         title: Script Seconds
         type: number
       apis:
         default: []
-        description: Shell-style patterns. Empty means all.
+        description: Fuzz only the callables whose names match one of these shell-style patterns. Empty means all.
         items:
           type: string
         title: Apis
         type: array
       cases:
         default: 100000
-        description: Mutants for each library. Every callable gets its minimum, even past this.
+        description: 'How many mutated calls each library gets. The total may be higher, since each callable is allotted at
+          least 20,
+
+          or 5 in a library that compiles every call.'
         exclusiveMinimum: 0
         title: Cases
         type: integer
@@ -91,7 +97,7 @@ $defs:
           exclusiveMinimum: 0
           type: integer
         default: {}
-        description: Exceptions to `cases`.
+        description: 'By library: a number to use in place of `cases`.'
         title: Cases By Library
         type: object
       cases_per_api:
@@ -101,11 +107,14 @@ $defs:
           type: integer
         - type: 'null'
         default: null
-        description: 'In place of `cases`: every rule on every argument, and then combinations up to this many.'
+        description: 'In place of `cases`: try every single mutation of each callable''s arguments, and then pairs of mutations
+          until
+
+          the callable has had this many calls.'
         title: Cases Per Api
       seconds:
         default: 0.25
-        description: CPU seconds for one mutant. A suspected hang gets the full limit.
+        description: How many CPU seconds one mutated call may take. A suspected hang is run again with `limits.seconds`.
         exclusiveMinimum: 0
         title: Seconds
         type: number
@@ -116,7 +125,8 @@ $defs:
           type: integer
         - type: 'null'
         default: null
-        description: Jobs that share one library's callables. By default, it follows from the cores and the work.
+        description: How many jobs one library's mutants are split into. By default, this is chosen from the cores and the
+          work.
         title: Parts
     title: Crashes
     type: object
@@ -146,21 +156,21 @@ $defs:
     properties:
       cases:
         default: 256
-        description: Inputs for each group, in each setting and with each seed.
+        description: How many inputs each operation gets, for each variant of the method and each random seed.
         maximum: 1000000
         minimum: 16
         title: Cases
         type: integer
       seeds:
         default: 3
-        description: How many, counted from `seed`.
+        description: How many times each experiment is repeated, with the random seeds `seed`, `seed` + 1 and so on.
         maximum: 100
         minimum: 1
         title: Seeds
         type: integer
       traced_seeds:
         default: 1
-        description: How many of them also measure line coverage, which makes them several times as slow.
+        description: How many of those repetitions also measure line coverage, which makes them several times as slow.
         minimum: 0
         title: Traced Seeds
         type: integer
@@ -171,7 +181,7 @@ $defs:
           type: integer
         - type: 'null'
         default: null
-        description: Jobs that share the operations. By default, it follows from the cores and the work.
+        description: How many jobs the experiments are split into. By default, this is chosen from the cores and the work.
         title: Parts
     title: Evaluation
     type: object
@@ -190,7 +200,7 @@ $defs:
           minimum: 1
           type: integer
         default: {}
-        description: Exceptions to `signatures`.
+        description: 'By library: a number to use in place of `signatures`.'
         title: By Library
         type: object
       parts:
@@ -200,7 +210,8 @@ $defs:
           type: integer
         - type: 'null'
         default: null
-        description: Jobs that share one library's operations. By default, it follows from the cores and the work.
+        description: How many jobs one library's operations are split into. By default, this is chosen from the cores and
+          the work.
         title: Parts
     title: Gradients
     type: object
@@ -367,7 +378,10 @@ $defs:
     properties:
       strategy:
         default: reference
-        description: Mutation guided by the reference, or by the XAMT paper's variance, or a new seed for every input.
+        description: 'How the next input is chosen. `reference` mutates inputs with rare magnitudes or errors, `guided` mutates
+          those
+
+          on which the libraries differ most (the XAMT paper''s method), and `random` draws every input afresh.'
         enum:
         - reference
         - guided
@@ -376,7 +390,7 @@ $defs:
         type: string
       cases:
         default: 256
-        description: Inputs for each group.
+        description: How many inputs the search tries for each operation. 0 turns the search off.
         minimum: 0
         title: Cases
         type: integer
@@ -386,29 +400,30 @@ $defs:
           type: number
         - type: 'null'
         default: null
-        description: Wall time for each group, in place of `cases`. Such runs do not repeat.
+        description: Search each operation for this many seconds, in place of `cases`. Two such runs may find different things.
         title: Seconds
       delta:
         default: 0.001
-        description: The rise in the score that counts as an improvement.
+        description: 'For `guided`: how much the relative variance of the libraries'' results must rise for a mutation to
+          be kept.'
         minimum: 0
         title: Delta
         type: number
       restart_after:
         default: 20
-        description: Mutations in a row without improvement before a new seed.
+        description: 'For `guided`: start again from a fresh input after this many mutations in a row were not kept.'
         exclusiveMinimum: 0
         title: Restart After
         type: integer
       boundary_every:
         default: 2
-        description: Every this many mutations draw on boundary values. 0 means never.
+        description: One in this many mutations of values puts in boundary values, such as a dtype's largest. 0 means never.
         minimum: 0
         title: Boundary Every
         type: integer
       nonfinite_every:
         default: 5
-        description: Every this many mutations draw on NaN and the infinities. 0 means never.
+        description: One in this many mutations of values puts in NaN or an infinity. 0 means never.
         minimum: 0
         title: Nonfinite Every
         type: integer
@@ -419,7 +434,7 @@ $defs:
           type: integer
         - type: 'null'
         default: null
-        description: Jobs that share the groups. By default, it follows from the cores and the work.
+        description: How many jobs the search is split into. By default, this is chosen from the cores and the work.
         title: Parts
     title: Search
     type: object
@@ -428,21 +443,21 @@ $defs:
     properties:
       signatures:
         default: 32
-        description: Combinations of dtype, shapes and parameters for each operation. 0 turns sweeps off.
+        description: How many combinations of dtype, shapes and parameters each operation is run on. 0 turns sweeps off.
         maximum: 10000
         minimum: 0
         title: Signatures
         type: integer
       values:
         default: 8192
-        description: Length of the long tensors of elementwise operations.
+        description: How many elements the long input tensors of elementwise operations have.
         maximum: 1048576
         minimum: 256
         title: Values
         type: integer
       min_cases:
         default: 100
-        description: An API gets further cases until it has returned on this many. 0 leaves it at the fixed ones.
+        description: Give each API extra inputs until it has returned a result for this many. 0 adds no extra inputs.
         maximum: 1000
         minimum: 0
         title: Min Cases
@@ -454,7 +469,8 @@ $defs:
           type: integer
         - type: 'null'
         default: null
-        description: Jobs that share one library's sweeps. By default, it follows from the cores and the work.
+        description: How many jobs one library's sweeps are split into. By default, this is chosen from the cores and the
+          work.
         title: Parts
     title: Sweeps
     type: object

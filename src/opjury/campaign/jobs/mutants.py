@@ -92,7 +92,7 @@ def mutate(job: Job) -> None:
 
 def _triage(
     context: Context, callables: Callables, crashes: Iterable[CrashingCall], reported: Collection[str] = ()
-) -> Any:
+) -> dict[str, Any]:
     """Triage crashes into a document to store. `reported` are the `keys_of` crashes that are findings already."""
     return triage(CrashCheck(context, callables, each, reported).as_candidate() for each in crashes).dump()
 
@@ -135,7 +135,7 @@ def replay(job: Job) -> None:
             answers, crashes = replay_mutants(calls, runner.pool[job.library], job.settings.crashes.seconds)
             context = with_imports(runner.context, job.library, (each.call for each in crashes))
             triaged = _triage(context, Callables(job.library, seeds.targets), crashes, reported)
-            output.put("replayed", [*triaged, answers])
+            output.put("replayed", triaged | {"counterparts": answers})
 
 
 def compare_devices(job: Job) -> None:
