@@ -1,8 +1,16 @@
 """Inputs, recipes and conventions for the operations that reduce, scan or sort along axes.
 
-A `Recipe` (`operation.py`) says how to call an API. A `Draw` (`drawing.py`) makes the decisions from which an input is
-built. A convention is a `Rule` (`oracles/rules.py`): on the output elements that it `covers`, the answers that it
-`allows` are right too.
+A `Draw` (`drawing.py`), `d`, makes the decisions from which an input is built. They are replayed by position, so their
+order matters.
+
+`Recipe(apis, reason, ...)` (`operation.py`) says how to call the APIs named in `apis`: `convert` rewrites an argument,
+`call` builds all of them, and `when` selects the inputs that the API gets.
+
+A convention is a `Rule(name, reason, source, covers)` (`oracles/rules.py`): on the output elements that it `covers`,
+the answers that it `allows` are right too. With no `allows`, any covered answer is right, so `covers` must test the
+answer itself. Both return a mask of output elements, or one bool for all. Their `e` is the `Evidence`: `e.actual` is
+the library's answer, `e.expected` the reference's, `e.args` the arguments and `e.dtype` the input's dtype.
+`e.precision` has the largest (`max`) and smallest (`tiny`) normal number, or is None if nothing is floating.
 """
 
 from collections.abc import Callable
@@ -16,7 +24,8 @@ from opjury.oracles.accuracy import apply
 from opjury.oracles.overflow import follows_from_factor
 from opjury.oracles.rules import Evidence, Rule
 
-# Past the lengths at which half precision stops counting, and at which kernels start to work in blocks.
+# Long enough that a sum of ones stalls if it is kept in half precision (2048 + 1 is 2048 in float16, and 256 + 1 is 256
+# in bfloat16), and that kernels start to work in blocks.
 _LONG_AXES = (2500, 4099)
 _PAST_FLOAT16 = 70_001  # a count that is itself infinite in float16
 
@@ -24,7 +33,7 @@ _PAST_FLOAT16 = 70_001  # a count that is itself infinite in float16
 def maybe_long(d: Draw, shape: tuple[int, ...]) -> tuple[int, ...]:
     """Return the shape, or rarely one whose first or last axis is long."""
     where, length = d.integer(0, 15), d.choice(*_LONG_AXES)
-    if d.is_longest():
+    if d.is_longest():  # never true by chance: `generate/fixed_cases.py` asks for this input, in half precision
         return (*[1] * (len(shape) - 1), _PAST_FLOAT16)
     short = tuple(min(size, 2) for size in shape[1:])
     # Of the 16 values of `where`, one makes the last axis long, and one the first.
@@ -68,14 +77,18 @@ def slices_without_nan(x: np.ndarray, axis: Any, keepdims: bool = True, **_: Any
 
 
 def values_and_indexed(axis: str = "axis") -> str:
-    """Return an expression for a record's `witness` (`oracles/accuracy.py`), which is compared in place of outputs that
-    are not unique. Tied values have several right indices, so it gives the values and what the indices point at."""
+    """Return a `witness` for an operation that gives values and indices, as `sort` does.
+
+    A witness (`oracles/accuracy.py`) is an expression in the outputs `out` and the arguments, which is compared with
+    the reference in place of outputs that are not unique. Sorting [5, 5] may give the indices [0, 1] or [1, 0], so this
+    one gives the values and what the indices point at.
+    """
     return f"[out[0], np.take_along_axis(x, out[1], {axis}) if len(out) > 1 else out[0]]"
 
 
 def partial_products(product: Callable[..., Any]) -> Rule:
-    """Make the `Rule` that a product of some factors may overflow or underflow, in the order that a library takes them.
-    `product` is the operation's reference."""
+    """Make the `Rule` that a product of some factors may overflow or underflow, in the order that a library takes them:
+    in float32, 1e30 * 1e30 * 1e-30 is infinite from the left. `product` is the operation's reference."""
 
     def covers(e: Evidence) -> Any:
         if e.precision is None:

@@ -17,7 +17,7 @@ from opjury.calls import DType
 
 T = TypeVar("T")
 
-# Lengths on both sides of the usual vector widths. `Draw.shape` decides on emptiness last, as the least ordinary.
+# Lengths on both sides of the usual vector widths. 0 is not among them: `Draw.shape` decides on emptiness separately.
 LENGTHS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33, 67)
 MAX_ELEMENTS = 600
 # The decision that marks the input of `Draw.is_longest`. No random draw or mutation reaches this number.
@@ -101,7 +101,8 @@ class Draw:
         return self.choice(False, True)
 
     def is_longest(self) -> bool:
-        """Decide whether to make the one input that is too long to be drawn often."""
+        """Say whether to make the one input that is too long to be drawn at random. It is true only if this `Draw` was
+        made with `longest`, or replays the choices of one that was."""
         replayed = list(self._replay[len(self.choices) :][:1]) == [LONGEST]
         self.choices.append(LONGEST if self._longest or replayed else 0)
         return bool(self.choices[-1])

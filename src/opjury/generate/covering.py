@@ -1,5 +1,9 @@
 """Chooses an operation's structures by a covering design: each new one adds the most features not yet tried. A
-structure is an input without its tensors' values: its dtype, shapes and parameters. Its signature prints those."""
+structure is an input without its tensors' values: its dtype, shapes and parameters. Its signature prints those.
+
+A feature is a parameter's value, a pair of those, the tensors' ranks, or whether an axis is empty or long. Each counts
+once alone, and once for each kind of dtype.
+"""
 
 import random
 from collections.abc import Iterator, Sequence

@@ -22,7 +22,7 @@ from opjury.oracles.fast_check import FastResult
 # input would cost more than the calls. A small budget gets fewer searches, so that each can still climb.
 MIN_CHAINS, MAX_CHAINS = 4, 32
 STEPS = 8  # cases that one search (a chain) adds to a batch
-_CASES_PER_CHAIN = 128  # of the budget
+_CASES_PER_CHAIN = 128  # there is one chain for this many cases of the budget, `search.cases`
 _NEW_SEED_SHARE = 0.25
 _MOST_MUTATIONS = 3
 # How coarsely `behaviour` groups sizes and errors, in powers of two.
@@ -31,7 +31,8 @@ _ERROR_BITS_PER_CLASS = 2
 
 
 class Examined(NamedTuple):
-    """What one input showed. The APIs' answers are in `fast_check` if that cleared them all, and else in `answers`."""
+    """What one input showed. `buckets` are its classes of failure, and `expectation` has its right answer. The APIs'
+    answers are in `fast_check` if that cleared them all, and else in `answers`."""
 
     buckets: list[Bucket]
     expectation: Expectation | None
@@ -90,7 +91,8 @@ class Chain:
         return [seed, *(mutator.mutate(seed) for _ in range(steps - 1))]
 
     def advance(self, cases: Sequence[Case], scores: Sequence[float | None], search: Search) -> None:
-        """Move to any better case. One with no score is never taken, which steers away from what is found already."""
+        """Move to any case that scores `search.delta` higher. A case that shows a failure has no score and is never
+        taken, which steers away from what is found already."""
         for case, value in zip(cases, scores, strict=True):
             if value is not None and (self.base is None or value - self.best >= search.delta):
                 self.base, self.best, self.stale = case, value, 0
@@ -151,8 +153,9 @@ def behaviour(case: Case, examined: Examined) -> Hashable:
 class _ByReference(Guide):
     """Keeps the first input of each behaviour, and mutates those whose behaviour is rare.
 
-    Right answers have a variance near 1e-14, so the paper's score never rises by its delta on the way to a defect.
-    And a defect often needs two odd things at once, which one mutation of a seed cannot give.
+    Right answers have a variance near 1e-14, so on the way to a defect the paper's score never rises by
+    `search.delta`, the least gain that a `Chain` accepts. And a defect often needs two odd things at once, which one
+    mutation of a seed cannot give.
     """
 
     def __init__(self, mutator: Mutator, search: Search) -> None:

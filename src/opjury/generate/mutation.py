@@ -1,5 +1,10 @@
 """Makes the search's cases (inputs), all valid for their operation. A seed is a new case with ordinary values. A
-mutation changes a few values, or the case's structure: its dtype, shapes, parameters or layout."""
+mutation changes a few values, or the case's structure: its dtype, shapes, parameters or layout.
+
+A structure's `choices` are the small integers from which its operation draws shapes and parameters
+(`catalog/drawing.py`). Each selects one option, such as a rank, a length or an axis. Any integers give a valid input,
+since one that is too large selects the last option.
+"""
 
 from collections.abc import Sequence
 
@@ -19,10 +24,11 @@ from opjury.catalog.values import (
 from opjury.config import Search
 from opjury.oracles import dtypes
 
-# Half of the seeds have one of the first few structures, which is all that a library that compiles is given.
+# Every other seed has one of the first few structures. A library that compiles anew for each dtype, shape and parameter
+# is run on only this many of them (`search.py`), and would otherwise miss most cases.
 FAVOURED_STRUCTURES = 3
 _RESTRUCTURE_SHARE = 0.25
-_LARGEST_CHOICE = 12
+_LARGEST_CHOICE = 12  # the farthest that one mutation moves one of the `choices`
 
 
 class Mutator:
@@ -66,6 +72,8 @@ class Mutator:
         step = self.random.choice((-1, 1, self.random.randint(-_LARGEST_CHOICE, _LARGEST_CHOICE)))
         choices[position] = abs(choices[position] + step)
         drawn = Structure.drawn(structure.operation, structure.dtype, choices, self.random)
+        # Drawing resets these two fields. `shape` is None, except in a lengthened elementwise case, where it overrides
+        # the drawn shapes: that case must stay long.
         return drawn.but(shape=structure.shape, layout=structure.layout)
 
     def _is_turn(self, interval: int) -> bool:
@@ -84,7 +92,8 @@ class Mutator:
             pool = log_uniform(self._rng, (count,), dtype) if wide else boundary_values(dtype, domain.edges)
             array.put(where, self._pick(pool, count))
         elif dtype in dtypes.INEXACT and self.random.random() < 0.5:
-            # Small steps let the score climb towards a pole or an overflow.
+            # Small steps let a guided search approach a pole or an overflow. It keeps the steps that raise its score,
+            # the variance between the libraries' answers (`guidance.py`).
             array.put(where, array.take(where) * self.random.choice((-1, 0.5, 0.9, 0.999, 1.001, 1.1, 2)))
         else:
             array.put(where, ordinary(self._rng, (count,), domain, dtype))

@@ -53,7 +53,8 @@ def _constant(values: np.ndarray, domain: Domain, dtype: str, rng: np.random.Gen
 
 
 def _repeated_row(values: np.ndarray, domain: Domain, dtype: str, rng: np.random.Generator) -> np.ndarray:
-    """Make two rows equal: a matrix that lacks one rank, with no zero to give it away."""
+    """Make the last row equal to the first, so that a square matrix is singular although none of its elements is
+    zero."""
     values = np.round(values.astype(dtypes.wider(dtype)) * 2) / 2 + 0.25
     rows = np.atleast_2d(values) if values.ndim != 1 else values[:, None]
     rows[..., -1, :] = rows[..., 0, :]
@@ -61,7 +62,8 @@ def _repeated_row(values: np.ndarray, domain: Domain, dtype: str, rng: np.random
 
 
 def _close_extremes(values: np.ndarray, domain: Domain, dtype: str, rng: np.random.Generator) -> np.ndarray:
-    """Make integers that differ only in bits that a detour through floating point loses."""
+    """Make large integers that differ only in their low bits, which a detour through floating point may lose: in
+    float64, 2**60 + 1 is 2**60."""
     return values.astype("longdouble") + (dtypes.integer_range(dtype)[1] >> 3)
 
 

@@ -1,5 +1,16 @@
 """The conventions that hold for every operation. A convention (`Rule`) makes another answer than the reference's right
-on some inputs. A convention for particular APIs stands in its operation's record in the catalog."""
+on some inputs. A convention for particular APIs stands in its operation's record in the catalog.
+
+`Rule(name, reason, source, covers, apis, dtypes)` excuses an element that `covers` selects, if `allows` accepts the
+answer there, or it is right for an altered input that `reads` gives. With neither, `covers` alone decides. `covers` and
+`allows` return a mask of output elements, or one bool for all.
+
+`e` is the `Evidence` (`oracles/rules.py`) for one output of a call: `e.actual` is the library's answer, and
+`e.expected` the reference's. `e.dtype` is the input's dtype, and `e.result_dtype` the answer's. `e.precision` has the
+floating dtype's `eps`, `max` and `tiny` (its smallest normal number). `e.robust` means that no step of the operation
+may overflow. `e.touches(test)` finds the elements whose input has a number that passes `test`; unless `e.elementwise`,
+that is all or none.
+"""
 
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +39,7 @@ def _range_limit(e: Evidence) -> float:
     operand, and complex arithmetic a little more than its square."""
     assert e.precision is not None
     # float16 is held to float32's range, because accumulating it in float32 is the norm.
+    # For float32 the limit is about 2e17 if elementwise, and else 5e7.
     return max(e.precision.max, dtypes.precision("float32").max) ** (0.45 if e.elementwise else 0.2)
 
 

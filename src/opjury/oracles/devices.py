@@ -17,7 +17,8 @@ class Mismatch(NamedTuple):
 
 
 def _element_mismatch(cpu: Tensor, gpu: Tensor, output: int, several: bool) -> Mismatch | None:
-    """Compare one output. Among `several`, signs and indices are skipped: `svd` and `topk` may choose them."""
+    """Compare one output. If the call has `several`, only magnitudes are compared, and integer and bool outputs not at
+    all: `svd` may choose its signs, and `topk` its indices."""
     expected, actual = cpu.array().ravel(), gpu.array().ravel()
     if cpu.dtype not in dtypes.INEXACT:
         allowed, apart = 0.0, (expected != actual) & (not several)
@@ -25,7 +26,8 @@ def _element_mismatch(cpu: Tensor, gpu: Tensor, output: int, several: bool) -> M
         expected, actual = (each.astype("complex128") for each in (expected, actual))
         if several:
             expected, actual = np.abs(expected), np.abs(actual)
-        # Nothing says how well conditioned the call is, so half of the digits may go, and a result near 0 all.
+        # Nothing says how well conditioned the call is, so the tolerance is loose: half of the digits of the largest
+        # element, or of 1 if that is more. In float32 that is at least 3e-4, so 1e-5 and -1e-5 count as equal.
         scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
         allowed = float(np.sqrt(dtypes.precision(cpu.dtype).eps) * scale)
         apart = ~np.isclose(actual, expected, rtol=0, atol=allowed, equal_nan=True)
@@ -33,7 +35,8 @@ def _element_mismatch(cpu: Tensor, gpu: Tensor, output: int, several: bool) -> M
 
 
 def mismatch(cpu: Outcome, gpu: Outcome) -> Mismatch | None:
-    """Return the first difference, or None. An exception is none: devices differ in what they support and check."""
+    """Return the first difference, or None. Unless both calls returned a result, there is no difference to report:
+    devices differ in what they support and check."""
     if cpu.status != "ok" or gpu.status != "ok":
         return None
     for output, (first, second) in enumerate(zip(cpu.values, gpu.values, strict=False)):

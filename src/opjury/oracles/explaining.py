@@ -1,7 +1,13 @@
 """Finds the convention (`Rule`), if any, that makes an answer right although it is not the reference's.
 
 A reading is an altered input that a rule lets the library compute on instead, such as the input with its subnormals as
-zeros. `e` is the `Evidence` for one output, and `names` are the API's names, which select the rules that apply.
+zeros. `names` are the API's names, which select the rules that apply. `off` masks the elements that need an excuse. An
+element is undecided if neither mathematics nor a standard fixes its value. To "find" is to return a mask of output
+elements, or one bool for all of them.
+
+`e` is the `Evidence` (`oracles/rules.py`) for one output of a call: `e.actual` is the library's answer, and
+`e.expected` the reference's. `e.dtype` is the input's dtype, and `e.result_dtype` the answer's. `e.near(v)` finds where
+the answer is `v` within the tolerance. `e.collapsed` finds where the answer is NaN, infinite or zero.
 """
 
 from collections.abc import Iterator, Sequence

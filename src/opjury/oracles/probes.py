@@ -1,4 +1,9 @@
-"""Learns about an operation's formula by evaluating its reference (NumPy or SciPy) on altered operands."""
+"""Learns about an operation's formula by evaluating its reference (NumPy or SciPy) on altered operands.
+
+An `Expectation` holds one input and the reference's outputs for it (`values`, or None if there are none). `output` is
+an index into those. `expectation.at(args)` evaluates the reference on other arguments, and `wide` has the widened ones.
+A probe returns None where the reference gives no comparable answer.
+"""
 
 from collections.abc import Callable
 from functools import wraps
@@ -38,7 +43,8 @@ def output_like(values: list[np.ndarray] | None, output: int, like: np.ndarray) 
 
 
 def with_replaced(expectation: "Expectation", output: int, low: float, high: float, value: float) -> np.ndarray | None:
-    """Evaluate the reference with `value` for each operand element whose magnitude is between `low` and `high`."""
+    """Evaluate the reference with `value` for each floating operand element whose magnitude is strictly between `low`
+    and `high`. With `low=0, high=1e-3, value=0`, the operand [1e-5, 2] is read as [0, 2]."""
     if expectation.values is None:
         return None
     key = (with_replaced, low, high, str(value))
@@ -77,7 +83,8 @@ def without_large_operands(expectation: "Expectation", output: int, limit: float
 
 
 def reached_from(expectation: "Expectation", output: int, low: float) -> Any:
-    """Find the output elements that depend on a finite operand element larger than `low`, by making those NaN."""
+    """Return a mask (or one bool) of the output elements that depend on a finite operand element larger than `low`.
+    Where needed, it makes those NaN, and sees which outputs change."""
     touched = expectation.touches(lambda x: np.isfinite(x) & (np.abs(x) > low))
     spec = expectation.spec
     if spec.elementwise or spec.nonfinite == "unspecified" or not touched:
@@ -104,7 +111,8 @@ def is_affine(expectation: "Expectation") -> bool:
 
 
 def _is_affine_in(expectation: "Expectation", position: int) -> bool:
-    """Test f(-2t) - 3 f(0) + 2 f(t) = 0 on random operands, where t = `_FAR` scales the operand at `position`."""
+    """Test f(-2t) - 3 f(0) + 2 f(t) = 0, which holds for any f(t) = a * t + b. The operands are random, and t = `_FAR`
+    scales the one at `position`."""
 
     def scaled(factor: float) -> list[np.ndarray] | None:
         rng, positions = np.random.default_rng(0), count()

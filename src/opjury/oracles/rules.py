@@ -17,20 +17,23 @@ if TYPE_CHECKING:
 
 
 class Evidence(NamedTuple):
-    """One output of one call. Arrays are widened; for an elementwise operation they broadcast to the output."""
+    """One output of one call. Arrays are widened; for an elementwise operation they broadcast to the output.
 
-    args: Mapping[str, Any]
-    operands: list[np.ndarray]
+    To "find" is to return a mask of output elements, or one bool for all of them.
+    """
+
+    args: Mapping[str, Any]  # all the arguments, by name
+    operands: list[np.ndarray]  # the tensors among them
     dtype: str  # of the input
-    result_dtype: str
-    expected: np.ndarray
-    actual: np.ndarray
+    result_dtype: str  # of the API's answer, before it was widened
+    expected: np.ndarray  # the reference's answer
+    actual: np.ndarray  # the API's answer
     precision: Precision | None  # None where neither input nor result is floating
     elementwise: bool
     robust: bool  # `AccuracySpec.robust`, or the operation is exact: no intermediate value may overflow
     memory: dict[tuple[Any, ...], Any]  # the expectation's cache, shared by all the answers to this input
-    expectation: "Expectation"
-    output: int
+    expectation: "Expectation"  # holds the input, and can evaluate the reference on altered ones
+    output: int  # which of the call's outputs this is
     allowed: Any = 0  # the tolerance around `expected`
 
     def near(self, values: Any) -> Any:
@@ -50,7 +53,8 @@ class Evidence(NamedTuple):
         return ~np.isfinite(self.actual) | (self.actual == 0)
 
     def touches(self, predicate: Callable[[np.ndarray], Any]) -> Any:
-        """Find the output elements that depend on an operand element for which `predicate` holds."""
+        """Find the output elements whose input has an element for which `predicate` holds. Unless the operation is
+        elementwise, that is all of them or none."""
         return self.expectation.touches(predicate)
 
 

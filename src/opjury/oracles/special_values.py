@@ -1,7 +1,8 @@
 """Results at zeros, poles and infinities, from ISO C99 Annex F.9 and IEEE 754-2019 section 9.2.1.
 
 References err here: SciPy's gammaln(-inf) is -inf, and mpmath has no signed zero. The array API standard
-lists the same results for the functions that it has. Keys are operands, and 0.0 stands for both zeros.
+lists the same results for the functions that it has. Keys are operands, and 0.0 stands for both zeros:
+`TABLE["power"][1.0, nan]` is the result of power(1, NaN). These results overrule the reference's.
 """
 
 from math import inf, nan, pi

@@ -1,4 +1,13 @@
-"""The answers that a library gives when it flushes subnormal numbers to zero, for the `subnormal-flush` convention."""
+"""The answers that a library gives when it flushes subnormal numbers to zero, for the `subnormal-flush` convention.
+
+A subnormal is a nonzero number below `tiny`, the smallest normal one of `e.precision`: about 1e-38 in float32. To
+"find" is to return a mask of output elements, or one bool for all of them.
+
+`e` is the `Evidence` (`oracles/rules.py`) for one output of a call: `e.actual` is the library's answer, and
+`e.expected` the reference's. `e.dtype` is the input's dtype, and `e.precision` is None if neither input nor answer is
+floating. `e.near(v)` finds where the answer is `v` within the tolerance. `e.touches(test)` finds the elements whose
+input has a number that passes `test`; unless `e.elementwise`, that is all or none.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -53,7 +62,7 @@ def result_is_flushed(e: Evidence) -> Any:
 
 
 def flushed_inputs(e: Evidence) -> Iterator["Inputs"]:
-    """Yield the input with its subnormals as zeros: all of them, and then those of one operand."""
+    """Yield the input with its subnormals as zeros: those of all operands, and then those of each operand alone."""
     if e.precision is None or not np.any(input_is_flushed(e)):
         return
     inputs, tiny = e.expectation.inputs, e.precision.tiny
@@ -67,7 +76,8 @@ def flushed_inputs(e: Evidence) -> Iterator["Inputs"]:
 
 @of_the_input
 def _at_the_ends(e: Evidence) -> list[list[np.ndarray] | None]:
-    """Evaluate the reference with subnormals replaced by each of: `least`, `tiny`, and tiny * (tiny / least)."""
+    """Evaluate the reference with subnormals replaced by each of: `least` (the lower end of their range), `tiny` (the
+    upper end), and a number as many powers of two above `tiny` as `least` is below it."""
     assert e.precision is not None
     expectation, tiny = e.expectation, e.precision.tiny
     # bfloat16 is computed in float32, whose subnormals go farther down.

@@ -1,4 +1,11 @@
-"""The answers that integer arithmetic gives when a result or a step of it does not fit its dtype."""
+"""Recognises the answers that integer arithmetic gives when a result or a step of it does not fit its dtype, so that a
+convention (`Rule`) can excuse them. In int8, 100 + 100 wraps to -56, or saturates to 127.
+
+`e` is the `Evidence` (`oracles/rules.py`) for one output of a call: `e.actual` is the library's answer, and
+`e.expected` the reference's. The reference works on widened numbers, so it gives 200 here. `e.dtype` is the input's
+dtype, and `e.result_dtype` the answer's. `e.near(v)` finds where the answer is `v` within the tolerance. To "find" is
+to return a mask of output elements, or one bool for all of them.
+"""
 
 from collections.abc import Iterator
 from functools import reduce
@@ -20,7 +27,8 @@ def wrap(values: Any, dtype: str) -> Any:
 
 
 def _computed_in_integers(e: Evidence) -> Iterator[np.ndarray]:
-    """Yield what the reference gives without widening. It wraps exactly even past long double's 64 bits."""
+    """Yield the reference's answer to integer input, computed in the input's own dtype and then in 64-bit integers.
+    These wrap exactly, even where the true value has more digits than long double's 64 bits hold."""
     if e.dtype in dtypes.INTEGERS:
         for dtype in dict.fromkeys([e.dtype, "uint64" if e.dtype == "uint64" else "int64"]):
             if (values := output_like(e.expectation.computed_in(dtype), e.output, e.actual)) is not None:
@@ -38,8 +46,8 @@ def _is_converted(e: Evidence, values: np.ndarray) -> Any:
 
 
 def _is_invalid_marker(e: Evidence) -> Any:
-    """Find where the answer is what processors give for a float that no integer holds, or for a division by zero:
-    an end of a signed or unsigned range, which may then be narrowed."""
+    """Find where the answer is what processors give for a float that no integer holds, or for a division by zero: 0,
+    -1, or an end of the range of int32, int64 or the result's dtype, wrapped to the result's dtype."""
     ends = [end for dtype in (e.result_dtype, "int32", "int64") for end in dtypes.integer_range(dtype)]
     return np.isin(e.actual, wrap(np.array([0, -1, *ends], "longdouble"), e.result_dtype))
 
@@ -71,9 +79,13 @@ def is_result_converted(e: Evidence) -> Any:
 
 
 def is_sum_wrapped(e: Evidence) -> Any:
-    """Find where the answer comes of a sum that wrapped in the input's dtype, and was then kept, divided or rooted."""
+    """Find where the answer is right except that a sum inside the formula wrapped in the input's dtype.
+
+    The true sum is worked back from `e.expected`, and wrapped. In int8, 100 + 100 wraps to -56, so the sum of [100,
+    100] may be -56, and their mean -28. The norm of [12, 13] may be sqrt(57), since 144 + 169 wraps to 57.
+    """
     expected = e.expected.real
-    counts = {1, 2, *(x.size // max(expected.size, 1) for x in e.operands)} - {0}  # of a sum, a midpoint and a mean
+    counts = {1, 2, *(x.size // max(expected.size, 1) for x in e.operands)} - {0}  # divisors: sum, midpoint, mean
     results = [wrap(np.rint(expected * count), e.dtype) / count for count in counts]
     results += [np.sqrt(wrap(np.rint(expected**2), e.dtype)), *_computed_in_integers(e)]
     return reduce(np.logical_or, [_is_converted(e, values) for values in results])

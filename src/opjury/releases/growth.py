@@ -1,4 +1,12 @@
-"""Tells whether a known defect has grown: become worse than in the baseline, the record of an accepted build."""
+"""Tells whether a known defect has grown: become worse than in the baseline, the record of an accepted build.
+
+`was` is the baseline's `Severity` for the whole defect. `before` is its `Extent` in one operation (wrong elements,
+worst error, APIs, dtypes and triggers, which are kinds of input), and `now` is that extent in this run.
+
+`before` is empty if the defect did not show in that operation. An error that was 0 never counts as grown, nor do
+triggers where there were none. A count of elements can grow from 0, but only in `_on_same_inputs`: `_on_other_inputs`
+needs the error to grow as well.
+"""
 
 from collections.abc import Collection, Iterator
 

@@ -1,4 +1,5 @@
-"""Runs the programs that are traced. One failure never ends a program, since the rest may still make good calls."""
+"""Runs the programs whose library calls are traced. A failing test or action does not stop the rest, which may still
+make good calls."""
 
 from __future__ import annotations
 
@@ -20,7 +21,8 @@ from opjury.worker.library import Library
 
 
 def run_each(actions: Iterable[Callable[[], Any]]) -> None:
-    """Run every action, even after a failure. Raise the first failure at the end, for the log."""
+    """Run every action, even after a failure; only a KeyboardInterrupt stops them. At the end, raise the first failure
+    for the log, if it is an `Exception`. If it is not, as with a SystemExit, nothing is raised."""
     first: BaseException | None = None
     for action in actions:
         try:
@@ -43,7 +45,8 @@ def prepare(library: Library) -> dict[str, Any]:
 
 
 def _tests_of(module: types.ModuleType) -> list[Callable[[], Any]]:
-    """List a module's tests, to be called without a runner: unittest's cases, and functions without fixtures."""
+    """List a module's tests, to be called without a runner: its `test*` functions, and unittest's cases. A function
+    that needs fixtures is listed too, and just fails when it is called without them."""
     functions = [each for name, each in vars(module).items() if name.startswith("test") and inspect.isfunction(each)]
     suites = unittest.defaultTestLoader.loadTestsFromModule(module)
     return [*functions, *(partial(suite.run, unittest.TestResult()) for suite in suites)]

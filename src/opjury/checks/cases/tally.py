@@ -1,4 +1,9 @@
-"""Collects what screening one library's APIs for one operation gives: candidates, and which APIs were tested."""
+"""Collects what screening one library's APIs for one operation gives: candidates, and which APIs were tested.
+
+A candidate is a failure that is yet to be confirmed. Its trigger is the kind of input that shows it, such as an empty
+one (`trigger_of`). A mode is how a call is run: compiled, or for a kind of derivative. An eager call is a plain one. A
+value is decided if mathematics or a standard says what it must be.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,7 +25,8 @@ from opjury.runtime.client import Worker
 
 
 def death(outcome: Outcome, case: Case) -> Failure | None:
-    """Return the failure if the outcome is a crash or a hang. An exception is none, nor is a lack of memory."""
+    """Return a failure if the call crashed or hung, and else None. An exception that reports an internal assertion
+    counts as a crash. Any other exception gives None, and so does running out of memory."""
     asserted = assertion_in(outcome)
     if not asserted and outcome.status not in ("crash", "hang"):
         return None
