@@ -23,7 +23,7 @@ from opjury.generate.search import BatchRunner, mutator_for, search_group, worth
 from opjury.generate.sweep import Swept, sweep
 from opjury.matching.apis import Api
 from opjury.matching.binding import Binding
-from opjury.matching.discovery import Discovery, discover, library_of
+from opjury.matching.discovery import Discovery, api_named, discover, library_of
 from opjury.matching.recording import Recording, record
 from opjury.matching.validation import Validation, validate
 from opjury.oracles.failures import Bucket
@@ -59,11 +59,8 @@ class Runner:
             workers = [pool[name] for name in pool.environments]  # so that all import at once
             yield cls({each.environment.name: discover(each) for each in workers}, pool, settings)
 
-    def _api(self, name: str) -> Api:
-        return self.libraries[library_of(name)].by_name[name]
-
     def bindings(self, operation: Operation, apis: Iterable[str]) -> list[Binding]:
-        return [Binding(operation, self._api(name)) for name in apis]
+        return [Binding(operation, api_named(self.libraries, name)) for name in apis]
 
     def record(self, operation: Operation, apis: Iterable[Api]) -> dict[str, Recording]:
         """Run APIs that may implement an operation on its canonical inputs."""
@@ -71,7 +68,8 @@ class Runner:
 
     def validate(self, operation: Operation, recordings: Mapping[str, Recording]) -> Validation:
         """Decide from their recorded outcomes which APIs really implement the operation."""
-        return validate(operation, {name: self._api(name) for name in recordings}, recordings, self.settings.tolerance)
+        apis = {name: api_named(self.libraries, name) for name in recordings}
+        return validate(operation, apis, recordings, self.settings.tolerance)
 
     def sweep_plan(self, operation: Operation) -> SweepPlan:
         return SweepPlan(operation, self.settings.seed, self.settings.sweeps)

@@ -1,5 +1,6 @@
 """Asks a worker what its library offers: its release, its dialect (source templates), and its public callables."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Literal
 
@@ -62,3 +63,7 @@ def discover(worker: Worker, device: Device | None = None) -> Discovery:
 def library_of(api: str) -> str:
     """Return the library of a qualified name, such as `torch.exp` or `torch_next:torch.exp`."""
     return api.partition(".")[0].partition(":")[0]
+
+
+def api_named(libraries: Mapping[str, Discovery], name: str) -> Api:
+    return libraries[library_of(name)].by_name[name]

@@ -17,7 +17,7 @@ from opjury.catalog import named, operations
 from opjury.catalog.generic import FAMILIES, MARK, is_generic
 from opjury.matching.apis import Api, is_stateful
 from opjury.matching.candidates import candidates, unrecorded
-from opjury.matching.discovery import Discovery, library_of
+from opjury.matching.discovery import Discovery, api_named, library_of
 from opjury.matching.validation import SOMETIMES_RIGHT, Pair, Validation
 
 NO_RECORD = "no record in the catalog claims it"
@@ -88,7 +88,7 @@ def _settle(validations: Sequence[Validation], libraries: Mapping[str, Discovery
         operation = named(validation.operation)
         for name in [name for name in validation.suspects if name in implements]:
             # One class can implement many operations, each by another method, so it stays if the record names it.
-            is_claimed = not set(libraries[library_of(name)].by_name[name].names).isdisjoint(operation.claims)
+            is_claimed = not set(api_named(libraries, name).names).isdisjoint(operation.claims)
             if not is_claimed and not validation.suspects[name].startswith((SOMETIMES_RIGHT, *_DEATHS)):
                 validation.excluded[name] = f"wrong match: it implements {implements[name]}"
                 del validation.suspects[name]
@@ -172,7 +172,7 @@ def match(libraries: Mapping[str, Discovery], validations: Sequence[Validation],
         # As the XAMT paper counts: only groups that span libraries, and each name of a callable.
         "cross_library_groups": sum(group.is_cross_library for group in groups),
         "cross_library_apis": len(across),
-        "cross_library_names": sum(len(libraries[library_of(name)].by_name[name].names) for name in across),
+        "cross_library_names": sum(len(api_named(libraries, name).names) for name in across),
     }
     return matching
 

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from opjury.calls.text import printable
 from opjury.campaign.runner import Tested
-from opjury.matching.discovery import Discovery, library_of
+from opjury.matching.discovery import Discovery, api_named, library_of
 from opjury.releases.baseline import Run
 from opjury.releases.changes import STATES, Change
 from opjury.store.findings import Finding
@@ -76,7 +76,7 @@ def show_tested(tested: Tested, libraries: Mapping[str, Discovery]) -> None:
     say(f"\n== {validation.operation}: {' '.join(validation.members) or 'NO MEMBERS'}")
     lines = [f"SUSPECT {name}: {reason}" for name, reason in validation.suspects.items()]
     for name, reason in validation.excluded.items():
-        signatures = libraries[library_of(name)].by_name[name].signatures
+        signatures = api_named(libraries, name).signatures
         declared = (", ".join(f"{p.name}={p.default}" if p.default else p.name for p in each) for each in signatures)
         lines.append(f"excluded {name}({' | '.join(declared)[:200]}): {reason}")
     for each in tested.screened:

@@ -23,13 +23,12 @@ from opjury.matching.groups import Group
 from opjury.oracles.failures import Bucket
 from opjury.runtime.client import Pool
 from opjury.runtime.environments import Environment
-from opjury.store.findings import Finding
+from opjury.store.findings import DEFECTS, Finding
 from opjury.triage.publish import triage
 from opjury.worker import lines
 
 _LOG = logging.getLogger(__name__)
 _LINES_RUN = Call(f"{lines.__name__}.{lines.lines_run.__name__}", (), {})
-_BLAMELESS = ("convention", "disagreement")  # the verdicts that are no defect
 
 
 def traced(environment: Environment) -> Environment:
@@ -125,7 +124,7 @@ class Experiments:
         name = screen.operation.name
         matched = self._groups[name].apis if name in self._groups else []
         self._suspected[name].absorb(
-            screen.candidates, lambda bucket: bucket.api in matched and bucket.verdict not in _BLAMELESS
+            screen.candidates, lambda bucket: bucket.api in matched and bucket.verdict in DEFECTS
         )
 
     def _search(self, run: _Run, search: Search, pool: Pool, tracing: bool) -> None:

@@ -19,7 +19,7 @@ from opjury.catalog import named, select
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import canonical_cases
 from opjury.matching.binding import Binding
-from opjury.matching.discovery import Discovery, library_of
+from opjury.matching.discovery import Discovery, api_named, library_of
 from opjury.matching.groups import Group, Matching
 from opjury.store.archive import read_documents
 from opjury.store.findings import LibraryAnswer
@@ -97,7 +97,7 @@ def _group_line(
     examples = canonical_cases(operation)
 
     def entry(name: str) -> dict[str, Any]:
-        api, key = libraries[library_of(name)].by_name[name], (group.operation, name)
+        api, key = api_named(libraries, name), (group.operation, name)
         return {
             "library": api.library,
             "name": name,

@@ -74,10 +74,11 @@ def search(job: Job) -> None:
             if output.reuse(name, (record_digest(operation), group.apis, before["gaps"], before["fingerprints"])):
                 continue
             _LOG.info(name)
-            screen = Screen(runner.bindings(operation, group.apis), job.settings.tolerance)
             if is_generic(name):  # not swept yet: one library's job cannot know that another library has it too
                 plan = runner.sweep_plan(operation)
                 screen = runner.compare(plan, runner.sweep(plan, group.apis))
+            else:
+                screen = Screen(runner.bindings(operation, group.apis), job.settings.tolerance)
             runner.search(screen, before["gaps"])
             output.put(name, screen.dump(job.libraries, before["fingerprints"]))
 

@@ -4,7 +4,8 @@ They run in the order `harvest`, `mutate`, `confirm`, `replay`. `compare_devices
 of each are set in `workflow/rules/files.smk`. A kernel is the native routine that several callables (wrappers) share.
 
 `output.reuse(name, sources)` takes a result from an earlier run. So `sources` must hold all that the result depends on
-besides code, settings and libraries. One is `seeds.unchecked`, the pattern of constructors that trust their arguments.
+besides code, settings and libraries. That includes `seeds.unchecked`, which matches the constructors whose arguments
+are not mutated.
 """
 
 import logging

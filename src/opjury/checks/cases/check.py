@@ -40,7 +40,7 @@ from opjury.checks.protocol import (
 )
 from opjury.generate.fixed_cases import SweepPlan
 from opjury.matching.binding import Binding
-from opjury.matching.discovery import Discovery, library_of
+from opjury.matching.discovery import Discovery, api_named, library_of
 from opjury.oracles import dtypes
 from opjury.oracles.crash_signatures import CORRUPTION, signature_of
 from opjury.oracles.failures import GROSS_SYMPTOMS, TRIGGERS, Bucket, Failure
@@ -332,7 +332,7 @@ def dtypes_of(defect: _Defect) -> set[str]:
 
 
 def binding_of(context: Context, operation: Operation, api: str) -> Binding:
-    return _binding(operation, context.libraries[library_of(api)].by_name[api])
+    return _binding(operation, api_named(context.libraries, api))
 
 
 _binding = lru_cache(maxsize=256)(Binding)
