@@ -1,20 +1,24 @@
 """What every record must satisfy. The references are checked against each other here."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
 
 from opjury.catalog import operations
 from opjury.catalog.cases import Structure
-from opjury.catalog.values import Randomness, canonical_cases, carried_over, make_case
+from opjury.catalog.values import Randomness, canonical_cases, carried_over, make_case, ordinary_case
 from opjury.config import Search, Sweeps
+from opjury.generate.combinations import option_structures
 from opjury.generate.covering import structures
+from opjury.generate.edges import edge_structures
 from opjury.generate.fixed_cases import SweepPlan
 from opjury.generate.search import mutator_for
-from opjury.oracles.accuracy import apply
+from opjury.oracles.accuracy import Answer, apply
 from opjury.oracles.exact import evaluate_exactly
 from opjury.oracles.expectation import Expectation
+from opjury.oracles.judge import judge
 from opjury.oracles.special_values import TABLE
 
 OPERATIONS = operations()
@@ -46,6 +50,21 @@ def test_mutants_are_valid_and_the_reference_takes_them(operation):
     for recipe_or_rule in (*operation.recipes, *operation.rules):
         assert recipe_or_rule.reason.strip()
     assert all(rule.source.strip() for rule in operation.rules)
+
+
+@each(lambda operation: operation.reference is not None)
+def test_edges_and_options_can_be_judged(operation):
+    with_options = option_structures(operation, 0)[:24]
+    answered = set()
+    for structure in [*islice(edge_structures(operation, operation.dtypes[0]), 12), *with_options]:
+        case = ordinary_case(structure, np.random.default_rng(0))
+        expectation = Expectation(operation, case.inputs, confirm=bool(structure.options) and case.size < 24)
+        if expectation.values is not None:
+            answered |= dict(structure.options).keys() & case.args.keys()
+            wrong = Answer(tuple(np.real(each).astype("float32") + 7 for each in expectation.values), ("float32",) * 9)
+            for names in {("lib.f",), *(tuple(rule.apis.replace("*", "f").split()) for rule in operation.rules)}:
+                assert isinstance(judge(expectation, wrong, names), list)
+    assert answered == {name for structure in with_options for name, _ in structure.options}
 
 
 @each(lambda operation: operation.exact is not None)

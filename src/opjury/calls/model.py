@@ -14,12 +14,18 @@ from opjury.calls.text import printable
 
 # `skipped`: not run, because the same API had already died several times in the batch.
 Status = Literal["ok", "error", "crash", "hang", "out_of_memory", "skipped"]
+_MAX_SPELT_OUT = 1 << 20  # a longer array that is one element, broadcast, is sent and stored as that element
 
 
 @lru_cache(maxsize=None)  # noqa: UP033
 def dtype_name(dtype: np.dtype) -> str:
     """Return `dtype.name`, which NumPy would work out anew, slowly, at every use."""
     return dtype.name
+
+
+def repeated(flat: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Give a vector its shape. A single element fills any shape, without a copy."""
+    return np.broadcast_to(flat[0], shape) if len(flat) == 1 != math.prod(shape) else flat.reshape(shape)
 
 
 class Tensor(NamedTuple):
@@ -32,7 +38,9 @@ class Tensor(NamedTuple):
 
     @classmethod
     def of(cls, array: np.ndarray, layout: str = "contiguous") -> Tensor:
-        return tuple.__new__(cls, (dtype_name(array.dtype), array.shape, array.tobytes(), layout))
+        is_filled = array.size > _MAX_SPELT_OUT and not any(array.strides)
+        data = (array.flat[0] if is_filled else array).tobytes()
+        return tuple.__new__(cls, (dtype_name(array.dtype), array.shape, data, layout))
 
     @classmethod
     def of_bfloat16(cls, array: np.ndarray) -> Tensor:
@@ -50,8 +58,7 @@ class Tensor(NamedTuple):
             flat = (np.frombuffer(self.data, "uint16").astype("uint32") << 16).view("float32")
         else:
             flat = np.frombuffer(self.data, self.dtype)
-        fills = len(flat) == 1 != math.prod(self.shape)
-        return np.broadcast_to(flat[0], self.shape) if fills else flat.reshape(self.shape)
+        return repeated(flat, self.shape)
 
 
 class DType(NamedTuple):

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from opjury.calls import Tensor
-from opjury.calls.model import map_leaves
-from opjury.catalog.drawing import Domain, Draw, Slot
+from opjury.calls.model import map_leaves, repeated
+from opjury.catalog.drawing import FORCED, Domain, Draw, Forcible, Slot
 from opjury.catalog.operation import Operation
 from opjury.oracles import dtypes
 from opjury.oracles.accuracy import Inputs
@@ -23,13 +23,15 @@ FINGERPRINT_BYTES = 8
 @dataclass(frozen=True, eq=False)
 class Structure:
     """A case without values. `choices` are the decisions from which the operation's `draw` rebuilds the arguments.
-    `shape`, for elementwise operations, replaces every drawn shape."""
+    `shape`, for elementwise operations, replaces every drawn shape. `options` has the name of each of the
+    operation's options that is set, with the index of its value."""
 
     operation: Operation
     dtype: str
     choices: tuple[int, ...]
     shape: tuple[int, ...] | None = None
     layout: str = "contiguous"
+    options: tuple[tuple[str, int], ...] = ()
 
     @classmethod
     def drawn(
@@ -50,6 +52,20 @@ class Structure:
     def but(self, **fields: Any) -> "Structure":
         return replace(self, **fields)
 
+    def redrawn(self, choices: Sequence[int], rng: random.Random | None = None) -> "Structure":
+        return self.but(choices=Structure.drawn(self.operation, self.dtype, choices, rng).choices)
+
+    @cached_property
+    def is_edge(self) -> bool:
+        """Say whether a rank or a length is forced, as `drawing.py` explains."""
+        return max(self.choices, default=0) >= FORCED
+
+    @property
+    def forcible(self) -> dict[int, Forcible]:
+        draw = Draw(self.dtype, self.choices)
+        _draw_arguments(self.operation, draw)
+        return draw.forcible
+
     @cached_property
     def template(self) -> dict[str, Any]:
         """Return the arguments, with a `Slot` (a shape and a domain, but no values) for each tensor."""
@@ -62,6 +78,10 @@ class Structure:
             return Slot(shape, leaf.domain or operation.domains.get(name, operation.domain))
 
         drawn = _draw_arguments(operation, Draw(self.dtype, self.choices))
+        for name, index in self.options:
+            values = operation.options[name]
+            if values := values(**drawn) if callable(values) else values:
+                drawn[name] = values[min(index, len(values) - 1)]
         return {name: map_leaves(lambda leaf: complete(name, leaf), value) for name, value in drawn.items()}  # noqa: B023
 
     @cached_property
@@ -132,15 +152,16 @@ class Case:
     def dump(self) -> list[Any]:
         """Return the row to store, from which `load` rebuilds the case."""
         structure = self.structure
-        fields = [structure.dtype, structure.choices, structure.shape, structure.layout]
+        fields = [structure.dtype, structure.choices, structure.shape, structure.layout, structure.options]
         return [*fields, list(self.contents)]
 
     @classmethod
     def load(cls, operation: Operation, row: list[Any]) -> "Case":
-        dtype, choices, shape, layout, contents = row
-        structure = Structure(operation, dtype, tuple(choices), None if shape is None else tuple(shape), layout)
+        dtype, choices, shape, layout, options, contents = row
+        shape, options = None if shape is None else tuple(shape), tuple(map(tuple, options))
+        structure = Structure(operation, dtype, tuple(choices), shape, layout, options)
         slots = zip(contents, structure.slots, strict=True)
-        return cls(structure, tuple(np.frombuffer(data, kind).reshape(size) for data, (size, _, kind) in slots))
+        return cls(structure, tuple(repeated(np.frombuffer(data, kind), size) for data, (size, _, kind) in slots))
 
     def filled(self, tensors: Sequence[Any]) -> dict[str, Any]:
         """Return the arguments, with these tensors in the slots."""

@@ -21,7 +21,8 @@ from opjury.oracles.special_values import TABLE
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to call the APIs that binding by role gets wrong. Functions here take the logical arguments by keyword."""
+    """How to call the APIs that binding by role gets wrong. Functions here take the logical arguments by keyword,
+    but an option (`Operation.options`) only if they name it."""
 
     apis: str
     """Qualified names or shell-style patterns, separated by spaces. A full name also makes that API a candidate."""
@@ -31,7 +32,8 @@ class Recipe:
     fixed: Mapping[str, Any] = field(default_factory=dict)
     """Parameters that always get these values."""
     assume: Mapping[str, Any] = field(default_factory=dict)
-    """Logical arguments that are not passed. The API runs only the cases in which they have these values."""
+    """Logical arguments that are not passed. The API runs only the cases in which they have these values, and
+    none in which an option of that name is set."""
     convert: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     """Logical argument to a function that gives the value to pass for it."""
     call: Callable[..., tuple[tuple[Any, ...], dict[str, Any]]] | None = None
@@ -101,12 +103,17 @@ class Operation(AccuracySpec):
     """For the arguments whose domain is not `domain`."""
     params: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     """Further arguments that do not depend on shapes, each with its options, the simplest first."""
+    options: Mapping[str, Sequence[Any] | Callable[..., Sequence[Any]]] = field(default_factory=dict)
+    """Parameters that only some APIs have, each with its values other than the default. A function gives them from the
+    other arguments, in which tensors are `Slot`s. An option is absent from a case's arguments unless it is set."""
     neutral: Mapping[str, Any] = field(default_factory=dict)
     """What an API that lacks one of these parameters does. It runs only the cases with that value."""
     spellings: Mapping[str, str] = field(default_factory=dict)
     """Logical argument to further parameter names that mean it here, separated by spaces."""
     recipes: tuple[Recipe, ...] = ()
     caveats: tuple[Caveat, ...] = ()
+    differentiated: Callable[..., Any] | None = None
+    """Where an option changes the gradient on purpose: a function like the reference, whose derivative is that."""
     same_kernel_as: str = ""
     """An operation that libraries implement with the same kernel. A defect in both is one finding."""
 
@@ -129,7 +136,7 @@ class Operation(AccuracySpec):
 
 
 class Family:
-    """Defaults for records. `neutral`, `spellings`, `recipes`, `rules` and `caveats` add to them; the rest replace."""
+    """Defaults for records. `options`, `neutral`, `spellings`, `recipes`, `rules` and `caveats` add to them."""
 
     def __init__(self, family: str, **defaults: Any) -> None:
         self._defaults = {"family": family, **defaults}
@@ -137,7 +144,7 @@ class Family:
     def _with(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         merged = {**self._defaults, **fields}
         for key in fields.keys() & self._defaults.keys():
-            if key in ("neutral", "spellings"):
+            if key in ("options", "neutral", "spellings"):
                 merged[key] = {**self._defaults[key], **fields[key]}
             elif key in ("recipes", "rules", "caveats"):
                 merged[key] = (*self._defaults[key], *fields[key])

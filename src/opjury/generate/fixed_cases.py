@@ -9,6 +9,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
+from typing import Literal
 
 import numpy as np
 from more_itertools import chunked, unique_everseen
@@ -27,12 +28,18 @@ from opjury.catalog.values import (
     ordinary_case,
 )
 from opjury.config import Sweeps
+from opjury.generate.combinations import option_structures, random_structures
 from opjury.generate.covering import covering, structures
 from opjury.generate.depth import settings_of
+from opjury.generate.edges import counting_cases, edge_structures
 from opjury.generate.patterns import patterned_cases
 from opjury.oracles import dtypes
 
 Block = list[Case]
+# The kinds of further block: past what a dtype can count, with an option, with a pair of parameters, and at an edge.
+Further = Literal["counting", "options", "pairs", "edges"]
+# How many patterns of values each gets, if not all. Its structure is what is new about it.
+_PATTERNS: dict[Further | None, int] = {"options": 4, "pairs": 2, "edges": 1}
 
 BODY_AND_TAIL = 67  # 64 elements for a kernel's vector loop, whatever its width, and 3 for its scalar loop
 TAIL_ONLY = 3  # shorter than any vector width, so only a kernel's scalar loop runs
@@ -198,16 +205,19 @@ def block_of(index: int) -> int:
 
 class SweepPlan:
     """An operation's numbered blocks. The fixed ones come first. Then come the probes, one for each dtype and canonical
-    structure, and a reserve for APIs that the fixed ones test too little. These two are made only when asked for."""
+    structure, a reserve for APIs that the fixed ones test too little, and the `further` blocks, from which each API
+    gets those that suit it. All but the fixed ones are made only when asked for."""
 
     @np.errstate(all="ignore")
     def __init__(self, operation: Operation, seed: int, sweeps: Sweeps, fixed: list[Block] | None = None) -> None:
         self.operation, self._seed = operation, seed
+        self.signatures = sweeps.signatures
         self.min_cases = sweeps.min_cases if sweeps.signatures else 0
         self.fixed = fixed or _fixed_blocks(operation, seed, sweeps)
         self._blocks = dict(enumerate(self.fixed))
         self._first_reserve = len(self.fixed) + len(operation.dtypes) * CANONICAL_STRUCTURES
-        self._structure = cache(self._draw)
+        self._first_further = self._first_reserve + _RESERVE_REPEATS + _RESERVE_STRUCTURES
+        self._structure, self.example = cache(self._draw), cache(self._example)
 
     @property
     def checksum(self) -> int:
@@ -227,13 +237,34 @@ class SweepPlan:
 
     def reserve(self) -> Iterator[tuple[int, Structure]]:
         """Yield the reserve's numbers and structures: first the canonical ones, compiled already, then new ones."""
-        for number in range(self._first_reserve, self._first_reserve + _RESERVE_REPEATS + _RESERVE_STRUCTURES):
+        for number in range(self._first_reserve, self._first_further):
             yield number, self._structure(number)
+
+    @cached_property
+    def _further(self) -> dict[int, tuple[Further, Structure]]:
+        operation, counting = self.operation, self._counting
+        made: dict[Further, Iterable[Structure]] = {
+            "counting": (case.structure for case in counting),
+            "options": option_structures(operation, self._seed),
+            "pairs": random_structures(operation, self._seed) if self.varied else (),
+            "edges": edge_structures(operation, operation.dtypes[0]),
+        }
+        return dict(enumerate(((kind, each) for kind in made for each in made[kind]), self._first_further))
+
+    @cached_property
+    def _counting(self) -> list[Case]:
+        return counting_cases(self.operation)
+
+    def further(self, kind: Further) -> list[tuple[int, Structure]]:
+        """List the numbers and structures of the further blocks of one kind."""
+        return [(number, structure) for number, (its_kind, structure) in self._further.items() if its_kind == kind]
 
     def _randomness(self, number: int) -> Randomness:
         return Randomness(self._seed, self.operation, f"block {number}")
 
     def _draw(self, number: int) -> Structure:
+        if number >= self._first_further:
+            return self._further[number][1]
         position, variant = divmod(number - len(self.fixed), CANONICAL_STRUCTURES)
         dtype = self.operation.dtypes[position if number < self._first_reserve else 0]
         if number < self._first_reserve + _RESERVE_REPEATS:
@@ -241,15 +272,24 @@ class SweepPlan:
         return Structure.drawn(self.operation, dtype, rng=self._randomness(number).scalars)
 
     @np.errstate(all="ignore")
-    def example(self, number: int) -> Case:
-        """Make the first case of a reserve block, without the cost of the others."""
+    def _example(self, number: int) -> Case:
+        """Make the first case of a block that is not fixed, without the cost of the others."""
+        if 0 <= number - self._first_further < len(self._counting):
+            return self._counting[number - self._first_further]
         return ordinary_case(self._structure(number), self._randomness(number).arrays)
+
+    def _made(self, number: int) -> Block:
+        kind = self._further[number][0] if number >= self._first_further else None
+        if kind == "counting":
+            return [self.example(number)]
+        cases = patterned_cases(self._structure(number), self._randomness(number).arrays, _PATTERNS.get(kind))
+        return list(unique_everseen(cases, lambda case: case.fingerprint)) if kind else cases
 
     @np.errstate(all="ignore")
     def indexed(self, number: int) -> list[tuple[int, Case]]:
         """List a block's cases, each with its index in the plan."""
         if number not in self._blocks:
-            self._blocks[number] = patterned_cases(self._structure(number), self._randomness(number).arrays)
+            self._blocks[number] = self._made(number)
         return list(enumerate(self._blocks[number], number * _MAX_BLOCK_LENGTH))
 
     def cases(self, indices: Iterable[int]) -> dict[int, Case]:

@@ -1,6 +1,7 @@
 """The cases (inputs) that test gradients and compiled execution. They come in blocks, the most valuable first. A
 block's cases have one signature: the same dtype, shapes and parameters."""
 
+from collections.abc import Iterable, Iterator
 from itertools import cycle, islice
 
 import numpy as np
@@ -10,9 +11,11 @@ from opjury.catalog.cases import Case, Structure
 from opjury.catalog.drawing import Domain
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import Randomness, make_case, ordinary, ordinary_case
+from opjury.generate.combinations import adding_features, option_structures, random_structures
 from opjury.generate.covering import covering
 from opjury.generate.fixed_cases import Block, long_block
-from opjury.generate.patterns import FOR_DERIVATIVES, patterned_cases
+from opjury.generate.patterns import FOR_DERIVATIVES, Pattern, patterned_cases
+from opjury.matching.binding import Binding
 from opjury.oracles import dtypes
 
 # Half precision has too few digits to tell a wrong derivative from a rounded one.
@@ -92,6 +95,23 @@ def gradient_blocks(operation: Operation, seed: int, count: int) -> list[Block]:
     # The weights lie in memory as the operands do, and backward kernels are apt to assume that they are contiguous.
     layouts = cycle(("contiguous", "transposed", "strided", "contiguous"))
     return [patterned_cases(each.but(layout=next(layouts)), rng, patterns=FOR_DERIVATIVES) for each in chosen]
+
+
+@np.errstate(all="ignore")
+def further_blocks(
+    binding: Binding, seed: int, tried: Iterable[Structure], patterns: list[tuple[Pattern, bool]] | None = None
+) -> Iterator[Block]:
+    """Yield small blocks with the options and pairs of parameters that an API takes, and that none of `tried` has."""
+    operation = binding.operation
+    has_parameters = Structure.drawn(operation, operation.dtypes[0], plain=0).parameters
+    pool = [*option_structures(operation, seed), *(random_structures(operation, seed) if has_parameters else ())]
+    rng = Randomness(seed, operation, "further").arrays
+
+    def takes(structure: Structure) -> bool:
+        return _is_small(structure) and binding.accepts(ordinary_case(structure, np.random.default_rng(0)))
+
+    for structure in adding_features(((each, each) for each in pool), tried, takes):
+        yield patterned_cases(structure, rng, patterns=patterns)
 
 
 @np.errstate(all="ignore")

@@ -71,10 +71,7 @@ class Mutator:
         choices = list(structure.choices)
         step = self.random.choice((-1, 1, self.random.randint(-_LARGEST_CHOICE, _LARGEST_CHOICE)))
         choices[position] = abs(choices[position] + step)
-        drawn = Structure.drawn(structure.operation, structure.dtype, choices, self.random)
-        # Drawing resets these two fields. `shape` is None, except in a lengthened elementwise case, where it overrides
-        # the drawn shapes: that case must stay long.
-        return drawn.but(shape=structure.shape, layout=structure.layout)
+        return structure.redrawn(choices, self.random)
 
     def _is_turn(self, interval: int) -> bool:
         return interval > 0 and self._mutations % interval == 0

@@ -101,19 +101,38 @@ FOR_DERIVATIVES: list[tuple[Pattern, bool]] = [
 ]
 
 
+def _with_extreme_indices(case: Case) -> list[Case]:
+    """Make all indices the first, all the last, and then all but one the first, which leaves the widest gap."""
+    limits = [
+        domain.bounds if domain.dtype in dtypes.INTEGERS and array.size else None
+        for array, (_, domain, _) in zip(case.arrays, case.structure.slots, strict=True)
+    ]
+
+    def with_last(count: Callable[[int], int]) -> Case:
+        arrays = [
+            np.where(np.arange(a.size).reshape(a.shape) < a.size - count(a.size), *ends) if ends else a
+            for a, ends in zip(case.arrays, limits, strict=True)
+        ]
+        return make_case(case.structure, arrays)
+
+    return [with_last(count) for count in (lambda _: 0, lambda size: size, lambda _: 1)] if any(limits) else []
+
+
 def patterned_cases(
     structure: Structure,
     rng: np.random.Generator,
     most: int | None = None,
     patterns: list[tuple[Pattern, bool]] | None = None,
 ) -> list[Case]:
-    """Make inputs of one dtype and shape: an ordinary one, then one for each pattern, or for the first `most`."""
-    cases = [ordinary_case(structure, rng)]
+    """Make inputs of one dtype and shape: an ordinary one, then one for each pattern, or for the first `most`, and
+    then those with extreme indices."""
+    cases = [first := ordinary_case(structure, rng)]
     numeric = [
         i for i, (shape, domain, _) in enumerate(structure.slots) if domain.dtype not in dtypes.ALL and 0 not in shape
     ]
     if not numeric:
-        return cases + [ordinary_case(structure, rng) for _ in range(3)] if structure.slots else cases
+        others = [ordinary_case(structure, rng) for _ in range(3 if structure.slots else 0)]
+        return [*cases, *others, *_with_extreme_indices(first)]
     patterns = patterns or (_FOR_INEXACT if structure.dtype in dtypes.INEXACT else _FOR_INTEGERS)
     for pattern, everywhere in patterns[:most]:
         arrays = [ordinary(rng, *slot) for slot in structure.slots]
@@ -122,4 +141,4 @@ def patterned_cases(
             _, domain, dtype = structure.slots[position]
             arrays[position] = pattern(arrays[position], domain, dtype, rng)
         cases.append(make_case(structure, arrays))
-    return cases
+    return [*cases, *_with_extreme_indices(first)]

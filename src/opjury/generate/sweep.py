@@ -8,16 +8,17 @@ structures, which are small and ordinary. Libraries that compile each signature 
 
 import sys
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from more_itertools import chunked
+from more_itertools import chunked, consume
 
 from opjury.calls import Outcome
 from opjury.calls.shared_memory import CAPACITY
 from opjury.catalog.cases import Case, Structure
-from opjury.generate.depth import Depth, settings_of
+from opjury.generate.combinations import adding_features
+from opjury.generate.depth import Depth
 from opjury.generate.fixed_cases import CANONICAL_STRUCTURES, Block, SweepPlan
 from opjury.matching.binding import Binding
 from opjury.oracles import dtypes
@@ -26,8 +27,9 @@ from opjury.store.archive import load_outcomes
 
 # After this many refused blocks of the reserve, an API gets no more.
 _MAX_RESERVE_REFUSALS = 24
-# The most blocks that `_offer_missed_values` runs. A parameter such as a shape has too many values to try them all.
-_MAX_MISSED_BLOCKS = 6
+# An API gets as many further blocks with options as its budget, and these shares of that with pairs and at edges.
+_PAIRS_SHARE, _EDGES_SHARE = 4, 3
+_ELEMENTWISE_EDGES = 4
 # A method or a layer runs the kernel of its function, which gets every case. This many reach each common dtype.
 _MIRROR_SIGNATURES = 12
 _SLOW_SIGNATURES = 5  # for an API that the catalog marks as slow
@@ -98,7 +100,10 @@ class _Sweep:
     def __init__(self, plan: SweepPlan, binding: Binding, worker: Worker, has_layouts: bool, hangs: bool) -> None:
         self._plan, self._binding, self._worker = plan, binding, worker
         compiled = worker.environment.settings.max_signatures
-        self._allowance = Allowance(_max_signatures(plan, binding, compiled), has_layouts)
+        most = _max_signatures(plan, binding, compiled)
+        self._allowance, self._is_limited = Allowance(most, has_layouts), most is not None
+        self._further_budget = min(most or sys.maxsize, 2 * plan.signatures)
+        self._offered: list[Structure] = []  # those that the API got in a dtype that it supports
         self._compiles_results = bool(compiled) and not plan.operation.elementwise
         self._result_shapes: set[tuple[object, ...]] = set()
         self._depth = Depth(plan.min_cases)
@@ -147,6 +152,8 @@ class _Sweep:
         if outcomes[0].status == "ok":
             self._allowance.spend(structure)
             self._supported[structure.dtype] = True
+        if outcomes[0].status == "ok" or structure.dtype == structure.operation.dtypes[0]:
+            self._offered.append(structure)
         for (index, case), outcome in zip(indexed.items(), outcomes, strict=False):
             self.outcomes[index] = outcome
             self._depth.add(case, outcome)
@@ -225,25 +232,28 @@ class _Sweep:
             if depth.is_widened_by(structure, parameters) or (depth.lacks_cases and self._affords(structure)):
                 refusals += self._binding.accepts(plan.example(number)) and self._run(number) != "ok"
 
-    def _offer_missed_values(self) -> None:
-        """Try in the first dtype the parameter values that the fixed cases have only in dtypes that are refused."""
-        plan, offered, missed = self._plan, set[tuple[str, str]](), set[tuple[str, str]]()
-        for block in plan.fixed:
-            if self._binding.accepts(block[0]):
-                is_refused = self._supported.get(block[0].structure.dtype) is False
-                (missed if is_refused else offered).update(settings_of(block[0].structure).items())
-        missed -= offered
-        runs = 0
-        for number, structure in plan.reserve() if missed else ():
-            wanted = missed.intersection(settings_of(structure).items())
-            if wanted and self._affords(structure) and self._binding.accepts(plan.example(number)):
-                self._run(number)
-                missed, runs = missed - wanted, runs + 1
-            if not missed or runs >= _MAX_MISSED_BLOCKS:
-                return
+    def _run_further(self) -> None:
+        """Run the options and pairs of parameters that the API has not had yet, the edges, and the long counts."""
+        plan, binding, budget = self._plan, self._binding, self._further_budget
+
+        def takes(number: int) -> bool:
+            case = plan.example(number)
+            return self._supported.get(case.structure.dtype, True) and binding.accepts(case)
+
+        def run(numbers: Iterable[int], most: int) -> None:
+            # A refusal compiles nothing, so it does not count.
+            consume(islice((number for number in numbers if self._run(number) != "error"), most))
+
+        run(adding_features(plan.further("options"), self._offered, takes), budget)
+        run(adding_features(plan.further("pairs"), self._offered, takes), budget // _PAIRS_SHARE)
+        # All elementwise operations share their handling of shapes, and the fixed cases have some edges of it.
+        edges = _ELEMENTWISE_EDGES if plan.operation.elementwise else budget // _EDGES_SHARE
+        run(filter(takes, dict(plan.further("edges"))), 0 if plan.operation.elementwise and self._is_limited else edges)
+        if not (binding.api.mirrors or binding.is_slow):
+            run(filter(takes, dict(plan.further("counting"))), budget)
 
     def run(self) -> Swept:
-        """Run the canonical blocks, the other fixed ones, and then the reserve."""
+        """Run the canonical blocks, the other fixed ones, the reserve, and then the further ones."""
         canonical = range(CANONICAL_STRUCTURES)
         statuses = {} if self.hangs else self._run_together(canonical)
         taken = [number for number in canonical if (statuses.get(number) or self._run(number)) == "ok"]
@@ -262,7 +272,8 @@ class _Sweep:
                         self._run(number)
         if self._plan.min_cases:
             self._top_up()
-        self._offer_missed_values()
+        if self._plan.signatures and taken:
+            self._run_further()
         return Swept(self.outcomes, [dtype for dtype, supported in self._supported.items() if not supported])
 
 

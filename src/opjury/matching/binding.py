@@ -1,8 +1,10 @@
 """Turns a case, which is one input to a catalog operation, into a call of one API. Its logical arguments go to the
 API's parameters by name or role, such as `axis` for `dim`. A recipe in the operation's record overrides that."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 from itertools import repeat
 from typing import Any
 
@@ -11,9 +13,11 @@ import numpy as np
 from opjury.calls import Call, DType, Outcome, Step, Task, Tensor
 from opjury.calls.model import map_leaves, refilled
 from opjury.catalog.cases import Case, Structure
+from opjury.catalog.drawing import NO_SUCH_INPUT
 from opjury.catalog.operation import Operation, Recipe
 from opjury.catalog.roles import ENCODINGS, Encoding, is_recognised
 from opjury.matching.apis import Api, Parameter, match_key, normalise
+from opjury.matching.parameters import with_argument
 from opjury.oracles.accuracy import DATA_OPERANDS, Answer
 
 
@@ -40,8 +44,21 @@ class _ArgumentMap:
         return [p for p in self.signature if p not in taken and p.name not in fixed and p.role != "control"]
 
 
+@cache
+def _parameters_of(function: Callable[..., Any]) -> frozenset[str]:
+    return frozenset(inspect.signature(function).parameters)
+
+
+def _applied(function: Callable[..., Any], case: Case) -> Any:
+    """Call one of a recipe's functions on a case's arguments. It gets only the options that it names."""
+    if not (options := case.structure.options):
+        return function(**case.args)
+    unknown = dict(options).keys() - _parameters_of(function)
+    return function(**{name: value for name, value in case.args.items() if name not in unknown})
+
+
 def _merged(recipes: Sequence[Recipe]) -> Recipe:
-    """Merge recipes into one. Later ones win where they set the same thing."""
+    """Merge recipes into one, but for their `when`. Later ones win where they set the same thing."""
 
     def last(name: str) -> Any:
         return next((getattr(recipe, name) for recipe in reversed(recipes) if getattr(recipe, name)), None)
@@ -49,7 +66,6 @@ def _merged(recipes: Sequence[Recipe]) -> Recipe:
     def united(name: str) -> dict[str, Any]:
         return {key: value for recipe in recipes for key, value in getattr(recipe, name).items()}
 
-    conditions = [recipe.when for recipe in recipes if recipe.when]
     return Recipe(
         "",
         " ".join(recipe.reason for recipe in recipes),
@@ -59,14 +75,14 @@ def _merged(recipes: Sequence[Recipe]) -> Recipe:
         united("convert"),
         last("call"),
         last("then"),
-        (lambda **args: all(condition(**args) for condition in conditions)) if conditions else None,
+        None,
         last("dtypes"),
         last("outputs") or "",
     )
 
 
-def _recipe_for(operation: Operation, api: Api) -> Recipe:
-    """Return the API's merged recipe. A method or a layer inherits its function's, unless one names it in full."""
+def _recipes_for(operation: Operation, api: Api) -> list[Recipe]:
+    """List the API's recipes. A method or a layer inherits its function's, unless one names it in full."""
     recipes = operation.recipes_for(api.known_as)
     if api.mirrors and any(set(recipe.apis.split()) & set(api.names) for recipe in recipes):
         recipes = operation.recipes_for(api.names)
@@ -78,7 +94,7 @@ def _recipe_for(operation: Operation, api: Api) -> Recipe:
     merged = _merged(recipes)
     if api.form == "class" and merged.call and not merged.then:
         raise Unbindable("its function is called by a recipe, which says nothing of the class")
-    return merged
+    return recipes
 
 
 def _by_meaning(name: str, free: Sequence[Parameter], operation: Operation, recipe: Recipe) -> Parameter | None:
@@ -93,10 +109,14 @@ def _by_meaning(name: str, free: Sequence[Parameter], operation: Operation, reci
     return next(spelt, None) or next((p for p in free if p.role == name and name not in DATA_OPERANDS), None)
 
 
+def _assumed(operation: Operation, recipe: Recipe) -> dict[str, Any]:
+    return {name: value for name, value in recipe.assume.items() if name not in operation.options}
+
+
 def _plan(signature: Sequence[Parameter], example: Structure, recipe: Recipe) -> _ArgumentMap:
     """Map the example's arguments to one signature, or raise `Unbindable`."""
     operation = example.operation
-    plan = _ArgumentMap(signature, assumed=dict(recipe.assume))
+    plan = _ArgumentMap(signature, assumed=_assumed(operation, recipe))
     names = [name for name in example.template if name not in recipe.assume]
     for name in names:
         if parameter := _by_meaning(name, plan.free(recipe.fixed), operation, recipe):
@@ -155,12 +175,13 @@ class Binding:
 
     def __init__(self, operation: Operation, api: Api) -> None:
         self.operation, self.api = operation, api
-        self.recipe = _recipe_for(operation, api)
+        recipes = _recipes_for(operation, api)
+        self.recipe, self._conditions = _merged(recipes), [recipe.when for recipe in recipes if recipe.when]
         # Of several names for one callable, use the one that users know this operation by.
         self.name = next((n for n in api.names if match_key(normalise(n)) == match_key(operation.name)), api.names[0])
         example = Structure.drawn(operation, operation.dtypes[0], plain=0)
         self._plan = (
-            _ArgumentMap((), assumed=dict(self.recipe.assume))
+            _ArgumentMap((), assumed=_assumed(operation, self.recipe))
             if self.recipe.call
             else _best_plan(api, example, self.recipe)
         )
@@ -182,6 +203,19 @@ class Binding:
                 break
             leading += names
         return leading
+
+    @cached_property
+    def options(self) -> dict[str, Parameter | None]:
+        """Map each option that the API has to its parameter, or to None if the recipe's own functions pass it."""
+        recipe, plan, found = self.recipe, self._plan, dict[str, Parameter | None]()
+        declared = plan.signature or [parameter for signature in self.api.signatures for parameter in signature]
+        free = [p for p in declared if p not in plan.targets.values() and p.name not in recipe.fixed]
+        for name in self.operation.options.keys() - recipe.assume.keys():
+            if any(name in _parameters_of(each) for each in (recipe.call, recipe.then) if each):
+                found[name] = None
+            elif parameter := _by_meaning(name, free, self.operation, recipe):
+                found[name] = parameter
+        return found
 
     @property
     def is_complete(self) -> bool:
@@ -215,28 +249,48 @@ class Binding:
         dtype = case.structure.dtype
         if dtype in self.api.narrowed_dtypes or (recipe.dtypes and dtype not in recipe.dtypes):
             return False
+        if any(name not in self.options for name, _ in case.structure.options):
+            return False
         for name, value in self._plan.assumed.items():
             if args[name] is not value and (name in case.structure.tensor_names or args[name] != value):
                 return False
         if self._encodings and not all(encoding.accepts(args[name]) for name, encoding in self._encodings.items()):
             return False
-        return recipe.when is None or bool(recipe.when(**args))
+        return self._accepts_edge(case) if case.structure.is_edge else self._meets_conditions(case)
+
+    def _meets_conditions(self, case: Case) -> bool:
+        return all(_applied(condition, case) for condition in self._conditions)
+
+    def _accepts_edge(self, case: Case) -> bool:
+        """Tell whether the recipes have a call for an edge, which they were not written for."""
+        try:
+            return self._meets_conditions(case) and bool(self.call(case))
+        except NO_SUCH_INPUT:
+            return False
 
     def call(self, case: Case) -> Call:
         """Build the API's call for a case that the binding `accepts`."""
+        call = self._call_without_options(case)
+        for name, _ in case.structure.options:
+            if name in case.args and (parameter := self.options[name]):
+                convert = self.recipe.convert.get(name)
+                value = _to_wire(_applied(convert, case), case) if convert else case.wire_args[name]
+                call = with_argument(call, parameter, value)
+        return call
+
+    def _call_without_options(self, case: Case) -> Call:
         recipe, method = self.recipe, self.api.form == "method"
         if recipe.call:
-            positional, keywords = recipe.call(**case.args)
+            positional, keywords = _applied(recipe.call, case)
             steps = tuple(
                 Step(member, _to_wire(args, case), _keywords_to_wire(kwargs, case))
-                for member, args, kwargs in (recipe.then(**case.args) if recipe.then else ())
+                for member, args, kwargs in (_applied(recipe.then, case) if recipe.then else ())
             )
             return Call(self.name, _to_wire(positional, case), _keywords_to_wire(keywords, case), method, steps)
         values = case.wire_args
         if recipe.convert or self._encodings:
-            values = values | {
-                name: _to_wire(convert(**case.args), case) for name, convert in recipe.convert.items() if name in values
-            }
+            converted = {name: each for name, each in recipe.convert.items() if name in values}
+            values = values | {name: _to_wire(_applied(each, case), case) for name, each in converted.items()}
             values |= {name: encoding.encode(values[name]) for name, encoding in self._encodings.items()}
         args: list[Any] = []
         for name in self._positional:

@@ -12,6 +12,7 @@ from rich.text import Text
 from opjury.calls.text import printable
 from opjury.campaign.runner import Tested
 from opjury.matching.discovery import Discovery, api_named, library_of
+from opjury.matching.parameters import inert_reason, optional_parameters
 from opjury.releases.baseline import Run
 from opjury.releases.changes import STATES, Change
 from opjury.store.findings import Finding
@@ -81,6 +82,11 @@ def show_tested(tested: Tested, libraries: Mapping[str, Discovery]) -> None:
         lines.append(f"excluded {name}({' | '.join(declared)[:200]}): {reason}")
     for each in tested.screened:
         lines += [f"shallow {name}: {d['shortfall']}" for name, d in each.get("depths", {}).items() if d["shortfall"]]
+        for name, by_mode in each["coverage"].items():
+            optional = optional_parameters(api_named(libraries, name))
+            varied = {parameter for recorded in by_mode.values() for parameter in recorded["varied"]}
+            left = [f"{p.name}={p.default}" for p in optional.values() if p.name not in varied and not inert_reason(p)]
+            lines += [f"at its default {name}: {', '.join(left)}"] if left else []
         lines += [f"untested {name}: {reason}" for name, reason in each.get("untested", {}).items()]
     for finding in (each.finding for each in tested.published if each.finding.is_defect):
         lines += [

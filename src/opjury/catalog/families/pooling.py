@@ -88,9 +88,9 @@ def max_pool(x: np.ndarray, **args: Any) -> Any:
     return _pooled(x, -np.inf, -np.inf, **args).max(-1)
 
 
-def avg_pool(x: np.ndarray, count_include_pad: bool, **args: Any) -> Any:
+def avg_pool(x: np.ndarray, count_include_pad: bool, divisor_override: int | None = None, **args: Any) -> Any:
     counts = _pooled(np.ones((1, 1, *x.shape[2:]), int), int(count_include_pad), 0, **args).sum(-1)
-    return _pooled(x, 0, 0, **args).sum(-1) / counts
+    return _pooled(x, 0, 0, **args).sum(-1) / (divisor_override or counts)
 
 
 def lp_pool(x: np.ndarray, norm_type: float, **args: Any) -> Any:
@@ -185,6 +185,7 @@ def _avg_pool(rank: int) -> Operation:
         avg_pool,
         avg_pool,
         draw=partial(draw_pool, rank, "average"),
+        options={"divisor_override": (5, 1)},
         neutral={"ceil_mode": False},
         recipes=(
             _WIDTHS_ONLY,

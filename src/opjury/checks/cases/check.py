@@ -54,6 +54,7 @@ _ENOUGH_EXAMPLES = 2
 # Further examples to try if the best one's script does not fail. Each costs up to three fresh processes.
 _MAX_FALLBACKS = 12
 _MAX_SHRINKING_COMPILES = 16
+_MAX_SHRUNK_ELEMENTS = 1 << 20
 _Defect = Defect[CaseObservation]
 
 
@@ -247,7 +248,8 @@ class CaseCheck(Check[CaseObservation]):
         return Budget()
 
     def shrinking(self, start: CaseObservation) -> Shrinking[CaseObservation]:
-        if start.is_flaky:  # a shrunk input might not fail again
+        # A shrunk input might not fail again, and each try on a huge one takes seconds.
+        if start.is_flaky or start.case.size > _MAX_SHRUNK_ELEMENTS:
             return Shrinking(start, Budget(attempts=0))
         return CaseShrinking(tamed(start), self.shrinking_budget(start), self.max_compiles())
 

@@ -5,6 +5,7 @@ Every step makes the case simpler in a total order, so shrinking ends, and ends 
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -12,9 +13,11 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.cases import Case, Structure
+from opjury.catalog.drawing import FORCED, NO_SUCH_INPUT
 from opjury.catalog.values import carried_over, make_case, ordinary
 from opjury.checks.cases.observation import CaseObservation
 from opjury.checks.protocol import Shrinking
+from opjury.generate.edges import is_answered, settled
 from opjury.oracles import dtypes
 from opjury.oracles.failures import GROSS_SYMPTOMS, trigger_levels
 
@@ -26,6 +29,7 @@ _EXTREMES_TRIED = 128  # single elements, for a crash in compiled code
 _CONFIRM_UP_TO = 8  # elements; mpmath is too slow for every attempt on more
 # An example should stay well clear of the tolerance, or its script would convince nobody.
 _CLEAR_MARGIN = 10
+_MAX_EDGE_ELEMENTS = 1 << 17
 
 
 def _plainness(values: np.ndarray) -> tuple[int, int, float]:
@@ -44,7 +48,8 @@ def complexity(case: Case) -> tuple[Any, ...]:
     values = [_plainness(array) for array in case.arrays]
     oddness, digits, distance = (sum(each[part] for each in values) for part in range(3))
     order = structure.operation.dtypes.index(structure.dtype)
-    return case.size, structure.layout != "contiguous", sum(structure.choices), order, oddness, digits, distance
+    oddities = (structure.layout != "contiguous") + len(structure.options)
+    return case.size, oddities, sum(structure.choices), order, oddness, digits, distance
 
 
 def _rounded(value: float, digits: int) -> float:
@@ -104,20 +109,36 @@ def _plainer_forms(best: CaseObservation) -> Iterator[Case]:
             yield carried_over(case, structure.but(dtype=dtype))
 
 
-def _smaller_choices(best: CaseObservation) -> Iterator[Case]:
-    """Propose the case that smaller decisions of its operation's `draw` give."""
-    case = best.case
-    structure, choices = case.structure, case.structure.choices
+def _smaller(choice: int) -> list[int]:
+    """List the decisions to try in place of one. A forced length is halved, and one that is not forced is tried."""
+    if choice >= FORCED:
+        return [0, 1, 2, FORCED + (choice - FORCED) // 2 if choice > FORCED + 1 else 3]
+    return [0, 1, choice // 2, choice - 1]
+
+
+def simpler_structures(structure: Structure) -> Iterator[Structure]:
+    """Yield structures with one option fewer, with the simplest decisions, and with one decision smaller."""
+    choices, options = structure.choices, structure.options
+    yield from (structure.but(options=options[:at] + options[at + 1 :]) for at in range(len(options)))
     proposals = [(0,) * len(choices)] + [
         (*choices[:position], smaller, *choices[position + 1 :])
-        for step in (lambda _: 0, lambda _: 1, lambda choice: choice // 2, lambda choice: choice - 1)
+        for step in range(4)
         for position, choice in sorted(enumerate(choices), key=lambda each: -each[1])
-        if 0 <= (smaller := step(choice)) < choice
+        if 0 <= (smaller := _smaller(choice)[step]) < choice
     ]
     for proposal in proposals:
-        drawn = Structure.drawn(structure.operation, structure.dtype, proposal)
-        smaller_structure = drawn.but(shape=structure.shape, layout=structure.layout)
-        yield from (carried_over(case, smaller_structure, keep) for keep in ("oddest", "last", "first"))
+        if max(proposal, default=0) < FORCED:
+            yield structure.redrawn(proposal)
+        elif (edge := settled(structure.but(choices=proposal), _MAX_EDGE_ELEMENTS)) and is_answered(edge):
+            yield edge
+
+
+def _smaller_choices(best: CaseObservation) -> Iterator[Case]:
+    """Propose the cases that one option fewer gives, and then smaller decisions of its operation's `draw`."""
+    case = best.case
+    for structure in simpler_structures(case.structure):
+        with suppress(*NO_SUCH_INPUT if structure.is_edge else ()):
+            yield from [carried_over(case, structure, keep) for keep in ("oddest", "last", "first")]
 
 
 def _plainer_values(best: CaseObservation) -> Iterator[Case]:

@@ -6,7 +6,7 @@ value is decided if mathematics or a standard says what it must be.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -52,7 +52,7 @@ class Tally:
         self._coverage: dict[str, dict[str, CoverageRecorder]] = defaultdict(dict)
 
     def coverage(self, binding: Binding, mode: str) -> CoverageRecorder:
-        return self._coverage[binding.api.name].setdefault(mode, CoverageRecorder(mode))
+        return self._coverage[binding.api.name].setdefault(mode, CoverageRecorder(binding.api, mode))
 
     def flag(self, binding: Binding, case: Case, failure: Failure, **mode: Any) -> None:
         """Keep a failure as a candidate. `mode` has the fields of its `Bucket` that say how the call was run."""
@@ -81,7 +81,7 @@ class Tally:
         }
 
 
-def eager_blocks(binding: Binding, blocks: Sequence[Block], worker: Worker) -> Iterator[list[tuple[Case, Outcome]]]:
+def eager_blocks(binding: Binding, blocks: Iterable[Block], worker: Worker) -> Iterator[list[tuple[Case, Outcome]]]:
     """Run blocks of cases eagerly, and yield each block's successful cases with their outcomes. A block with none is
     skipped. Crashes and hangs are ignored here, since the value check reports them."""
     for block in blocks:

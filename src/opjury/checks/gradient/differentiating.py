@@ -118,6 +118,8 @@ def differentiate(
     binding: Binding, lines: Lines, eager: Outcome, target: DerivativeOf, mode: str, staged: bool = True
 ) -> Differentiation | None:
     """Make the program for a derivative. Return None if the API's call or result has no place for `target`."""
+    if lines.has_own_gradient and mode != "reverse":
+        return None  # an option that changes the gradient says nothing of the other derivatives
     case, call = lines.case, binding.call(lines.case)
     tensors, names = argument_tensors(call), case.structure.slot_names
     places = {

@@ -5,6 +5,7 @@ shapes, domains and dtypes are in `structure.slots`. A domain's `repair` makes a
 """
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -42,6 +43,11 @@ class Lines:
         assert expectation.values is not None
         self.case, self.expectation, self._output = case, expectation, output
         structure = case.structure
+        self._differentiated = expectation
+        self.has_own_gradient = bool(structure.options and structure.operation.differentiated)
+        if self.has_own_gradient:
+            spec = replace(structure.operation, reference=structure.operation.differentiated, exact=None)
+            self._differentiated = Expectation(spec, case.inputs)
         self.shape = expectation.values[output].shape
         self.pointwise = structure.operation.elementwise and {array.shape for array in case.arrays} == {self.shape}
         self.precision = dtypes.precision(structure.dtype)
@@ -58,7 +64,7 @@ class Lines:
 
     def _function(self, point: Point) -> np.ndarray:
         """Evaluate the reference at a point. It is NaN where the reference has no answer."""
-        values = self.expectation.at(self.case.filled(point))
+        values = self._differentiated.at(self.case.filled(point))
         if values is None or len(values) <= self._output:
             return np.full(point[0].shape if self.pointwise else self.shape, np.nan)
         return np.broadcast_to(values[self._output], point[0].shape) if self.pointwise else values[self._output]

@@ -20,7 +20,8 @@ from opjury.checks.gradient.differentiating import DERIVATIVES, DerivativeOf, Di
 from opjury.checks.gradient.lines import Lines
 from opjury.checks.gradient.operand_mapping import operand_places
 from opjury.checks.gradient.verdicts import judge_derivative
-from opjury.generate.mode_cases import gradient_blocks, is_kernel
+from opjury.generate.mode_cases import further_blocks, gradient_blocks, is_kernel
+from opjury.generate.patterns import FOR_DERIVATIVES
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.runtime.client import Worker
@@ -122,11 +123,12 @@ class _Gradients:
                 for rejection in rejections:
                     self.tally.flag(binding, case, rejection.failure, **fields)
 
-    def exercise(self, binding: Binding, blocks: Sequence[list[Case]], most: int) -> None:
-        """Screen one API on up to `most` blocks. Its targets are found once, on ordinary values."""
+    def exercise(self, binding: Binding, blocks: Sequence[list[Case]], most: int, seed: int) -> None:
+        """Screen one API on up to `most` blocks, and then on its options and pairs of parameters. Its targets are
+        found once, on ordinary values."""
         most = min(most, _SLOW_SIGNATURES) if binding.is_slow else most
         gets_further_modes = not binding.is_slow and (most > _FEW_SIGNATURES or is_kernel(binding.operation))
-        targets = None
+        targets, tried = None, []
         for number, returned in enumerate(islice(eager_blocks(binding, blocks, self._worker), most)):
             if targets is None:
                 first_case, _ = returned[0]
@@ -139,6 +141,11 @@ class _Gradients:
             for mode in self._modes if number * _FURTHER_SHARE < most and gets_further_modes else self._modes[:1]:
                 for target in targets:
                     self._run(binding, returned, target, mode)
+            tried.append(returned[0][0].structure)
+        further = further_blocks(binding, seed, tried, FOR_DERIVATIVES) if targets and not binding.is_slow else ()
+        for returned in islice(eager_blocks(binding, further, self._worker), most * len(binding.options) + most // 2):
+            for target in targets or ():
+                self._run(binding, returned, target, "reverse")
 
 
 def _bucket_fields(mode: str, target: DerivativeOf) -> dict[str, object]:
@@ -160,5 +167,5 @@ def judge_gradients(
         elif not blocks:
             run.tally.reasons[binding.api.name] = "it has no floating operand"
         else:
-            run.exercise(binding, blocks, signatures)
+            run.exercise(binding, blocks, signatures, seed)
     return run.tally

@@ -258,7 +258,10 @@ def screen_recorded(screen: Screen, plan: SweepPlan, recorded: Mapping[str, Mapp
     blocks = {number: list(indices) for number, indices in groupby(cases, block_of)}
     keys = {number: key_of(cases[index] for index in indices) for number, indices in blocks.items()}
     for name, own in recorded.items():
-        screen.depths[name], screen.coverage[name] = Depth(plan.min_cases), CoverageRecorder("value")
+        screen.depths[name], screen.coverage[name] = (
+            Depth(plan.min_cases),
+            CoverageRecorder(screen.bindings[name].api, "value"),
+        )
         for index, outcome in own.items():
             screen.depths[name].add(cases[index], outcome)
         for number, indices in blocks.items():
