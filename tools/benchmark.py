@@ -139,7 +139,7 @@ class _Bench(NamedTuple):
             recorded = {
                 name: swept.outcomes
                 for each in bindings
-                for name, swept in sweep(plan, [each], self.pool[each.api.library], has_layouts=False).items()
+                for name, swept in sweep(plan, [each], self.pool[each.api.library], layouts=["contiguous"]).items()
             }
             screen_recorded(Screen(bindings, self.settings.tolerance), plan, recorded)
             cases = plan.cases(index for outcomes in recorded.values() for index in outcomes)

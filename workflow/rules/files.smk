@@ -50,6 +50,7 @@ TRIAGED = [path for check in CHECKS for path in parts(f"triage-{check}", LIBRARI
 TRIAGED += parts("triage-value", LIBRARIES) + parts("triage-agreement") if JUDGES_VALUES else []
 # Only jobs after the checkpoint read the sweeps. `gather` names them too, so that they need not wait for it.
 SWEEPS = parts("sweep", LIBRARIES if JUDGES_VALUES else [])
+SELF_CHECKS = parts("self-check", LIBRARIES if SETTINGS.self_checks else [])
 REPLAYS = [path for one, other in permutations(LIBRARIES, 2) for path in expand(REPLAY, library=one, source=other)]
 # `aggregate` also writes repro/ and drafts/. They are no outputs, since Snakemake would delete the user's files there.
 SUMMARY = report(RESULTS / "summary.json", caption="../report/summary.rst", category="Campaign")
@@ -72,9 +73,10 @@ FILES = {
     "screen": Files([DISCOVERY, own_parts("record")], part("screen-{check}")),
     "triage": Files([triage_inputs], part("triage-{check}")),
     "triage_agreement": Files([DISCOVERIES, lambda w: compared()], part("triage-agreement", "")),
+    "self_check": Files([DISCOVERY, SEEDS, own_parts("record")], part("self-check")),
     "answer": Files([MATCHING, DISCOVERIES, TRIAGED], part("answers", "")),
     "gather": Files(
-        [MATCHING, DISCOVERIES, TRIAGED, parts("answers"), screened, SWEEPS], expand(BRANCH, branch="differential")
+        [MATCHING, DISCOVERIES, TRIAGED, parts("answers"), screened, SWEEPS, SELF_CHECKS], expand(BRANCH, branch="differential")
     ),
     "harvest": Files([DISCOVERY], SEEDS, own_scripts),
     "mutate": Files([DISCOVERY, SEEDS], part("mutants")),

@@ -591,6 +591,14 @@ properties:
     minItems: 1
     title: Modes
     type: array
+  self_checks:
+    default: false
+    description: 'Whether it also holds to themselves the callables that have no record, and the parameters that no record
+      varies.
+
+      That needs the seeds of crash fuzzing.'
+    title: Self Checks
+    type: boolean
   libraries:
     description: The libraries under test, each by the name that it is imported as, unless it has `module` or `like`.
     patternProperties:

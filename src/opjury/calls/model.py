@@ -34,7 +34,7 @@ class Tensor(NamedTuple):
     dtype: str
     shape: tuple[int, ...]
     data: bytes
-    layout: str = "contiguous"  # or "strided", "transposed"
+    layout: str = "contiguous"  # or "strided", "transposed", or a key of `Dialect.views`
 
     @classmethod
     def of(cls, array: np.ndarray, layout: str = "contiguous") -> Tensor:
@@ -77,19 +77,22 @@ class Step(NamedTuple):
 
 
 class Mode(NamedTuple):
-    """Says that a program is a function of some of its tensors, which is to be differentiated or compiled.
+    """Says that a program is a function of some of its tensors, which is to be differentiated, compiled or called in
+    another form, such as under `vmap`.
 
     `name` is a key of `Dialect.modes`. `positions` pick the function's arguments among the program's tensors, in the
     order in which they are printed. `output` is the path to a part of the result, such as `[0]`. `weights` multiply
-    that part, and `tangents` give a direction, one for each position.
+    that part, or each of a program's outputs, and `tangents` give a direction, one for each position.
     """
 
     name: str
     positions: tuple[int, ...]
     output: str = ""
-    weights: Tensor | None = None
+    weights: tuple[Tensor, ...] = ()
     tangents: tuple[Tensor, ...] = ()
     staged: bool = True  # whether a derivative is compiled whole, where the dialect can
+    through: str = ""  # "compiled" or "traced", if the derivative is that of the compiled function
+    variables: tuple[tuple[int, str], ...] = ()  # the positions that are a layer's weights, each with its member
 
 
 class Ref(NamedTuple):

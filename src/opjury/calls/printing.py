@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,14 @@ from opjury.calls.model import Call, DType, Outcome, Program, Ref, Tensor
 
 # Ends the path of a result that is Python's or NumPy's, not the library's tensor.
 PLAIN_VALUE = "!"
+COMPILING = ("compiled", "traced")  # the modes whose templates set `compiled`
+# By layout: the array of which such a tensor is a view.
+_MEMORY = {
+    "strided": "np.repeat({0}, 2, axis=-1)",
+    "transposed": "np.swapaxes({0}, -1, -2).copy()",
+    "channels_last": "np.moveaxis({0}, 1, -1).copy()",
+}
+_MAX_PERIOD, _MIN_REPEATS = 16, 32
 
 
 class Dialect(NamedTuple):
@@ -32,22 +40,25 @@ class Dialect(NamedTuple):
     # For `reverse`, `forward` and `second`: statements that set `result` from the function `f`, the list of its
     # arguments `xs`, the weights `w` and the list of tangents `vs`. For `compiled`, and for `traced` where that is a
     # cheap first step of it: statements that set `compiled` from `f`. For `stage`, where derivatives are
-    # compiled whole: a statement that sets `compiled` from the function `derivative`.
+    # compiled whole: a statement that sets `compiled` from the function `derivative`. For a calling form
+    # (`generate/forms.py`): statements that set `result` from `f` and `xs`.
     modes: dict[str, str] = {}  # noqa: RUF012
     # Statements that send all later work to the GPU, at full precision. They are all that its scripts differ in.
     cuda: tuple[str, ...] = ()
+    # For "expanded": a view of a tensor whose first axis repeats its first slice. For "channels_last": a view with the
+    # last axis moved to position 1.
+    views: dict[str, str] = {}  # noqa: RUF012
+    variable: str = ""  # a layer's weight as an element of `xs`, if the mode `reverse` can take one
 
     def tensor_template(self, dtype: str, layout: str, empty: bool = False) -> str:
         """Return source that makes a tensor with these properties from the array `{0}`."""
-        if not self.swap_axes:
-            layout = "contiguous"
-        memory = {"strided": "np.repeat({0}, 2, axis=-1)", "transposed": "np.swapaxes({0}, -1, -2).copy()"}
-        source = self.tensor.format(memory.get(layout, "{0}"))
+        views = {"strided": "{0}[..., ::2]", "transposed": self.swap_axes, **self.views} if self.swap_axes else {}
+        source = self.tensor.format(_MEMORY.get(layout, "{0}") if layout in views else "{0}")
         if empty:
             source = self.own_empty.format(source)
         if dtype == "bfloat16":
             source = self.to_bfloat16.format(source)
-        return {"strided": "{0}[..., ::2]", "transposed": self.swap_axes}.get(layout, "{0}").format(source)
+        return views.get(layout, "{0}").format(source)
 
     def array_template(self, dtype: str) -> str:
         """Return source that reads the tensor `{0}` as an array."""
@@ -82,6 +93,9 @@ def print_array(array: np.ndarray) -> str:
     flat = array.reshape(-1)
     if array.size > 4 and flat.tobytes() == flat[:1].tobytes() * array.size:
         return f"np.full({array.shape}, {print_number(flat[0])}, {dtype})"
+    for period in range(2, min(_MAX_PERIOD, array.size // _MIN_REPEATS) + 1):
+        if flat[period:].tobytes() == flat[:-period].tobytes():
+            return f"np.resize({print_array(flat[:period])}, {array.shape})"
     return f"np.array({print_nested(array)}, {dtype})"
 
 
@@ -153,9 +167,11 @@ def named_tensors(code: Program | Call, dtype: str = "{0}", prefix: str = "t") -
 
 
 class Source(NamedTuple):
-    """A program in Python. Once `tensors` are made and `definition` has run, `expression` gives the result."""
+    """A program in Python. Once `tensors` are made and `compiling` and `definition` have run, `expression` gives the
+    result. `compiling` sets `compiled` and uses none of the tensors, so it need not run again for other values."""
 
     tensors: dict[str, Tensor]
+    compiling: list[str]
     definition: list[str]
     expression: str
 
@@ -164,22 +180,35 @@ def printed_source(program: Program, dialect: Dialect, prefix: str = "t") -> Sou
     """Print a program. One with a mode becomes the function `f`, to which the mode's template is applied."""
     tensors, (*lines, expression) = named_tensors(program, dialect.dtype, prefix)
     if (mode := program.mode) is None:
-        return Source(tensors, lines, expression)
+        return Source(tensors, [], lines, expression)
     # The lines before a single call set up a layer, which is not part of the function.
     before, inside = (lines, []) if len(program.body) == 1 else ([], lines)
-    listed = ", ".join(f"{prefix}{position}" for position in mode.positions)
-    definition = [*before, f"def f({listed}):", *indented([*inside, f"return {expression}{mode.output}"])]
-    template = dialect.modes[mode.name].splitlines()
-    if mode.weights is None and not mode.tangents:
-        return Source(tensors, [*definition, *template], f"compiled({listed})")
+    names = [f"{prefix}{position}" for position in mode.positions]
+
+    def function(arguments: Iterable[str], body: list[str], result: str) -> list[str]:
+        return [f"def f({', '.join(arguments)}):", *indented([*body, f"return {result}"])]
+
+    compiling, definition = [], [*before, *function(names, inside, expression + mode.output)]
+    if mode.name in COMPILING:
+        return Source(
+            tensors, [*definition, *dialect.modes[mode.name].splitlines()], [], f"compiled({', '.join(names)})"
+        )
+    if mode.through:
+        compiling = [*function(tensors, inside, expression + mode.output), *dialect.modes[mode.through].splitlines()]
+        definition = function(names, [], f"compiled({', '.join(tensors)})")
+    members = {f"{prefix}{at}": dialect.variable.format(f"layer.{member}") for at, member in mode.variables}
     tangents = {f"v{position}": tangent for position, tangent in zip(mode.positions, mode.tangents)}
-    tensors |= tangents | ({"w": mode.weights} if mode.weights else {})
-    definition += [f"xs = [{listed}]", *([f"vs = [{', '.join(tangents)}]"] if tangents else []), *template]
-    if "stage" not in dialect.modes or not mode.staged:
-        return Source(tensors, definition, "result")
+    weights = {f"w{number}" if program.outputs else "w": each for number, each in enumerate(mode.weights)}
+    tensors |= tangents | weights
+    definition.append(f"xs = [{', '.join(members.get(name, name) for name in names)}]")
+    definition += [f"vs = [{', '.join(tangents)}]"] if tangents else []
+    definition += [f"w = [{', '.join(weights)}]"] if weights and program.outputs else []
+    definition += dialect.modes[mode.name].splitlines()
+    if "stage" not in dialect.modes or not mode.staged or mode.through or not (weights or tangents):
+        return Source(tensors, compiling, definition, "result")
     everything = ", ".join(tensors)
     staged = [f"def derivative({everything}):", *indented([*definition, "return result"]), dialect.modes["stage"]]
-    return Source(tensors, staged, f"compiled({everything})")
+    return Source(tensors, staged, [], f"compiled({everything})")
 
 
 def indented(lines: list[str]) -> list[str]:
@@ -188,8 +217,9 @@ def indented(lines: list[str]) -> list[str]:
 
 def print_program(code: Program | Call, dialect: Dialect, prefix: str = "t") -> tuple[list[str], str]:
     """Print the statements that prepare a program's result, tensors first, and the expression that gives it."""
-    tensors, definition, expression = printed_source(Program.of(code), dialect, prefix)
-    return [*(f"{name} = {print_tensor(each, dialect)}" for name, each in tensors.items()), *definition], expression
+    tensors, compiling, definition, expression = printed_source(Program.of(code), dialect, prefix)
+    made = [f"{name} = {print_tensor(each, dialect)}" for name, each in tensors.items()]
+    return [*made, *compiling, *definition], expression
 
 
 def print_result(code: Program | Call, dialect: Dialect) -> list[str]:

@@ -43,6 +43,7 @@ class _Costs(NamedTuple):
     gradient_triage: float
     compiled: float  # for each signature
     compiled_triage: float
+    self_check: float
     harvest: float
     confirm: float
     per_1000_mutants: float
@@ -51,13 +52,13 @@ class _Costs(NamedTuple):
 
 # fmt: off
 _COSTS = {
-    "torch":      _Costs(  6,  90,  20,  18,  70, 130, 65,  85, 110, 0.6, 3700),
-    "tensorflow": _Costs(  7, 190, 260,  27,  45,  25, 15, 180, 180, 1.6, 3150),
-    "keras":      _Costs( 11, 330,  90,  48,   6,  28,  5,  50,  45, 3.0,  970),
-    "jax":        _Costs(125, 940, 640, 135,  90,  55,  1, 130,   3,  27,  810),
-    "paddle":     _Costs(  4, 145, 245,   9,  20,  17,  1,  35, 120, 1.0, 1590),
-    "mindspore":  _Costs( 26, 570, 430,  38, 120,  15,  1, 115,  55, 1.6, 2160),
-    "chainer":    _Costs(  2,  40,   7,   9,   7,   1,  0,   7,   1, 0.7,  260),
+    "torch":      _Costs(  6,  90,  20,  18,  70, 130, 65, 200,  85, 110, 0.6, 3700),
+    "tensorflow": _Costs(  7, 190, 260,  27,  45,  25, 15, 200, 180, 180, 1.6, 3150),
+    "keras":      _Costs( 11, 330,  90,  48,   6,  28,  5, 100,  50,  45, 3.0,  970),
+    "jax":        _Costs(125, 940, 640, 135,  90,  55,  1, 100, 130,   3,  27,  810),
+    "paddle":     _Costs(  4, 145, 245,   9,  20,  17,  1,  50,  35, 120, 1.0, 1590),
+    "mindspore":  _Costs( 26, 570, 430,  38, 120,  15,  1, 100, 115,  55, 1.6, 2160),
+    "chainer":    _Costs(  2,  40,   7,   9,   7,   1,  0,  10,   7,   1, 0.7,  260),
 }
 # fmt: on
 _FULL_SIGNATURES, _FULL_VALUES = 24, 8192  # the settings of `sweeps` that the costs were measured with
@@ -148,6 +149,7 @@ def estimate(settings: Settings) -> dict[StageKey, Work]:
             *((stage, Work(seconds)) for stage, seconds in _SHORT.items()),
             *_differential(library, settings, operations, share),
             *_crashes(library, settings, share),
+            ("self-check", Work(share * _costs(library, settings).self_check, operations)),
             ("recheck", of_scripts(earlier[library])),
         ]
         work |= {StageKey(stage, library): each for stage, each in stages}

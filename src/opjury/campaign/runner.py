@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from more_itertools import map_reduce
 
+from opjury.catalog import named
 from opjury.catalog.operation import Operation
+from opjury.checks.cases.check import binding_of
 from opjury.checks.protocol import Candidate, Context
-from opjury.checks.registry import case_checks, library_checks
+from opjury.checks.registry import candidate_of, case_checks, library_checks
 from opjury.checks.value.screening import Screen, screen_recorded
 from opjury.config import Settings, StageSettings
 from opjury.generate.fixed_cases import SweepPlan
@@ -77,9 +79,7 @@ class Runner:
     def sweep(self, plan: SweepPlan, apis: Iterable[str]) -> dict[str, Swept]:
         """Run APIs on an operation's fixed cases."""
         by_library = map_reduce(self.bindings(plan.operation, apis), lambda each: each.api.library)
-        swept = (
-            sweep(plan, own, self.pool[name], self.libraries[name].has_layouts) for name, own in by_library.items()
-        )
+        swept = (sweep(plan, own, self.pool[name], self.libraries[name].layouts) for name, own in by_library.items())
         return {api: each for by_api in swept for api, each in by_api.items()}
 
     def compare(self, plan: SweepPlan, swept: Mapping[str, Swept]) -> Screen:
@@ -101,15 +101,15 @@ class Runner:
     @np.errstate(all="ignore")
     def screen(self, check: str, library: str, members: Mapping[Operation, Sequence[str]]) -> dict[str, Screened]:
         """Screen one library's APIs for several operations with a check that needs no other, such as of gradients."""
-        groups = []
+        groups, kind = [], case_checks()[check]
         for operation, apis in members.items():
             bindings = self.bindings(operation, apis)
             # A method, a layer or an in-place form runs the kernels of the function that it mirrors.
             names = {name for each in bindings for name in each.api.names}
-            own = [each for each in bindings if not names.intersection(each.api.mirrors)]
+            own = [each for each in bindings if kind.takes_mirrors or not names.intersection(each.api.mirrors)]
             groups.append(sorted(own, key=lambda each: (each.api.is_derived, each.name.count("."))))
         groups, discovery = [each for each in groups if each], self.libraries[library]
-        tallies = case_checks()[check].screen(self.context, discovery, groups) if groups else []
+        tallies = kind.screen(self.context, discovery, groups) if groups else []
         return {
             own[0].operation.name: each.dump(own, discovery.dialect) for own, each in zip(groups, tallies, strict=True)
         }
@@ -117,11 +117,10 @@ class Runner:
     def candidates(
         self, check: str, rows: Iterable[tuple[str, Any]], tested: Mapping[str, Sequence[str]]
     ) -> list[Candidate]:
-        """Make candidates from the rows that screening gave, each with its operation. A row starts with its `Bucket`.
-        If that names an `other` API, the two merely disagree, and the agreement check takes the place of `check`."""
+        """Make candidates from the rows that screening gave, each with its operation. A row starts with a `Bucket`."""
         context = self.context._replace(tested=tested)
         return [
-            case_checks()["agreement" if Bucket(*row[0]).other else check].candidate(context, operation, row)
+            candidate_of(check, context, binding_of(context, named(operation), Bucket(*row[0]).api), row)
             for operation, row in rows
         ]
 

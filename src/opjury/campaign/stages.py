@@ -65,9 +65,11 @@ STAGES = {
         ("limits", "tolerance"), "triage-{check}", 1500, "underlying", True, None),
     "triage_agreement": _cases("triage_cases", "Confirming and shrinking: disagreements",
         ("limits", "tolerance"), "triage-agreement", 1500, "all", True, 0.5),
+    "self_check": Stage("campaign.jobs.self_checks:check", "Holding the callables of {library} to themselves",
+        ("limits", "seed", "tolerance", "modes"), "self-check", CALL_LIMIT, "own", True, None),
     "answer": _cases("answer", "Asking every library about the findings", ("limits",), "answers", 1500, "all"),
     "gather": Stage("campaign.gathering.differential:gather", "Gathering the comparisons",
-        (*_SUMMARY, "limits", "tolerance", "modes", *_BUDGETS), "gather", 1500),
+        (*_SUMMARY, "limits", "tolerance", "modes", "self_checks", *_BUDGETS), "gather", 1500),
 
     "harvest": _mutants("harvest", "Gathering the seeds of {library}",
         ("limits", "only_operations", "crashes"), "harvest", CALL_LIMIT, "own", priority=1.2),

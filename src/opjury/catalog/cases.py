@@ -18,6 +18,7 @@ from opjury.oracles import dtypes
 from opjury.oracles.accuracy import Inputs
 
 FINGERPRINT_BYTES = 8
+_LEAST_RANKS = {"strided": 1, "expanded": 1, "transposed": 2, "channels_last": 3}  # by layout
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,11 +132,13 @@ class Structure:
         return repr((self.dtype, [shape for shape, _, _ in self.slots], self.parameters))
 
     def layout_of(self, array: np.ndarray) -> str:
-        """Return an array's layout, which is contiguous if the array is too small for the structure's."""
+        """Return an array's layout, which is contiguous if it cannot have the structure's."""
         if self.layout == "contiguous":
             return self.layout
-        needs = 1 if self.layout == "strided" else 2
-        return self.layout if array.ndim >= needs and array.size > 1 else "contiguous"
+        suits = array.ndim >= _LEAST_RANKS[self.layout] and array.size > 1
+        if suits and self.layout == "expanded":
+            suits = len(array) > 1 and array[1:].tobytes() == array[:-1].tobytes()
+        return self.layout if suits else "contiguous"
 
 
 def _draw_arguments(operation: Operation, draw: Draw) -> dict[str, Any]:

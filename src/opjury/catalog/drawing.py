@@ -40,8 +40,9 @@ Forcible = Literal["rank", "open rank", "size", "length"]
 class Domain:
     """The values of one tensor. Ordinary ones lie in [low, high]; fuzzing goes beyond, but not past `bounds`."""
 
-    low: float = -4
-    high: float = 4
+    low: Any = -4
+    high: Any = 4
+    """Numbers, or for a tensor of one fixed shape, arrays with a limit for each element."""
     edges: tuple[float, ...] = ()
     """Poles, zeros, kinks and ends of the domain. They are tried with their neighbours."""
     bounds: tuple[float, float] | None = None

@@ -149,6 +149,8 @@ def nonfinite_values(dtype: str) -> np.ndarray:
 
 def make_case(structure: Structure, arrays: list[np.ndarray]) -> Case:
     """Make a valid case from any arrays of the right shapes."""
+    if structure.layout == "expanded":  # only the first tensor, or too few of the values would differ
+        arrays = [np.repeat(a[:1], len(a), 0) if at == 0 < np.ndim(a) else a for at, a in enumerate(arrays)]
     slots = zip(arrays, structure.slots, strict=True)
     return Case(structure, tuple(fit(np.asarray(array), domain, dtype) for array, (_, domain, dtype) in slots))
 

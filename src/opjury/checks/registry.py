@@ -5,9 +5,14 @@ import inspect
 import pkgutil
 from collections.abc import Collection
 from functools import cache
+from typing import Any
 
 from opjury import checks
 from opjury.checks.cases.check import CaseCheck
+from opjury.checks.protocol import Candidate, Context
+from opjury.checks.raises.check import RaisesCheck
+from opjury.matching.binding import Binding
+from opjury.oracles.failures import Bucket
 
 # These are screened on several libraries at once, by the sweeps and the search. Each other has one library to itself.
 ACROSS_LIBRARIES = ("value", "agreement")
@@ -27,3 +32,11 @@ def case_checks() -> dict[str, type[CaseCheck]]:
 def library_checks(modes: Collection[str]) -> list[str]:
     """Name the checks that each library is screened with by itself, given the config's `modes`."""
     return [name for name, each in case_checks().items() if each.kind in modes and name not in ACROSS_LIBRARIES]
+
+
+def candidate_of(check: str, context: Context, binding: Binding, row: list[Any]) -> Candidate:
+    """Make a candidate from a row that a check's screening gave. If its bucket names an `other` API, the two merely
+    disagree. An exception is triaged alike for all checks."""
+    bucket = Bucket(*row[0])
+    found = case_checks()["agreement" if bucket.other else check].candidate(context, binding, row)
+    return RaisesCheck.taking(found) if bucket.verdict == "raises" else found

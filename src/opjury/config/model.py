@@ -127,6 +127,7 @@ class StageSettings(BaseModel):
     sweeps: Sweeps = Sweeps()
     search: Search = Search()
     modes: list[str] = []
+    self_checks: bool = False
     gradients: Gradients = Gradients()
     compiled: Compiled = Compiled()
     crashes: Crashes = Crashes()
@@ -169,6 +170,9 @@ class Settings(Section):
     """Empty means all."""
     modes: Annotated[list[ModeName], AnyCaseItems, Field(min_length=1)] = list(get_args(ModeName))
     """What the `differential` target judges."""
+    self_checks: bool = False
+    """Whether it also holds to themselves the callables that have no record, and the parameters that no record varies.
+    That needs the seeds of crash fuzzing."""
     libraries: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], LibrarySettings]
     """The libraries under test, each by the name that it is imported as, unless it has `module` or `like`."""
     limits: Limits = Limits()

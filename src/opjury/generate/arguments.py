@@ -8,6 +8,7 @@ from operator import getitem
 from typing import Any, NamedTuple, TypeVar
 
 from opjury.calls import Call, DType, Mode, Program, Step, Tensor
+from opjury.calls.printing import named_tensors
 
 # The indices and keys that lead from a call to one of its values.
 Path = tuple[int | str, ...]
@@ -133,3 +134,10 @@ def form_of(value: Any) -> Any:
     if type(value) in (list, tuple):
         return tuple(map(form_of, value[:1]))
     return value if isinstance(value, bool | str | DType) else type(value).__name__
+
+
+def argument_tensors(call: Call) -> dict[int, Tensor]:
+    """Return by position the tensors that the result is a function of. A layer's weights are not among them."""
+    tensors, expressions = named_tensors(call)
+    weight_count = len(named_tensors(call._replace(then=call.then[:-1]))[0]) if len(expressions) > 1 else 0
+    return dict(list(enumerate(tensors.values()))[weight_count:])

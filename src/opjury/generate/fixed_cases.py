@@ -169,12 +169,16 @@ def _longest_blocks(operation: Operation) -> list[Block]:
 
 
 def _laid_out(shaped: Sequence[Block]) -> Iterator[Block]:
-    """Repeat a few blocks with strided and transposed tensors."""
+    """Repeat a few blocks with tensors that are strided, transposed, expanded or channels-last."""
     wide_enough = [block for block in shaped if any(a.ndim > 1 and min(a.shape[-2:]) > 1 for a in block[0].arrays)]
     for block in wide_enough[:_LAYOUT_STRUCTURES]:
         for layout in ("strided", "transposed"):
             structure = block[0].structure.but(layout=layout)
             yield [Case(structure, case.arrays) for case in block[:4]]
+    deep_enough = [block for block in wide_enough if block[0].arrays[0].ndim > 2]
+    for layout, blocks in (("expanded", wide_enough), ("channels_last", deep_enough)):
+        for block in blocks[: _LAYOUT_STRUCTURES // 2]:
+            yield [make_case(block[0].structure.but(layout=layout), list(case.arrays)) for case in block[:2]]
 
 
 def _fixed_blocks(operation: Operation, seed: int, sweeps: Sweeps) -> list[Block]:

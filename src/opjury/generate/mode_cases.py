@@ -1,8 +1,9 @@
 """The cases (inputs) that test gradients and compiled execution. They come in blocks, the most valuable first. A
 block's cases have one signature: the same dtype, shapes and parameters."""
 
-from collections.abc import Iterable, Iterator
-from itertools import cycle, islice
+from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
+from itertools import chain, cycle, islice
 
 import numpy as np
 from more_itertools import unique_everseen
@@ -11,16 +12,18 @@ from opjury.catalog.cases import Case, Structure
 from opjury.catalog.drawing import Domain
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import Randomness, make_case, ordinary, ordinary_case
-from opjury.generate.combinations import adding_features, option_structures, random_structures
+from opjury.generate.combinations import features, option_structures, random_structures
 from opjury.generate.covering import covering
+from opjury.generate.edges import edge_structures, is_answered, lengthened
 from opjury.generate.fixed_cases import Block, long_block
 from opjury.generate.patterns import FOR_DERIVATIVES, Pattern, patterned_cases
 from opjury.matching.binding import Binding
 from opjury.oracles import dtypes
 
-# Half precision has too few digits to tell a wrong derivative from a rounded one.
 DIFFERENTIATED = ("float32", "float64", "complex64")
-_COMPILED = ("float32", "int32", "float64", "float16", "int64", "complex64", "bool", "uint8", "bfloat16")
+HALF = "float16"  # it gets only a gradient on ordinary values, since it has too few digits for more
+_COMPILED = ("float32", "int32", "float64", "float16", "uint8", "bool", "int64", "complex64", "bfloat16")
+_TAIL = 19
 # One length for all, so that a library that compiles each primitive does so once.
 _POINTS = 160
 _COMPILED_VALUES = 4099  # whole vectors and a tail
@@ -97,21 +100,47 @@ def gradient_blocks(operation: Operation, seed: int, count: int) -> list[Block]:
     return [patterned_cases(each.but(layout=next(layouts)), rng, patterns=FOR_DERIVATIVES) for each in chosen]
 
 
-@np.errstate(all="ignore")
-def further_blocks(
-    binding: Binding, seed: int, tried: Iterable[Structure], patterns: list[tuple[Pattern, bool]] | None = None
-) -> Iterator[Block]:
-    """Yield small blocks with the options and pairs of parameters that an API takes, and that none of `tried` has."""
-    operation = binding.operation
+@lru_cache(maxsize=2)
+def _small_examples(operation: Operation, seed: int) -> list[Case]:
+    """Make an ordinary case of each small structure that has options or random parameters."""
     has_parameters = Structure.drawn(operation, operation.dtypes[0], plain=0).parameters
     pool = [*option_structures(operation, seed), *(random_structures(operation, seed) if has_parameters else ())]
-    rng = Randomness(seed, operation, "further").arrays
+    return [ordinary_case(each, np.random.default_rng(0)) for each in _distinct(pool) if _is_small(each)]
 
-    def takes(structure: Structure) -> bool:
-        return _is_small(structure) and binding.accepts(ordinary_case(structure, np.random.default_rng(0)))
 
-    for structure in adding_features(((each, each) for each in pool), tried, takes):
-        yield patterned_cases(structure, rng, patterns=patterns)
+def boldest_blocks(
+    binding: Binding, seed: int, tried: Iterable[Structure], patterns: list[tuple[Pattern, bool]] | None = None
+) -> Iterator[Block]:
+    """Yield small blocks that an API takes, each time the one with the most settings and pairs not `tried` so far.
+    What the plainest structure has counts as tried, so that the first has few parameters at their simplest."""
+    operation = binding.operation
+    covered = set().union(*map(features, [Structure.drawn(operation, operation.dtypes[0], plain=0), *tried]))
+    with np.errstate(all="ignore"):
+        pool = [case.structure for case in _small_examples(operation, seed) if binding.accepts(case)]
+    rng = Randomness(seed, operation, "boldest").arrays
+    while pool := [each for each in pool if features(each) - covered]:
+        best = max(pool, key=lambda each: len(features(each) - covered))
+        covered |= features(best)
+        yield patterned_cases(best, rng, patterns=patterns)
+
+
+def _small_edges(operation: Operation, dtype: str) -> Iterator[Structure]:
+    """Yield the edges that have elements: 0-d, with axes of length 1, or of a high rank."""
+    return filter(_is_small, edge_structures(operation, dtype))
+
+
+def unusual_gradient_blocks(binding: Binding, seed: int, layouts: Collection[str]) -> Iterator[Block]:
+    """Yield ordinary values in half precision, in an overlapping or channels-last view, and at edges."""
+    operation = binding.operation
+    rng, plain = Randomness(seed, operation, "unusual").arrays, Structure.drawn(operation, operation.dtypes[0], plain=2)
+    half = (
+        [plain.but(dtype=HALF, shape=(_POINTS,) if operation.elementwise else None)] if HALF in operation.dtypes else []
+    )
+    is_deep = len(plain.shapes[0]) > 2 and "channels_last" in layouts
+    views = [plain.but(layout="channels_last" if is_deep else "expanded")] if is_deep or "expanded" in layouts else []
+    edges = _small_edges(operation, operation.dtypes[0])
+    for structure in chain(half, islice(edges, 1), views, edges):
+        yield [ordinary_case(structure, rng)]
 
 
 @np.errstate(all="ignore")
@@ -119,9 +148,14 @@ def compiled_blocks(operation: Operation, seed: int, count: int) -> list[Block]:
     """Make up to `count` blocks, each with all kinds of values: a signature costs a compile, and a value little."""
     rng = Randomness(seed, operation, "compiled").arrays
     kinds = list(dict.fromkeys([operation.dtypes[0], *(dtype for dtype in _COMPILED if dtype in operation.dtypes)]))
+    plain = Structure.drawn(operation, kinds[0], plain=0)
     if operation.elementwise:
-        plain = (Structure.drawn(operation, dtype, plain=0) for dtype in kinds[:count])
-        return [long_block(structure, rng, _COMPILED_VALUES) for structure in plain]
-    designed = covering(operation, list(islice(cycle(kinds), count - 1)), f"compiled {seed}")
-    chosen = _distinct([Structure.drawn(operation, kinds[0], plain=0), *designed])
+        long = [long_block(plain.but(dtype=dtype), rng, _COMPILED_VALUES) for dtype in kinds[:count]]
+        return [*long[:4], patterned_cases(plain.but(shape=()), rng), *long[4:]][:count]
+    # Code for 8-bit elements has the widest vectors, so an axis of this length is all tail.
+    narrow = [each for each in kinds if each in ("uint8", "bool")][:1]
+    tails = [next(filter(is_answered, lengthened(operation, each, _TAIL)), plain.but(dtype=each)) for each in narrow]
+    second = Structure.drawn(operation, kinds[0], plain=2).but(layout="transposed")
+    designed = covering(operation, list(islice(cycle(kinds), 1, count)), f"compiled {seed}")
+    chosen = _distinct([plain, *tails, second, *islice(_small_edges(operation, kinds[0]), 1), *designed])[:count]
     return [patterned_cases(structure, rng) for structure in chosen if structure.slots]

@@ -101,7 +101,7 @@ FOR_DERIVATIVES: list[tuple[Pattern, bool]] = [
 ]
 
 
-def _with_extreme_indices(case: Case) -> list[Case]:
+def with_extreme_indices(case: Case) -> list[Case]:
     """Make all indices the first, all the last, and then all but one the first, which leaves the widest gap."""
     limits = [
         domain.bounds if domain.dtype in dtypes.INTEGERS and array.size else None
@@ -132,7 +132,7 @@ def patterned_cases(
     ]
     if not numeric:
         others = [ordinary_case(structure, rng) for _ in range(3 if structure.slots else 0)]
-        return [*cases, *others, *_with_extreme_indices(first)]
+        return [*cases, *others, *with_extreme_indices(first)]
     patterns = patterns or (_FOR_INEXACT if structure.dtype in dtypes.INEXACT else _FOR_INTEGERS)
     for pattern, everywhere in patterns[:most]:
         arrays = [ordinary(rng, *slot) for slot in structure.slots]
@@ -141,4 +141,4 @@ def patterned_cases(
             _, domain, dtype = structure.slots[position]
             arrays[position] = pattern(arrays[position], domain, dtype, rng)
         cases.append(make_case(structure, arrays))
-    return [*cases, *_with_extreme_indices(first)]
+    return [*cases, *with_extreme_indices(first)]

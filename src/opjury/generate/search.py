@@ -47,7 +47,7 @@ class BatchRunner:
         for binding in bindings:
             library = libraries[binding.api.library]
             most = library.environment.settings.max_signatures
-            allowance = Allowance(most and min(most, FAVOURED_STRUCTURES), library.has_layouts)
+            allowance = Allowance(most and min(most, FAVOURED_STRUCTURES), library.layouts)
             for case in filter(binding.accepts, favoured):
                 allowance.spend(case.structure)
             self._members[library.name].append((binding, allowance))

@@ -8,7 +8,7 @@ structures, which are small and ordinary. Libraries that compile each signature 
 
 import sys
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -62,8 +62,8 @@ class Swept(NamedTuple):
 class Allowance:
     """Decides which cases an API gets: only layouts that its library has, and signatures it can afford to compile."""
 
-    def __init__(self, max_signatures: int | None, has_layouts: bool) -> None:
-        self._most, self._has_layouts = max_signatures, has_layouts
+    def __init__(self, max_signatures: int | None, layouts: Collection[str]) -> None:
+        self._most, self._layouts = max_signatures, layouts
         self._signatures: set[str] = set()
 
     @property
@@ -71,7 +71,7 @@ class Allowance:
         return sys.maxsize if self._most is None else self._most - len(self._signatures)
 
     def admits(self, structure: Structure) -> bool:
-        if structure.layout != "contiguous" and not self._has_layouts:
+        if structure.layout not in self._layouts:
             return False
         return self._most is None or len(self._signatures) < self._most or structure.signature in self._signatures
 
@@ -97,11 +97,13 @@ def _max_signatures(plan: SweepPlan, binding: Binding, compiled: int | None) -> 
 class _Sweep:
     """One API's sweep. `binding` turns a case into a call of that API."""
 
-    def __init__(self, plan: SweepPlan, binding: Binding, worker: Worker, has_layouts: bool, hangs: bool) -> None:
+    def __init__(
+        self, plan: SweepPlan, binding: Binding, worker: Worker, layouts: Collection[str], hangs: bool
+    ) -> None:
         self._plan, self._binding, self._worker = plan, binding, worker
         compiled = worker.environment.settings.max_signatures
         most = _max_signatures(plan, binding, compiled)
-        self._allowance, self._is_limited = Allowance(most, has_layouts), most is not None
+        self._allowance, self._is_limited = Allowance(most, layouts), most is not None
         self._further_budget = min(most or sys.maxsize, 2 * plan.signatures)
         self._offered: list[Structure] = []  # those that the API got in a dtype that it supports
         self._compiles_results = bool(compiled) and not plan.operation.elementwise
@@ -277,10 +279,10 @@ class _Sweep:
         return Swept(self.outcomes, [dtype for dtype, supported in self._supported.items() if not supported])
 
 
-def sweep(plan: SweepPlan, bindings: Sequence[Binding], worker: Worker, has_layouts: bool) -> dict[str, Swept]:
+def sweep(plan: SweepPlan, bindings: Sequence[Binding], worker: Worker, layouts: Collection[str]) -> dict[str, Swept]:
     """Sweep one library's APIs for the operation, and return the results by API."""
     swept, hangs = {}, False
     for binding in bindings:
-        run = _Sweep(plan, binding, worker, has_layouts, hangs)
+        run = _Sweep(plan, binding, worker, layouts, hangs)
         swept[binding.api.name], hangs = run.run(), run.hangs
     return swept

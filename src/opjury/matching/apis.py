@@ -54,6 +54,7 @@ class Parameter(BaseModel, frozen=True):
     tensor: bool | None  # None where the library declares no type
     role: str
     setting: bool = False  # it belongs to a layer's constructor
+    doc: str = ""  # what the docstring says of it
 
     @property
     def required(self) -> bool:
@@ -74,6 +75,10 @@ class Api(BaseModel, frozen=True):
     def is_derived(self) -> bool:
         """Say whether it is a method, a class or an in-place form."""
         return self.form != "function" or self.name.endswith("_")
+
+    @property
+    def is_in_place(self) -> bool:
+        return self.name.endswith("_") and not self.name.endswith("__")
 
     @property
     def known_as(self) -> tuple[str, ...]:

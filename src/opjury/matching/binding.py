@@ -3,6 +3,7 @@ API's parameters by name or role, such as `axis` for `dim`. A recipe in the oper
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import repeat
@@ -174,7 +175,7 @@ class Binding:
     """One API as an implementation of one operation."""
 
     def __init__(self, operation: Operation, api: Api) -> None:
-        self.operation, self.api = operation, api
+        self.operation, self.api, self._first_expression = operation, api, ""
         recipes = _recipes_for(operation, api)
         self.recipe, self._conditions = _merged(recipes), [recipe.when for recipe in recipes if recipe.when]
         # Of several names for one callable, use the one that users know this operation by.
@@ -248,6 +249,8 @@ class Binding:
         recipe, args = self.recipe, case.args
         dtype = case.structure.dtype
         if dtype in self.api.narrowed_dtypes or (recipe.dtypes and dtype not in recipe.dtypes):
+            return False
+        if case.structure.layout == "expanded" and self.api.is_in_place:  # it would write to one place many times
             return False
         if any(name not in self.options for name, _ in case.structure.options):
             return False
@@ -331,10 +334,16 @@ class Binding:
         """Return the API's name, followed for a class by the member that gives the result."""
         return ".".join(filter(None, [self.name, *(step.member for step in self.call(case).then[-1:])]))
 
+    def rewriting(self, expression: str) -> "Binding":
+        """Return a binding that first applies `expression` to the outputs, to undo what a calling form does to them."""
+        rewritten = copy(self)
+        rewritten._first_expression = expression
+        return rewritten
+
     @property
     def expressions(self) -> list[str]:
         """List the catalog's expressions that turn the API's outputs into those that the reference gives."""
-        return [expression for expression in (self.recipe.outputs, self.operation.witness) if expression]
+        return list(filter(None, (self._first_expression, self.recipe.outputs, self.operation.witness)))
 
     def answer(self, outcome: Outcome, case: Case) -> Answer:
         answer = Answer(tuple(each.array() for each in outcome.values), tuple(each.dtype for each in outcome.values))

@@ -18,6 +18,7 @@ _LOST_WITHOUT = {
     "forward": "forward mode",
     "second": "second derivatives",
     "compiled": "compiled calls",
+    "vmap": "calls under vmap",
     "cuda": "the GPU",
     "MODELS": "seeds from models",
     "shipped_tests": "seeds from its tests",
@@ -85,6 +86,8 @@ def _test_tensors(worker: Worker, dialect: Dialect, narrowed: Collection[str]) -
     tensors = {"An empty tensor": Tensor.of(np.ones((0, 3), "float32"))}
     for layout in ("strided", "transposed") if dialect.swap_axes else ():
         tensors[f"A {layout} tensor"] = _sample("float32")._replace(layout=layout)
+    for layout in dialect.views:
+        tensors[f"A tensor that is {layout}"] = Tensor.of(np.stack([_sample("float32").array()] * 2), layout)
     for what, tensor in tensors.items():
         outcome = _round_trip(worker, tensor)
         if outcome.status == "error" and 0 in tensor.shape:
@@ -95,15 +98,19 @@ def _test_tensors(worker: Worker, dialect: Dialect, narrowed: Collection[str]) -
 
 def _test_modes(worker: Worker, dialect: Dialect) -> Iterator[Remark]:
     x, y, w, u, v = np.array([[2, 3], [5, 7], [11, 13], [17, 19], [23, 29]], "float32")
-    weights, tangents = Tensor.of(w), (Tensor.of(u), Tensor.of(v))
+    weights, tangents = (Tensor.of(w),), (Tensor.of(u), Tensor.of(v))
     answers = {
         Mode("reverse", (0, 1), weights=weights): [w * y, w * x],
         Mode("forward", (0, 1), tangents=tangents): [u * y + x * v],
         Mode("second", (0, 1), weights=weights, tangents=tangents): [w * v, w * u],
+        Mode("vmap", (0, 1)): [x * y],
+        Mode("vmap_last", (0, 1)): [x * y],
+        Mode("sparse", (0, 1)): [x * y],
+        Mode("threads", (0, 1)): [x * y],
         Mode("traced", (0, 1)): [x * y],
         Mode("compiled", (0, 1)): [x * y],
     }
-    known = [*(mode.name for mode in answers), "stage"]
+    known = [*(mode.name for mode in answers), "stage", "csr"]
     for name in sorted(dialect.modes.keys() - set(known)):
         yield Remark("problem", f"`{name}` is no mode. The modes are {', '.join(known)}.")
     if dialect.modes and (plain := worker.run([_product(x, y)])[0]).status != "ok":

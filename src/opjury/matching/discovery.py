@@ -23,15 +23,18 @@ class Discovery(BaseModel):
     dialect: Dialect
     submodules: list[str]  # those that importing the library does not bring in
     apis: list[Api]
+    internal_errors: str = ""  # a pattern, from its adapter
 
     @property
     def name(self) -> str:
         return self.environment.name
 
     @property
-    def has_layouts(self) -> bool:
-        """Say whether the library's tensors can be strided or transposed in memory."""
-        return bool(self.dialect.swap_axes)
+    def layouts(self) -> tuple[str, ...]:
+        """List the ways in which the library's tensors can lie in memory."""
+        return (
+            ("contiguous", "strided", "transposed", *self.dialect.views) if self.dialect.swap_axes else ("contiguous",)
+        )
 
     @cached_property
     def by_name(self) -> dict[str, Api]:

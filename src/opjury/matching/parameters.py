@@ -1,11 +1,14 @@
 """Relates a call's arguments to an API's parameters, and says which optional parameters can change a result."""
 
 import re
-from typing import Any
+from functools import reduce
+from operator import getitem
+from typing import Any, cast
 
-from opjury.calls import Call
+from opjury.calls import Call, Step
 from opjury.matching.apis import Api, Parameter
 
+_ARGS, _KWARGS, _THEN = (Call._fields.index(name) for name in ("args", "kwargs", "then"))
 # Each reason why a parameter leaves the result of one call as it is, with a pattern of such parameters' names.
 _INERT = {
     "it initialises or trains weights, which the inputs set": r".*(_init|_initializer|_regularizer|_constraint|_attr)"
@@ -29,18 +32,35 @@ def optional_parameters(api: Api) -> dict[str, Parameter]:
     return {each.name: each for signature in reversed(api.signatures) for each in signature if each.default is not None}
 
 
-def arguments_by_name(api: Api, call: Call) -> dict[str, Any]:
-    """Name a call's arguments, and for a class those of its last step too, by the first overload that fits."""
-    last = call.then[-1] if call.then and not call.then[-1].member else None
-    keywords = call.kwargs | (last.kwargs if last else {})
+def argument_paths(api: Api, call: Call) -> dict[str, tuple[int | str, ...]]:
+    """Locate a call's arguments, and for a class those of its last step too, by their names in the first overload that
+    fits. A path is the indices and keys that lead from the call to the argument."""
+    step = (_THEN, len(call.then) - 1)
+    last = call.then[-1] if call.then and not call.then[-1].member else Step("", (), {})
+    paths: dict[str, tuple[int | str, ...]] = {name: (_KWARGS, name) for name in call.kwargs}
+    paths |= {name: (*step, _KWARGS, name) for name in last.kwargs}
     for signature in api.signatures:
         by_position = [each for each in signature if each.kind != "keyword"]
-        own = [each.name for each in by_position if each.setting == (api.form == "class")]
-        if keywords.keys() <= {each.name for each in signature} - set(own[: len(call.args)]):
-            inputs = [each.name for each in by_position if not each.setting]
-            given = dict(zip(inputs, last.args or (), strict=False)) if last else {}
-            return given | dict(zip(own, call.args, strict=False)) | keywords
-    return keywords
+        own = [each.name for each in by_position if each.setting == (api.form == "class")][: len(call.args)]
+        inputs = [each.name for each in by_position if not each.setting][: len(last.args or ())]
+        if paths.keys() <= {each.name for each in signature} - set(own):
+            paths |= {name: (*step, _ARGS, at) for at, name in enumerate(inputs)}
+            return paths | {name: (_ARGS, at) for at, name in enumerate(own)}
+    return paths
+
+
+def arguments_by_name(api: Api, call: Call) -> dict[str, Any]:
+    return {name: reduce(getitem, path, cast(Any, call)) for name, path in argument_paths(api, call).items()}
+
+
+def parameters_of(api: Api) -> dict[str, Parameter]:
+    """Map names to an API's parameters, over all its overloads."""
+    return {each.name: each for signature in reversed(api.signatures) for each in signature}
+
+
+def documented_strings(parameter: Parameter) -> list[str]:
+    """List the words that a parameter's documentation quotes, which are mostly the values that it takes."""
+    return list(dict.fromkeys(re.findall(r"""["'`]([A-Za-z][\w-]*)["'`]""", parameter.doc)))
 
 
 def non_default(api: Api, call: Call) -> set[str]:

@@ -23,6 +23,8 @@ class AccuracySpec:
     """NumPy or SciPy on widened inputs. Returns an array, or a list of them."""
     exact: Callable[..., Any] | None = None
     """The formula in mpmath, to confirm a finding: on scalars if `elementwise`, else on arrays of its numbers."""
+    is_own_reference: bool = False
+    """The reference is the API itself, in float64 if it has that (`generate/own_reference.py`)."""
     elementwise: bool = False
     accuracy: Literal["exact", "componentwise", "normwise"] = "componentwise"
     """`exact` for what only copies, compares or counts. `normwise` where errors scale with the largest element."""

@@ -28,8 +28,6 @@ from opjury.oracles.differences import (
 from opjury.oracles.dtypes import Precision
 from opjury.oracles.dtypes import precision as precision_of
 
-# Neighbours lie at this relative distance in every dtype, since differences cannot resolve one ULP of float64.
-_NEIGHBOUR = 2 * precision_of("float32").eps
 _PAST_A_TIE = 2.0**-11  # the neighbours' distance where operand elements are equal, as in a tied maximum
 _CONDITION_FACTOR = 8  # a derivative may be off by this many times its change at the neighbours
 # A finite difference's estimated error is multiplied by this.
@@ -44,7 +42,12 @@ _NOISE = np.random.default_rng(2).uniform(-1, 1, 1021)
 
 def tolerance(precision: Precision) -> float:
     """Return the relative tolerance: half the digits, as a derivative takes several times its function's arithmetic."""
-    return 2e-3 if precision.eps > 1e-10 else 1e-6  # single precision, or double
+    return 0.05 if precision.is_half else 2e-3 if precision.eps > 1e-10 else 1e-6  # half, single or double precision
+
+
+def _neighbour_distance(precision: Precision) -> float:
+    """Return a relative distance of two ULP, but no less than in float32, since differences cannot resolve that."""
+    return 2 * max(precision.eps, precision_of("float32").eps)
 
 
 class Claim(NamedTuple):
@@ -113,7 +116,7 @@ class Pointwise:
             ]
             corners = [
                 [
-                    x + side * _NEIGHBOUR * np.where(x == 0, 1, np.abs(x)) if side else x
+                    x + side * _neighbour_distance(self.precision) * np.where(x == 0, 1, np.abs(x)) if side else x
                     for x, side in zip(point, corner, strict=True)
                 ]
                 for corner in product(*sides)
@@ -268,7 +271,7 @@ class Whole:
         if not ruling.rejects(claim.value).any():
             return ruling
         spread: Any = 0
-        for nearby in self._neighbours(_PAST_A_TIE if at_tie else _NEIGHBOUR):
+        for nearby in self._neighbours(max(_PAST_A_TIE if at_tie else 0, _neighbour_distance(self.precision))):
             base = self.function(nearby)
             if base.shape != self._base.shape:
                 return ruling._replace(decided=np.zeros_like(ruling.decided))

@@ -79,7 +79,7 @@ class Expectation:
         self.spec, self.inputs, self.confirm = spec, inputs, confirm
         self.wide = inputs.mapped(self._widen)
         self.operands = list(inputs.arrays(self.wide))
-        self.basis = "NumPy and SciPy in higher precision"
+        self.basis = "the API's own plain call" if spec.is_own_reference else "NumPy and SciPy in higher precision"
         self.has_extra_precision = self._takes_long_double = True
         self.unconfirmed: Any = False  # where mpmath was asked and gave no value: a mask, or one bool for all elements
         self.memory: dict[tuple[Any, ...], Any] = {}  # caches what depends only on this input; see `probes.remembered`

@@ -34,8 +34,10 @@ class Failure(NamedTuple):
     inconsistent    the same value gives another answer alone, or in a contiguous tensor
     subgradient     at a kink, a derivative is outside those of the two sides
     saturated       a derivative is lost where its function has levelled off
+    absent          a gradient is None or all zeros
     differs         two libraries differ
     hang, internal assertion, or the name of the signal that killed the process
+    the start of an exception's text, if the verdict is `raises`
     a `Rule`'s name, if the verdict is `convention`: that rule makes the answer right
     """
 

@@ -19,7 +19,7 @@ from opjury.store.findings import Finding
 from opjury.store.folder import Results
 
 _COLOURS = dict.fromkeys(
-    ("wrong", "crash", "hang", "differs", "regressed", "lost", "grown", "new", "shows", "problem"), "red"
+    ("wrong", "crash", "hang", "raises", "differs", "regressed", "lost", "grown", "new", "shows", "problem"), "red"
 )
 _COLOURS |= dict.fromkeys(("inaccurate", "unverified", "untestable", "note"), "yellow")
 _COLOURS |= dict.fromkeys(("right", "fixed", "passes", "ok"), "green")
@@ -47,7 +47,7 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def show_answers(finding: Finding) -> None:
-    apart = " (compiled)" if finding.mode == "compiled" else " (on CUDA)" if finding.kind == "device" else ""
+    apart = f" ({finding.circumstance})" if finding.circumstance else ""
     rows = [["expected", "", finding.expected, ""]] if finding.library else []
     if finding.library and (apart or not finding.answers):
         rows.append([finding.library, finding.apis[0] + apart, finding.actual, finding.verdict])
@@ -82,12 +82,14 @@ def show_tested(tested: Tested, libraries: Mapping[str, Discovery]) -> None:
         lines.append(f"excluded {name}({' | '.join(declared)[:200]}): {reason}")
     for each in tested.screened:
         lines += [f"shallow {name}: {d['shortfall']}" for name, d in each.get("depths", {}).items() if d["shortfall"]]
-        for name, by_mode in each["coverage"].items():
-            optional = optional_parameters(api_named(libraries, name))
-            varied = {parameter for recorded in by_mode.values() for parameter in recorded["varied"]}
-            left = [f"{p.name}={p.default}" for p in optional.values() if p.name not in varied and not inert_reason(p)]
-            lines += [f"at its default {name}: {', '.join(left)}"] if left else []
         lines += [f"untested {name}: {reason}" for name, reason in each.get("untested", {}).items()]
+    for name in validation.members:
+        varied = {parameter for each in tested.screened for parameter in each["varied"].get(name, ())}
+        optional = optional_parameters(api_named(libraries, name)).values()
+        left = [
+            f"{each.name}={each.default}" for each in optional if each.name not in varied and not inert_reason(each)
+        ]
+        lines += [f"at its default {name}: {', '.join(left)}"] if left else []
     for finding in (each.finding for each in tested.published if each.finding.is_defect):
         lines += [
             f"{finding.verdict.upper()} {finding.title} [{' '.join(finding.dtypes)}]",

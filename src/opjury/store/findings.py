@@ -7,10 +7,10 @@ from pydantic import BaseModel, model_validator
 
 from opjury.calls.text import map_text, printable
 
-Verdict = Literal["wrong", "crash", "hang", "inaccurate", "disagreement", "convention"]
+Verdict = Literal["wrong", "crash", "hang", "raises", "inaccurate", "disagreement", "convention"]
 Kind = Literal["value", "gradient", "compiled", "device", "crash"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
-DEFECTS = VERDICTS[:4]  # the verdicts that blame a library: all but disagreement and convention
+DEFECTS = VERDICTS[:5]  # the verdicts that blame a library: all but disagreement and convention
 
 
 class LibraryAnswer(BaseModel):
@@ -94,7 +94,7 @@ class Finding(BaseModel):
     underlying_api: str | None = None
     same_as: str | None = None
     scope: Literal["public", "developer"] = "public"
-    mode: str | None = None  # reverse, forward, second or compiled
+    mode: str | None = None  # reverse, forward, second, compiled, or a calling form
     answers: list[LibraryAnswer] = []
     known: Known | None = None
     extent: dict[str, Extent] = {}  # by operation
@@ -113,6 +113,13 @@ class Finding(BaseModel):
     @property
     def ids(self) -> list[str]:
         return [self.id, *self.merged_ids]
+
+    @property
+    def circumstance(self) -> str:
+        """Name what the example needs that the `answers` lack, such as a compiler or a calling form."""
+        if self.kind in ("compiled", "device"):
+            return "compiled" if self.kind == "compiled" or self.mode == "compiled" else "on CUDA"
+        return self.mode.replace("_", " ") if self.mode and self.mode not in ("reverse", "forward", "second") else ""
 
     @property
     def is_defect(self) -> bool:

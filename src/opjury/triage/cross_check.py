@@ -11,7 +11,7 @@ from opjury.catalog import named
 from opjury.catalog.cases import Case
 from opjury.checks.assertions import shown
 from opjury.checks.cases.observation import known_expectation
-from opjury.checks.gradient.differentiating import DerivativeOf, differentiate
+from opjury.checks.gradient.differentiating import DERIVATIVES, DerivativeOf, differentiate
 from opjury.checks.gradient.lines import Lines
 from opjury.generate.sweep import hang_seconds
 from opjury.matching.apis import qualified, unqualified
@@ -79,7 +79,7 @@ def _text(finding: Finding, example: Example, answer: Answer) -> str:
         return dtype
     if finding.symptom == "shape" or example.element >= values.size:
         return f"shape {values.shape}"
-    if finding.kind == "crash" and values.size > 1:
+    if (finding.kind == "crash" or finding.verdict == "raises") and values.size > 1:
         first = ", ".join(shown(each, dtype) for each in values.flat[:_SHOWN_ELEMENTS])
         return f"[{first}, ...]" if values.size > _SHOWN_ELEMENTS else f"[{first}]"
     return shown(values.flat[example.element], dtype)
@@ -147,12 +147,14 @@ class CrossCheck:
         """Return the text and the verdict of an API's derivative."""
         case, slope, none = example.case, example.slope, ("no such derivative", "refused")
         assert slope is not None
-        if slope.mode not in self._libraries[binding.api.library].dialect.modes:
+        dialect = self._libraries[binding.api.library].dialect
+        if slope.mode not in dialect.modes:
             return none
         if (eager := self._run(binding, case)).status != "ok":
             return _refusal(eager)
         lines = Lines(case, known_expectation(case, False), example.output)
-        made = differentiate(binding, lines, eager, DerivativeOf(example.output, slope.operands), slope.mode)
+        target = DerivativeOf(example.output, slope.operands)
+        made = differentiate(binding, lines, eager, target, slope.mode, with_weights=bool(dialect.variable))
         if made is None or (slope.mode != "reverse" and list(made.places) != slope.places):
             return none
         if (outcome := self._pool[binding.api.library].run([made.program])[0]).status != "ok":
@@ -171,7 +173,7 @@ class CrossCheck:
 
     def _answer(self, finding: Finding, example: Example, bindings: list[Binding]) -> tuple[Binding, tuple[str, str]]:
         """Return the first of a library's APIs that does not refuse the input, with its text and verdict."""
-        if bindings[0].api.name == example.api and finding.mode != "compiled" and finding.kind != "device":
+        if bindings[0].api.name == example.api and not finding.circumstance:
             return bindings[0], (finding.actual, finding.verdict if finding.library else "undecided")
         for binding in bindings:
             answer = self._derivative(example, binding) if example.slope else self._value(finding, example, binding)
@@ -182,14 +184,15 @@ class CrossCheck:
     @np.errstate(all="ignore")
     def ask(self, finding: Finding, example: Example) -> tuple[list[LibraryAnswer], dict[str, Any] | None]:
         """Return each library's answer, eager and on the CPU, and the finding's line of curves.jsonl if it has one."""
-        if finding.mode not in (None, "compiled") and example.slope is None:
+        if finding.mode in DERIVATIVES and example.slope is None:
             return [], None  # a gradient that crashed or has the wrong shape has no number to compare
         asked = [self._answer(finding, example, bindings) for bindings in self._bindings(example)]
         answers = [
             LibraryAnswer(library=binding.api.library, api=binding.name, answer=text, verdict=verdict)
             for binding, (text, verdict) in asked
         ]
-        plotted = finding.kind == "value" and finding.is_defect and example.case.structure.dtype in dtypes.FLOATS
+        is_plain_value = finding.kind == "value" and finding.verdict in ("wrong", "inaccurate") and not finding.mode
+        plotted = is_plain_value and example.case.structure.dtype in dtypes.FLOATS
         returning = [binding for binding, (_, verdict) in asked if verdict not in ("refused", "crash")]
         curve = curves.around(example.case, example.output, example.element, returning, self._run) if plotted else None
         return answers, curve and {"id": finding.id, **curve}

@@ -61,3 +61,20 @@ def merge_targets(published: Sequence[Published]) -> list[Published]:
         else:
             remaining.append(each)
     return remaining
+
+
+def merge_self_checks(catalog: Sequence[Published], own: Iterable[Published]) -> list[Published]:
+    """Join the findings of APIs that were held to themselves to those of the catalog. One that is only a wrapper or an
+    option of an operation that fails alike in the same library is merged into that finding."""
+
+    def signs(finding: Finding) -> tuple[object, ...]:
+        return finding.library, finding.kind, finding.verdict, finding.mode == "second", finding.circumstance
+
+    merged = list(catalog)
+    for each in own:
+        alike = (kept for kept, *_ in catalog if signs(kept) == signs(each.finding))
+        if same := next((kept for kept in alike if each.finding.operation in kept.operations), None):
+            _absorb(same, each.finding)
+        else:
+            merged.append(each)
+    return merged

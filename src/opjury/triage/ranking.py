@@ -16,7 +16,7 @@ def _tier(finding: Finding) -> float:
         return 4 + (0.25 if finding.trigger == "large" else 0) + (0.5 if finding.scope == "developer" else 0)
     if finding.verdict in ("crash", "hang"):
         return 3 if finding.trigger == "empty" else 2
-    return {"inaccurate": 5, "disagreement": 6, "convention": 7}[finding.verdict]
+    return {"raises": 3.5, "inaccurate": 5, "disagreement": 6, "convention": 7}[finding.verdict]
 
 
 def _importance(each: Finding) -> tuple[object, ...]:

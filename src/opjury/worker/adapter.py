@@ -20,6 +20,9 @@ class Adapter(NamedTuple):
     dialect: Dialect  # source templates that import the library, make its tensors and read them
     misread_dtypes: Collection[str] = ()  # NumPy dtypes that it accepts but silently reads as another dtype
     narrowed_dtypes: Collection[str] = ()  # dtypes that its operations narrow on purpose; indices may still use them
+    # A pattern of the exceptions that it does not raise on purpose: those of its compiler's later stages, or of the
+    # library that it is built on.
+    internal_errors: str = ""
     # Discovery
     schemas: Callable[[Any], list[Any]] = lambda target: []  # the signatures of a builtin that reflection cannot read
     layer_settings: Collection[dict[str, Any]] = ()  # parameters that every layer takes through `**kwargs`

@@ -1,4 +1,4 @@
-"""Runs a program that is differentiated or compiled, from the same source that its script would hold."""
+"""Runs a program that has a mode, from the same source that its script would hold."""
 
 from __future__ import annotations
 
@@ -46,10 +46,10 @@ class ModeRunner:
         return variables
 
     def run(self, printed: Source, tensors: dict[str, Any]) -> Any:
-        source = "\n".join([*printed.definition, ""])
-        if printed.expression != "result":  # it calls a compiled function, which later programs can reuse
-            signature = tuple((each.dtype, each.shape, each.layout) for each in printed.tensors.values())
-            return eval(printed.expression, self._compiled(source, signature), tensors)
         variables = self._scope | tensors | {"__name__": "__main__"}
-        exec(self._code(source), variables)
-        return variables["result"]
+        if printed.compiling:  # later programs can reuse the compiled function
+            signature = tuple((each.dtype, each.shape, each.layout) for each in printed.tensors.values())
+            variables["compiled"] = self._compiled("\n".join([*printed.compiling, ""]), signature)["compiled"]
+        if printed.definition:
+            exec(self._code("\n".join([*printed.definition, ""])), variables)
+        return eval(printed.expression, variables)

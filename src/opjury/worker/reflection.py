@@ -21,6 +21,7 @@ _KINDS = {
 }
 # What a layer computes is in one of these. `__call__` only wraps it, as `forward` does where there is a `call`.
 _FORWARD_METHODS = ("call", "forward", "construct")
+_MAX_DOCUMENTATION = 500  # characters, of one parameter
 _UNARY_OPERATORS = "abs neg pos invert"
 _BINARY_OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift lt le gt ge eq ne"
 _OPERANDS = {f"__{name}__": ["self"] for name in _UNARY_OPERATORS.split()}
@@ -141,13 +142,25 @@ def by_callable(members: Iterable[Member]) -> list[list[Member]]:
     return list(names.values())
 
 
+def documentation_of(name: str, docstring: str) -> str:
+    """Return on one line what a docstring says of a parameter: its entry, with the lines indented under that."""
+    entry = rf"^( *)(?::param |- )?\**{re.escape(name)}\** ?(?:\(.*\))? ?[:-].*(?:\n+\1 +.*)*"
+    found = re.search(entry, docstring, re.MULTILINE)
+    return " ".join(found[0].split())[:_MAX_DOCUMENTATION] if found else ""
+
+
 def describe_callable(library: Library, members: list[Member]) -> dict[str, Any]:
     first = members[0]
     method = inspect.isclass(first.owner)
+    docstring = inspect.getdoc(first.target) or ""
+    signatures = [
+        [{**each, "doc": documentation_of(each["name"], docstring)} for each in signature]
+        for signature in _signatures(library, first.attribute, first.target, method)
+    ]
     return {
         "names": list(dict.fromkeys(member.name for member in members)),
         "form": "class" if inspect.isclass(first.target) else "method" if method else "function",
-        "signatures": _signatures(library, first.attribute, first.target, method),
+        "signatures": signatures,
     }
 
 

@@ -123,6 +123,7 @@ class Server:
             "numpy_version": np.__version__,
             "dialect": tuple(self._library.dialect),
             "narrowed_dtypes": sorted(self._library.adapter.narrowed_dtypes),
+            "internal_errors": self._library.adapter.internal_errors,
             "submodules": [module for module in self._library.imported if "." in module],
         }
 

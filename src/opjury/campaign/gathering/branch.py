@@ -12,7 +12,17 @@ from opjury.store.triaged import Published
 BRANCHES = ("differential", "crashes")
 EVALUATE = "evaluate"  # a target that adds to the summary, and has no findings of its own
 # The result files NAME.jsonl to which a branch may add `lines`.
-LISTS = ("groups", "pairs", "untested", "seeded_apis", "unseeded_apis", "curves", "unconfirmed", "coverage")
+LISTS = (
+    "groups",
+    "pairs",
+    "untested",
+    "seeded_apis",
+    "unseeded_apis",
+    "curves",
+    "unconfirmed",
+    "coverage",
+    "self_checked",
+)
 
 
 class Branch(NamedTuple):

@@ -4,7 +4,7 @@ A group is the APIs of all libraries for one operation. Its members passed valid
 although they did not. A bucket is the failures that share an API, a dtype, a symptom and a kind of input.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import pandas as pd
 
 from opjury.campaign.gathering.branch import Branch, library_entry
 from opjury.campaign.gathering.coverage import coverage_lines
+from opjury.campaign.gathering.parameters import ParameterCoverage
 from opjury.campaign.gathering.porting import porting_notes
 from opjury.campaign.jobs.job import Job
 from opjury.catalog import named, select
@@ -24,6 +25,7 @@ from opjury.matching.groups import Group, Matching
 from opjury.store.archive import read_documents
 from opjury.store.findings import LibraryAnswer
 from opjury.store.triaged import Triaged
+from opjury.triage.merging import merge_self_checks
 from opjury.triage.scripts import imports
 
 _API = ["operation", "api"]
@@ -90,7 +92,11 @@ class _OtherChecks:
 
 
 def _group_line(
-    group: Group, libraries: Mapping[str, Discovery], values: _Values, others: _OtherChecks
+    group: Group,
+    libraries: Mapping[str, Discovery],
+    values: _Values,
+    others: _OtherChecks,
+    parameters: ParameterCoverage,
 ) -> dict[str, Any]:
     """Make a group's line of groups.jsonl."""
     operation = named(group.operation)
@@ -107,6 +113,7 @@ def _group_line(
             "outcomes": values.outcomes.get(key, {}),
             **values.depths.get(key, {}),
             **others.entry(operation, name),
+            **parameters.entry(api),
         }
 
     return {
@@ -128,6 +135,14 @@ def _library_entry(library: Discovery, matching: Matching) -> dict[str, Any]:
     }
 
 
+def _self_check_summary(lines: Iterable[Mapping[str, Any]]) -> dict[str, int]:
+    """Count the callables without a record: all that have a seed, and those on which each kind of check was judged."""
+    modes = [set(line["modes"]) for line in lines if not line["has_record"]]
+    kinds = {"gradient": {"reverse"}, "compiled": {"compiled"}, "gradient_or_compiled": {"reverse", "compiled"}}
+    counts = {name: sum(bool(each & wanted) for each in modes) for name, wanted in kinds.items()}
+    return {"seeded": len(modes), **counts, "any": sum(map(bool, modes))}
+
+
 def gather(job: Job) -> None:
     """Sum up what was tested, add every library's answer to each finding, and save it as a `Branch` for the report."""
     libraries, matching = job.libraries, Matching.model_validate_json(job.files("matching")[0].read_bytes())
@@ -138,21 +153,34 @@ def gather(job: Job) -> None:
         answers, _ = asked[finding.id]
         finding.answers = [LibraryAnswer(**each) for each in answers]
     values, others = _Values(compared), _OtherChecks(screens)
+    own = Triaged.read(job.files("self-check"))
+    self_checked = [line for _, each in read_documents(job.files("self-check")) for line in each["lines"]]
+    self_checked.sort(key=lambda line: line["api"])
+    parameters = ParameterCoverage([*compared, *screens], self_checked)
+    members = {name for group in matching.groups for name in group.members}
+    dropped = dict(sorted((Counter(triaged.dropped) + Counter(own.dropped)).items()))
     summary = {
         "covered_libraries": list(libraries),
         "covered_operations": [each.name for each in select(only_operations)] if only_operations else [],
         "funnel": matching.funnel,
         **values.summary(),
         "modes": others.summary(list(libraries)),
-        "candidates": {"buckets": int(values.totals.buckets.sum()), "dropped": triaged.dropped},
+        "candidates": {"buckets": int(values.totals.buckets.sum()), "dropped": dropped},
+        "parameters": parameters.summary(api_named(libraries, name) for name in members),
+        "self_checks": _self_check_summary(self_checked),
     }
     lines = {
-        "groups": [_group_line(each, libraries, values, others) for each in matching.groups if each.members],
+        "groups": [
+            _group_line(each, libraries, values, others, parameters) for each in matching.groups if each.members
+        ],
         "coverage": coverage_lines(libraries, matching.groups, [*compared, *screens]),
-        "unconfirmed": triaged.unconfirmed,
+        "unconfirmed": triaged.unconfirmed + own.unconfirmed,
+        "self_checked": self_checked,
         "pairs": [{"operation": name, **pair._asdict()} for name, found in matching.pairs.items() for pair in found],
         "curves": [curve for _, (_, curve) in sorted(asked.items()) if curve],
         "untested": [{"library": library_of(api), "api": api, "reason": why} for api, why in matching.untested.items()],
     }
     entries = {name: _library_entry(each, matching) for name, each in libraries.items()}
-    Branch(entries, summary, lines, triaged.published).save(job.output, job.settings.given)
+    Branch(entries, summary, lines, merge_self_checks(triaged.published, own.published)).save(
+        job.output, job.settings.given
+    )

@@ -16,12 +16,11 @@ import numpy as np
 
 from opjury.calls import Attempt, Outcome, Program, Tensor
 from opjury.calls.printing import print_program
-from opjury.catalog import named
 from opjury.catalog.cases import Case
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import carried_over
 from opjury.checks.assertions import assert_survives, shown
-from opjury.checks.cases.observation import CaseObservation, known_expectation
+from opjury.checks.cases.observation import CaseObservation, Promise, known_expectation
 from opjury.checks.cases.scripts import value_assertions
 from opjury.checks.cases.shrinking import CaseShrinking, tamed
 from opjury.checks.cases.tally import Tally, eager_blocks
@@ -76,6 +75,8 @@ class CaseCheck(Check[CaseObservation]):
     """The `kind` of its findings. It runs if the config's `modes` have that."""
     budget: ClassVar[str] = "sweeps"
     """The config key that says how many cases it is screened on."""
+    takes_mirrors: ClassVar[bool] = False
+    """Whether it is screened on a method, a layer or an in-place form that runs the kernel of a tested function."""
 
     @classmethod
     def screen(cls, context: Context, library: Discovery, groups: Sequence[Sequence[Binding]]) -> list[Tally]:
@@ -97,13 +98,17 @@ class CaseCheck(Check[CaseObservation]):
         return cls(context, binding, symptom=bucket.symptom)
 
     @classmethod
-    def candidate(cls, context: Context, operation: str, row: list[Any]) -> Candidate:
+    def candidate(cls, context: Context, binding: Binding, row: list[Any]) -> Candidate:
         """Make a candidate from a row that screening has stored."""
         fields, *stored, count, elements, worst_error = row
-        bucket, (case, as_seen) = Bucket(*fields), (Case.load(named(operation), each) for each in stored)
-        check = cls.of_bucket(context, binding_of(context, named(operation), bucket.api), bucket)
+        bucket, (case, as_seen) = Bucket(*fields), (Case.load(binding.operation, each) for each in stored)
+        check = cls.of_bucket(context, binding, bucket)
         where = {"apis": [check.binding.name], "dtypes": [bucket.dtype], "triggers": [bucket.trigger]}
-        extent = Extent(elements=elements, worst_error=float(f"{worst_error:.3g}"), **where) if elements else None
+        extent = (
+            Extent(elements=elements, worst_error=float(f"{worst_error:.3g}"), **where)
+            if elements and bucket.verdict != "raises"
+            else None
+        )
         return Candidate(check, bucket, [case] if as_seen.size == case.size else [case, as_seen], count, extent)
 
     def warm_up(self) -> None:
@@ -121,6 +126,16 @@ class CaseCheck(Check[CaseObservation]):
     def operation(self) -> str:
         return self.binding.operation.name
 
+    @property
+    def form_name(self) -> str:
+        """The calling form that it tests, if any."""
+        return ""
+
+    @property
+    def manner(self) -> str:
+        """How it runs the API, in the words that follow the API's name in a title, such as `, compiled,`."""
+        return ""
+
     def lower(self, input: Case) -> Program:
         return Program.of(self.binding.call(input))
 
@@ -128,13 +143,21 @@ class CaseCheck(Check[CaseObservation]):
         """Call the API on a case."""
         return self.worker.run([self.binding.call(case)], fresh=conditions.fresh, seconds=conditions.seconds)[0]
 
+    def attempt(self, case: Case, conditions: Conditions) -> tuple[Program, Outcome] | None:
+        """Run a case as this check does, such as compiled. Return None if the check does not apply to it."""
+        return self.lower(case), self.run(case, conditions)
+
+    def promise(self, case: Case, raised: Outcome) -> Promise | None:
+        """Say why `attempt` must not raise this on a case, or return None if it may."""
+        return None
+
     def failed(
         self, case: Case, failure: Failure, outcome: Outcome, conditions: Conditions, **more: Any
     ) -> CaseObservation:
         """Make the observation of a failure. `more` are its further fields, and may replace its `program`."""
         expectation = known_expectation(case, conditions.precise and outcome.status == "ok")
         program = more.pop("program", None) or self.lower(case)
-        return CaseObservation(self, case, failure, program, outcome, expectation, **more)
+        return CaseObservation(self, case, failure, program, outcome, expectation, form=self.form_name, **more)
 
     def observe(self, input: Case, **conditions: Any) -> CaseObservation | None:
         return super().observe(input, **conditions) if self.binding.accepts(input) else None
@@ -307,7 +330,7 @@ class CaseCheck(Check[CaseObservation]):
         fields: dict[str, Any] = {"dtypes": sorted(dtypes_of(defect), key=dtypes.ALL.index)}
         if seen.has_died:
             fields["actual"] = seen.outcome.detail
-        else:
+        elif not seen.promise:
             fields |= {key: shown(getattr(seen.failure, key), seen.result_dtype) for key in ("expected", "actual")}
         if seen.failure.verdict == "crash" and not seen.mode:  # crashes are merged by the native function, or place
             signature = signature_of(self.worker.run([Attempt(seen.program)], fresh=True)[0])

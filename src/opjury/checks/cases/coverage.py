@@ -12,8 +12,6 @@ from opjury.calls.printing import PLAIN_VALUE, Dialect, print_result
 from opjury.catalog.cases import Case, Structure
 from opjury.generate.arguments import map_values
 from opjury.generate.depth import settings_of
-from opjury.matching.apis import Api
-from opjury.matching.parameters import non_default
 from opjury.store.coverage import Refusal, Sample, Worked
 
 # A crash or a hang is a finding of its own, and may not happen every time.
@@ -73,9 +71,8 @@ class _Refused(NamedTuple):
 class CoverageRecorder:
     """Collects what one API returned on and refused, in one mode."""
 
-    def __init__(self, api: Api, mode: str) -> None:
-        self._api, self._mode = api, mode
-        self._varied: set[str] = set()  # the API's own parameters that had another value than their default
+    def __init__(self, mode: str) -> None:
+        self._mode = mode
         # The keys of the blocks that returned, by the input's `_label` and the result's dtypes ("" for a property).
         self._keys: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         self._taken: set[tuple[str, str]] = set()  # the (parameter, value) pairs on which the API returned
@@ -103,7 +100,6 @@ class CoverageRecorder:
                 self._samples[_label(structure), result] = case, call, outcome
             order = structure.operation.dtypes.index(structure.dtype)
             last = Program.of(call).body[-1]
-            self._varied |= non_default(self._api, last) if isinstance(last, Call) else set()
             merit = (-len(last.args) - len(last.kwargs) if isinstance(last, Call) else 0, order, *_unwieldiness(case))
             if self._fullest is None or merit < self._fullest[0]:
                 self._fullest = merit, call
@@ -167,7 +163,6 @@ class CoverageRecorder:
         return {
             "worked": self._worked().model_dump(),
             "refusals": [each.model_dump() for each in self._refusals(dialect)],
-            "varied": sorted(self._varied),
             "samples": [each.model_dump() for each in samples],
             "example": _script(self._fullest[1], dialect) if self._fullest else "",
         }

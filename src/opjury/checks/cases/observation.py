@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from opjury.calls import Outcome
+from opjury.calls import Outcome, Program
 from opjury.catalog.cases import Case
 from opjury.catalog.operation import Operation
 from opjury.checks.gradient.differentiating import DERIVATIVES
@@ -13,6 +13,15 @@ from opjury.checks.protocol import Observation
 from opjury.matching.binding import Binding
 from opjury.oracles.crash_signatures import CrashSignature, signature_of
 from opjury.oracles.expectation import Expectation
+
+
+class Promise(NamedTuple):
+    """Why an API must not raise on an input. `working` is a program beside the failing one that returns, and `cause`
+    names what they differ in. It is part of the finding's id."""
+
+    working: Program
+    cause: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,13 @@ class CaseObservation(Observation):
     expectation: Expectation
     beside: Outcome | None = None
     derivative: Rejection | None = None
+    form: str = ""  # the calling form, if it has one
+    rewrite: str = ""  # an expression that undoes what the form does to the outputs
+    promise: Promise | None = None  # for an exception
+
+    @property
+    def mode(self) -> str:
+        return self.form or super().mode
 
     @property
     def case(self) -> Case:
@@ -32,7 +48,7 @@ class CaseObservation(Observation):
 
     @property
     def binding(self) -> Binding:
-        return self.check.binding
+        return self.check.binding.rewriting(self.rewrite)
 
     @property
     def signature(self) -> CrashSignature:

@@ -19,9 +19,29 @@ from opjury.checks.cases.coverage import CoverageRecorder
 from opjury.generate.fixed_cases import Block
 from opjury.matching.binding import Binding
 from opjury.oracles.dtypes import wider
+from opjury.oracles.exceptions import symptom_of
 from opjury.oracles.expectation import Expectation
 from opjury.oracles.failures import Bucket, Failure, assertion_in, trigger_of
 from opjury.runtime.client import Worker
+
+
+def _trigger(case: Case) -> str:
+    return trigger_of([array.astype(wider(dtype_name(array.dtype))) for array in case.inputs.arrays()])
+
+
+def exception(outcome: Outcome, case: Case) -> Failure | None:
+    """Return a failure if the call raised on ordinary values in the operation's first dtype. Other values and dtypes
+    may rightly be refused. Whether the API promises to take the input is left to triage (`checks/raises/`)."""
+    structure = case.structure
+    if outcome.status != "error" or assertion_in(outcome) or structure.dtype != structure.operation.dtypes[0]:
+        return None
+    trigger = _trigger(case)
+    is_ordinary = trigger in ("ordinary", "small", "empty")
+    return (
+        Failure("raises", symptom_of(outcome), trigger, expected="a result", actual=outcome.gist)
+        if is_ordinary
+        else None
+    )
 
 
 def death(outcome: Outcome, case: Case) -> Failure | None:
@@ -30,7 +50,7 @@ def death(outcome: Outcome, case: Case) -> Failure | None:
     asserted = assertion_in(outcome)
     if not asserted and outcome.status not in ("crash", "hang"):
         return None
-    trigger = trigger_of([array.astype(wider(dtype_name(array.dtype))) for array in case.inputs.arrays()])
+    trigger = _trigger(case)
     if outcome.status == "hang":
         return Failure("hang", "hang", trigger)
     return Failure("crash", "internal assertion" if asserted else outcome.detail, trigger)
@@ -49,10 +69,11 @@ class Tally:
         self.candidates = Buckets()
         self.judged: dict[str, Counter[str]] = defaultdict(Counter)  # cases, by API and mode; empty means untested
         self.reasons: dict[str, str] = {}
+        self.varied: dict[str, set[str]] = defaultdict(set)  # by API: parameters that did not keep their default
         self._coverage: dict[str, dict[str, CoverageRecorder]] = defaultdict(dict)
 
     def coverage(self, binding: Binding, mode: str) -> CoverageRecorder:
-        return self._coverage[binding.api.name].setdefault(mode, CoverageRecorder(binding.api, mode))
+        return self._coverage[binding.api.name].setdefault(mode, CoverageRecorder(mode))
 
     def flag(self, binding: Binding, case: Case, failure: Failure, **mode: Any) -> None:
         """Keep a failure as a candidate. `mode` has the fields of its `Bucket` that say how the call was run."""
@@ -60,9 +81,13 @@ class Tally:
         bucket = Bucket(api, dtype, failure.verdict, failure.symptom, failure.trigger, **mode)
         self.candidates.offer(bucket, failure, case)
 
-    def flag_refusal(self, binding: Binding, case: Case, outcome: Outcome, **mode: Any) -> None:
-        """Note why a call gave no result. A crash is a candidate, but a hang is not: compilers and tracers are slow."""
-        if (failure := death(outcome, case)) and failure.verdict == "crash":
+    def flag_refusal(
+        self, binding: Binding, case: Case, outcome: Outcome, may_be_promised: bool = False, **mode: Any
+    ) -> None:
+        """Note why a call gave no result. A crash is a candidate, and so is an exception if it `may_be_promised`. A
+        hang is not: compilers and tracers are slow."""
+        failure = death(outcome, case) or (exception(outcome, case) if may_be_promised else None)
+        if failure and failure.verdict != "hang":
             self.flag(binding, case, failure, **mode)
         what = "raises" if outcome.status == "error" else f"{outcome.status.replace('_', ' ')}:"
         self.reasons.setdefault(binding.api.name, f"{what} {outcome.gist}")
@@ -74,6 +99,7 @@ class Tally:
             "candidates": [candidate.dump() for candidate in self.candidates.values()],
             "tested": {name: self.judged[name] for name in names if self.judged[name]},
             "untested": {name: self.reasons.get(name, fallback) for name in names if not self.judged[name]},
+            "varied": {name: sorted(parameters) for name, parameters in self.varied.items()},
             "coverage": {
                 name: {mode: each.dump(dialect) for mode, each in by_mode.items()}
                 for name, by_mode in self._coverage.items()

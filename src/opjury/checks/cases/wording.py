@@ -18,7 +18,8 @@ def _form(seen: CaseObservation) -> str:
     """Describe the layout or the length that shrinking could not take away."""
     layouts = {tensor.layout for tensor in seen.case.tensors} - {"contiguous"}
     if layouts:
-        return f", in a {layouts.pop()} tensor"
+        layout = layouts.pop().replace("_", "-")
+        return f", in {'an' if layout == 'expanded' else 'a'} {layout} tensor"
     return f", in a tensor of {seen.case.arrays[0].size} equal elements" if seen.case.twin else ""
 
 
@@ -34,6 +35,13 @@ def _values(seen: CaseObservation) -> str:
     return INPUTS[seen.failure.trigger].format(dtype)
 
 
+def _options(seen: CaseObservation) -> str:
+    structure = seen.case.structure
+    names = [name for name, _ in structure.options if name in structure.template]
+    settings = [f"{name}={structure.parameters[name]!r}" if name in structure.parameters else name for name in names]
+    return f", with {' and '.join(settings)}" if settings else ""
+
+
 def described_input(seen: CaseObservation) -> str:
     """Describe the input, as in `float32 88.5` or `large float64 values, in a strided tensor`."""
-    return _values(seen) + _form(seen)
+    return _values(seen) + _form(seen) + _options(seen)

@@ -5,31 +5,39 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from opjury.calls import Outcome, Tensor
+from opjury.calls import Outcome, Program, Tensor
+from opjury.calls.printing import print_result
 from opjury.catalog.cases import Case
-from opjury.catalog.values import make_case
+from opjury.catalog.values import canonical_cases, make_case, ordinary_case
 from opjury.checks.assertions import assert_expected
 from opjury.checks.cases.check import CaseCheck
-from opjury.checks.cases.observation import CaseObservation, known_expectation
+from opjury.checks.cases.observation import CaseObservation, Promise, known_expectation
 from opjury.checks.cases.tally import Tally, death
 from opjury.checks.gradient.differentiating import DerivativeOf, Differentiation, differentiate
 from opjury.checks.gradient.lines import Lines
 from opjury.checks.gradient.screening import judge_gradients
-from opjury.checks.gradient.verdicts import Rejection, judge_derivative
-from opjury.checks.gradient.wording import derivative_explanation, derivative_statements
+from opjury.checks.gradient.verdicts import ABSENT, Rejection, judge_absence, judge_derivative
+from opjury.checks.gradient.wording import (
+    absence_explanation,
+    assert_gradient,
+    derivative_explanation,
+    derivative_statements,
+)
 from opjury.checks.protocol import Budget, Conditions, Context, Defect, Explanation, Identity
 from opjury.checks.value.check import ValueCheck
-from opjury.generate.mode_cases import DIFFERENTIATED
+from opjury.generate.mode_cases import DIFFERENTIATED, HALF
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.oracles import dtypes
 from opjury.oracles.differences import moved
+from opjury.oracles.exceptions import is_backward_fault
 from opjury.oracles.failures import Bucket
 from opjury.oracles.judge import widened
+from opjury.store.findings import Kind
 
 SATURATED = "saturated"  # the symptom of a tiny derivative that is lost where a function has levelled off
 _BESIDE = 2.0**-9  # the step to the neighbouring inputs in `_follows_its_own_values`
@@ -47,7 +55,7 @@ class GradientCheck(ValueCheck):
     staged: bool = True
 
     name = "gradient"
-    kind = "gradient"
+    kind: ClassVar[Kind] = "gradient"
     budget = "gradients"
 
     @classmethod
@@ -63,18 +71,46 @@ class GradientCheck(ValueCheck):
     def warm_up(self) -> None:
         self.worker.ask("preload", [])
 
+    @property
+    def manner(self) -> str:
+        return ", differentiated twice," if self.mode == "second" else ", differentiated,"
+
+    def run_derivative(self, made: Differentiation, conditions: Conditions) -> tuple[Differentiation, Outcome] | None:
+        """Run a derivative. Return what ran and its outcome, or None if this check does not apply to it."""
+        return made, self.worker.run([made.program], fresh=conditions.fresh, seconds=conditions.seconds)[0]
+
     def _differentiated(self, case: Case, conditions: Conditions) -> tuple[Outcome, Differentiation, Outcome] | None:
         """Run a case plainly, then differentiated. Return the first outcome, the derivative's program and its outcome,
         or None if the case has no such derivative."""
         if (eager := self.run(case, conditions._replace(fresh=False))).status != "ok":
             return None
         expectation = known_expectation(case, conditions.precise)
-        if self.target.output >= len(expectation.values or ()) or case.structure.dtype not in DIFFERENTIATED:
+        if self.target.output >= len(expectation.values or ()) or case.structure.dtype not in (*DIFFERENTIATED, HALF):
             return None
-        lines = Lines(case, expectation, self.target.output)
-        if (made := differentiate(self.binding, lines, eager, self.target, self.mode, self.staged)) is None:
+        lines, with_weights = Lines(case, expectation, self.target.output), bool(self.library.dialect.variable)
+        made = differentiate(self.binding, lines, eager, self.target, self.mode, self.staged, with_weights)
+        ran = made and self.run_derivative(made, conditions)
+        return ran and (eager, *ran)
+
+    def attempt(self, case: Case, conditions: Conditions) -> tuple[Program, Outcome] | None:
+        ran = self._differentiated(case, conditions._replace(precise=False))
+        return ran and (ran[1].program, ran[2])
+
+    def promise(self, case: Case, raised: Outcome) -> Promise | None:
+        """Promise a gradient if the API has one on a canonical input, and the values are not at fault."""
+        if not is_backward_fault(raised, self.binding.api.normalised):
             return None
-        return eager, made, self.worker.run([made.program], fresh=conditions.fresh, seconds=conditions.seconds)[0]
+        again = self.attempt(ordinary_case(case.structure, np.random.default_rng(1)), Conditions())
+        for plain in filter(self.binding.accepts, canonical_cases(self.binding.operation)[::2]):
+            if (
+                again
+                and again[1].status == "error"
+                and (ran := self.attempt(plain, Conditions()))
+                and ran[1].status == "ok"
+            ):
+                reason = "The call itself returns, and its backward pass works on other shapes or parameters."
+                return Promise(ran[0], "backward", reason)
+        return None
 
     def examine(self, input: Case, conditions: Conditions) -> Iterator[CaseObservation]:
         if (ran := self._differentiated(input, conditions)) is None:
@@ -83,6 +119,8 @@ class GradientCheck(ValueCheck):
         failed = partial(self.failed, input, outcome=outcome, conditions=conditions, program=made.program, beside=eager)
         if failure := made.misshapen(outcome) if outcome.status == "ok" else death(outcome, input):
             yield failed(failure)
+        elif outcome.status == "ok" and self.symptom == ABSENT:
+            yield from map(failed, judge_absence(self.binding, made, eager, outcome, self.target.output))
         elif outcome.status == "ok":
             rejections = judge_derivative(self.binding, made, eager, outcome, self.target.output) or ()
             yield from (failed(each.failure, derivative=each) for each in rejections)
@@ -126,7 +164,7 @@ class GradientCheck(ValueCheck):
                     return True
         return False
 
-    def _is_right(self, case: Case) -> bool:
+    def is_right(self, case: Case) -> bool:
         """Tell whether the derivative can be judged on a case, and passes."""
         if self.mode not in self.library.dialect.modes or (ran := self._differentiated(case, Conditions())) is None:
             return False
@@ -135,15 +173,19 @@ class GradientCheck(ValueCheck):
         return finite and judge_derivative(self.binding, made, eager, outcome, self.target.output) == []
 
     def explain(self, seen: CaseObservation, identity: Identity) -> Explanation:
+        if seen.failure.symptom == ABSENT:
+            return absence_explanation(seen, self.target.operands[0])
         if seen.derivative is None:
             found = super().explain(seen, identity)
             return found if seen.has_died else found._replace(why="A gradient has the shape of its operand.")
         found, other = derivative_explanation(seen, seen.derivative), _OTHER_MODE.get(self.mode, "")
-        if seen.failure.symptom != "subgradient" and replace(self, mode=other)._is_right(seen.case):
+        if seen.failure.symptom != "subgradient" and replace(self, mode=other).is_right(seen.case):
             found = found.adding(f"The library's own {other} mode is right.")
         return found.adding("It shows only when the derivative is compiled.") if self._is_staged else found
 
     def assertions(self, seen: CaseObservation) -> list[str]:
+        if seen.failure.symptom == ABSENT:
+            return [*print_result(seen.program, self.library.dialect), assert_gradient(self.library.dialect)]
         if seen.derivative is None:
             return super().assertions(seen)
         statements = derivative_statements(seen, seen.derivative, self.library.dialect)
@@ -152,10 +194,10 @@ class GradientCheck(ValueCheck):
     def failure_class(self, seen: CaseObservation) -> str:
         """Name the failure's class. Forward and reverse mode have the same, since they mostly share their formulas."""
         failure = seen.failure
+        if failure.symptom in (SATURATED, ABSENT):
+            return failure.symptom
         if seen.derivative is None:
             return super().failure_class(seen)
-        if failure.symptom == SATURATED:
-            return SATURATED
         unary = seen.expectation.spec.elementwise and len(seen.case.arrays) == 1
         symptom = _SAME_CLASS.get(failure.symptom, failure.symptom)
         order, numbers = "second" if seen.mode == "second" else "first", dtypes.kind(seen.case.structure.dtype)
@@ -164,10 +206,10 @@ class GradientCheck(ValueCheck):
     def likely_causes(self, seen: CaseObservation) -> list[str]:
         """List the classes of failure that would cause this one: those with any of its four parts replaced by the most
         basic. So a wrong first derivative explains a wrong second, and a real one a complex one."""
+        if (own := self.failure_class(seen)) in (SATURATED, ABSENT):
+            return []
         if seen.derivative is None:
             return super().likely_causes(seen)
-        if (own := self.failure_class(seen)) == SATURATED:
-            return []
         options = zip(("first", "real", "ordinary", "value"), own.split("/"), strict=True)
         return [cause for parts in product(*options) if (cause := "/".join(parts)) != own]
 
@@ -192,7 +234,7 @@ class GradientCheck(ValueCheck):
         return super().max_compiles() and 4  # None, for a library that does not compile, stays None
 
     def shrinking_budget(self, start: CaseObservation) -> Budget:
-        if start.derivative is None:
+        if start.derivative is None and start.failure.symptom != ABSENT:
             return Budget()
         return Budget(attempts=8 if self.binding.is_slow else 60)  # each evaluates the reference some hundred times
 

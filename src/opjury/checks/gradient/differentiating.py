@@ -9,11 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opjury.calls import Mode, Outcome, Program, Tensor
+from opjury.calls import Call, Mode, Outcome, Program, Tensor
 from opjury.calls.printing import PLAIN_VALUE
 from opjury.catalog.cases import Case
 from opjury.checks.gradient.lines import Lines, weights_for
-from opjury.checks.gradient.operand_mapping import Place, argument_tensors, operand_places, output_place
+from opjury.checks.gradient.operand_mapping import (
+    Place,
+    differentiable_tensors,
+    operand_places,
+    output_place,
+    weight_members,
+)
+from opjury.generate.arguments import argument_tensors
 from opjury.matching.binding import Binding
 from opjury.oracles import dtypes
 from opjury.oracles.derivatives import Claim
@@ -115,13 +122,25 @@ def _as_tensor(case: Case, array: np.ndarray, dtype: str) -> Tensor:
 
 
 def differentiate(
-    binding: Binding, lines: Lines, eager: Outcome, target: DerivativeOf, mode: str, staged: bool = True
+    binding: Binding,
+    lines: Lines,
+    eager: Outcome,
+    target: DerivativeOf,
+    mode: str,
+    staged: bool = True,
+    with_weights: bool = False,
 ) -> Differentiation | None:
-    """Make the program for a derivative. Return None if the API's call or result has no place for `target`."""
+    """Make the program for a derivative. Return None if the API's call or result has no place for `target`.
+    `with_weights` says that the library's dialect can differentiate a layer's weights."""
     if lines.has_own_gradient and mode != "reverse":
         return None  # an option that changes the gradient says nothing of the other derivatives
     case, call = lines.case, binding.call(lines.case)
-    tensors, names = argument_tensors(call), case.structure.slot_names
+    # A layer's weights are no arguments of the function, so only a gradient can be taken in them.
+    members = weight_members(call) if mode == "reverse" and with_weights else {}
+    tensors = {
+        at: each for at, each in differentiable_tensors(call).items() if at in members or at in argument_tensors(call)
+    }
+    names = case.structure.slot_names
     places = {
         index: place
         for index, place in operand_places(binding, case.structure).items()
@@ -146,9 +165,18 @@ def differentiate(
         mode,
         tuple(place.position for place in places.values()),
         _paths(eager)[result.position],
-        None if mode == "forward" else _as_tensor(case, result.to_api(weights), dtype),
+        () if mode == "forward" else (_as_tensor(case, result.to_api(weights), dtype),),
         () if mode == "reverse" else tangents,
         staged,
+        variables=tuple((at, members[at]) for at in (place.position for place in places.values()) if at in members),
     )
     wide = weights.astype(dtypes.wider(dtype))
     return Differentiation(mode, lines, Program((call,), mode=form), places, result, wide, line)
+
+
+def through_compiler(program: Program) -> Program | None:
+    """Make a derivative that of the compiled function. Return None for a layer whose weights or mode are set by steps,
+    since it would be compiled again for every case."""
+    (call,) = program.body
+    assert program.mode and isinstance(call, Call)
+    return None if len(call.then) > 1 else program._replace(mode=program.mode._replace(through="compiled"))

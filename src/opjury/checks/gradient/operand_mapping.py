@@ -1,6 +1,7 @@
 """Finds an operation's operands and outputs (the logical arrays) in an API's call and result. The catalog's recipe for
 calling an API may transpose or otherwise rearrange both."""
 
+import re
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,8 +11,11 @@ from opjury.calls import Call, Outcome, Tensor
 from opjury.calls.printing import named_tensors
 from opjury.catalog.cases import Case, Structure
 from opjury.catalog.values import ordinary_case
+from opjury.generate.arguments import argument_tensors
 from opjury.matching.binding import Binding
 from opjury.oracles import dtypes
+
+_SETTER = re.compile(r"(.+?)\.(data\.copy_|set_value|assign)")
 
 
 class Place(NamedTuple):
@@ -39,11 +43,22 @@ def _source(logical: np.ndarray, held: np.ndarray) -> np.ndarray | None:
     return source.reshape(held.shape) if np.array_equal(logical.ravel()[source], held.ravel()) else None
 
 
-def argument_tensors(call: Call) -> dict[int, Tensor]:
-    """Return by position the tensors that the result is a function of. A layer's weights are not among them."""
-    tensors, expressions = named_tensors(call)
-    weight_count = len(named_tensors(call._replace(then=call.then[:-1]))[0]) if len(expressions) > 1 else 0
-    return dict(list(enumerate(tensors.values()))[weight_count:])
+def weight_members(call: Call) -> dict[int, str]:
+    """Map the position of each tensor that a step copies into a layer to the member of the layer that then holds it."""
+    members: dict[int, str] = {}
+    for number, step in enumerate(call.then[:-1]):
+        start = len(named_tensors(call._replace(then=call.then[:number]))[0])
+        if step.member == "set_weights" and step.args:
+            members |= {start + at: f"weights[{at}]" for at in range(len(step.args[0]))}
+        elif setter := _SETTER.fullmatch(step.member):
+            members[start] = setter[1]
+    return members
+
+
+def differentiable_tensors(call: Call) -> dict[int, Tensor]:
+    """Return by position the tensors that are arguments, or that become a layer's weights."""
+    tensors = list(named_tensors(call)[0].values())
+    return {position: tensors[position] for position in weight_members(call)} | argument_tensors(call)
 
 
 @lru_cache(maxsize=256)
@@ -54,13 +69,13 @@ def operand_places(binding: Binding, structure: Structure) -> dict[int, Place]:
     if not binding.accepts(first):
         return {}
     call, places = binding.call(first), {}
-    before = argument_tensors(call)
+    before = differentiable_tensors(call)
     for index, (_, domain, dtype) in enumerate(structure.slots):
         other = Case(structure, (*first.arrays[:index], second.arrays[index], *first.arrays[index + 1 :]))
         if dtype not in dtypes.INEXACT or domain.dtype in dtypes.ALL or not binding.accepts(other):
             continue
         changed_call = binding.call(other)
-        after = argument_tensors(changed_call)
+        after = differentiable_tensors(changed_call)
         changed = [position for position in before if before[position] != after.get(position)]
         if len(changed) == 1 and named_tensors(changed_call)[1] == named_tensors(call)[1]:
             source = _source(first.arrays[index], before[changed[0]].array())

@@ -7,23 +7,27 @@ into a call of one API, and `eager` is that plain call's outcome. A target is on
 import math
 from collections.abc import Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, product
+from typing import Any
 
 import numpy as np
 
 from opjury.calls import Outcome
-from opjury.catalog.cases import Case
+from opjury.catalog.cases import Case, Structure
 from opjury.catalog.values import ordinary_case
 from opjury.checks.cases.coverage import key_of
 from opjury.checks.cases.tally import Tally, eager_blocks, expectation_of
 from opjury.checks.gradient.differentiating import DERIVATIVES, DerivativeOf, Differentiation, differentiate
 from opjury.checks.gradient.lines import Lines
 from opjury.checks.gradient.operand_mapping import operand_places
-from opjury.checks.gradient.verdicts import judge_derivative
-from opjury.generate.mode_cases import further_blocks, gradient_blocks, is_kernel
+from opjury.checks.gradient.verdicts import judge_absence, judge_derivative
+from opjury.checks.gradient.wording import assert_gradient
+from opjury.generate.mode_cases import boldest_blocks, gradient_blocks, is_kernel, unusual_gradient_blocks
 from opjury.generate.patterns import FOR_DERIVATIVES
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
+from opjury.matching.parameters import non_default
+from opjury.oracles.exceptions import is_backward_fault
 from opjury.runtime.client import Worker
 
 _MAX_OUTPUTS = 2  # only an operation's first outputs are differentiated
@@ -39,6 +43,7 @@ class _Gradients:
 
     def __init__(self, library: Discovery, worker: Worker) -> None:
         self.tally, self._worker, self._dialect = Tally(), worker, library.dialect
+        self._layouts = library.layouts
         self._modes = [mode for mode in DERIVATIVES if mode in library.dialect.modes]
         self._lines: dict[tuple[Case, int], Lines] = {}
 
@@ -51,7 +56,9 @@ class _Gradients:
             return None
         if (case, target.output) not in self._lines:
             self._lines[case, target.output] = Lines(case, expectation, target.output)
-        return differentiate(binding, self._lines[case, target.output], eager, target, mode)
+        return differentiate(
+            binding, self._lines[case, target.output], eager, target, mode, with_weights=bool(self._dialect.variable)
+        )
 
     def _with_gradient(self, binding: Binding, case: Case, eager: Outcome, target: DerivativeOf) -> set[str] | None:
         """Run reverse mode, record it in the tally, and name the operands whose gradient is not zero. Return None if
@@ -72,15 +79,23 @@ class _Gradients:
     def _note_operands(
         self, binding: Binding, case: Case, eager: Outcome, target: DerivativeOf, found: set[str]
     ) -> None:
-        """Record which operands get a gradient, since one that silently gets none is judged no further."""
+        """Record which operands get a gradient, and flag one that must get one and silently does not."""
         coverage = self.tally.coverage(binding, "reverse")
         for name in target.operands:
             key = key_of([case], target.output, name)
             if name in found:
                 coverage.add_property(key, case)
             elif made := self._differentiation(binding, case, eager, DerivativeOf(target.output, (name,)), "reverse"):
-                check = f"assert result[0] is not None and np.any({self._dialect.to_numpy.format('result[0]')})"
-                coverage.add_lack(key, case, made.program, f"its gradient in {name} is absent or zero", check)
+                message = f"its gradient in {name} is absent or zero"
+                coverage.add_lack(key, case, made.program, message, assert_gradient(self._dialect))
+                if not target.output and _is_learnt(case.structure, name):
+                    self._flag_absence(binding, case, eager, DerivativeOf(target.output, (name,)))
+
+    def _flag_absence(self, binding: Binding, case: Case, eager: Outcome, target: DerivativeOf) -> None:
+        made = self._differentiation(binding, case, eager, target, "reverse")
+        if made and (outcome := self._worker.run([made.program])[0]).status == "ok":
+            for failure in judge_absence(binding, made, eager, outcome, target.output):
+                self.tally.flag(binding, case, failure, **_bucket_fields("reverse", target))
 
     def _targets(self, binding: Binding, case: Case, eager: Outcome) -> list[DerivativeOf]:
         """List the derivatives that the API provides. One that raises, or is None or zero, counts as not provided."""
@@ -114,7 +129,8 @@ class _Gradients:
         for (eager, made), outcome in zip(ready, outcomes, strict=False):
             case, fields = made.lines.case, _bucket_fields(mode, target)
             if outcome.status != "ok":
-                self.tally.flag_refusal(binding, case, outcome, **fields)
+                may_be_promised = mode == "reverse" and is_backward_fault(outcome, binding.api.normalised)
+                self.tally.flag_refusal(binding, case, outcome, may_be_promised, **fields)
             elif failure := made.misshapen(outcome):
                 self.tally.judged[binding.api.name][mode] += 1
                 self.tally.flag(binding, case, failure, **fields)
@@ -122,10 +138,15 @@ class _Gradients:
                 self.tally.judged[binding.api.name][mode] += 1
                 for rejection in rejections:
                     self.tally.flag(binding, case, rejection.failure, **fields)
+            elif mode == "reverse":  # an operand that has a gradient on other input may have none here
+                for name in {case.structure.slot_names[index] for index in made.places.keys() - made.paths(outcome)}:
+                    self._flag_absence(binding, case, eager, DerivativeOf(target.output, (name,)))
+        if ready and self.tally.judged[binding.api.name]:
+            self.tally.varied[binding.api.name] |= non_default(binding.api, binding.call(returned[0][0]))
 
     def exercise(self, binding: Binding, blocks: Sequence[list[Case]], most: int, seed: int) -> None:
-        """Screen one API on up to `most` blocks, and then on its options and pairs of parameters. Its targets are
-        found once, on ordinary values."""
+        """Screen one API on up to `most` blocks, and then its gradient alone on options, pairs of parameters and
+        unusual tensors. Its targets are found once, on ordinary values."""
         most = min(most, _SLOW_SIGNATURES) if binding.is_slow else most
         gets_further_modes = not binding.is_slow and (most > _FEW_SIGNATURES or is_kernel(binding.operation))
         targets, tried = None, []
@@ -142,13 +163,22 @@ class _Gradients:
                 for target in targets:
                     self._run(binding, returned, target, mode)
             tried.append(returned[0][0].structure)
-        further = further_blocks(binding, seed, tried, FOR_DERIVATIVES) if targets and not binding.is_slow else ()
-        for returned in islice(eager_blocks(binding, further, self._worker), most * len(binding.options) + most // 2):
-            for target in targets or ():
+        if targets and not binding.is_slow and binding.operation.category != "distribution":
+            bold = islice(boldest_blocks(binding, seed, tried, FOR_DERIVATIVES), most // 2 * (1 + len(binding.options)))
+            unusual = islice(unusual_gradient_blocks(binding, seed, self._layouts), max(most - _FEW_SIGNATURES, 0))
+            for returned, target in product(eager_blocks(binding, chain(bold, unusual), self._worker), targets):
                 self._run(binding, returned, target, "reverse")
 
 
-def _bucket_fields(mode: str, target: DerivativeOf) -> dict[str, object]:
+def _is_learnt(structure: Structure, name: str) -> bool:
+    """Tell whether an operand is one that training needs a gradient in, and no label, statistic or setting."""
+    operation = structure.operation
+    if operation.family in ("creation", "metric", "distribution") or operation.is_own_reference:
+        return False
+    return name == "x" or (operation.family != "loss" and name in ("y", "z", "xs", "weight", "bias", "updates"))
+
+
+def _bucket_fields(mode: str, target: DerivativeOf) -> dict[str, Any]:
     return {"mode": mode, "output": target.output, "operands": " ".join(target.operands)}
 
 

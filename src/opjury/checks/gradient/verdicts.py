@@ -6,11 +6,12 @@ whole. `made` is the `Differentiation` that was run, and `eager` the outcome of 
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from opjury.calls import Outcome
+from opjury.calls import Outcome, Tensor
 from opjury.checks.gradient.differentiating import Differentiation
 from opjury.checks.gradient.lines import Lines
 from opjury.matching.binding import Binding
@@ -23,6 +24,7 @@ from opjury.oracles.judge import representative, right_elements, widened
 from opjury.oracles.rules import matches
 from opjury.store.findings import Verdict
 
+ABSENT = "absent"  # the symptom of a gradient that is None or all zeros
 _GROSS_ERROR = 0.25  # the relative error from which most digits count as lost
 _UNNOTICED = 1e-6  # a smaller absolute error would not show beside an ordinary gradient, so it is only `inaccurate`
 _MAX_COORDINATES = 24  # up to this many input elements, each is tried alone to find the simplest wrong claim
@@ -128,6 +130,8 @@ def _rejections(made: Differentiation, claim: Claim, ruling: Ruling, output: int
         mask = off & (codes == code)
         index = representative(mask.reshape(lines.shape), lines.expectation) if lines.pointwise else int(mask.argmax())
         verdict: Verdict = "wrong" if code % 2 else "inaccurate"
+        if lines.precision.is_half and (verdict != "wrong" or TRIGGERS[level] != "ordinary" or symptom == _SUBGRADIENT):
+            continue  # half precision has too few digits and too little range to tell anything less from rounding
         expected, actual, allowed = ruling.expected.flat[index], claim.value.flat[index], ruling.allowed.flat[index]
         failure = Failure(verdict, _SYMPTOMS[symptom], TRIGGERS[level], output, index, expected, actual, float(allowed))
         failure = measured(failure, mask, ruling.expected, claim.value, ruling.allowed)
@@ -212,3 +216,20 @@ def judge_derivative(
         if found := list(_rejections(made, claim, ruling, output)):
             return found
     return None
+
+
+def judge_absence(
+    binding: Binding, made: Differentiation, eager: Outcome, outcome: Outcome, output: int
+) -> list[Failure]:
+    """Return a failure if the gradient in a single operand is None or all zeros, and the right one is far from that."""
+    gradients = made.gradients(outcome)
+    if gradients is None or len(made.places) != 1 or any(each.any() for each in gradients.values()):
+        return []
+    (place,) = made.places.values()
+    zeros = Outcome("ok", (Tensor.of(np.zeros(place.source.shape, made.lines.case.structure.dtype)),), "[0]")
+    rejected = [each.failure for each in judge_derivative(binding, made, eager, zeros, output) or ()]
+    gross = (each for each in rejected if (each.verdict, each.symptom) == ("wrong", "value"))
+    return [
+        each._replace(symptom=ABSENT, actual="zeros" if gradients else "None", expected="a gradient")
+        for each in islice(gross, 1)
+    ]

@@ -80,7 +80,7 @@ def _reasons(rejection: Rejection, is_projected: bool) -> list[str]:
     return sentences
 
 
-def derivative_explanation(seen: CaseObservation, rejection: Rejection) -> Explanation:
+def derivative_explanation(seen: CaseObservation, rejection: Rejection, manner: str = "") -> Explanation:
     failure = seen.failure
     actual, expected = (shown(each, seen.result_dtype) for each in (failure.actual, failure.expected))
     # Whether the number that is shown sums over several of the derivative's elements.
@@ -89,5 +89,16 @@ def derivative_explanation(seen: CaseObservation, rejection: Rejection) -> Expla
         actual += " along a direction"
     elif failure.symptom == "subgradient":
         expected += f" ± {failure.allowed:.2g}"
-    title = f"{seen.binding.label(seen.case)} has the {_name(seen, rejection)} {actual} instead of {expected}"
+    title = f"{seen.binding.label(seen.case)}{manner} has the {_name(seen, rejection)} {actual} instead of {expected}"
     return Explanation(f"{title} for {described_input(seen)}", " ".join(_reasons(rejection, bool(is_projected))))
+
+
+def absence_explanation(seen: CaseObservation, operand: str) -> Explanation:
+    title = f"{seen.binding.label(seen.case)} silently gives {seen.failure.actual} as the gradient in {operand}"
+    why = "The result depends smoothly on that operand. Nothing is raised, so whatever computes it is never trained."
+    return Explanation(f"{title} for {described_input(seen)}", why)
+
+
+def assert_gradient(dialect: Dialect) -> str:
+    """Print the assertion that the first gradient in `result` is there, and is not zero throughout."""
+    return f"assert result[0] is not None and np.any({dialect.to_numpy.format('result[0]')})"

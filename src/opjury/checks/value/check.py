@@ -8,7 +8,7 @@ from typing import Any
 from opjury.calls import Outcome
 from opjury.catalog.cases import Case
 from opjury.checks.cases.check import CaseCheck
-from opjury.checks.cases.observation import CaseObservation, known_expectation
+from opjury.checks.cases.observation import CaseObservation, Promise, known_expectation
 from opjury.checks.cases.shrinking import CaseShrinking
 from opjury.checks.cases.tally import death
 from opjury.checks.protocol import (
@@ -23,6 +23,7 @@ from opjury.checks.protocol import (
     Identity,
     Shrinking,
 )
+from opjury.checks.raises.promises import plain_promise
 from opjury.checks.value.classes import (
     NARROWED,
     NON_FINITE_CRASH,
@@ -76,6 +77,9 @@ class ValueCheck(CaseCheck):
             failure = inconsistency(expectation, answer, binding.answer(beside, twin), binding.api.known_as)
             if failure:
                 yield self.failed(case, failure, outcome, conditions, beside=beside)
+
+    def promise(self, case: Case, raised: Outcome) -> Promise | None:
+        return plain_promise(self.binding, self.library, case, raised, self.run)
 
     def shows_symptom(self, seen: CaseObservation) -> bool:
         """Require the very same symptom of a derivative or a compiled run, since that is part of its defect's id."""

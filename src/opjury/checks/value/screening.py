@@ -18,7 +18,7 @@ from opjury.catalog.cases import FINGERPRINT_BYTES, Case
 from opjury.catalog.generic import is_generic
 from opjury.checks.cases.buckets import Buckets
 from opjury.checks.cases.coverage import CoverageRecorder, key_of
-from opjury.checks.cases.tally import death
+from opjury.checks.cases.tally import death, exception
 from opjury.checks.value.repeated_values import one_period
 from opjury.config import Tolerance
 from opjury.generate.depth import Depth
@@ -26,6 +26,7 @@ from opjury.generate.fixed_cases import SweepPlan, block_of
 from opjury.generate.guidance import Examined
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery, library_of
+from opjury.matching.parameters import non_default
 from opjury.oracles.accuracy import Answer
 from opjury.oracles.agreement import difference, inconsistency
 from opjury.oracles.expectation import Expectation
@@ -77,6 +78,7 @@ class Screen:
         self.dtypes: dict[str, set[str]] = defaultdict(set)
         self.depths: dict[str, Depth] = {}  # of the sweeps alone
         self.coverage: dict[str, CoverageRecorder] = {}  # likewise
+        self.varied: dict[str, set[str]] = defaultdict(set)  # likewise: parameters that did not keep their default
         self.fingerprints: set[bytes] = set()
         self.within_tolerance = 0  # inputs on which answers differed, but by no more than is allowed
         self._wrong_on_ordinary_input: set[str] = set()
@@ -229,6 +231,15 @@ class Screen:
                 if failure := inconsistency(expectation, answers[name], twin, binding.api.known_as):
                     yield _Flag(name, failure)
 
+    def add_block(self, api: str, runs: Sequence[tuple[Case, Outcome]]) -> None:
+        """Note which parameters a block of the sweeps varied, and keep an exception that may be a defect."""
+        binding = self.bindings[api]
+        if returned := next((case for case, outcome in runs if outcome.status == "ok"), None):
+            self.varied[api] |= non_default(binding.api, binding.call(returned))
+        for case, outcome in runs if self.operation.reference else ():
+            if failure := exception(outcome, case):
+                self._keep(_Flag(api, failure), case)
+
     def dump(self, libraries: Mapping[str, Discovery], counted: bytes | None = None) -> dict[str, Any]:
         """Return the results in a form that an archive can store.
 
@@ -245,6 +256,7 @@ class Screen:
             "coverage": {
                 name: {"value": each.dump(libraries[library_of(name)].dialect)} for name, each in self.coverage.items()
             },
+            "varied": {name: sorted(parameters) for name, parameters in self.varied.items()},
             "distinct_cases": len(self.fingerprints - known),
             "fingerprints": b"".join(sorted(self.fingerprints)) if counted is None else b"",
         }
@@ -260,13 +272,14 @@ def screen_recorded(screen: Screen, plan: SweepPlan, recorded: Mapping[str, Mapp
     for name, own in recorded.items():
         screen.depths[name], screen.coverage[name] = (
             Depth(plan.min_cases),
-            CoverageRecorder(screen.bindings[name].api, "value"),
+            CoverageRecorder("value"),
         )
         for index, outcome in own.items():
             screen.depths[name].add(cases[index], outcome)
         for number, indices in blocks.items():
             if runs := [(cases[index], own[index]) for index in indices if index in own]:
                 screen.coverage[name].add(keys[number], runs, screen.bindings[name].call)
+                screen.add_block(name, runs)
 
     def outcomes_at(index: int) -> dict[str, Outcome]:
         return {name: outcomes[index] for name, outcomes in recorded.items() if index in outcomes}

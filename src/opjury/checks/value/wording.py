@@ -11,8 +11,6 @@ from opjury.checks.protocol import Explanation
 from opjury.oracles import conventions
 from opjury.oracles.crash_signatures import CORRUPTION, HEAP_DAMAGE
 
-_MODES = {"": "", "compiled": ", compiled,", "second": ", differentiated twice,"}
-
 
 def _death(seen: CaseObservation, name: str, where: str) -> Explanation:
     symptom = seen.failure.symptom
@@ -47,7 +45,7 @@ def _reasons(seen: CaseObservation) -> Iterator[str]:
 def explanation(seen: CaseObservation, is_narrowed: bool) -> Explanation:
     """Explain a failure. `is_narrowed` says that a float64 result is only as good as one in float32."""
     failure, where = seen.failure, described_input(seen)
-    name = seen.binding.label(seen.case) + _MODES.get(seen.mode, ", differentiated,")
+    name = seen.binding.label(seen.case) + seen.check.manner
     actual, expected = (shown(each, seen.result_dtype) for each in (failure.actual, failure.expected))
     rules = (*seen.expectation.spec.rules, *conventions.GENERAL)
     if rule := next((each for each in rules if each.name == failure.symptom), None):

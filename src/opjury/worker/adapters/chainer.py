@@ -18,6 +18,7 @@ DIALECT = Dialect(
     to_float32='{0}.astype("float32")',
     to_numpy="chainer.as_array({0})",
     swap_axes="{0}.swapaxes(-1, -2)",
+    views={"channels_last": "np.moveaxis({0}, -1, 1)"},
     modes={"reverse": f"{_VARIABLES}result = chainer.grad([f(*xs)], xs, [chainer.Variable(w)])", "second": _SECOND},
 )
 EXAMPLE_PRELUDE = ("import chainer.functions as F, chainer.links as L", "from chainer import Variable")

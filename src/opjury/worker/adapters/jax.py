@@ -37,6 +37,8 @@ DIALECT = Dialect(
         # A derivative is compiled whole, as in training. One operation at a time would take three times as long.
         "stage": "compiled = jax.jit(derivative)",
         "compiled": "compiled = jax.jit(f)",
+        "vmap": "result = jax.vmap(f)(*xs)",
+        "vmap_last": "result = jax.vmap(f, in_axes=-1)(*xs)",
     },
     cuda=(
         'import os; os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"',
@@ -44,6 +46,7 @@ DIALECT = Dialect(
         'jax.config.update("jax_default_matmul_precision", "highest")',
     ),
 )
+INTERNAL_ERRORS = "^(MLIRError|\\w+RuntimeError: (INTERNAL|UNKNOWN))"
 EXAMPLE_PRELUDE = ("import jax.numpy as jnp", "from jax import lax, random")
 # Matches the start of native utility functions' names. A crash in one is blamed on its caller:
 # here LLVM, MLIR, and XLA's shapes, literals and other shared classes.

@@ -19,9 +19,12 @@ DIALECT = Dialect(
     to_float32='keras.ops.cast({0}, "float32")',
     to_numpy="keras.ops.convert_to_numpy({0})",
     # Keras leaves gradients and compiling to its backend. It has no forward mode of its own.
-    modes={name: f"import tensorflow\n{source}" for name, source in _BACKEND.modes.items() if name != "forward"},
+    modes={name: f"import tensorflow\n{_BACKEND.modes[name]}" for name in ("reverse", "second", "compiled", "sparse")},
+    variable="{0}.value",
     cuda=("import tensorflow", *_BACKEND.cuda),
 )
+# Keras promises the same on every backend, so what a TensorFlow kernel refuses is no refusal of Keras's.
+INTERNAL_ERRORS = r"^(Internal|InvalidArgument|Unimplemented|OutOfRange)Error"
 # Every layer takes this through `**kwargs`, and casts its inputs to float32 without it.
 LAYER_SETTINGS = [parameter("dtype", "keyword", "None")]
 ON_ANY_BACKEND = ("from keras import layers, ops", "keras.utils.set_random_seed(0)")  # the shared EXAMPLE_PRELUDE

@@ -35,6 +35,7 @@ DIALECT = Dialect(
         "second": _SECOND,
         "compiled": "compiled = mindspore.jit(f)",
     },
+    views={"channels_last": "{0}.movedim(-1, 1)"},
 )
 EXAMPLE_PRELUDE = ("import mindspore as ms", "from mindspore import Tensor, nn, ops, mint", "ms.set_seed(0)")
 VARIABLES = ("mindspore.Parameter",)

@@ -33,6 +33,11 @@ DIALECT = Dialect(
         "forward": "result = mlx.core.jvp(f, xs, vs)[1][0]",
         "second": "result = mlx.core.vjp(lambda *xs: mlx.core.vjp(f, xs, [w])[1], xs, vs)[1]",
         "compiled": "compiled = mlx.core.compile(f)",
+        "vmap": "result = mlx.core.vmap(f)(*xs)",
+    },
+    views={
+        "expanded": "mlx.core.broadcast_to((whole := {0})[:1], whole.shape)",
+        "channels_last": "{0}.moveaxis(-1, 1)",
     },
 )
 EXAMPLE_PRELUDE = ("import mlx.core as mx, mlx.nn as nn", "mx.random.seed(0)")

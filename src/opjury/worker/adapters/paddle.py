@@ -19,6 +19,7 @@ from opjury.calls.printing import Dialect
 from opjury.worker.reflection import operand
 
 _WATCH = "for x in xs:\n    x.stop_gradient = False\n"
+_THREADS = "paddle.base.core.set_num_threads"
 DIALECT = Dialect(
     prelude=("import paddle",),
     tensor="paddle.to_tensor({0})",
@@ -34,7 +35,10 @@ DIALECT = Dialect(
         "second": f"{_WATCH}first = paddle.grad(f(*xs), xs, w, create_graph=True)\n"
         "result = paddle.grad(first, xs, vs, allow_unused=True)",
         "compiled": "compiled = paddle.jit.to_static(f, full_graph=True)",
+        "threads": f"{_THREADS}(2)\ntry:\n    result = f(*xs)\nfinally:\n    {_THREADS}(1)",
     },
+    views={"channels_last": "paddle.moveaxis({0}, -1, 1)"},
+    variable="{0}",
 )
 # Paddle reads NumPy's uint16 as the bits of bfloat16, which NumPy lacks.
 MISREAD_DTYPES = ("uint16",)

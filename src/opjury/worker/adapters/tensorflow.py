@@ -34,6 +34,9 @@ with tensorflow.GradientTape() as outer:
         y = f(*xs)
     first = [tensorflow.convert_to_tensor(g) for g in tape.gradient(y, xs, w)]
 result = [g if g is None else tensorflow.convert_to_tensor(g) for g in outer.gradient(first, xs, vs)]"""
+_SPARSE = """\
+y = f(*[tensorflow.sparse.from_dense(x) for x in xs])
+result = tensorflow.sparse.to_dense(tensorflow.sparse.reorder(y)) if isinstance(y, tensorflow.SparseTensor) else y"""
 DIALECT = Dialect(
     prelude=("import tensorflow",),
     tensor="tensorflow.constant({0})",
@@ -46,6 +49,9 @@ DIALECT = Dialect(
         "forward": _FORWARD,
         "second": _SECOND,
         "compiled": "compiled = tensorflow.function(f, jit_compile=True, autograph=False)",
+        # By default it falls back on a loop where it has no rule, which would test nothing.
+        "vmap": "result = tensorflow.vectorized_map(lambda xs: f(*xs), tuple(xs), fallback_to_while_loop=False)",
+        "sparse": _SPARSE,
     },
     cuda=(
         'import os; os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"',
@@ -53,6 +59,7 @@ DIALECT = Dialect(
         "tensorflow.config.experimental.enable_tensor_float_32_execution(False)",
     ),
 )
+INTERNAL_ERRORS = "^InternalError"
 EXAMPLE_PRELUDE = ("import math, tensorflow as tf", "tf.random.set_seed(0)")
 VARIABLES = ("tensorflow.Variable",)
 # Matches the start of native utility functions' names. A crash in one is blamed on its caller:

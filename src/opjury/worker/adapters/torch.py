@@ -39,7 +39,14 @@ DIALECT = Dialect(
         # With a break in the graph, the call would run eagerly and pass for compiled.
         "compiled": "compiled = torch.compile(f, fullgraph=True)",
         "traced": 'compiled = torch.compile(f, fullgraph=True, backend="eager")',
+        "vmap": "result = torch.func.vmap(f)(*xs)",
+        "vmap_last": "result = torch.func.vmap(f, in_dims=-1)(*xs)",
+        "sparse": "result = f(*[x.to_sparse() for x in xs]).to_dense()",
+        "csr": "result = f(*[x.to_sparse_csr() for x in xs]).to_dense()",
+        "threads": "torch.set_num_threads(2)\ntry:\n    result = f(*xs)\nfinally:\n    torch.set_num_threads(1)",
     },
+    views={"expanded": "(whole := {0})[:1].expand_as(whole)", "channels_last": "{0}.movedim(-1, 1)"},
+    variable="{0}",
     cuda=(
         'import os; os.environ["CUDA_LAUNCH_BLOCKING"] = "1"',
         'torch.set_default_device("cuda")',
@@ -48,6 +55,7 @@ DIALECT = Dialect(
         "torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False",
     ),
 )
+INTERNAL_ERRORS = "^(InductorError|BackendCompilerFailed|InternalTorchDynamoError|TorchRuntimeError)"
 EXAMPLE_PRELUDE = ("from torch import nn, Tensor", "import math, torch.nn.functional as F", "torch.manual_seed(0)")
 # Small models, whose calls are traced as seeds: the valid calls that crash fuzzing mutates.
 MODELS = (
@@ -109,6 +117,7 @@ def warm_compiler() -> None:
 def schemas(target: Any) -> list[Signature]:
     """Return a builtin's signatures, for matching. Reflection finds none, so they come from its ATen operator."""
     overloads = sys.modules["torch"]._C._jit_get_schemas_for_operator(f"aten::{getattr(target, '__name__', '')}")
+    has_out = any(argument.is_out for overload in overloads for argument in overload.arguments)
     return [
         [
             parameter(
@@ -119,6 +128,7 @@ def schemas(target: Any) -> list[Signature]:
             )
             for argument in overload.arguments
         ]
+        + ([parameter("out", "keyword", "None", True)] if has_out else [])
         for overload in overloads
         if not any(argument.is_out for argument in overload.arguments) and "name" not in overload.overload_name
     ]

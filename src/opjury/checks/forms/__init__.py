@@ -1,0 +1,1 @@
+"""Calling forms, each held to the plain call."""

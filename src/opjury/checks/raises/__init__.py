@@ -1,0 +1,1 @@
+"""Exceptions on input that is valid for the API."""
