@@ -1,7 +1,7 @@
 """Covers, for one API, every option of its operation and every pair of parameters, such as a stride with a dilation.
 
 The covering design (`covering.py`) is the same for all APIs and cycles through the dtypes, so an API that takes few
-of its structures misses many pairs. These structures fill the gaps, all in the operation's first dtype.
+of its structures misses many pairs. These structures fill the gaps, mostly in the operation's first dtype.
 """
 
 import random
@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from opjury.catalog.cases import Structure
 from opjury.catalog.operation import Operation
+from opjury.oracles import dtypes
 
 T = TypeVar("T")
 _RANDOM_STRUCTURES = 64
@@ -35,6 +36,7 @@ def features(structure: Structure) -> set[Any]:
     settings = {name: repr(value) if name in listed else _level(value) for name, value in structure.parameters.items()}
     settings |= dict.fromkeys(structure.tensor_names, "a tensor")
     settings |= {name: index for name, index in structure.options if name in settings}
+    settings |= {"kind of number": dtypes.kind(structure.dtype)} if structure.options else {}
     return {*settings.items(), *map(frozenset, combinations(settings.items(), 2))}
 
 
@@ -52,11 +54,14 @@ def _settings(base: Structure) -> list[tuple[str, int]]:
 
 
 def option_structures(operation: Operation, seed: int) -> list[Structure]:
-    """List structures with options: each value alone on the plainest, then in pairs, then beside other parameters."""
+    """List structures with options: each value alone on the plainest, then in pairs, then on other structures."""
     if not operation.options:
         return []
     plain, *others = (Structure.drawn(operation, operation.dtypes[0], plain=variant) for variant in (0, 2, 1))
     others += random_structures(operation, seed, _BASES_OF_AN_OPTION)
+    # One dtype of each further kind of number, since an option such as `adjoint` matters only for one.
+    by_kind = {dtypes.kind(each): each for each in reversed(operation.dtypes) if each not in dtypes.RARE}
+    others[1:1] = [plain.but(dtype=each) for each in by_kind.values() if each != plain.dtype]
     singles = [[base.but(options=(each,)) for each in _settings(base)] for base in (plain, *others)]
     pairs = [plain.but(options=pair) for pair in combinations(_settings(plain), 2) if pair[0][0] != pair[1][0]]
     return [*singles[0], *singles[1], *pairs, *(each for on_base in singles[2:] for each in on_base)]

@@ -105,7 +105,8 @@ def _small_examples(operation: Operation, seed: int) -> list[Case]:
     """Make an ordinary case of each small structure that has options or random parameters."""
     has_parameters = Structure.drawn(operation, operation.dtypes[0], plain=0).parameters
     pool = [*option_structures(operation, seed), *(random_structures(operation, seed) if has_parameters else ())]
-    return [ordinary_case(each, np.random.default_rng(0)) for each in _distinct(pool) if _is_small(each)]
+    small = filter(_is_small, _distinct(pool))
+    return [ordinary_case(each, np.random.default_rng(0)) for each in small if each.dtype == operation.dtypes[0]]
 
 
 def boldest_blocks(
