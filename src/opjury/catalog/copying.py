@@ -10,11 +10,31 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Draw
-from opjury.catalog.operation import Family
+from opjury.catalog.operation import Family, Recipe
 from opjury.oracles import dtypes
 
 SHAPE = Family("shape", accuracy="exact", nonfinite="specified", dtypes=dtypes.ANY)
 INDEXING = SHAPE.but(family="indexing")
+
+
+def rarely(d: Draw) -> bool:
+    """Decide on an unusual form of input, which the canonical inputs never have."""
+    return d.choice(False, False, False, True)
+
+
+def needs_an_axis(apis: str) -> Recipe:
+    return Recipe(apis, "It takes no None for the axis.", when=lambda axis, **_: axis is not None)
+
+
+def cut_or_padded(values: np.ndarray, size: int | None, fill_value: Any, axis: int = 0) -> np.ndarray:
+    """Give a result the length `size`, as JAX does on request. Padding without a `fill_value` has no answer."""
+    if size is None:
+        return values
+    missing = max(size - values.shape[axis], 0)
+    if missing and fill_value is None:
+        raise ValueError("the padding is not specified")
+    padding = np.full(with_length(values.shape, axis, missing), fill_value or 0)
+    return np.concatenate([values, padding], axis).take(np.arange(size), axis)
 
 
 def small_shape(d: Draw, min_rank: int = 1, max_rank: int = 3) -> tuple[int, ...]:

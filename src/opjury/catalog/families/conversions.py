@@ -66,6 +66,8 @@ def _draw_bitcast(d: Draw) -> dict[str, Any]:
 
 
 def _bitcast(x: np.ndarray, dtype: DType, width: str) -> np.ndarray:
+    if not x.ndim or not x.size:
+        raise ValueError("there is no last axis along which the bytes lie")
     return np.ascontiguousarray(x.astype(width)).view(dtype.name).astype("longdouble")
 
 
@@ -90,12 +92,15 @@ _CAST = SHAPE.but(
 
 OPERATIONS = [
     SHAPE(
-        "copy clone deepcopy detach stop_gradient contiguous asarray array as_tensor convert_to_tensor",
-        lambda x: x,
+        "copy clone deepcopy detach stop_gradient contiguous asarray array as_tensor convert_to_tensor asanyarray "
+        "detach_copy resolve_conj resolve_neg to_tensor",
+        lambda x, ndmin=0: np.array(x, ndmin=ndmin),
+        options={"ndmin": (1, 4)},
         draw=draw_unary,
         recipes=(
             Recipe(
-                "tensorflow.identity jax.nn.identity chainer.functions.identity paddle.assign torch.alias_copy",
+                "tensorflow.identity jax.nn.identity chainer.functions.identity paddle.assign torch.alias_copy "
+                "torch.asarray torch.tensor tensorflow.constant",
                 "It has another name.",
                 call=lambda x: arguments(x),
             ),
@@ -118,6 +123,11 @@ OPERATIONS = [
                 "torch.Tensor.to torch.Tensor.type paddle.Tensor.to mindspore.Tensor.to mindspore.Tensor.type",
                 "It has another name.",
                 call=lambda x, dtype: arguments(x, dtype),
+            ),
+            Recipe(
+                "torch.Tensor.type_as paddle.Tensor.type_as",
+                "It takes the dtype from a second tensor.",
+                call=lambda x, dtype: arguments(x, np.zeros(1, dtype.name)),
             ),
         ),
     ),
@@ -169,18 +179,23 @@ OPERATIONS = [
         _view_as_complex,
         draw=lambda d: {"x": d.tensor((*d.shape(0, 2), 2))},
         dtypes=WIDE_FLOATS,
-        recipes=(Recipe("keras.*", "Keras makes complex64 on purpose.", dtypes=("float32",)),),
+        recipes=(
+            Recipe("keras.*", "Keras makes complex64 on purpose.", dtypes=("float32",)),
+            Recipe("torch.*", "Its last stride must be 1, which an empty tensor's need not be.", when=lambda x: x.size),
+        ),
     ),
     SHAPE(
         "packbits",
-        lambda x: np.packbits(x, -1),
-        draw=lambda d: {"x": d.tensor((*d.shape(0, 2), 8 * d.size(1, 3)), MASK)},
+        lambda x, bitorder="big": np.packbits(x, -1, bitorder=bitorder),
+        options={"bitorder": ("little",)},
+        draw=lambda d: {"x": d.tensor((*d.shape(0, 2), 8 * d.size(1, 3) + d.choice(0, 0, 3)), MASK)},
         dtypes=BOOL,
         recipes=(
             Recipe("jax.numpy.packbits", "It flattens by default.", fixed={"axis": -1}),
             Recipe(
                 "mindspore.ops.CompareAndBitpack",
-                "It packs the comparisons with a threshold.",
+                "It packs the comparisons with a threshold, and only whole bytes.",
+                when=lambda x: x.shape[-1] % 8 == 0,
                 call=lambda x: arguments(),
                 then=lambda x: [step("", x.astype("float32"), np.array(0.5, "float32"))],
             ),

@@ -1,14 +1,15 @@
 """Operations that make a tensor from a few numbers: constants, ranges and windows."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opjury.calls import DType
-from opjury.catalog.copying import SHAPE, draw_offset, draw_scalar
+from opjury.catalog.copying import SHAPE, draw_offset, draw_scalar, rarely, small_shape
 from opjury.catalog.defaults import draw_unary
-from opjury.catalog.drawing import Draw
+from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Recipe, arguments, different
 from opjury.catalog.stand_ins import methods, renamed
 from opjury.oracles.dtypes import FLOATS, WIDE_FLOATS
@@ -27,7 +28,15 @@ def draw_matrix_size(d: Draw) -> dict[str, Any]:
 
 
 def draw_matrix(d: Draw) -> dict[str, Any]:
-    return draw_matrix_size(d) | {"dtype": d.own_dtype()}
+    return draw_matrix_size(d) | ({"m": None} if rarely(d) else {}) | {"dtype": d.own_dtype()}
+
+
+def _eye(n: int, m: int | None, offset: int, dtype: DType, batch_shape: tuple[int, ...] = ()) -> np.ndarray:
+    return np.ones((*batch_shape, 1, 1)) * np.eye(n, m, offset)
+
+
+def _like(x: np.ndarray, fill_value: Any, shape: tuple[int, ...] | None = None) -> np.ndarray:
+    return np.full(x.shape if shape is None else shape, fill_value)
 
 
 def draw_arange(d: Draw) -> dict[str, Any]:
@@ -55,8 +64,18 @@ def _spaced(starts: tuple[float, ...], stops: tuple[float, ...]) -> Callable[[Dr
     return draw
 
 
-def linspace(start: float, stop: float, num: int, endpoint: bool, dtype: DType) -> np.ndarray:
-    return np.linspace(np.longdouble(start), np.longdouble(stop), num, endpoint=endpoint)
+def linspace(start: float, stop: float, num: int, endpoint: bool, dtype: DType, retstep: Any = False) -> Any:
+    return np.linspace(np.longdouble(start), np.longdouble(stop), num, endpoint, retstep)
+
+
+def _draw_between(d: Draw) -> dict[str, Any]:
+    shape = small_shape(d, 0, 2)
+    ends = {"x": d.tensor(shape), "y": d.tensor(shape[1:] if rarely(d) else shape)}
+    return ends | {"num": d.choice(5, 4, 1, 2, 17), "endpoint": not rarely(d), "axis": d.axis(len(shape) + 1)}
+
+
+def _hamming(length: int, alpha: float = 0.54, beta: float = 0.46) -> np.ndarray:
+    return np.ones(1) if length == 1 else alpha - beta * np.cos(2 * np.pi * np.arange(length) / (length - 1))
 
 
 def geomspace(start: float, stop: float, num: int, endpoint: bool, dtype: DType) -> np.ndarray:
@@ -90,6 +109,11 @@ def _new(name: str) -> Recipe:
 
 
 _CONSTANT = SHAPE.but(family="creation")
+_LIKE = _CONSTANT.but(
+    draw=draw_unary,
+    options={"shape": ((2, 3), (), (0,))},
+    recipes=(Recipe("tensorflow.*", "It declares a shape, but does not support one.", assume={"shape": None}),),
+)
 _MATRIX = _CONSTANT.but(
     draw=draw_matrix, neutral={"offset": 0}, spellings={"n": "num_rows row", "m": "num_columns col", "offset": "k"}
 )
@@ -147,16 +171,28 @@ OPERATIONS = [
             ),
         ),
     ),
-    _CONSTANT("zeros_like", np.zeros_like, draw=draw_unary, recipes=(renamed(methods("zero_")),)),
-    _CONSTANT("ones_like", np.ones_like, draw=draw_unary, same_kernel_as="zeros_like"),
-    _CONSTANT(
+    _LIKE("zeros_like", partial(_like, fill_value=0), recipes=(renamed(f"torch.zero_ {methods('zero_')}"),)),
+    _LIKE("ones_like", partial(_like, fill_value=1), same_kernel_as="zeros_like"),
+    _LIKE(
         "full_like",
-        lambda x, fill_value: np.full(x.shape, fill_value),
+        _like,
         draw=lambda d: draw_unary(d) | {"fill_value": draw_scalar(d)},
         recipes=(renamed(f"torch.fill {methods('fill_')}", call=lambda x, fill_value: arguments(x, fill_value)),),
         same_kernel_as="full",
     ),
-    _MATRIX("eye", lambda n, m, offset, dtype: np.eye(n, m, offset)),
+    _MATRIX(
+        "eye",
+        _eye,
+        options={"batch_shape": ((2,), (1, 3), (0,))},
+        recipes=(
+            Recipe(
+                "torch.eye",
+                "Its square form is another overload.",
+                call=lambda n, m, dtype, **_: arguments(*((n,) if m is None else (n, m)), dtype=dtype),
+                assume={"offset": 0},
+            ),
+        ),
+    ),
     _CONSTANT(
         "identity",
         lambda n, dtype: np.eye(n),
@@ -180,7 +216,34 @@ OPERATIONS = [
         spellings={"stop": "end limit", "step": "delta"},
         recipes=(different("torch.range paddle.range", "It includes the end."),),
     ),
-    _SPACED("linspace", linspace, draw=_spaced((0.0, -2.5, 0.1, 1000.0), (1.0, 3.0, -0.7, 0.1, 2e4)), dtypes=FLOATS),
+    _SPACED(
+        "linspace",
+        linspace,
+        draw=_spaced((0.0, -2.5, 0.1, 1000.0), (1.0, 3.0, -0.7, 0.1, 2e4)),
+        dtypes=FLOATS,
+        options={"retstep": lambda num, **_: (True,) if num > 1 else ()},
+    ),
+    _CONSTANT(
+        "linspace_between",
+        lambda x, y, num, endpoint, axis: np.linspace(x, y, num, endpoint, axis=axis),
+        draw=_draw_between,
+        dtypes=WIDE_FLOATS,
+        accuracy="normwise",
+        nonfinite="unspecified",
+        domain=Domain(bounds=(-1e30, 1e30)),
+        neutral={"endpoint": True},
+        spellings={"x": "start", "y": "stop"},
+        same_kernel_as="linspace",
+        recipes=(
+            Recipe("tensorflow.linspace jax.numpy.linspace mindspore.numpy.linspace", "Its ends may be tensors."),
+            Recipe(
+                "keras.ops.linspace tensorflow.experimental.numpy.linspace",
+                "Its ends may be tensors, but their dtype is not the default of the result.",
+                call=lambda x, y, **spacing: arguments(x, y, **spacing, dtype=DType(x.dtype.name)),
+            ),
+            Recipe("tensorflow.linspace", "Its ends must have one shape.", when=lambda x, y, **_: x.shape == y.shape),
+        ),
+    ),
     _SPACED(
         "logspace",
         lambda base, **spacing: np.longdouble(base) ** linspace(**spacing),
@@ -190,7 +253,12 @@ OPERATIONS = [
     ),
     _SPACED("geomspace", geomspace, draw=draw_geomspace, accuracy="componentwise"),
     _WINDOW("hanning hann hann_window", _window(np.hanning)),
-    _WINDOW("hamming hamming_window", _window(np.hamming), same_kernel_as="hanning"),
+    _WINDOW(
+        "hamming hamming_window",
+        _window(_hamming),
+        options={"alpha": (0.5, 1.0), "beta": (0.25,)},
+        same_kernel_as="hanning",
+    ),
     _WINDOW("blackman blackman_window", _window(np.blackman), recipes=(_TENSOR_LENGTH,)),
     _WINDOW("bartlett bartlett_window", _window(np.bartlett), recipes=(_TENSOR_LENGTH,)),
     _WINDOW("kaiser kaiser_window", _window(np.kaiser), params={"beta": (12.0, 5.0, 0.0, 8.6)}, dtypes=WIDE_FLOATS),

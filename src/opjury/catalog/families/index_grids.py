@@ -77,6 +77,7 @@ OPERATIONS = [
     INDEXING(
         "numel nelement",
         np.size,
+        options={"axis": lambda x, **_: (0, -1) if x.shape else ()},
         draw=draw_unary,
         recipes=(
             Recipe(
@@ -84,6 +85,7 @@ OPERATIONS = [
                 "mindspore.ops.size mindspore.numpy.size",
                 "It has another name.",
             ),
+            Recipe("tensorflow.*", "It declares an axis, but does not support one.", assume={"axis": None}),
             different("torch.Tensor.size", "It gives the shape."),
         ),
     ),

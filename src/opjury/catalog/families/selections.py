@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from opjury.catalog.copying import INDEXING, SHAPE, draw_scalar, small_shape, two_axes
+from opjury.catalog.copying import INDEXING, SHAPE, draw_scalar, rarely, small_shape, two_axes
 from opjury.catalog.drawing import MASK, Draw, between, indices
 from opjury.catalog.operation import Operation, Recipe, arguments, different
 from opjury.catalog.stand_ins import primitive
@@ -19,7 +19,8 @@ Margins = list[list[int]]
 def _draw_select(d: Draw) -> dict[str, Any]:
     shape, count = d.shape(), d.size(1, 4)
     conditions = [d.tensor(shape, MASK) for _ in range(count)]
-    return {"conditions": conditions, "choices": [d.tensor(shape)] * count, "default": d.choice(0, draw_scalar(d))}
+    choices = [d.tensor(shape[1:] if rarely(d) else shape) for _ in range(count)]
+    return {"conditions": conditions, "choices": choices, "default": d.choice(0, draw_scalar(d))}
 
 
 def _draw_choose(d: Draw) -> dict[str, Any]:
@@ -66,6 +67,13 @@ def _take_beyond(mode: Literal["wrap", "clip"]) -> Operation:
     )
 
 
+def _take_fill(x: np.ndarray, indices: np.ndarray, axis: int | None, fill_value: Any) -> np.ndarray:
+    x, axis = (x.ravel(), 0) if axis is None else (x, axis % x.ndim)
+    inside = (-x.shape[axis] <= indices) & (indices < x.shape[axis])
+    taken = x.take(np.where(inside, indices, 0), axis)
+    return np.where(inside.reshape(inside.shape + (1,) * (x.ndim - axis - 1)), taken, np.asarray(fill_value))
+
+
 def _draw_windows(d: Draw) -> dict[str, Any]:
     shape = d.shape()
     axis = d.axis(len(shape))
@@ -106,7 +114,15 @@ def _draw_tensor_diagonal(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(small_shape(d, 1, 2) * 2)}
 
 
+def _tensor_diag(x: np.ndarray) -> np.ndarray:
+    if not x.ndim:
+        raise ValueError("a diagonal has an axis")
+    return np.diag(x.ravel()).reshape(x.shape * 2)
+
+
 def _tensor_diag_part(x: np.ndarray) -> np.ndarray:
+    if not x.ndim:
+        raise ValueError("a diagonal has an axis")
     shape = x.shape[: x.ndim // 2]
     return x.reshape(math.prod(shape), -1).diagonal().reshape(shape)
 
@@ -241,6 +257,13 @@ OPERATIONS = [
     ),
     _take_beyond("wrap"),
     _take_beyond("clip"),
+    INDEXING(
+        "take_fill",
+        _take_fill,
+        draw=lambda d: _draw_take_beyond(d) | {"fill_value": draw_scalar(d)},
+        recipes=(Recipe("jax.numpy.take", "It can read a given value out of range.", fixed={"mode": "fill"}),),
+        same_kernel_as="take",
+    ),
     SHAPE(
         "sliding_windows",
         _windows,
@@ -268,7 +291,7 @@ OPERATIONS = [
     ),
     SHAPE(
         "tensor_diag",
-        lambda x: np.diag(x.ravel()).reshape(x.shape * 2),
+        _tensor_diag,
         draw=lambda d: {"x": d.tensor(small_shape(d, 1, 2))},
         dtypes=NUMBERS,
         spellings={"x": "diagonal"},

@@ -1,10 +1,11 @@
 """Operations that ask which values are equal. Libraries differ, on purpose, on whether NaNs are one value or many."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from opjury.catalog.copying import small_shape
+from opjury.catalog.copying import cut_or_padded, rarely, small_shape
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Family, Recipe
 from opjury.oracles.dtypes import REAL, WIDE_FLOATS
@@ -37,16 +38,37 @@ def _draw_slices(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(shape, _few(d, 0, 1)), "axis": d.axis(len(shape))}
 
 
-def _unique_slices(x: np.ndarray, axis: int) -> np.ndarray:
+def _unique_slices(x: np.ndarray, axis: int, return_inverse: bool = False, return_counts: bool = False) -> list[Any]:
     """By the ranks of the values, because NumPy compares slices of long doubles with their padding."""
+    if not x.size:
+        raise ValueError("slices without elements cannot be told apart")
     values, ranks = np.unique(x, return_inverse=True)
-    return values[np.unique(ranks.reshape(x.shape), axis=axis)]
+    kept, inverse, counts = np.unique(ranks.reshape(x.shape), axis=axis, return_inverse=True, return_counts=True)
+    return [values[kept], *[inverse.ravel()] * return_inverse, *[counts] * return_counts]
 
 
-def _run_lengths(x: np.ndarray) -> list[np.ndarray]:
-    starts = np.append(True, x[1:] != x[:-1])
+def _draw_runs(d: Draw) -> dict[str, Any]:
+    vector, slices = _draw_vector(d) | {"axis": None}, _draw_slices(d)
+    return slices if rarely(d) else vector
+
+
+def _run_lengths(x: np.ndarray, axis: int | None) -> list[np.ndarray]:
+    slices = np.moveaxis(x, axis or 0, 0).reshape(x.shape[axis or 0], -1)
+    if not slices.size:
+        raise ValueError("slices without elements cannot be told apart")
+    starts = np.append(True, (slices[1:] != slices[:-1]).any(1))
     runs = starts.cumsum() - 1
-    return [x[starts], runs, np.bincount(runs)]
+    return [x.compress(starts, axis), runs, np.bincount(runs)]
+
+
+def _sized(combine: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    return lambda x, y, size=None, fill_value=None: cut_or_padded(combine(x, y), size, fill_value)
+
+
+def _intersect(x: np.ndarray, y: np.ndarray, return_indices: bool = False, **sized: Any) -> Any:
+    if return_indices and sized.get("size") is not None:
+        raise ValueError("the indices may be padded with any that is out of range")
+    return np.intersect1d(x, y, return_indices=True) if return_indices else _sized(np.intersect1d)(x, y, **sized)
 
 
 def _draw_mode(d: Draw) -> dict[str, Any]:
@@ -55,6 +77,8 @@ def _draw_mode(d: Draw) -> dict[str, Any]:
 
 
 def _highest_count(x: np.ndarray, axis: int, keepdims: bool) -> np.ndarray:
+    if not x.size:
+        raise ValueError("nothing is the most common")
     last = np.moveaxis(x, axis, -1)
     counts = np.moveaxis((last[..., None] == last[..., None, :]).sum(-1), -1, axis)
     return counts.max(axis, keepdims=keepdims)
@@ -75,12 +99,16 @@ SETS = Family("sorting", dtypes=REAL, accuracy="exact", nonfinite="specified", d
 _UNIQUE = SETS.but(draw=_draw_vector, same_kernel_as="unique")
 # Few dtypes, because JAX compiles each step anew for every length that the values give it.
 _TWO_SETS = _UNIQUE.but(
-    draw=_draw_two_sets, dtypes=(*WIDE_FLOATS, "int32", "int64"), spellings={"x": "ar1", "y": "ar2"}
+    draw=_draw_two_sets,
+    dtypes=(*WIDE_FLOATS, "int32", "int64"),
+    spellings={"x": "ar1", "y": "ar2"},
+    options={"size": (1, 9), "fill_value": (7,)},
 )
 
 OPERATIONS = [
-    _TWO_SETS("intersect1d", np.intersect1d),
-    _TWO_SETS("setdiff1d", np.setdiff1d),
+    _TWO_SETS("intersect1d", _intersect, options={"return_indices": (True,)}),
+    _TWO_SETS("setdiff1d", _sized(np.setdiff1d)),
+    _TWO_SETS("union1d", _sized(np.union1d)),
     _UNIQUE(
         "unique_inverse",
         lambda x: [np.unique(x), x],
@@ -100,6 +128,7 @@ OPERATIONS = [
         "unique_slices",
         _unique_slices,
         draw=_draw_slices,
+        options={"return_inverse": (True,), "return_counts": (True,)},
         recipes=(
             Recipe("torch.unique jax.numpy.unique paddle.unique mindspore.mint.unique", "It takes an axis on request."),
             Recipe(
@@ -112,7 +141,7 @@ OPERATIONS = [
     SETS(
         "run_lengths",
         _run_lengths,
-        draw=_draw_vector,
+        draw=_draw_runs,
         same_kernel_as="unique_consecutive",
         recipes=(
             _on_request(

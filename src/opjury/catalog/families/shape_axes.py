@@ -1,21 +1,19 @@
-"""Operations that rename, reorder or cut the axes of one tensor."""
+"""Operations that rename, reorder or narrow the axes of one tensor."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from opjury.calls import DType
 from opjury.catalog.axes import listed_axes
-from opjury.catalog.copying import SHAPE, small_shape, two_axes, with_length
+from opjury.catalog.copying import SHAPE, needs_an_axis, rarely, small_shape, two_axes, with_length
 from opjury.catalog.defaults import draw_unary
 from opjury.catalog.drawing import Draw
-from opjury.catalog.operation import Recipe, arguments, different, step
+from opjury.catalog.operation import Recipe, arguments, different
 from opjury.catalog.stand_ins import keras_on_one_sample, methods, renamed, shaped_like
 
 
 def draw_reshape(d: Draw) -> dict[str, Any]:
-    # Nothing is empty, because Paddle documents a 0 in the new shape as "keep this length".
     shape = d.shape()
     size = math.prod(shape)
     target = d.choice(shape[::-1], (-1, shape[0]), (size,), (-1,), (1, size, 1), (shape[-1], 1, -1))
@@ -25,7 +23,11 @@ def draw_reshape(d: Draw) -> dict[str, Any]:
 def draw_transpose(d: Draw) -> dict[str, Any]:
     shape = d.shape(1, 4, empty=True)
     axes, shift = d.permutation(len(shape)), d.choice(0, 0, 0, len(shape))
-    return {"x": d.tensor(shape), "axes": tuple(axis - shift for axis in axes)}
+    return {"x": d.tensor(shape), "axes": None if rarely(d) else tuple(axis - shift for axis in axes)}
+
+
+def _reshape(x: np.ndarray, shape: tuple[int, ...], order: Any = "C", dimensions: Any = None) -> np.ndarray:
+    return (x if dimensions is None else x.transpose(dimensions)).reshape(shape, order=order)
 
 
 def draw_swapaxes(d: Draw) -> dict[str, Any]:
@@ -54,12 +56,16 @@ def draw_matrices(d: Draw) -> dict[str, Any]:
 def draw_squeeze(d: Draw) -> dict[str, Any]:
     shape = d.shape(2, 4, empty=True)
     axis = d.axis(len(shape))
-    return {"x": d.tensor(with_length(shape, axis, 1)), "axis": d.choice(axis, None)}
+    first, second = two_axes(d, len(shape))[::-1]
+    if (axes := d.choice(axis, None, axis, (first, second))) == (first, second):
+        return {"x": d.tensor(with_length(with_length(shape, first, 1), second, 1)), "axis": axes}
+    return {"x": d.tensor(with_length(shape, axis, 1)), "axis": axes}
 
 
 def draw_expand_dims(d: Draw) -> dict[str, Any]:
     shape = d.shape(0, 3, empty=True)
-    return {"x": d.tensor(shape), "axis": d.axis(len(shape) + 1)}
+    one, two = d.axis(len(shape) + 1), two_axes(d, len(shape) + 2)
+    return {"x": d.tensor(shape), "axis": two if rarely(d) else one}
 
 
 def draw_flatten(d: Draw) -> dict[str, Any]:
@@ -68,9 +74,9 @@ def draw_flatten(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(shape), "start": start, "end": d.choice(-1, *range(start, len(shape)))}
 
 
-def flatten(x: np.ndarray, start: int, end: int) -> np.ndarray:
+def flatten(x: np.ndarray, start: int, end: int, order: Any = "C") -> np.ndarray:
     stop = end % x.ndim + 1
-    return x.reshape(*x.shape[:start], math.prod(x.shape[start:stop]), *x.shape[stop:])
+    return x.reshape(*x.shape[:start], math.prod(x.shape[start:stop]), *x.shape[stop:], order=order)
 
 
 def draw_unflatten(d: Draw) -> dict[str, Any]:
@@ -125,37 +131,8 @@ def draw_narrow(d: Draw) -> dict[str, Any]:
     shape = d.shape()
     axis = d.axis(len(shape))
     start = d.integer(0, shape[axis] - 1)
-    return {"x": d.tensor(shape), "axis": axis, "start": start, "length": d.size(1, shape[axis] - start)}
-
-
-def draw_slice(d: Draw) -> dict[str, Any]:
-    shape = d.shape()
-    start = tuple(d.integer(0, length - 1) for length in shape)
-    stop = tuple(length - d.integer(0, length - first - 1) for length, first in zip(shape, start, strict=True))
-    return {"x": d.tensor(shape), "start": start, "stop": stop, "step": tuple(d.integer(1, 3) for _ in shape)}
-
-
-def _by_size(x: np.ndarray, start: tuple[int, ...], stop: tuple[int, ...], **_: Any) -> Any:
-    return arguments(x, start, tuple(last - first for first, last in zip(start, stop, strict=True)))
-
-
-def _unit_steps(step: tuple[int, ...], **_: Any) -> bool:
-    return set(step) == {1}
-
-
-def _cropping(count: int) -> Recipe:
-    def margins(x: np.ndarray, start: tuple[int, ...], stop: tuple[int, ...], **_: Any) -> Any:
-        cut = [(first, length - last) for first, last, length in zip(start, stop, x.shape, strict=True)]
-        return arguments([(0, 0)] * (count - x.ndim) + cut, data_format="channels_first", dtype=DType(x.dtype.name))
-
-    return Recipe(
-        f"keras.layers.Cropping{count}D",
-        "It takes the margins to remove from the axes after a batch and channels, and has no steps.",
-        call=margins,
-        then=lambda x, **_: [step("", x[(None,) * (count + 2 - x.ndim)])],
-        when=lambda x, **cut: x.ndim <= count and _unit_steps(**cut),
-        outputs="[out[0][(0,) * (out[0].ndim - x.ndim)]]",
-    )
+    length = d.size(1, shape[axis] - start)
+    return {"x": d.tensor(shape), "axis": axis, "start": start - shape[axis] if rarely(d) else start, "length": length}
 
 
 _LAX_TAKES_AXES = Recipe(
@@ -164,16 +141,24 @@ _LAX_TAKES_AXES = Recipe(
     convert={"axis": _signed_axes},
     when=lambda axis, **_: axis is not None,
 )
+_ONE_AXIS = "It takes one axis."
+_COLUMN_MAJOR = {"order": ("F",)}
 _AT_LEAST = SHAPE.but(draw=draw_unary)
 
 OPERATIONS = [
     SHAPE(
         "reshape",
-        lambda x, shape: x.reshape(shape),
+        _reshape,
         draw=draw_reshape,
+        options=_COLUMN_MAJOR | {"dimensions": lambda x, **_: [tuple(range(len(x.shape)))[::-1]]},
         recipes=(
+            Recipe("paddle.*", "A 0 in the new shape keeps a length.", when=lambda shape, **_: 0 not in shape),
+            Recipe("jax.lax.*", "It infers no length.", when=lambda shape, **_: -1 not in shape),
             Recipe("mindspore.mint.reshape", "It has no signature.", call=lambda x, shape: arguments(x, shape)),
-            renamed("torch.Tensor.view paddle.view mindspore.Tensor.view", call=lambda x, shape: arguments(x, shape)),
+            renamed(
+                "torch.Tensor.view torch.view_copy paddle.view mindspore.Tensor.view",
+                call=lambda x, shape: arguments(x, shape),
+            ),
             shaped_like(
                 f"{methods('reshape_as', 'view_as')} mindspore.ops.view_as", lambda x, shape: x.reshape(shape).shape
             ),
@@ -181,13 +166,28 @@ OPERATIONS = [
         ),
     ),
     SHAPE(
-        "transpose permute permute_dims",
-        np.transpose,
+        "transpose permute permute_dims permute_copy",
+        lambda x, axes, conjugate=False: np.transpose(x.conj() if conjugate else x, axes),
+        options={"conjugate": (True,)},
         draw=draw_transpose,
         spellings={"axes": "perm permutation dims axis"},
         recipes=(
+            Recipe(
+                "torch.* paddle.* jax.lax.* *.permute_dims mindspore.ops.* mindspore.mint.* mindspore.Tensor.*",
+                "It needs a permutation.",
+                when=lambda axes, **_: axes is not None,
+            ),
+            Recipe(
+                "jax.lax.transpose jax.numpy.permute_dims",
+                "It counts axes from the front.",
+                convert={"axes": lambda x, axes: listed_axes(x, axes)},
+            ),
             different("torch.transpose mindspore.mint.transpose", "It swaps two axes."),
-            keras_on_one_sample("Permute", lambda x, axes: (tuple(axis % x.ndim + 1 for axis in axes),)),
+            keras_on_one_sample(
+                "Permute",
+                lambda x, axes: (tuple(axis % x.ndim + 1 for axis in axes),),
+                when=lambda axes, **_: axes is not None,
+            ),
         ),
     ),
     SHAPE(
@@ -197,8 +197,8 @@ OPERATIONS = [
         same_kernel_as="transpose",
         recipes=(
             Recipe(
-                "torch.transpose torch.swap* paddle.swapaxes mindspore.mint.transpose mindspore.ops.swap* "
-                "mindspore.mint.swapaxes",
+                "torch.transpose torch.transpose_copy torch.swap* paddle.swapaxes mindspore.mint.transpose "
+                "mindspore.ops.swap* mindspore.mint.swapaxes",
                 "It numbers its two axes from 0.",
                 call=lambda x, axis1, axis2: arguments(x, axis1, axis2),
             ),
@@ -213,7 +213,7 @@ OPERATIONS = [
         draw=draw_matrices,
         recipes=(
             Recipe(
-                f"torch.t paddle.t_ mindspore.ops.t mindspore.mint.t {methods('t', 't_')}",
+                f"torch.t torch.t_copy paddle.t_ mindspore.ops.t mindspore.mint.t {methods('t', 't_')}",
                 "It has another name, and takes one matrix.",
                 call=lambda x: arguments(x),
                 when=lambda x: x.ndim == 2,
@@ -221,21 +221,61 @@ OPERATIONS = [
         ),
         same_kernel_as="transpose",
     ),
-    SHAPE("adjoint", lambda x: x.swapaxes(-1, -2).conj(), draw=draw_matrices),
-    SHAPE("squeeze", np.squeeze, draw=draw_squeeze, recipes=(_LAX_TAKES_AXES,)),
-    SHAPE("expand_dims unsqueeze", np.expand_dims, draw=draw_expand_dims, recipes=(_LAX_TAKES_AXES,)),
-    SHAPE("ravel", np.ravel, draw=draw_unary, same_kernel_as="flatten"),
+    SHAPE(
+        "adjoint",
+        lambda x: x.swapaxes(-1, -2).conj(),
+        draw=draw_matrices,
+        recipes=(Recipe("tensorflow.linalg.matrix_transpose", "It conjugates on request.", fixed={"conjugate": True}),),
+    ),
+    SHAPE(
+        "squeeze",
+        np.squeeze,
+        draw=draw_squeeze,
+        recipes=(
+            _LAX_TAKES_AXES,
+            Recipe(
+                "torch.squeeze torch.squeeze_copy mindspore.mint.squeeze",
+                "It has overloads for all axes, for one and for several.",
+                call=lambda x, axis: arguments(x) if axis is None else arguments(x, axis),
+            ),
+        ),
+    ),
+    SHAPE(
+        "expand_dims unsqueeze unsqueeze_copy",
+        np.expand_dims,
+        draw=draw_expand_dims,
+        recipes=(
+            _LAX_TAKES_AXES,
+            Recipe(
+                "torch.* tensorflow.* mindspore.* chainer.*", _ONE_AXIS, when=lambda axis, **_: isinstance(axis, int)
+            ),
+            Recipe(
+                "paddle.*",
+                "It inserts several axes one after another, which is the same only in ascending order.",
+                when=lambda axis, **_: isinstance(axis, int) or 0 <= axis[0] < axis[1],
+            ),
+        ),
+    ),
+    SHAPE("ravel", np.ravel, draw=draw_unary, options=_COLUMN_MAJOR, same_kernel_as="flatten"),
     SHAPE(
         "flatten",
         flatten,
         draw=draw_flatten,
         neutral={"start": 0, "end": -1},
         spellings={"start": "start_dim start_axis", "end": "end_dim stop_axis"},
-        recipes=(keras_on_one_sample("Flatten", lambda x, **_: (), assume={"start": 0, "end": -1}),),
+        options={"order": lambda start, end, **_: ("F",) if (start, end) == (0, -1) else ()},
+        recipes=(
+            keras_on_one_sample("Flatten", lambda x, **_: (), assume={"start": 0, "end": -1}),
+            Recipe(
+                "jax.lax.collapse",
+                "It has another name, and takes the axis after the last.",
+                call=lambda x, start, end: arguments(x, start, end % x.ndim + 1),
+            ),
+        ),
     ),
     SHAPE("unflatten", unflatten, draw=draw_unflatten),
     SHAPE(
-        "broadcast_to expand",
+        "broadcast_to expand expand_copy",
         np.broadcast_to,
         draw=draw_broadcast_to,
         recipes=(shaped_like(f"{methods('expand_as')} mindspore.ops.expand_as", lambda x, shape: shape),),
@@ -270,7 +310,7 @@ OPERATIONS = [
     SHAPE("fliplr", np.fliplr, draw=draw_matrices, same_kernel_as="flip"),
     SHAPE("flipud", np.flipud, draw=draw_matrices, same_kernel_as="flip"),
     SHAPE("rot90", np.rot90, draw=draw_rot90, spellings={"axes": "dims"}, same_kernel_as="flip"),
-    SHAPE("roll", np.roll, draw=draw_roll, spellings={"shift": "shifts"}),
+    SHAPE("roll", np.roll, draw=draw_roll, spellings={"shift": "shifts"}, recipes=(needs_an_axis("tensorflow.roll"),)),
     SHAPE(
         "narrow narrow_copy",
         lambda x, axis, start, length: x.take(np.arange(start, start + length), axis),
@@ -279,35 +319,16 @@ OPERATIONS = [
             Recipe(
                 "jax.lax.slice_in_dim",
                 "It takes the end instead of the length.",
-                call=lambda x, axis, start, length: arguments(x, start, start + length, axis=axis),
-            ),
-        ),
-    ),
-    SHAPE(
-        "slice strided_slice",
-        lambda x, start, stop, step: x[tuple(map(slice, start, stop, step))],
-        draw=draw_slice,
-        spellings={"start": "begin start_indices", "stop": "end limit_indices", "step": "strides"},
-        recipes=(
-            Recipe(
-                "tensorflow.slice keras.ops.slice mindspore.ops.slice jax.lax.dynamic_slice",
-                "It takes the size of the result, and has no steps.",
-                call=_by_size,
-                when=_unit_steps,
+                call=lambda x, axis, start, length: arguments(x, start, start % x.shape[axis] + length, axis=axis),
             ),
             Recipe(
-                "paddle.slice",
-                "It takes the axes to cut, and has no steps.",
-                call=lambda x, start, stop, step: arguments(x, list(range(x.ndim)), start, stop),
-                when=_unit_steps,
+                "jax.lax.dynamic_slice_in_dim",
+                "It takes the axis last, and counts it from the front.",
+                call=lambda x, axis, start, length: arguments(x, start, length, axis % x.ndim),
             ),
             Recipe(
-                "paddle.strided_slice",
-                "It takes the axes to cut.",
-                call=lambda x, start, stop, step: arguments(x, list(range(x.ndim)), start, stop, step),
+                "mindspore.ops.* mindspore.Tensor.*", "It counts from the front.", when=lambda start, **_: start >= 0
             ),
-            _cropping(2),
-            _cropping(3),
         ),
     ),
 ]

@@ -1,5 +1,6 @@
 """Operations that join, split and repeat tensors."""
 
+import math
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from opjury.calls import DType
-from opjury.catalog.copying import SHAPE, small_shape, with_length
-from opjury.catalog.drawing import Draw, between
+from opjury.catalog.copying import SHAPE, rarely, small_shape, with_length
+from opjury.catalog.drawing import Draw, Slot, between
 from opjury.catalog.operation import Recipe, arguments, different
 from opjury.catalog.stand_ins import methods
 
@@ -54,7 +55,17 @@ def _cuts(d: Draw, length: int) -> tuple[int, ...]:
 def draw_split_at(d: Draw) -> dict[str, Any]:
     shape = d.shape(min_size=2)
     axis = d.axis(len(shape))
-    return {"x": d.tensor(shape), "sections": _cuts(d, shape[axis]), "axis": axis}
+    cuts = _cuts(d, shape[axis])
+    return {"x": d.tensor(shape), "sections": (0, *cuts, shape[axis]) if rarely(d) else cuts, "axis": axis}
+
+
+def _draw_split_by_size(d: Draw) -> dict[str, Any]:
+    shape = d.shape()
+    return {"x": d.tensor(shape), "size": d.choice(2, 3, 1, 4, 70), "axis": d.axis(len(shape))}
+
+
+def _chunks(x: np.ndarray, size: int, axis: int) -> int:
+    return max(math.ceil(x.shape[axis] / size), 1)
 
 
 def draw_array_split(d: Draw) -> dict[str, Any]:
@@ -93,7 +104,24 @@ def draw_repeat(d: Draw) -> dict[str, Any]:
 def draw_repeat_each(d: Draw) -> dict[str, Any]:
     shape = d.shape()
     axis = d.axis(len(shape))
-    return {"x": d.tensor(shape), "repeats": d.tensor((shape[axis],), between(0, 3, dtype="int64")), "axis": axis}
+    length = shape[axis]
+    counts, axis = d.choice(*[((length,), axis)] * 3, ((1,), axis), ((math.prod(shape),), None))
+    return {"x": d.tensor(shape), "repeats": d.tensor(counts, between(0, 3, dtype="int64")), "axis": axis}
+
+
+def _repeat(x: np.ndarray, repeats: Any, axis: int | None, total_repeat_length: int | None = None, **_: Any) -> Any:
+    """JAX cuts the result to `total_repeat_length`, or repeats its last slice to reach it."""
+    result = np.repeat(x, repeats, axis)
+    if total_repeat_length is None:
+        return result
+    if not x.size or not np.ravel(repeats)[-1]:
+        raise ValueError("it is not clear which slice is the last")
+    return result.take(np.arange(total_repeat_length), axis, mode="clip")
+
+
+def _repeated_length(x: Slot, repeats: int, axis: int | None, **_: Any) -> list[int]:
+    length = repeats * (math.prod(x.shape) if axis is None else x.shape[axis])
+    return [length] if length else []
 
 
 def draw_meshgrid(d: Draw) -> dict[str, Any]:
@@ -111,9 +139,10 @@ _SPLIT = SHAPE.but(
         "sizes chunks"
     }
 )
+_REPEAT = SHAPE.but(options={"total_repeat_length": (2, 20)})
 _TILING_METHODS = methods("repeat")
 _TILES = different(_TILING_METHODS, "It repeats the whole tensor, as tile does.")
-_SPLITS_BY_SIZE = "torch.split mindspore.ops.split mindspore.mint.split"
+_SPLITS_BY_SIZE = "torch.split torch.split_copy torch.unsafe_split mindspore.ops.split mindspore.mint.split"
 
 OPERATIONS = [
     SHAPE(
@@ -135,13 +164,15 @@ OPERATIONS = [
     _STACK("dstack", np.dstack, draw=partial(draw_stack_along, 2)),
     _STACK("column_stack", np.column_stack, draw=partial(draw_stack_along, 1, max_rank=2)),
     _SPLIT(
-        "split split_axis chunk",
-        lambda x, sections, axis: np.split(x, sections, axis),
+        "split split_axis chunk unsafe_chunk",
+        lambda x, sections, axis, num=None: np.split(x, sections, axis),
+        options={"num": lambda sections, **_: [sections]},
         draw=draw_split,
         recipes=(
             Recipe(
                 _SPLITS_BY_SIZE,
-                "It takes the size of a piece.",
+                "It takes the size of a piece, which does not say into how many an empty axis is split.",
+                when=lambda x, sections, axis: x.shape[axis],
                 convert={"sections": lambda x, sections, axis: x.shape[axis] // sections},
             ),
             Recipe(
@@ -158,14 +189,35 @@ OPERATIONS = [
         same_kernel_as="split",
         recipes=(
             Recipe(
-                f"{_SPLITS_BY_SIZE} tensorflow.split jax.lax.split paddle.split",
+                "torch.split mindspore.ops.split mindspore.mint.split tensorflow.split jax.lax.split paddle.split",
                 "It takes the size of each piece.",
                 convert={"sections": _sizes},
             ),
             Recipe(
-                f"torch.split_with_sizes {methods('split_with_sizes')}",
+                "torch.split_with_sizes torch.split_with_sizes_copy torch.unsafe_split_with_sizes "
+                f"{methods('split_with_sizes')}",
                 "It has another name, and takes the size of each piece.",
                 call=lambda x, sections, axis: arguments(x, _sizes(x, sections, axis), axis),
+            ),
+            different("keras.ops.array_split", "It takes only a number of pieces."),
+        ),
+    ),
+    SHAPE(
+        "split_by_size",
+        lambda x, size, axis: np.split(x, range(size, x.shape[axis], size), axis),
+        draw=_draw_split_by_size,
+        same_kernel_as="split",
+        recipes=(
+            Recipe(
+                _SPLITS_BY_SIZE,
+                "Its last piece may be shorter than the others.",
+                call=lambda x, size, axis: arguments(x, size, axis),
+            ),
+            Recipe(
+                "torch.chunk mindspore.ops.chunk",
+                "It takes the number of pieces, and gives them the least size that is enough.",
+                call=lambda x, size, axis: arguments(x, _chunks(x, size, axis), axis),
+                when=lambda x, size, axis: math.ceil(x.shape[axis] / _chunks(x, size, axis)) == size,
             ),
         ),
     ),
@@ -193,7 +245,12 @@ OPERATIONS = [
         draw=partial(draw_split_along, 2, 3),
         same_kernel_as="split",
     ),
-    SHAPE("unstack unbind separate", lambda x, axis: list(np.moveaxis(x, axis, 0)), draw=draw_unstack),
+    SHAPE(
+        "unstack unbind separate unbind_copy",
+        lambda x, axis, num=None: list(np.moveaxis(x, axis, 0)),
+        draw=draw_unstack,
+        options={"num": lambda x, axis, **_: [x.shape[axis]]},
+    ),
     SHAPE(
         "tile",
         np.tile,
@@ -206,11 +263,17 @@ OPERATIONS = [
                 call=lambda x, reps: arguments(x, reps),
                 when=lambda x, reps: len(reps) >= x.ndim,
             ),
+            Recipe(
+                "tensorflow.tile jax.lax.tile",
+                "It needs one count for each axis.",
+                when=lambda x, reps: len(reps) == x.ndim,
+            ),
         ),
     ),
-    SHAPE(
+    _REPEAT(
         "repeat repeat_interleave repeat_elements",
-        np.repeat,
+        _repeat,
+        options={"output_size": _repeated_length},
         draw=draw_repeat,
         spellings={"repeats": "rep"},
         recipes=(
@@ -218,9 +281,9 @@ OPERATIONS = [
             Recipe("mindspore.ops.repeat_elements", "It needs an axis.", when=lambda axis, **_: axis is not None),
         ),
     ),
-    SHAPE(
+    _REPEAT(
         "repeat_each repeat repeat_interleave",
-        np.repeat,
+        _repeat,
         draw=draw_repeat_each,
         same_kernel_as="repeat",
         recipes=(

@@ -36,8 +36,15 @@ def draw_diag_embed(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(shape), "offset": draw_offset(d), "axis1": axis1, "axis2": axis2}
 
 
-def diag_embed(x: np.ndarray, offset: int, axis1: int, axis2: int) -> np.ndarray:
-    return np.moveaxis(np.apply_along_axis(np.diag, -1, x, offset), (-2, -1), (axis1, axis2))
+def _diag(x: np.ndarray, offset: int, padding_value: int = 0) -> np.ndarray:
+    return diag_embed(x, offset, 0, 1, padding_value) if x.ndim == 1 else np.diag(x, offset)
+
+
+def diag_embed(x: np.ndarray, offset: int, axis1: int, axis2: int, padding_value: int = 0) -> np.ndarray:
+    places, side = np.arange(x.shape[-1]), x.shape[-1] + abs(offset)
+    result = np.full((*x.shape[:-1], side, side), padding_value, x.dtype)
+    result[..., places + max(-offset, 0), places + max(offset, 0)] = x
+    return np.moveaxis(result, (-2, -1), (axis1, axis2))
 
 
 def draw_blocks(d: Draw) -> dict[str, Any]:
@@ -86,7 +93,8 @@ OPERATIONS = [
     _DIAGONALS("triu", lambda x, offset: np.triu(x, offset), draw=draw_triangle, same_kernel_as="tril"),
     _DIAGONALS(
         "diag",
-        lambda x, offset: np.diag(x, offset),
+        _diag,
+        options={"padding_value": (1,)},
         draw=draw_diag,
         recipes=(
             different("tensorflow.linalg.diag", "It makes a batch of matrices, as diag_embed does."),
@@ -99,7 +107,7 @@ OPERATIONS = [
     ),
     _DIAGONALS("diagflat", lambda x, offset: np.diagflat(x, offset), draw=draw_diagflat, same_kernel_as="diag"),
     _DIAGONALS(
-        "diagonal diag_part",
+        "diagonal diag_part diagonal_copy",
         np.diagonal,
         draw=draw_diagonal,
         recipes=(
@@ -116,6 +124,7 @@ OPERATIONS = [
     _DIAGONALS(
         "diag_embed",
         diag_embed,
+        options={"padding_value": (1,)},
         draw=draw_diag_embed,
         recipes=(
             Recipe("tensorflow.linalg.diag", "It uses the last two axes.", rename={"x": "diagonal"}, assume=_LAST_TWO),
@@ -149,7 +158,12 @@ OPERATIONS = [
         accuracy="componentwise",
         nonfinite="unspecified",
         recipes=(
-            Recipe("torch.linalg.vander", "Its powers always increase.", assume={"increasing": True}),
+            Recipe(
+                "torch.linalg.vander",
+                "Its powers always increase, and it needs two of them.",
+                assume={"increasing": True},
+                when=lambda x, n, **_: (len(x) if n is None else n) > 1,
+            ),
             Recipe("mindspore.ops.vander", "Its powers always decrease.", assume={"increasing": False}),
         ),
     ),

@@ -8,11 +8,21 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.axes import partial_products
-from opjury.catalog.copying import INDEXING, draw_scalar, small_shape, with_length
+from opjury.catalog.copying import INDEXING, draw_scalar, rarely, small_shape, with_length
 from opjury.catalog.defaults import draw_unary
-from opjury.catalog.drawing import Draw
+from opjury.catalog.drawing import Draw, Slot
+from opjury.catalog.families.scattering import reducing_along
 from opjury.catalog.operation import Family, Operation, Recipe, arguments, different, step
-from opjury.catalog.positions import distinct_positions, draw_along, positions
+from opjury.catalog.positions import (
+    along,
+    averaged,
+    distinct_positions,
+    draw_along,
+    positions,
+    slices_at,
+    without_nan,
+    written,
+)
 from opjury.oracles.dtypes import FLOATS, NUMBERS, REAL
 from opjury.oracles.rules import Evidence
 
@@ -24,6 +34,11 @@ def _draw_put(d: Draw) -> dict[str, Any]:
         d.tensor((count,), positions(size)) if accumulate else d.tensor((min(count, size),), distinct_positions(size))
     )
     return {"x": d.tensor(shape), "indices": chosen, "updates": d.tensor(chosen.shape), "accumulate": accumulate}
+
+
+def _draw_index_put(d: Draw) -> dict[str, Any]:
+    drawn = _draw_put(d)
+    return drawn | {"updates": d.tensor(d.choice((), (1,)))} if rarely(d) else drawn
 
 
 def _put(x: np.ndarray, indices: np.ndarray, updates: np.ndarray, accumulate: bool) -> np.ndarray:
@@ -45,9 +60,14 @@ def _draw_fill_diagonal(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(shape), "value": draw_scalar(d), "wrap": d.flag()}
 
 
-def _fill_diagonal(x: np.ndarray, value: Any, wrap: bool) -> np.ndarray:
+def _diagonal_offsets(x: Slot, wrap: bool, **_: Any) -> tuple[int, ...]:
+    """Paddle does not say how an offset meets the rows below a tall matrix's square, or a third axis."""
+    return (1, -1, 2) if len(x.shape) == 2 and x.shape[0] <= x.shape[1] and not wrap else ()
+
+
+def _fill_diagonal(x: np.ndarray, value: Any, wrap: bool, offset: int = 0) -> np.ndarray:
     result = x.copy()
-    np.fill_diagonal(result, np.asarray(value), wrap)
+    np.fill_diagonal(result[max(-offset, 0) :, max(offset, 0) :], np.asarray(value), wrap)
     return result
 
 
@@ -63,6 +83,8 @@ def _ends(updates: np.ndarray, start: tuple[int, ...]) -> list[int]:
 
 
 def _slice_update(x: np.ndarray, updates: np.ndarray, start: tuple[int, ...]) -> np.ndarray:
+    if not x.ndim:
+        raise ValueError("there is no axis to cut")
     result = x.copy()
     result[tuple(map(slice, start, _ends(updates, start)))] = updates
     return result
@@ -76,14 +98,21 @@ def _draw_rows(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(shape), "indices": chosen, "updates": d.tensor(with_length(shape, axis, count)), "axis": axis}
 
 
-def _combined(combine: np.ufunc, x: np.ndarray, indices: np.ndarray, updates: np.ndarray, axis: int) -> np.ndarray:
-    result = x.copy()
-    combine.at(np.moveaxis(result, axis, 0), indices, np.moveaxis(updates, axis, 0))
-    return result
+def _combined(
+    combine: np.ufunc, x: np.ndarray, indices: np.ndarray, updates: np.ndarray, axis: int, include_self: bool = True
+) -> np.ndarray:
+    return written(x, slices_at(x, indices, axis), updates, combine, include_self)
 
 
 def _index_reduce(family: Family, name: str, combine: np.ufunc, *recipes: Recipe, **fields: Any) -> Operation:
-    return family(name, partial(_combined, combine), draw=_draw_rows, recipes=recipes, **fields)
+    reference = partial(_combined, combine)
+    if combine in (np.maximum, np.minimum):
+        fields["defined"] = without_nan(reference)
+    return family(name, reference, draw=_draw_rows, recipes=recipes, **fields)
+
+
+def _index_mean(x: np.ndarray, indices: np.ndarray, updates: np.ndarray, axis: int, include_self: bool = True) -> Any:
+    return averaged(x, slices_at(x, indices, axis), updates, include_self)
 
 
 def _products_leave_range(e: Evidence) -> Any:
@@ -106,14 +135,7 @@ def _reducing(torch_name: str, mindspore_name: str) -> tuple[Recipe, ...]:
 
 
 def _scatter_mean(x: np.ndarray, indices: np.ndarray, updates: np.ndarray, axis: int, include_self: bool) -> Any:
-    grid: list[Any] = list(np.indices(indices.shape))
-    grid[axis] = indices
-    counts = np.zeros(x.shape)
-    np.add.at(counts, tuple(grid), 1)
-    kept = include_self | (counts == 0)
-    totals = np.where(kept, x, 0)
-    np.add.at(totals, tuple(grid), updates)
-    return totals / (counts + kept)
+    return averaged(x, along(x, indices, axis), updates, include_self)
 
 
 def _resize(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -123,8 +145,8 @@ def _resize(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 _WRITE = INDEXING.but(spellings={"updates": "source src values value update v", "value": "fill_value val"})
 _COMBINE = _WRITE.but(accuracy="componentwise", nonfinite="propagates", dtypes=NUMBERS)
-# No library says whether a NaN wins these comparisons.
-_COMPARE = _WRITE.but(nonfinite="unspecified", dtypes=REAL)
+_AFRESH = {"include_self": (False,)}
+_COMPARE = _WRITE.but(dtypes=REAL, options=_AFRESH)
 _PARTIAL_PRODUCTS = replace(partial_products(np.prod), covers=_products_leave_range)
 _ALONG_THE_FIRST = "It writes whole slices along the first axis."
 _NOT_IN_PLACE = Recipe("jax.numpy.*", "JAX arrays cannot be changed in place.", fixed={"inplace": False})
@@ -140,12 +162,22 @@ OPERATIONS = [
             Recipe("mindspore.Tensor.fill mindspore.Tensor.fill_", "Unlike the function, it fills a tensor."),
         ),
     ),
-    _WRITE("fill_diagonal", _fill_diagonal, draw=_draw_fill_diagonal, recipes=(_NOT_IN_PLACE,)),
+    _WRITE(
+        "fill_diagonal",
+        _fill_diagonal,
+        draw=_draw_fill_diagonal,
+        options={"offset": _diagonal_offsets},
+        recipes=(_NOT_IN_PLACE,),
+    ),
     _PUT("put", _put, recipes=(_NOT_IN_PLACE,)),
     _PUT(
         "index_put",
         _put,
-        recipes=(Recipe("*", "It takes one tensor of coordinates for each axis.", convert={"indices": _coordinates}),),
+        draw=_draw_index_put,
+        recipes=(
+            Recipe("*", "It takes one tensor of coordinates for each axis.", convert={"indices": _coordinates}),
+            Recipe("mindspore.*", "Its values are a vector.", when=lambda updates, **_: updates.ndim),
+        ),
     ),
     _WRITE(
         "slice_update dynamic_update_slice",
@@ -162,7 +194,30 @@ OPERATIONS = [
             ),
         ),
     ),
-    _index_reduce(_COMBINE, "index_prod", np.multiply, *_reducing("prod", "mul"), rules=(_PARTIAL_PRODUCTS,)),
+    _index_reduce(
+        _COMBINE, "index_prod", np.multiply, *_reducing("prod", "mul"), rules=(_PARTIAL_PRODUCTS,), options=_AFRESH
+    ),
+    _COMBINE(
+        "index_mean",
+        _index_mean,
+        draw=_draw_rows,
+        dtypes=FLOATS,
+        options=_AFRESH,
+        recipes=(Recipe("torch.index_reduce", "It has several reductions.", fixed={"reduce": "mean"}),),
+    ),
+    _COMBINE(
+        "index_sum",
+        partial(_combined, np.add, include_self=False),
+        draw=_draw_rows,
+        recipes=(
+            Recipe(
+                "paddle.scatter",
+                "Unless it overwrites, it replaces each slice that is named by the sum of its updates.",
+                fixed={"overwrite": False},
+                assume={"axis": 0},
+            ),
+        ),
+    ),
     _index_reduce(_COMPARE, "index_amax", np.maximum, *_reducing("amax", "max")),
     _index_reduce(_COMPARE, "index_amin", np.minimum, *_reducing("amin", "min"), same_kernel_as="index_amax"),
     _index_reduce(
@@ -185,11 +240,7 @@ OPERATIONS = [
         draw=partial(draw_along, write=True),
         dtypes=FLOATS,
         params={"include_self": (True, False)},
-        recipes=(
-            Recipe(
-                "torch.scatter_reduce paddle.scatter_reduce", "It has several reductions.", fixed={"reduce": "mean"}
-            ),
-        ),
+        recipes=reducing_along("mean"),
     ),
     _WRITE(
         "resize_with_zeros",
