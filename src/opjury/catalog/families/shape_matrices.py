@@ -1,5 +1,6 @@
 """Triangles, diagonals and structured matrices."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,15 @@ def draw_vector(d: Draw) -> dict[str, Any]:
 
 def draw_column_and_row(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor((d.size(1, 9),)), "y": d.tensor((d.size(1, 9),))}
+
+
+def _from_column_and_row(build: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    def reference(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        if not x.size or not y.size:
+            raise ValueError("the column and the row share an element")
+        return build(x, y)
+
+    return reference
 
 
 def _square_toeplitz(x: np.ndarray, y: np.ndarray) -> Any:
@@ -133,7 +143,7 @@ OPERATIONS = [
     SHAPE("block_diag", lambda xs: scipy.linalg.block_diag(*xs), draw=draw_blocks),
     _STRUCTURED(
         "toeplitz",
-        scipy.linalg.toeplitz,
+        _from_column_and_row(scipy.linalg.toeplitz),
         draw=draw_column_and_row,
         recipes=(
             Recipe(
@@ -145,7 +155,7 @@ OPERATIONS = [
             ),
         ),
     ),
-    _STRUCTURED("hankel", scipy.linalg.hankel, draw=draw_column_and_row),
+    _STRUCTURED("hankel", _from_column_and_row(scipy.linalg.hankel), draw=draw_column_and_row),
     _STRUCTURED("circulant", scipy.linalg.circulant, draw=draw_vector),
     _STRUCTURED("leslie", scipy.linalg.leslie, draw=draw_leslie),
     SHAPE("fiedler", fiedler, fiedler, draw=draw_vector, dtypes=REAL, accuracy="componentwise", nonfinite="propagates"),
