@@ -1,5 +1,6 @@
 """Triangles, diagonals and structured matrices."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,15 @@ def draw_diag_embed(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(shape), "offset": draw_offset(d), "axis1": axis1, "axis2": axis2}
 
 
-def diag_embed(x: np.ndarray, offset: int, axis1: int, axis2: int) -> np.ndarray:
-    return np.moveaxis(np.apply_along_axis(np.diag, -1, x, offset), (-2, -1), (axis1, axis2))
+def _diag(x: np.ndarray, offset: int, padding_value: int = 0) -> np.ndarray:
+    return diag_embed(x, offset, 0, 1, padding_value) if x.ndim == 1 else np.diag(x, offset)
+
+
+def diag_embed(x: np.ndarray, offset: int, axis1: int, axis2: int, padding_value: int = 0) -> np.ndarray:
+    places, side = np.arange(x.shape[-1]), x.shape[-1] + abs(offset)
+    result = np.full((*x.shape[:-1], side, side), padding_value, x.dtype)
+    result[..., places + max(-offset, 0), places + max(offset, 0)] = x
+    return np.moveaxis(result, (-2, -1), (axis1, axis2))
 
 
 def draw_blocks(d: Draw) -> dict[str, Any]:
@@ -51,6 +59,15 @@ def draw_vector(d: Draw) -> dict[str, Any]:
 
 def draw_column_and_row(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor((d.size(1, 9),)), "y": d.tensor((d.size(1, 9),))}
+
+
+def _from_column_and_row(build: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    def reference(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        if not x.size or not y.size:
+            raise ValueError("the column and the row share an element")
+        return build(x, y)
+
+    return reference
 
 
 def _square_toeplitz(x: np.ndarray, y: np.ndarray) -> Any:
@@ -86,7 +103,8 @@ OPERATIONS = [
     _DIAGONALS("triu", lambda x, offset: np.triu(x, offset), draw=draw_triangle, same_kernel_as="tril"),
     _DIAGONALS(
         "diag",
-        lambda x, offset: np.diag(x, offset),
+        _diag,
+        options={"padding_value": (1,)},
         draw=draw_diag,
         recipes=(
             different("tensorflow.linalg.diag", "It makes a batch of matrices, as diag_embed does."),
@@ -99,7 +117,7 @@ OPERATIONS = [
     ),
     _DIAGONALS("diagflat", lambda x, offset: np.diagflat(x, offset), draw=draw_diagflat, same_kernel_as="diag"),
     _DIAGONALS(
-        "diagonal diag_part",
+        "diagonal diag_part diagonal_copy",
         np.diagonal,
         draw=draw_diagonal,
         recipes=(
@@ -116,6 +134,7 @@ OPERATIONS = [
     _DIAGONALS(
         "diag_embed",
         diag_embed,
+        options={"padding_value": (1,)},
         draw=draw_diag_embed,
         recipes=(
             Recipe("tensorflow.linalg.diag", "It uses the last two axes.", rename={"x": "diagonal"}, assume=_LAST_TWO),
@@ -124,7 +143,7 @@ OPERATIONS = [
     SHAPE("block_diag", lambda xs: scipy.linalg.block_diag(*xs), draw=draw_blocks),
     _STRUCTURED(
         "toeplitz",
-        scipy.linalg.toeplitz,
+        _from_column_and_row(scipy.linalg.toeplitz),
         draw=draw_column_and_row,
         recipes=(
             Recipe(
@@ -136,7 +155,7 @@ OPERATIONS = [
             ),
         ),
     ),
-    _STRUCTURED("hankel", scipy.linalg.hankel, draw=draw_column_and_row),
+    _STRUCTURED("hankel", _from_column_and_row(scipy.linalg.hankel), draw=draw_column_and_row),
     _STRUCTURED("circulant", scipy.linalg.circulant, draw=draw_vector),
     _STRUCTURED("leslie", scipy.linalg.leslie, draw=draw_leslie),
     SHAPE("fiedler", fiedler, fiedler, draw=draw_vector, dtypes=REAL, accuracy="componentwise", nonfinite="propagates"),
@@ -149,7 +168,12 @@ OPERATIONS = [
         accuracy="componentwise",
         nonfinite="unspecified",
         recipes=(
-            Recipe("torch.linalg.vander", "Its powers always increase.", assume={"increasing": True}),
+            Recipe(
+                "torch.linalg.vander",
+                "Its powers always increase, and it needs two of them.",
+                assume={"increasing": True},
+                when=lambda x, n, **_: (len(x) if n is None else n) > 1,
+            ),
             Recipe("mindspore.ops.vander", "Its powers always decrease.", assume={"increasing": False}),
         ),
     ),
