@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from opjury.catalog.drawing import Draw
+from opjury.catalog.drawing import MASK, Draw, Slot
 from opjury.catalog.operation import Recipe, arguments
 from opjury.oracles.accuracy import apply
 from opjury.oracles.overflow import follows_from_factor
@@ -41,16 +41,26 @@ def maybe_long(d: Draw, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def draw_axes(d: Draw, *, long: bool = False) -> dict[str, Any]:
-    """Draw a reduction over one axis, over all, or sometimes over the first and the last."""
+    """Draw a reduction over one axis, over all, or sometimes over two, in any order and counted from either end."""
     shape = d.shape(empty=True)
     axis, keepdims = d.axis(len(shape), none=True), d.flag()
-    if d.integer(0, 5) == 5 and len(shape) > 1:
-        axis = (0, len(shape) - 1)
+    pair = d.choice(*[None] * 9, (0, len(shape) - 1), (-1, 0), (-2, -1))
+    if pair and len(shape) > 1:
+        axis = pair
     return {"x": d.tensor(maybe_long(d, shape) if long else shape), "axis": axis, "keepdims": keepdims}
 
 
 def draw_long_axes(d: Draw) -> dict[str, Any]:
     return draw_axes(d, long=True)
+
+
+def masks(x: Slot, **_: Any) -> list[Slot]:
+    """List the values of the option `where`: a mask of the operand's shape, and one that broadcasts to it."""
+    return [Slot(shape, MASK) for shape in dict.fromkeys((x.shape, x.shape[-1:]))]
+
+
+def one_axis_at_most(apis: str) -> Recipe:
+    return Recipe(apis, "It reduces one axis or all.", when=lambda axis, **_: not isinstance(axis, tuple))
 
 
 def listed_axes(x: np.ndarray, axis: Any, **_: Any) -> tuple[int, ...]:
@@ -104,7 +114,8 @@ def partial_products(product: Callable[..., Any]) -> Rule:
         "The product of some of these factors overflows or underflows, so the result depends on their order.",
         "PyTorch's note on numerical accuracy, under 'Extremal values'",
         covers,
-        allows=follows_from_factor,
+        # A factor that is NaN makes the product NaN in any order.
+        allows=lambda e: follows_from_factor(e) & ~(np.isnan(e.expected) & e.touches(np.isnan)),
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opjury.catalog.defaults import draw_binary, draw_unary
+from opjury.catalog.defaults import draw_mutual, draw_unary
 from opjury.catalog.drawing import Draw
 from opjury.oracles.accuracy import Inputs
 from opjury.oracles.dtypes import INEXACT, INTEGERS, Precision
@@ -25,7 +25,7 @@ def draw_unary_with_width(d: Draw) -> dict[str, Any]:
 
 
 def draw_binary_with_width(d: Draw) -> dict[str, Any]:
-    return {**draw_binary(d), "width": d.dtype}
+    return {**draw_mutual(d), "width": d.dtype}
 
 
 def for_floats(covers: Callable[[Evidence, Precision], Any]) -> Callable[[Evidence], Any]:

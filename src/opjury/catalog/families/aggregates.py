@@ -10,7 +10,7 @@ from opjury.calls import DType
 from opjury.catalog.axes import HALF_PARTIAL_SUMS
 from opjury.catalog.copying import small_shape, with_length
 from opjury.catalog.defaults import draw_unary
-from opjury.catalog.drawing import Draw, indices
+from opjury.catalog.drawing import Draw, Slot, between, indices
 from opjury.catalog.operation import Family, Operation, Recipe, arguments, different, step
 from opjury.catalog.stand_ins import shaped_like
 from opjury.oracles.dtypes import FLOATS, NUMBERS, WIDE_FLOATS
@@ -30,6 +30,7 @@ def _sum_to_size(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 def _draw_bags(d: Draw) -> dict[str, Any]:
     shape, sizes = d.shape(2, 2), small_shape(d, 1, 3)
+    sizes = d.choice(sizes, sizes, (0, *sizes), (*sizes, 0))
     return {"x": d.tensor(shape), "indices": d.tensor((sum(sizes),), indices(shape[0], "int64")), "sizes": sizes}
 
 
@@ -42,13 +43,32 @@ def _bag_of_each(sizes: tuple[int, ...]) -> np.ndarray:
 
 
 def _bags(mode: str, reduce: Callable[..., Any], *recipes: Recipe, **fields: Any) -> Operation:
-    def reference(x: np.ndarray, indices: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
-        return np.stack([reduce(bag, axis=0) for bag in np.split(x[indices], _starts(sizes)[1:])])
+    def reference(
+        x: np.ndarray,
+        indices: np.ndarray,
+        sizes: tuple[int, ...],
+        padding_idx: int | None = None,
+        per_sample_weights: np.ndarray | None = None,
+        **_: Any,
+    ) -> np.ndarray:
+        rows = x[indices] if per_sample_weights is None else x[indices] * per_sample_weights[:, None]
+        bags = [rows[(_bag_of_each(sizes) == bag) & (indices != padding_idx)] for bag in range(len(sizes))]
+        return np.stack([reduce(bag, axis=0) if len(bag) else np.zeros(x.shape[1], x.dtype) for bag in bags])
+
+    def differentiated(x: np.ndarray, indices: np.ndarray, scale_grad_by_freq: bool = False, **rest: Any) -> Any:
+        uses = np.bincount(indices, minlength=len(x)).clip(1)[:, None]
+        return reference(x / uses if scale_grad_by_freq else x, indices, **rest)
 
     by_offsets = Recipe(
         "torch.nn.functional.embedding_bag",
-        "It takes the position at which each bag starts.",
-        call=lambda x, indices, sizes: arguments(indices, x, _starts(sizes), mode=mode),
+        "It takes the position at which each bag starts, and on request that at which the last one ends.",
+        call=lambda x, indices, sizes, include_last_offset=False: arguments(
+            indices,
+            x,
+            _starts((*sizes, 0) if include_last_offset else sizes),
+            mode=mode,
+            **({"include_last_offset": True} if include_last_offset else {}),
+        ),
     )
     by_edges = Recipe(
         "paddle.geometric.send_u_recv",
@@ -56,7 +76,7 @@ def _bags(mode: str, reduce: Callable[..., Any], *recipes: Recipe, **fields: Any
         call=lambda x, indices, sizes: arguments(x, indices, _bag_of_each(sizes), mode, out_size=len(sizes)),
     )
     recipes = (by_offsets, by_edges, *recipes, different("torch.nn.EmbeddingBag", "It holds its own table."))
-    return AGGREGATE(f"embedding_bag_{mode}", reference, draw=_draw_bags, recipes=recipes, **fields)
+    return _BAGS(f"embedding_bag_{mode}", reference, differentiated=differentiated, recipes=recipes, **fields)
 
 
 def _draw_bias(d: Draw) -> dict[str, Any]:
@@ -81,8 +101,21 @@ def _draw_batch_dot(d: Draw) -> dict[str, Any]:
     return {"x": x, "y": y, "axes": axes}
 
 
-def _batch_dot(x: np.ndarray, y: np.ndarray, axes: tuple[int, int]) -> np.ndarray:
+def _batch_dot(x: np.ndarray, y: np.ndarray, axes: tuple[int, int], normalize: bool = False) -> np.ndarray:
+    if normalize:
+        x, y = (each / np.linalg.norm(each, axis=axis, keepdims=True) for each, axis in zip((x, y), axes, strict=True))
     return np.moveaxis(x, axes[0], 2) @ np.moveaxis(y, axes[1], 1)
+
+
+def _have_directions(x: np.ndarray, y: np.ndarray, axes: tuple[int, int], normalize: bool = False) -> bool:
+    """Keras puts a floor under a norm, and a norm that is not finite scales by zero or by NaN."""
+    norms = (np.linalg.norm(each, axis=axis) for each, axis in zip((x, y), axes, strict=True))
+    return not normalize or all(((norm > 0.01) & (norm < np.inf)).all() for norm in norms)
+
+
+def _scale(x: np.ndarray, scale: float, bias: float, bias_after_scale: bool = True, act: str | None = None) -> Any:
+    result = x * scale + bias if bias_after_scale else (x + bias) * scale
+    return np.tanh(result) if act else result
 
 
 def _shrunk(x: np.ndarray, norm: Any, max_norm: float) -> np.ndarray:
@@ -94,17 +127,17 @@ def _draw_clip_by_norm(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(shape), "axis": d.choice(None, d.axis(len(shape), negative=False))}
 
 
-def _clip_by_global_norm(xs: list[np.ndarray], max_norm: float) -> list[np.ndarray]:
-    norm = np.sqrt(sum((x * x).sum() for x in xs))
+def _clip_by_global_norm(xs: list[np.ndarray], max_norm: float, use_norm: Any = None) -> list[np.ndarray]:
+    norm = np.sqrt(sum((x * x).sum() for x in xs)) if use_norm is None else use_norm
     return [_shrunk(x, norm, max_norm) for x in xs]
 
 
 def _draw_renorm(d: Draw) -> dict[str, Any]:
     shape = d.shape(2, 3)
-    return {"x": d.tensor(shape), "p": d.choice(2, 1, 3), "axis": d.axis(len(shape))}
+    return {"x": d.tensor(shape), "p": d.choice(2, 1, 3, 1.5), "axis": d.axis(len(shape))}
 
 
-def _renorm(x: np.ndarray, p: int, axis: int, max_norm: float) -> np.ndarray:
+def _renorm(x: np.ndarray, p: float, axis: int, max_norm: float) -> np.ndarray:
     others = tuple(other for other in range(x.ndim) if other != axis % x.ndim)
     return _shrunk(x, (np.abs(x) ** p).sum(others, keepdims=True) ** (1 / np.longdouble(p)), max_norm)
 
@@ -123,6 +156,10 @@ _HALF_SUMS_OF_LIST = replace(
     HALF_PARTIAL_SUMS, covers=lambda e: HALF_PARTIAL_SUMS.covers(e._replace(args={"x": e.operands}))
 )
 AGGREGATE = Family("reduction", dtypes=FLOATS)
+_BAGS = AGGREGATE.but(
+    draw=_draw_bags, options={"include_last_offset": (True,), "padding_idx": lambda x, **_: [0, x.shape[0] - 1]}
+)
+_BY_FREQUENCY = {"scale_grad_by_freq": (True,)}
 # Not in half precision, where ordinary squares leave the range. An infinite norm scales by zero or by NaN.
 _CLIPPING = AGGREGATE.but(
     dtypes=WIDE_FLOATS,
@@ -148,16 +185,23 @@ OPERATIONS = [
         same_kernel_as="sum",
         recipes=(shaped_like("paddle.reduce_as", lambda x, shape: shape),),
     ),
-    _bags("sum", np.sum, rules=(HALF_PARTIAL_SUMS,)),
+    _bags(
+        "sum",
+        np.sum,
+        options={**_BY_FREQUENCY, "per_sample_weights": lambda indices, **_: [Slot(indices.shape, between(-2, 2))]},
+        rules=(HALF_PARTIAL_SUMS,),
+    ),
     _bags(
         "mean",
         np.mean,
         Recipe(
             "mindspore.ops.sparse_segment_mean",
-            "It takes the bag of each row.",
+            "It takes the bag of each row, so it knows of no empty bag at the end.",
+            when=lambda sizes, **_: sizes[-1] > 0,
             call=lambda x, indices, sizes: arguments(x, indices, _bag_of_each(sizes)),
         ),
         rules=(HALF_PARTIAL_SUMS,),
+        options=_BY_FREQUENCY,
         same_kernel_as="embedding_bag_sum",
     ),
     # No library says whether a NaN wins these comparisons.
@@ -175,6 +219,8 @@ OPERATIONS = [
         "batch_dot",
         _batch_dot,
         draw=_draw_batch_dot,
+        options={"normalize": (True,)},
+        defined=_have_directions,
         recipes=(
             Recipe(
                 "keras.layers.Dot",
@@ -203,7 +249,8 @@ OPERATIONS = [
     ),
     AGGREGATE(
         "scale",
-        lambda x, scale, bias: x * scale + bias,
+        _scale,
+        options={"bias_after_scale": (False,), "act": ("tanh",)},
         draw=draw_unary,
         params={"scale": (2.5, 0.1, -3.0), "bias": (0.5, 0.0, -0.3)},
         floor=0.5,
@@ -237,9 +284,15 @@ OPERATIONS = [
         "clip_by_global_norm",
         _clip_by_global_norm,
         draw=lambda d: {"xs": [d.tensor(small_shape(d, 1, 2)) for _ in range(3)][: d.size(1, 3)]},
+        options={"use_norm": (Slot((), between(0.25, 32)),)},
         spellings={"xs": "t_list"},
+        recipes=(Recipe("mindspore.*", "It documents that `use_norm` must be None.", assume={"use_norm": None}),),
     ),
     _CLIPPING(
-        "renorm", _renorm, draw=_draw_renorm, rules=(_padded_norm("torch.*", 1e-7, "RenormKernel.cpp in PyTorch"),)
+        "renorm",
+        _renorm,
+        draw=_draw_renorm,
+        rules=(_padded_norm("torch.*", 1e-7, "RenormKernel.cpp in PyTorch"),),
+        recipes=(Recipe("mindspore.*", "Its power is an integer.", when=lambda p, **_: isinstance(p, int)),),
     ),
 ]

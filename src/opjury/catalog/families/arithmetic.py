@@ -7,7 +7,7 @@ from typing import Any
 import mpmath as mp
 import numpy as np
 
-from opjury.catalog.defaults import BINARY, draw_ternary
+from opjury.catalog.defaults import BINARY, broadcast_among, draw_ternary
 from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.operation import Recipe, arguments
 from opjury.catalog.pointwise import EXTREME_TERMS, INTEGER_AS_FLOAT, draw_binary_with_width, for_floats
@@ -20,14 +20,16 @@ from opjury.oracles.rules import Evidence, Rule
 ARITHMETIC = BINARY.but(nonfinite="specified")
 # Ordinary divisors stay clear of zero, which the boundary values bring.
 DIVISION = ARITHMETIC.but(domain=Domain(-9, 9), domains={"y": Domain(1, 4)})
-COMPOUND = BINARY.but(nonfinite="unspecified", rules=(EXTREME_TERMS,))
+COMPOUND = BINARY.but(rules=(EXTREME_TERMS,))
+# An operand that is scaled by zero may be skipped.
+SCALED = COMPOUND.but(params={"alpha": (2, 0, -3)}, defined=lambda x, y, alpha: np.isfinite(y) | (alpha != 0))
 _WITH_ROUNDING_MODE = "torch.div torch.divide paddle.divide mindspore.ops.div mindspore.ops.divide mindspore.mint.div"
 
 
 def _draw_lerp(d: Draw) -> dict[str, Any]:
     shape = d.shape(0, 3, empty=True)
     weight = d.tensor(d.broadcastable(shape), Domain(0, 1))
-    return {"x": d.tensor(shape), "y": d.tensor(d.broadcastable(shape)), "weight": weight}
+    return broadcast_among(d, {"x": d.tensor(shape), "y": d.tensor(d.broadcastable(shape)), "weight": weight})
 
 
 def _lerp(x: Any, y: Any, weight: Any) -> Any:
@@ -171,19 +173,17 @@ OPERATIONS = [
     ARITHMETIC("subtract sub tensor_sub", np.subtract, operator.sub, recipes=keras_merge("subtract")),
     ARITHMETIC("multiply mul tensor_mul", np.multiply, operator.mul, recipes=keras_merge("multiply")),
     DIVISION("divide div true_divide truediv realdiv tensor_div", np.divide, operator.truediv),
-    COMPOUND(
+    SCALED(
         "add_scaled",
         _add_scaled,
         _add_scaled,
-        params={"alpha": (2, 0, -3)},
         recipes=(Recipe("torch.add paddle.add mindspore.mint.add", "`alpha` scales the second operand."),),
         same_kernel_as="add",
     ),
-    COMPOUND(
+    SCALED(
         "subtract_scaled",
         _subtract_scaled,
         _subtract_scaled,
-        params={"alpha": (2, 0, -3)},
         recipes=(
             Recipe(
                 "torch.sub torch.subtract paddle.subtract mindspore.mint.sub mindspore.ops.subtract",
@@ -212,6 +212,7 @@ OPERATIONS = [
         _lerp,
         _lerp,
         draw=_draw_lerp,
+        nonfinite="unspecified",  # the formula has several arrangements, which differ there
         dtypes=INEXACT,
         recipes=(
             Recipe(
@@ -329,9 +330,9 @@ OPERATIONS = [
             Rule(
                 "step-at-nan",
                 "The documented cases are below, at and above zero. They do not say what NaN gives.",
-                "docstrings of heaviside in PyTorch, Paddle, Keras and mindspore.ops",
+                "docstrings of heaviside in PyTorch, Paddle and mindspore.ops",
                 lambda e: np.isnan(e.args["x"]),
-                "torch.* paddle.* keras.* mindspore.ops.*",
+                "torch.* paddle.* mindspore.ops.*",
                 allows=lambda e: (e.actual == 0) | (e.actual == 1) | e.near(e.args["y"]),
             ),
         ),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opjury.catalog.defaults import BINARY, UNARY, draw_unary
+from opjury.catalog.defaults import BINARY, UNARY, broadcast_among, draw_unary
 from opjury.catalog.drawing import MASK, Domain, Draw
 from opjury.catalog.operation import Recipe, arguments, different
 from opjury.catalog.pointwise import for_floats
@@ -26,18 +26,18 @@ def _draw_shift(d: Draw) -> dict[str, Any]:
     # A count that is negative, or not below the width, is undefined everywhere.
     counts = Domain(0, 5, bounds=(0, np.iinfo(d.dtype).bits - 1))
     shape = d.shape(0, 3, empty=True)
-    return {"x": d.tensor(shape), "y": d.tensor(d.broadcastable(shape), counts)}
+    return broadcast_among(d, {"x": d.tensor(shape), "y": d.tensor(d.broadcastable(shape), counts)})
 
 
 def _draw_where(d: Draw) -> dict[str, Any]:
     shape = d.shape(0, 3, empty=True)
     condition = d.tensor(d.broadcastable(shape), MASK)
-    return {"x": d.tensor(shape), "y": d.tensor(d.broadcastable(shape)), "condition": condition}
+    return broadcast_among(d, {"x": d.tensor(shape), "y": d.tensor(d.broadcastable(shape)), "condition": condition})
 
 
 def _draw_clip(d: Draw) -> dict[str, Any]:
-    """The limits fit the dtype and are in order, since libraries differ on any others."""
-    low, high = d.choice((1, 3), (-2, 1), (0, 2), (None, 1), (0, None), (-3, 0), (2, 2))
+    """The limits fit the dtype, since libraries differ on any others."""
+    low, high = d.choice((1, 3), (-2, 1), (0, 2), (None, 1), (0, None), (-3, 0), (2, 2), (3, 1))
     if d.dtype == "uint8" and low is not None:
         low = max(low, 0)
     number = float if d.dtype in dtypes.FLOATS else int
@@ -160,6 +160,16 @@ OPERATIONS = [
         draw=_draw_clip,
         recipes=(
             Recipe(
+                "tensorflow.* keras.* chainer.* mindspore.* jax.lax.* mlx.*",
+                "It does not say that the upper limit wins where the two cross.",
+                when=lambda x, **limits: None in limits.values() or limits["min"] <= limits["max"],
+            ),
+            Recipe(
+                "tensorflow.clip_by_value keras.ops.clip",
+                "It needs both limits.",
+                when=lambda x, **limits: None not in limits.values(),
+            ),
+            Recipe(
                 "jax.lax.clamp",
                 "It needs both limits, in the dtype of the operand.",
                 when=lambda x, **limits: None not in limits.values(),
@@ -236,7 +246,7 @@ OPERATIONS = [
         draw=draw_unary,
         recipes=(different(_LOGICAL_TILDE, "It is logical negation."),),
     ),
-    SHIFT("left_shift bitwise_left_shift shift_left", np.left_shift),
+    SHIFT("left_shift bitwise_left_shift shift_left", lambda x, y, **_: x << y, options={"is_arithmetic": (False,)}),
     SHIFT(
         "right_shift bitwise_right_shift",
         np.right_shift,

@@ -206,9 +206,10 @@ OPERATIONS = [
     MATH(
         "angle",
         np.angle,
-        mp.arg,
+        lambda x, deg=False: mp.degrees(mp.arg(x)) if deg else mp.arg(x),
+        options={"deg": (True,)},
         dtypes=COMPLEX_FIRST,
-        defined=lambda x: x != 0,
+        defined=lambda x, **_: x != 0,
         rules=(
             Rule(
                 "angle-of-real",

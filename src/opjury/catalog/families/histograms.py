@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from opjury.catalog.drawing import Domain, Draw, between, indices
+from opjury.catalog.drawing import Domain, Draw, Slot, between, indices
 from opjury.catalog.operation import Family, Recipe, arguments, slow, step
 from opjury.oracles.dtypes import WIDE_FLOATS
 
@@ -44,8 +44,15 @@ def _clear_of_quarters(*operands: np.ndarray, **_: Any) -> bool:
     return not any(((distance > 0) & (distance < 1e-5)).any() for distance in distances)
 
 
-def _counts(x: np.ndarray, bins: list[int], range: list[Range]) -> np.ndarray:
-    return np.histogramdd(x.astype("float64"), bins, range)[0]
+def _counts(x: np.ndarray, bins: list[int], range: list[Range], weight: np.ndarray | None = None) -> np.ndarray:
+    return np.histogramdd(
+        x.astype("float64"), bins, range, weights=None if weight is None else weight.astype("float64")
+    )[0]
+
+
+def _quarters(x: Slot, **_: Any) -> list[Slot]:
+    """List a weight for each point. They are multiples of a quarter, so that their sums are exact."""
+    return [Slot(x.shape[:1], between(0.25, 4, repair=lambda weights: np.rint(weights * 4) / 4))]
 
 
 def _weighted(x: np.ndarray, weight: np.ndarray, bins: int, range: Range, density: bool) -> np.ndarray:
@@ -88,6 +95,7 @@ OPERATIONS = [
         "histogramdd",
         _counts,
         draw=_draw_points,
+        options={"weight": _quarters},
         spellings={"x": "sample", "range": "ranges"},
         recipes=(Recipe("torch.* paddle.*", "It takes the ends in one flat list.", convert={"range": _flat}),),
     ),
@@ -95,6 +103,7 @@ OPERATIONS = [
         "histogram2d",
         lambda x, y, **grid: _counts(np.stack([x, y], 1), **grid),
         draw=_draw_pairs,
+        options={"weight": _quarters},
         same_kernel_as="histogramdd",
     ),
     _BINS(

@@ -50,33 +50,29 @@ def _draw_phases(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(shape, between(-40, 40)), "discont": d.choice(np.pi, 5.0), "axis": d.axis(len(shape))}
 
 
-def _clear_of_jumps(x: np.ndarray, discont: float, axis: int) -> Any:
+def _clear_of_jumps(x: np.ndarray, discont: float, axis: int, period: float = 2 * np.pi) -> Any:
     """Rounding decides for a step that is beside the threshold, or halfway between two turns."""
     steps = np.abs(np.diff(x, axis=axis))
-    close = (np.abs(steps - discont) < 1e-4) | (np.abs(steps % (2 * np.pi) - np.pi) < 1e-4)
+    close = (np.abs(steps - discont) < 1e-4) | (np.abs(steps % period - period / 2) < 1e-4)
     return ~close.any(axis, keepdims=True)
 
 
-def _unwrap(x: np.ndarray, discont: float, axis: int) -> np.ndarray:
-    return np.unwrap(x, discont, axis)
-
-
-SAMPLES = Family("reduction", dtypes=WIDE_FLOATS, nonfinite="unspecified", draw=_draw_spaced)
+SAMPLES = Family("reduction", dtypes=WIDE_FLOATS, draw=_draw_spaced)
+# An infinity gives NaN or not, as the sum is arranged.
+AREAS = SAMPLES.but(defined=lambda x, **_: not np.isinf(x).any(), same_kernel_as="trapezoid")
 
 OPERATIONS = [
-    SAMPLES(
+    AREAS(
         "uneven_trapezoid",
         lambda x, positions, axis: _areas(x, positions, axis).sum(axis),
-        same_kernel_as="trapezoid",
         recipes=(
             _with_positions("torch.trapezoid mindspore.ops.trapz", "dim"),
             _with_positions("jax.numpy.trapezoid keras.ops.trapezoid paddle.trapezoid mindspore.numpy.trapz", "axis"),
         ),
     ),
-    SAMPLES(
+    AREAS(
         "uneven_cumulative_trapezoid",
         lambda x, positions, axis: _areas(x, positions, axis).cumsum(axis),
-        same_kernel_as="trapezoid",
         recipes=(
             _with_positions("torch.cumulative_trapezoid", "dim"),
             _with_positions("paddle.cumulative_trapezoid", "axis"),
@@ -85,6 +81,8 @@ OPERATIONS = [
     SAMPLES(
         "uneven_gradient",
         lambda x, positions, axis: np.gradient(x, positions, axis=axis),
+        # The middle sample has a weight of zero between even steps, and a formula may leave it out.
+        nonfinite="unspecified",
         same_kernel_as="gradient",
         recipes=(
             _with_positions("jax.numpy.gradient", "axis"),
@@ -111,7 +109,8 @@ OPERATIONS = [
     ),
     SAMPLES(
         "unwrap",
-        _unwrap,
+        np.unwrap,
+        options={"period": (4.0, 15.0)},
         draw=_draw_phases,
         accuracy="normwise",
         floor=40,

@@ -9,7 +9,7 @@ import mpmath as mp
 import numpy as np
 import scipy.special as sp
 
-from opjury.catalog.defaults import UNARY, draw_binary, draw_ternary
+from opjury.catalog.defaults import IN_PLACE, UNARY, draw_mutual, draw_ternary
 from opjury.catalog.drawing import Domain, Draw, between
 from opjury.catalog.operation import Recipe, arguments, different
 from opjury.catalog.pointwise import EXTREME_TERMS, for_floats
@@ -18,7 +18,7 @@ from opjury.oracles.dtypes import FLOATS, Precision
 from opjury.oracles.rules import Evidence, Rule
 
 SPECIAL = UNARY.but(family="special", dtypes=(*FLOATS, "int32"))
-SPECIAL_BINARY = SPECIAL.but(draw=draw_binary)
+SPECIAL_BINARY = SPECIAL.but(draw=draw_mutual, recipes=(IN_PLACE,))
 # An inverse has no value outside its function's range, and every library's answer there is meant to be NaN.
 INVERSE = SPECIAL.but(nonfinite="specified", dtypes=FLOATS)
 POSITIVE = Domain(0.2, 8, edges=(0,))
@@ -151,11 +151,13 @@ def _scaled_k(order: int, x: Any) -> Any:
     return mp.sqrt(mp.pi / (2 * x)) if x > _HUGE**2 else mp.besselk(order, x) * mp.exp(x)
 
 
-def _zero_times_nan_is_open(x: Any, y: Any) -> Any:
-    """PyTorch documents NaN there, and TensorFlow zero."""
-    return ~((x == 0) & np.isnan(y))
-
-
+ZERO_BEATS_NAN = Rule(
+    "zero-times-nan",
+    "This API gives zero wherever the first operand is zero. SciPy and PyTorch keep a NaN in the second.",
+    "docstrings of xlogy and xlog1py in TensorFlow and JAX",
+    lambda e: (e.args["x"] == 0) & np.isnan(e.args["y"]) & (e.actual == 0),
+    "tensorflow.* jax.* mindspore.*",
+)
 PLAIN_FORMULA = Rule(
     "no-case-for-zero",
     "MindSpore documents the plain formula, with no special case where the first operand is zero.",
@@ -163,7 +165,7 @@ PLAIN_FORMULA = Rule(
     lambda e: (e.args["x"] == 0) & np.isnan(e.actual),
     "mindspore.*",
 )
-ZERO_WINS = SPECIAL_BINARY.but(nonfinite="specified", defined=_zero_times_nan_is_open, rules=(PLAIN_FORMULA,))
+ZERO_WINS = SPECIAL_BINARY.but(nonfinite="specified", rules=(PLAIN_FORMULA, ZERO_BEATS_NAN))
 GAMMA_INTEGRAL = SPECIAL_BINARY.but(
     dtypes=FLOATS, domain=NOT_NEGATIVE, defined=_gamma_integral_is_defined, same_kernel_as="gammainc"
 )
@@ -200,6 +202,13 @@ OPERATIONS = [
         mp.gamma,
         domain=POLES,
         recipes=(different("mindspore.*", "It draws random numbers."),),
+    ),
+    SPECIAL(
+        "factorial",
+        lambda x: np.where(x < 0, 0, sp.gamma(x + 1)),
+        lambda x: mp.factorial(x) if x >= 0 else 0,
+        domain=POSITIVE,
+        same_kernel_as="gamma",
     ),
     SPECIAL("gammasgn", _gammasgn, dtypes=FLOATS, accuracy="exact"),
     # Near their zeros these are differences of terms of about 1, hence the floors.
@@ -309,6 +318,7 @@ OPERATIONS = [
     SPECIAL("i1e bessel_i1e", sp.i1e, partial(_scaled_i, 1), domain=Domain(-12, 12), robust=True, same_kernel_as="i0e"),
     OSCILLATING("j0 bessel_j0", sp.j0, partial(mp.besselj, 0)),
     OSCILLATING("j1 bessel_j1", sp.j1, partial(mp.besselj, 1), same_kernel_as="j0"),
+    OSCILLATING("spherical_bessel_j0", lambda x: np.where(x == 0, 1, np.sin(x) / x), mp.sinc),
     OSCILLATING("y0 bessel_y0", sp.y0, partial(mp.bessely, 0), domain=POSITIVE),
     OSCILLATING("y1 bessel_y1", sp.y1, partial(mp.bessely, 1), domain=POSITIVE, same_kernel_as="y0"),
     SECOND_KIND("k0 bessel_k0 modified_bessel_k0", sp.k0, partial(mp.besselk, 0)),
@@ -366,13 +376,13 @@ OPERATIONS = [
     ),
     ZERO_WINS(
         "xlogy",
-        lambda x, y: np.where(x == 0, 0, x * np.log(y)),
+        lambda x, y: np.where((x == 0) & ~np.isnan(y), 0, x * np.log(y)),
         lambda x, y: x and x * mp.log(y),
         domains={"y": POSITIVE},
     ),
     ZERO_WINS(
         "xlog1py",
-        lambda x, y: np.where(x == 0, 0, x * np.log1p(y)),
+        lambda x, y: np.where((x == 0) & ~np.isnan(y), 0, x * np.log1p(y)),
         lambda x, y: x and x * mp.log1p(y),
         domains={"y": Domain(-0.9, 8, edges=(-1,))},
         same_kernel_as="xlogy",

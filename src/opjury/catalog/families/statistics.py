@@ -1,4 +1,4 @@
-"""Moments, order statistics, counts in bins, and reductions over segments."""
+"""Moments, order statistics, and counts in bins."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,24 +10,25 @@ from opjury.catalog.axes import (
     HALF_PARTIAL_SUMS,
     draw_axes,
     draw_long_axes,
+    masks,
+    one_axis_at_most,
     overloaded_for_all_axes,
-    partial_products,
     wants_listed_axes,
 )
 from opjury.catalog.defaults import REDUCTION
-from opjury.catalog.drawing import Domain, Draw, between, indices
+from opjury.catalog.drawing import Domain, Draw, Slot, between, indices
 from opjury.catalog.operation import Family, Operation, Recipe, arguments, different, slow
 from opjury.oracles.dtypes import COMPLEX, FLOATS, INEXACT, REAL, WIDE_FLOATS
 from opjury.oracles.rules import Evidence, Rule
 
 
-def _has_freedom(x: np.ndarray, axis: Any, keepdims: bool, ddof: int) -> Any:
+def _has_freedom(x: np.ndarray, axis: Any, keepdims: bool, ddof: int, where: Any = True) -> Any:
     """With no degree of freedom left, the variance is a division by zero or less."""
-    return np.ones(x.shape).sum(axis, keepdims=keepdims) > ddof
+    return np.ones(x.shape).sum(axis, keepdims=keepdims, where=where) > ddof
 
 
-def _numbers_have_freedom(x: np.ndarray, axis: Any, keepdims: bool, ddof: int) -> Any:
-    return (~np.isnan(x)).sum(axis, keepdims=keepdims) > ddof
+def _numbers_have_freedom(x: np.ndarray, axis: Any, keepdims: bool, ddof: int, where: Any = True) -> Any:
+    return (~np.isnan(x)).sum(axis, keepdims=keepdims, where=where) > ddof
 
 
 def _with_mean(spread: Callable[..., Any]) -> Callable[..., Any]:
@@ -73,22 +74,34 @@ SPREAD = REDUCTION.but(
     rules=(_HALF_SQUARES,),
 )
 WITH_MEAN = SPREAD.but(draw=draw_axes, dtypes=FLOATS, defined=_finite_with_freedom)
-ORDER = REDUCTION.but(dtypes=REAL, same_kernel_as="median")
+MASKED_SPREAD = SPREAD.but(options={"where": masks})
+ORDER = REDUCTION.but(
+    draw=draw_axes,
+    dtypes=REAL,
+    same_kernel_as="median",
+    recipes=(one_axis_at_most("torch.* mindspore.* paddle.median paddle.compat.*"),),
+)
 # Not in half precision, where products of ordinary deviations leave the range.
 MATRIX = Family(
     "reduction",
     dtypes=WIDE_FLOATS,
     accuracy="normwise",
-    nonfinite="unspecified",
+    options={"y": lambda x, **_: [Slot(x.shape)], "rowvar": lambda x, **_: [False] * (len(x.shape) - 1)},
+    spellings={"y": "y"},
     same_kernel_as="cov",
     recipes=(Recipe("mindspore.numpy.*", "Its result is documented to have float32 precision.", dtypes=("float32",)),),
 )
 
 
-def _lower_median(x: np.ndarray, axis: Any, keepdims: bool, quantile: Callable[..., Any] = np.quantile) -> Any:
-    if x.size == 0:
-        raise ValueError("nothing has no median")
-    return quantile(x, 0.5, axis=axis, keepdims=keepdims, method="lower")
+def _of_something(statistic: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a reference refuse an empty tensor. NumPy gives NaN for some, but a library is as right to refuse."""
+
+    def reference(x: np.ndarray, **settings: Any) -> Any:
+        if x.size == 0:
+            raise ValueError("an empty tensor has no order statistics")
+        return statistic(x, **settings)
+
+    return reference
 
 
 _ROW_BY_ROW = slow("keras.*nanmedian keras.*nanquantile", "It loops over the rows in Python.")
@@ -99,13 +112,13 @@ def _medians(name: str, mean: Callable[..., Any], quantile: Callable[..., Any], 
     return [
         ORDER(
             name,
-            mean,
+            _of_something(mean),
             recipes=(different(lower, "It returns the lower of the two middle values."), _ROW_BY_ROW),
             **fields,
         ),
         ORDER(
             f"{name}_low {name}",
-            partial(_lower_median, quantile=quantile),
+            _of_something(partial(quantile, q=0.5, method="lower")),
             accuracy="exact",
             recipes=(
                 different("jax.* keras.* mlx.*", "It returns the mean of the two middle values."),
@@ -122,28 +135,61 @@ def _no_infinity(x: np.ndarray, axis: Any, keepdims: bool, **_: Any) -> Any:
     return ~np.isinf(x).any(axis, keepdims=keepdims)
 
 
+def _quantile_is_defined(x: np.ndarray, axis: Any, keepdims: bool, q: Any, method: str) -> Any:
+    if method == "nearest":  # no library says which of two equally near values it takes
+        ranks = np.multiply.outer(q, (~np.isnan(x)).sum(axis, keepdims=keepdims) - 1)
+        return ranks % 1 != 0.5
+    return method in ("lower", "higher") or _no_infinity(x, axis, keepdims)
+
+
+def _fractions(scale: int) -> Callable[..., Any]:
+    """Make the function that scales `q`, and turns several into a tensor."""
+
+    def convert(x: np.ndarray, q: Any, **_: Any) -> Any:
+        return scale * (np.array(q, "float64" if x.dtype == "float64" else "float32") if isinstance(q, tuple) else q)
+
+    return convert
+
+
 def _quantile(name: str, reference: Callable[..., Any], percentile: str) -> Operation:
     return ORDER(
         name,
-        reference,
+        _of_something(reference),
         dtypes=FLOATS,
-        # These fractions are exact in binary, so rounding cannot move the rank across an integer.
-        params={"q": (0.25, 0.625, 0.5, 0.0, 1.0), "method": ("linear", "linear", "lower", "higher", "midpoint")},
+        params={
+            # These fractions are exact in binary, so rounding cannot move the rank across an integer.
+            "q": (0.25, 0.625, 0.5, 0.0, 1.0, (0.75, 0.0, 0.375)),
+            "method": ("linear", "linear", "lower", "higher", "midpoint", "nearest"),
+        },
         neutral={"method": "linear"},
         spellings={"method": "interpolation"},
-        defined=_no_infinity,
-        recipes=(Recipe(percentile, "It takes `q` in percent.", convert={"q": lambda q, **_: 100 * q}), _ROW_BY_ROW),
+        defined=_quantile_is_defined,
+        recipes=(
+            Recipe(
+                "torch.* jax.* mindspore.*", "It takes several fractions as a tensor.", convert={"q": _fractions(1)}
+            ),
+            Recipe(percentile, "It takes `q` in percent.", convert={"q": _fractions(100)}),
+            _ROW_BY_ROW,
+        ),
     )
 
 
 def _draw_average(d: Draw) -> dict[str, Any]:
+    """The weights lie along the axis, or there is one for each element."""
     shape = d.shape()
-    axis = d.axis(len(shape))
-    return {"x": d.tensor(shape), "weight": d.tensor((shape[axis],), between(0.125, 4)), "axis": axis}
+    along = d.axis(len(shape))
+    weights, axis = d.choice(*[((shape[along],), along)] * 2, (shape, along), (shape, None))
+    return {"x": d.tensor(shape), "weight": d.tensor(weights, between(0.125, 4)), "axis": axis}
 
 
 def _draw_observations(d: Draw) -> dict[str, Any]:
-    return {"x": d.tensor((d.size(2, 5), d.size(3, 20)))}
+    shape = (d.size(2, 5), d.size(3, 20))
+    return {"x": d.tensor(d.choice(shape, shape, shape, shape[1:]))}
+
+
+def _all_vary(*observations: np.ndarray, **layout: Any) -> bool:
+    """A constant has no correlation with anything."""
+    return bool(np.atleast_2d(np.cov(*observations, **layout)).diagonal().all())
 
 
 def _draw_bincount(d: Draw) -> dict[str, Any]:
@@ -155,63 +201,52 @@ def _draw_weighted_bincount(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(shape, indices(4)), "weight": d.tensor(shape)}
 
 
-def _weighted_bincount(x: np.ndarray, weight: np.ndarray, minlength: int) -> np.ndarray:
-    totals = np.zeros(max(x.max() + 1, minlength), weight.dtype)
+def _bincount(
+    x: np.ndarray, minlength: int, weight: Any = 1, maxlength: int | None = None, length: int | None = None
+) -> np.ndarray:
+    totals = np.zeros(max(int(x.max()) + 1 if x.size else 0, minlength, length or 0), np.result_type(weight))
     np.add.at(totals, x, weight)
-    return totals
+    return totals[:maxlength][:length]
 
 
 def _draw_histogram(d: Draw) -> dict[str, Any]:
-    # Every edge of these bins is exact in binary.
-    low, high = d.choice((-4.0, 4.0), (-8.0, 8.0), (0.0, 2.0), (-1.0, 3.0))
-    return {"x": d.tensor(d.shape(1, 1)), "bins": d.choice(4, 8, 2, 1), "min": low, "max": high}
+    # Every edge of these bins is exact in binary. Two zeros stand for the least and the greatest of the data.
+    low, high = d.choice((-4.0, 4.0), (-8.0, 8.0), (0.0, 2.0), (-1.0, 3.0), (0.0, 0.0))
+    shape, bins = d.shape(1, 1), d.choice(4, 8, 2, 1)
+    return {"x": d.tensor(d.choice(shape, shape, (2, *shape))), "bins": bins, "min": low, "max": high}
+
+
+def _ends(min: float, max: float) -> tuple[float, float] | None:
+    return (min, max) if min < max else None
 
 
 def _clear_of_edges(x: np.ndarray, bins: int, min: float, max: float) -> Any:
-    """Rounding may put a value that is beside an edge on its other side."""
-    distance = np.abs(x[:, None] - np.linspace(min, max, bins + 1))
-    return not ((distance > 0) & (distance < 1e-5)).any()
+    """Rounding may put a value that is beside an edge on its other side, or one on an edge that was computed."""
+    if min < max:
+        distance = np.abs(x[..., None] - np.linspace(min, max, bins + 1))
+        return not ((distance > 0) & (distance < 1e-5)).any()
+    size = np.abs(x).max(initial=1)
+    # Each library widens an empty range in its own way.
+    if not (x.size and size < 1e6 and np.ptp(x) > 1e-2 * size):
+        return False
+    return (np.abs(x[..., None] - np.linspace(x.min(), x.max(), bins + 1)[1:-1]) > 1e-5 * size).all()
 
 
-def _draw_segments(d: Draw) -> dict[str, Any]:
-    shape, count = d.shape(1, 2), d.size(1, 4)
-
-    def ascending(ids: np.ndarray) -> np.ndarray:
-        return np.append(np.sort(ids)[:-1], count - 1)
-
-    ids = indices(count, repair=d.choice(ascending, ascending, None, None))
-    return {"x": d.tensor(shape), "indices": d.tensor(shape[:1], ids), "num_segments": count}
-
-
-def _by_segment(reduce: Callable[..., Any]) -> Callable[..., Any]:
-    def reference(x: np.ndarray, indices: np.ndarray, num_segments: int) -> np.ndarray:
-        return np.stack([reduce(x[indices == segment], axis=0) for segment in range(num_segments)])
-
-    return reference
-
-
-def _occupied(x: np.ndarray, indices: np.ndarray, num_segments: int) -> Any:
-    """Each library has a filler of its own for the extreme or the mean of an empty segment."""
-    return np.isin(np.arange(num_segments), indices).reshape(-1, *[1] * (x.ndim - 1))
-
-
-def _segments(name: str, reduce: Callable[..., Any], **fields: Any) -> Operation:
-    in_order = Recipe(
-        f"tensorflow.math.segment_{name} paddle.geometric.segment_{name}",
-        "It needs sorted ids, and takes the number of segments from the last.",
-        call=lambda x, indices, **_: arguments(x, indices),
-        when=lambda indices, num_segments, **_: (np.diff(indices) >= 0).all() and indices[-1] == num_segments - 1,
-    )
-    return Family("reduction", draw=_draw_segments, dtypes=REAL, spellings={"indices": "segment_ids"})(
-        f"segment_{name} unsorted_segment_{name}", _by_segment(reduce), recipes=(in_order,), **fields
-    )
-
+_COUNTED_NAN = Rule(
+    "bin-of-nan",
+    "This API does not say that it leaves out a NaN, as NumPy and torch.histc do.",
+    "docstrings of torch.histogram, paddle.histogram and mindspore.ops.histc",
+    lambda e: e.touches(np.isnan),
+    "torch.histogram paddle.* mindspore.ops.* mindspore.mint.* mindspore.Tensor.*",
+    allows=lambda e: (e.actual >= e.expected) & (e.actual <= e.expected + np.isnan(e.args["x"]).sum()),
+)
+COUNTS = Family("reduction", options={"maxlength": (3, 9), "length": (3, 9)})
 
 OPERATIONS = [
-    SPREAD("var reduce_variance", np.var),
-    SPREAD("std reduce_std", np.std),
-    SPREAD("nanvar", np.nanvar, dtypes=FLOATS, defined=_numbers_have_freedom),
-    SPREAD("nanstd", np.nanstd, dtypes=FLOATS, defined=_numbers_have_freedom),
+    MASKED_SPREAD("var reduce_variance", np.var),
+    MASKED_SPREAD("std reduce_std", np.std),
+    MASKED_SPREAD("nanvar", np.nanvar, dtypes=FLOATS, defined=_numbers_have_freedom),
+    MASKED_SPREAD("nanstd", np.nanstd, dtypes=FLOATS, defined=_numbers_have_freedom),
     WITH_MEAN(
         "var_mean moments",
         _with_mean(np.var),
@@ -224,10 +259,18 @@ OPERATIONS = [
     WITH_MEAN("std_mean", _with_mean(np.std)),
     Family("reduction")(
         "average",
-        lambda x, weight, axis: np.average(x, axis, weight),
+        lambda x, weight, axis, **options: np.average(x, axis, weight, **options),
         draw=_draw_average,
         dtypes=FLOATS,
-        recipes=(different("keras.layers.*", "It averages a list of tensors element by element."),),
+        options={"keepdims": (True,), "returned": (True,)},
+        recipes=(
+            different("keras.layers.*", "It averages a list of tensors element by element."),
+            Recipe(
+                "chainer.*",
+                "Its weights lie along one axis.",
+                when=lambda weight, axis, **_: weight.ndim == 1 and axis is not None,
+            ),
+        ),
         rules=(HALF_PARTIAL_SUMS,),
     ),
     *_medians("median", np.median, np.quantile),
@@ -242,10 +285,10 @@ OPERATIONS = [
         params={"ddof": (1, 0)},
         recipes=(Recipe("paddle.*", "Its `ddof` is a flag.", convert={"ddof": lambda ddof, **_: bool(ddof)}),),
     ),
-    MATRIX("corrcoef", np.corrcoef, draw=_draw_observations),
-    Family("reduction")(
+    MATRIX("corrcoef", np.corrcoef, draw=_draw_observations, defined=_all_vary),
+    COUNTS(
         "bincount",
-        np.bincount,
+        _bincount,
         draw=_draw_bincount,
         dtypes=("int32", "int64", "uint8"),
         domain=between(0, 5),
@@ -253,9 +296,9 @@ OPERATIONS = [
         accuracy="exact",
         widen=False,
     ),
-    Family("reduction")(
+    COUNTS(
         "weighted_bincount bincount",
-        _weighted_bincount,
+        _bincount,
         draw=_draw_weighted_bincount,
         dtypes=(*WIDE_FLOATS, "int32"),
         params={"minlength": (0, 8)},
@@ -263,40 +306,27 @@ OPERATIONS = [
     ),
     Family("reduction")(
         "histogram histc",
-        lambda x, bins, min, max: np.histogram(x, bins, (min, max))[0],
+        lambda x, bins, min, max: np.histogram(x, bins, _ends(min, max))[0],
         draw=_draw_histogram,
         dtypes=(*WIDE_FLOATS, "int32"),
         domain=Domain(edges=(-4, 0, 3, 4)),
         accuracy="exact",
-        nonfinite="unspecified",
+        nonfinite="specified",
+        rules=(_COUNTED_NAN,),
         keeps_precision=False,
         defined=_clear_of_edges,
         recipes=(
             Recipe(
                 "torch.histogram keras.ops.histogram jax.numpy.histogram mindspore.numpy.histogram",
                 "It takes the two ends as one range.",
-                call=lambda x, bins, min, max: arguments(x, bins=bins, range=(min, max)),
+                call=lambda x, bins, min, max: arguments(x, bins=bins, range=_ends(min, max)),
             ),
             Recipe(
                 "tensorflow.histogram_fixed_width",
                 "It counts values outside the range in the outer bins.",
                 call=lambda x, bins, min, max: arguments(x, np.array([min, max], x.dtype), nbins=bins),
-                when=lambda x, min, max, **_: ((x >= min) & (x <= max)).all(),
+                when=lambda x, min, max, **_: min < max and ((x >= min) & (x <= max)).all(),
             ),
         ),
-    ),
-    _segments("sum", np.sum, rules=(HALF_PARTIAL_SUMS,)),
-    _segments(
-        "mean",
-        lambda x, axis: x.sum(axis) / len(x),
-        dtypes=FLOATS,
-        defined=_occupied,
-        rules=(HALF_PARTIAL_SUMS,),
-        same_kernel_as="segment_sum",
-    ),
-    _segments("prod", np.prod, domain=Domain(-2.5, 2.5), rules=(partial_products(_by_segment(np.prod)),)),
-    _segments("max", partial(np.max, initial=-np.inf), accuracy="exact", defined=_occupied),
-    _segments(
-        "min", partial(np.min, initial=np.inf), accuracy="exact", defined=_occupied, same_kernel_as="segment_max"
     ),
 ]
