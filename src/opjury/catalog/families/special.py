@@ -155,7 +155,10 @@ ZERO_BEATS_NAN = Rule(
     "zero-times-nan",
     "This API gives zero wherever the first operand is zero. SciPy and PyTorch keep a NaN in the second.",
     "docstrings of xlogy and xlog1py in TensorFlow and JAX",
-    lambda e: (e.args["x"] == 0) & np.isnan(e.args["y"]) & (e.actual == 0),
+    # A subnormal operand may count as zero.
+    for_floats(
+        lambda e, precision: np.isnan(e.args["y"]) & (np.abs(e.args["x"]) + np.abs(e.actual) < 2 * precision.tiny)
+    ),
     "tensorflow.* jax.* mindspore.*",
 )
 PLAIN_FORMULA = Rule(

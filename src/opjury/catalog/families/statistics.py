@@ -41,7 +41,7 @@ def _finite_with_freedom(x: np.ndarray, ddof: int, **over: Any) -> Any:
 
 
 def _squares_leave_float16(e: Evidence) -> Any:
-    overflows = np.isinf(e.actual) & e.touches(lambda x: np.abs(x) >= 2**7)
+    overflows = np.isinf(e.actual) & ~np.isnan(e.expected) & e.touches(lambda x: np.abs(x) >= 2**7)
     return (e.dtype == "float16") & (overflows | ((np.abs(e.expected) < 2**-7) & (np.abs(e.actual) < 2**-7)))
 
 
