@@ -13,7 +13,7 @@ from typing import Any
 import mpmath as mp
 import numpy as np
 
-from opjury.calls import Step
+from opjury.calls import Call, Step, Tensor
 from opjury.catalog.drawing import Domain, Draw, between
 from opjury.catalog.operation import Family, Operation, Recipe, arguments, attribute, step
 from opjury.catalog.pointwise import EXTREME_TERMS, for_floats
@@ -38,7 +38,9 @@ CHAINER = "chainer.distributions"
 DENSITY = "logpdf pdf"
 TAILS = "cdf logcdf sf logsf"
 
-# Quantities have SciPy's names. These depend on the parameters alone, and the others on a point `x` too.
+# Quantities have SciPy's names. The point `x` of these is a probability.
+_QUANTILES = ("ppf", "isf")
+# These depend on the parameters alone, and the others on a point too.
 _STATISTICS = ("entropy", "mean", "variance", "stddev", "mode")
 # The method or property that gives a quantity: in most libraries, and in `_OWN_MEMBERS` for those that differ.
 _MEMBERS = {"logpdf": "log_prob", "logpmf": "log_prob", "pdf": "prob", "pmf": "prob", "ppf": "icdf"}
@@ -51,6 +53,11 @@ _OWN_MEMBERS = {
 _PROPERTIES = {TORCH: _STATISTICS[1:], PADDLE: _STATISTICS[1:], CHAINER: _STATISTICS}
 # Libraries derive these from another quantity, so they share its defects.
 _BASES = {"pdf": "logpdf", "pmf": "logpmf", "logcdf": "cdf", "sf": "cdf", "logsf": "cdf", "stddev": "variance"}
+_BASES |= {"isf": "ppf"}
+# What a density is outside the support.
+_OUTSIDE = {"logpdf": -np.inf, "pdf": 0}
+# The prefix of the second distribution's parameters in a divergence.
+_OTHER = "other_"
 # MindSpore's classes convert float64 parameters to float32 on purpose (`set_param_type`).
 _DTYPES = {MINDSPORE: ("float32",)}
 
@@ -94,6 +101,30 @@ class Form:
         then = partial(self._ask, quantity)
         return Recipe(api, reason, call=self._construct, then=then, when=self.when, dtypes=dtypes)
 
+    def _instance(self, parameters: Mapping[str, Any]) -> Call:
+        """Return the call that constructs the distribution, to be an argument of another call."""
+        args, kwargs = self._construct(**parameters)
+        keywords = {name: Tensor.of(each) for name, each in kwargs.items()}
+        return Call(f"{self.namespace}.{self.name}", tuple(map(Tensor.of, args)), keywords)
+
+    def divergence_recipe(self, split: Callable[..., tuple[dict[str, Any], dict[str, Any]]]) -> Recipe:
+        """`split` takes the logical arguments by keyword, and gives the parameters of each distribution."""
+        api, dtypes = f"{self.namespace}.{self.name}", self.dtypes or _DTYPES.get(self.namespace)
+        if self.namespace == MINDSPORE:
+            return Recipe(
+                api,
+                "A method takes the name and the parameters of the second distribution.",
+                call=lambda **both: self._construct(**split(**both)[0]),
+                then=lambda **both: [step("kl_loss", self.name, *split(**both)[1].values())],
+                dtypes=dtypes,
+            )
+        return Recipe(
+            f"{self.namespace}.kl_divergence",
+            "One function takes any two distributions.",
+            call=lambda **both: arguments(*map(self._instance, split(**both))),
+            dtypes=dtypes,
+        )
+
 
 @dataclass(frozen=True)
 class Distribution:
@@ -105,6 +136,31 @@ class Distribution:
     """Of the point `x`. That of a quantile function is a probability."""
     forms: tuple[Form, ...]
     family: Family = DISTRIBUTION
+    placements: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    """Values for the options `loc` and `scale`, with which JAX moves and stretches a distribution that has no such
+    parameters. They are powers of two, so that no rounding carries a point over an end of the support."""
+    ends: tuple[float, float] = (0, np.inf)
+    """Of the support, before it is moved."""
+
+    def _placed(self, quantity: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Make a reference, in NumPy or in mpmath, take the options in `placements`."""
+
+        def placed(x: Any, **given: Any) -> Any:
+            options = {name: given.pop(name) for name in self.placements if name in given}
+            if not options:
+                return function(x, **given)
+            loc, scale = options.get("loc", 0), options.get("scale", 1)
+            if quantity in _QUANTILES:
+                return loc + scale * function(x, **given)
+            standard = (x - loc) / scale
+            inside = np.clip(standard, *self.ends)
+            value = function(inside, **given)
+            if quantity not in _OUTSIDE:
+                return value
+            stretched = value / scale if quantity == "pdf" else value - np.log(x.dtype.type(scale))
+            return np.where(inside == standard, stretched, _OUTSIDE[quantity])
+
+        return placed
 
     def _draw(self, has_point: bool, d: Draw) -> dict[str, Any]:
         """Draw parameters of one shape, which broadcasts to the point's: not every class broadcasts further."""
@@ -119,14 +175,37 @@ class Distribution:
         recipes = tuple(form.recipe(quantity) for form in self.forms if quantity in form.offers.split())
         defaults = {
             "draw": partial(self._draw, quantity not in _STATISTICS),
-            "domain": PROBABILITY if quantity == "ppf" else self.support,
+            "domain": PROBABILITY if quantity in _QUANTILES else self.support,
             "same_kernel_as": f"{self.name}_{_BASES[quantity]}" if quantity in _BASES else "",
         }
+        if self.placements and quantity not in _STATISTICS:
+            defaults["options"] = self.placements
+            reference, exact = self._placed(quantity, reference), exact and self._placed(quantity, exact)
         added = {
             "domains": {**self.parameters, **fields.get("domains", {})},
             "recipes": (*recipes, *fields.get("recipes", ())),
         }
         return self.family(f"{self.name}_{quantity}", reference, exact, **(defaults | fields | added))
+
+    def divergence(self, formula: Callable[..., Any], floor: float = 1, **fields: Any) -> Operation:
+        """Make the record of the Kullback-Leibler divergence, for the forms that offer `kl`. `formula` takes the
+        parameters of the first distribution and then those of the second, by position."""
+        domains = {**self.parameters, **{_OTHER + name: domain for name, domain in self.parameters.items()}}
+
+        def draw(d: Draw) -> dict[str, Any]:
+            shape = d.shape(1, 2)
+            return {name: d.tensor(shape) for name in domains}
+
+        def split(**both: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+            first, second = ({name: both[prefix + name] for name in self.parameters} for prefix in ("", _OTHER))
+            return first, second
+
+        return self.family(
+            f"{self.name}_kl_divergence",
+            lambda **both: formula(*(both[name] for name in domains)),
+            recipes=tuple(form.divergence_recipe(split) for form in self.forms if "kl" in form.offers.split()),
+            **({"draw": draw, "domains": domains, "floor": floor} | fields),
+        )
 
 
 def _same_probability(e: Evidence, precision: Precision) -> Any:
@@ -154,11 +233,11 @@ def _rounded_level(quantile: Callable[..., Any]) -> Rule:
     one."""
 
     def covers(e: Evidence, precision: Precision) -> Any:
-        args = {name: value.astype("float64") for name, value in e.args.items()}
+        args = {name: np.asarray(value, "float64") for name, value in e.args.items()}
         levels = [args["x"] + side * 2 * precision.eps for side in (-1, 1)]
         # The quantile of 0 or 1 may be infinite, and no level lies between those and the floats next to them.
         inner = (np.clip(level, precision.tiny, 1 - precision.eps / 2) for level in levels)
-        low, high = (apply(quantile, args | {"x": level}) for level in inner)
+        low, high = np.sort([apply(quantile, args | {"x": level}) for level in inner], 0)  # `isf` descends
         ends = (apply(quantile, args | {"x": np.clip(level, 0, 1)}) for level in levels)
         # The answer lies between the two quantiles, or is within the tolerance of one of them or of an end.
         return reduce(np.logical_or, map(e.near, (low, high, *ends)), (low <= e.actual) & (e.actual <= high))
@@ -180,7 +259,7 @@ class Continuous(Distribution):
         fields["rules"] = (EXTREME_TERMS, *fields.get("rules", ()))
         fields["nonfinite"] = "unspecified"  # an infinity is in no support
         records = [self("logpdf", logpdf, floor=floor, **fields)]
-        if self._is_shared("pdf"):
+        if self._is_offered("pdf"):
             records.append(self("pdf", lambda x, **given: np.exp(logpdf(x, **given)), floor=1e-4, **fields))
         return records
 
@@ -196,17 +275,18 @@ class Continuous(Distribution):
     ) -> list[Operation]:
         """Make `cdf` or `sf`, and its logarithm. `fallbacks` are the APIs with no formula of their own for that."""
         records = [self(quantity, reference, exact, floor=1, **fields)]
-        if self._is_shared(f"log{quantity}"):
+        if self._is_offered(f"log{quantity}"):
             fields["rules"] = (replace(LOG_OF_ROUNDED, apis=fallbacks), EXTREME_TERMS, *fields.get("rules", ()))
             log = log or (lambda x, **given: np.log(reference(x, **given)))
             exact_log = exact and (lambda x, **given: mp.log(exact(x, **given)))
             records.append(self(f"log{quantity}", log, exact_log, floor=1, **fields))
         return records
 
-    def quantile(self, ppf: Callable[..., Any], **fields: Any) -> Operation:
-        fields["rules"] = (_rounded_level(ppf), *fields.get("rules", ()))
-        return self("ppf", ppf, floor=1, **fields)
+    def quantile(self, function: Callable[..., Any], quantity: str = "ppf", **fields: Any) -> Operation:
+        """Make `ppf`, or `isf`, which counts the probability from the upper end."""
+        fields["rules"] = (_rounded_level(self._placed(quantity, function)), *fields.get("rules", ()))
+        return self(quantity, function, floor=1, **fields)
 
-    def _is_shared(self, quantity: str) -> bool:
-        """Say whether more than one of the `forms` offers a quantity."""
-        return sum(quantity in form.offers.split() for form in self.forms) > 1
+    def _is_offered(self, quantity: str) -> bool:
+        """Say whether one of the `forms` offers a quantity."""
+        return any(quantity in form.offers.split() for form in self.forms)

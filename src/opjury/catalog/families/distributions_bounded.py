@@ -45,12 +45,14 @@ BETA = Continuous(
     _UNIT,
     (
         Form(JAX, "beta", f"{DENSITY} {TAILS}"),
-        Form(TORCH, "Beta", "logpdf entropy mean variance mode"),
-        Form(PADDLE, "Beta", f"{DENSITY} entropy mean variance"),
-        Form(TENSORFLOW, "Beta", f"{DENSITY} {TAILS} entropy mean variance mode"),
-        Form(MINDSPORE, "Beta", f"{DENSITY} entropy mean variance mode"),
+        Form(TORCH, "Beta", "logpdf entropy mean variance mode kl"),
+        Form(PADDLE, "Beta", f"{DENSITY} entropy mean variance kl"),
+        Form(TENSORFLOW, "Beta", f"{DENSITY} {TAILS} entropy mean variance mode kl"),
+        Form(MINDSPORE, "Beta", f"{DENSITY} entropy mean variance mode kl"),
         Form(CHAINER, "Beta", "logpdf entropy mean variance"),
     ),
+    placements={"loc": (0.25,), "scale": (2.0, 0.5)},
+    ends=(0, 1),
 )
 VON_MISES = Continuous(
     "von_mises",
@@ -58,8 +60,17 @@ VON_MISES = Continuous(
     between(-np.pi, np.pi),
     (
         Form(JAX, "vonmises", "logpdf"),
-        Form(TORCH, "VonMises", "logpdf", lambda kappa: arguments(np.zeros_like(kappa), kappa)),
+        Form(TORCH, "VonMises", "logpdf variance", lambda kappa: arguments(np.zeros_like(kappa), kappa)),
     ),
+)
+WRAPPED_CAUCHY = Continuous(
+    "wrapped_cauchy", {"c": between(0.05, 0.9)}, between(0, 6.28), (Form(JAX, "wrapcauchy", "logpdf"),)
+)
+KUMARASWAMY = Continuous(
+    "kumaraswamy",
+    {"a": Domain(0.5, 3, bounds=(0.25, 4)), "b": Domain(0.5, 3, bounds=(0.25, 4))},
+    between(0.05, 0.95),
+    (Form(TORCH, "Kumaraswamy", "logpdf"),),
 )
 CONTINUOUS_BERNOULLI = Continuous(
     "continuous_bernoulli",
@@ -100,6 +111,12 @@ def _beta_logpdf(x: Any, a: Any, b: Any) -> Any:
 def _beta_entropy(a: Any, b: Any) -> Any:
     total = sp.digamma(a + b)
     return sp.betaln(a, b) + (a - 1) * (total - sp.digamma(a)) + (b - 1) * (total - sp.digamma(b))
+
+
+def _beta_divergence(a: Any, b: Any, other_a: Any, other_b: Any) -> Any:
+    total = sp.digamma(a + b)
+    mean_logarithms = (a - other_a) * (sp.digamma(a) - total) + (b - other_b) * (sp.digamma(b) - total)
+    return sp.betaln(other_a, other_b) - sp.betaln(a, b) + mean_logarithms
 
 
 def _bernoulli_logpdf(x: Any, p: Any) -> Any:
@@ -150,4 +167,8 @@ OPERATIONS = [
     CONTINUOUS_BERNOULLI(
         "variance", lambda p: _bernoulli_moment(p, 2) - _bernoulli_moment(p, 1) ** 2, floor=1, rules=_NEAR_HALF
     ),
+    BETA.divergence(_beta_divergence, floor=16),
+    VON_MISES("variance", lambda kappa: 1 - sp.i1e(kappa) / sp.i0e(kappa), floor=1, same_kernel_as="von_mises_logpdf"),
+    *WRAPPED_CAUCHY.density(lambda x, c: np.log((1 - c**2) / (2 * np.pi * (1 + c**2 - 2 * c * np.cos(x))))),
+    *KUMARASWAMY.density(lambda x, a, b: np.log(a * b) + (a - 1) * np.log(x) + (b - 1) * np.log1p(-(x**a)), floor=4),
 ]

@@ -28,6 +28,8 @@ CHANCE = Domain(0.1, 0.9, edges=(0.5,), bounds=(2.0**-8, 1 - 2.0**-8))
 _TRIALS = (5, 12, 1, 20)
 _RATE = Domain(0.5, 12, edges=(10,), bounds=(2.0**-6, 30))
 _LARGEST_COUNT = 30
+# JAX moves a distribution of counts by `loc`.
+_MOVED = {"loc": (1, -2)}
 # Terms as large as the logarithm of a factorial cancel in every formula of these masses.
 FACTORIAL_FLOOR = 16
 # The exponential turns the rounding errors of those terms into relative ones.
@@ -54,11 +56,24 @@ def counts(most: int) -> Domain:
     return Domain(0, min(most, 12), edges=(0, most), bounds=(0, most), repair=np.round)
 
 
+def _moved(logarithm: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a log-mass the option `loc`. The count is rounded, because the oracle nudges every float."""
+
+    def moved(x: Any, loc: int = 0, **parameters: Any) -> Any:
+        count = np.round(x) - loc
+        return np.where(
+            (count < 0) | (count > parameters.get("total_count", np.inf)), -np.inf, logarithm(count, **parameters)
+        )
+
+    return moved
+
+
 def masses(distribution: Distribution, logarithm: Callable[..., Any], floor: float, **fields: Any) -> list[Operation]:
-    """The records of the mass and its logarithm. The count is rounded, because the oracle nudges every float."""
+    """The records of the mass and its logarithm."""
+    moved = _moved(logarithm)
     return [
-        distribution("logpmf", lambda x, **a: logarithm(np.round(x), **a), floor=floor, **fields),
-        distribution("pmf", lambda x, **a: np.exp(logarithm(np.round(x), **a)), floor=MASS_FLOOR, **fields),
+        distribution("logpmf", moved, floor=floor, **fields),
+        distribution("pmf", lambda x, **a: np.exp(moved(x, **a)), floor=MASS_FLOOR, **fields),
     ]
 
 
@@ -89,6 +104,10 @@ def _bernoulli_entropy(probs: Any) -> Any:
     return -probs * np.log(probs) - (1 - probs) * np.log1p(-probs)
 
 
+def _bernoulli_divergence(probs: Any, other: Any) -> Any:
+    return probs * np.log(probs / other) + (1 - probs) * (np.log1p(-probs) - np.log1p(-other))
+
+
 def _log_choose(n: Any, k: Any) -> Any:
     return special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
 
@@ -102,11 +121,7 @@ def _poisson_logpmf(x: Any, rate: Any) -> Any:
 
 
 def _negative_binomial_logpmf(x: Any, successes: Any, probs: Any) -> Any:
-    return (
-        _log_choose(np.round(x) + successes - 1, np.round(x))
-        + successes * np.log(probs)
-        + np.round(x) * np.log1p(-probs)
-    )
+    return _log_choose(x + successes - 1, x) + successes * np.log(probs) + x * np.log1p(-probs)
 
 
 def _beta_binomial_logpmf(x: Any, total_count: int, a: Any, b: Any) -> Any:
@@ -119,10 +134,10 @@ BERNOULLI = Distribution(
     counts(1),
     (
         Form(JAX, "bernoulli", "logpmf pmf cdf"),
-        Form(TORCH, "Bernoulli", "logpmf entropy variance stddev"),
-        Form(PADDLE, "Bernoulli", "logpmf pmf cdf entropy variance"),
-        Form(TENSORFLOW, "Bernoulli", "logpmf pmf entropy variance stddev", _by_name),
-        Form(MINDSPORE, "Bernoulli", "logpmf pmf cdf entropy variance stddev"),
+        Form(TORCH, "Bernoulli", "logpmf entropy variance stddev kl"),
+        Form(PADDLE, "Bernoulli", "logpmf pmf cdf entropy variance kl"),
+        Form(TENSORFLOW, "Bernoulli", "logpmf pmf entropy variance stddev kl", _by_name),
+        Form(MINDSPORE, "Bernoulli", "logpmf pmf cdf entropy variance stddev kl"),
         Form(CHAINER, "Bernoulli", "logpmf pmf entropy variance stddev"),
     ),
 )
@@ -142,8 +157,8 @@ POISSON = Distribution(
     counts(_LARGEST_COUNT),
     (
         Form(JAX, "poisson", "logpmf pmf cdf entropy"),
-        Form(TORCH, "Poisson", "logpmf"),
-        Form(PADDLE, "Poisson", "logpmf pmf entropy"),
+        Form(TORCH, "Poisson", "logpmf kl"),
+        Form(PADDLE, "Poisson", "logpmf pmf entropy kl"),
         Form(MINDSPORE, "Poisson", "logpmf pmf cdf"),
         Form(CHAINER, "Poisson", "logpmf"),
     ),
@@ -155,14 +170,14 @@ GEOMETRIC = Distribution(
     counts(12),
     (
         Form(JAX, "geom", "logpmf pmf", lambda probs: arguments(probs, loc=-1)),
-        Form(TORCH, "Geometric", "logpmf entropy mean variance stddev"),
+        Form(TORCH, "Geometric", "logpmf entropy mean variance stddev kl"),
         Form(
             PADDLE,
             "Geometric",
-            "logpmf pmf cdf entropy mean variance stddev",
+            "logpmf pmf cdf entropy mean variance stddev kl",
             members={"logpmf": "log_pmf", "pmf": "pmf"},
         ),
-        Form(MINDSPORE, "Geometric", "logpmf pmf cdf entropy mean variance stddev"),
+        Form(MINDSPORE, "Geometric", "logpmf pmf cdf entropy mean variance stddev kl"),
         Recoded(CHAINER, "Geometric", "logpmf variance", point=lambda x, **_: x + 1),
     ),
 )
@@ -194,7 +209,12 @@ BETA_BINOMIAL = Distribution(
 _BINOMIAL_STATISTIC = partial(_draw_trials, ("probs",), False)
 
 OPERATIONS = [
-    *masses(BERNOULLI, lambda x, probs: np.where(x == 1, np.log(probs), np.log1p(-probs)), 1),
+    *masses(
+        BERNOULLI,
+        lambda x, probs: np.select([x == 1, x == 0], [np.log(probs), np.log1p(-probs)], -np.inf),
+        1,
+        options=_MOVED,
+    ),
     BERNOULLI(
         "cdf",
         lambda x, probs: np.select([x < 0, x < 1], [0 * probs, 1 - probs], 1),
@@ -202,7 +222,7 @@ OPERATIONS = [
     ),
     BERNOULLI("entropy", _bernoulli_entropy, floor=1),
     *spreads(BERNOULLI, lambda probs: probs * (1 - probs)),
-    *masses(BINOMIAL, binomial_logpmf, FACTORIAL_FLOOR, draw=partial(_draw_trials, ("probs",), True)),
+    *masses(BINOMIAL, binomial_logpmf, FACTORIAL_FLOOR, draw=partial(_draw_trials, ("probs",), True), options=_MOVED),
     BINOMIAL(
         "entropy",
         lambda total_count, probs: summed_entropy(lambda k: binomial_logpmf(k, total_count, probs), total_count, probs),
@@ -210,8 +230,13 @@ OPERATIONS = [
         floor=4,
     ),
     BINOMIAL("variance", lambda total_count, probs: total_count * probs * (1 - probs), draw=_BINOMIAL_STATISTIC),
-    *masses(POISSON, _poisson_logpmf, FACTORIAL_FLOOR),
-    POISSON("cdf", lambda x, rate: special.gammaincc(np.round(x) + 1, rate), floor=1),
+    *masses(POISSON, _poisson_logpmf, FACTORIAL_FLOOR, options=_MOVED),
+    POISSON(
+        "cdf",
+        lambda x, rate, loc=0: special.gammaincc(np.maximum(np.round(x) - loc + 1, 0), rate),
+        floor=1,
+        options=_MOVED,
+    ),
     POISSON(
         "entropy",
         lambda rate: summed_entropy(lambda k: _poisson_logpmf(k, rate), 100, rate),
@@ -231,12 +256,16 @@ OPERATIONS = [
     GEOMETRIC("entropy", lambda probs: _bernoulli_entropy(probs) / probs, floor=1),
     GEOMETRIC("mean", lambda probs: (1 - probs) / probs),
     *spreads(GEOMETRIC, lambda probs: (1 - probs) / probs**2),
-    NEGATIVE_BINOMIAL("logpmf", _negative_binomial_logpmf, floor=FACTORIAL_FLOOR),
+    NEGATIVE_BINOMIAL("logpmf", _moved(_negative_binomial_logpmf), floor=FACTORIAL_FLOOR, options=_MOVED),
     *masses(
         BETA_BINOMIAL,
         _beta_binomial_logpmf,
         FACTORIAL_FLOOR,
         draw=partial(_draw_trials, ("a", "b"), True),
+        options=_MOVED,
         same_kernel_as="betaln",
     ),
+    BERNOULLI.divergence(_bernoulli_divergence),
+    GEOMETRIC.divergence(lambda probs, other: _bernoulli_divergence(probs, other) / probs),
+    POISSON.divergence(lambda rate, other: rate * np.log(rate / other) + other - rate, floor=FACTORIAL_FLOOR),
 ]

@@ -75,6 +75,10 @@ def _cross_entropy(x: np.ndarray, y: np.ndarray) -> Any:
     return -(x * np.log(y)).sum(-1)
 
 
+def _smoothed_cross_entropy(x: np.ndarray, y: np.ndarray, label_smoothing: float = 0) -> Any:
+    return _cross_entropy(x * (1 - label_smoothing) + label_smoothing / x.shape[-1], y)
+
+
 def _multinomial_logpmf(x: np.ndarray, total_count: int, probs: np.ndarray) -> Any:
     return special.gammaln(total_count + 1) + (x * np.log(probs) - special.gammaln(x + 1.0)).sum(-1)
 
@@ -98,6 +102,11 @@ def _dirichlet_entropy(alpha: np.ndarray) -> Any:
     return _log_beta(alpha) - ((alpha - 1) * mean_logarithms).sum(-1)
 
 
+def _dirichlet_divergence(alpha: np.ndarray, other: np.ndarray) -> Any:
+    mean_logarithms = special.digamma(alpha) - special.digamma(alpha.sum(-1, keepdims=True))
+    return _log_beta(other) - _log_beta(alpha) + ((alpha - other) * mean_logarithms).sum(-1)
+
+
 def _proportions(alpha: np.ndarray) -> Any:
     return alpha / alpha.sum(-1, keepdims=True)
 
@@ -112,7 +121,7 @@ def _factor(values: np.ndarray) -> np.ndarray:
 
 
 def draw_normal(has_point: bool, d: Draw) -> dict[str, Any]:
-    shape = (*_batch(d), d.size(1, 4))
+    shape = (*_batch(d), max(d.size(1, 4), 1))  # an event has at least one element
     point = {"x": d.tensor(d.choice(shape, shape, (2, *shape)))} if has_point else {}
     given = d.choice("scale_tril", "scale_tril", "covariance_matrix", "precision_matrix")
     return point | {"loc": d.tensor(shape), "factor": d.tensor((*shape, shape[-1])), "given": given}
@@ -214,9 +223,9 @@ DIRICHLET = Distribution(
     SIMPLEX,
     (
         Form(JAX, "dirichlet", "logpdf pdf", when=lambda alpha, **_: alpha.ndim == 1),
-        Form(TORCH, "Dirichlet", "logpdf entropy mean variance stddev mode"),
-        Form(PADDLE, "Dirichlet", "logpdf pdf entropy mean variance"),
-        Form(TENSORFLOW, "Dirichlet", "logpdf pdf entropy mean variance stddev mode"),
+        Form(TORCH, "Dirichlet", "logpdf entropy mean variance stddev mode kl"),
+        Form(PADDLE, "Dirichlet", "logpdf pdf entropy mean variance kl"),
+        Form(TENSORFLOW, "Dirichlet", "logpdf pdf entropy mean variance stddev mode kl"),
         Form(CHAINER, "Dirichlet", "logpdf entropy mean variance"),
     ),
     DISTRIBUTION.but(elementwise=False),
@@ -256,7 +265,8 @@ OPERATIONS = [
     CATEGORICAL("entropy", lambda probs: _cross_entropy(probs, probs), draw=partial(draw_vectors, ("probs",))),
     _PAIRS(
         "categorical_cross_entropy",
-        _cross_entropy,
+        _smoothed_cross_entropy,
+        options={"label_smoothing": (0.25, 1.0)},
         recipes=(
             Recipe(
                 "keras.ops.categorical_crossentropy keras.losses.categorical_crossentropy",
@@ -272,6 +282,12 @@ OPERATIONS = [
         recipes=(
             Recipe("keras.losses.kl_divergence", "It takes the target first.", call=lambda x, y: arguments(x, y)),
             _mindspore_pair("kl_loss"),
+            *(
+                form.divergence_recipe(lambda x, y: ({"probs": x}, {"probs": y}))
+                for form in CATEGORICAL.forms
+                if form.name == "Categorical" and form.namespace in (TORCH, PADDLE, TENSORFLOW)
+            ),
+            Recipe(f"{PADDLE}.kl_divergence", "It keeps the axis of the categories.", outputs="[out[0][..., 0]]"),
         ),
     ),
     MULTINOMIAL("logpmf", _multinomial_logpmf, draw=partial(draw_multinomial, True), floor=FACTORIAL_FLOOR),
@@ -293,4 +309,5 @@ OPERATIONS = [
     NORMAL("entropy", _normal_entropy, draw=partial(draw_normal, False)),
     NORMAL("variance", lambda factor, **_: (factor**2).sum(-1), draw=partial(draw_normal, False)),
     LKJ("logpdf", _lkj_logpdf, draw=draw_correlation, floor=FACTORIAL_FLOOR),
+    DIRICHLET.divergence(_dirichlet_divergence, FACTORIAL_FLOOR, draw=partial(draw_vectors, ("alpha", "other_alpha"))),
 ]
