@@ -5,13 +5,14 @@ is a `Rule` (`oracles/rules.py`): on the output elements that it `covers`, the a
 """
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import mpmath as mp
 import numpy as np
 
-from opjury.catalog.drawing import Domain, Draw
-from opjury.catalog.operation import Family
+from opjury.catalog.drawing import Domain, Draw, Slot, indices
+from opjury.catalog.operation import Family, Recipe
 from opjury.oracles.accuracy import no_hidden_terms
 from opjury.oracles.dtypes import COMPLEX, INEXACT, WIDE_FLOATS
 from opjury.oracles.rules import Evidence, Rule, of_the_input
@@ -25,12 +26,26 @@ _FINITE = (-1e15, 1e15)
 
 
 def batch(d: Draw) -> tuple[int, ...]:
-    return d.choice((), (2,), (), (1,), (2, 3))
+    return d.choice((), (2,), (), (1,), (2, 3), (2, 1, 2))
 
 
 def order(d: Draw) -> int:
-    """Draw a number of rows or columns."""
-    return _ORDERS[d.size(1, len(_ORDERS)) - 1]
+    """Draw a number of rows or columns. It is 0 only at an edge."""
+    return (0, *_ORDERS)[d.size(1, len(_ORDERS))]
+
+
+def with_empty_stack(draw: Callable[[Draw], dict[str, Any]]) -> Callable[[Draw], dict[str, Any]]:
+    """Give a draw one more edge, at which every tensor has a first batch axis of length 0."""
+
+    @wraps(draw)
+    def stacked(d: Draw) -> dict[str, Any]:
+        drawn = draw(d)
+        if d.size(1, 1):
+            return drawn
+        slots = {name: each for name, each in drawn.items() if isinstance(each, Slot)}
+        return drawn | {name: d.tensor((0, *each.shape), each.domain) for name, each in slots.items()}
+
+    return stacked
 
 
 def length(d: Draw, *, empty: bool = False) -> int:
@@ -38,11 +53,13 @@ def length(d: Draw, *, empty: bool = False) -> int:
     return d.shape(1, 1, empty=empty)[0]
 
 
+@with_empty_stack
 def draw_square(d: Draw) -> dict[str, Any]:
     n = order(d)
     return {"x": d.tensor((*batch(d), n, n))}
 
 
+@with_empty_stack
 def draw_matrix(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor((*batch(d), order(d), order(d)))}
 
@@ -75,11 +92,38 @@ def hermitian(x: np.ndarray) -> np.ndarray:
     return with_diagonal(below + adjoint(below), diagonal(x).real)
 
 
+def hermitian_if(x: np.ndarray, is_wanted: bool) -> np.ndarray:
+    """Return the matrix that an API gets: with the option `hermitian`, one made of the leading square of `x`."""
+    n = min(x.shape[-2:])
+    return hermitian(x[..., :n, :n]) if is_wanted else x
+
+
+def substituted(x: np.ndarray, y: np.ndarray, lower: bool) -> np.ndarray:
+    """Solve a system with one triangle of `x`. Unlike SciPy's solver, this takes stacks that are empty."""
+    stack = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+    solution = np.broadcast_to(y, (*stack, *y.shape[-2:])).astype(np.result_type(x, y))
+    for i in range(x.shape[-1])[:: 1 if lower else -1]:
+        row, known = slice(i, i + 1), slice(i) if lower else slice(i + 1, None)
+        solution[..., row, :] -= x[..., row, known] @ solution[..., known, :]
+        solution[..., row, :] /= x[..., row, row]
+    return solution
+
+
+def unit_lower(x: np.ndarray) -> np.ndarray:
+    """Return the part below the diagonal with ones on the diagonal, as a packed factorisation implies it."""
+    return np.tril(x, -1) + np.eye(*x.shape[-2:])
+
+
+def row_swaps(rows: int, count: int) -> Domain:
+    """Make the domain of pivots. Step i exchanges row i with itself or a later one."""
+    return indices(rows, repair=lambda chosen: np.maximum(chosen, np.arange(count)))
+
+
 def _positive_definite(x: np.ndarray) -> np.ndarray:
     """Make a matrix Hermitian, and raise its diagonal if it is not positive definite and well conditioned."""
     x = hermitian(x)
     values = np.linalg.eigvalsh(x)
-    least, size = values[..., :1], np.abs(values).max(-1, keepdims=True)
+    least, size = values[..., :1], np.abs(values).max(-1, keepdims=True, initial=0)
     size = np.where(size < 1e-15, 1, size)
     # The shift makes the least eigenvalue a quarter of what was the largest magnitude.
     return with_diagonal(x, diagonal(x) + np.where(least > size / MAX_CONDITION, 0, size / 4 - least))
@@ -132,13 +176,15 @@ def singular_values(x: np.ndarray) -> np.ndarray:
 
 def well_conditioned(x: np.ndarray, *_: Any, **__: Any) -> bool:
     values = singular_values(x)
-    return bool((values[..., -1] > values[..., 0] / MAX_CONDITION).all())
+    return bool((values[..., -1:] > values[..., :1] / MAX_CONDITION).all())
 
 
 def each_matrix(function: Callable[[Any], Any]) -> Callable[[np.ndarray], np.ndarray]:
     """Make an mpmath function of one matrix apply to a stack of them."""
 
     def stacked(x: np.ndarray) -> np.ndarray:
+        if not x.size:
+            raise ValueError("mpmath has no empty matrices")
         results = [function(mp.matrix(x[index].tolist())) for index in np.ndindex(x.shape[:-2])]
         boxed = np.array([each.tolist() if isinstance(each, mp.matrix) else each for each in results], object)
         return boxed.reshape(x.shape[:-2] + boxed.shape[1:])
@@ -168,11 +214,19 @@ _SCALED_UNDERFLOW = Rule(
     of_the_input(_quotients_underflow),
     allows=_lost_terms,
 )
+# The converter of `x` for an operation with the option `hermitian`.
+AS_HERMITIAN = {"x": lambda x, hermitian=False, **_: hermitian_if(x, hermitian)}
+_ONE_MATRIX = Recipe(
+    "mindspore.scipy.*.cho* mindspore.scipy.*.eigh mindspore.scipy.*.lu*",
+    "It is documented for one matrix.",
+    when=lambda x, **_: x.ndim == 2,
+)
 LINALG = Family("linalg", category="linalg", dtypes=INEXACT)
 FACTORED = LINALG.but(
     draw=draw_square,
     dtypes=(*WIDE_FLOATS, *COMPLEX),
     accuracy="normwise",
+    recipes=(_ONE_MATRIX,),
     rules=(_SCALED_UNDERFLOW,),
     nonfinite="unspecified",  # what comes of NaN and infinity depends on the LAPACK behind it
     terms=no_hidden_terms,  # its algorithms are backward stable

@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Draw
-from opjury.catalog.matrices import FACTORED, FINITE, LINALG, batch, lapack, length, well_conditioned
+from opjury.catalog.matrices import (
+    FACTORED,
+    FINITE,
+    LINALG,
+    batch,
+    lapack,
+    length,
+    order,
+    well_conditioned,
+    with_empty_stack,
+)
 from opjury.catalog.operation import Recipe
 from opjury.oracles.accuracy import no_hidden_terms
 from opjury.oracles.dtypes import FLOATS, WIDE_FLOATS
@@ -14,6 +24,7 @@ from opjury.oracles.rules import Evidence, Rule
 
 _SPECTRAL = (2, -2, "nuc")
 _MATRIX_ORDERS = ("fro", 1, inf, 2, "nuc", -1, -inf, -2)
+_BY_PRODUCT = "use_mm_for_euclid_dist"
 _REAL_ONLY = Recipe("mindspore.ops.norm", "Complex input is documented as unsupported.", dtypes=FLOATS)
 DISTANCE = LINALG.but(
     dtypes=FLOATS,
@@ -35,9 +46,18 @@ def _within_rounding_of_squares(e: Evidence) -> Any:
 
 def _draw_vector_norm(d: Draw) -> dict[str, Any]:
     shape = d.shape()
-    return {"x": d.tensor(shape), "axis": d.axis(len(shape), none=True), "keepdims": d.flag()}
+    axis, keepdims = d.axis(len(shape), none=True), d.flag()
+    several = [(0, -1), tuple(range(len(shape)))[::-1]] if len(shape) > 1 else [axis, axis]
+    return {"x": d.tensor(shape), "axis": d.choice(*[axis] * 6, *several), "keepdims": keepdims}
 
 
+def _vector_norm(x: np.ndarray, ord: float, **where: Any) -> Any:
+    if not x.size and not 0 <= ord < inf:
+        raise ValueError("libraries differ on the largest or the smallest of no elements")
+    return np.linalg.vector_norm(x, ord=ord, **where)
+
+
+@with_empty_stack
 def _draw_matrix_norm(d: Draw) -> dict[str, Any]:
     shape = (*batch(d), d.size(), d.size())
     axis = d.choice((-2, -1), (-2, -1), (-2, -1), (0, 1), (-1, -2), (-1, 0))
@@ -46,13 +66,29 @@ def _draw_matrix_norm(d: Draw) -> dict[str, Any]:
 
 
 def _matrix_norm(x: np.ndarray, **parameters: Any) -> Any:
+    if not x.size and parameters["ord"] != "fro":
+        raise ValueError("libraries differ on the largest or the smallest of no elements")
     return (lapack(np.linalg.norm) if parameters["ord"] in _SPECTRAL else np.linalg.norm)(x, **parameters)
 
 
 def _distance(x: np.ndarray, y: np.ndarray, ord: float, axis: int | None = -1) -> Any:
-    return np.linalg.vector_norm(x - y, ord=ord, axis=axis)
+    return _vector_norm(x - y, ord, axis=axis)
 
 
+@with_empty_stack
+def _draw_cond(d: Draw) -> dict[str, Any]:
+    """A ratio of singular values needs no square matrix."""
+    n, leading, ord = order(d), batch(d), d.choice(None, *_MATRIX_ORDERS)
+    return {"x": d.tensor((*leading, n + d.choice(0, 0, 2) * (ord in (None, 2, -2)), n)), "ord": ord}
+
+
+def _uses_matrix_product(e: Evidence) -> bool:
+    is_long = max(e.args["x"].shape[-2], e.args["y"].shape[-2]) > 25
+    mode = e.args.get("compute_mode")
+    return bool(e.args["ord"] == 2 and (mode == _BY_PRODUCT if mode else is_long))
+
+
+@with_empty_stack
 def _draw_cdist(d: Draw) -> dict[str, Any]:
     leading, width = d.choice((), (2,)), d.size(1, 9)
     return {"x": d.tensor((*leading, length(d), width)), "y": d.tensor((*leading, d.size(), width))}
@@ -76,15 +112,20 @@ def _counts_no_nan(*operands: np.ndarray, ord: float, **_: Any) -> bool:
 OPERATIONS = [
     LINALG(
         "vector_norm norm",
-        np.linalg.vector_norm,
+        _vector_norm,
         draw=_draw_vector_norm,
         params={"ord": (2, 1, inf, 3, -inf, 0, 0.5, -1, -2)},
         defined=_counts_no_nan,
         recipes=(
             Recipe(
-                "*.norm",
-                "With no axis it may take a matrix norm.",
-                when=lambda x, axis, **_: axis is not None or x.ndim == 1,
+                "torch.linalg.norm keras*.norm jax*.norm paddle*.norm mindspore*.norm mlx*.norm scipy*.norm",
+                "With two axes, or none of a matrix, it may take a matrix norm.",
+                when=lambda x, axis, **_: isinstance(axis, int) or x.ndim == 1,
+            ),
+            Recipe(
+                "tensorflow*.norm",
+                "With two axes it takes a matrix norm, and it is documented for positive orders.",
+                when=lambda axis, ord, **_: not isinstance(axis, tuple) and ord > 0,
             ),
             Recipe("tensorflow.math.reduce_euclidean_norm", "It has only this order.", assume={"ord": 2}),
             _REAL_ONLY,
@@ -102,6 +143,9 @@ OPERATIONS = [
                 "A numeric order gives a vector norm over both axes.",
                 when=lambda ord, **_: isinstance(ord, str),
             ),
+            Recipe(
+                "tensorflow.*", "It is documented for these orders.", when=lambda ord, **_: ord in ("fro", 1, 2, inf)
+            ),
             _REAL_ONLY,
         ),
     ),
@@ -109,7 +153,7 @@ OPERATIONS = [
         "cond",
         lapack(lambda x, ord: np.linalg.cond(x, ord)),
         domain=FINITE,
-        params={"ord": (None, *_MATRIX_ORDERS)},
+        draw=_draw_cond,
         defined=well_conditioned,
         recipes=(
             Recipe("torch.cond tensorflow.cond keras.ops.cond jax.lax.cond", "It is control flow.", different=True),
@@ -118,8 +162,9 @@ OPERATIONS = [
     ),
     DISTANCE(
         "cdist",
-        lambda x, y, ord: _distance(x[..., :, None, :], y[..., None, :, :], ord),
+        lambda x, y, ord, **_: _distance(x[..., :, None, :], y[..., None, :, :], ord),
         draw=_draw_cdist,
+        options={"compute_mode": (_BY_PRODUCT, f"donot_{_BY_PRODUCT}")},
         recipes=(
             Recipe("mindspore.*", "On the CPU it is documented for these dtypes.", dtypes=("float32", "float16")),
         ),
@@ -127,9 +172,9 @@ OPERATIONS = [
         rules=(
             Rule(
                 "distance-by-matrix-product",
-                "Above 25 rows, Euclidean distances come from a matrix product by default, and its terms cancel.",
+                "On request or above 25 rows, Euclidean distances come from a matrix product, whose terms cancel.",
                 "docstrings of torch.cdist and paddle.cdist, under compute_mode",
-                lambda e: e.args["ord"] == 2 and max(e.args["x"].shape[-2], e.args["y"].shape[-2]) > 25,
+                _uses_matrix_product,
                 "torch.cdist paddle.cdist mindspore.mint.cdist",
                 allows=_within_rounding_of_squares,
             ),

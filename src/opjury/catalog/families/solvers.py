@@ -1,4 +1,4 @@
-"""Determinants, inverses, linear systems and functions of matrices."""
+"""Determinants, inverses, ranks and functions of matrices."""
 
 from typing import Any
 
@@ -7,8 +7,10 @@ import numpy as np
 import scipy.linalg
 
 from opjury.catalog import matrices
-from opjury.catalog.drawing import Domain, Draw, indices
+from opjury.catalog.drawing import Domain, Draw
+from opjury.catalog.families.linear_systems import clear_of_relative_cutoff, solve_by_cholesky
 from opjury.catalog.matrices import (
+    AS_HERMITIAN,
     FACTORED,
     FINITE,
     POSITIVE_DEFINITE,
@@ -17,23 +19,23 @@ from opjury.catalog.matrices import (
     draw_matrix,
     each_matrix,
     hermitian,
+    hermitian_if,
     lapack,
     order,
     singular_values,
-    triangle,
     well_conditioned,
-    with_diagonal,
+    with_empty_stack,
 )
 from opjury.catalog.operation import Recipe, arguments, different
 from opjury.oracles.dtypes import WIDE_FLOATS
 from opjury.oracles.rules import Evidence, Rule
 
-_RIGHT_SIDE_FIRST = {"x": lambda y, **_: y, "y": lambda x, **_: x}
 _STACKS = Recipe("chainer.functions.batch_*", "It takes one stack of matrices.", when=lambda x: x.ndim == 3)
 # Scaling and squaring loses a digit or so with each doubling, and JAX documents NaN past its last.
 _MAX_EXPONENT_NORM = 64
 
 
+@with_empty_stack
 def _draw_small_square(d: Draw) -> dict[str, Any]:
     """The product of more pivots than these overflows on the way, even for moderate entries."""
     n = d.size(1, 5)
@@ -45,50 +47,27 @@ def _row_products(x: np.ndarray) -> Any:
     return np.abs(x).max(-1, initial=0).prod(-1)
 
 
+@with_empty_stack
 def _draw_large_square(d: Draw) -> dict[str, Any]:
     """Large enough, at times, for the determinant to leave the range that its logarithm stays in."""
     n, leading = order(d), batch(d)
     return {"x": d.tensor(d.choice((*leading, n, n), (*leading, n, n), (17, 17)))}
 
 
-def _clearly_singular_or_not(x: np.ndarray) -> bool:
-    """In between, rounding decides whether a pivot is zero and what its sign is."""
-    return well_conditioned(x) or bool((x == 0).all(-1).any(-1).all())
+def _clearly_singular_or_not(x: np.ndarray, method: str = "lu") -> bool:
+    """In between, rounding decides whether a pivot is zero and what its sign is. Reflections fill a row of zeros."""
+    return well_conditioned(x) or (method == "lu" and bool((x == 0).all(-1).any(-1).all()))
 
 
-def _system(d: Draw, domain: Domain | None = None) -> dict[str, Any]:
-    n, leading = order(d), batch(d)
-    return {"x": d.tensor((*leading, n, n), domain), "y": d.tensor((*leading, n, d.size(1, 4)))}
+def _adjoint_if(x: np.ndarray, is_wanted: bool) -> np.ndarray:
+    return adjoint(x) if is_wanted else x
 
 
-def _draw_solve(d: Draw) -> dict[str, Any]:
-    system = _system(d)
-    shape = system["x"].shape
-    vector = d.choice(False, False, True) and len(shape) == 2
-    return system | {"y": d.tensor(shape[:1])} if vector else system
+def _upper_if(x: np.ndarray, is_wanted: bool) -> np.ndarray:
+    return np.triu(x) if is_wanted else x
 
 
-def _draw_triangular(d: Draw) -> dict[str, Any]:
-    lower = d.choice(True, False)
-    return _system(d, matrices.triangular(lower)) | {"lower": lower}
-
-
-def _solve_triangular(x: np.ndarray, y: np.ndarray, lower: bool, unit_diagonal: bool, transpose: bool) -> Any:
-    x = triangle(with_diagonal(x, 1) if unit_diagonal else x, lower)
-    return scipy.linalg.solve_triangular(x, y, trans=int(transpose), lower=lower)
-
-
-def _draw_cholesky_solve(d: Draw) -> dict[str, Any]:
-    lower = d.choice(True, False)
-    return _system(d, matrices.cholesky_factor(lower)) | {"lower": lower}
-
-
-def _cholesky_solve(x: np.ndarray, y: np.ndarray, lower: bool) -> Any:
-    factor = np.tril(x) if lower else adjoint(np.triu(x))
-    halfway = scipy.linalg.solve_triangular(factor, y, lower=True)
-    return scipy.linalg.solve_triangular(adjoint(factor), halfway)
-
-
+@with_empty_stack
 def _draw_cholesky_inverse(d: Draw) -> dict[str, Any]:
     lower, n = d.choice(True, False), order(d)
     return {"x": d.tensor((*d.choice((), (), (2,)), n, n), matrices.cholesky_factor(lower)), "lower": lower}
@@ -102,30 +81,42 @@ def _within_squared_condition(e: Evidence) -> Any:
     return within | ((loss > 1) & ~np.isfinite(e.actual))  # the product may round to a singular matrix
 
 
-def _draw_lu_solve(d: Draw) -> dict[str, Any]:
-    n = order(d)
-    # Step i exchanges row i with itself or a later one.
-    pivots = indices(n, repair=lambda rows: np.maximum(rows, np.arange(n)))
-    return {
-        "x": d.tensor((n, n), matrices.NONZERO_DIAGONAL),
-        "y": d.tensor((n, d.size(1, 4))),
-        "pivots": d.tensor((n,), pivots),
-    }
+def _pinv(x: np.ndarray, rtol: float, hermitian: bool = False, atol: float = 0) -> Any:
+    x = hermitian_if(x, hermitian)
+    return np.linalg.pinv(x, np.maximum(rtol, atol / singular_values(x).max(-1, initial=1e-300)))
 
 
-def _draw_lstsq(d: Draw) -> dict[str, Any]:
-    columns, rows, leading = order(d), order(d), d.choice((), (), (2,))
-    return {"x": d.tensor((*leading, rows, columns), FINITE), "y": d.tensor((*leading, rows, d.size(1, 4)))}
+def _pinv_is_decided(x: np.ndarray, rtol: float, hermitian: bool = False, atol: float = 0) -> bool:
+    x = hermitian_if(x, hermitian)
+    return clear_of_relative_cutoff(x, rtol) and (not atol or _clear_of_cutoff(x, atol))
 
 
-def _clear_of_relative_cutoff(x: np.ndarray, rtol: float) -> bool:
-    values = singular_values(x)
-    return bool((np.abs(values - rtol * values[..., :1]) >= 1e-3 * values[..., :1]).all())
+def _pinv_arguments(x: np.ndarray, rtol: float, hermitian: bool = False) -> Any:
+    return arguments(hermitian_if(x, hermitian), rtol=rtol, **({"hermitian": True} if hermitian else {}))
 
 
 def _clear_of_cutoff(x: np.ndarray, tol: float) -> bool:
     values = singular_values(x)
     return bool((np.abs(values - tol) > 1e-4 * values[..., :1]).all())
+
+
+def _rank(x: np.ndarray, tol: float, hermitian: bool = False, rtol: float = 0) -> Any:
+    values = np.linalg.svdvals(hermitian_if(x, hermitian))
+    return (values > np.maximum(tol, rtol * values[..., :1])).sum(-1)
+
+
+def _rank_is_decided(x: np.ndarray, tol: float, hermitian: bool = False, rtol: float = 0) -> bool:
+    x = hermitian_if(x, hermitian)
+    return _clear_of_cutoff(x, tol) and (not rtol or clear_of_relative_cutoff(x, rtol))
+
+
+def _rank_arguments(x: np.ndarray, tol: float, hermitian: bool = False, rtol: float = 0) -> Any:
+    tolerances = {"atol": tol, "rtol": rtol} if rtol else {"tol": tol}
+    return arguments(hermitian_if(x, hermitian), **tolerances, **({"hermitian": True} if hermitian else {}))
+
+
+def _largest_singular_value(x: np.ndarray, hermitian: bool) -> float:
+    return float(singular_values(hermitian_if(x, hermitian)).max(initial=0))
 
 
 def _square_root(x: np.ndarray) -> Any:
@@ -144,15 +135,21 @@ OPERATIONS = [
     ),
     FACTORED(
         "slogdet",
-        lapack(lambda x: list(np.linalg.slogdet(x))),
+        lapack(lambda x, method=None: list(np.linalg.slogdet(x))),
         draw=_draw_large_square,
         floor=1,
+        options={"method": ("qr", "lu")},
         defined=_clearly_singular_or_not,
         recipes=(
             Recipe(
                 "paddle.linalg.slogdet",
                 "It stacks the sign and the logarithm in one tensor.",
                 outputs="[out[0][0], out[0][1]]",
+            ),
+            Recipe(
+                "jax.*",
+                "It says that the QR method is not implemented for complex input.",
+                when=lambda x, method="lu": method == "lu" or x.dtype.kind != "c",
             ),
         ),
     ),
@@ -162,8 +159,9 @@ OPERATIONS = [
     ),
     FACTORED(
         "inv inverse inv_ex batch_inv",
-        lapack(np.linalg.inv),
-        each_matrix(mp.inverse),
+        lapack(lambda x, adjoint=False: np.linalg.inv(_adjoint_if(x, adjoint))),
+        lambda x, adjoint=False: each_matrix(mp.inverse)(_adjoint_if(x, adjoint)),
+        options={"adjoint": (True,)},
         recipes=(
             different("mindspore.ops.inv mindspore.Tensor.inv", "It is the reciprocal of each element."),
             Recipe("mindspore.ops.inverse", "Complex input is documented as unsupported.", dtypes=WIDE_FLOATS),
@@ -172,59 +170,41 @@ OPERATIONS = [
     ),
     FACTORED(
         "pinv pinverse",
-        lapack(np.linalg.pinv),
+        lapack(_pinv),
         draw=draw_matrix,
         domain=FINITE,
         params={"rtol": (0.01, 0.25)},
         spellings={"rtol": "rcond"},
-        defined=_clear_of_relative_cutoff,
-        recipes=(Recipe("paddle.*", "Complex input is documented for Hermitian matrices only.", dtypes=WIDE_FLOATS),),
-    ),
-    FACTORED("solve solve_ex matrix_solve", lapack(np.linalg.solve), draw=_draw_solve),
-    FACTORED(
-        "solve_triangular triangular_solve",
-        lapack(_solve_triangular),
-        draw=_draw_triangular,
-        params={"unit_diagonal": (False, False, True), "transpose": (False, False, True)},
-        neutral={"unit_diagonal": False, "transpose": False},
-        spellings={"unit_diagonal": "unitriangular", "transpose": "trans transpose_a"},
+        options={"hermitian": (True,), "atol": (3.0,)},
+        defined=_pinv_is_decided,
         recipes=(
+            Recipe("*", "The option `hermitian` is a promise about the matrix.", convert=AS_HERMITIAN),
             Recipe(
-                "torch.triangular_solve torch.Tensor.triangular_solve mindspore.mint.triangular_solve",
-                "The right-hand side comes first.",
-                convert=_RIGHT_SIDE_FIRST,
-            ),
-            Recipe("jax.lax.linalg.triangular_solve", "By default it solves X A = B.", fixed={"left_side": True}),
-            Recipe(
-                "*.scipy.linalg.solve_triangular",
-                "`trans` is a code, not a flag.",
-                convert={"transpose": lambda transpose, **_: int(transpose)},
-            ),
-        ),
-    ),
-    FACTORED(
-        "cholesky_solve cho_solve",
-        lapack(_cholesky_solve),
-        draw=_draw_cholesky_solve,
-        neutral={"lower": True},
-        recipes=(
-            Recipe(
-                "torch.* paddle.* mindspore.ops.* mindspore.Tensor.*",
-                "The right-hand side comes first.",
-                convert=_RIGHT_SIDE_FIRST,
+                "paddle.*",
+                "Complex input is documented for Hermitian matrices only.",
+                when=lambda x, hermitian=False, **_: hermitian or x.dtype.kind != "c",
             ),
             Recipe(
-                "*.cho_solve",
-                "The factor comes in a pair with its side.",
-                call=lambda x, y, lower: arguments((x, lower), y),
+                "mindspore.*",
+                "A stack of Hermitian matrices is documented as unsupported.",
+                when=lambda x, hermitian=False, **_: not hermitian or x.ndim == 2,
             ),
+            Recipe(
+                "torch.linalg.pinv",
+                "Only the overload with `rtol` has an absolute tolerance too.",
+                call=_pinv_arguments,
+            ),
+            Recipe("scipy.*", "It adds the two tolerances, where the others take the larger.", assume={"atol": 0}),
         ),
     ),
     FACTORED(
         "cholesky_inverse",
-        lapack(lambda x, lower: _cholesky_solve(x, matrices.identities(x, x.shape[-1]), lower)),
+        lapack(lambda x, lower: solve_by_cholesky(x, matrices.identities(x, x.shape[-1]), lower)),
         draw=_draw_cholesky_inverse,
-        recipes=(Recipe("keras.* paddle.*", "It is documented for real symmetric matrices.", dtypes=WIDE_FLOATS),),
+        recipes=(
+            Recipe("keras.* paddle.*", "It is documented for real symmetric matrices.", dtypes=WIDE_FLOATS),
+            Recipe("paddle.* mindspore.*", "It is documented for one matrix.", when=lambda x, lower: x.ndim == 2),
+        ),
         rules=(
             Rule(
                 "inverse-of-the-product",
@@ -236,61 +216,27 @@ OPERATIONS = [
         ),
     ),
     FACTORED(
-        "lu_solve",
-        lapack(lambda x, y, pivots: scipy.linalg.lu_solve((x, pivots.copy()), y)),
-        draw=_draw_lu_solve,
-        recipes=(
-            Recipe(
-                "*",
-                "The right-hand side comes first, and pivots count from one.",
-                call=lambda x, y, pivots: arguments(y, x, pivots + 1),
-            ),
-            Recipe(
-                "torch.linalg.lu_solve",
-                "Here the right-hand side comes last.",
-                call=lambda x, y, pivots: arguments(x, pivots + 1, y),
-            ),
-            Recipe(
-                "*.scipy.linalg.lu_solve",
-                "Here the factors come in a pair with pivots that count from zero.",
-                call=lambda x, y, pivots: arguments((x, pivots), y),
-            ),
-            Recipe(
-                "tensorflow.linalg.lu_solve",
-                "Here a permutation stands for the pivots.",
-                call=lambda x, y, pivots: arguments(x, matrices.permutation_of(pivots, len(pivots)).astype("int32"), y),
-            ),
-        ),
-    ),
-    FACTORED(
-        "lstsq",
-        lapack(lambda x, y: np.linalg.pinv(x) @ y),
-        draw=_draw_lstsq,
-        # Drivers and default cutoffs differ on matrices of deficient rank.
-        defined=well_conditioned,
-        recipes=(
-            Recipe(
-                "tensorflow.linalg.lstsq",
-                "Its default solves the normal equations, and is documented to be less robust.",
-                fixed={"fast": False},
-            ),
-        ),
-    ),
-    FACTORED(
         "matrix_rank",
-        lapack(np.linalg.matrix_rank),
+        lapack(_rank),
         draw=draw_matrix,
         domain=FINITE,
         # The default tolerance is about one rounding error, so rounding would decide the rank.
         params={"tol": (0.05, 2.5)},
-        defined=_clear_of_cutoff,
+        options={"hermitian": (True,), "rtol": (0.5,)},
+        defined=_rank_is_decided,
         recipes=(
+            Recipe("*", "The option `hermitian` is a promise about the matrix.", convert=AS_HERMITIAN),
+            Recipe(
+                "torch.linalg.matrix_rank paddle.linalg.matrix_rank",
+                "Beside a relative tolerance, the absolute one is called `atol`.",
+                call=_rank_arguments,
+            ),
             Recipe(
                 "jax.numpy.linalg.matrix_rank",
                 "Its tolerance is documented as relative to the largest singular value.",
                 rename={"tol": "rtol"},
-                convert={"tol": lambda x, tol: float(tol / singular_values(x)[0])},
-                when=lambda x, tol: x.ndim == 2 and 1e-6 < singular_values(x)[0] < 1e6,
+                convert={"tol": lambda x, tol, hermitian=False: tol / _largest_singular_value(x, hermitian)},
+                when=lambda x, tol, hermitian=False: x.ndim == 2 and 1e-6 < _largest_singular_value(x, hermitian) < 1e6,
             ),
         ),
     ),
@@ -303,10 +249,18 @@ OPERATIONS = [
     ),
     FACTORED(
         "expm matrix_exp",
-        lapack(scipy.linalg.expm),
-        each_matrix(mp.expm),
+        lapack(lambda x, upper_triangular=False: scipy.linalg.expm(_upper_if(x, upper_triangular))),
+        lambda x, upper_triangular=False: each_matrix(mp.expm)(_upper_if(x, upper_triangular)),
         domain=Domain(-2, 2),
-        defined=lambda x: np.abs(x).sum(-2).max() < _MAX_EXPONENT_NORM,
+        options={"upper_triangular": (True,)},
+        defined=lambda x, **_: np.abs(x).sum(-2).max(initial=0) < _MAX_EXPONENT_NORM,
+        recipes=(
+            Recipe(
+                "jax.*",
+                "The option `upper_triangular` is a promise about the matrix.",
+                convert={"x": lambda x, upper_triangular=False: _upper_if(x, upper_triangular)},
+            ),
+        ),
     ),
     FACTORED("sqrtm", lapack(_square_root), domain=POSITIVE_DEFINITE),
 ]

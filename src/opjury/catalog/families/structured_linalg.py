@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opjury.catalog.drawing import Domain, Draw, indices
+from opjury.catalog.drawing import Domain, Draw
 from opjury.catalog.matrices import (
     FACTORED,
     FINITE,
@@ -19,7 +19,9 @@ from opjury.catalog.matrices import (
     lapack,
     order,
     permutation_of,
+    row_swaps,
     well_conditioned,
+    with_empty_stack,
 )
 from opjury.catalog.operation import Recipe, arguments, slow, step
 from opjury.oracles.dtypes import COMPLEX, INEXACT, WIDE_FLOATS
@@ -29,6 +31,11 @@ _REFLECTED = (
     "[np.linalg.multi_dot([*[np.eye(len(x)) - tau * np.outer(v, v.conj())"
     " for tau, v in zip(out[1], (np.tril(out[0], -1) + np.eye(*x.shape)).T)], np.triu(out[0])]).astype(out[0].dtype)]"
 )
+
+
+def _draw_reflected(d: Draw) -> dict[str, Any]:
+    """The witness multiplies by at least one reflector, so the matrix is never empty."""
+    return {"x": d.tensor((max(order(d), 1), max(order(d), 1)))}
 
 
 def _draw_tensorinv(d: Draw) -> dict[str, Any]:
@@ -45,12 +52,13 @@ def _as_square(x: np.ndarray) -> np.ndarray:
     return x.reshape(math.isqrt(x.size), -1)
 
 
+@with_empty_stack
 def _draw_tridiagonal(d: Draw) -> dict[str, Any]:
     """`x` has the diagonals as rows, the upper first. Each entry stands in the column numbered as its row."""
 
     def without_corners(x: np.ndarray) -> np.ndarray:
         x = x.copy()
-        x[..., 0, -1] = x[..., 2, 0] = 0
+        x[..., 0, -1:] = x[..., 2, :1] = 0
         return x
 
     n, leading = order(d), batch(d)
@@ -59,6 +67,42 @@ def _draw_tridiagonal(d: Draw) -> dict[str, Any]:
 
 def _dense(x: np.ndarray) -> Any:
     return sum(x[..., row, :, None] * np.eye(x.shape[-1], k=1 - row) for row in range(3))
+
+
+def _formatted(x: np.ndarray, diagonals_format: str) -> Any:
+    if diagonals_format == "sequence":
+        return [x[..., row, :].copy() for row in range(3)]
+    if diagonals_format == "compact":
+        return x
+    whole, steps = np.zeros((*x.shape[:-2], x.shape[-1], x.shape[-1]), x.dtype), np.arange(x.shape[-1])
+    whole[..., steps, steps] = x[..., 1, :]
+    whole[..., steps[:-1], steps[1:]], whole[..., steps[1:], steps[:-1]] = x[..., 0, :-1], x[..., 2, 1:]
+    return whole
+
+
+_FORMATS = {"diagonals_format": ("matrix", "sequence")}
+_FORMATTED = Recipe(
+    "tensorflow.*",
+    "The options say how the diagonals and the right-hand side are laid out.",
+    convert={
+        "x": lambda x, y, diagonals_format="compact": _formatted(x, diagonals_format),
+        "y": lambda x, y, transpose_rhs=False: y.mT if transpose_rhs else y,
+    },
+)
+
+
+def _tridiagonal_solve(x: np.ndarray, y: np.ndarray, conjugate_rhs: bool = False, **_: Any) -> Any:
+    return np.linalg.solve(_dense(x), np.conj(y) if conjugate_rhs else y)
+
+
+def _tridiagonal_eigenvalues(x: np.ndarray, y: np.ndarray, select_range: Any = None) -> Any:
+    first, last = select_range or (0, len(x))
+    return np.linalg.eigvalsh(np.diag(x) + np.diag(y, -1))[first : last + 1]
+
+
+def _eigenvalue_arguments(x: np.ndarray, y: np.ndarray, select_range: Any = None) -> Any:
+    selection = {"select": "i", "select_range": select_range} if select_range else {}
+    return arguments(x, y, eigvals_only=True, **selection)
 
 
 def _draw_symmetric_tridiagonal(d: Draw) -> dict[str, Any]:
@@ -71,6 +115,7 @@ def _logm(x: np.ndarray) -> Any:
     return (vectors * np.log(values)[..., None, :]) @ adjoint(vectors)
 
 
+@with_empty_stack
 def _draw_ormqr(d: Draw) -> dict[str, Any]:
     fewer, rows = sorted((d.size(), d.size()))
     count = d.choice(rows, fewer)
@@ -92,21 +137,18 @@ def _ormqr(x: np.ndarray, y: np.ndarray, z: np.ndarray, left: bool, transpose: b
     return q @ z if left else z @ q
 
 
-def _pivots(rows: int, count: int) -> Domain:
-    """Step i exchanges row i with itself or a later one."""
-    return indices(rows, repair=lambda chosen: np.maximum(chosen, np.arange(count)))
-
-
+@with_empty_stack
 def _draw_pivots(d: Draw) -> dict[str, Any]:
     count, rows = sorted((order(d), order(d)))
-    return {"x": d.tensor((*batch(d), count), _pivots(rows, count)), "permutation_size": rows}
+    return {"x": d.tensor((*batch(d), count), row_swaps(rows, count)), "permutation_size": rows}
 
 
+@with_empty_stack
 def _draw_packed(d: Draw) -> dict[str, Any]:
     rows, other, leading = order(d), order(d), batch(d)
     columns = d.choice(rows, other)
     count = min(rows, columns)
-    return {"x": d.tensor((*leading, rows, columns)), "pivots": d.tensor((*leading, count), _pivots(rows, count))}
+    return {"x": d.tensor((*leading, rows, columns)), "pivots": d.tensor((*leading, count), row_swaps(rows, count))}
 
 
 def _lu_unpack(x: np.ndarray, pivots: np.ndarray) -> list[np.ndarray]:
@@ -145,9 +187,9 @@ def _draw_band(d: Draw, matrix: bool, packed: bool) -> dict[str, Any]:
     return operands | {"band": band} | ({} if matrix else {"size": (rows, columns)})
 
 
-def _pack_band(x: np.ndarray, band: tuple[int, int], align: str) -> np.ndarray:
+def _pack_band(x: np.ndarray, band: tuple[int, int], align: str, padding_value: int = 0) -> np.ndarray:
     rows, columns = x.shape[-2:]
-    packed = np.zeros((*x.shape[:-2], *_packed_shape(rows, columns, band)), x.dtype)
+    packed = np.full((*x.shape[:-2], *_packed_shape(rows, columns, band)), padding_value, x.dtype)
     for in_matrix, in_band in _band_cells(rows, columns, band, align):
         packed[in_band] = x[in_matrix]
     return packed
@@ -160,12 +202,20 @@ def _set_band(x: np.ndarray, y: np.ndarray, band: tuple[int, int], align: str) -
     return x
 
 
+def _unpack_band(x: np.ndarray, band: tuple[int, int], size: Any, align: str, padding_value: int = 0) -> np.ndarray:
+    return _set_band(np.full((*x.shape[:-2], *size), padding_value, x.dtype), x, band, align)
+
+
 def _band_recipes(tensorflow: str, mindspore: str, fills: bool) -> tuple[Recipe, ...]:
-    def call(tensors: bool, x: np.ndarray, band: Any, align: str, y: Any = None, size: Any = ()) -> Any:
+    def call(
+        tensors: bool, x: np.ndarray, band: Any, align: str, y: Any = None, size: Any = (), padding_value: int = 0
+    ) -> Any:
         settings = {"k": band, **dict(zip(("num_rows", "num_cols"), size, strict=False))}
         if tensors:
             settings = {name: np.array(value, "int32") for name, value in settings.items()}
-            settings |= {"padding_value": np.zeros((), x.dtype)} if fills else {}
+            settings |= {"padding_value": np.array(padding_value, x.dtype)} if fills else {}
+        elif padding_value:
+            settings["padding_value"] = padding_value
         return arguments(x, *([] if y is None else [y]), **settings, align=align)
 
     return (
@@ -187,17 +237,28 @@ OPERATIONS = [
     ),
     FACTORED(
         "tensorsolve",
-        lapack(np.linalg.tensorsolve),
+        lapack(lambda x, y, axes=(): np.linalg.tensorsolve(x, y)),
         draw=_draw_tensorsolve,
-        defined=lambda x, y: well_conditioned(_as_square(x)),
+        options={"axes": ((0,), (1, 0))},
+        spellings={"axes": "dims"},
+        defined=lambda x, y, **_: well_conditioned(_as_square(x)),
+        recipes=(
+            Recipe(
+                "*",
+                "It moves `axes` to the end, so the last axes are first put there.",
+                convert={"x": lambda x, y, axes=(): np.moveaxis(x, range(-len(axes), 0), axes)},
+            ),
+        ),
         same_kernel_as="solve",
     ),
     FACTORED(
         "tridiagonal_solve",
-        lapack(lambda x, y: np.linalg.solve(_dense(x), y)),
+        lapack(_tridiagonal_solve),
         draw=_draw_tridiagonal,
-        defined=lambda x, y: well_conditioned(_dense(x)),
+        options=_FORMATS | dict.fromkeys(("transpose_rhs", "conjugate_rhs", "perturb_singular"), (True,)),
+        defined=lambda x, y, **_: well_conditioned(_dense(x)),
         recipes=(
+            _FORMATTED,
             Recipe(
                 "jax.lax.linalg.tridiagonal_solve",
                 "It takes the diagonals apart, the lower first.",
@@ -207,9 +268,11 @@ OPERATIONS = [
     ),
     FACTORED(
         "tridiagonal_matmul",
-        lambda x, y: _dense(x) @ y,
+        lambda x, y, **_: _dense(x) @ y,
         draw=_draw_tridiagonal,
+        options=_FORMATS,
         recipes=(
+            _FORMATTED,
             Recipe(
                 "mindspore.ops.TridiagonalMatMul",
                 "It takes the diagonals apart, as rows.",
@@ -221,7 +284,7 @@ OPERATIONS = [
     FACTORED(
         "geqrf",
         lambda x: x,
-        draw=lambda d: {"x": d.tensor((order(d), order(d)))},
+        draw=_draw_reflected,
         witness=_REFLECTED,
         same_kernel_as="qr",
     ),
@@ -245,30 +308,34 @@ OPERATIONS = [
     BAND(
         "pack_band",
         _pack_band,
-        draw=partial(_draw_band, matrix=True, packed=False),
+        options={"padding_value": (7, -1)},
+        draw=with_empty_stack(partial(_draw_band, matrix=True, packed=False)),
         recipes=_band_recipes("diag_part", "matrix_diag_part", fills=True),
     ),
     BAND(
         "unpack_band",
-        lambda x, band, size, align: _set_band(np.zeros((*x.shape[:-2], *size), x.dtype), x, band, align),
-        draw=partial(_draw_band, matrix=False, packed=True),
+        _unpack_band,
+        options={"padding_value": (7, -1)},
+        draw=with_empty_stack(partial(_draw_band, matrix=False, packed=True)),
         recipes=_band_recipes("diag", "matrix_diag", fills=True),
     ),
     BAND(
         "set_band",
         _set_band,
-        draw=partial(_draw_band, matrix=True, packed=True),
+        draw=with_empty_stack(partial(_draw_band, matrix=True, packed=True)),
         recipes=_band_recipes("set_diag", "matrix_set_diag", fills=False),
     ),
     FACTORED(
         "eigvalsh_tridiagonal eigh_tridiagonal",
-        lapack(lambda x, y: np.linalg.eigvalsh(np.diag(x) + np.diag(y, -1))),
+        lapack(_tridiagonal_eigenvalues),
+        options={"select_range": lambda x, y: [(0, 0), (1, x.shape[0] - 1)]},
+        terms=lambda x, y, **_: np.abs(np.concatenate([x, y])),  # a selected eigenvalue may be far below the largest
         draw=_draw_symmetric_tridiagonal,
         # Bisection takes a step for each bit, and each step is slow outside a compiled graph.
         dtypes=("float32",),
         domain=FINITE,
         recipes=(
-            Recipe("*", "It can leave out the eigenvectors.", call=lambda x, y: arguments(x, y, eigvals_only=True)),
+            Recipe("*", "It can leave out the eigenvectors.", call=_eigenvalue_arguments),
             slow("tensorflow.*", "It bisects in a Python loop."),
         ),
     ),
