@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from opjury.calls import Call, DType, Mode, Outcome, Program, Ref, Tensor
-from opjury.calls.printing import PLAIN_VALUE, Dialect, named_tensors
+from opjury.calls.printing import Dialect, named_tensors
 from opjury.catalog.cases import Case
 from opjury.catalog.values import ordinary_case
 from opjury.generate.arguments import Path, argument_tensors, changed, replaced, sites_of, value_at
@@ -70,7 +70,7 @@ class Form(NamedTuple):
 
 def _with_out(plain: Plain, layout: str = "contiguous", widened: bool = False) -> Variant | None:
     values = plain.outcome.values
-    if "out" not in plain.parameters or plain.binding.api.is_derived or PLAIN_VALUE in plain.outcome.detail:
+    if "out" not in plain.parameters or plain.binding.api.is_derived:
         return None
     if (
         not values

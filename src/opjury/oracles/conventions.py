@@ -53,7 +53,8 @@ def _leaves_range(e: Evidence) -> Any:
 def _half_sum_overflows(e: Evidence) -> Any:
     if e.robust or e.elementwise:
         return False
-    return ~np.isfinite(e.actual) & (np.abs(e.expected) > dtypes.precision("float16").max / 32)
+    is_near_limit = np.isfinite(e.expected) & (np.abs(e.expected) > dtypes.precision("float16").max / 32)
+    return ~np.isfinite(e.actual) & is_near_limit
 
 
 def _half_in_torch(e: Evidence) -> Any:

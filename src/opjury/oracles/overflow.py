@@ -62,7 +62,8 @@ def follows_from_overflow(e: Evidence, limit: float) -> Any:
     """
     assert e.precision is not None
     expectation = e.expectation
-    reached = reached_from(expectation, e.output, limit)
+    # A NaN of the input stays one, whatever overflows beside it.
+    reached = reached_from(expectation, e.output, limit) & ~(np.isnan(e.expected) & e.touches(np.isnan))
     if not np.any(reached):
         return False
     # With no division, an infinity cannot turn finite again. And the products must be large enough to make one.

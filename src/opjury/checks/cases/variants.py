@@ -14,7 +14,7 @@ def judge_variant(
 ) -> list[Failure]:
     """List the failures of a variant's result, in the elements that the plain call has right and that have changed.
     `rewrite` is an expression that turns the variant's outputs into the plain call's."""
-    if expectation.values is None or variant.values == plain.values:
+    if expectation.values is None or (variant.values == plain.values and not rewrite):
         return []
     before, after = binding.answer(plain, case), binding.rewriting(rewrite).answer(variant, case)
     right = [right_elements(expectation, before, output) for output in range(len(expectation.values))]

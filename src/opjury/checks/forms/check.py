@@ -64,7 +64,7 @@ class _Screening:
         if variant.documented or variant.dtype:
             assert isinstance(call, Call)
             tally.varied[binding.api.name] |= non_default(binding.api, call)
-        if outcome.values != plain.outcome.values or variant.dtype:
+        if outcome.values != plain.outcome.values or variant.dtype or variant.rewrite:
             for failure in _failures(plain, variant, outcome, expectation_of(plain.case)):
                 tally.flag(binding, plain.case, failure, mode=name)
 
