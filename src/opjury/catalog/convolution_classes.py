@@ -12,6 +12,7 @@ from opjury.catalog.layer_classes import (
     CHANNELS_LAST,
     WEIGHT_AND_BIAS,
     Weights,
+    also_unbatched,
     bare,
     both_ends,
     layer,
@@ -53,8 +54,26 @@ def _torch(**args: Any) -> Any:
     return arguments(*_sizes(**args), **_geometry(**args), bias=args["bias"] is not None)
 
 
-def _paddle(**args: Any) -> Any:
-    return arguments(*_sizes(**args), **_geometry(**args), bias_attr=paddle_attribute(args["bias"]))
+def _is_uniform(padding: Padding) -> bool:
+    return not isinstance(padding, str) and len(set(padding)) == 1
+
+
+def _paddle(padding: Padding, **args: Any) -> Any:
+    width = padding[0] if _is_uniform(padding) else padding
+    return arguments(*_sizes(**args), **_geometry(**args), padding=width, bias_attr=paddle_attribute(args["bias"]))
+
+
+def _suits_paddle(padding: Padding, padding_mode: str = "zeros", **_: Any) -> bool:
+    """Say whether Paddle takes these settings. It pads with anything but zeros only by one width for all axes."""
+    return padding_mode == "zeros" or _is_uniform(padding)
+
+
+# The recipe fields for Paddle, whose `padding` may also be a flat list with both ends of each axis.
+PADDLE_UNEVEN: dict[str, Any] = {
+    "rename": {"uneven_padding": "padding"},
+    "convert": {"uneven_padding": lambda uneven_padding, **_: [width for ends in uneven_padding for width in ends]},
+}
+_CAUSAL: dict[str, Any] = {"rename": {"causal_padding": "padding"}}
 
 
 def _mindspore(padding: Padding, **args: Any) -> Any:
@@ -96,11 +115,11 @@ def _chainer(**args: Any) -> Any:
 
 def convolution_layers(rank: int) -> tuple[Recipe, ...]:
     return (
-        layer(f"torch.nn.Conv{rank}d", _torch, WEIGHT_AND_BIAS, when=same_at_unit_stride),
+        also_unbatched(layer(f"torch.nn.Conv{rank}d", _torch, WEIGHT_AND_BIAS, when=same_at_unit_stride)),
         layer(f"mindspore.mint.nn.Conv{rank}d", _torch, WEIGHT_AND_BIAS, when=same_at_unit_stride),
-        layer(f"paddle.nn.Conv{rank}D", _paddle, WEIGHT_AND_BIAS),
+        layer(f"paddle.nn.Conv{rank}D", _paddle, WEIGHT_AND_BIAS, when=_suits_paddle, **PADDLE_UNEVEN),
         layer(f"mindspore.nn.Conv{rank}d", _mindspore, _MINDSPORE_WEIGHTS),
-        layer(f"keras.layers.Conv{rank}D", _keras, _KERAS_WEIGHTS, layout=CHANNELS_LAST, when=_suits_keras),
+        layer(f"keras.layers.Conv{rank}D", _keras, _KERAS_WEIGHTS, layout=CHANNELS_LAST, when=_suits_keras, **_CAUSAL),
         link(f"chainer.links.Convolution{rank}D", _chainer, when=is_explicit),
     )
 
@@ -109,7 +128,7 @@ def transposed_layers(rank: int) -> tuple[Recipe, ...]:
     # Below three dimensions MindSpore has no `output_padding`, or documents it as a padding of the finished output.
     unpadded = {"output_padding": (0,) * rank} if rank < 3 else {}
     return (
-        layer(f"torch.nn.ConvTranspose{rank}d", _torch, WEIGHT_AND_BIAS),
+        also_unbatched(layer(f"torch.nn.ConvTranspose{rank}d", _torch, WEIGHT_AND_BIAS)),
         layer(f"mindspore.mint.nn.ConvTranspose{rank}d", _torch, WEIGHT_AND_BIAS),
         layer(f"paddle.nn.Conv{rank}DTranspose", _paddle, WEIGHT_AND_BIAS),
         layer(f"mindspore.nn.Conv{rank}dTranspose", _mindspore, _MINDSPORE_WEIGHTS, assume=unpadded),
@@ -134,13 +153,15 @@ def _chainer_depthwise(weight: np.ndarray, bias: Any, stride: Sizes, padding: Si
     return arguments(groups, len(weight) // groups, weight.shape[2:], stride, padding, **weights)
 
 
-DEPTHWISE_LAYERS = (
-    layer(
-        "keras.layers.DepthwiseConv2D",
+def depthwise_layers(rank: int) -> tuple[Recipe, ...]:
+    keras = layer(
+        f"keras.layers.DepthwiseConv{rank}D",
         _keras_depthwise,
         {"kernel": lambda weight, groups, **_: filter_last(by_channel(weight, groups)), "bias": "bias"},
         layout=CHANNELS_LAST,
         when=_suits_keras,
-    ),
-    link("chainer.links.DepthwiseConvolution2D", _chainer_depthwise, assume={"dilation": (1, 1)}, when=is_explicit),
-)
+    )
+    chainer = link(
+        "chainer.links.DepthwiseConvolution2D", _chainer_depthwise, assume={"dilation": (1, 1)}, when=is_explicit
+    )
+    return (keras, chainer) if rank == 2 else (keras,)

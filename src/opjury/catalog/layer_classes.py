@@ -2,6 +2,7 @@
 gives it the case's dtype, weights and mode, and applies it."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ Weights = Mapping[str, str | Callable[..., Any]]
 
 WEIGHT_AND_BIAS: Weights = {"weight": "weight", "bias": "bias"}
 GAMMA_AND_BETA: Weights = {"gamma": "weight", "beta": "bias"}
+UNBATCHED = {"unbatched": lambda x, **_: (True,) if x.shape[0] == 1 else ()}
 
 _CALL_LAYER = ""  # a step with no method's name calls the layer itself
 _SETTERS = {"torch": "data.copy_", "paddle": "set_value", "mindspore": "set_data", "keras": "assign"}
@@ -83,6 +85,17 @@ def layer(
 
     reason = "It is built for the case's shapes and settings" + (", and then given its weights." if weights else ".")
     return Recipe(apis, reason, call=call, then=then, **{"outputs": layout.back if layout else "", **fields})
+
+
+def also_unbatched(recipe: Recipe) -> Recipe:
+    """Give a layer's recipe the option `UNBATCHED`, with which the layer gets one sample without a batch axis."""
+
+    def then(x: np.ndarray, unbatched: bool = False, **args: Any) -> list[Step]:
+        assert recipe.then
+        *before, last = recipe.then(x=x, **args)
+        return [*before, last._replace(args=(x[0],)) if unbatched else last]
+
+    return replace(recipe, then=then, outputs="[each if each.ndim == x.ndim else each[None] for each in out]")
 
 
 def link(apis: str, settings: Callable[..., Any], **fields: Any) -> Recipe:

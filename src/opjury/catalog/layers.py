@@ -10,6 +10,7 @@ selects output elements, and its `allows` says which answers are right there; wi
 right. Both get an `Evidence`, `e`, with the input's `args`, the reference's `expected` and the API's `actual`.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -27,6 +28,8 @@ Padding = Sizes | str
 
 # For a recipe's `outputs`: it moves the channels of an API's first output from the last axis back to axis 1.
 CHANNELS_FIRST = "[np.moveaxis(out[0], -1, 1)]"
+# The option of layers that apply an activation to their result.
+ACTIVATIONS = {"activation": ("relu",)}
 
 
 def no_double(apis: str, reason: str = "It is not documented for float64.") -> Recipe:
@@ -92,6 +95,20 @@ def draw_padding(d: Draw, most: Sizes, *, same: bool = True) -> Padding:
     return "same" if kind == "same" else widths if kind == "explicit" else (0,) * len(most)
 
 
+def draw_shortened(d: Draw, lengths: Sizes, span: Sizes, padding: Padding) -> Sizes:
+    """Sometimes cut the lengths to the least that hold a window with the padding, so that the kernel exceeds them."""
+    if not d.choice(False, False, False, True):
+        return lengths
+    if isinstance(padding, str):
+        return tuple(max(1, size // 2) for size in span)
+    return tuple(max(1, size - 2 * width) for size, width in zip(span, padding, strict=True))
+
+
+def activated(x: np.ndarray, activation: str | None) -> np.ndarray:
+    """Apply a layer's own `activation`, which is one of `ACTIVATIONS` or None."""
+    return np.maximum(x, 0) if activation else x
+
+
 def is_named(padding: Padding, **_: Any) -> bool:
     """Say whether the padding is one of those called VALID and SAME."""
     return padding == "same" or not any(padding)
@@ -145,7 +162,7 @@ def windows(x: np.ndarray, kernel_size: Sizes, stride: Sizes, dilation: Sizes) -
     """Return the sliding windows, by batch, channel, position along each spatial axis, and flattened cell."""
     view: Any = np.lib.stride_tricks.sliding_window_view(x, spans(kernel_size, dilation), tuple(range(2, x.ndim)))
     view = view[(..., *(slice(None, None, step) for step in (*stride, *dilation)))]
-    return np.asarray(view.reshape(*view.shape[: x.ndim], -1))
+    return np.asarray(view.reshape(*view.shape[: x.ndim], math.prod(kernel_size)))
 
 
 def cells(kernel_size: Sizes, counts: Sizes, stride: Sizes, dilation: Sizes) -> Iterator[tuple[Any, ...]]:

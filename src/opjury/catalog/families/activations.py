@@ -8,7 +8,7 @@ import numpy as np
 import scipy.special as sp
 
 from opjury.catalog.defaults import draw_along_axis, draw_unary
-from opjury.catalog.drawing import Domain, Draw
+from opjury.catalog.drawing import MASK, Domain, Draw, Slot
 from opjury.catalog.layer_classes import layer, link
 from opjury.catalog.layers import log_softmax, no_double, per_channel, sigmoid
 from opjury.catalog.operation import Family, Recipe, arguments, different
@@ -39,8 +39,8 @@ SHRINK = BY_CASES.but(params={"threshold": (0.5, 2.0, 0.0)}, spellings={"thresho
 _SELU_ALPHA, _SELU_SCALE = "1.6732632423543772848170429916717", "1.0507009873554804934193349852946"
 
 
-def _softplus(x: np.ndarray, beta: float = 1) -> np.ndarray:
-    return np.logaddexp(0, beta * x) / beta
+def _softplus(x: np.ndarray, beta: float = 1, threshold: float = np.inf) -> np.ndarray:
+    return np.where(beta * x > threshold, x, np.logaddexp(0, beta * x) / beta)
 
 
 def _exp_of_minus(x: Any) -> Any:
@@ -53,8 +53,8 @@ def _exact_sigmoid(x: Any) -> Any:
     return (1 if x > 0 else tail) / (1 + tail)
 
 
-def _exact_softplus(x: Any, beta: float = 1) -> Any:
-    return max(x, 0) + mp.log1p(_exp_of_minus(abs(beta * x))) / beta
+def _exact_softplus(x: Any, beta: float = 1, threshold: float = np.inf) -> Any:
+    return x if beta * x > threshold else max(x, 0) + mp.log1p(_exp_of_minus(abs(beta * x))) / beta
 
 
 def _elu(x: np.ndarray, alpha: Any) -> np.ndarray:
@@ -120,7 +120,7 @@ def _glu(x: np.ndarray, axis: int) -> np.ndarray:
 
 def _draw_prelu(d: Draw) -> dict[str, Any]:
     shape = d.shape(2, 4)
-    return {"x": d.tensor(shape), "weight": d.tensor(shape[1:2])}
+    return {"x": d.tensor(shape), "weight": d.tensor(d.choice(shape[1:2], shape[1:2], (1,)))}
 
 
 def _prelu(x: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -130,6 +130,10 @@ def _prelu(x: np.ndarray, weight: np.ndarray) -> np.ndarray:
 def _finite_slopes(x: np.ndarray, weight: np.ndarray) -> Any:
     """`max(0, x) + weight * min(0, x)` is NaN for any x if the weight is not finite."""
     return per_channel(np.isfinite(weight), x.ndim)
+
+
+def _has_every_slope(x: np.ndarray, weight: np.ndarray) -> bool:
+    return weight.shape == x.shape[1:2]
 
 
 def _one_slope_each(weight: np.ndarray, **_: Any) -> Any:
@@ -143,10 +147,32 @@ _PRELU_LAYERS = (
     layer("mindspore.nn.PReLU", lambda x, weight: arguments(len(weight), weight)),
     layer(
         "keras.layers.PReLU",
-        lambda x, weight: arguments(shared_axes=list(range(2, x.ndim)) or None),
+        lambda x, weight: arguments(shared_axes=list(range(1 if len(weight) == 1 else 2, x.ndim)) or None),
         {"alpha": lambda x, weight: per_channel(weight, x.ndim)},
     ),
-    link("chainer.links.PReLU", lambda x, weight: arguments(weight.shape, weight)),
+    link("chainer.links.PReLU", lambda x, weight: arguments(weight.shape, weight), when=_has_every_slope),
+    Recipe("chainer.* mindspore.ops.prelu", "It takes a slope for each channel.", when=_has_every_slope),
+)
+
+
+def _leaky_relu(x: Any, negative_slope: float, threshold: float = 0, max_value: float = np.inf) -> Any:
+    return np.where(x > threshold, np.minimum(x, max_value), negative_slope * (x - threshold))
+
+
+def _masked_log_softmax(x: np.ndarray, axis: int, where: Any = True, several_axes: Any = ()) -> np.ndarray:
+    """`several_axes` stands in for `axis` where an API takes a tuple."""
+    return np.where(where, log_softmax(np.where(where, x, -np.inf), several_axes or axis), -np.inf)
+
+
+# A mask may be applied as a large negative logit, which hides nothing from logits of that size.
+MASKED_SOFTMAX = SOFTMAX.but(
+    options={
+        "where": lambda x, **_: [Slot(x.shape, MASK), Slot(x.shape[-1:], MASK)],
+        "several_axes": lambda x, **_: ((0, len(x.shape) - 1), (-1, 0)) if len(x.shape) > 1 else (),
+    },
+    spellings={"where": "mask"},
+    defined=lambda x, where=None, **_: where is None or (np.abs(x) < 1e4).all(),
+    recipes=(Recipe("jax.nn.*", "Its axis may be a tuple.", rename={"several_axes": "axis"}),),
 )
 
 
@@ -166,7 +192,11 @@ OPERATIONS = [
     ),
     POINTWISE(
         "leaky_relu",
-        *_both(lambda x, negative_slope: np.where(x > 0, x, negative_slope * x)),
+        *_both(_leaky_relu),
+        options={"threshold": (0.5,), "max_value": (2.0, 6.0)},
+        # The documents differ on the side to which the threshold itself belongs.
+        defined=lambda x, threshold=np.nan, **_: x != threshold,
+        recipes=(Recipe("keras.activations.relu keras.layers.ReLU", "It has a slope, a threshold and a limit."),),
         params={"negative_slope": (0.25, 0.5, 2.0, 0.0)},
         spellings={"negative_slope": "alpha slope"},
     ),
@@ -182,8 +212,9 @@ OPERATIONS = [
     EXPONENTIAL("celu", lambda x, alpha: alpha * _elu(x / alpha, 1), lambda x, alpha: alpha * _exact_elu(x / alpha, 1)),
     POINTWISE(
         "selu",
-        lambda x: float(_SELU_SCALE) * _elu(x, float(_SELU_ALPHA)),
-        lambda x: mp.mpf(_SELU_SCALE) * _exact_elu(x, mp.mpf(_SELU_ALPHA)),
+        lambda x, scale=_SELU_SCALE, alpha=_SELU_ALPHA: float(scale) * _elu(x, float(alpha)),
+        lambda x, scale=_SELU_SCALE, alpha=_SELU_ALPHA: mp.mpf(scale) * _exact_elu(x, mp.mpf(alpha)),
+        options={"scale": (1.25,), "alpha": (0.5, 0.0)},
         floor=2,  # the documented formula subtracts terms of this size
     ),
     GELU("gelu", lambda x: x * sp.ndtr(x), lambda x: x * mp.ncdf(max(min(x, 500), -500)), recipes=_gelu_form(False)),
@@ -197,8 +228,9 @@ OPERATIONS = [
     ),
     POINTWISE(
         "silu swish",
-        lambda x: x * sigmoid(x),
-        lambda x: x * _exact_sigmoid(x),
+        lambda x, beta=1: x * sigmoid(beta * x),
+        lambda x, beta=1: x * _exact_sigmoid(beta * x),
+        options={"beta": (2.0, 0.5)},
         recipes=(
             different("chainer.functions.swish", "It has a tensor of learned slopes."),
             no_double("mindspore.nn.*"),
@@ -208,7 +240,11 @@ OPERATIONS = [
                 "subnormal-gate",
                 "The sigmoid in the documented formula is subnormal in float16 here, and may be zero.",
                 "the documented formula, x * sigmoid(x)",
-                lambda e: (e.dtype == "float16") & (e.args["x"] < -9.7) & (np.abs(e.actual) < 1e-3),
+                lambda e: (
+                    (e.dtype == "float16")
+                    & (e.args.get("beta", 1) * e.args["x"] < -9.7)
+                    & (np.abs(e.actual) < 1e-3 / min(e.args.get("beta", 1), 1))
+                ),
             ),
         ),
     ),
@@ -219,6 +255,7 @@ OPERATIONS = [
         _exact_softplus,
         domain=Domain(edges=(0, 20)),
         params={"beta": (1, 2, 1, 0.5)},
+        options={"threshold": (2, 8)},
         neutral={"beta": 1},
         recipes=(different("mindspore.nn.probability.*", "It is a bijector, whose call is told a method's name."),),
         rules=(
@@ -240,7 +277,8 @@ OPERATIONS = [
     POINTWISE("softsign", *_both(lambda x: x / (1 + abs(x)))),
     POINTWISE(
         "hard_sigmoid",
-        *_both(lambda x: _ramp(x, 3)),
+        *_both(lambda x, slope=1 / 6: _ramp(x, 0.5 / slope)),
+        options={"slope": (0.25, 0.5)},
         domain=Domain(edges=(-3, 3)),
         recipes=(different("chainer.*", "Its documented slope is 0.2, not 1/6."),),
         rules=(
@@ -302,8 +340,13 @@ OPERATIONS = [
         same_kernel_as="relu",
     ),
     LAYER("glu", _glu, draw=_draw_halves),
-    SOFTMAX("softmax", lambda x, axis: np.exp(log_softmax(x, axis)), rules=(_CLIPPED_LOGITS,)),
+    MASKED_SOFTMAX(
+        "softmax",
+        lambda x, **args: np.exp(_masked_log_softmax(x, **args)),
+        recipes=(layer("keras.layers.Softmax", lambda x, axis: arguments(axis=axis), rename={"several_axes": "axis"}),),
+        rules=(_CLIPPED_LOGITS,),
+    ),
     SOFTMAX("softmin", lambda x, axis: np.exp(log_softmax(-x, axis))),
-    SOFTMAX("log_softmax", log_softmax, floor=1, same_kernel_as=""),
+    MASKED_SOFTMAX("log_softmax", _masked_log_softmax, floor=1, same_kernel_as=""),
     LAYER("sparsemax", _sparsemax, draw=draw_along_axis, floor=1, nonfinite="unspecified"),
 ]

@@ -1,6 +1,5 @@
-"""Sums and extremes over lists of tensors, bags of rows and groups of channels, and rescaling by a norm."""
+"""Sums and extremes over lists of tensors and groups of channels, and rescaling by a norm."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,8 +9,8 @@ from opjury.calls import DType
 from opjury.catalog.axes import HALF_PARTIAL_SUMS
 from opjury.catalog.copying import small_shape, with_length
 from opjury.catalog.defaults import draw_unary
-from opjury.catalog.drawing import Draw, indices
-from opjury.catalog.operation import Family, Operation, Recipe, arguments, different, step
+from opjury.catalog.drawing import Draw
+from opjury.catalog.operation import Family, Recipe, arguments, different, step
 from opjury.catalog.stand_ins import shaped_like
 from opjury.oracles.dtypes import FLOATS, NUMBERS, WIDE_FLOATS
 from opjury.oracles.rules import Rule
@@ -26,37 +25,6 @@ def _draw_sum_to_size(d: Draw) -> dict[str, Any]:
 def _sum_to_size(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     padded = (1,) * (x.ndim - len(shape)) + shape
     return x.sum(tuple(axis for axis, length in enumerate(padded) if length == 1)).reshape(shape)
-
-
-def _draw_bags(d: Draw) -> dict[str, Any]:
-    shape, sizes = d.shape(2, 2), small_shape(d, 1, 3)
-    return {"x": d.tensor(shape), "indices": d.tensor((sum(sizes),), indices(shape[0], "int64")), "sizes": sizes}
-
-
-def _starts(sizes: tuple[int, ...]) -> np.ndarray:
-    return np.cumsum((0, *sizes[:-1]))
-
-
-def _bag_of_each(sizes: tuple[int, ...]) -> np.ndarray:
-    return np.repeat(np.arange(len(sizes)), sizes)
-
-
-def _bags(mode: str, reduce: Callable[..., Any], *recipes: Recipe, **fields: Any) -> Operation:
-    def reference(x: np.ndarray, indices: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
-        return np.stack([reduce(bag, axis=0) for bag in np.split(x[indices], _starts(sizes)[1:])])
-
-    by_offsets = Recipe(
-        "torch.nn.functional.embedding_bag",
-        "It takes the position at which each bag starts.",
-        call=lambda x, indices, sizes: arguments(indices, x, _starts(sizes), mode=mode),
-    )
-    by_edges = Recipe(
-        "paddle.geometric.send_u_recv",
-        "It sends each row along an edge to its bag.",
-        call=lambda x, indices, sizes: arguments(x, indices, _bag_of_each(sizes), mode, out_size=len(sizes)),
-    )
-    recipes = (by_offsets, by_edges, *recipes, different("torch.nn.EmbeddingBag", "It holds its own table."))
-    return AGGREGATE(f"embedding_bag_{mode}", reference, draw=_draw_bags, recipes=recipes, **fields)
 
 
 def _draw_bias(d: Draw) -> dict[str, Any]:
@@ -148,20 +116,6 @@ OPERATIONS = [
         same_kernel_as="sum",
         recipes=(shaped_like("paddle.reduce_as", lambda x, shape: shape),),
     ),
-    _bags("sum", np.sum, rules=(HALF_PARTIAL_SUMS,)),
-    _bags(
-        "mean",
-        np.mean,
-        Recipe(
-            "mindspore.ops.sparse_segment_mean",
-            "It takes the bag of each row.",
-            call=lambda x, indices, sizes: arguments(x, indices, _bag_of_each(sizes)),
-        ),
-        rules=(HALF_PARTIAL_SUMS,),
-        same_kernel_as="embedding_bag_sum",
-    ),
-    # No library says whether a NaN wins these comparisons.
-    _bags("max", np.max, accuracy="exact", defined=lambda x, **_: not np.isnan(x).any()),
     AGGREGATE(
         "maxout",
         _maxout,

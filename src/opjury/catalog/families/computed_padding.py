@@ -9,7 +9,9 @@ from opjury.catalog.drawing import Draw
 from opjury.catalog.operation import Family, Operation, Recipe, arguments
 from opjury.oracles.dtypes import REAL, WIDE_FLOATS
 
-PADDING = Family("shape", dtypes=WIDE_FLOATS, nonfinite="unspecified")
+PADDING = Family("shape", dtypes=WIDE_FLOATS)
+# These subtract values from one another, and the order of the steps decides what becomes of an infinity.
+_NO_INFINITY: dict[str, Any] = {"defined": lambda x, **_: not np.isinf(x).any()}
 _LENGTHS = {"stat_length": (None, 2, 1)}
 
 
@@ -35,7 +37,7 @@ OPERATIONS = [
     _padding("maximum", "maximum", params=_LENGTHS, dtypes=REAL, accuracy="exact"),
     _padding("minimum", "minimum", params=_LENGTHS, dtypes=REAL, accuracy="exact", same_kernel_as="pad_maximum"),
     _padding("mean", "mean", params=_LENGTHS, same_kernel_as="pad_maximum"),
-    _padding("linear_ramp", "linear_ramp", params={"end_values": (0, 2, -3)}, floor=1),
-    _padding("odd_reflect", "reflect", {"reflect_type": "odd"}),
-    _padding("odd_symmetric", "symmetric", {"reflect_type": "odd"}, same_kernel_as="pad_odd_reflect"),
+    _padding("linear_ramp", "linear_ramp", params={"end_values": (0, 2, -3)}, floor=1, **_NO_INFINITY),
+    _padding("odd_reflect", "reflect", {"reflect_type": "odd"}, **_NO_INFINITY),
+    _padding("odd_symmetric", "symmetric", {"reflect_type": "odd"}, same_kernel_as="pad_odd_reflect", **_NO_INFINITY),
 ]

@@ -1,25 +1,28 @@
-"""Convolutions and their transposes. Weights are laid out as in PyTorch."""
+"""Convolutions. Weights are laid out as in PyTorch."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opjury.catalog.convolution_classes import DEPTHWISE_LAYERS, convolution_layers, transposed_layers
-from opjury.catalog.drawing import Draw
-from opjury.catalog.layer_classes import bare, both_ends
+from opjury.catalog.convolution_classes import PADDLE_UNEVEN, convolution_layers, depthwise_layers
+from opjury.catalog.drawing import Draw, Slot
+from opjury.catalog.layer_classes import UNBATCHED, bare
 from opjury.catalog.layers import (
+    ACTIVATIONS,
     CHANNELS_FIRST,
     HALF_PRODUCTS,
     Padding,
     Sizes,
+    activated,
     by_channel,
-    cells,
     channels_last,
     draw_kernel,
     draw_lengths,
     draw_padding,
+    draw_shortened,
     draw_steps,
     filter_last,
     is_explicit,
@@ -42,60 +45,91 @@ def draw_convolution(rank: int, d: Draw, depthwise: bool = False) -> dict[str, A
     groups = d.choice(2, 3, 1, 9) if depthwise else d.choice(1, 2, 1, 3)
     inputs = 1 if depthwise else d.choice(2, 3, 1, *((9,) if rank == 1 else ()))
     outputs = groups * d.choice(3, 2, 1)
+    span = spans(kernel, dilation)
+    batch, lengths, bias = d.size(1, 2), draw_lengths(d, span), optional(d, (outputs,))
+    padding = draw_padding(d, (2,) * rank)
     return {
-        "x": d.tensor((d.size(1, 2), groups * inputs, *draw_lengths(d, spans(kernel, dilation)))),
+        "x": d.tensor((batch, groups * inputs, *draw_shortened(d, lengths, span, padding))),
         "weight": d.tensor((outputs, inputs, *kernel)),
-        "bias": optional(d, (outputs,)),
+        "bias": bias,
         "stride": stride,
-        "padding": draw_padding(d, (2,) * rank),
+        "padding": padding,
         "dilation": dilation,
         "groups": groups,
     }
 
 
-def draw_transposed(rank: int, d: Draw) -> dict[str, Any]:
-    kernel, stride, dilation = draw_kernel(d, rank), draw_steps(d, rank, 3), draw_steps(d, rank, 2)
-    groups, inputs, outputs = d.choice(1, 2, 1, 3), d.choice(2, 3, 1), d.choice(3, 2, 1)
-    return {
-        "x": d.tensor((d.size(1, 2), groups * inputs, *draw_lengths(d, (1,) * rank))),
-        "weight": d.tensor((groups * inputs, outputs, *kernel)),
-        "bias": optional(d, (groups * outputs,)),
-        "stride": stride,
-        "padding": draw_padding(d, tuple((span - 1) // 2 for span in spans(kernel, dilation)), same=False),
-        "output_padding": tuple(d.integer(0, step - 1) for step in stride),
-        "dilation": dilation,
-        "groups": groups,
-    }
+_PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+def _extended(x: np.ndarray, span: Sizes, stride: Sizes, padding: Padding, **options: Any) -> np.ndarray:
+    """Return what the kernel slides over: the input with the gaps and the padding that the options ask for."""
+    if gaps := options.get("lhs_dilation"):
+        spread = np.zeros((*x.shape[:2], *spans(x.shape[2:], gaps)), x.dtype)
+        spread[(..., *(slice(None, None, gap) for gap in gaps))] = x
+        x = spread
+    widths = options.get("uneven_padding") or pad_widths(x.shape[2:], span, stride, padding)
+    if "causal_padding" in options:
+        widths = [(span[0] - 1, 0)]
+    mode: Any = _PADDING_MODES[options.get("padding_mode", "zeros")]
+    x = np.pad(x, [(0, 0), (0, 0), *widths], mode)
+    return padded(x, [(0, step - 1) for step in stride]) if options.get("cover_all") else x
 
 
 def convolve(
-    x: np.ndarray, weight: np.ndarray, bias: Any, stride: Sizes, padding: Padding, dilation: Sizes, groups: int
+    x: np.ndarray,
+    weight: np.ndarray,
+    bias: Any,
+    stride: Sizes,
+    padding: Padding,
+    dilation: Sizes,
+    groups: int,
+    **options: Any,
 ) -> Any:
+    if parts := options.get("batch_group_count"):  # each part of the batch meets its own part of the filters
+        x, groups = np.concatenate(np.split(x, parts), 1), parts
     kernel = weight.shape[2:]
-    widths = pad_widths(x.shape[2:], spans(kernel, dilation), stride, padding)
-    patches = windows(padded(x, widths), kernel, stride, dilation)
-    grouped = patches.reshape(len(x), groups, weight.shape[1], -1, patches.shape[-1])
+    patches = windows(_extended(x, spans(kernel, dilation), stride, padding, **options), kernel, stride, dilation)
+    lengths = patches.shape[2:-1]
+    grouped = patches.reshape(len(x), groups, weight.shape[1], math.prod(lengths), patches.shape[-1])
     filters = weight.reshape(groups, -1, weight.shape[1], patches.shape[-1])
-    result = np.einsum("ngipk,goik->ngop", grouped, filters).reshape(len(x), -1, *patches.shape[2:-1])
-    return result if bias is None else result + per_channel(bias, x.ndim)
+    result = np.einsum("ngipk,goik->ngop", grouped, filters).reshape(len(x), len(weight), *lengths)
+    return activated(result if bias is None else result + per_channel(bias, x.ndim), options.get("activation"))
 
 
-def convolve_transposed(x: np.ndarray, weight: np.ndarray, bias: Any, groups: int, **geometry: Sizes) -> Any:
-    axes = list(zip(transposed_lengths(x, weight, **geometry), geometry["padding"], strict=True))
-    grouped = x.reshape(len(x), groups, len(weight) // groups, -1)
-    filters = weight.reshape(groups, len(weight) // groups, weight.shape[1], -1)
-    terms = np.einsum("ngip,giok->kngop", grouped, filters).reshape(filters.shape[-1], len(x), -1, *x.shape[2:])
-    full: Any = np.zeros((*terms.shape[1:3], *(length + 2 * width for length, width in axes)), x.dtype)
-    places = cells(weight.shape[2:], x.shape[2:], geometry["stride"], geometry["dilation"])
-    for term, place in zip(terms, places, strict=True):
-        full[place] += term
-    result = full[(..., *(slice(width, width + length) for length, width in axes))]
-    return result if bias is None else result + per_channel(bias, x.ndim)
+def _padding_modes(x: Slot, weight: Slot, stride: Sizes, padding: Padding, dilation: Sizes, **_: Any) -> list[str]:
+    """List the modes for padding that is narrower than the input, which is all that one reflection can fill."""
+    widths = list(map(max, pad_widths(x.shape[2:], spans(weight.shape[2:], dilation), stride, padding)))
+    fits = all(width < length for width, length in zip(widths, x.shape[2:], strict=True))
+    return list(_PADDING_MODES)[1:] if fits and any(widths) else []
 
 
-def _no_zero_times_infinity(x: np.ndarray, weight: np.ndarray, groups: int = 1, **_: Any) -> Any:
+def _uneven_paddings(padding: Padding, **_: Any) -> list[Any]:
+    """List widths that differ between the two ends of an axis. They stand in for padding that is zero."""
+    choices = (((0, 1), (2, 0), (1, 2)), ((2, 1), (0, 1), (1, 0)))
+    return [] if any(padding) else [each[: len(padding)] for each in choices]
+
+
+def _batch_groups(x: Slot, weight: Slot, groups: int, **_: Any) -> Sizes:
+    return (2,) if groups == 1 and x.shape[0] == 2 and weight.shape[0] % 2 == 0 else ()
+
+
+_OPTIONS = {
+    **ACTIVATIONS,
+    **UNBATCHED,
+    "padding_mode": _padding_modes,
+    "uneven_padding": _uneven_paddings,
+    "causal_padding": lambda padding, **_: ("causal",) if padding == (0,) else (),
+    "lhs_dilation": lambda padding, **_: () if padding == "same" else ((2, 3, 1)[: len(padding)],),
+    "batch_group_count": _batch_groups,
+    "cover_all": (True,),
+}
+
+
+def _no_zero_times_infinity(x: np.ndarray, weight: np.ndarray, groups: int = 1, **args: Any) -> Any:
     """A kernel may multiply by zeros, for padding, dilation or other groups, or skip them. Only such values show it."""
-    return np.isfinite(weight).all() and not (np.isinf(x) if groups == 1 else ~np.isfinite(x)).any()
+    is_plain = groups == 1 and not args.keys() & {"batch_group_count", "activation"}
+    return np.isfinite(weight).all() and not (np.isinf(x) if is_plain else ~np.isfinite(x)).any()
 
 
 def _named_call(dilation_name: str, x: Any, weight: Any, stride: Sizes, padding: Padding, **args: Any) -> Any:
@@ -109,7 +143,7 @@ def _named_call(dilation_name: str, x: Any, weight: Any, stride: Sizes, padding:
     )
 
 
-def _channels_last_recipes(tensorflow: str, keras: str, **fields: Any) -> tuple[Recipe, ...]:
+def channels_last_recipes(tensorflow: str, keras: str, **fields: Any) -> tuple[Recipe, ...]:
     reason = "It takes channels last and padding by name, infers groups, and adds no bias."
     fields = {"assume": {"bias": None}, "when": is_named, "outputs": CHANNELS_FIRST, **fields}
     call = fields.pop("call", _named_call)
@@ -119,9 +153,66 @@ def _channels_last_recipes(tensorflow: str, keras: str, **fields: Any) -> tuple[
     )
 
 
-def _lax_call(x: Any, weight: Any, stride: Sizes, padding: Padding, dilation: Sizes, groups: int, **_: Any) -> Any:
-    widths = "SAME" if padding == "same" else [(width, width) for width in padding]
-    return arguments(x, weight, stride, widths, rhs_dilation=dilation, feature_group_count=groups)
+def _lax_widths(padding: Padding, uneven_padding: Any = ()) -> Any:
+    return "SAME" if padding == "same" else list(uneven_padding) or [(width, width) for width in padding]
+
+
+def _lax_call(
+    x: Any, weight: Any, stride: Sizes, padding: Padding, groups: int, uneven_padding: Any = (), **args: Any
+) -> Any:
+    widths = _lax_widths(padding, uneven_padding)
+    return arguments(x, weight, stride, widths, rhs_dilation=args["dilation"], feature_group_count=groups)
+
+
+def tensorflow_padding(padding: Padding, uneven_padding: Any = ()) -> Any:
+    """Return padding as TensorFlow takes it for images: by name if it has one, and else for both ends of every axis."""
+    if is_named(padding) and not uneven_padding:
+        return padding_name(padding)
+    return [[0, 0], *map(list, _lax_widths(padding, uneven_padding)), [0, 0]]
+
+
+def _tensorflow_image_call(
+    x: Any, weight: Any, stride: Sizes, padding: Padding, dilation: Sizes, uneven_padding: Any = (), **_: Any
+) -> Any:
+    widths = tensorflow_padding(padding, uneven_padding)
+    return arguments(channels_last(x), filter_last(weight), stride, widths, dilations=dilation)
+
+
+_TENSORFLOW_IMAGES = (
+    Recipe(
+        "tensorflow.nn.conv2d",
+        "It takes channels last and padding by name or for both ends, infers groups, and adds no bias.",
+        assume={"bias": None},
+        call=_tensorflow_image_call,
+        outputs=CHANNELS_FIRST,
+    ),
+    Recipe(
+        "tensorflow.nn.atrous_conv2d",
+        "It takes channels last, padding by name and one dilation for both axes. It has no stride, groups or bias.",
+        assume={"bias": None, "stride": (1, 1), "groups": 1},
+        call=lambda x, weight, padding, dilation, **_: arguments(
+            channels_last(x), filter_last(weight), dilation[0], padding_name(padding)
+        ),
+        when=lambda padding, dilation, **_: is_named(padding) and len(set(dilation)) == 1,
+        outputs=CHANNELS_FIRST,
+    ),
+)
+
+
+def stride_or_dilation(apis: str) -> Recipe:
+    return Recipe(
+        apis,
+        "Its docstring requires a stride of 1 wherever there is dilation.",
+        when=lambda stride, dilation, **_: max(stride) == 1 or max(dilation) == 1,
+    )
+
+
+def general_torch(transposed: bool) -> Recipe:
+    def call(x: Any, weight: Any, bias: Any, stride: Sizes, padding: Sizes, dilation: Sizes, **args: Any) -> Any:
+        extra = args.get("output_padding", (0,) * len(stride))
+        return arguments(x, weight, bias, stride, padding, dilation, transposed, extra, args["groups"])
+
+    return Recipe("torch.convolution", "It serves every rank and both directions.", call=call, when=is_explicit)
 
 
 def _mindspore_call(x: Any, weight: Any, bias: Any, padding: Padding, **settings: Any) -> Any:
@@ -129,7 +220,7 @@ def _mindspore_call(x: Any, weight: Any, bias: Any, padding: Padding, **settings
     return arguments(x, weight, bias, **mode, **settings)
 
 
-def _mlx_recipe(api: str, filters: Callable[[np.ndarray], np.ndarray], **assume: Any) -> Recipe:
+def mlx_recipe(api: str, filters: Callable[[np.ndarray], np.ndarray], **assume: Any) -> Recipe:
     def call(x: Any, weight: Any, bias: Any, groups: int, **geometry: Sizes) -> Any:
         sizes = {name: bare(tuple(each)) for name, each in geometry.items()}
         return arguments(channels_last(x), filters(weight), **sizes, groups=groups)
@@ -138,7 +229,7 @@ def _mlx_recipe(api: str, filters: Callable[[np.ndarray], np.ndarray], **assume:
     return Recipe(api, reason, assume={"bias": None, **assume}, call=call, when=is_explicit, outputs=CHANNELS_FIRST)
 
 
-def _chainer_call(x: Any, weight: Any, bias: Any, **args: Any) -> Any:
+def chainer_call(x: Any, weight: Any, bias: Any, **args: Any) -> Any:
     size = {"outsize": transposed_lengths(x, weight, **args)} if "output_padding" in args else {}
     return arguments(
         x, weight, bias, args["stride"], args["padding"], dilate=args["dilation"], groups=args["groups"], **size
@@ -149,14 +240,27 @@ CONVOLUTION = Family("convolution", category="nn", defined=_no_zero_times_infini
 
 
 def _convolution(rank: int) -> Operation:
+    own_rank = "" if rank == 2 else f"tensorflow.nn.conv{rank}d"
     return CONVOLUTION(
         f"conv{rank}d",
         convolve,
         convolve,
         draw=partial(draw_convolution, rank),
+        options=_OPTIONS,
         recipes=(
             *convolution_layers(rank),
-            *_channels_last_recipes(f"tensorflow.nn.conv{rank}d tensorflow.nn.convolution", "keras.ops.conv"),
+            *channels_last_recipes(f"tensorflow.nn.convolution {own_rank}", "keras.ops.conv"),
+            *(_TENSORFLOW_IMAGES if rank == 2 else ()),
+            stride_or_dilation("tensorflow.nn.convolution"),
+            general_torch(transposed=False),
+            Recipe("paddle.nn.functional.*", "Its padding may list both ends of each axis.", **PADDLE_UNEVEN),
+            Recipe(
+                "jax.lax.conv",
+                "It takes padding by name, and has no dilation, groups or bias.",
+                assume={"bias": None, "dilation": (1,) * rank, "groups": 1},
+                call=lambda x, weight, stride, padding, **_: arguments(x, weight, stride, padding_name(padding)),
+                when=is_named,
+            ),
             Recipe(
                 "tensorflow.nn.conv3[d]",
                 "It takes a stride and a dilation for every axis.",
@@ -175,66 +279,13 @@ def _convolution(rank: int) -> Operation:
                 "It pads to the same size only at stride 1.",
                 when=same_at_unit_stride,
             ),
-            _mlx_recipe(f"mlx.core.conv{rank}d", channels_last),
+            mlx_recipe(f"mlx.core.conv{rank}d", channels_last),
             Recipe(f"mindspore.ops.conv{rank}d", "`pad_mode` says how to read `padding`.", call=_mindspore_call),
             Recipe(
-                f"chainer.functions.convolution_{rank}d",
+                f"chainer.functions.convolution_{rank}d chainer.functions.convolution_nd",
                 "It takes padding as widths, and `dilate` and `groups` by keyword.",
-                call=_chainer_call,
+                call=chainer_call,
                 when=is_explicit,
-            ),
-        ),
-    )
-
-
-def _named_transposed_call(dilation_name: str, x: Any, weight: Any, **args: Any) -> Any:
-    operands, stride = (channels_last(x), filter_last(weight)), list(args["stride"])
-    if dilation_name == "dilation_rate":
-        return arguments(*operands, stride, "valid", args["output_padding"], dilation_rate=args["dilation"])
-    shape = [len(x), *transposed_lengths(x, weight, **args), weight.shape[1]]
-    return arguments(*operands, shape, stride, "VALID", dilations=list(args["dilation"]))
-
-
-def _lax_transposed_call(x: Any, weight: Any, stride: Sizes, dilation: Sizes, **args: Any) -> Any:
-    axes = zip(spans(weight.shape[2:], dilation), args["padding"], args["output_padding"], strict=True)
-    widths = [(span - 1 - width, span - 1 - width + extra) for span, width, extra in axes]
-    return arguments(channels_last(x), filter_last(weight), stride, widths, dilation, transpose_kernel=True)
-
-
-def _transposed(rank: int) -> Operation:
-    plain = {"bias": None, "groups": 1}
-    return CONVOLUTION(
-        f"conv_transpose{rank}d conv{rank}d_transpose",
-        convolve_transposed,
-        convolve_transposed,
-        draw=partial(draw_transposed, rank),
-        neutral={"bias": None},
-        recipes=(
-            *transposed_layers(rank),
-            *_channels_last_recipes(
-                f"tensorflow.nn.conv{rank}d_transpose",
-                "keras.ops.conv_transpose",
-                call=_named_transposed_call,
-                assume=plain,
-            ),
-            Recipe(
-                "jax.lax.conv_transpose",
-                "It takes channels last, and the padding of the equivalent forward convolution.",
-                assume=plain,
-                call=_lax_transposed_call,
-                outputs=CHANNELS_FIRST,
-            ),
-            _mlx_recipe(f"mlx.core.conv_transpose{rank}d", lambda weight: np.moveaxis(weight, 0, -1), groups=1),
-            Recipe(
-                "mindspore.ops.conv3d_transpos[e]",
-                "It takes both ends' padding, in the mode `pad`.",
-                fixed={"pad_mode": "pad"},
-                convert={"padding": both_ends},
-            ),
-            Recipe(
-                f"chainer.functions.deconvolution_{rank}d",
-                "It takes the output's size in place of `output_padding`.",
-                call=_chainer_call,
             ),
         ),
     )
@@ -245,31 +296,30 @@ def _named_depthwise_call(dilation_name: str, weight: Any, stride: Sizes, **args
     return _named_call(dilation_name, weight=by_channel(weight, args["groups"]), stride=strides, **args)
 
 
-DEPTHWISE = CONVOLUTION(
-    "depthwise_conv2d",
-    convolve,
-    convolve,
-    draw=partial(draw_convolution, 2, depthwise=True),
-    recipes=(
-        *DEPTHWISE_LAYERS,
-        *_channels_last_recipes(
-            "tensorflow.nn.depthwise_conv2d", "keras.ops.depthwise_conv", call=_named_depthwise_call
-        ),
-        Recipe(
-            "tensorflow.*",
-            "Its docstring requires a stride of 1 wherever there is dilation.",
-            when=lambda stride, dilation, **_: max(stride) == 1 or max(dilation) == 1,
-        ),
-        Recipe(
-            "chainer.functions.depthwise_convolution_2d",
-            "Its weight has the multiplier first and then the channel, and it has no dilation.",
-            assume={"dilation": (1, 1)},
-            when=is_explicit,
-            call=lambda x, weight, bias, stride, padding, groups, **_: arguments(
-                x, by_channel(weight, groups), bias, stride, padding
-            ),
-        ),
+_CHAINER_DEPTHWISE = Recipe(
+    "chainer.functions.depthwise_convolution_2d",
+    "Its weight has the multiplier first and then the channel, and it has no dilation.",
+    assume={"dilation": (1, 1)},
+    when=is_explicit,
+    call=lambda x, weight, bias, stride, padding, groups, **_: arguments(
+        x, by_channel(weight, groups), bias, stride, padding
     ),
 )
 
-OPERATIONS = [*map(_convolution, (1, 2, 3)), *map(_transposed, (1, 2, 3)), DEPTHWISE]
+
+def _depthwise(rank: int) -> Operation:
+    tensorflow, keras = channels_last_recipes(
+        "tensorflow.nn.depthwise_conv2d", "keras.ops.depthwise_conv", call=_named_depthwise_call
+    )
+    for_images = (tensorflow, stride_or_dilation("tensorflow.*"), _CHAINER_DEPTHWISE) if rank == 2 else ()
+    return CONVOLUTION(
+        f"depthwise_conv{rank}d",
+        convolve,
+        convolve,
+        draw=partial(draw_convolution, rank, depthwise=True),
+        options=ACTIVATIONS,
+        recipes=(*depthwise_layers(rank), keras, *for_images),
+    )
+
+
+OPERATIONS = [*map(_convolution, (1, 2, 3)), *map(_depthwise, (1, 2))]

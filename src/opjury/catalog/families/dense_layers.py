@@ -1,14 +1,17 @@
 """Dense layers and attention."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opjury.catalog.drawing import Draw
+from opjury.catalog.drawing import Draw, Slot, between
 from opjury.catalog.layer_classes import WEIGHT_AND_BIAS, layer, link, paddle_attribute
 from opjury.catalog.layers import (
+    ACTIVATIONS,
     HALF_PRODUCTS,
+    activated,
     optional,
 )
 from opjury.catalog.operation import Family, Recipe, arguments, different, step
@@ -19,8 +22,8 @@ def draw_linear(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(shape), "weight": d.tensor((outputs, shape[-1])), "bias": optional(d, (outputs,))}
 
 
-def linear(x: np.ndarray, weight: np.ndarray, bias: Any) -> Any:
-    return x @ weight.T + (0 if bias is None else bias)
+def linear(x: np.ndarray, weight: np.ndarray, bias: Any, activation: str | None = None) -> Any:
+    return activated(x @ weight.T + (0 if bias is None else bias), activation)
 
 
 def draw_bilinear(d: Draw) -> dict[str, Any]:
@@ -40,19 +43,56 @@ def bilinear(x: np.ndarray, y: np.ndarray, weight: np.ndarray, bias: Any) -> Any
 def draw_attention(d: Draw) -> dict[str, Any]:
     batch, heads, queries, keys, depth = d.size(1, 2), d.size(1, 3), d.size(), d.size(), d.size(1, 8)
     causal = d.flag()
-    # Libraries align a causal mask that is not square differently.
-    memory = (batch, queries if causal else keys, heads, depth)
-    query = d.tensor((batch, queries, heads, depth))
+    square, shared = d.choice(True, True, False), d.choice(1, 1, 1, 2, 3)  # `shared` query heads have the same keys
+    memory = (batch, queries if causal and square else keys, heads, depth)
+    query = d.tensor((batch, queries, heads * shared, depth))
     return {"x": query, "y": d.tensor(memory), "z": d.tensor(memory), "is_causal": causal}
 
 
-def attention(query: np.ndarray, key: np.ndarray, value: np.ndarray, is_causal: bool, scale: float | None) -> Any:
+def first_key(value: bool) -> Any:
+    """Return the domain of masks that have this value for the first key, so that every query sees some key."""
+    return between(0, 1, dtype="bool", repair=lambda mask: np.where(np.arange(mask.shape[-1]) == 0, value, mask))
+
+
+def _visible_keys(queries: int, keys: int, is_causal: bool, **options: Any) -> np.ndarray:
+    visible, ahead = options.get("mask", True), np.arange(keys) - np.arange(queries)[:, None]
+    before, after = options.get("local_window_size", (queries, keys))
+    visible = visible & (-before <= ahead) & (ahead <= (0 if is_causal else after))
+    if "key_value_seq_lengths" in options:
+        visible = visible & (np.arange(keys) < options["key_value_seq_lengths"][:, None, None, None])
+    if not visible.any(-1).all():
+        raise ValueError("libraries differ on a query that sees no key")
+    return np.asarray(visible)
+
+
+def attention(
+    query: np.ndarray, key: np.ndarray, value: np.ndarray, scale: float | None, bias: Any = 0, **masking: Any
+) -> Any:
+    if 0 in (*key.shape[1:], query.shape[1]):
+        raise ValueError("only the batch may be empty")
+    key, value = (each.repeat(query.shape[2] // key.shape[2], 2) for each in (key, value))
     scores = np.einsum("bqhd,bkhd->bhqk", query, key)
     scores = scores / np.sqrt(query.dtype.type(query.shape[-1])) if scale is None else scores * scale
-    if is_causal:
-        scores = np.where(np.tri(scores.shape[-1], dtype=bool), scores, -np.inf)
+    scores = np.where(_visible_keys(*scores.shape[2:], **masking), scores + bias, -np.inf)
     weights = np.exp(scores - scores.max(-1, keepdims=True))
     return np.einsum("bhqk,bkhd->bqhd", weights / weights.sum(-1, keepdims=True), value)
+
+
+def _like_scores(domain: Any, x: Slot, y: Slot, **_: Any) -> list[Slot]:
+    """List a tensor with the shape of the scores, and two that broadcast to it."""
+    (batch, queries, heads, _depth), keys = x.shape, y.shape[1]
+    return [
+        Slot(shape, domain) for shape in ((batch, heads, queries, keys), (1, 1, queries, keys), (batch, 1, 1, keys))
+    ]
+
+
+def _torch_attention(x: np.ndarray, y: np.ndarray, z: np.ndarray, **settings: Any) -> Any:
+    grouped = {"enable_gqa": True} if x.shape[2] != y.shape[2] else {}
+    return arguments(*(each.swapaxes(1, 2) for each in (x, y, z)), **settings, **grouped)
+
+
+def _has_one_mask(is_causal: bool, mask: Any = None, bias: Any = None, **_: Any) -> bool:
+    return is_causal + (mask is not None) + (bias is not None) <= 1
 
 
 LAYER = Family("convolution", category="nn")
@@ -115,6 +155,9 @@ OPERATIONS = [
         linear,
         linear,
         draw=draw_linear,
+        options=ACTIVATIONS,
+        # What an activation makes of a NaN is for its own record to judge.
+        defined=lambda x, activation=None, **args: not activation or ~np.isnan(linear(x, **args)),
         same_kernel_as="matmul",
         rules=(HALF_PRODUCTS,),
         spellings={"bias": "b"},
@@ -154,14 +197,31 @@ OPERATIONS = [
         draw=draw_attention,
         rules=(HALF_PRODUCTS,),
         params={"scale": (None, 0.5, 2.0)},
+        options={
+            "mask": partial(_like_scores, first_key(True)),
+            "bias": partial(_like_scores, None),
+            "local_window_size": ((1, 0), (2, 1), (0, 0)),
+            "key_value_seq_lengths": lambda y, **_: [Slot(y.shape[:1], between(1, y.shape[1], dtype="int32"))],
+        },
         accuracy="normwise",
         nonfinite="unspecified",
         recipes=(
             Recipe(
                 "torch.*",
                 "It takes the heads before the sequence.",
-                call=lambda x, y, z, **settings: arguments(*(each.swapaxes(1, 2) for each in (x, y, z)), **settings),
+                call=_torch_attention,
                 outputs="[out[0].swapaxes(1, 2)]",
+            ),
+            Recipe(
+                "torch.* paddle.*",
+                "One parameter takes a mask or a bias, and it does not go with `is_causal`.",
+                rename={"mask": "attn_mask", "bias": "attn_mask"},
+                when=_has_one_mask,
+            ),
+            Recipe(
+                "paddle.* mindspore.* mlx.*",
+                "It may align a causal mask that is not square with the last key, and not with the first.",
+                when=lambda x, y, is_causal, **_: not is_causal or x.shape[1] == y.shape[1],
             ),
             Recipe(
                 "jax.* keras.*",

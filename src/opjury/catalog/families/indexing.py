@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from opjury.calls import DType, Step
 from opjury.catalog.copying import INDEXING, small_shape
 from opjury.catalog.drawing import MASK, Domain, Draw, between, indices
-from opjury.catalog.operation import Recipe, arguments, step
+from opjury.catalog.operation import Recipe
 from opjury.catalog.positions import (
     by_rows,
     coordinates,
@@ -18,7 +17,7 @@ from opjury.catalog.positions import (
     positions,
 )
 from opjury.catalog.stand_ins import renamed
-from opjury.oracles.dtypes import FLOATS, precision
+from opjury.oracles.dtypes import precision
 
 
 def draw_take(d: Draw) -> dict[str, Any]:
@@ -58,11 +57,6 @@ def draw_one_hot(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(shape, indices(classes, d.dtype)), "num_classes": classes, "axis": d.axis(len(shape) + 1)}
 
 
-def draw_embedding(d: Draw) -> dict[str, Any]:
-    shape = d.shape(2, 2)
-    return {"indices": d.tensor(small_shape(d, 1, 2), positions(shape[0])), "weight": d.tensor(shape)}
-
-
 def draw_unravel_index(d: Draw) -> dict[str, Any]:
     # The second shape has more positions than float32 can tell apart.
     shape = d.choice(small_shape(d), (4099, 8191))
@@ -77,17 +71,6 @@ def draw_ravel_multi_index(d: Draw) -> dict[str, Any]:
 def draw_sequence_mask(d: Draw) -> dict[str, Any]:
     length = d.size(1, 20)
     return {"x": d.tensor(d.shape(1, 2), between(0, length, dtype=d.dtype)), "maxlen": length}
-
-
-def _look_up(indices: np.ndarray, weight: np.ndarray) -> list[Step]:
-    return [step("", indices)]
-
-
-def _embedding_layer(apis: str, table: str, **settings: Any) -> Recipe:
-    def call(indices: np.ndarray, weight: np.ndarray) -> Any:
-        return arguments(*weight.shape, **{table: weight}, **settings, dtype=DType(weight.dtype.name))
-
-    return Recipe(apis, "It is given its table, as a trainable weight.", call=call, then=_look_up, dtypes=FLOATS)
 
 
 _ON_INDICES = INDEXING.but(dtypes=("int64", "int32"))
@@ -115,27 +98,6 @@ OPERATIONS = [
         recipes=(renamed("torch.gather mindspore.mint.gather"),),
     ),
     INDEXING("gather_nd", lambda x, indices: x[by_rows(indices)], draw=draw_gather_nd),
-    INDEXING(
-        "embedding embed_id embedding_lookup",
-        lambda indices, weight: weight[indices],
-        draw=draw_embedding,
-        spellings={"indices": "input x", "weight": "params"},
-        recipes=(
-            _embedding_layer(
-                "torch.nn.Embedding paddle.nn.Embedding mindspore.nn.EmbeddingExt", "_weight", _freeze=True
-            ),
-            _embedding_layer("keras.layers.Embedding", "weights"),
-            _embedding_layer("mindspore.nn.Embedding", "embedding_table"),
-            _embedding_layer("mindspore.nn.EmbeddingLookup", "param_init"),
-            Recipe(
-                "chainer.links.EmbedID",
-                "It is given its table, which it holds in float32.",
-                call=lambda indices, weight: arguments(*weight.shape, initialW=weight),
-                then=_look_up,
-                dtypes=("float32",),
-            ),
-        ),
-    ),
     INDEXING("masked_select", lambda x, mask: x[np.broadcast_to(mask, x.shape)], draw=draw_masked),
     INDEXING(
         "compress boolean_mask",

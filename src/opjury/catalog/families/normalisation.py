@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opjury.catalog.drawing import Domain, Draw
+from opjury.catalog.drawing import MASK, Domain, Draw, Slot
 from opjury.catalog.layers import CHANNELS_FIRST, HALF_STATISTICS, Sizes, channels_last, per_channel
 from opjury.catalog.normalisation_classes import (
     CHAINER_BATCH_NORM,
@@ -19,6 +19,7 @@ from opjury.catalog.normalisation_classes import (
     LAYER_NORM_LAYERS,
     RMS_NORM_LAYERS,
     batch_norm_layers,
+    is_by_rows,
     trailing,
 )
 from opjury.catalog.operation import Family, Recipe, arguments, different
@@ -32,20 +33,23 @@ Core = Callable[[np.ndarray, int | Sizes, float], Any]
 
 def _affine(d: Draw, shape: Sizes) -> dict[str, Any]:
     """Present in the simplest case, because several APIs require them."""
-    absent = d.flag()
-    return {"weight": None if absent else d.tensor(shape), "bias": None if absent else d.tensor(shape)}
+    present = d.choice(("weight", "bias"), (), ("weight", "bias"), ("weight",), ("bias",))
+    return {name: d.tensor(shape) if name in present else None for name in ("weight", "bias")}
 
 
-def _has_weight(weight: Any, **_: Any) -> bool:
-    return weight is not None
+def _has_weights(weight: Any, bias: Any = 0, **_: Any) -> bool:
+    return weight is not None and bias is not None
 
 
 def _scaled(x: np.ndarray, weight: Any, bias: Any) -> Any:
-    return x if weight is None else x * weight + bias
+    scaled = x if weight is None else x * weight
+    return scaled if bias is None else scaled + bias
 
 
 def _scaled_channels(x: np.ndarray, weight: Any, bias: Any) -> Any:
-    return x if weight is None else x * per_channel(weight, x.ndim) + per_channel(bias, x.ndim)
+    if 0 in x.shape[1:]:
+        raise ValueError("only the batch may be empty")
+    return _scaled(x, *(None if each is None else per_channel(each, x.ndim) for each in (weight, bias)))
 
 
 def standardize(x: np.ndarray, axis: int | Sizes, eps: float) -> Any:
@@ -61,6 +65,9 @@ def _uncentred(x: np.ndarray, axis: int | Sizes, eps: float) -> Any:
 def draw_layer_norm(d: Draw) -> dict[str, Any]:
     shape = d.shape(2, 3)
     normalized = shape[-d.integer(1, len(shape) - 1) :]
+    if 0 in normalized:
+        raise ValueError("there is nothing to take statistics of")
+    shape = d.choice(shape, shape, shape, normalized)  # at times there is no batch axis
     return {"x": d.tensor(shape), "normalized_shape": normalized, **_affine(d, normalized)}
 
 
@@ -75,25 +82,31 @@ def draw_rms_norm(d: Draw) -> dict[str, Any]:
 
 
 def rms_norm(x: np.ndarray, normalized_shape: Sizes, weight: Any, eps: float) -> Any:
-    return _scaled(x / ((x * x).mean(trailing(normalized_shape), keepdims=True) + eps) ** 0.5, weight, 0)
+    return _scaled(x / ((x * x).mean(trailing(normalized_shape), keepdims=True) + eps) ** 0.5, weight, None)
 
 
-def _draw_images(d: Draw, channels: int) -> Sizes:
-    rank, lengths = d.choice(2, 1, 3), (d.choice(3, 2, 5, 17), d.size(1, 4), d.size(1, 2))
-    return (d.size(1, 3), channels, *lengths[:rank])
+def _draw_images(d: Draw, channels: int, matrices: bool = False) -> Sizes:
+    """Draw a shape with 1 to 3 spatial axes. With `matrices` it may have none, and then has several rows."""
+    rank, lengths = d.choice(2, 1, 3, *[0] * matrices), (d.choice(3, 2, 5, 17), d.size(1, 4), d.size(1, 2))
+    batch = d.size(1, 3)
+    return (batch if rank else lengths[0], channels, *lengths[:rank])
 
 
 def draw_batch_norm(d: Draw) -> dict[str, Any]:
     channels = d.size()
     statistics = {"mean": d.tensor((channels,)), "variance": d.tensor((channels,), VARIANCE)}
-    return {"x": d.tensor(_draw_images(d, channels)), **statistics, **_affine(d, (channels,))}
+    return {"x": d.tensor(_draw_images(d, channels, matrices=True)), **statistics, **_affine(d, (channels,))}
 
 
-def batch_norm(x: np.ndarray, mean: np.ndarray, variance: np.ndarray, weight: Any, bias: Any, eps: float) -> Any:
+def batch_norm(
+    x: np.ndarray, mean: np.ndarray, variance: np.ndarray, weight: Any, bias: Any, eps: float, **_: Any
+) -> Any:
     return _scaled_channels((x - per_channel(mean, x.ndim)) / per_channel(variance + eps, x.ndim) ** 0.5, weight, bias)
 
 
-def batch_norm_training(x: np.ndarray, weight: Any, bias: Any, eps: float, core: Core = standardize) -> Any:
+def batch_norm_training(x: np.ndarray, weight: Any, bias: Any, eps: float, core: Core = standardize, **_: Any) -> Any:
+    if not len(x):
+        raise ValueError("an empty batch has no statistics")
     return _scaled_channels(core(x, (0, *range(2, x.ndim)), eps), weight, bias)
 
 
@@ -116,9 +129,9 @@ def group_norm(x: np.ndarray, groups: int, weight: Any, bias: Any, eps: float, c
     return _scaled_channels(core(x.reshape(len(x), groups, -1), -1, eps).reshape(x.shape), weight, bias)
 
 
-def draw_instance_norm(d: Draw) -> dict[str, Any]:
+def draw_instance_norm(d: Draw, matrices: bool = False) -> dict[str, Any]:
     channels = d.size()
-    return {"x": d.tensor(_draw_images(d, channels)), **_affine(d, (channels,))}
+    return {"x": d.tensor(_draw_images(d, channels, matrices)), **_affine(d, (channels,))}
 
 
 def instance_norm(x: np.ndarray, **args: Any) -> Any:
@@ -137,6 +150,24 @@ def vector_norm(x: np.ndarray, p: float, axis: int = -1, keepdims: bool = False)
 def draw_vectors(d: Draw) -> dict[str, Any]:
     shape = d.shape(2, 3)
     return {"x": d.tensor(shape), "axis": d.axis(len(shape))}
+
+
+def _draw_axes(d: Draw) -> dict[str, Any]:
+    args = draw_vectors(d)
+    return args | {"axis": d.choice(args["axis"], args["axis"], args["axis"], (-1, 0), None)}
+
+
+def _standardize_where(
+    x: np.ndarray, axis: Any, eps: float, where: Any = True, variance: Any = None, centred: bool = True
+) -> Any:
+    """Without `centred` it gives the terms that cancel, as `_uncentred` does."""
+    counts = np.broadcast_to(where, x.shape).sum(axis, keepdims=True)
+    if not counts.all():
+        raise ValueError("there is nothing to take statistics of")
+    deviations = x - np.where(where, x, 0).sum(axis, keepdims=True) / counts
+    if variance is None:
+        variance = np.where(where, deviations * deviations, 0).sum(axis, keepdims=True) / counts
+    return (deviations if centred else x) / (variance + eps) ** 0.5
 
 
 def _no_infinity(*operands: Any, **args: Any) -> bool:
@@ -180,7 +211,8 @@ _MLX_LAST_AXIS = Recipe(
     call=lambda x, normalized_shape, eps, **affine: arguments(x, **affine, eps=eps),
     when=lambda normalized_shape, **_: len(normalized_shape) == 1,
 )
-_NEEDS_WEIGHT = Recipe("chainer.*", "It requires the scale and the shift.", when=_has_weight)
+_AGAINST_MODE = {"against_mode": (True,)}
+_NEEDS_WEIGHT = Recipe("chainer.*", "It requires the scale and the shift.", when=_has_weights)
 
 OPERATIONS = [
     LAYER(
@@ -199,8 +231,9 @@ OPERATIONS = [
                 "chainer.*",
                 "It normalises the rows of a matrix.",
                 call=lambda x, weight, bias, eps, **_: arguments(x, weight, bias, eps),
-                when=lambda x, **_: x.ndim == 2,
+                when=is_by_rows,
             ),
+            Recipe("torch.native_layer_norm", "It also gives the statistics.", outputs="out[:1]"),
         ),
     ),
     LAYER(
@@ -217,7 +250,7 @@ OPERATIONS = [
                 "mindspore.*",
                 "It takes the axes from the shape of the scale.",
                 call=lambda x, weight, eps, **_: arguments(x, weight, eps),
-                when=_has_weight,
+                when=_has_weights,
             ),
         ),
     ),
@@ -226,6 +259,7 @@ OPERATIONS = [
         batch_norm,
         batch_norm,
         draw=draw_batch_norm,
+        options=_AGAINST_MODE,
         recipes=(
             _NEEDS_WEIGHT,
             *batch_norm_layers(training=False),
@@ -237,6 +271,12 @@ OPERATIONS = [
                 "torch.batch_norm",
                 "It has no defaults.",
                 fixed={"training": False, "momentum": 0.1, "cudnn_enabled": False},
+            ),
+            Recipe(
+                "torch.nn.functional.instance_norm",
+                "Without `use_input_stats` it uses the given statistics.",
+                fixed={"use_input_stats": False},
+                when=lambda x, **_: x.ndim > 2,
             ),
             Recipe("keras.*", "It takes the axis of the channels.", fixed={"axis": 1}),
             Recipe(
@@ -251,7 +291,8 @@ OPERATIONS = [
         "batch_norm_training",
         batch_norm_training,
         batch_norm_training,
-        draw=draw_instance_norm,
+        draw=partial(draw_instance_norm, matrices=True),
+        options=_AGAINST_MODE,
         floor=1,
         terms=partial(batch_norm_training, core=_uncentred),
         same_kernel_as="batch_norm",
@@ -269,7 +310,7 @@ OPERATIONS = [
                 "paddle.nn.functional.batch_norm mindspore.ops.batch_norm",
                 "With `training` it uses the batch's statistics, but still requires running ones to update.",
                 call=_with_running_statistics,
-                when=_has_weight,
+                when=_has_weights,
             ),
         ),
     ),
@@ -300,11 +341,12 @@ OPERATIONS = [
     ),
     LAYER(
         "standardize",
-        standardize,
-        standardize,
-        draw=draw_vectors,
+        _standardize_where,
+        _standardize_where,
+        draw=_draw_axes,
+        options={"where": lambda x, **_: [Slot(x.shape, MASK)], "variance": (Slot((), VARIANCE),)},
         floor=1,
-        terms=_uncentred,
+        terms=partial(_standardize_where, centred=False),
         recipes=(
             Recipe("jax.*", "Its default algorithm is documented as less stable.", fixed={"algorithm": "stable"}),
         ),

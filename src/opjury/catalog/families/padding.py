@@ -8,7 +8,7 @@ import numpy as np
 
 from opjury.calls import DType
 from opjury.catalog.copying import SHAPE, draw_scalar
-from opjury.catalog.drawing import Draw
+from opjury.catalog.drawing import Draw, Slot
 from opjury.catalog.operation import Operation, Recipe, arguments, different, step
 from opjury.oracles.dtypes import INTEGERS
 
@@ -33,6 +33,32 @@ def draw_pad_constant(d: Draw) -> dict[str, Any]:
     drawn, value = draw_pad(d), 3 if d.dtype in INTEGERS else draw_scalar(d)
     # Zero comes first, because many layers have nothing else.
     return drawn | {"constant": d.choice(type(value)(0), value, value)}
+
+
+def pad_constant(x: np.ndarray, padding: Padding, constant: Any, crop: int = 0, gaps: int = 0, **_: Any) -> Any:
+    """`gaps` go between the elements of the last axis. `crop` is a negative width for the start of that axis."""
+    if gaps:
+        spread = np.full((*x.shape[:-1], (x.shape[-1] - 1) * (gaps + 1) + 1), constant, x.dtype)
+        spread[..., :: gaps + 1] = x
+        x = spread
+    return np.pad(x, padding, constant_values=constant)[..., padding[-1][0] - crop if crop else 0 :]
+
+
+def _crops(x: Slot, **_: Any) -> tuple[int, ...]:
+    return (-1, -x.shape[-1]) if x.shape[-1] > 1 else ()
+
+
+def _cropped(padding: Padding, crop: int) -> Padding:
+    return (*padding[:-1], (crop or padding[-1][0], padding[-1][1]))
+
+
+def _lax_call(x: np.ndarray, padding: Padding, constant: Any, crop: int = 0, gaps: int = 0) -> Any:
+    *leading, last = _cropped(padding, crop)
+    return arguments(x, np.array(constant, x.dtype), [*((*widths, 0) for widths in leading), (*last, gaps)])
+
+
+def _paddle_widths(padding: Padding, pad_from_left_axis: bool = True, **_: Any) -> list[int]:
+    return [width for widths in padding[:: 1 if pad_from_left_axis else -1] for width in widths]
 
 
 def _backwards(padding: Padding) -> tuple[int, ...]:
@@ -107,6 +133,7 @@ def _pad(mode: str, widest: Callable[[int], int], torch_mode: str = "", layer: s
                 different=not torch_mode,
             ),
             Recipe(f"{functions} tensorflow.* keras.*", "It uses each value at most once on a side.", when=fits),
+            Recipe(functions, "Only the batch may be empty.", when=lambda x, **_: 0 not in x.shape[1:]),
             Recipe(
                 _PADDLE_PAD,
                 "It pads all the axes after the batch and the channels.",
@@ -118,7 +145,7 @@ def _pad(mode: str, widest: Callable[[int], int], torch_mode: str = "", layer: s
                 when=fits if mode == "wrap" else None,
             ),
             _mindspore_layer(mode, when=fits) if mirrors else different("mindspore.nn.Pad", "It lacks this mode."),
-            *(_layers(_named(layer), _widths_only, fits) if layer else ()),
+            *(_layers(_named(layer), _widths_only, lambda x, padding: x.size > 0 and fits(x, padding)) if layer else ()),
         ),
     )
 
@@ -129,19 +156,27 @@ _ZERO = {"constant": 0}
 OPERATIONS = [
     SHAPE(
         "pad constant_pad_nd",
-        lambda x, padding, constant: np.pad(x, padding, constant_values=constant),
+        pad_constant,
+        options={"crop": _crops, "gaps": lambda x, **_: (1, 2) if x.shape[-1] else (), "pad_from_left_axis": (False,)},
         draw=draw_pad_constant,
         spellings={"constant": "constant_values value"},
         recipes=(
             Recipe(
-                f"{_TORCH_PADS} torch.constant_pad_nd",
+                "torch.constant_pad_nd",
+                "It takes a flat list of widths from the last axis backwards, and they may be negative.",
+                call=lambda x, padding, constant, crop=0: arguments(
+                    x, _from_the_last_axis(_cropped(padding, crop)), constant
+                ),
+            ),
+            Recipe(
+                _TORCH_PADS,
                 "It takes a flat list of widths from the last axis backwards.",
                 convert={"padding": _from_the_last_axis},
             ),
             Recipe(
                 _PADDLE_PAD,
                 "It takes a flat list of widths, from the first axis if it covers them all.",
-                convert={"padding": lambda padding, **_: [width for widths in padding for width in widths]},
+                convert={"padding": _paddle_widths},
             ),
             Recipe(
                 "tensorflow.experimental.numpy.pad jax.numpy.pad chainer.functions.pad",
@@ -157,9 +192,7 @@ OPERATIONS = [
             Recipe(
                 "jax.lax.pad",
                 "It takes the value as a tensor, and a third width for the gaps between elements.",
-                call=lambda x, padding, constant: arguments(
-                    x, np.array(constant, x.dtype), [(*widths, 0) for widths in padding]
-                ),
+                call=_lax_call,
             ),
             _mindspore_layer("constant", assume=_ZERO),
             *_layers(

@@ -40,8 +40,10 @@ def draw_unfold(d: Draw) -> dict[str, Any]:
 
 
 def unfold(x: np.ndarray, kernel_size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes) -> Any:
+    if not x.shape[1]:
+        raise ValueError("only the batch may be empty")
     patches = windows(padded(x, [(width, width) for width in padding]), kernel_size, stride, dilation)
-    return np.moveaxis(patches, -1, 2).reshape(len(x), x.shape[1] * patches.shape[-1], -1)
+    return np.moveaxis(patches, -1, 2).reshape(len(x), x.shape[1] * patches.shape[-1], math.prod(patches.shape[2:-1]))
 
 
 def draw_fold(d: Draw) -> dict[str, Any]:
@@ -51,6 +53,8 @@ def draw_fold(d: Draw) -> dict[str, Any]:
 
 
 def fold(x: np.ndarray, output_size: Sizes, kernel_size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes) -> Any:
+    if not x.shape[1]:
+        raise ValueError("only the batch may be empty")
     counts = _counts(output_size, kernel_size, stride, padding, dilation)
     patches = x.reshape(len(x), -1, math.prod(kernel_size), *counts)
     (height, width), (top, left) = output_size, padding

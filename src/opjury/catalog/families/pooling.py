@@ -1,4 +1,4 @@
-"""Pooling over fixed and adaptive windows."""
+"""Pooling over windows of a fixed size."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Domain, Draw
-from opjury.catalog.layer_classes import CHANNELS_LAST, bare, both_ends, layer
+from opjury.catalog.layer_classes import CHANNELS_LAST, UNBATCHED, also_unbatched, bare, both_ends, layer
 from opjury.catalog.layers import (
     CHANNELS_FIRST,
     HALF_PRODUCTS,
@@ -17,6 +17,7 @@ from opjury.catalog.layers import (
     draw_kernel,
     draw_lengths,
     draw_padding,
+    draw_shortened,
     draw_steps,
     is_explicit,
     is_named,
@@ -33,19 +34,22 @@ def draw_pool(rank: int, kind: str, d: Draw) -> dict[str, Any]:
     kernel, ones = draw_kernel(d, rank), (1,) * rank
     dilation = draw_steps(d, rank, 2) if kind == "max" else ones
     padding = (0,) * rank if kind == "lp" else draw_padding(d, tuple(size // 2 for size in kernel))
+    span = spans(kernel, dilation)
+    leading, lengths = (d.size(1, 2), d.choice(3, 2, 1, 9 if rank < 3 else 1)), draw_lengths(d, span)
+    stride, ceil_mode = tuple(d.choice(2, 1, 3) for _ in range(rank)), d.flag() and padding != "same"
+    short, tiled = draw_shortened(d, lengths, span, padding), d.choice(False, False, False, True)
     args = {
-        "x": d.tensor(
-            (d.size(1, 2), d.choice(3, 2, 1, 9 if rank < 3 else 1), *draw_lengths(d, spans(kernel, dilation)))
-        ),
+        # A dilated window could miss a short input altogether.
+        "x": d.tensor((*leading, *(short if dilation == ones else lengths))),
         "kernel_size": kernel,
-        "stride": tuple(d.choice(2, 1, 3) for _ in range(rank)),
-        "ceil_mode": d.flag() and padding != "same",
+        "stride": kernel if tiled else stride,
+        "ceil_mode": ceil_mode,
     }
     if kind == "max":
         return args | {"padding": padding, "dilation": dilation}
     if kind == "average":
         return args | {"padding": padding, "count_include_pad": d.flag() and not is_named(padding)}
-    return args | {"norm_type": d.choice(2.0, 1.0, 4.0)}
+    return args | {"norm_type": d.choice(2.0, 1.0, 4.0, 3.0, np.inf)}
 
 
 def _geometry(
@@ -84,8 +88,25 @@ def _pooled(x: np.ndarray, pad_value: float, overhang_value: float, **args: Any)
     return windows(extended, args["kernel_size"], args["stride"], args.get("dilation", (1,) * (x.ndim - 2)))
 
 
-def max_pool(x: np.ndarray, **args: Any) -> Any:
-    return _pooled(x, -np.inf, -np.inf, **args).max(-1)
+def _places(x: np.ndarray) -> np.ndarray:
+    """Number the cells of each channel, as the indices of maxima do."""
+    return np.broadcast_to(np.arange(np.prod(x.shape[2:])).reshape(x.shape[2:]), x.shape)
+
+
+def max_pool(x: np.ndarray, return_indices: bool = False, **args: Any) -> Any:
+    cells = _pooled(x, -np.inf, -np.inf, **args)
+    if not return_indices:
+        return cells.max(-1)
+    places = np.take_along_axis(_pooled(_places(x), -1, -1, **args), cells.argmax(-1)[..., None], -1)
+    return [cells.max(-1), places[..., 0]]
+
+
+def _has_one_maximum(x: np.ndarray, return_indices: bool = False, **args: Any) -> Any:
+    """No library says which of several equal maxima gives the index."""
+    if not return_indices:
+        return True
+    cells = _pooled(x, -np.inf, -np.inf, **args)
+    return ((cells == cells.max(-1, keepdims=True)).sum(-1) == 1) & (cells.max(-1) > -np.inf)
 
 
 def avg_pool(x: np.ndarray, count_include_pad: bool, divisor_override: int | None = None, **args: Any) -> Any:
@@ -94,7 +115,13 @@ def avg_pool(x: np.ndarray, count_include_pad: bool, divisor_override: int | Non
 
 
 def lp_pool(x: np.ndarray, norm_type: float, **args: Any) -> Any:
-    return _pooled(x**norm_type, 0, 0, **args).sum(-1) ** (1 / norm_type)
+    if norm_type == np.inf:
+        return _pooled(x, 0, 0, **args).max(-1)
+    return _pooled(x**norm_type, 0, 0, **args).sum(-1) ** (1 / x.dtype.type(norm_type))
+
+
+def _lp_paddings(kernel_size: Sizes, ceil_mode: bool, **_: Any) -> list[Sizes]:
+    return [] if ceil_mode or max(kernel_size) == 1 else [tuple(size // 2 for size in kernel_size)]
 
 
 def draw_resizing(rank: int, name: str, d: Draw) -> dict[str, Any]:
@@ -103,16 +130,11 @@ def draw_resizing(rank: int, name: str, d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(shape), name: tuple(d.choice(2, 3, 1, *range(4, most)) for _ in range(rank))}
 
 
-def adaptive_pool(reduce: Callable[..., Any], x: np.ndarray, output_size: Sizes) -> Any:
-    for axis, count in enumerate(output_size, 2):
-        length = x.shape[axis]
-        parts = (range(at * length // count, -(-(at + 1) * length // count)) for at in range(count))
-        x = np.stack([reduce(x.take(part, axis), axis) for part in parts], axis)
-    return x
-
-
+WITH_INDICES: dict[str, Any] = {"options": {"return_indices": (True,)}, "spellings": {"return_indices": "return_mask"}}
+_NO_INDICES = {"return_indices": False}
 POOLING = Family("pooling", category="nn")
 WINDOWED = POOLING.but(
+    options=UNBATCHED,
     recipes=(
         Recipe(
             "paddle.* mindspore.* chainer.*",
@@ -139,13 +161,48 @@ def _named_padding(tensorflow: str, keras: str, keras_layer: str) -> tuple[Recip
         return arguments(channels_last(x), kernel_size, stride, spell(padding_name(padding)))
 
     def settings(kernel_size: Sizes, stride: Sizes, padding: Padding, **_: Any) -> Any:
-        return arguments(kernel_size, stride, padding_name(padding).lower())
+        return arguments(kernel_size, None if stride == kernel_size else stride, padding_name(padding).lower())
 
     return (
         Recipe(tensorflow, reason, call=partial(call, str.upper), when=shared, outputs=CHANNELS_FIRST),
         Recipe(keras, reason, call=partial(call, str.lower), when=shared, outputs=CHANNELS_FIRST),
         layer(keras_layer, settings, layout=CHANNELS_LAST, when=shared),
     )
+
+
+def _torch_layer(name: str, **fields: Any) -> Recipe:
+    """Make the recipe for a PyTorch layer. It is left to infer a stride that equals its kernel."""
+
+    def settings(x: Any, kernel_size: Sizes, stride: Sizes, **rest: Any) -> Any:
+        given = {} if stride == kernel_size else {"stride": bare(stride)}
+        return arguments(kernel_size=bare(kernel_size), **given, **rest)
+
+    return also_unbatched(layer(f"torch.nn.{name}", settings, **fields))
+
+
+def _tensorflow_pool(pooling_type: str) -> Recipe:
+    def call(x: Any, kernel_size: Sizes, stride: Sizes, padding: Padding, dilation: Any = None, **_: Any) -> Any:
+        return arguments(channels_last(x), kernel_size, pooling_type, stride, padding_name(padding), dilations=dilation)
+
+    def takes(kernel_size: Sizes, stride: Sizes, padding: Padding, dilation: Sizes = (1,), **_: Any) -> bool:
+        dilates_alone = max(dilation) == 1 or (max(stride) == 1 and padding != "same")
+        return is_named(padding) and dilates_alone and all(np.less_equal(stride, kernel_size))
+
+    reason = "It takes channels last and padding by name. A stride may not exceed the window, nor go with a dilation."
+    assume = {"ceil_mode": False}
+    return Recipe("tensorflow.nn.pool", reason, assume=assume, call=call, when=takes, outputs=CHANNELS_FIRST)
+
+
+_TENSORFLOW_INDICES = Recipe(
+    "tensorflow.nn.max_pool_with_argmax",
+    "It takes channels last and padding by name. It always gives the indices, and they count the channels too.",
+    assume={"ceil_mode": False, "dilation": (1, 1)},
+    call=lambda x, kernel_size, stride, padding, return_indices=False, **_: arguments(
+        channels_last(x), kernel_size, stride, padding_name(padding)
+    ),
+    when=is_named,
+    outputs="[np.moveaxis(out[0], -1, 1), np.moveaxis(out[1], -1, 1) // x.shape[1]]",
+)
 
 
 def _mindspore_settings(x: Any, kernel_size: Sizes, stride: Sizes, padding: Padding, **rest: Any) -> Any:
@@ -164,17 +221,27 @@ def _suits_mindspore(**args: Any) -> bool:
 
 
 def _max_pool(rank: int) -> Operation:
-    return WINDOWED(
-        f"max_pool{rank}d max_pooling_{rank}d max_pool{rank}d_with_indices",
+    return WINDOWED.but(**WITH_INDICES)(
+        f"max_pool{rank}d max_pooling_{rank}d max_pooling_nd max_pool{rank}d_with_indices",
         max_pool,
         draw=partial(draw_pool, rank, "max"),
         accuracy="exact",
+        defined=_has_one_maximum,
         neutral={"dilation": (1,) * rank},
         spellings={"ceil_mode": "cover_all"},
         recipes=(
             _WIDTHS_ONLY,
-            *_named_padding(f"tensorflow.nn.max_pool{rank}d", "keras.ops.max_pool", f"keras.layers.MaxPool{rank}D"),
-            layer(f"mindspore.nn.MaxPool{rank}d", _mindspore_settings, when=_suits_mindspore),
+            *_named_padding(
+                f"tensorflow.nn.max_pool{rank}d tensorflow.nn.max_pool",
+                "keras.ops.max_pool",
+                f"keras.layers.MaxPool{rank}D",
+            ),
+            _tensorflow_pool("MAX"),
+            *([_TENSORFLOW_INDICES] if rank == 2 else []),
+            _torch_layer(f"MaxPool{rank}d", when=is_explicit),
+            # It gives indices only in the mode `pad`.
+            layer(f"mindspore.nn.MaxPool{rank}d", _mindspore_settings, when=_suits_mindspore, assume=_NO_INDICES),
+            Recipe("chainer.*", "Its indices count from the start of each window.", assume=_NO_INDICES),
         ),
     )
 
@@ -191,8 +258,12 @@ def _avg_pool(rank: int) -> Operation:
             _WIDTHS_ONLY,
             _INTEGERS_IN_1D,
             *_named_padding(
-                f"tensorflow.nn.avg_pool{rank}d", "keras.ops.average_pool", f"keras.layers.AveragePooling{rank}D"
+                f"tensorflow.nn.avg_pool{rank}d tensorflow.nn.avg_pool",
+                "keras.ops.average_pool",
+                f"keras.layers.AveragePooling{rank}D",
             ),
+            _tensorflow_pool("AVG"),
+            _torch_layer(f"AvgPool{rank}d", when=is_explicit),
             layer(f"mindspore.nn.AvgPool{rank}d", _mindspore_settings, when=_suits_mindspore),
             Recipe(
                 "paddle.* mindspore.*",
@@ -237,7 +308,11 @@ def _lp_pool(rank: int) -> Operation:
         same_kernel_as="avg_pool",  # it is commonly an average of powers
         # Libraries differ on whether an odd power is taken of the value or of its magnitude.
         defined=lambda x, norm_type, **_: norm_type % 2 == 0 or not (x < 0).any(),
-        recipes=(_INTEGERS_IN_1D,),
+        options={"padding": _lp_paddings},
+        recipes=(
+            _INTEGERS_IN_1D,
+            _torch_layer(f"LPPool{rank}d"),
+        ),
         rules=(HALF_PRODUCTS,),
         caveats=(
             Caveat(
@@ -250,27 +325,9 @@ def _lp_pool(rank: int) -> Operation:
     )
 
 
-def _adaptive(rank: int, kind: str, word: str, reduce: Callable[..., Any], **fields: Any) -> Operation:
-    size = {"output_size": lambda output_size, **_: bare(output_size)}
-    keras = f"keras.ops.adaptive_{word}_pool keras.layers.Adaptive{word.title()}Pooling{rank}D"
-    return POOLING(
-        f"adaptive_{kind}_pool{rank}d",
-        partial(adaptive_pool, reduce),
-        draw=partial(draw_resizing, rank, "output_size"),
-        same_kernel_as=f"{kind}_pool{rank}d",
-        recipes=(
-            Recipe("*", "A single size is an integer.", convert=size),
-            Recipe(keras, "It takes channels last.", convert={"x": channels_last}, outputs=CHANNELS_FIRST),
-        ),
-        **fields,
-    )
-
-
 _RANKS = (1, 2, 3)
 OPERATIONS = [
     *map(_max_pool, _RANKS),
     *map(_avg_pool, _RANKS),
-    *map(_lp_pool, (1, 2)),
-    *(_adaptive(rank, "avg", "average", np.mean) for rank in _RANKS),
-    *(_adaptive(rank, "max", "max", np.max, accuracy="exact") for rank in _RANKS),
+    *map(_lp_pool, _RANKS),
 ]

@@ -5,6 +5,7 @@ and of the state, and a bias for each. Their rows are grouped by gate. `states` 
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -31,21 +32,44 @@ _NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 _REASON = "Its weights are set one by one, in its own layout."
 
 
-def _lstm(fed: np.ndarray, carried: np.ndarray, states: Arrays) -> list[np.ndarray]:
+_ACTIVATIONS: dict[str, Callable[[np.ndarray], Any]] = {
+    "tanh": np.tanh,
+    "sigmoid": sigmoid,
+    "softsign": lambda x: x / (1 + np.abs(x)),
+    "hard_sigmoid": lambda x: np.clip(x / 6 + 0.5, 0, 1),
+}
+_WITHOUT_BIAS = {"without_bias": (True,)}
+_GATED = {**_WITHOUT_BIAS, "activation": ("softsign",), "recurrent_activation": ("hard_sigmoid",)}
+
+
+def _lstm(
+    fed: np.ndarray,
+    carried: np.ndarray,
+    states: Arrays,
+    activation: str = "tanh",
+    recurrent_activation: str = "sigmoid",
+) -> list[np.ndarray]:
+    squash, gate = _ACTIVATIONS[activation], _ACTIVATIONS[recurrent_activation]
     admit, forget, update, emit = np.split(fed + carried, 4, -1)
-    memory = sigmoid(forget) * states[1] + sigmoid(admit) * np.tanh(update)
-    return [sigmoid(emit) * np.tanh(memory), memory]
+    memory = gate(forget) * states[1] + gate(admit) * squash(update)
+    return [gate(emit) * squash(memory), memory]
 
 
-def _gru(fed: np.ndarray, carried: np.ndarray, states: Arrays) -> list[np.ndarray]:
-    reset, keep, _ = np.split(sigmoid(fed + carried), 3, -1)
+def _gru(
+    fed: np.ndarray,
+    carried: np.ndarray,
+    states: Arrays,
+    activation: str = "tanh",
+    recurrent_activation: str = "sigmoid",
+) -> list[np.ndarray]:
+    reset, keep, _ = np.split(_ACTIVATIONS[recurrent_activation](fed + carried), 3, -1)
     size = keep.shape[-1]
-    return [keep * states[0] + (1 - keep) * np.tanh(fed[:, -size:] + reset * carried[:, -size:])]
+    return [keep * states[0] + (1 - keep) * _ACTIVATIONS[activation](fed[:, -size:] + reset * carried[:, -size:])]
 
 
 class Kind(NamedTuple):
     name: str
-    advance: Callable[[np.ndarray, np.ndarray, Arrays], list[np.ndarray]]
+    advance: Callable[..., list[np.ndarray]]
     """From the projections of the input and of the state, and the states, to the next states."""
     gates: int
     title: str
@@ -61,6 +85,10 @@ class Kind(NamedTuple):
         """Its class in Keras and Paddle."""
         return "SimpleRNN" if self.activation else self.title
 
+    @property
+    def options(self) -> dict[str, Any]:
+        return _WITHOUT_BIAS if self.activation else _GATED
+
     def activated(self, parameter: str) -> dict[str, str]:
         return {parameter: self.activation} if self.activation else {}
 
@@ -74,6 +102,8 @@ _KINDS = (
 
 
 def _draw_weights(d: Draw, gates: int, inputs: int, size: int) -> list[Slot]:
+    if not inputs:
+        raise ValueError("a cell needs an input feature")
     return [d.tensor((gates * size, *columns)) for columns in ((inputs,), (size,), (), ())]
 
 
@@ -100,8 +130,11 @@ def draw_layer(kind: Kind, d: Draw) -> dict[str, Any]:
     }
 
 
-def cell(kind: Kind, x: np.ndarray, states: Arrays, weights: Arrays) -> list[np.ndarray]:
-    return kind.advance(x @ weights[0].T + weights[2], states[0] @ weights[1].T + weights[3], states)
+def cell(
+    kind: Kind, x: np.ndarray, states: Arrays, weights: Arrays, without_bias: bool = False, **activations: str
+) -> list[np.ndarray]:
+    biases = (0, 0) if without_bias else weights[2:]
+    return kind.advance(x @ weights[0].T + biases[0], states[0] @ weights[1].T + biases[1], states, **activations)
 
 
 def _running(steps: int, rows: int, lengths: Any) -> np.ndarray:
@@ -109,10 +142,23 @@ def _running(steps: int, rows: int, lengths: Any) -> np.ndarray:
 
 
 def layer(
-    kind: Kind, x: np.ndarray, states: Arrays, weights: Arrays, lengths: Any, num_layers: int, bidirectional: bool
+    kind: Kind,
+    x: np.ndarray,
+    states: Arrays,
+    weights: Arrays,
+    lengths: Any,
+    num_layers: int,
+    bidirectional: bool,
+    go_backwards: bool = False,
+    **options: Any,
 ) -> list[np.ndarray]:
-    """The outputs, which are zero past a row's length, and then the last states."""
+    """The outputs, which are zero past a row's length, and then the last states. With `go_backwards` the steps are
+    taken from the last to the first, and the outputs come in that order."""
+    if not len(x):
+        raise ValueError("a sequence needs a step")
     running, directions = _running(len(x), x.shape[1], lengths)[..., None], 1 + bidirectional
+    if go_backwards:
+        x, running = x[::-1], running[::-1]
     last = []
     for depth in range(num_layers):
         outputs = np.zeros((directions, len(x), *states[0].shape[1:]), x.dtype)
@@ -120,7 +166,7 @@ def layer(
             unit = depth * directions + direction
             current = [state[unit] for state in states]
             for time in range(len(x))[:: -1 if direction else 1]:
-                following = cell(kind, x[time], current, weights[4 * unit : 4 * unit + 4])
+                following = cell(kind, x[time], current, weights[4 * unit : 4 * unit + 4], **options)
                 current = [np.where(running[time], new, old) for new, old in zip(following, current, strict=True)]
                 outputs[direction, time] = following[0] * running[time]
             last.append(current)
@@ -160,6 +206,29 @@ def _keras_steps(kind: Kind, x: np.ndarray, weights: Arrays) -> list[Step]:
     return [step("build", x.shape), step("set_weights", [weights[0].T, weights[1].T, bias])]
 
 
+def _also_without_bias(recipe: Recipe) -> Recipe:
+    """Give the recipe of a class in PyTorch or Keras the option `without_bias`. Other recipes stay as they are."""
+    keyword = {"torch": "bias", "keras": "use_bias"}.get(recipe.apis.partition(".")[0])
+    make, use = recipe.call, recipe.then
+    if not (keyword and make and use):
+        return recipe
+
+    def call(without_bias: bool = False, **args: Any) -> Any:
+        positional, keywords = make(**args)
+        return positional, keywords | ({keyword: False} if without_bias else {})
+
+    def then(without_bias: bool = False, **args: Any) -> Sequence[Step]:
+        steps = use(**args)
+        if not without_bias:
+            return steps
+        kept = (each for each in steps if not each.member.startswith("bias_"))
+        return [
+            step(each.member, each.args[0][:2]) if each.member == "set_weights" and each.args else each for each in kept
+        ]
+
+    return replace(recipe, call=call, then=then)
+
+
 def _cell_record(kind: Kind) -> Operation:
     def recipe(api: str, call: Callable[..., Any], prepare: Callable[..., list[Step]], **more: Any) -> Recipe:
         def then(x: np.ndarray, states: Arrays, weights: Arrays) -> list[Step]:
@@ -191,7 +260,13 @@ def _cell_record(kind: Kind) -> Operation:
             outputs="out[1:]",
         ),
     )
-    return LEARNED(f"{kind.name}_cell", partial(cell, kind), draw=partial(draw_cell, kind), recipes=recipes)
+    return LEARNED(
+        f"{kind.name}_cell",
+        partial(cell, kind),
+        draw=partial(draw_cell, kind),
+        options=kind.options,
+        recipes=tuple(map(_also_without_bias, recipes)),
+    )
 
 
 def _chainer_layer(kind: Kind, bidirectional: bool) -> Recipe:
@@ -273,7 +348,8 @@ def _layer_record(kind: Kind) -> Operation:
         partial(layer, kind),
         draw=partial(draw_layer, kind),
         same_kernel_as=f"{kind.name}_cell",
-        recipes=recipes,
+        options={**kind.options, "go_backwards": (True,)},
+        recipes=tuple(map(_also_without_bias, recipes)),
     )
 
 

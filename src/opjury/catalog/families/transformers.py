@@ -13,6 +13,7 @@ import scipy
 
 from opjury.calls import Step
 from opjury.catalog.drawing import Draw, Slot
+from opjury.catalog.families.dense_layers import first_key
 from opjury.catalog.families.recurrent import LEARNED, dtype_of
 from opjury.catalog.operation import Operation, Recipe, arguments, step
 
@@ -51,24 +52,41 @@ def _visible(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.tri(x.shape[1], y.shape[1], dtype=bool)
 
 
-def attention(x: np.ndarray, y: np.ndarray, weights: Arrays, num_heads: int, causal: bool) -> Any:
-    """`x` gives the queries, and `y` the keys and values."""
+def attention(x: np.ndarray, y: np.ndarray, weights: Arrays, num_heads: int, causal: bool, **options: Any) -> Any:
+    """`x` gives the queries, and `y` the keys and values. The masks among the options mark what is hidden."""
     query, key, value = (
         (source @ matrix.T + bias).reshape(*source.shape[:2], num_heads, -1).swapaxes(1, 2)
         for source, matrix, bias in zip((x, y, y), np.split(weights[0], 3), np.split(weights[1], 3), strict=True)
     )
-    scores = query @ key.swapaxes(2, 3) / np.sqrt(x.dtype.type(key.shape[-1]))
-    scores = np.where(_visible(x, y) | (not causal), scores, -np.inf)
+    visible = _visible(x, y) | (not causal)
+    if (hidden := options.get("key_padding_mask")) is not None:
+        visible = visible & ~hidden[:, None, None]
+    if (hidden := options.get("mask")) is not None:
+        visible = visible & ~hidden
+    scores = np.where(visible, query @ key.swapaxes(2, 3) / np.sqrt(x.dtype.type(key.shape[-1])), -np.inf)
+    if options.get("add_zero_attn"):  # a further key and value of zeros, which every query sees
+        scores, value = np.pad(scores, [(0, 0)] * 3 + [(0, 1)]), np.pad(value, [(0, 0), (0, 0), (0, 1), (0, 0)])
     shares = np.exp(scores - scores.max(-1, keepdims=True))
-    mixed = shares @ value / shares.sum(-1, keepdims=True)
-    return mixed.swapaxes(1, 2).reshape(x.shape) @ weights[2].T + weights[3]
+    shares = shares / shares.sum(-1, keepdims=True)
+    result = (shares @ value).swapaxes(1, 2).reshape(x.shape) @ weights[2].T + weights[3]
+    return [result, shares] if options.get("scores_by_head") else result
 
 
 def transformer_layer(
-    x: np.ndarray, *memory: np.ndarray, weights: Arrays, num_heads: int, causal: bool, norm_first: bool, activation: str
+    x: np.ndarray,
+    *memory: np.ndarray,
+    weights: Arrays,
+    num_heads: int,
+    causal: bool,
+    norm_first: bool,
+    activation: str,
+    **options: Any,
 ) -> Any:
     """With a `memory` to attend to, it is a decoder's layer."""
     start = 4 + 4 * len(memory)
+    if not len(weights[start]):
+        raise ValueError("the hidden layer needs a unit")
+    of_memory = {"mask": options.get("memory_mask"), "key_padding_mask": options.get("memory_key_padding_mask")}
 
     def feed_forward(h: np.ndarray) -> Any:
         h = h @ weights[start].T + weights[start + 1]
@@ -80,8 +98,8 @@ def transformer_layer(
         return (h - h.mean(-1, keepdims=True)) / np.sqrt(h.var(-1, keepdims=True) + _EPS) * scale + shift
 
     blocks: list[Callable[[np.ndarray], Any]] = [
-        lambda h: attention(h, h, weights, num_heads, causal),
-        *(partial(attention, y=y, weights=weights[4:], num_heads=num_heads, causal=False) for y in memory),
+        lambda h: attention(h, h, weights, num_heads, causal, key_padding_mask=options.get("key_padding_mask")),
+        *(partial(attention, y=y, weights=weights[4:], num_heads=num_heads, causal=False, **of_memory) for y in memory),
         feed_forward,
     ]
     for place, block in enumerate(blocks):
@@ -123,9 +141,13 @@ def _layout(library: str, x: np.ndarray) -> dict[str, Any]:
 
 
 def _attention_recipe(library: str, name: str) -> Recipe:
+    is_paddle = library == "paddle"
     return Recipe(
         f"{library}.nn.{name}",
         _REASON,
+        rename={"scores_by_head": "need_weights" if is_paddle else "average_attn_weights"},
+        convert={"scores_by_head": lambda **_: is_paddle},
+        assume={"need_weights": True} if is_paddle else {},
         call=lambda x, num_heads, **_: arguments(x.shape[-1], num_heads, **_layout(library, x)),
         then=lambda x, y, weights, causal, **_: [
             *_prepare(library, x),
@@ -149,6 +171,18 @@ def _keras_attention(x: np.ndarray, y: np.ndarray, weights: Arrays, num_heads: i
     ]
 
 
+def _keras_recipe(name: str, sizes: Callable[[int, int], tuple[int, ...]]) -> Recipe:
+    """`sizes` maps the number of heads and the width of one to the constructor's first arguments."""
+    return Recipe(
+        f"keras.layers.{name}",
+        _REASON,
+        rename={"scores_by_head": "return_attention_scores", "key_padding_mask": "value_mask"},
+        convert={"key_padding_mask": lambda key_padding_mask, **_: ~key_padding_mask},
+        call=lambda x, num_heads, **_: arguments(*sizes(num_heads, x.shape[-1] // num_heads), dtype=dtype_of(x)),
+        then=_keras_attention,
+    )
+
+
 def _layer_recipe(library: str, name: str, attentions: int) -> Recipe:
     start = 4 * attentions
 
@@ -168,7 +202,34 @@ def _layer_recipe(library: str, name: str, attentions: int) -> Recipe:
             steps.append(step(f"norm{1 + at // 2}.{affine[at % 2]}.{_SETTERS[library]}", weight))
         return [*steps, step("", *(x, y)[:attentions], _mask(library, x, x, causal))]
 
-    return Recipe(f"{library}.nn.{name}", _REASON, call=call, then=then)
+    def then_torch(frozen: bool = False, **args: Any) -> list[Step]:
+        """A layer that is in evaluation mode and needs no gradient takes a fused kernel."""
+        *before, last = then(**args)
+        return [*before, *([step("eval"), step("requires_grad_", False)] if frozen else []), last]
+
+    # Paddle marks what is visible.
+    convert = {"memory_mask": lambda memory_mask, **_: ~memory_mask} if library == "paddle" else {}
+    steps = then_torch if library == "torch" else then
+    return Recipe(f"{library}.nn.{name}", _REASON, convert=convert, call=call, then=steps)
+
+
+def _hiding(*shape: int) -> list[Slot]:
+    return [Slot(shape, first_key(False))]
+
+
+def _causal_hint(causal: bool, **_: Any) -> tuple[bool, ...]:
+    return (True,) if causal else ()
+
+
+_LAYER_OPTIONS = {
+    "key_padding_mask": lambda x, **_: _hiding(*x.shape[:2]),
+    "is_causal": _causal_hint,
+    "frozen": (True,),
+}
+_MEMORY_OPTIONS = {
+    "memory_mask": lambda x, y, **_: _hiding(x.shape[1], y.shape[1]),
+    "memory_key_padding_mask": lambda y, **_: _hiding(*y.shape[:2]),
+}
 
 
 def _layer_record(half: str, attentions: int) -> Operation:
@@ -177,6 +238,8 @@ def _layer_record(half: str, attentions: int) -> Operation:
         transformer_layer,
         draw=partial(draw_layer, attentions),
         params={"norm_first": (False, True), "activation": ("relu", "gelu")},
+        options=_LAYER_OPTIONS | (_MEMORY_OPTIONS if attentions == 2 else {}),
+        spellings={"key_padding_mask": "src_key_padding_mask tgt_key_padding_mask", "is_causal": "tgt_is_causal"},
         same_kernel_as="layer_norm",
         recipes=tuple(_layer_recipe(library, f"Transformer{half.title()}Layer", attentions) for library in _SETTERS),
     )
@@ -189,16 +252,18 @@ OPERATIONS = [
         "multi_head_attention",
         attention,
         draw=draw_attention,
+        options={
+            "key_padding_mask": lambda y, **_: _hiding(*y.shape[:2]),
+            "add_zero_attn": (True,),
+            "scores_by_head": lambda need_weights=True, **_: (True,) if need_weights else (),
+            "need_weights": lambda scores_by_head=False, **_: () if scores_by_head else (False,),
+        },
         recipes=(
             _attention_recipe("torch", "MultiheadAttention"),
             _attention_recipe("mindspore", "MultiheadAttention"),
             _attention_recipe("paddle", "MultiHeadAttention"),
-            Recipe(
-                "keras.layers.MultiHeadAttention",
-                _REASON,
-                call=lambda x, num_heads, **_: arguments(num_heads, x.shape[-1] // num_heads, dtype=dtype_of(x)),
-                then=_keras_attention,
-            ),
+            _keras_recipe("MultiHeadAttention", lambda heads, width: (heads, width)),
+            _keras_recipe("GroupQueryAttention", lambda heads, width: (width, heads, heads)),
         ),
     ),
     _layer_record("encoder", 1),
