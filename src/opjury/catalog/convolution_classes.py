@@ -63,6 +63,16 @@ def _paddle(padding: Padding, **args: Any) -> Any:
     return arguments(*_sizes(**args), **_geometry(**args), padding=width, bias_attr=paddle_attribute(args["bias"]))
 
 
+def _paddle_transposed(output_padding: Sizes, **args: Any) -> Any:
+    """Only a plain 0 counts as no `output_padding` beside an `output_size`."""
+    positional, keywords = _paddle(output_padding=output_padding, **args)
+    return positional, keywords | ({} if any(output_padding) else {"output_padding": 0})
+
+
+def _has_one_size(output_padding: Sizes, output_size: Sizes = (), **_: Any) -> bool:
+    return not (output_size and any(output_padding))
+
+
 def _suits_paddle(padding: Padding, padding_mode: str = "zeros", **_: Any) -> bool:
     """Say whether Paddle takes these settings. It pads with anything but zeros only by one width for all axes."""
     return padding_mode == "zeros" or _is_uniform(padding)
@@ -130,7 +140,7 @@ def transposed_layers(rank: int) -> tuple[Recipe, ...]:
     return (
         also_unbatched(layer(f"torch.nn.ConvTranspose{rank}d", _torch, WEIGHT_AND_BIAS)),
         layer(f"mindspore.mint.nn.ConvTranspose{rank}d", _torch, WEIGHT_AND_BIAS),
-        layer(f"paddle.nn.Conv{rank}DTranspose", _paddle, WEIGHT_AND_BIAS),
+        layer(f"paddle.nn.Conv{rank}DTranspose", _paddle_transposed, WEIGHT_AND_BIAS, when=_has_one_size),
         layer(f"mindspore.nn.Conv{rank}dTranspose", _mindspore, _MINDSPORE_WEIGHTS, assume=unpadded),
         layer(
             f"keras.layers.Conv{rank}DTranspose",

@@ -37,6 +37,10 @@ def trailing(normalized_shape: Sizes, **_: Any) -> Sizes:
     return tuple(range(-len(normalized_shape), 0))
 
 
+def has_batch(x: np.ndarray, normalized_shape: Sizes, **_: Any) -> bool:
+    return x.ndim > len(normalized_shape)
+
+
 def is_by_rows(x: np.ndarray, normalized_shape: Sizes, **_: Any) -> bool:
     """Say whether each row of a matrix is normalised."""
     return x.ndim == 2 and len(normalized_shape) == 1
@@ -218,6 +222,7 @@ LAYER_NORM_LAYERS = (
             name: lambda name=name, **args: None if args[name] is None else args[name].ravel()
             for name in WEIGHT_AND_BIAS
         },
+        when=has_batch,
     ),
     layer(
         "keras.layers.LayerNormalization",

@@ -19,6 +19,7 @@ from opjury.catalog.normalisation_classes import (
     LAYER_NORM_LAYERS,
     RMS_NORM_LAYERS,
     batch_norm_layers,
+    has_batch,
     is_by_rows,
     trailing,
 )
@@ -233,6 +234,7 @@ OPERATIONS = [
                 call=lambda x, weight, bias, eps, **_: arguments(x, weight, bias, eps),
                 when=is_by_rows,
             ),
+            Recipe("paddle.*", "It needs an axis before those that it normalises.", when=has_batch),
             Recipe("torch.native_layer_norm", "It also gives the statistics.", outputs="out[:1]"),
         ),
     ),

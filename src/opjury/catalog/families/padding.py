@@ -145,7 +145,11 @@ def _pad(mode: str, widest: Callable[[int], int], torch_mode: str = "", layer: s
                 when=fits if mode == "wrap" else None,
             ),
             _mindspore_layer(mode, when=fits) if mirrors else different("mindspore.nn.Pad", "It lacks this mode."),
-            *(_layers(_named(layer), _widths_only, lambda x, padding: x.size > 0 and fits(x, padding)) if layer else ()),
+            *(
+                _layers(_named(layer), _widths_only, lambda x, padding: x.size > 0 and fits(x, padding))
+                if layer
+                else ()
+            ),
         ),
     )
 

@@ -141,7 +141,7 @@ WINDOWED = POOLING.but(
             "It does not say what becomes of a last window that starts beyond the input.",
             when=_keeps_every_window,
         ),
-    )
+    ),
 )
 _WIDTHS_ONLY = Recipe("torch.* mindspore.* chainer.*", "It takes padding only as widths.", when=is_explicit)
 _INTEGERS_IN_1D = Recipe(
