@@ -213,6 +213,11 @@ _MLX_LAST_AXIS = Recipe(
     when=lambda normalized_shape, **_: len(normalized_shape) == 1,
 )
 _AGAINST_MODE = {"against_mode": (True,)}
+_MINDSPORE_BATCHES = Recipe(
+    "mindspore.ops.batch_norm",
+    "It requires the scale and the shift, and takes no volumes.",
+    when=lambda x, **args: x.ndim < 5 and _has_weights(**args),
+)
 _NEEDS_WEIGHT = Recipe("chainer.*", "It requires the scale and the shift.", when=_has_weights)
 
 OPERATIONS = [
@@ -264,6 +269,7 @@ OPERATIONS = [
         options=_AGAINST_MODE,
         recipes=(
             _NEEDS_WEIGHT,
+            _MINDSPORE_BATCHES,
             *batch_norm_layers(training=False),
             different(
                 "chainer.functions.batch_normalization chainer.links.BatchNormalization",
@@ -301,6 +307,7 @@ OPERATIONS = [
         recipes=(
             *batch_norm_layers(training=True),
             CHAINER_BATCH_NORM,
+            _MINDSPORE_BATCHES,
             Recipe("chainer.functions.batch_normalization", "It uses the batch's statistics.", call=_chainer_training),
             _NEEDS_WEIGHT,
             Recipe(

@@ -145,11 +145,7 @@ def _pad(mode: str, widest: Callable[[int], int], torch_mode: str = "", layer: s
                 when=fits if mode == "wrap" else None,
             ),
             _mindspore_layer(mode, when=fits) if mirrors else different("mindspore.nn.Pad", "It lacks this mode."),
-            *(
-                _layers(_named(layer), _widths_only, lambda x, padding: x.size > 0 and fits(x, padding))
-                if layer
-                else ()
-            ),
+            *(_layers(_named(layer), _widths_only, lambda x, widths: x.size > 0 and fits(x, widths)) if layer else ()),
         ),
     )
 
