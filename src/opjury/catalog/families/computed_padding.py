@@ -37,7 +37,8 @@ OPERATIONS = [
     _padding("maximum", "maximum", params=_LENGTHS, dtypes=REAL, accuracy="exact"),
     _padding("minimum", "minimum", params=_LENGTHS, dtypes=REAL, accuracy="exact", same_kernel_as="pad_maximum"),
     _padding("mean", "mean", params=_LENGTHS, same_kernel_as="pad_maximum"),
-    _padding("linear_ramp", "linear_ramp", params={"end_values": (0, 2, -3)}, floor=1, **_NO_INFINITY),
+    # A ramp towards a NaN may rightly start with its end value, where NumPy has a NaN.
+    _padding("linear_ramp", "linear_ramp", params={"end_values": (0, 2, -3)}, floor=1, nonfinite="unspecified"),
     _padding("odd_reflect", "reflect", {"reflect_type": "odd"}, **_NO_INFINITY),
     _padding("odd_symmetric", "symmetric", {"reflect_type": "odd"}, same_kernel_as="pad_odd_reflect", **_NO_INFINITY),
 ]
