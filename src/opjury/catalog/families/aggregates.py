@@ -1,6 +1,5 @@
-"""Sums and extremes over lists of tensors, bags of rows and groups of channels, and rescaling by a norm."""
+"""Sums and extremes over lists of tensors and groups of channels, and rescaling by a norm."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -26,57 +25,6 @@ def _draw_sum_to_size(d: Draw) -> dict[str, Any]:
 def _sum_to_size(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     padded = (1,) * (x.ndim - len(shape)) + shape
     return x.sum(tuple(axis for axis, length in enumerate(padded) if length == 1)).reshape(shape)
-
-
-def _draw_bags(d: Draw) -> dict[str, Any]:
-    shape, sizes = d.shape(2, 2), small_shape(d, 1, 3)
-    sizes = d.choice(sizes, sizes, (0, *sizes), (*sizes, 0))
-    return {"x": d.tensor(shape), "indices": d.tensor((sum(sizes),), indices(shape[0], "int64")), "sizes": sizes}
-
-
-def _starts(sizes: tuple[int, ...]) -> np.ndarray:
-    return np.cumsum((0, *sizes[:-1]))
-
-
-def _bag_of_each(sizes: tuple[int, ...]) -> np.ndarray:
-    return np.repeat(np.arange(len(sizes)), sizes)
-
-
-def _bags(mode: str, reduce: Callable[..., Any], *recipes: Recipe, **fields: Any) -> Operation:
-    def reference(
-        x: np.ndarray,
-        indices: np.ndarray,
-        sizes: tuple[int, ...],
-        padding_idx: int | None = None,
-        per_sample_weights: np.ndarray | None = None,
-        **_: Any,
-    ) -> np.ndarray:
-        rows = x[indices] if per_sample_weights is None else x[indices] * per_sample_weights[:, None]
-        bags = [rows[(_bag_of_each(sizes) == bag) & (indices != padding_idx)] for bag in range(len(sizes))]
-        return np.stack([reduce(bag, axis=0) if len(bag) else np.zeros(x.shape[1], x.dtype) for bag in bags])
-
-    def differentiated(x: np.ndarray, indices: np.ndarray, scale_grad_by_freq: bool = False, **rest: Any) -> Any:
-        uses = np.bincount(indices, minlength=len(x)).clip(1)[:, None]
-        return reference(x / uses if scale_grad_by_freq else x, indices, **rest)
-
-    by_offsets = Recipe(
-        "torch.nn.functional.embedding_bag",
-        "It takes the position at which each bag starts, and on request that at which the last one ends.",
-        call=lambda x, indices, sizes, include_last_offset=False: arguments(
-            indices,
-            x,
-            _starts((*sizes, 0) if include_last_offset else sizes),
-            mode=mode,
-            **({"include_last_offset": True} if include_last_offset else {}),
-        ),
-    )
-    by_edges = Recipe(
-        "paddle.geometric.send_u_recv",
-        "It sends each row along an edge to its bag.",
-        call=lambda x, indices, sizes: arguments(x, indices, _bag_of_each(sizes), mode, out_size=len(sizes)),
-    )
-    recipes = (by_offsets, by_edges, *recipes, different("torch.nn.EmbeddingBag", "It holds its own table."))
-    return _BAGS(f"embedding_bag_{mode}", reference, differentiated=differentiated, recipes=recipes, **fields)
 
 
 def _draw_bias(d: Draw) -> dict[str, Any]:
@@ -185,27 +133,6 @@ OPERATIONS = [
         same_kernel_as="sum",
         recipes=(shaped_like("paddle.reduce_as", lambda x, shape: shape),),
     ),
-    _bags(
-        "sum",
-        np.sum,
-        options={**_BY_FREQUENCY, "per_sample_weights": lambda indices, **_: [Slot(indices.shape, between(-2, 2))]},
-        rules=(HALF_PARTIAL_SUMS,),
-    ),
-    _bags(
-        "mean",
-        np.mean,
-        Recipe(
-            "mindspore.ops.sparse_segment_mean",
-            "It takes the bag of each row, so it knows of no empty bag at the end.",
-            when=lambda sizes, **_: sizes[-1] > 0,
-            call=lambda x, indices, sizes: arguments(x, indices, _bag_of_each(sizes)),
-        ),
-        rules=(HALF_PARTIAL_SUMS,),
-        options=_BY_FREQUENCY,
-        same_kernel_as="embedding_bag_sum",
-    ),
-    # No library says whether a NaN wins these comparisons.
-    _bags("max", np.max, accuracy="exact", defined=lambda x, **_: not np.isnan(x).any()),
     AGGREGATE(
         "maxout",
         _maxout,

@@ -8,7 +8,7 @@ import numpy as np
 from opjury.calls import DType, Step
 from opjury.catalog.copying import INDEXING, cut_or_padded, rarely, small_shape
 from opjury.catalog.drawing import MASK, Domain, Draw, between, indices
-from opjury.catalog.operation import Recipe, arguments, step
+from opjury.catalog.operation import Recipe
 from opjury.catalog.positions import (
     along,
     by_rows,
@@ -22,7 +22,7 @@ from opjury.catalog.positions import (
     signed_positions,
 )
 from opjury.catalog.stand_ins import renamed
-from opjury.oracles.dtypes import FLOATS, precision
+from opjury.oracles.dtypes import precision
 
 
 def draw_take(d: Draw) -> dict[str, Any]:
@@ -93,11 +93,6 @@ def _one_hot(x: np.ndarray, num_classes: int, axis: int, on_value: float = 1, of
     return np.moveaxis(np.where(x[..., None] == classes, on_value, off_value), -1, axis)
 
 
-def draw_embedding(d: Draw) -> dict[str, Any]:
-    shape = d.shape(2, 2)
-    return {"indices": d.tensor(small_shape(d, 1, 2), positions(shape[0])), "weight": d.tensor(shape)}
-
-
 def draw_unravel_index(d: Draw) -> dict[str, Any]:
     # The second shape has more positions than float32 can tell apart.
     shape = d.choice(small_shape(d), (4099, 8191))
@@ -122,17 +117,6 @@ def draw_sequence_mask(d: Draw) -> dict[str, Any]:
 
 def _sequence_mask(x: np.ndarray, maxlen: int | None) -> np.ndarray:
     return np.arange(x.max() if maxlen is None else maxlen) < x[..., None]
-
-
-def _look_up(indices: np.ndarray, weight: np.ndarray) -> list[Step]:
-    return [step("", indices)]
-
-
-def _embedding_layer(apis: str, table: str, **settings: Any) -> Recipe:
-    def call(indices: np.ndarray, weight: np.ndarray) -> Any:
-        return arguments(*weight.shape, **{table: weight}, **settings, dtype=DType(weight.dtype.name))
-
-    return Recipe(apis, "It is given its table, as a trainable weight.", call=call, then=_look_up, dtypes=FLOATS)
 
 
 _ON_INDICES = INDEXING.but(dtypes=("int64", "int32"))
@@ -177,27 +161,6 @@ OPERATIONS = [
         ),
     ),
     INDEXING("gather_nd", _gather_nd, draw=draw_gather_nd, neutral={"batch_dims": 0}),
-    INDEXING(
-        "embedding embed_id embedding_lookup",
-        lambda indices, weight: weight[indices],
-        draw=draw_embedding,
-        spellings={"indices": "input x", "weight": "params"},
-        recipes=(
-            _embedding_layer(
-                "torch.nn.Embedding paddle.nn.Embedding mindspore.nn.EmbeddingExt", "_weight", _freeze=True
-            ),
-            _embedding_layer("keras.layers.Embedding", "weights"),
-            _embedding_layer("mindspore.nn.Embedding", "embedding_table"),
-            _embedding_layer("mindspore.nn.EmbeddingLookup", "param_init"),
-            Recipe(
-                "chainer.links.EmbedID",
-                "It is given its table, which it holds in float32.",
-                call=lambda indices, weight: arguments(*weight.shape, initialW=weight),
-                then=_look_up,
-                dtypes=("float32",),
-            ),
-        ),
-    ),
     INDEXING(
         "masked_select",
         lambda x, mask: np.extract(*np.broadcast_arrays(mask, x)),
