@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from opjury.catalog.drawing import Draw, between
+from opjury.catalog.drawing import Draw, Slot, between
 from opjury.catalog.layer_classes import own_dtype
 from opjury.catalog.layers import no_double
 from opjury.catalog.operation import Family, Recipe, arguments, step
@@ -24,13 +24,53 @@ SIGN = between(-1, 1, repair=lambda values: np.where(values < 0, -1, 1).astype(v
 LOSS = Family("loss", category="nn", floor=1)
 
 
+def _if_averaged(reduction: str, **_: Any) -> tuple[bool, ...]:
+    return (False,) if reduction == "mean" else ()
+
+
+# PyTorch's losses keep two older switches, which override `reduction`. People leave that at its default beside them.
+SWITCHED = LOSS.but(
+    options={"size_average": _if_averaged, "reduce": _if_averaged},
+    recipes=(Recipe("chainer.*", "Its `reduce` is the reduction itself.", assume={"reduce": None}),),
+)
+# A factor for each of the separate losses. Their mean still divides by their number.
+SAMPLE_WEIGHT = {"sample_weight": lambda x, **_: [Slot(x.shape, WEIGHT)]}
+
+
+def chosen_reduction(reduction: str, size_average: bool = True, reduce: bool = True, **_: Any) -> str:
+    return "none" if not reduce else reduction if size_average else "sum"
+
+
 def reduce(losses: np.ndarray, reduction: str) -> Any:
-    return losses if reduction == "none" else losses.sum() / (losses.size if reduction == "mean" else 1)
+    if reduction == "none":
+        return losses
+    return losses.sum() / (len(losses) if reduction == "batchmean" else losses.size if reduction == "mean" else 1)
 
 
 def reduced(formula: Callable[..., Any]) -> Callable[..., Any]:
-    """Turn a formula for the separate losses into a reference that also takes `reduction`."""
-    return lambda *operands, reduction, **args: reduce(formula(*operands, **args), reduction)
+    """Turn a formula for the separate losses into a reference that also takes `reduction`, and the options above."""
+
+    def reference(*operands: Any, sample_weight: Any = None, **args: Any) -> Any:
+        switches = {name: args.pop(name) for name in ("reduction", "size_average", "reduce") if name in args}
+        losses = formula(*operands, **args)
+        return reduce(losses if sample_weight is None else losses * sample_weight, chosen_reduction(**switches))
+
+    return reference
+
+
+def draw_batch(d: Draw) -> tuple[int, ...]:
+    """Draw the shape of a batch of samples. It is () for a single sample without a batch axis."""
+    rows = d.shape(1, 1)
+    return d.choice(rows, rows, rows, ())
+
+
+def batched(apis: str) -> Recipe:
+    return Recipe(apis, "It is documented only for a batch of samples.", when=lambda x, **_: x.ndim > 1)
+
+
+def smoothed(target: np.ndarray, label_smoothing: float, classes: int = 2) -> Any:
+    """Mix the target with the uniform distribution."""
+    return target * (1 - label_smoothing) + label_smoothing / classes if label_smoothing else target
 
 
 def draw_targets(d: Draw, reductions: tuple[str, ...] = REDUCTIONS) -> dict[str, Any]:
@@ -79,8 +119,11 @@ def keras_loss_class(apis: str, *settings: str, classes: bool = False, **fields:
         spelt = "sum_over_batch_size" if reduction == "mean" else reduction
         return arguments(**named, **fixed, reduction=spelt, dtype=own_dtype(x))
 
-    def then(x: np.ndarray, target: np.ndarray, reduction: str, **_: Any) -> Any:
-        return [step("", *(each if classes or reduction == "mean" else each[..., None] for each in (target, x)))]
+    def then(x: np.ndarray, target: np.ndarray, reduction: str, sample_weight: Any = None, **_: Any) -> Any:
+        if sample_weight is not None:
+            return [step("", *(each if classes else each[..., None] for each in (target, x)), sample_weight)]
+        as_it_is = classes or (reduction == "mean" and x.ndim > 0)
+        return [step("", *(each if as_it_is else each[..., None] for each in (target, x)))]
 
     return Recipe(apis, "It takes the target first, and folds the last axis.", call=call, then=then, **fields)
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Draw, between
+from opjury.catalog.images import of_images
 from opjury.catalog.layers import CHANNELS_FIRST, channels_last, per_channel, windows
 from opjury.catalog.operation import Family, Recipe, arguments, step
 from opjury.oracles.dtypes import FLOATS, WIDE_FLOATS
@@ -26,6 +27,11 @@ def _draw_colours(d: Draw) -> dict[str, Any]:
 def _draw_pair(d: Draw, least: int = 1) -> dict[str, Any]:
     images = _draw_images(d, least=least)
     return images | {"y": d.tensor(images["x"].shape)}
+
+
+def _to_grey(x: np.ndarray, num_output_channels: int = 1) -> Any:
+    grey = (x * per_channel(np.array([0.2989, 0.587, 0.114]), 4)).sum(1, keepdims=True)
+    return grey.repeat(num_output_channels, 1)
 
 
 def _rgb_to_hsv(x: np.ndarray) -> np.ndarray:
@@ -68,6 +74,20 @@ def _draw_normalisation(d: Draw) -> dict[str, Any]:
         "mean": tuple(d.choice(0.5, 0.0, 0.375) for _ in channels),
         "std": tuple(d.choice(0.25, 1.0, 1.5) for _ in channels),
     }
+
+
+def _normalise(x: np.ndarray, mean: Any, std: Any, invert: bool = False) -> Any:
+    mean, std = per_channel(np.array(mean), 4), per_channel(np.array(std), 4)
+    return x * std + mean if invert else (x - mean) / std
+
+
+def _standardise(x: np.ndarray) -> Any:
+    spread = np.maximum(x.std((1, 2, 3), keepdims=True), np.prod(x.shape[1:]) ** -0.5)
+    return (x - x.mean((1, 2, 3), keepdims=True)) / spread
+
+
+def _total_variation(x: np.ndarray) -> Any:
+    return sum(np.abs(each).sum((1, 2, 3)) for each in _gradients(x))
 
 
 def _gradients(x: np.ndarray) -> list[np.ndarray]:
@@ -152,10 +172,11 @@ MEASURE = IMAGE.but(
 )
 _STABILISERS = {"max_val": (1.0, 2.0), "filter_sigma": (1.5, 0.75), "k1": (0.01, 0.1)}
 
-OPERATIONS = [
+_RECORDS = [
     COLOUR(
         "rgb_to_grayscale to_grayscale",
-        lambda x: (x * per_channel(np.array([0.2989, 0.587, 0.114]), 4)).sum(1, keepdims=True),
+        _to_grey,
+        options={"num_output_channels": (3,)},
         # The weights have four digits, so nobody owes float64 more than float32's.
         dtypes=tuple(dtype for dtype in FLOATS if dtype != "float64"),
     ),
@@ -165,10 +186,13 @@ OPERATIONS = [
         "adjust_hue",
         _adjust_hue,
         dtypes=("float32", "float16"),
-        params={"turn": (0.25, -0.125, 0.0, 0.5, -0.5)},
+        params={"turn": (0.25, -0.125, 0.0, 0.5, -0.5, 1.0, -1.0)},
         spellings={"turn": "delta hue_factor"},
         floor=6,
-        recipes=(_primitive("AdjustHue"),),
+        recipes=(
+            _primitive("AdjustHue"),
+            Recipe("paddle.*", "It documents at most half a turn.", when=lambda turn, **_: abs(turn) <= 0.5),
+        ),
     ),
     COLOUR(
         "adjust_saturation",
@@ -196,7 +220,8 @@ OPERATIONS = [
     ),
     IMAGE(
         "normalize_channels",
-        lambda x, mean, std: (x - per_channel(np.array(mean), 4)) / per_channel(np.array(std), 4),
+        _normalise,
+        options={"invert": (True,)},
         draw=_draw_normalisation,
         recipes=(
             Recipe("paddle.vision.transforms.normalize", "It takes channels first by default."),
@@ -254,4 +279,12 @@ OPERATIONS = [
         floor=4,
         recipes=(_layer("MSSSIM"),),
     ),
+    COLOUR("per_image_standardization", _standardise, draw=_draw_images, dtypes=_SINGLE, floor=10),
+    IMAGE(
+        "total_variation",
+        _total_variation,
+        draw=_draw_images,
+        recipes=(Recipe("tensorflow.*", "It takes channels last.", convert={"x": channels_last}),),
+    ),
 ]
+OPERATIONS = of_images(_RECORDS)

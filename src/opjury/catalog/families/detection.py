@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opjury.catalog.drawing import Domain, Draw, between, indices
+from opjury.catalog.drawing import Domain, Draw, Slot, between, indices
 from opjury.catalog.operation import Family, Recipe, arguments, step
 
 _SCORES = between(0.1, 1)
@@ -30,24 +30,33 @@ def _draw_overlaps(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor((count,), _SCORES), "eighths": d.tensor((count, count), symmetric)}
 
 
-def _greedy(scores: np.ndarray, clashes: np.ndarray) -> np.ndarray:
+def _greedy(
+    scores: np.ndarray, clashes: np.ndarray, score_threshold: float = 0, top_k: int | None = None
+) -> np.ndarray:
     if len(np.unique(scores)) < len(scores):
         raise ValueError("boxes of equal score have no order")
     kept: list[int] = []
     for box in np.argsort(-scores):
-        if not clashes[box, kept].any():
+        if scores[box] > score_threshold and not clashes[box, kept].any():
             kept.append(int(box))
-    return np.array(kept)
+    return np.array(kept[:top_k], int)
 
 
-def _suppress(x: np.ndarray, corners: np.ndarray, sides: np.ndarray, threshold: float) -> np.ndarray:
+def _suppress(
+    x: np.ndarray, corners: np.ndarray, sides: np.ndarray, threshold: float, category_idxs: Any = None, **limits: Any
+) -> np.ndarray:
     ends, areas = corners + sides, sides.prod(1)
     shared = (np.minimum(ends[:, None], ends) - np.maximum(corners[:, None], corners)).clip(0).prod(-1)
-    return _greedy(x, shared > threshold * (areas[:, None] + areas - shared))
+    rivals = True if category_idxs is None else category_idxs[:, None] == category_idxs
+    return _greedy(x, rivals & (shared > threshold * (areas[:, None] + areas - shared)), **limits)
 
 
 def _boxes(corners: np.ndarray, sides: np.ndarray, **_: Any) -> np.ndarray:
     return np.hstack([corners, corners + sides]).astype("float32")
+
+
+def _paddle_call(x: np.ndarray, threshold: float, category_idxs: Any = None, top_k: Any = None, **args: Any) -> Any:
+    return arguments(_boxes(**args), threshold, x, category_idxs, None if category_idxs is None else [0, 1, 2], top_k)
 
 
 def _overlaps(eighths: np.ndarray) -> np.ndarray:
@@ -76,13 +85,13 @@ def _centres_and_sides(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2] + 1
 
 
-def _encode(x: np.ndarray, y: np.ndarray, spreads: tuple[float, ...]) -> Any:
+def _encode(x: np.ndarray, y: np.ndarray, spreads: tuple[float, ...], means: Any = 0) -> Any:
     (origins, units), (centres, sides) = _centres_and_sides(x), _centres_and_sides(y)
-    return np.hstack([(centres - origins) / units, np.log(sides / units)]) / spreads
+    return (np.hstack([(centres - origins) / units, np.log(sides / units)]) - means) / spreads
 
 
-def _decode(x: np.ndarray, y: np.ndarray, spreads: tuple[float, ...]) -> np.ndarray:
-    (origins, units), deltas = _centres_and_sides(x), y * spreads
+def _decode(x: np.ndarray, y: np.ndarray, spreads: tuple[float, ...], means: Any = 0) -> np.ndarray:
+    (origins, units), deltas = _centres_and_sides(x), y * spreads + means
     centres, reach = origins + units * deltas[:, :2], (units * np.exp(deltas[:, 2:]) - 1) / 2
     return np.hstack([centres - reach, centres + reach])
 
@@ -94,37 +103,48 @@ def _exclusive(boxes: np.ndarray) -> np.ndarray:
 _LIMITED = "It takes the scores second, and a limit on the number of boxes."
 DETECTION = Family("image", category="image", dtypes=("float32",))
 # No ratio of two small areas equals one of these thresholds.
-SUPPRESSION = DETECTION.but(params={"threshold": (0.301, 0.101, 0.501)}, accuracy="exact")
+SUPPRESSION = DETECTION.but(
+    params={"threshold": (0.301, 0.101, 0.501)},
+    options={"score_threshold": (0.503, 2.0), "top_k": (2, 1)},
+    accuracy="exact",
+)
 # Differences of coordinates near 100 cancel.
-CODING = DETECTION.but(params={"spreads": ((1.0, 1.0, 1.0, 1.0), (0.5, 0.25, 0.75, 0.125))}, floor=100)
+CODING = DETECTION.but(
+    params={"spreads": ((1.0, 1.0, 1.0, 1.0), (0.5, 0.25, 0.75, 0.125))},
+    options={"means": ((0.25, -0.5, 0.125, -0.25),)},
+    floor=100,
+)
 
 OPERATIONS = [
     SUPPRESSION(
         "non_max_suppression nms",
         _suppress,
         draw=_draw_detections,
+        options={"category_idxs": lambda x, **_: [Slot(x.shape, indices(3, "int64"))]},
         recipes=(
             Recipe(
                 "tensorflow.image.non_max_suppression",
                 _LIMITED,
-                call=lambda x, threshold, **args: arguments(_boxes(**args), x, len(x), threshold),
+                call=lambda x, threshold, top_k=None, **args: arguments(_boxes(**args), x, top_k or len(x), threshold),
             ),
             Recipe(
                 "paddle.vision.ops.nms",
                 "It takes the scores last.",
-                call=lambda x, threshold, **args: arguments(_boxes(**args), threshold, x),
+                call=_paddle_call,
             ),
         ),
     ),
     SUPPRESSION(
         "non_max_suppression_overlaps",
-        lambda x, eighths, threshold: _greedy(x, eighths > 8 * threshold),
+        lambda x, eighths, threshold, **limits: _greedy(x, eighths > 8 * threshold, **limits),
         draw=_draw_overlaps,
         recipes=(
             Recipe(
                 "tensorflow.image.non_max_suppression_overlaps",
                 _LIMITED,
-                call=lambda x, eighths, threshold: arguments(_overlaps(eighths), x, len(x), threshold),
+                call=lambda x, eighths, threshold, top_k=None: arguments(
+                    _overlaps(eighths), x, top_k or len(x), threshold
+                ),
             ),
             Recipe(
                 "mindspore.ops.NonMaxSuppressionWithOverlaps",

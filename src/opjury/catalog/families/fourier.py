@@ -76,11 +76,14 @@ def _draw_grid(d: Draw, count: int | None, half: bool = False) -> dict[str, Any]
     default = tuple(range(-count, 0)) if count else None
     # TensorFlow's three-dimensional transforms, the only ones there are, take the last axes.
     axes = default if count == 3 else d.choice(default, chosen, default, tuple(axis - rank for axis in chosen))
-    transformed = axes or range(rank)
+    # Lengths without axes apply to the last axes, however few they are.
+    partly = not count and axes is None and d.choice(False, False, True)
+    transformed = axes or range(rank - len(chosen) if partly else 0, rank)
     natural = [shape[axis] for axis in transformed]
     if half:
         natural[-1] = 2 * natural[-1] - 2
-    s = d.choice(None, tuple(_resized(d, length) for length in natural))
+    lengths = tuple(_resized(d, length) for length in natural)
+    s = d.choice(lengths if partly else None, lengths)
     return {"x": d.tensor(shape, _half_spectrum(shape, transformed, s) if half else None), "s": s, "axes": axes}
 
 
@@ -147,17 +150,22 @@ def _cosine(function: Callable[..., Any]) -> Callable[..., Any]:
 
 SHIFT = FFT.but(
     draw=_draw_shift,
-    dtypes=(*WIDE_FLOATS, "complex64", "int32", "int64"),
+    dtypes=(*WIDE_FLOATS, "complex64", "int32", "int64", "float16", "bool"),
     accuracy="exact",
     nonfinite="specified",
     spellings={"axes": "dim"},
 )
 COSINE = TRANSFORM.but(
-    params={"norm": ("ortho", None)},
+    params={"norm": ("ortho", None, "backward")},
     recipes=(
         Recipe("jax.* mindspore.*", "It has only type 2.", when=lambda type=2, **_: type == 2),
         Recipe("mindspore.*", "It has only the orthonormal scaling.", when=lambda norm, **_: norm == "ortho"),
         Recipe("tensorflow.*", "It transforms only the last axis.", assume={"axis": -1}),
+        Recipe(
+            "tensorflow.*",
+            "Its only named scaling is the orthonormal one, which it documents for every type but the first.",
+            when=lambda norm, type=2, **_: norm is None or (norm == "ortho" and type != 1),
+        ),
     ),
 )
 

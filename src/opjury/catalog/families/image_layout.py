@@ -8,6 +8,7 @@ import numpy as np
 
 from opjury.catalog.drawing import Draw, indices
 from opjury.catalog.families.convolution import convolve
+from opjury.catalog.images import PLANES_FIRST, UNBATCHED, of_images, pixels
 from opjury.catalog.layers import (
     CHANNELS_FIRST,
     HALF_PRODUCTS,
@@ -35,12 +36,19 @@ def _draw_box(d: Draw, cropping: bool) -> dict[str, Any]:
     return _draw_images(d, outer if cropping else inner) | {"corner": corner, "size": inner if cropping else outer}
 
 
-def _crop(x: np.ndarray, corner: Sizes, size: Sizes) -> np.ndarray:
+def _crop(x: np.ndarray, corner: Sizes, size: Sizes, **_: Any) -> np.ndarray:
     return x[..., corner[0] : corner[0] + size[0], corner[1] : corner[1] + size[1]]
 
 
-def _pad(x: np.ndarray, corner: Sizes, size: Sizes) -> np.ndarray:
+def _pad(x: np.ndarray, corner: Sizes, size: Sizes, **_: Any) -> np.ndarray:
     return padded(x, [(at, total - at - n) for at, total, n in zip(corner, size, x.shape[2:], strict=True)])
+
+
+def _keras_box(x: np.ndarray, corner: Sizes, size: Sizes, unbatched: bool = False, inferred: str = "end") -> Any:
+    """Keras takes two of the margin at the start, the margin at the end and the size. `inferred` names the third."""
+    end = tuple(abs(length - kept) - at for length, kept, at in zip(x.shape[2:], size, corner, strict=True))
+    given = {"start": corner, "end": end, "size": size, inferred: (None, None)}
+    return arguments(pixels(x, unbatched), *given["start"], *given["end"], *given["size"])
 
 
 def _box_recipes(keras: str) -> tuple[Recipe, ...]:
@@ -49,15 +57,10 @@ def _box_recipes(keras: str) -> tuple[Recipe, ...]:
         Recipe(
             "tensorflow.*",
             reason,
-            call=lambda x, corner, size: arguments(channels_last(x), *corner, *size),
-            outputs=CHANNELS_FIRST,
+            call=lambda x, corner, size, unbatched=False: arguments(pixels(x, unbatched), *corner, *size),
+            outputs=PLANES_FIRST,
         ),
-        Recipe(
-            keras,
-            reason,
-            call=lambda x, corner, size: arguments(channels_last(x), *corner, None, None, *size),
-            outputs=CHANNELS_FIRST,
-        ),
+        Recipe(keras, reason, call=_keras_box, outputs=PLANES_FIRST),
     )
 
 
@@ -76,6 +79,7 @@ def _center_crop(x: np.ndarray, size: Sizes) -> np.ndarray:
 
 
 def _draw_windows(rank: int, d: Draw, dilated: bool = True) -> dict[str, Any]:
+    dilated = dilated or d.choice(False, False, True)
     kernel, stride, dilation = draw_kernel(d, rank), draw_steps(d, rank, 3), draw_steps(d, rank, 1 + dilated)
     geometry = {"kernel_size": kernel, "stride": stride, "dilation": dilation, "padding": d.choice("valid", "same")}
     return _draw_images(d, draw_lengths(d, spans(kernel, dilation))) | geometry
@@ -107,6 +111,9 @@ def _draw_filtering(d: Draw, separable: bool) -> dict[str, Any]:
     kernel, channels, multiplier = args.pop("kernel_size"), args["x"].shape[1], d.choice(2, 1)
     if not separable:
         return args | {"weight": d.tensor((channels, *kernel))}
+    # Few APIs take a stride together with a dilation, so the plainest inputs do not have both.
+    if not d.choice(False, False, True) and max(args["dilation"]) > 1:
+        args["stride"] = (1, 1)
     pointwise = d.tensor((channels * multiplier, d.size(1, 3)))
     return args | {"weight": d.tensor((*kernel, channels, multiplier)), "pointwise": pointwise}
 
@@ -136,13 +143,31 @@ def _draw_unpooling(rank: int, d: Draw) -> dict[str, Any]:
     return images | {"indices": cells, "kernel_size": kernel, "stride": tuple(n + d.integer(0, 1) for n in kernel)}
 
 
-def _unpooled_size(x: np.ndarray, kernel_size: Sizes, stride: Sizes, **_: Any) -> Sizes:
-    return tuple((n - 1) * step + size for n, size, step in zip(x.shape[2:], kernel_size, stride, strict=True))
+def _unpooled_size(
+    x: Any, kernel_size: Sizes, stride: Sizes, padding: int = 0, output_size: Any = None, **_: Any
+) -> Sizes:
+    axes = zip(x.shape[2:], kernel_size, stride, strict=True)
+    return output_size[2:] if output_size else tuple((n - 1) * step + size - 2 * padding for n, size, step in axes)
 
 
-def _flat_indices(x: np.ndarray, indices: np.ndarray, kernel_size: Sizes, stride: Sizes) -> Any:
+def _unpooling_paddings(kernel_size: Sizes, **args: Any) -> Sizes:
+    fits = min(kernel_size) > 1 and min(_unpooled_size(kernel_size=kernel_size, padding=1, **args)) > 0
+    return (1,) if fits and "output_size" not in args else ()
+
+
+def _unpooling_shapes(x: Any, stride: Sizes, **args: Any) -> list[Sizes]:
+    """The largest shape that pools to that of `x`."""
+    lengths = _unpooled_size(x, stride=stride, **args)
+    return [(*x.shape[:2], *(length + step - 1 for length, step in zip(lengths, stride, strict=True)))]
+
+
+def _flat_indices(
+    x: np.ndarray, indices: np.ndarray, kernel_size: Sizes, stride: Sizes, padding: int = 0, output_size: Any = None
+) -> Any:
+    """A cell in the padding stands for the nearest one inside, which is in the same window."""
     axes = zip(np.indices(x.shape[2:]), stride, np.unravel_index(indices, kernel_size), strict=True)
-    return np.ravel_multi_index([at * step + cell for at, step, cell in axes], _unpooled_size(x, kernel_size, stride))
+    size = _unpooled_size(x, kernel_size, stride, padding, output_size)
+    return np.ravel_multi_index([at * step + cell - padding for at, step, cell in axes], size, mode="clip")
 
 
 def _unpool(x: np.ndarray, **args: Any) -> np.ndarray:
@@ -166,12 +191,17 @@ def _fractional_max_pool(x: np.ndarray, kernel_size: Sizes, size: Sizes, phase: 
     return x
 
 
+def _phases(x: np.ndarray, phase: float) -> dict[str, np.ndarray]:
+    return {"_random_samples": np.full((*x.shape[:2], x.ndim - 2), phase, x.dtype)}
+
+
 def _fractional_call(x: np.ndarray, kernel_size: Sizes, size: Sizes, phase: float) -> Any:
-    return arguments(x, kernel_size, size, _random_samples=np.full((*x.shape[:2], len(size)), phase, x.dtype))
+    return arguments(x, kernel_size, size, **_phases(x, phase))
 
 
 IMAGE = Family("image", category="image")
 COPYING = IMAGE.but(dtypes=(*FLOATS, "uint8", "int32"), accuracy="exact", nonfinite="specified")
+_BOX_OPTIONS = UNBATCHED | {"inferred": ("size", "start")}
 
 
 def _patches_record(rank: int, tensorflow: str, keras: str) -> Operation:
@@ -180,7 +210,12 @@ def _patches_record(rank: int, tensorflow: str, keras: str) -> Operation:
         _patches,
         draw=partial(_draw_windows, rank, dilated=rank == 2),
         recipes=(
-            Recipe(tensorflow, "It takes channels last, and sizes for every axis.", call=_patches_call),
+            Recipe(
+                tensorflow,
+                "It takes channels last and sizes for every axis, and dilates only in the plane.",
+                call=_patches_call,
+                when=lambda dilation, **_: rank == 2 or max(dilation) == 1,
+            ),
             Recipe(
                 keras,
                 "It takes channels last, and documents that strides exclude dilation.",
@@ -194,7 +229,8 @@ def _patches_record(rank: int, tensorflow: str, keras: str) -> Operation:
 def _unpooling_record(rank: int) -> Operation:
     chainer = Recipe(
         "chainer.functions.upsampling_2d",
-        "It counts cells within each window.",
+        "It counts cells within each window, and so may name one in the padding.",
+        assume={"padding": 0},
         call=lambda x, indices, kernel_size, stride: arguments(
             x, indices.astype("int32"), kernel_size, stride, cover_all=False
         ),
@@ -208,6 +244,7 @@ def _unpooling_record(rank: int) -> Operation:
         category="nn",
         draw=partial(_draw_unpooling, rank),
         dtypes=FLOATS,
+        options={"padding": _unpooling_paddings, "output_size": _unpooling_shapes},
         recipes=(flat, chainer) if rank == 2 else (flat,),
     )
 
@@ -224,16 +261,23 @@ def _fractional_record(rank: int) -> Operation:
         nonfinite="unspecified",
         recipes=(
             Recipe("torch.* mindspore.*", "It takes a phase for each axis of each plane.", call=_fractional_call),
+            Recipe(
+                f"torch.nn.FractionalMaxPool{rank}d",
+                "It is built with a phase for each axis of each plane.",
+                call=lambda x, kernel_size, size, phase: arguments(kernel_size, size, **_phases(x, phase)),
+                then=lambda x, **_: [step("", x)],
+            ),
             Recipe("paddle.*", "Its parameters have other names.", rename={"size": "output_size", "phase": "random_u"}),
         ),
     )
 
 
-OPERATIONS = [
+_RECORDS = [
     COPYING(
         "crop_to_bounding_box",
         _crop,
         draw=partial(_draw_box, cropping=True),
+        options=_BOX_OPTIONS,
         recipes=(
             *_box_recipes("keras.ops.image.crop_images"),
             Recipe(
@@ -249,6 +293,7 @@ OPERATIONS = [
         "pad_to_bounding_box",
         _pad,
         draw=partial(_draw_box, cropping=False),
+        options=_BOX_OPTIONS,
         recipes=_box_recipes("keras.ops.image.pad_images"),
     ),
     COPYING(
@@ -325,15 +370,21 @@ OPERATIONS = [
         nonfinite="unspecified",
         rules=(HALF_PRODUCTS,),
         same_kernel_as="depthwise_conv2d",
-        recipes=tuple(
+        recipes=(
             Recipe(
-                api,
-                "It takes channels last, and needs a stride of 1 wherever there is dilation.",
-                call=partial(_separable_call, framed),
+                "tensorflow.nn.separable_conv2d",
+                "It takes channels last, and documents that strides exclude dilation.",
+                call=partial(_separable_call, True),
                 when=lambda stride, dilation, **_: max(stride) == 1 or max(dilation) == 1,
                 outputs=CHANNELS_FIRST,
-            )
-            for api, framed in (("tensorflow.nn.separable_conv2d", True), ("keras.ops.separable_conv", False))
+            ),
+            Recipe(
+                "keras.ops.separable_conv",
+                "It takes channels last.",
+                call=partial(_separable_call, False),
+                outputs=CHANNELS_FIRST,
+            ),
         ),
     ),
 ]
+OPERATIONS = of_images(_RECORDS)

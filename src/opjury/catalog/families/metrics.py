@@ -7,9 +7,10 @@ import numpy as np
 
 from opjury.calls import DType
 from opjury.catalog.defaults import draw_unary
-from opjury.catalog.drawing import Domain, Draw, between, indices
+from opjury.catalog.drawing import Domain, Draw, Slot, between, indices
 from opjury.catalog.families.classification_losses import one_hot
 from opjury.catalog.families.sequence_losses import has_one_best
+from opjury.catalog.losses import WEIGHT
 from opjury.catalog.operation import Family, Recipe, arguments, step
 from opjury.oracles.dtypes import WIDE_FLOATS
 
@@ -17,6 +18,7 @@ _METRIC = Family("metric", category="nn", dtypes=WIDE_FLOATS, domain=Domain(boun
 # A ratio of counts owes nothing to the width of the scores, and libraries give it in float32.
 _COUNTED = _METRIC.but(dtypes=("float32",), defined=has_one_best)
 _MEAN = "[out[0].mean()]"
+_WEIGHTED = {"sample_weight": lambda x, **_: [Slot(x.shape[:1], WEIGHT)]}
 
 
 def _keras(
@@ -26,8 +28,20 @@ def _keras(
         f"keras.metrics.{name}",
         "It accumulates batches, the target first, and gives its result on request.",
         call=lambda **a: arguments(**settings(**a), dtype=DType(a["x"].dtype.name)),
-        then=lambda x, target, **_: [step("update_state", one_hot(target, x) if hot else target, x), step("result")],
+        then=lambda x, target, sample_weight=None, **_: [
+            step("update_state", one_hot(target, x) if hot else target, x, sample_weight),
+            step("result"),
+        ],
         **more,
+    )
+
+
+def _keras_function(name: str, *settings: str, hot: bool = False) -> Recipe:
+    return Recipe(
+        f"keras.metrics.{name}",
+        "It takes the target first, and leaves the mean to its caller.",
+        call=lambda x, target, **a: arguments(one_hot(target, x) if hot else target, x, *map(a.get, settings)),
+        outputs=_MEAN,
     )
 
 
@@ -72,8 +86,22 @@ def _untied(x: np.ndarray, target: np.ndarray, **_: Any) -> Any:
     return (x == _true_scores(x, target)).sum(1) == 1
 
 
-def _confusion(predicted: np.ndarray, target: np.ndarray, classes: int) -> np.ndarray:
-    return np.bincount(target * classes + predicted, minlength=classes**2).reshape(classes, classes)
+def _confusion(predicted: np.ndarray, target: np.ndarray, classes: int | None, weights: Any = None) -> np.ndarray:
+    classes = classes or int(max(predicted.max(), target.max())) + 1
+    cells = (target * classes + predicted).astype(int)
+    counts = np.bincount(cells, None if weights is None else weights.astype(float), classes**2)
+    return counts.astype(int).reshape(classes, classes)
+
+
+def _mean(values: np.ndarray, sample_weight: Any = None) -> Any:
+    """The mean over the samples, of which there must be some."""
+    if not values.size:
+        raise ValueError("there is nothing to score")
+    return np.average(values, 0, sample_weight)
+
+
+def _accuracy(x: np.ndarray, target: np.ndarray, sample_weight: Any = None, ignore_label: int = -1) -> Any:
+    return _mean((x.argmax(1) == target)[target != ignore_label], sample_weight)
 
 
 def f_score(x: np.ndarray, target: np.ndarray, beta: float) -> Any:
@@ -90,7 +118,7 @@ def _every_class_found(x: np.ndarray, target: np.ndarray, **_: Any) -> Any:
 def draw_labels(d: Draw) -> dict[str, Any]:
     classes = d.size(2, 9)
     labels = d.tensor(d.shape(1, 1), indices(classes, d.dtype))
-    return {"x": labels, "target": labels, "num_classes": classes}
+    return {"x": labels, "target": labels, "num_classes": d.choice(classes, classes, None)}
 
 
 def draw_binary(d: Draw) -> dict[str, Any]:
@@ -107,8 +135,9 @@ def draw_regression(d: Draw) -> dict[str, Any]:
     return {"x": values, "target": values}
 
 
-def r2_score(x: np.ndarray, target: np.ndarray, averaged: bool) -> Any:
-    scores = 1 - ((x - target) ** 2).mean(0) / target.var(0)
+def r2_score(x: np.ndarray, target: np.ndarray, averaged: bool, sample_weight: Any = None) -> Any:
+    spread = _mean((target - _mean(target, sample_weight)) ** 2, sample_weight)
+    scores = 1 - _mean((x - target) ** 2, sample_weight) / spread
     return scores.mean() if averaged else scores
 
 
@@ -129,7 +158,8 @@ OPERATIONS = [
     ),
     _METRIC(
         "root_mean_squared_error rmse_loss",
-        lambda x, target: np.sqrt(((x - target) ** 2).mean()),
+        lambda x, target, **weights: np.sqrt(_mean((x - target) ** 2, **weights).mean()),
+        options=_WEIGHTED,
         draw=draw_regression,
         floor=0,
         recipes=(_keras("RootMeanSquaredError"),),
@@ -140,13 +170,15 @@ OPERATIONS = [
         r2_score,
         draw=draw_regression,
         params={"averaged": (True, False)},
+        options=_WEIGHTED,
         # Libraries have their own conventions for a constant target. Near one, a streaming metric's sums cancel.
         defined=lambda x, target, **_: (target.var(0) > 1e-3 * (1 + (target**2).mean(0))).all(),
         recipes=(
             _keras("R2Score", lambda averaged, **_: {"class_aggregation": "uniform_average" if averaged else None}),
             Recipe(
                 "chainer.functions.r2_score",
-                "It names the ways of combining columns.",
+                "It names the ways of combining columns, and documents that it supports no weights.",
+                assume={"sample_weight": None},
                 call=lambda x, target, averaged: arguments(
                     x, target, multioutput="uniform_average" if averaged else "raw_values"
                 ),
@@ -170,23 +202,28 @@ OPERATIONS = [
     ),
     _COUNTED(
         "top_k_accuracy",
-        lambda x, target, k: in_top_k(x, target, k).mean(),
+        lambda x, target, k, **weights: _mean(in_top_k(x, target, k), **weights),
+        options=_WEIGHTED,
         draw=draw_top,
         defined=lambda x, target, **_: _untied(x, target).all(),
         same_kernel_as="in_top_k",
         recipes=(
             _keras("SparseTopKCategoricalAccuracy", lambda k, **_: {"k": k}),
             _keras("TopKCategoricalAccuracy", lambda k, **_: {"k": k}, hot=True),
+            _keras_function("top_k_categorical_accuracy", "k", hot=True),
             _mindspore("TopKCategoricalAccuracy", "k"),
         ),
     ),
     _COUNTED(
         "classification_accuracy",
-        lambda x, target: (x.argmax(1) == target).mean(),
+        _accuracy,
+        options=_WEIGHTED | {"ignore_label": (0,)},
         draw=draw_scores,
         recipes=(
             _keras("SparseCategoricalAccuracy"),
             _keras("CategoricalAccuracy", hot=True),
+            _keras_function("sparse_categorical_accuracy"),
+            _keras_function("categorical_accuracy", hot=True),
             _mindspore("Accuracy"),
             Recipe("chainer.functions.accuracy", "It calls the target `t`.", rename={"target": "t"}),
         ),
@@ -248,7 +285,8 @@ OPERATIONS = [
     ),
     _METRIC(
         "confusion_matrix",
-        lambda x, target, num_classes: _confusion(x, target, num_classes),
+        lambda x, target, num_classes, weights=None: _confusion(x, target, num_classes, weights),
+        options={"weights": lambda x, **_: [Slot(x.shape, between(-2, 5, dtype="int32"))]},
         draw=draw_labels,
         dtypes=("int32", "int64"),
         accuracy="exact",
@@ -263,6 +301,7 @@ OPERATIONS = [
                 "It accumulates batches in a NumPy array.",
                 call=lambda num_classes, **_: arguments(num_classes),
                 then=lambda x, target, **_: [step("update", x, target), step("confusion_matrix.tolist")],
+                when=lambda num_classes, **_: num_classes is not None,
                 outputs="[np.reshape(out, (num_classes, num_classes))]",
             ),
         ),

@@ -11,9 +11,14 @@ from opjury.catalog.layers import HALF_PRODUCTS, guarded, no_double, optional
 from opjury.catalog.losses import (
     LOSS,
     REDUCTIONS,
+    SAMPLE_WEIGHT,
     SIGN,
     SINGLE_PRECISION_CLASS,
+    SWITCHED,
     WEIGHT,
+    batched,
+    chosen_reduction,
+    draw_batch,
     draw_targets,
     keras_loss,
     keras_loss_class,
@@ -23,7 +28,7 @@ from opjury.catalog.losses import (
 )
 from opjury.catalog.operation import Caveat, Recipe, arguments, step
 from opjury.oracles.accuracy import no_hidden_terms
-from opjury.oracles.dtypes import precision
+from opjury.oracles.dtypes import WIDE_FLOATS, precision
 from opjury.oracles.rules import Evidence, Rule
 
 
@@ -32,22 +37,33 @@ def huber(x: np.ndarray, target: np.ndarray, delta: float) -> Any:
     return np.where(error <= delta, error * error / 2, delta * (error - delta / 2))
 
 
+def smooth_l1(x: np.ndarray, target: np.ndarray, beta: float) -> Any:
+    return huber(x, target, beta) / beta if beta else np.abs(x - target)
+
+
 def log_cosh(x: np.ndarray, target: np.ndarray) -> Any:
     return np.logaddexp(x - target, target - x) - np.log(x.dtype.type(2))
 
 
 def draw_gaussian(d: Draw) -> dict[str, Any]:
+    """One variance may serve the whole last axis, which it then has with a length of 1 or not at all."""
     args = draw_targets(d)
-    return args | {"variance": d.tensor(args["x"].shape, Domain(0.25, 4, edges=(0,), bounds=(0, 1e4)))}
+    shape = args["x"].shape
+    shape = d.choice(shape, shape, (*shape[:-1], 1)[: len(shape)], shape[:-1] or shape)
+    return args | {"variance": d.tensor(shape, Domain(0.25, 4, edges=(0,), bounds=(0, 1e4)))}
+
+
+def _clamped(x: np.ndarray, variance: np.ndarray, eps: float, **_: Any) -> Any:
+    return np.maximum(variance if variance.ndim == x.ndim else variance[..., None], eps)
 
 
 def gaussian_nll(x: np.ndarray, target: np.ndarray, variance: np.ndarray, full: bool, eps: float) -> Any:
-    variance = np.maximum(variance, eps)
+    variance = _clamped(x, variance, eps)
     return (np.log(variance) + (x - target) ** 2 / variance + full * np.log(2 * np.pi)) / 2
 
 
 def _quotient_leaves_half(e: Evidence) -> Any:
-    quotients = (e.args["x"] - e.args["target"]) ** 2 / np.maximum(e.args["variance"], e.args["eps"])
+    quotients = (e.args["x"] - e.args["target"]) ** 2 / _clamped(**e.args)
     return e.dtype == "float16" and np.isinf(e.actual) & (quotients > precision("float16").max).any()
 
 
@@ -61,7 +77,7 @@ def _stirling_cancels(e: Evidence) -> Any:
     if not e.args["full"] or e.precision is None:
         return False
     target = np.maximum(e.args["target"], 1)
-    terms = reduce(target * (1 + np.log(target)), e.args["reduction"])
+    terms = reduce(target * (1 + np.log(target)), chosen_reduction(**e.args))
     return np.abs(e.actual - e.expected) <= 8 * e.precision.eps * terms
 
 
@@ -76,17 +92,19 @@ def draw_ranking(d: Draw) -> dict[str, Any]:
 
 
 def draw_embeddings(d: Draw) -> dict[str, Any]:
-    rows = d.tensor((d.size(), d.size(1, 9)))
-    return {"x": rows, "y": rows, "target": d.tensor(rows.shape[:1], SIGN), "reduction": d.choice(*REDUCTIONS)}
+    rows = d.tensor((*draw_batch(d), d.size(1, 9)))
+    return {"x": rows, "y": rows, "target": d.tensor(rows.shape[:-1], SIGN), "reduction": d.choice(*REDUCTIONS)}
 
 
 def cosine_embedding(x: np.ndarray, y: np.ndarray, target: np.ndarray, margin: float, eps: float = 0) -> Any:
+    if not x.shape[-1]:
+        raise ValueError("vectors without elements have no angle")
     cosine = (x * y).sum(-1) / np.sqrt(((x * x).sum(-1) + eps) * ((y * y).sum(-1) + eps))
     return np.where(target > 0, 1 - cosine, np.maximum(cosine - margin, 0))
 
 
 def draw_triplets(d: Draw) -> dict[str, Any]:
-    rows = d.tensor((d.size(), d.size(1, 9)))
+    rows = d.tensor((*draw_batch(d), d.size(1, 9)))
     return {"x": rows, "y": rows, "z": rows, "reduction": d.choice(*REDUCTIONS)}
 
 
@@ -98,18 +116,18 @@ def triplet(x: np.ndarray, y: np.ndarray, z: np.ndarray, margin: float, p: int, 
 
 
 def draw_multi_margin(d: Draw) -> dict[str, Any]:
-    rows, classes = d.size(), d.size(2, 9)
+    batch, classes = draw_batch(d), d.size(2, 9)
     return {
-        "x": d.tensor((rows, classes)),
-        "target": d.tensor((rows,), indices(classes, "int64")),
+        "x": d.tensor((*batch, classes)),
+        "target": d.tensor(batch, indices(classes, "int64")),
         "weight": optional(d, (classes,), WEIGHT),
         "reduction": d.choice(*REDUCTIONS),
     }
 
 
 def multi_margin(x: np.ndarray, target: np.ndarray, weight: Any, p: int, margin: float) -> Any:
-    chosen = np.arange(x.shape[1]) == target[:, None]
-    terms = np.where(chosen, 0, np.maximum(margin - x[chosen][:, None] + x, 0) ** p)
+    chosen = np.arange(x.shape[-1]) == target[..., None]
+    terms = np.where(chosen, 0, np.maximum(margin - np.take_along_axis(x, target[..., None], -1) + x, 0) ** p)
     return terms.mean(-1) * (1 if weight is None else weight[target])
 
 
@@ -122,13 +140,33 @@ def _keras(name: str, *settings: str) -> tuple[Recipe, Recipe]:
 _NON_NEGATIVE = Domain(0.25, 4, edges=(0, 1), bounds=(0, 1e4))
 _SQUARED = reduced(lambda x, target: (x - target) ** 2)
 _ABSOLUTE = reduced(lambda x, target: np.abs(x - target))
-_PRODUCTS = LOSS.but(rules=(HALF_PRODUCTS,))
+_PRODUCTS = SWITCHED.but(rules=(HALF_PRODUCTS,))
+_VECTORS = _PRODUCTS.but(recipes=(batched("paddle.* mindspore.*"),))
 # These share the helper that reduces them, and little else can go wrong in them.
-_DISTANCE = LOSS.but(draw=draw_targets, floor=0, terms=no_hidden_terms, same_kernel_as="mse_loss")
-_MEAN_FIRST = _DISTANCE.but(
-    draw=partial(draw_targets, reductions=("mean", "none", "sum")), neutral={"reduction": "mean"}
+_DISTANCE = SWITCHED.but(
+    options=SAMPLE_WEIGHT,
+    spellings={"sample_weight": "weight"},
+    draw=draw_targets,
+    floor=0,
+    terms=no_hidden_terms,
+    same_kernel_as="mse_loss",
 )
-_SIGNED = LOSS.but(draw=draw_targets, domains={"target": SIGN})
+_MEAN_FIRST = _DISTANCE.but(
+    draw=partial(draw_targets, reductions=("mean", "none", "sum")),
+    neutral={"reduction": "mean"},
+    recipes=(
+        Recipe(
+            "torch.*",
+            "Its weighted mean divides by the sum of the weights, which its documentation leaves open.",
+            when=lambda reduction, sample_weight=None, **_: sample_weight is None or reduction != "mean",
+        ),
+    ),
+)
+_SIGNED = SWITCHED.but(options=SAMPLE_WEIGHT, draw=draw_targets, domains={"target": SIGN})
+# Keras raises smaller values to its epsilon.
+_RELATIVE = LOSS.but(
+    draw=draw_targets, options=SAMPLE_WEIGHT, dtypes=WIDE_FLOATS, domain=Domain(0.25, 4, bounds=(1e-4, 1e4))
+)
 
 OPERATIONS = [
     _MEAN_FIRST(
@@ -167,14 +205,22 @@ OPERATIONS = [
     ),
     _DISTANCE(
         "smooth_l1_loss",
-        reduced(lambda x, target, beta: huber(x, target, beta) / beta),
-        params={"beta": (1.0, 0.5, 3.0)},
+        reduced(smooth_l1),
+        params={"beta": (1.0, 0.5, 3.0, 0.0)},
         rules=(HALF_PRODUCTS,),
         recipes=(
             Recipe("paddle.*", "It is the Huber loss by default.", rename={"beta": "delta"}, fixed={"is_huber": False}),
+            Recipe("paddle.* mindspore.*", "It documents no threshold of zero.", when=lambda beta, **_: beta > 0),
         ),
     ),
-    LOSS("log_cosh_loss", reduced(log_cosh), draw=draw_targets, terms=no_hidden_terms, recipes=_keras("log_cosh")),
+    LOSS(
+        "log_cosh_loss",
+        reduced(log_cosh),
+        draw=draw_targets,
+        options=SAMPLE_WEIGHT,
+        terms=no_hidden_terms,
+        recipes=_keras("log_cosh"),
+    ),
     _PRODUCTS(
         "gaussian_nll_loss",
         reduced(gaussian_nll),
@@ -257,12 +303,12 @@ OPERATIONS = [
         params={"margin": (0.0, 0.5, 3.0)},
         recipes=(numbered("torch.margin_ranking_loss"),),
     ),
-    _PRODUCTS(
+    _VECTORS(
         "cosine_embedding_loss",
         reduced(cosine_embedding),
         draw=draw_embeddings,
         terms=no_hidden_terms,
-        params={"margin": (0.0, 0.5, -0.5)},
+        params={"margin": (0.0, 0.5, -0.5, 1.0, -1.0)},
         recipes=(numbered("torch.cosine_embedding_loss"), SINGLE_PRECISION_CLASS),
         rules=(
             guarded(
@@ -274,7 +320,7 @@ OPERATIONS = [
             ),
         ),
     ),
-    _PRODUCTS(
+    _VECTORS(
         "triplet_margin_loss",
         reduced(triplet),
         draw=draw_triplets,
@@ -282,7 +328,7 @@ OPERATIONS = [
         params={"margin": (1.0, 0.5, 3.0), "p": (2, 1, 3), "eps": (2.0**-20,), "swap": (False, True)},
         recipes=(numbered("torch.triplet_margin_loss"),),
     ),
-    _PRODUCTS(
+    _VECTORS(
         "multi_margin_loss",
         reduced(multi_margin),
         draw=draw_multi_margin,
@@ -293,7 +339,26 @@ OPERATIONS = [
                 "It requires its margin to be a float.",
                 call=lambda x, target, margin, **settings: arguments(margin=float(margin), **settings),
                 then=lambda x, target, **_: [step("", x, target)],
+                when=lambda x, **_: x.ndim > 1,
             ),
         ),
+    ),
+    _VECTORS(
+        "triplet_margin_with_distance_loss",
+        reduced(partial(triplet, p=2, eps=1e-6)),  # the default distance
+        draw=draw_triplets,
+        same_kernel_as="vector_norm",
+        params={"margin": (1.0, 0.5, 3.0), "swap": (False, True)},
+    ),
+    _RELATIVE(
+        "mean_absolute_percentage_error",
+        reduced(lambda x, target: 100 * np.abs((x - target) / target)),
+        floor=0,
+        recipes=_keras("mean_absolute_percentage_error"),
+    ),
+    _RELATIVE(
+        "mean_squared_logarithmic_error",
+        reduced(lambda x, target: (np.log1p(x) - np.log1p(target)) ** 2),
+        recipes=_keras("mean_squared_logarithmic_error"),
     ),
 ]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Draw, between
+from opjury.catalog.images import BY_FACTOR, PLANES_FIRST, SCALING, UNBATCHED, extents, of_images, pixels
 from opjury.catalog.layers import CHANNELS_FIRST, Sizes, channels_last
 from opjury.catalog.operation import Family, Operation, Recipe, arguments, step
 
@@ -31,24 +32,24 @@ def _separably(x: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
     return x
 
 
-def _centres(length: int, count: int, align_corners: bool = False) -> np.ndarray:
+def _centres(length: int, count: int, extent: float, align_corners: bool = False) -> np.ndarray:
     places = np.arange(count)
-    return places * (length - 1) / max(count - 1, 1) if align_corners else (places + 0.5) * length / count - 0.5
+    return places * (length - 1) / max(count - 1, 1) if align_corners else (places + 0.5) * length / extent - 0.5
 
 
-def _nearest(halves: int, x: np.ndarray, size: Sizes) -> np.ndarray:
+def _nearest(halves: int, x: np.ndarray, size: Sizes, **scaling: Any) -> np.ndarray:
     """`halves` is 0 to look under each output pixel's corner, and 1 to look under its centre."""
-    for axis, count in enumerate(size, 2):
-        x = x.take((2 * np.arange(count) + halves) * x.shape[axis] // (2 * count), axis)
+    for axis, (count, extent) in enumerate(zip(size, extents(x, size, **scaling), strict=True), 2):
+        x = x.take(((2 * np.arange(count) + halves) * x.shape[axis] // (2 * extent)).astype(int), axis)
     return x
 
 
-def _between_borders(halves: int, x: np.ndarray, size: Sizes) -> Any:
+def _between_borders(halves: int, x: np.ndarray, size: Sizes, unbatched: bool = False, **scaling: Any) -> Any:
     """On the very border of two source pixels, the rounding of the scale chooses between them."""
     clear = np.ones((), bool)
-    for length, count in zip(x.shape[2:], size, strict=True):
+    for length, count, extent in zip(x.shape[2:], size, extents(x, size, **scaling), strict=True):
         places = (2 * np.arange(count) + halves) * length
-        clear = np.logical_and.outer(clear, (places % (2 * count) != 0) | (places == 0) | (count in (1, 2, 4)))
+        clear = np.logical_and.outer(clear, (places % (2 * extent) != 0) | (places == 0) | (extent in (1, 2, 4)))
     return clear
 
 
@@ -79,12 +80,12 @@ _KERNELS: dict[str, Kernel] = {
 }
 
 
-def _clamped(kernel: Kernel, x: np.ndarray, size: Sizes, align_corners: bool) -> np.ndarray:
+def _clamped(kernel: Kernel, x: np.ndarray, size: Sizes, align_corners: bool, **scaling: Any) -> np.ndarray:
     """Taps past the border read the border."""
     matrices = []
-    for length, count in zip(x.shape[2:], size, strict=True):
+    for length, count, extent in zip(x.shape[2:], size, extents(x, size, **scaling), strict=True):
         taps = np.arange(-2, length + 2)
-        weights = kernel(np.abs(_centres(length, count, align_corners)[:, None] - taps))
+        weights = kernel(np.abs(_centres(length, count, extent, align_corners)[:, None] - taps))
         matrices.append(weights @ np.eye(length)[taps.clip(0, length - 1)])
     return _separably(x, matrices)
 
@@ -98,7 +99,7 @@ def _renormalised(method: str, length: int, centres: np.ndarray, width: float) -
 
 def _filtered(method: str, x: np.ndarray, size: Sizes, antialias: bool) -> np.ndarray:
     axes = zip(x.shape[2:], size, strict=True)
-    return _separably(x, [_renormalised(method, n, _centres(n, m), max(n / m * antialias, 1)) for n, m in axes])
+    return _separably(x, [_renormalised(method, n, _centres(n, m, m), max(n / m * antialias, 1)) for n, m in axes])
 
 
 def _area(x: np.ndarray, size: Sizes) -> np.ndarray:
@@ -158,8 +159,10 @@ def _channels_last(method: str, apis: str = "tensorflow.image.resize keras.ops.i
     return Recipe(
         apis,
         "It takes channels last, and is documented to interpolate in float32.",
-        call=lambda x, size, antialias=False: arguments(channels_last(x), size, method, antialias=antialias),
-        outputs=CHANNELS_FIRST,
+        call=lambda x, size, antialias=False, unbatched=False: arguments(
+            pixels(x, unbatched), size, method, antialias=antialias
+        ),
+        outputs=PLANES_FIRST,
         **{"dtypes": _SINGLE, **fields},
     )
 
@@ -170,7 +173,9 @@ BLENDING = RESIZING.but(domain=between(-4, 4), floor=4, accuracy="normwise", non
 CORNERS = BLENDING.but(
     params={"align_corners": (False, True)},
     # One output pixel cannot be aligned with both corners.
-    defined=lambda x, size, align_corners: not align_corners or min(size) > 1,
+    defined=lambda x, size, align_corners, **_: not align_corners or min(size) > 1,
+    options=SCALING,
+    recipes=BY_FACTOR,
 )
 
 
@@ -182,8 +187,25 @@ def _nearest_record(name: str, rank: int, halves: int, *recipes: Recipe) -> Oper
         accuracy="exact",
         nonfinite="specified",
         defined=partial(_between_borders, halves),
-        recipes=recipes,
+        options=SCALING | UNBATCHED,
+        recipes=(*recipes, *BY_FACTOR),
     )
+
+
+def _nearest_corner(rank: int) -> Operation:
+    def factors(x: np.ndarray, size: Sizes, **_: Any) -> Any:
+        whole = tuple(count // length for count, length in zip(size, x.shape[2:], strict=True))
+        return arguments(whole if rank > 1 else whole[0], dtype=x.dtype.name)
+
+    repeating = Recipe(
+        f"keras.layers.UpSampling{rank}D",
+        "It takes channels last, and repeats each pixel a whole number of times.",
+        call=factors,
+        then=lambda x, **_: [step("", channels_last(x))],
+        when=lambda x, size: not any(count % length for count, length in zip(size, x.shape[2:], strict=True)),
+        outputs=CHANNELS_FIRST,
+    )
+    return _nearest_record("resize_nearest", rank, 0, _mode(f"{_INTERPOLATE} {_UPSAMPLE}", "nearest"), repeating)
 
 
 def _nearest_centre(rank: int) -> Operation:
@@ -197,13 +219,14 @@ def _filter_record(name: str, method: str, *recipes: Recipe, options: tuple[bool
         name,
         partial(_filtered, method),
         params={"antialias": options},
+        options=UNBATCHED,
         recipes=(_jax(method), _channels_last(method), *recipes),
         same_kernel_as="scale_and_translate",
     )
 
 
-OPERATIONS = [
-    *(_nearest_record("resize_nearest", rank, 0, _mode(f"{_INTERPOLATE} {_UPSAMPLE}", "nearest")) for rank in (1, 3)),
+_RECORDS = [
+    *map(_nearest_corner, (1, 3)),
     *map(_nearest_centre, (1, 2, 3)),
     CORNERS(
         "resize_linear3d",
@@ -238,7 +261,12 @@ OPERATIONS = [
             when=lambda x, size, antialias: antialias or all(map(_in_table, size)),
         ),
     ),
-    _filter_record("resize_lanczos3", "lanczos3"),
+    _filter_record(
+        "resize_lanczos3",
+        "lanczos3",
+        _mode("torch.nn.functional.interpolate", "lanczos"),
+        Recipe("torch.*", "It requires antialiasing with this kernel.", when=lambda antialias, **_: antialias),
+    ),
     _filter_record("resize_lanczos5", "lanczos5"),
     BLENDING(
         "resize_mitchell",
@@ -280,3 +308,4 @@ OPERATIONS = [
         recipes=(Recipe("*", "It takes the whole shape, and the motion as tensors.", call=_scaling_call),),
     ),
 ]
+OPERATIONS = of_images(_RECORDS)

@@ -16,8 +16,21 @@ Labels = tuple[tuple[int, ...], ...]
 _LOGITS = Domain(bounds=(-20, 20))
 
 
+def _frames_for(labels: tuple[int, ...]) -> int:
+    return len(labels) + sum(a == b for a, b in pairwise(labels))
+
+
+def _is_alignable(labels: Labels, lengths: tuple[int, ...], **_: Any) -> bool:
+    return all(_frames_for(each) <= length for each, length in zip(labels, lengths, strict=True))
+
+
+def _has_finite_loss(zero_infinity: bool = False, **args: Any) -> bool:
+    return zero_infinity or _is_alignable(**args)
+
+
 def draw_ctc(d: Draw) -> dict[str, Any]:
-    """Every sequence is long enough for its labels, often only just: a repeated label needs a blank between."""
+    """Every sequence is long enough for its labels, often only just: a repeated label needs a blank between.
+    Now and then the first is one frame too short, which makes its loss infinite."""
     rows, classes, last = d.size(1, 3), d.choice(3, 4, 2, 9), d.flag()
     symbols = [symbol + (not last) for symbol in range(classes - 1)]
     labels, lengths = [], []
@@ -25,7 +38,9 @@ def draw_ctc(d: Draw) -> dict[str, Any]:
         count = d.choice(2 + row % 2, 1, 3, 4, 0)
         chosen = tuple(symbols[(d.integer(0, 3) + (place + row) // 2) % len(symbols)] for place in range(4))[:count]
         labels.append(chosen)
-        lengths.append(max(count + sum(a == b for a, b in pairwise(chosen)), 1) + d.choice(2, 0, 1, 5))
+        lengths.append(max(_frames_for(chosen), 1) + d.choice(2, 0, 1, 5))
+    if d.choice(False, False, False, True):
+        lengths[0] = max(_frames_for(labels[0]) - 1, 1)
     return {
         "x": d.tensor((max(lengths[:rows]) + d.integer(0, 1), rows, classes)),
         "labels": tuple(labels[:rows]),
@@ -52,9 +67,19 @@ def _likelihood(probabilities: np.ndarray, labels: tuple[int, ...], blank: int) 
     return reached[-2:].sum()
 
 
-def ctc_loss(x: np.ndarray, labels: Labels, lengths: tuple[int, ...], blank: int, reduction: str) -> Any:
+def ctc_loss(
+    x: np.ndarray,
+    labels: Labels,
+    lengths: tuple[int, ...],
+    blank: int,
+    reduction: str,
+    zero_infinity: bool = False,
+    **_: Any,
+) -> Any:
     probabilities = np.exp(_log_probabilities(x))
     losses = -np.log([_likelihood(probabilities[: lengths[row], row], each, blank) for row, each in enumerate(labels)])
+    if zero_infinity:
+        losses = np.where(np.isinf(losses), 0, losses)
     if reduction == "mean":
         return (losses / np.maximum([len(each) for each in labels], 1)).mean()
     return losses.sum() if reduction == "sum" else losses
@@ -77,6 +102,7 @@ def _inputs(x: np.ndarray, labels: Labels, lengths: tuple[int, ...], blank: int,
 
 def _like_torch(function: str, layer: str, normalise: bool) -> tuple[Recipe, Recipe]:
     reason = f"It takes {'log-probabilities' if normalise else 'logits'}, padded labels and the lengths of both."
+    when = _is_alignable if function.startswith("mindspore") else _has_finite_loss
     return (
         Recipe(
             function,
@@ -84,14 +110,29 @@ def _like_torch(function: str, layer: str, normalise: bool) -> tuple[Recipe, Rec
             call=lambda reduction, **a: arguments(
                 *_inputs(**a, normalise=normalise), blank=a["blank"], reduction=reduction
             ),
+            when=when,
         ),
         Recipe(
             layer,
             reason,
             call=lambda blank, reduction, **_: arguments(blank=blank, reduction=reduction),
             then=lambda reduction, **a: [step("", *_inputs(**a, normalise=normalise))],
+            when=when,
         ),
     )
+
+
+def _torch_call(reduction: str, concatenated: bool = False, **args: Any) -> Any:
+    scores, targets, *lengths = _inputs(**args, normalise=True)
+    if concatenated:
+        targets = np.array([label for each in args["labels"] for label in each], "int64")
+    return arguments(scores, targets, *lengths, args["blank"], REDUCTIONS.index(reduction))
+
+
+def _tensorflow_call(x: np.ndarray, labels: Labels, logits_time_major: bool = True, **args: Any) -> Any:
+    logits, blank = x if logits_time_major else x.swapaxes(0, 1), args["blank"]
+    lengths = _counts(labels), np.array(args["lengths"], "int32")
+    return arguments(_targets(labels, blank), logits, *lengths, logits_time_major, blank_index=blank)
 
 
 def draw_decoding(d: Draw) -> dict[str, Any]:
@@ -120,6 +161,7 @@ OPERATIONS = [
         "ctc_loss connectionist_temporal_classification",
         ctc_loss,
         draw=draw_ctc,
+        options={"zero_infinity": (True,), "logits_time_major": (False,), "concatenated": (True,)},
         # The mean divides each loss by the number of its labels.
         defined=lambda x, labels, reduction, **_: reduction != "mean" or all(labels),
         recipes=(
@@ -128,19 +170,17 @@ OPERATIONS = [
             *_like_torch("paddle.nn.functional.ctc_loss", "paddle.nn.CTCLoss", normalise=False),
             Recipe(
                 "torch.ctc_loss",
-                "It takes log-probabilities, and the reduction as a number.",
-                call=lambda reduction, **a: arguments(
-                    *_inputs(**a, normalise=True), a["blank"], REDUCTIONS.index(reduction)
-                ),
+                "It takes log-probabilities, labels that are padded or concatenated, and the reduction as a number.",
+                call=_torch_call,
+                when=_has_finite_loss,
             ),
             Recipe(
                 "tensorflow.nn.ctc_loss",
                 "It takes the labels first, and does not reduce.",
                 assume={"reduction": "none"},
-                call=lambda x, labels, lengths, blank, **_: arguments(
-                    _targets(labels, blank), x, _counts(labels), np.array(lengths, "int32"), blank_index=blank
-                ),
+                call=_tensorflow_call,
             ),
+            Recipe("tensorflow.* keras.* chainer.*", "It documents no loss for too few frames.", when=_is_alignable),
             Recipe(
                 "keras.ops.ctc_loss",
                 "It takes the labels and the batch axis first, does not reduce, and computes in float32 on purpose.",

@@ -15,19 +15,25 @@ SIGNAL = Family("fft", category="signal", dtypes=WIDE_FLOATS, accuracy="normwise
 
 
 def _draw_window(d: Draw) -> dict[str, Any]:
-    return {"length": d.choice(8, 5, 1, 2, 3, 17, 64, 255), "periodic": d.flag(), "dtype": d.own_dtype()}
+    return {"length": d.choice(8, 5, 1, 2, 3, 17, 64, 255, 0), "periodic": d.flag(), "dtype": d.own_dtype()}
 
 
 def _cosine_sum(offsets: np.ndarray, a: tuple[float, ...]) -> Any:
     return np.cos(np.outer(np.pi * offsets / offsets[-1], np.arange(len(a)))) @ a
 
 
+def _centres(length: int, periodic: bool, **_: Any) -> tuple[float, ...]:
+    """A symmetric window has its peak in the middle."""
+    return (0.0, 1.5) if periodic and length > 1 else ()
+
+
 def _window(name: str, taper: Callable[..., Any], same_kernel_as: str = "", **params: tuple[Any, ...]) -> Operation:
     """`taper` gets each point's offset from the middle of the symmetric window."""
 
-    def reference(length: int, periodic: bool, dtype: DType, **shape: Any) -> Any:
+    def reference(length: int, periodic: bool, dtype: DType, center: float | None = None, **shape: Any) -> Any:
         count = length + periodic
-        return taper(np.arange(count) - (count - 1) / 2, **shape)[:length] if length > 1 else np.ones(1)
+        middle = (count - 1) / 2 if center is None else center
+        return taper(np.arange(count) - middle, **shape)[:length] if length > 1 else np.ones(length)
 
     def paddle_call(length: int, periodic: bool, dtype: DType, **shape: Any) -> Any:
         centre = [None] if name == "exponential" else []
@@ -38,6 +44,7 @@ def _window(name: str, taper: Callable[..., Any], same_kernel_as: str = "", **pa
         reference,
         draw=_draw_window,
         params=params,
+        options={"center": _centres} if name == "exponential" else {},
         floor=1,
         robust=True,
         same_kernel_as=same_kernel_as,
@@ -70,16 +77,23 @@ def _draw_istft(d: Draw) -> dict[str, Any]:
     }
 
 
-def _istft(x: np.ndarray, n_fft: int, hop_length: int, window: Any, center: bool, normalized: bool) -> Any:
+def _istft(
+    x: np.ndarray, n_fft: int, hop_length: int, window: Any, center: bool, normalized: bool, length: int | None = None
+) -> Any:
     frames = scipy.fft.irfft(x.mT, n_fft, norm="ortho" if normalized else None)
     window = np.ones(n_fft) if window is None else window.astype(frames.dtype)
-    length = (x.shape[-1] - 1) * hop_length + n_fft
-    signal, envelope = np.zeros((*x.shape[:-2], length), frames.dtype), np.zeros(length, frames.dtype)
+    total = (x.shape[-1] - 1) * hop_length + n_fft
+    signal, envelope = np.zeros((*x.shape[:-2], total), frames.dtype), np.zeros(total, frames.dtype)
     for i in range(x.shape[-1]):
         signal[..., i * hop_length : i * hop_length + n_fft] += frames[..., i, :] * window
         envelope[i * hop_length : i * hop_length + n_fft] += window**2
     margin = center * (n_fft // 2)
-    return (signal / envelope)[..., margin : length - margin]
+    return (signal / envelope)[..., margin : total - margin if length is None else margin + length]
+
+
+def _signal_lengths(x: Any, n_fft: int, hop_length: int, center: bool, **_: Any) -> tuple[int, ...]:
+    """A single sample, and all that the frames cover after the margin at the start."""
+    return (x.shape[-1] - 1) * hop_length + n_fft - center * (n_fft // 2), 1
 
 
 def _draw_mel(d: Draw) -> dict[str, Any]:
@@ -95,6 +109,8 @@ def _draw_mel(d: Draw) -> dict[str, Any]:
 
 def _mel_weights(bands: int, bins: int, rate: int, low: float, high: float, dtype: DType) -> Any:
     """Triangles that are straight on the mel scale. Its constant factor cancels."""
+    if not bands:
+        raise ValueError("there are no bands")
     edges, spacing = np.linspace(np.log1p(low / 700), np.log1p(high / 700), bands + 2, retstep=True)
     pitches = np.log1p(np.linspace(0, rate / 2, bins) / 700)
     return np.maximum(1 - np.abs(pitches[:, None] - edges[1:-1]) / spacing, 0)
@@ -117,6 +133,7 @@ OPERATIONS = [
         "istft",
         _istft,
         draw=_draw_istft,
+        options={"length": _signal_lengths},
         dtypes=COMPLEX,
         recipes=(
             Recipe(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.drawing import Draw
-from opjury.catalog.families.normalisation import FORMULA, NORMALISATION, SCALE_FREE, draw_vectors, vector_norm
+from opjury.catalog.families.normalisation import FORMULA, NORMALISATION, SCALE_FREE, vector_norm
 from opjury.catalog.layer_classes import layer
 from opjury.catalog.layers import HALF_PRODUCTS
 from opjury.catalog.operation import Recipe, arguments, different
@@ -13,23 +13,37 @@ from opjury.oracles.accuracy import no_hidden_terms
 from opjury.oracles.rules import Evidence, Rule
 
 
+def _norm(x: np.ndarray, p: float, axis: Any, keepdims: bool) -> Any:
+    return np.abs(x).max(axis, keepdims=keepdims) if p == np.inf else vector_norm(x, p, axis, keepdims)
+
+
+def draw_vectors(d: Draw) -> dict[str, Any]:
+    """A vector may span two axes."""
+    shape = d.shape(1, 3)
+    axis = d.axis(len(shape))
+    return {"x": d.tensor(shape), "axis": d.choice(axis, axis, axis, (-1, 0) if len(shape) > 1 else axis)}
+
+
 def draw_vector_pairs(d: Draw) -> dict[str, Any]:
-    shape = d.shape(2, 3)
-    return {"x": d.tensor(shape), "y": d.tensor(shape), "axis": d.axis(len(shape))}
+    shape = d.shape(1, 3)
+    return {"x": d.tensor(shape), "y": d.tensor(d.broadcastable(shape)), "axis": d.axis(len(shape))}
 
 
 def draw_row_pairs(d: Draw) -> dict[str, Any]:
-    shape = d.shape(2, 2)
+    shape = d.shape(1, 2)
+    if not shape:
+        raise ValueError("a scalar is no vector")
     return {"x": d.tensor(shape), "y": d.tensor(shape), "keepdims": d.flag()}
 
 
 def cosine_similarity(x: np.ndarray, y: np.ndarray, axis: int, eps: float) -> Any:
+    y = np.broadcast_to(y, x.shape)
     return (x * y).sum(axis) / np.maximum(vector_norm(x, 2, axis) * vector_norm(y, 2, axis), eps)
 
 
 def _clear_of_eps(x: np.ndarray, y: np.ndarray, axis: int, eps: float) -> Any:
     """Some libraries bound each norm by `eps`, and some their product."""
-    first, second = vector_norm(x, 2, axis), vector_norm(y, 2, axis)
+    first, second = vector_norm(x, 2, axis), vector_norm(np.broadcast_to(y, x.shape), 2, axis)
     return ~((np.minimum(np.minimum(first, second), first * second) < 2 * eps) & (first * second != 0))
 
 
@@ -50,19 +64,22 @@ _CLIPPED_NORMS = Rule(
     "paddle.*",
 )
 _BY_NORM = FORMULA.but(**SCALE_FREE)
+_ONE_SHAPE = "It does not document that its operands broadcast."
 _P = {"p": "order ord"}
 
 OPERATIONS = [
     _BY_NORM(
         "normalize l2_normalize",
-        lambda x, axis, p, eps: x / np.maximum(vector_norm(x, p, axis, True), eps),
+        lambda x, axis, p, eps: x / np.maximum(_norm(x, p, axis, True), eps),
         draw=draw_vectors,
-        params={"p": (2, 1, 3), "eps": (2.0**-6, 2.0**-12, 0.5)},
+        params={"p": (2, 1, 3, np.inf), "eps": (2.0**-6, 2.0**-12, 0.5)},
         neutral={"p": 2},
         spellings=_P,
         recipes=(
             different("tensorflow.linalg.normalize", "It has no epsilon, and returns the norm too."),
             different("chainer.*", "It adds epsilon to the norm."),
+            Recipe("keras.* mindspore.*", "It documents no infinite order.", when=lambda p, **_: p != np.inf),
+            Recipe("paddle.* mindspore.*", "It documents a single axis.", when=lambda axis, **_: isinstance(axis, int)),
             layer(
                 "keras.layers.UnitNormalization",
                 lambda axis, **_: arguments(axis=axis),
@@ -88,6 +105,7 @@ OPERATIONS = [
         rules=(_CLIPPED_NORMS,),
         floor=1,
         recipes=(
+            Recipe("keras.* paddle.* mindspore.*", _ONE_SHAPE, when=lambda x, y, **_: x.shape == y.shape),
             Recipe(
                 "keras.losses.*",
                 "As a loss it is negated, and its epsilon is fixed.",
@@ -97,17 +115,18 @@ OPERATIONS = [
             layer(
                 "keras.losses.CosineSimilarity",
                 lambda axis, **_: arguments(axis=axis, reduction="none"),
+                when=lambda x, y, **_: x.shape == y.shape,
                 outputs="[-out[0]]",
             ),
         ),
     ),
     NORMALISATION(
         "pairwise_distance",
-        lambda x, y, keepdims, p, eps: vector_norm(x - y + eps, p, -1, keepdims),
+        lambda x, y, keepdims, p, eps: _norm(x - y + eps, p, -1, keepdims),
         draw=draw_row_pairs,
         same_kernel_as="vector_norm",
         terms=no_hidden_terms,
         rules=(HALF_PRODUCTS,),
-        params={"p": (2.0, 1.0, 3.0, 0.5), "eps": (2.0**-20, 0.0, 0.25)},
+        params={"p": (2.0, 1.0, 3.0, 0.5, np.inf), "eps": (2.0**-20, 0.0, 0.25)},
     ),
 ]

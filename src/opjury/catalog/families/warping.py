@@ -1,4 +1,4 @@
-"""Reading an image at given coordinates: sampling grids, regions of interest and deformable convolution."""
+"""Reading an image at given coordinates: sampling grids, affine transforms and deformable convolution."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from opjury.catalog.drawing import Domain, Draw, between, indices
-from opjury.catalog.layers import CHANNELS_FIRST, Sizes, channels_last
-from opjury.catalog.operation import Family, Operation, Recipe, arguments, step
+from opjury.catalog.drawing import Domain, Draw, Slot, between
+from opjury.catalog.images import PLANES_FIRST, UNBATCHED, of_images, pixels
+from opjury.catalog.layers import Sizes, padded, windows
+from opjury.catalog.operation import Family, Operation, Recipe, arguments
 from opjury.oracles.dtypes import WIDE_FLOATS
 
 # Nearer than this to a jump in the result, the rounding of a coordinate decides.
-_MARGIN = 1e-3
-_BOX_UNITS = 16
+MARGIN = 1e-3
 
 
 def _folded(at: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -34,7 +34,7 @@ def _read(image: np.ndarray, cell: Sequence[np.ndarray], mode: str, fill: float)
     return np.where(inside, image[(..., *index)], fill)
 
 
-def _sample(image: np.ndarray, places: Any, order: int = 1, mode: str = "constant", fill: float = 0) -> Any:
+def sample(image: np.ndarray, places: Any, order: int = 1, mode: str = "constant", fill: float = 0) -> Any:
     if order == 0:
         return _read(image, [np.rint(at) for at in places], mode, fill)
     total: Any = 0
@@ -46,8 +46,8 @@ def _sample(image: np.ndarray, places: Any, order: int = 1, mode: str = "constan
     return total
 
 
-def _untied(places: Any) -> Any:
-    return np.all([np.abs(at % 1 - 0.5) > _MARGIN for at in places], 0)
+def untied(places: Any) -> Any:
+    return np.all([np.abs(at % 1 - 0.5) > MARGIN for at in places], 0)
 
 
 def _draw_grid(rank: int, d: Draw) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def _grid_places(x: np.ndarray, grid: np.ndarray, padding_mode: str, align_corne
 
 def _grid_sample(order: int, x: np.ndarray, **args: Any) -> np.ndarray:
     places = _grid_places(x, **args)
-    return np.stack([_sample(image, places[:, i], order) for i, image in enumerate(x)])
+    return np.stack([sample(image, places[:, i], order) for i, image in enumerate(x)])
 
 
 def _draw_affine(rank: int, d: Draw) -> dict[str, Any]:
@@ -86,110 +86,84 @@ def _affine_grid(x: np.ndarray, size: Sizes, align_corners: bool) -> Any:
 
 
 def _draw_coordinates(d: Draw) -> dict[str, Any]:
-    shape = [d.size(2, 6) for _ in range(d.choice(2, 1, 3))]
-    return {"x": d.tensor(shape), "y": d.tensor((len(shape), d.size(1, 9)), Domain(-2, 6, bounds=(-12, 12)))}
+    shape = [d.size(1, 6) for _ in range(d.choice(2, 1, 3))]
+    points = (d.size(1, 9), *d.choice((), (), (2,)))
+    return {"x": d.tensor(shape), "y": d.tensor((len(shape), *points), Domain(-2, 6, bounds=(-12, 12)))}
 
 
-def _draw_regions(d: Draw, reach: int = 0, sizes: Sizes = (3, 2, 1, 4, 5)) -> dict[str, Any]:
-    """A box is two corners, each a row and a column, in sixteenths of the way from the first pixel to the last."""
-    images, count = d.size(1, 2), d.size(1, 4)
-    corners = between(-reach, _BOX_UNITS + reach, dtype="int32", repair=lambda boxes: np.sort(boxes, 1))
-    return {
-        "x": d.tensor((images, d.size(1, 3), 4 + d.size(0, 5), 4 + d.size(0, 5))),
-        "boxes": d.tensor((count, 2, 2), corners),
-        "owners": d.tensor((count,), indices(images, repair=np.sort)),
-        "size": (d.choice(*sizes), d.choice(*sizes[1:], sizes[0])),
-    }
+def _draw_planes(d: Draw) -> dict[str, Any]:
+    return {"x": d.tensor((d.choice(1, 2), d.size(1, 3), 1 + d.size(1, 6), 1 + d.size(1, 6)))}
 
 
-def _in_pixels(x: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    return boxes * (np.array(x.shape[2:]) - 1) / _BOX_UNITS
+def _draw_transform(d: Draw) -> dict[str, Any]:
+    """Each row of `matrix` gives a source coordinate, the column's first, from the column, the row and 1."""
+    shears = d.choice((1.0, 0.0, 0.0, 1.0), (0.75, 0.25, -0.5, 1.25), (0.0, 1.0, 1.0, 0.0), (-1.0, 0.0, 0.0, 2.0))
+    shifts = d.choice((0.375, -0.625), (1.0, -2.0), (0.0, 0.0), (9.125, -7.375))
+    return _draw_planes(d) | {"matrix": ((*shears[:2], shifts[0]), (*shears[2:], shifts[1]))}
 
 
-def _crop_places(x: np.ndarray, boxes: np.ndarray, size: Sizes) -> np.ndarray:
-    """Axes: spatial axis, box, row, column."""
-    shares = np.stack(np.meshgrid(*(np.linspace(0, 1, n) if n > 1 else [0.5] for n in size), indexing="ij"))
-    first, last = _in_pixels(x, boxes).transpose(1, 2, 0)[..., None, None]
-    return first + (last - first) * shares[:, None]
+def _source_places(x: np.ndarray, matrix: Any) -> Any:
+    rows, columns = np.indices(x.shape[2:])
+    return np.tensordot(np.array(matrix)[::-1], [columns, rows, np.ones_like(rows)], 1)
 
 
-def _depths(x: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """How far inside the image each place is."""
-    return np.minimum(places, np.reshape(x.shape[2:], (2, 1, 1, 1)) - 1 - places).min(0)[:, None]
+def _transform(x: np.ndarray, matrix: Any, interpolation: str, fill_mode: str, fill_value: float) -> Any:
+    return sample(x, _source_places(x, matrix), int(interpolation == "bilinear"), fill_mode, fill_value)
 
 
-def _crop_and_resize(x: np.ndarray, boxes: Any, owners: Any, size: Sizes, method: str, fill: float) -> Any:
-    places = _crop_places(x, boxes, size)
-    crops = [_sample(x[owner], places[:, i], int(method == "bilinear")) for i, owner in enumerate(owners)]
-    return np.where(_depths(x, places) >= 0, crops, fill)
+def _transform_is_settled(x: np.ndarray, matrix: Any, interpolation: str, fill_mode: str, **_: Any) -> Any:
+    """The modes are documented by whole pixels, which leaves open what lies between a wrapped image's two ends."""
+    places = _source_places(x, matrix)
+    inside = [(at >= 0) & (at <= n - 1) | (at % 1 == 0) for at, n in zip(places, x.shape[2:], strict=True)]
+    return (np.all(inside, 0) | (fill_mode != "wrap")) & (untied(places) | (interpolation == "bilinear"))
 
 
-def _crop_is_settled(x: np.ndarray, boxes: Any, size: Sizes, method: str, **_: Any) -> Any:
-    places = _crop_places(x, boxes, size)
-    return (np.abs(_depths(x, places)) > _MARGIN) & (_untied(places)[:, None] | (method == "bilinear"))
+def _transform_call(x: np.ndarray, matrix: Any, unbatched: bool = False, **settings: Any) -> Any:
+    transform = np.array([*matrix[0], *matrix[1], 0, 0], "float32")
+    return arguments(pixels(x, unbatched), transform if unbatched else np.tile(transform, (len(x), 1)), **settings)
 
 
-def _crop_call(x: np.ndarray, boxes: Any, owners: Any, size: Sizes, method: str, fill: float) -> Any:
-    return arguments(
-        channels_last(x), (boxes.reshape(-1, 4) / _BOX_UNITS).astype("float32"), owners, size, method, fill
+def _blur(x: np.ndarray, kernel_size: Sizes, sigma: tuple[float, ...]) -> Any:
+    bells = [np.exp(-(((np.arange(n) - n // 2) / s) ** 2) / 2) for n, s in zip(kernel_size, sigma, strict=True)]
+    weights = np.outer(*bells).ravel()
+    return (
+        windows(padded(x, [(n // 2, n // 2) for n in kernel_size]), kernel_size, (1, 1), (1, 1))
+        @ weights
+        / weights.sum()
     )
 
 
-def _roi_align(x: np.ndarray, boxes: Any, owners: Any, size: Sizes, scale: float, samples: int) -> np.ndarray:
-    shares = np.stack(np.meshgrid(*((np.arange(n * samples) + 0.5) / (n * samples) for n in size), indexing="ij"))
-    regions = []
-    for owner, (first, last) in zip(owners, _in_pixels(x, boxes)[..., None, None], strict=True):
-        values = _sample(x[owner], first + np.maximum(last - first, 1) * shares, mode="nearest")
-        regions.append(values.reshape(-1, size[0], samples, size[1], samples).mean((2, 4)))
-    return np.stack(regions)
-
-
-def _roi_pool(x: np.ndarray, boxes: Any, owners: Any, size: Sizes, scale: float) -> np.ndarray:
-    regions = []
-    for owner, (first, last) in zip(owners, _in_pixels(x, boxes).astype(int), strict=True):
-        region = x[owner, :, first[0] : last[0] + 1, first[1] : last[1] + 1]
-        for axis, count in enumerate(size, 1):
-            n = region.shape[axis]
-            bins = (range(at * n // count, -(-(at + 1) * n // count)) for at in range(count))
-            region = np.stack([region.take(cells, axis).max(axis) for cells in bins], axis)
-        regions.append(region)
-    return np.stack(regions)
-
-
-def _rois(x: np.ndarray, boxes: Any, scale: float, whole: bool = False, rows_first: bool = False, **_: Any) -> Any:
-    corners = np.floor(_in_pixels(x, boxes)) if whole else _in_pixels(x, boxes)
-    return ((corners if rows_first else corners[..., ::-1]) / scale).reshape(-1, 4).astype(x.dtype)
-
-
-def _owned_rois(owners: Any, **args: Any) -> Any:
-    return np.column_stack([owners.astype(args["x"].dtype), _rois(**args)])
-
-
-def _paddle_regions(whole: bool, x: Any, boxes: Any, owners: Any, size: Sizes, scale: float, **args: Any) -> Any:
-    counts = np.bincount(owners, minlength=len(x)).astype("int32")
-    settings = {} if whole else {"sampling_ratio": args["samples"], "aligned": False}
-    return arguments(x, _rois(x, boxes, scale, whole), counts, size, scale, **settings)
+def _clear_of_border(x: np.ndarray, kernel_size: Sizes, **_: Any) -> Any:
+    """Keras does not say what lies outside the image."""
+    rows, columns = (np.minimum(np.arange(n), np.arange(n)[::-1]) for n in x.shape[2:])
+    return np.logical_and.outer(rows >= kernel_size[0] // 2, columns >= kernel_size[1] // 2)
 
 
 def _draw_deformable(d: Draw) -> dict[str, Any]:
     count, channels, stride, padding = d.size(1, 2), d.size(1, 3), d.integer(1, 2), d.integer(0, 1)
-    kernel = (d.choice(2, 3, 1), d.choice(3, 2, 1))
-    lengths = [size + d.size(1, 4) for size in kernel]
-    counts = [(length + 2 * padding - size) // stride + 1 for length, size in zip(lengths, kernel, strict=True)]
+    kernel, dilation, groups = (d.choice(2, 3, 1), d.choice(3, 2, 1)), d.choice(1, 1, 2), d.choice(1, 1, 2)
+    spare = [d.size(1, 4) for _ in kernel]
+    lengths = [(size - 1) * dilation + 1 + extra for size, extra in zip(kernel, spare, strict=True)]
+    counts = [(extra + 2 * padding) // stride + 1 for extra in spare]
     return {
-        "x": d.tensor((count, channels, *lengths)),
+        "x": d.tensor((count, channels * groups, *lengths)),
         "offsets": d.tensor((count, 2, kernel[0] * kernel[1], *counts), between(-2, 2)),
-        "weight": d.tensor((d.size(1, 3), channels, *kernel), between(-1, 1)),
+        "weight": d.tensor((d.size(1, 3) * groups, channels, *kernel), between(-1, 1)),
         "stride": stride,
         "padding": padding,
+        "dilation": dilation,
+        "groups": groups,
     }
 
 
-def _deformable(x: np.ndarray, offsets: np.ndarray, weight: np.ndarray, stride: int, padding: int) -> Any:
-    cells = np.indices(weight.shape[2:]).reshape(2, -1, 1, 1)
-    regular = cells + np.indices(offsets.shape[3:])[:, None] * stride - padding
-    patches = np.stack([_sample(image, regular + shifts) for image, shifts in zip(x, offsets, strict=True)])
-    return np.einsum("nckhw,ock->nohw", patches, weight.reshape(*weight.shape[:2], -1))
+def _deformable(x: np.ndarray, offsets: np.ndarray, weight: np.ndarray, groups: int, **args: Any) -> Any:
+    cells = np.indices(weight.shape[2:]).reshape(2, -1, 1, 1) * args["dilation"]
+    regular = cells + np.indices(offsets.shape[3:])[:, None] * args["stride"] - args["padding"]
+    patches = np.stack([sample(image, regular + shifts) for image, shifts in zip(x, offsets, strict=True)])
+    patches = patches * args["mask"][:, None] if "mask" in args else patches
+    parts = zip(np.split(patches, groups, 1), np.split(weight.reshape(*weight.shape[:2], -1), groups), strict=True)
+    result = np.concatenate([np.einsum("nckhw,ock->nohw", *part) for part in parts], 1)
+    return result + args["bias"][:, None, None] if "bias" in args else result
 
 
 def _as_channels(offsets: np.ndarray) -> np.ndarray:
@@ -199,8 +173,7 @@ def _as_channels(offsets: np.ndarray) -> np.ndarray:
 # A rounded coordinate gives a little weight to a neighbour, so the pixels are kept to one scale.
 SAMPLING = Family("image", category="image", dtypes=WIDE_FLOATS, domain=between(-4, 4), floor=16)
 _ALIGNMENTS = {"align_corners": (True, False)}
-_SCALES = {"scale": (1.0, 0.5, 0.25)}
-_COUNTED = "It takes columns first, and the number of boxes in each image."
+_PADDING_MODES = ("zeros", "border", "reflection")
 
 
 def _grid_record(rank: int, order: int) -> Operation:
@@ -215,11 +188,18 @@ def _grid_record(rank: int, order: int) -> Operation:
         f"grid_sample_{('nearest', 'linear')[order]}{rank}d",
         partial(_grid_sample, order),
         draw=partial(_draw_grid, rank),
-        params={"padding_mode": ("zeros", "border", "reflection"), **_ALIGNMENTS},
-        defined=None if order else lambda x, **args: _untied(_grid_places(x, **args))[:, None],
+        params={"padding_mode": _PADDING_MODES, **_ALIGNMENTS},
+        defined=None if order else lambda x, **args: untied(_grid_places(x, **args))[:, None],
         same_kernel_as="" if order else f"grid_sample_linear{rank}d",
         recipes=(
             Recipe(apis, "`mode` chooses the method.", fixed={"mode": ("nearest", "bilinear")[order]}),
+            Recipe(
+                f"torch.grid_sampler torch.grid_sampler_{rank}d",
+                "It takes both modes as numbers.",
+                call=lambda x, grid, padding_mode, align_corners: arguments(
+                    x, grid, 1 - order, _PADDING_MODES.index(padding_mode), align_corners
+                ),
+            ),
             *([chainer] if (rank, order) == (2, 1) else []),
         ),
     )
@@ -241,10 +221,10 @@ def _affine_record(rank: int, *recipes: Recipe) -> Operation:
 def _coordinates_record(order: int) -> Operation:
     return SAMPLING(
         f"map_coordinates_{('nearest', 'linear')[order]}",
-        lambda x, y, mode, fill: _sample(x, y, order, mode, fill),
+        lambda x, y, mode, fill: sample(x, y, order, mode, fill),
         draw=_draw_coordinates,
         params={"mode": ("constant", "nearest", "wrap", "mirror", "reflect"), "fill": (0.0, 1.5)},
-        defined=None if order else lambda x, y, **_: _untied(y),
+        defined=None if order else lambda x, y, **_: untied(y),
         same_kernel_as="" if order else "map_coordinates_linear",
         recipes=(
             Recipe(
@@ -256,7 +236,7 @@ def _coordinates_record(order: int) -> Operation:
     )
 
 
-OPERATIONS = [
+_RECORDS = [
     *(_grid_record(rank, order) for order in (1, 0) for rank in (2, 3)),
     _affine_record(
         2,
@@ -271,53 +251,39 @@ OPERATIONS = [
     _affine_record(3),
     *map(_coordinates_record, (1, 0)),
     SAMPLING(
-        "crop_and_resize",
-        _crop_and_resize,
-        draw=partial(_draw_regions, reach=3),
+        "affine_transform",
+        _transform,
+        draw=_draw_transform,
         dtypes=("float32",),
-        params={"method": ("bilinear", "nearest"), "fill": (0.0, 1.5)},
-        defined=_crop_is_settled,
+        params={
+            "interpolation": ("bilinear", "nearest"),
+            "fill_mode": ("constant", "nearest", "reflect", "wrap"),
+            "fill_value": (0.0, 1.5),
+        },
+        options=UNBATCHED,
+        defined=_transform_is_settled,
         recipes=(
-            Recipe("*", "It takes channels last, and boxes as fractions.", call=_crop_call, outputs=CHANNELS_FIRST),
-        ),
-    ),
-    SAMPLING(
-        "roi_align",
-        _roi_align,
-        draw=_draw_regions,
-        params={**_SCALES, "samples": (2, 1, 3)},
-        recipes=(
-            Recipe("paddle.vision.ops.roi_align", _COUNTED, call=partial(_paddle_regions, False)),
             Recipe(
-                "chainer.functions.roi_average_align_2d",
-                "It takes rows first.",
-                call=lambda **a: arguments(
-                    a["x"], _rois(**a, rows_first=True), a["owners"], a["size"], a["scale"], a["samples"]
-                ),
-            ),
-            Recipe(
-                "mindspore.ops.ROIAlign",
-                "Each box begins with its image, is widened by default, and counts as padding if it ends at zero.",
-                call=lambda size, scale, samples, **_: arguments(*size, scale, samples, roi_end_mode=0),
-                then=lambda **args: [step("", args["x"], _owned_rois(**args))],
-                when=lambda boxes, **_: boxes[:, 1].all(),
+                "keras.ops.image.affine_transform",
+                "It takes channels last, and eight numbers for each image.",
+                call=_transform_call,
+                outputs=PLANES_FIRST,
             ),
         ),
     ),
     SAMPLING(
-        "roi_pool",
-        _roi_pool,
-        # With other sizes, the rounding of a bin's width decides which pixels it holds.
-        draw=partial(_draw_regions, sizes=(2, 4, 1)),
-        params=_SCALES,
-        accuracy="exact",
-        floor=0,
+        "gaussian_blur",
+        _blur,
+        draw=lambda d: {"x": d.tensor((d.choice(1, 2), d.size(1, 3), 4 + d.size(1, 6), 4 + d.size(1, 6)))},
+        params={"kernel_size": ((3, 3), (5, 5), (3, 5), (1, 3)), "sigma": ((1.0, 1.0), (2.0, 2.0), (0.5, 2.0))},
+        options=UNBATCHED,
+        defined=_clear_of_border,
         recipes=(
-            Recipe("paddle.vision.ops.roi_pool", _COUNTED, call=partial(_paddle_regions, True)),
             Recipe(
-                "chainer.functions.roi_pooling_2d",
-                "Each box begins with its image.",
-                call=lambda **a: arguments(a["x"], _owned_rois(**a, whole=True), *a["size"], a["scale"]),
+                "keras.ops.image.gaussian_blur",
+                "It takes channels last.",
+                call=lambda x, unbatched=False, **settings: arguments(pixels(x, unbatched), **settings),
+                outputs=PLANES_FIRST,
             ),
         ),
     ),
@@ -325,6 +291,12 @@ OPERATIONS = [
         "deformable_conv2d",
         _deformable,
         draw=_draw_deformable,
+        neutral={"dilation": 1, "groups": 1},
+        spellings={"bias": "b"},
+        options={
+            "bias": lambda weight, **_: [Slot(weight.shape[:1])],
+            "mask": lambda offsets, **_: [Slot((offsets.shape[0], *offsets.shape[2:]), between(0, 1))],
+        },
         recipes=(
             Recipe(
                 "paddle.vision.ops.deform_conv2d",
@@ -341,7 +313,8 @@ OPERATIONS = [
             Recipe(
                 "mindspore.ops.deformable_conv2d",
                 "Its offsets are all the columns, all the rows and then a mask, and it takes sizes for every axis.",
-                call=lambda x, offsets, weight, stride, padding: arguments(
+                assume={"dilation": 1, "groups": 1},
+                call=lambda x, offsets, weight, stride, padding, **_: arguments(
                     x,
                     weight,
                     _as_channels(np.concatenate([offsets[:, ::-1], np.ones_like(offsets[:, :1])], 1)),
@@ -353,3 +326,4 @@ OPERATIONS = [
         ),
     ),
 ]
+OPERATIONS = of_images(_RECORDS)
