@@ -26,7 +26,7 @@ from opjury.catalog.losses import (
     reduce,
     reduced,
 )
-from opjury.catalog.operation import Caveat, Recipe, arguments, step
+from opjury.catalog.operation import Caveat, Recipe, arguments, different, step
 from opjury.oracles.accuracy import no_hidden_terms
 from opjury.oracles.dtypes import WIDE_FLOATS, precision
 from opjury.oracles.rules import Evidence, Rule
@@ -109,6 +109,8 @@ def draw_triplets(d: Draw) -> dict[str, Any]:
 
 
 def triplet(x: np.ndarray, y: np.ndarray, z: np.ndarray, margin: float, p: int, eps: float, swap: bool) -> Any:
+    if not x.shape[-1]:
+        raise ValueError("an embedding has at least one element")
     negative = vector_norm(x - z + eps, p)
     if swap:
         negative = np.minimum(negative, vector_norm(y - z + eps, p))
@@ -349,6 +351,7 @@ OPERATIONS = [
         draw=draw_triplets,
         same_kernel_as="vector_norm",
         params={"margin": (1.0, 0.5, 3.0), "swap": (False, True)},
+        recipes=(different("mindspore.*", "Its default distance adds no epsilon."),),
     ),
     _RELATIVE(
         "mean_absolute_percentage_error",

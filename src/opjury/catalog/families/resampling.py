@@ -192,20 +192,15 @@ def _nearest_record(name: str, rank: int, halves: int, *recipes: Recipe) -> Oper
     )
 
 
-def _nearest_corner(rank: int) -> Operation:
-    def factors(x: np.ndarray, size: Sizes, **_: Any) -> Any:
-        whole = tuple(count // length for count, length in zip(size, x.shape[2:], strict=True))
-        return arguments(whole if rank > 1 else whole[0], dtype=x.dtype.name)
-
-    repeating = Recipe(
-        f"keras.layers.UpSampling{rank}D",
-        "It takes channels last, and repeats each pixel a whole number of times.",
-        call=factors,
-        then=lambda x, **_: [step("", channels_last(x))],
-        when=lambda x, size: not any(count % length for count, length in zip(size, x.shape[2:], strict=True)),
-        outputs=CHANNELS_FIRST,
-    )
-    return _nearest_record("resize_nearest", rank, 0, _mode(f"{_INTERPOLATE} {_UPSAMPLE}", "nearest"), repeating)
+_REPEATING = Recipe(
+    "keras.layers.UpSampling1D",
+    "It takes channels last, and repeats each step a whole number of times.",
+    call=lambda x, size: arguments(size[0] // x.shape[2], dtype=x.dtype.name),
+    then=lambda x, **_: [step("", channels_last(x))],
+    when=lambda x, size: size[0] % x.shape[2] == 0,
+    outputs=CHANNELS_FIRST,
+)
+_NEAREST = _mode(f"{_INTERPOLATE} {_UPSAMPLE}", "nearest")
 
 
 def _nearest_centre(rank: int) -> Operation:
@@ -226,7 +221,8 @@ def _filter_record(name: str, method: str, *recipes: Recipe, options: tuple[bool
 
 
 _RECORDS = [
-    *map(_nearest_corner, (1, 3)),
+    _nearest_record("resize_nearest", 1, 0, _NEAREST, _REPEATING),
+    _nearest_record("resize_nearest", 3, 0, _NEAREST),
     *map(_nearest_centre, (1, 2, 3)),
     CORNERS(
         "resize_linear3d",

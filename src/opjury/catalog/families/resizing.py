@@ -18,6 +18,11 @@ def draw_size(rank: int, d: Draw) -> dict[str, Any]:
     """Often a whole multiple of the input's, which is all that an upsampling layer can give."""
     args, whole = draw_resizing(rank, "size", d), d.choice(True, False, False)
     multiple = tuple(length * d.choice(2, 3, 1) for length in args["x"].shape[2:])
+    if rank == 2 and d.choice(False, False, True, True):
+        # This image becomes a square if both ends of one axis gain or lose a whole pixel.
+        *leading, side, _ = args["x"].shape
+        sides = d.choice((side + 2, side), (side, side + 2))
+        return {"x": d.tensor((*leading, *sides)), "size": args["size"][:1] * 2}
     return args | {"size": multiple} if whole else args
 
 

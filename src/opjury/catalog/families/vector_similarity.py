@@ -49,7 +49,7 @@ def _clear_of_eps(x: np.ndarray, y: np.ndarray, axis: int, eps: float) -> Any:
 
 def _over_clipped_norms(e: Evidence) -> Any:
     assert e.precision is not None
-    x, y, axis = e.args["x"], e.args["y"], e.args["axis"]
+    (x, y), axis = np.broadcast_arrays(e.args["x"], e.args["y"]), e.args["axis"]
     first, second = (x * x).sum(axis), (y * y).sum(axis)
     overflows = np.maximum(first * second, np.maximum(first, second)) > e.precision.max
     error = np.abs(e.actual * e.precision.max**0.5 - (x * y).sum(axis))
