@@ -204,7 +204,7 @@ class Distribution:
             f"{self.name}_kl_divergence",
             lambda **both: formula(*(both[name] for name in domains)),
             recipes=tuple(form.divergence_recipe(split) for form in self.forms if "kl" in form.offers.split()),
-            **({"draw": draw, "domains": domains, "floor": floor} | fields),
+            **dict[str, Any](draw=draw, domains=domains, floor=floor) | fields,
         )
 
 

@@ -131,7 +131,7 @@ def batch_norm_layers(training: bool) -> tuple[Recipe, ...]:
 
     def of_rank(rank: int) -> list[Recipe]:
         torch, mindspore = held("torch", WEIGHT_AND_BIAS), held("mindspore", GAMMA_AND_BETA, "bn2d." * (rank == 3))
-        classes = (
+        classes: tuple[tuple[str, Any, Weights, dict[str, bool]], ...] = (
             (f"torch.nn.BatchNorm{rank}d", _torch, torch, {"track_running_stats": False} if training else {}),
             (f"mindspore.mint.nn.BatchNorm{rank}d", _like_torch, torch, {}),
             (
@@ -145,7 +145,7 @@ def batch_norm_layers(training: bool) -> tuple[Recipe, ...]:
         recipes = [_in_either_mode(*each, training, **_of_rank(rank)) for each in classes]
         if not training:
             # With running statistics it is this operation, but it takes a matrix for one sample without a batch axis.
-            fields = _of_rank(rank) | ({"when": lambda x, **_: x.ndim == 3} if rank == 1 else {})
+            fields: dict[str, Any] = _of_rank(rank) | ({"when": lambda x, **_: x.ndim == 3} if rank == 1 else {})
             tracking = _with(_torch, track_running_stats=True)
             recipes.append(layer(f"torch.nn.InstanceNorm{rank}d", tracking, torch, training=False, **fields))
         return recipes

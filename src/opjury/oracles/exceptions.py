@@ -22,7 +22,8 @@ _NEEDS_VALUES = re.compile(r"data.?dependent|dynamic.?(output.?)?shape|concret|t
 _ACCIDENT = re.compile(
     r"^(ZeroDivision|UnboundLocal|Name|Key|Attribute|Recursion)Error|^StopIteration|^AssertionError:$"
     r"|(tuple|list) index out of range|object is not (iterable|subscriptable)|has no len|unsupported operand type"
-    r"|values to unpack|unpack non-iterable|empty (sequence|iterable|list)|unhashable type|cannot reshape tensor of 0 elements"
+    r"|values to unpack|unpack non-iterable|empty (sequence|iterable|list)"
+    r"|unhashable type|cannot reshape tensor of 0 elements"
 )
 _DEMAND = re.compile(r"\b(must|should|expect(s|ed)|requires?|required|needs?|cannot|can't|invalid)\b", re.IGNORECASE)
 

@@ -9,8 +9,8 @@ from opjury.calls import DType
 from opjury.catalog.axes import HALF_PARTIAL_SUMS
 from opjury.catalog.copying import small_shape, with_length
 from opjury.catalog.defaults import draw_unary
-from opjury.catalog.drawing import Draw, Slot, between, indices
-from opjury.catalog.operation import Family, Operation, Recipe, arguments, different, step
+from opjury.catalog.drawing import Draw, Slot, between
+from opjury.catalog.operation import Family, Recipe, arguments, different, step
 from opjury.catalog.stand_ins import shaped_like
 from opjury.oracles.dtypes import FLOATS, NUMBERS, WIDE_FLOATS
 from opjury.oracles.rules import Rule
@@ -104,10 +104,6 @@ _HALF_SUMS_OF_LIST = replace(
     HALF_PARTIAL_SUMS, covers=lambda e: HALF_PARTIAL_SUMS.covers(e._replace(args={"x": e.operands}))
 )
 AGGREGATE = Family("reduction", dtypes=FLOATS)
-_BAGS = AGGREGATE.but(
-    draw=_draw_bags, options={"include_last_offset": (True,), "padding_idx": lambda x, **_: [0, x.shape[0] - 1]}
-)
-_BY_FREQUENCY = {"scale_grad_by_freq": (True,)}
 # Not in half precision, where ordinary squares leave the range. An infinite norm scales by zero or by NaN.
 _CLIPPING = AGGREGATE.but(
     dtypes=WIDE_FLOATS,

@@ -100,7 +100,7 @@ def dice(x: np.ndarray, target: np.ndarray) -> Any:
 
 _SCORES = Domain(bounds=(-50, 50))
 _LOGITS = LOSS.but(dtypes=WIDE_FLOATS, domain=_SCORES)
-_BALANCED = {"apply_class_balancing": True, "from_logits": True}
+_BALANCED: dict[str, Any] = {"apply_class_balancing": True, "from_logits": True}
 
 OPERATIONS = [
     SWITCHED(

@@ -65,7 +65,7 @@ _PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge"
 def _extended(x: np.ndarray, span: Sizes, stride: Sizes, padding: Padding, **options: Any) -> np.ndarray:
     """Return what the kernel slides over: the input with the gaps and the padding that the options ask for."""
     if gaps := options.get("lhs_dilation"):
-        spread = np.zeros((*x.shape[:2], *spans(x.shape[2:], gaps)), x.dtype)
+        spread: Any = np.zeros((*x.shape[:2], *spans(x.shape[2:], gaps)), x.dtype)
         spread[(..., *(slice(None, None, gap) for gap in gaps))] = x
         x = spread
     widths = options.get("uneven_padding") or pad_widths(x.shape[2:], span, stride, padding)

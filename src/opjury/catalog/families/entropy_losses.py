@@ -100,6 +100,10 @@ def _classes_last(x: np.ndarray, axis: int = -1, **_: Any) -> np.ndarray:
     return x if axis == 1 else np.moveaxis(x, _class_axis(x), -1)
 
 
+def _target_classes_last(target: np.ndarray, axis: int, **_: Any) -> np.ndarray:
+    return _classes_last(target, axis)
+
+
 def nll(
     x: np.ndarray, target: np.ndarray, weight: Any, ignore_index: int, label_smoothing: float = 0, **args: Any
 ) -> Any:
@@ -346,7 +350,7 @@ OPERATIONS = [
                 "samples.",
                 fixed={"soft_label": True},
                 assume={"weight": None},
-                convert={"x": _classes_last, "target": lambda target, axis, **_: _classes_last(target, axis)},
+                convert={"x": _classes_last, "target": _target_classes_last},
                 outputs="[out[0].reshape(x[:, 0].shape) if reduction == 'none' else out[0]]",
             ),
             _classes_function("tensorflow.nn.softmax_cross_entropy_with_logits", {}),

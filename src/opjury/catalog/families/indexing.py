@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from opjury.calls import DType, Step
 from opjury.catalog.copying import INDEXING, cut_or_padded, rarely, small_shape
 from opjury.catalog.drawing import MASK, Domain, Draw, between, indices
-from opjury.catalog.operation import Recipe
+from opjury.catalog.operation import Recipe, arguments
 from opjury.catalog.positions import (
     along,
     by_rows,
@@ -18,7 +17,6 @@ from opjury.catalog.positions import (
     draw_masked,
     from_the_front,
     never_broadcasts,
-    positions,
     signed_positions,
 )
 from opjury.catalog.stand_ins import renamed

@@ -189,7 +189,8 @@ def _draw_observations(d: Draw) -> dict[str, Any]:
 
 def _all_vary(*observations: np.ndarray, **layout: Any) -> bool:
     """A constant has no correlation with anything."""
-    return bool(np.atleast_2d(np.cov(*observations, **layout)).diagonal().all())
+    covariance: Callable[..., np.ndarray] = np.cov
+    return bool(np.atleast_2d(covariance(*observations, **layout)).diagonal().all())
 
 
 def _draw_bincount(d: Draw) -> dict[str, Any]:

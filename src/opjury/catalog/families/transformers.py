@@ -86,7 +86,10 @@ def transformer_layer(
     start = 4 + 4 * len(memory)
     if not len(weights[start]):
         raise ValueError("the hidden layer needs a unit")
-    of_memory = {"mask": options.get("memory_mask"), "key_padding_mask": options.get("memory_key_padding_mask")}
+    of_memory: dict[str, Any] = {
+        "mask": options.get("memory_mask"),
+        "key_padding_mask": options.get("memory_key_padding_mask"),
+    }
 
     def feed_forward(h: np.ndarray) -> Any:
         h = h @ weights[start].T + weights[start + 1]

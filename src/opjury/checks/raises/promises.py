@@ -37,15 +37,16 @@ _SHAPES = {"empty": "no empty axis", "0-d": "an axis", "rank": "fewer axes", "sh
 
 
 def _neighbours(case: Case) -> Iterator[Case]:
-    """Yield the cases with other indices, with one option fewer, and with one decision changed, a forced one first."""
+    """Yield the cases with other indices, with one option fewer, and with one decision changed, the edges last."""
     structure, choices, options = case.structure, case.structure.choices, case.structure.options
     yield from with_extreme_indices(case)
     proposals = [structure.but(options=options[:at] + options[at + 1 :]) for at in range(len(options))]
-    for at in sorted(range(len(choices)), key=lambda at: choices[at] < FORCED):
+    for at in range(len(choices)):
         others = dict.fromkeys((1, 0, 2) if choices[at] >= FORCED else (0, 1, 2, choices[at] + 1))
         proposals += [structure.but(choices=(*choices[:at], each, *choices[at + 1 :])) for each in others]
     known = {structure.signature}
-    for proposal in filter(None, (settled(each, _MAX_NEIGHBOUR_ELEMENTS) for each in proposals)):
+    drawn = filter(None, (settled(each, _MAX_NEIGHBOUR_ELEMENTS) for each in proposals))
+    for proposal in sorted(drawn, key=lambda each: (any(0 in shape for shape in each.shapes), each.is_edge)):
         if proposal.signature not in known and is_answered(proposal):
             known.add(proposal.signature)
             with suppress(*NO_SUCH_INPUT):
