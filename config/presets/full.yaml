@@ -1,6 +1,6 @@
 # Every operation in the catalog, and every callable that has a seed.
 sweeps: {signatures: 24, values: 8192}
-search: {cases: 64}
+search: {cases: 32}
 self_checks: true
 gradients: {signatures: 5, by_library: {jax: 2, keras: 3, tensorflow: 4, mindspore: 3, keras_jax: 2, keras_torch: 3}}
 compiled: {signatures: 1, by_library: {torch: 6, tensorflow: 4, keras: 3, keras_torch: 3}}

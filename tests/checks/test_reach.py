@@ -126,10 +126,10 @@ def defects(tested, library):
 def test_each_planted_defect_is_one_finding(tested):
     assert sorted((each.finding.operation, each.finding.failure_class) for each in defects(tested, "careless")) == [
         ("avg_pool1d", "data-format/value"),
-        ("avg_pool1d", "raises/kernel_size"),
+        ("avg_pool1d", "raises/spelling/kernel_size"),
         ("avg_pool1d", "real/ordinary/value"),
         ("count_nonzero", "bool/ordinary/value"),
-        ("flip", "raises/empty"),
+        ("flip", "raises/ZeroDivisionError"),
         ("multiply", "out/value"),
         ("multiply", "scalar/value"),
         ("multiply", "vmap/value"),
@@ -144,8 +144,8 @@ def test_right_answers_and_clear_refusals_give_no_finding(tested):
 def test_a_finding_names_its_option_and_what_promises_a_result(tested):
     by_class = {each.finding.failure_class: each.finding for each in defects(tested, "careless")}
     assert "with divisor_override=" in by_class["real/ordinary/value"].title
-    assert "It follows numpy.flip" in by_class["raises/empty"].why
-    assert "documentation allows this `kernel_size`" in by_class["raises/kernel_size"].why
+    assert "It follows numpy.flip" in by_class["raises/ZeroDivisionError"].why
+    assert "documentation allows this `kernel_size`" in by_class["raises/spelling/kernel_size"].why
 
 
 def test_the_parameters_that_were_varied_are_known(tested):

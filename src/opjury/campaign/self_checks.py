@@ -24,7 +24,7 @@ from opjury.triage.publish import triage
 
 # A subject has one shape. These give it its gradient, and one compile of its values.
 _GRADIENTS, _COMPILED = Gradients(signatures=1), Compiled(signatures=3)
-_MAX_SEEDS = 2
+_MAX_SEEDS = 2  # of a public callable; a developer API gets one
 # Nothing says that a seed is valid, or how accurate its API must be, so an exception or lost digits are no finding.
 _VERDICTS = ("wrong", "crash")
 
@@ -74,7 +74,7 @@ def of_target(target: Target, library: Discovery, worker: Worker) -> SelfCheck:
     for seed in (
         sorted(target.seeds, key=lambda each: size_of(each) < 4) if category_of([target.name]) != "random" else ()
     ):
-        if len(check.subjects) < _MAX_SEEDS:
+        if len(check.subjects) < (_MAX_SEEDS if target.scope == "public" else 1):
             check.add(seed, worker)
     return check
 
@@ -92,16 +92,22 @@ def of_tested(bindings: Sequence[Binding], worker: Worker) -> SelfCheck | None:
     return check
 
 
+def _gets(name: str, check: SelfCheck, number: int) -> bool:
+    """Say whether a subject gets a check. A developer API is not meant for other forms, and compiling costs most. So
+    that is for a callable's first seed, and for an option or a raw operator only if no gradient has judged it."""
+    options, subject = check.subjects[number]
+    if name == "gradient":
+        check.reason = subject.no_gradient or check.reason
+        return not subject.no_gradient
+    is_new = number == 0 and (bool(check.api.signatures) or not check.judged["reverse"])
+    is_new = not check.varied >= set(options) if options else is_new
+    return check.scope == "public" and (name == "forms" or is_new)
+
+
 def _subjects_for(name: str, checks: Sequence[SelfCheck]) -> Iterator[tuple[SelfCheck, tuple[str, ...], Binding]]:
-    """Choose what a check gets. Compiling costs most, so it gets a public callable's first seed, and an option only if
-    nothing else has judged it."""
     for check in checks:
         for number, (options, subject) in enumerate(check.subjects):
-            if name == "gradient" and subject.no_gradient:
-                check.reason = subject.no_gradient
-            elif name != "compiled" or (
-                not check.varied >= set(options) if options else (check.scope, number) == ("public", 0)
-            ):
+            if _gets(name, check, number):
                 yield check, options, subject.binding
 
 

@@ -44,7 +44,8 @@ def settled(structure: Structure, most: int = _MAX_ELEMENTS) -> Structure | None
         return None
     # An index into an empty axis has no valid value.
     is_possible = all(least >= 0 and not (size and bounds and bounds[0] > bounds[1]) for size, least, bounds in sizes)
-    return drawn if is_possible and sum(size for size, _, _ in sizes) <= most else None
+    has_operands = drawn.template.get("xs") != []
+    return drawn if is_possible and has_operands and sum(size for size, _, _ in sizes) <= most else None
 
 
 @np.errstate(all="ignore")

@@ -14,9 +14,11 @@ import numpy as np
 from opjury.calls import Call, DType, Mode, Outcome, Program, Ref, Tensor
 from opjury.calls.printing import Dialect, named_tensors
 from opjury.catalog.cases import Case
+from opjury.catalog.operation import Operation
 from opjury.catalog.values import ordinary_case
 from opjury.generate.arguments import Path, argument_tensors, changed, replaced, sites_of, value_at
-from opjury.matching.apis import Parameter
+from opjury.generate.mode_cases import is_kernel
+from opjury.matching.apis import Parameter, followed_function
 from opjury.matching.binding import Binding
 from opjury.matching.parameters import argument_paths, documented_strings, parameters_of, with_argument
 
@@ -119,10 +121,15 @@ def _same_tensor(plain: Plain) -> Variant | None:
     return Variant(Program((first, changed(plain.call, dict.fromkeys(paths, Ref(0))))))
 
 
+def _promotes(operation: Operation) -> bool:
+    """Tell whether an operation is elementwise, with an answer that does not depend on the dtype as a shift's does."""
+    return is_kernel(operation) and operation.widen
+
+
 def _scalar(plain: Plain, position: int) -> Variant | None:
     """Pass an operand whose elements are all equal as a Python number."""
     tensors = list(plain.tensors.items())
-    if len(tensors) < 2 or not plain.binding.operation.elementwise or (plain.call.method and position == 0):
+    if len(tensors) < 2 or not _promotes(plain.binding.operation) or (plain.call.method and position == 0):
         return None
     path, tensor = tensors.pop(position)
     flat = tensor.array().ravel()
@@ -133,12 +140,17 @@ def _scalar(plain: Plain, position: int) -> Variant | None:
 
 
 def _mixed(plain: Plain, position: int) -> Variant | None:
-    """Pass one operand in another dtype. Only an elementwise function promotes its first operand."""
-    dtype, operation = plain.case.structure.dtype, plain.binding.operation
-    tensors = [(path, tensor) for path, tensor in plain.tensors.items() if tensor.dtype == dtype]
-    if len(tensors) < 2 or dtype not in MIXED_WITH or not (operation.elementwise or position):
+    """Pass one operand in another dtype, to an API that promotes them: one that is elementwise or follows NumPy."""
+    case, operation = plain.case, plain.binding.operation
+    dtype, named = case.structure.dtype, zip(case.structure.slot_names, case.tensors, strict=True)
+    numbers = [tensor for name, tensor in named if name in case.structure.operands and tensor.dtype == dtype]
+    tensors = [(path, tensor) for path, tensor in plain.tensors.items() if tensor in numbers]
+    promotes = _promotes(operation) or (operation.widen and followed_function(plain.binding.api))
+    if len(tensors) < 2 or dtype not in MIXED_WITH or not promotes:
         return None
     path, tensor = tensors[position]
+    if position == 0 and not operation.elementwise:  # the first operand may rightly decide the result's dtype
+        return None
     other = tensor.array().real.astype(MIXED_WITH[dtype])
     return (
         Variant(Program.of(replaced(plain.call, path, Tensor.of(other)))) if (other == tensor.array()).all() else None
@@ -184,7 +196,8 @@ def _sparse(plain: Plain, mode: str, which: slice) -> Variant | None:
     own = {at: each for at, each in argument_tensors(plain.call).items() if each.dtype == dtype}
     chosen = list(own)[which] if len(own) > 1 or which == slice(1) else []
     is_finite = all(np.isfinite(each.array()).all() for each in (*own.values(), *plain.outcome.values))
-    if plain.call.then or not is_finite or any(len(own[at].shape) < least for at in chosen):
+    keeps_pattern = re.search("fill|_like", plain.binding.operation.name)  # these set only the elements that are there
+    if plain.call.then or keeps_pattern or not is_finite or any(len(own[at].shape) < least for at in chosen):
         return None
     return _in_mode(plain, mode, plain.call, chosen)
 
@@ -195,15 +208,13 @@ def _threads(plain: Plain) -> Variant | None:
 
 def _other_format(parameter: Parameter, current: str, rank: int, is_image: bool) -> tuple[str, int, int] | None:
     """Find the documented `data_format` that has the channels elsewhere. Return it, and their axis before and after."""
-    first = 0 if is_image and rank == 3 else 1  # a single image has no batch axis
-    axes = {"channels_first": first, "channels_last": rank - 1}
-    letters = (each for each in documented_strings(parameter) if re.fullmatch("[NCDHWL]+", each) and "C" in each)
-    axes = {each: each.index("C") for each in letters if len(each) == rank} or axes
-    here = (
-        rank - 1 if current in ("None", "channels_last") or current.endswith("C") else 1 if current[0] == "N" else first
-    )
-    other = next((each for each in documented_strings(parameter) if axes.get(each, here) != here), None)
-    return (other, here, axes[other]) if other and rank > 2 else None
+    words = documented_strings(parameter)
+    axes = {each: each.index("C") for each in words if re.fullmatch("[NDHWL]*C[DHWL]*", each) and len(each) == rank}
+    # A single image has no batch axis.
+    axes = axes or {"channels_last": rank - 1, "channels_first": 0 if is_image and rank == 3 else 1}
+    here = next(iter(axes.values())) if current == "None" else axes.get(current)  # docs list the default first
+    other = next((each for each in words if axes.get(each, here) != here), None)
+    return (other, here, axes[other]) if other and here is not None and rank > 2 else None
 
 
 def _data_format(plain: Plain) -> Variant | None:
@@ -229,7 +240,8 @@ def _data_format(plain: Plain) -> Variant | None:
             else value
         )
 
-    if x.dtype == "bfloat16":
+    is_for_every_axis = any(type(each) is list and len(each) == 2 * len(order) for each in call.args)  # as padding is
+    if x.dtype == "bfloat16" or is_for_every_axis:
         return None
     changes = {
         path: moved(value_at(call, path)) for each, path in paths.items() if each in (*_WITH_CHANNELS, "indices")
@@ -277,8 +289,8 @@ FORMS = {
     "out_strided": Form("out", "with a strided `out`", partial(_with_out, layout="strided")),
     "out_transposed": Form("out", "with a transposed `out`", partial(_with_out, layout="transposed")),
     "out_wider": Form("out", "with an `out` of a wider dtype", partial(_with_out, widened=True), "plain"),
-    "out_is_first": Form("aliased", "with its first operand as `out`", partial(_overwriting, position=0), "plain"),
-    "out_is_second": Form("aliased", "with its second operand as `out`", partial(_overwriting, position=1), "plain"),
+    "out_is_first": Form("out", "with its first operand as `out`", partial(_overwriting, position=0), "plain"),
+    "out_is_second": Form("out", "with its second operand as `out`", partial(_overwriting, position=1), "plain"),
     "in_place": Form("in-place", "in place", _in_place, "plain", True),
     "same_tensor": Form("aliased", "given one tensor twice", _same_tensor, "equal", True),
     "scalar_last": Form("scalar", "with a Python number", partial(_scalar, position=-1), "constant last", True),

@@ -26,13 +26,18 @@ from opjury.runtime.client import Worker
 
 MAX_ELEMENTS = 400
 _SECONDS = 1
+_ABOUT_MEMORY = "as_strided|^stride|contiguous|slice_inverse|is_set_to|mkldnn"
+_NARROW = ("float32", "float16", "bfloat16", "complex64")
 _JITTER = 0.125  # how far, relatively, values stray from the seed's, which keeps most constraints on them
 # Each reason why a gradient is rightly not the derivative of the values, with a pattern of names of APIs and options.
 _OWN_GRADIENT = {
-    "it changes its gradient on purpose": "stop|detach|quant|straight|prevent|padding_idx|max_norm|freq|^hard$",
+    "it changes its gradient on purpose": "stop|detach|quant|straight|prevent|padding_idx|max_norm|renorm|freq|sparse"
+    "|cvm|^hard$",
+    "it overwrites its operand": "_$|inplace",
     "it is a step of a backward pass, whose operands must fit each other": "grad|backward|_bwd|jvp|vjp",
     "its gradient assumes a constraint on the input, such as symmetry": "chol|eig|hermitian|symm|cross_entropy|ctc"
-    "|ldl|lu_|_lu$|orgqr|ormqr|householder|svd|qr$|assume",
+    "|logdet|ldl|lu_|_lu$|orgqr|ormqr|householder|svd|qr$|assume",
+    "it may write twice to one place, since a seed's indices need not differ": "put|scatter|unpool|index_copy",
     "it treats statistics or state as constants": "batch_?norm|instance_?norm|spectral_norm|running|assign|apply",
 }
 
@@ -67,7 +72,7 @@ def _operands(api: Api, call: Call) -> dict[str, tuple[Path, Tensor]]:
     names = {path: name for name, path in argument_paths(api, call).items()}
     found: dict[str, tuple[Path, Any]] = {}
     for number, (path, value) in enumerate(arguments_of(call)):
-        name = names.get(path, f"argument {number}")
+        name = names.get(path, f"args[{number}]")
         items = (
             {f"{name}[{at}]": ((*path, at), each) for at, each in enumerate(value)}
             if type(value) in (list, tuple)
@@ -88,6 +93,8 @@ def _domain(tensor: Tensor) -> Domain:
 
 def subject_of(api: Api, seed: Call, worker: Worker, options: tuple[str, ...] = ()) -> Subject:
     """Make a subject of a call that has `options` set, or raise `NoSubject`."""
+    if re.search(_ABOUT_MEMORY, words_of(seed.api)):
+        raise NoSubject("its result rightly depends on how its operands lie in memory")
     seed = _in_dtype(seed, "float64", "float32")
     operands = _operands(api, seed)
     tensors = [tensor for _, tensor in operands.values()]
@@ -100,7 +107,7 @@ def subject_of(api: Api, seed: Call, worker: Worker, options: tuple[str, ...] = 
         raise NoSubject("it gives no tensor that can be read")
     if first.values != second.values:
         raise NoSubject("its result is random or undefined, as that of a layer with random weights is")
-    has_double = double.status == "ok" and len(double.values) > 0 and double.values[0].dtype != "float32"
+    has_double = double.status == "ok" and len(double.values) > 0 and double.values[0].dtype not in _NARROW
 
     def with_values(call: Call, args: Mapping[str, Any]) -> Call:
         return changed(call, {path: args[name] for name, (path, _) in operands.items()})

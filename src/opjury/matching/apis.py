@@ -184,3 +184,9 @@ def describe_api(library: str, entry: dict[str, Any], narrowed_dtypes: Sequence[
             for signature in entry["signatures"]
         ),
     )
+
+
+def followed_function(api: Api) -> str:
+    """Name the NumPy or SciPy function that an API follows by its namespace, as `jax.numpy.sum` does, or return ""."""
+    found = (re.search(r"\.((?:numpy|scipy)\.[\w.]+)$", name) for name in api.names if api.form == "function")
+    return next((each[1] for each in found if each), "")

@@ -13,6 +13,7 @@ _UNSUPPORTED = re.compile(
     r"|unsupported|unimplemented|unregistered|not_?implemented|currently|deprecated"
     r"|only (be )?(support|work|accept|implement|avail|allow|run)|support(s|ed)? only"
     r"|no (valid )?kernel|could not (find|run)|no (gradient|converter)"
+    r"|in user code"  # a traceback follows, and so the message itself is cut off
     r"|unexpected keyword|multiple values|positional argument|invalid combination of arguments|does not require grad",
     re.IGNORECASE,
 )
@@ -28,10 +29,15 @@ _ACCIDENT = re.compile(
 _DEMAND = re.compile(r"\b(must|should|expect(s|ed)|requires?|required|needs?|cannot|can't|invalid)\b", re.IGNORECASE)
 
 
+def text_of(outcome: Outcome) -> str:
+    """Return an exception on one line, without the colours and the names of nodes that some libraries add."""
+    plain = re.sub(r"\x1b\[\d+m|\{\{.*?\}\}+|Exception encountered when calling \S+", "", outcome.detail)
+    return outcome._replace(detail=plain).gist
+
+
 def symptom_of(outcome: Outcome) -> str:
     """Return the start of an exception's text without its numbers, which is the same on a smaller input."""
-    text = re.sub(r"\{\{.*?\}\}+ ?|Exception encountered when calling \S+ ?", "", outcome.gist)
-    return re.sub(r"\([N, ]*\)", "()", without_particulars(text))[:_SYMPTOM_CHARACTERS].strip()
+    return re.sub(r"\([N, ]*\)", "()", without_particulars(text_of(outcome)))[:_SYMPTOM_CHARACTERS].strip()
 
 
 def is_accident(outcome: Outcome) -> bool:

@@ -62,7 +62,11 @@ def _finding(results: Results, finding: Finding, curve: Any) -> dict[str, Any]:
         "call": not script and finding.call,
     }
     listed = finding.model_dump(exclude_none=True, exclude={"call"})
-    return listed | {"isDefect": finding.is_defect, "later": json.dumps(later, separators=(",", ":"))}
+    return listed | {
+        "isDefect": finding.is_defect,
+        "circumstance": finding.circumstance,
+        "later": json.dumps(later, separators=(",", ":")),
+    }
 
 
 def _data(results: Results, groups: list[Any]) -> dict[str, Any]:

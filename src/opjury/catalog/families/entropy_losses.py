@@ -100,8 +100,7 @@ def _classes_last(x: np.ndarray, axis: int = -1, **_: Any) -> np.ndarray:
     return x if axis == 1 else np.moveaxis(x, _class_axis(x), -1)
 
 
-def _target_classes_last(target: np.ndarray, axis: int, **_: Any) -> np.ndarray:
-    return _classes_last(target, axis)
+_CLASSES_LAST: dict[str, Any] = {"x": _classes_last, "target": lambda target, axis, **_: _classes_last(target, axis)}
 
 
 def nll(
@@ -350,7 +349,7 @@ OPERATIONS = [
                 "samples.",
                 fixed={"soft_label": True},
                 assume={"weight": None},
-                convert={"x": _classes_last, "target": _target_classes_last},
+                convert=_CLASSES_LAST,
                 outputs="[out[0].reshape(x[:, 0].shape) if reduction == 'none' else out[0]]",
             ),
             _classes_function("tensorflow.nn.softmax_cross_entropy_with_logits", {}),

@@ -212,23 +212,26 @@ def _bincount(
 
 def _draw_histogram(d: Draw) -> dict[str, Any]:
     # Every edge of these bins is exact in binary. Two zeros stand for the least and the greatest of the data.
-    low, high = d.choice((-4.0, 4.0), (-8.0, 8.0), (0.0, 2.0), (-1.0, 3.0), (0.0, 0.0))
+    low, high = d.choice((-4.0, 4.0), (-8.0, 8.0), (0.0, 2.0), (-1.0, 3.0), (0.0, 0.0), (6.0, 6.0))
     shape, bins = d.shape(1, 1), d.choice(4, 8, 2, 1)
     return {"x": d.tensor(d.choice(shape, shape, (2, *shape))), "bins": bins, "min": low, "max": high}
 
 
 def _ends(min: float, max: float) -> tuple[float, float] | None:
-    return (min, max) if min < max else None
+    return (min, max) if min or max else None
 
 
 def _clear_of_edges(x: np.ndarray, bins: int, min: float, max: float) -> Any:
     """Rounding may put a value that is beside an edge on its other side, or one on an edge that was computed."""
     if min < max:
         distance = np.abs(x[..., None] - np.linspace(min, max, bins + 1))
-        return not ((distance > 0) & (distance < 1e-5)).any()
+        is_half = (x.astype("float16") == x).all()
+        return not ((distance > 0) & (distance < (1e-2 if is_half else 1e-5))).any()
+    if min:  # each library widens equal limits in its own way, by up to 1
+        return not (np.abs(x - min) <= 1).any()
     size = np.abs(x).max(initial=1)
     # Each library widens an empty range in its own way.
-    if not (x.size and size < 1e6 and np.ptp(x) > 1e-2 * size):
+    if not (x.size and size < 1e6 and np.ptp(x) > 1e-2 * size) or (x.astype("float16") == x).all():
         return False
     return (np.abs(x[..., None] - np.linspace(x.min(), x.max(), bins + 1)[1:-1]) > 1e-5 * size).all()
 
@@ -309,7 +312,7 @@ OPERATIONS = [
         "histogram histc",
         lambda x, bins, min, max: np.histogram(x, bins, _ends(min, max))[0],
         draw=_draw_histogram,
-        dtypes=(*WIDE_FLOATS, "int32"),
+        dtypes=(*WIDE_FLOATS, "int32", "float16"),
         domain=Domain(edges=(-4, 0, 3, 4)),
         accuracy="exact",
         nonfinite="specified",

@@ -17,7 +17,7 @@ from opjury.oracles.expectation import Expectation
 
 class Promise(NamedTuple):
     """Why an API must not raise on an input. `working` is a program beside the failing one that returns, and `cause`
-    names what they differ in. It is part of the finding's id."""
+    tells this defect from the operation's others. It is part of the finding's id."""
 
     working: Program
     cause: str

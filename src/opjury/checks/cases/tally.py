@@ -19,7 +19,7 @@ from opjury.checks.cases.coverage import CoverageRecorder
 from opjury.generate.fixed_cases import Block
 from opjury.matching.binding import Binding
 from opjury.oracles.dtypes import wider
-from opjury.oracles.exceptions import symptom_of
+from opjury.oracles.exceptions import symptom_of, text_of
 from opjury.oracles.expectation import Expectation
 from opjury.oracles.failures import Bucket, Failure, assertion_in, trigger_of
 from opjury.runtime.client import Worker
@@ -38,7 +38,7 @@ def exception(outcome: Outcome, case: Case) -> Failure | None:
     trigger = _trigger(case)
     is_ordinary = trigger in ("ordinary", "small", "empty")
     return (
-        Failure("raises", symptom_of(outcome), trigger, expected="a result", actual=outcome.gist)
+        Failure("raises", symptom_of(outcome), trigger, expected="a result", actual=text_of(outcome))
         if is_ordinary
         else None
     )

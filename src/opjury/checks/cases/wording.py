@@ -20,7 +20,7 @@ def _form(seen: CaseObservation) -> str:
     if layouts:
         layout = layouts.pop().replace("_", "-")
         return f", in {'an' if layout == 'expanded' else 'a'} {layout} tensor"
-    return f", in a tensor of {seen.case.arrays[0].size} equal elements" if seen.case.twin else ""
+    return f", in a tensor of {seen.case.arrays[0].size} equal elements" if seen.case.twin and not seen.form else ""
 
 
 def _values(seen: CaseObservation) -> str:

@@ -146,7 +146,7 @@ class FormCheck(ValueCheck):
         if made is None or not _may_be_promised(made[1], raised, self.library):
             return None
         reason = f"Its documentation allows this `{made[1].documented}`, and the plain call returns on the same values."
-        return Promise(self.lower(case), made[1].documented, reason)
+        return Promise(self.lower(case), f"{FORMS[self.form].kind}/{made[1].documented}", reason)
 
     def examine(self, input: Case, conditions: Conditions) -> Iterator[CaseObservation]:
         if (made := self._variant(input)) is None:

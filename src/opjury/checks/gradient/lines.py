@@ -64,7 +64,7 @@ class Lines:
 
     def _function(self, point: Point) -> np.ndarray:
         """Evaluate the reference at a point. It is NaN where the reference has no answer."""
-        values = self._differentiated.at(self.case.filled(point))
+        values = self._differentiated.at(self.case.filled([np.asarray(each) for each in point]))
         if values is None or len(values) <= self._output:
             return np.full(point[0].shape if self.pointwise else self.shape, np.nan)
         return np.broadcast_to(values[self._output], point[0].shape) if self.pointwise else values[self._output]

@@ -5,6 +5,7 @@ into a call of one API, and `eager` is that plain call's outcome. A target is on
 """
 
 import math
+import re
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain, islice, product
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from opjury.calls import Outcome
-from opjury.catalog.cases import Case, Structure
+from opjury.catalog.cases import Case
 from opjury.catalog.values import ordinary_case
 from opjury.checks.cases.coverage import key_of
 from opjury.checks.cases.tally import Tally, eager_blocks, expectation_of
@@ -88,7 +89,7 @@ class _Gradients:
             elif made := self._differentiation(binding, case, eager, DerivativeOf(target.output, (name,)), "reverse"):
                 message = f"its gradient in {name} is absent or zero"
                 coverage.add_lack(key, case, made.program, message, assert_gradient(self._dialect))
-                if not target.output and _is_learnt(case.structure, name):
+                if not target.output and _is_learnt(binding, name):
                     self._flag_absence(binding, case, eager, DerivativeOf(target.output, (name,)))
 
     def _flag_absence(self, binding: Binding, case: Case, eager: Outcome, target: DerivativeOf) -> None:
@@ -170,12 +171,14 @@ class _Gradients:
                 self._run(binding, returned, target, "reverse")
 
 
-def _is_learnt(structure: Structure, name: str) -> bool:
+def _is_learnt(binding: Binding, name: str) -> bool:
     """Tell whether an operand is one that training needs a gradient in, and no label, statistic or setting."""
-    operation = structure.operation
-    if operation.family in ("creation", "metric", "distribution") or operation.is_own_reference:
+    operation, is_stopped = binding.operation, re.search("stop_grad|detach", binding.name)
+    if operation.family in ("creation", "metric", "distribution") or operation.is_own_reference or is_stopped:
         return False
-    return name == "x" or (operation.family != "loss" and name in ("y", "z", "xs", "weight", "bias", "updates"))
+    # What a layer's constructor gets is only its weights' first value.
+    has_more = operation.family != "loss" and binding.api.form != "class"
+    return name == "x" or (has_more and name in ("y", "z", "xs", "weight", "bias", "updates"))
 
 
 def _bucket_fields(mode: str, target: DerivativeOf) -> dict[str, Any]:

@@ -61,7 +61,7 @@ class RaisesCheck(CaseCheck):
     def recognise(
         self, candidate: Candidate, seen: CaseObservation | None, history: History[CaseObservation]
     ) -> Defect[CaseObservation] | None:
-        """Join the defect of an earlier API of the operation that raised the same for the same cause."""
+        """Join the defect of an earlier API of the operation that raised the same."""
         alike = (defect for _, example, defect in history.shrunk if seen and example.failure.symptom == self.symptom)
         return next((defect for defect in alike if seen and defect.identity == self.identity(seen)), None)
 
@@ -88,7 +88,7 @@ class RaisesCheck(CaseCheck):
         assert seen.promise is not None
         name, error = self.binding.label(seen.case) + self._inner.manner, seen.outcome.detail.partition(":")[0]
         title = f"{name} raises {error} for {described_input(seen)}"
-        return Explanation(title, f"{seen.promise.reason} It raises: {seen.outcome.gist}")
+        return Explanation(title, f"{seen.promise.reason} It raises: {seen.failure.actual}")
 
     def assertions(self, seen: CaseObservation) -> list[str]:
         assert seen.promise is not None

@@ -24,7 +24,7 @@ from opjury.catalog.values import carried_over
 from opjury.checks.cases.observation import Promise, known_expectation
 from opjury.generate.edges import is_answered, settled
 from opjury.generate.patterns import with_extreme_indices
-from opjury.matching.apis import Api, Parameter
+from opjury.matching.apis import Parameter, followed_function
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.matching.parameters import arguments_by_name, documented_strings, parameters_of
@@ -51,12 +51,6 @@ def _neighbours(case: Case) -> Iterator[Case]:
             known.add(proposal.signature)
             with suppress(*NO_SUCH_INPUT):
                 yield carried_over(case, proposal)
-
-
-def followed_function(api: Api) -> str:
-    """Name the NumPy or SciPy function that an API follows by its namespace, as `jax.numpy.sum` does, or return ""."""
-    found = (re.search(r"\.((?:numpy|scipy)\.[\w.]+)$", name) for name in api.names if api.form == "function")
-    return next((each[1] for each in found if each), "")
 
 
 def _returns_in_numpy(function: str, call: Call, case: Case) -> bool:
@@ -120,12 +114,12 @@ class _Inquiry:
         followed = "" if self.is_refusal else followed_function(api)
         self._followed = followed if followed and _returns_in_numpy(followed, self._call, case) else ""
 
-    def _difference(self, neighbour: Case) -> tuple[str, str, str] | None:
-        """Return the cause, what the neighbour has instead, and why the case is allowed if its docs say that."""
+    def _difference(self, neighbour: Case) -> tuple[str, str] | None:
+        """Return what the neighbour has instead, and why the case is allowed if its docs say that."""
         case, api = self._case, self._binding.api
         given, beside = (arguments_by_name(api, each) for each in (self._call, self._binding.call(neighbour)))
         if neighbour.structure is case.structure:
-            return "indices", "other indices", "All of its indices are in range."
+            return "other indices", "All of its indices are in range."
         own, other = case.structure.template, neighbour.structure.template
         shared = [name for name in case.structure.tensor_names if name in neighbour.structure.tensor_names]
         if any(
@@ -135,7 +129,7 @@ class _Inquiry:
             cause = _shape_cause(case, neighbour)
             # No documentation allows each length by name, so here only an exception that no check raised counts.
             is_allowed = cause in ("empty", "shape") and exceptions.is_accident(self._raised)
-            return cause, _SHAPES[cause], "The exception is none of its checks of the input." if is_allowed else ""
+            return _SHAPES[cause], "The exception is none of its checks of the input." if is_allowed else ""
         changed = [name for name in {**given, **beside} if given.get(name, ...) != beside.get(name, ...)]
         if len(changed) != 1 or (parameter := self._parameters.get(changed[0])) is None:
             return None
@@ -144,7 +138,6 @@ class _Inquiry:
             f"`{name}={print_literal(value, lambda _: 'a tensor')}`" if name in beside else f"the default `{name}`"
         )
         return (
-            name,
             instead,
             f"Its documentation allows this `{name}`." if _is_documented(parameter, given, value) else "",
         )
@@ -153,14 +146,21 @@ class _Inquiry:
         """Yield each neighbour with the promise that there is if the API returns on it."""
         for neighbour in filter(self._binding.accepts, _neighbours(self._case)):
             if difference := self._difference(neighbour):
-                cause, instead, allowed = difference
+                instead, allowed = difference
                 if self._followed:
                     allowed = f"It follows {self._followed}, which returns a result for the same arguments."
                 elif self._may_be_a_check:
                     return
                 if allowed:
                     working = Program.of(self._binding.call(neighbour))
-                    yield neighbour, Promise(working, cause, f"{allowed} With {instead}, the same call returns.")
+                    yield (
+                        neighbour,
+                        Promise(
+                            working,
+                            self._raised.detail.partition(":")[0],
+                            f"{allowed} With {instead}, the same call returns.",
+                        ),
+                    )
 
 
 def plain_promise(

@@ -40,7 +40,7 @@ function answers(finding) {
   const answer = (library, api, text, verdict) =>
     row("td", library, api, code(text), html("span", { class: verdict }, verdict));
   const own = answer(finding.library, finding.apis[0], finding.actual, finding.verdict);
-  const apart = finding.mode === "compiled" ? "compiled" : finding.kind === "device" ? "on CUDA" : "";
+  const apart = finding.circumstance;
   if (apart) own.cells[1].append(` (${apart})`);
   return html("table", { class: "answers" },
     finding.library && row("td", html("b", {}, "expected"), "", html("b", {}, code(finding.expected)), ""),
