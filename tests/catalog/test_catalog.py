@@ -106,7 +106,7 @@ def test_sweeps_reach_what_kernels_get_wrong():
     assert {np.nextafter(np.float32(1), 0), 1, -1, 0, np.inf} <= set(values)
     assert 2**53 + 1 in np.concatenate([case.arrays[0].ravel() for case in swept("add", "int64")]).tolist()
     sums = swept("sum", "float32")
-    assert {case.structure.layout for case in sums} == {"contiguous", "strided", "transposed"}
+    assert {case.structure.layout for case in sums} == {"contiguous", "strided", "transposed", "expanded"}
     lone = [np.isnan(case.arrays[0]) for case in sums if case.structure.signature == sums[0].structure.signature]
     assert np.any([mask for mask in lone if mask.sum() == 1], axis=0).all(), "a NaN stands at each position"
     assert max(case.size for case in swept("mean", "float16")) > np.finfo("float16").max.item()

@@ -109,7 +109,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def tested(folder):
     libraries = [planted(folder, "careful", CAREFUL), planted(folder, "careless", CAREFUL + CARELESS)]
-    settings = StageSettings(modes=["value"], sweeps=Sweeps(signatures=8, values=256), search=Search(cases=0))
+    settings = StageSettings(modes=["value", "forms"], sweeps=Sweeps(signatures=8, values=256), search=Search(cases=0))
     with Runner.start(libraries, settings) as runner:
         apis = [api for library in runner.libraries.values() for api in library.apis]
         found = candidates(apis, list(map(named, OPERATIONS)))

@@ -581,12 +581,14 @@ properties:
     - value
     - gradient
     - compiled
+    - forms
     description: What the `differential` target judges.
     items:
       enum:
       - value
       - gradient
       - compiled
+      - forms
       type: string
     minItems: 1
     title: Modes

@@ -119,7 +119,7 @@ def screen(context: Context, library: Discovery, checks: Sequence[SelfCheck]) ->
     context = context._replace(settings=budgets)
     for name in ("gradient", "forms", "compiled"):
         kind = case_checks()[name]
-        chosen = list(_subjects_for(name, checks)) if kind.kind in settings.modes else []
+        chosen = list(_subjects_for(name, checks)) if kind.config_mode() in settings.modes else []
         tallies = kind.screen(context, library, [[binding] for *_, binding in chosen]) if chosen else []
         for (check, options, binding), tally in zip(chosen, tallies, strict=True):
             check.judged += (judged := tally.judged[binding.api.name])

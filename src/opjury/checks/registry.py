@@ -31,7 +31,9 @@ def case_checks() -> dict[str, type[CaseCheck]]:
 
 def library_checks(modes: Collection[str]) -> list[str]:
     """Name the checks that each library is screened with by itself, given the config's `modes`."""
-    return [name for name, each in case_checks().items() if each.kind in modes and name not in ACROSS_LIBRARIES]
+    return [
+        name for name, each in case_checks().items() if each.config_mode() in modes and name not in ACROSS_LIBRARIES
+    ]
 
 
 def candidate_of(check: str, context: Context, binding: Binding, row: list[Any]) -> Candidate:

@@ -23,7 +23,7 @@ def main(
     libraries: Annotated[str, typer.Option(help="Comma-separated; empty means all.")] = "",
     apis: Annotated[str, typer.Option(help="Only these: shell-style patterns, separated by spaces.")] = "*",
     signatures: Annotated[int, typer.Option(help="Of the sweeps; 0 tries only the canonical inputs.")] = 12,
-    mode: Annotated[str, typer.Option(help="value, gradient or compiled.")] = "value",
+    mode: Annotated[str, typer.Option(help="value, gradient, compiled or forms.")] = "value",
 ) -> None:
     """Print each operation's group, the APIs left out and why, and the shrunk defects that its sweeps find."""
     clean_output()

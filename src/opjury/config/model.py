@@ -27,7 +27,7 @@ T = TypeVar("T")
 KNOWN_FINDINGS = Path("known-findings.yaml")
 Device = Literal["cpu", "cuda"]
 Runtime = Literal["venv", "docker", "apptainer"]
-ModeName = Literal["value", "gradient", "compiled"]
+ModeName = Literal["value", "gradient", "compiled", "forms"]
 Requirement = Annotated[str, AfterValidator(for_this_machine)]
 
 

@@ -29,7 +29,7 @@ def _relation(structure: Structure) -> tuple[object, ...]:
 
 
 class FormCases:
-    """One operation's cases, by the names in `Form.cases`. `few` is for a library that compiles each signature."""
+    """One operation's cases, by the names in `CallingForm.cases`. `few` is for a library that compiles each signature."""
 
     def __init__(self, operation: Operation, seed: int, few: bool) -> None:
         self._operation, self._seed, self._few = operation, seed, few

@@ -59,7 +59,7 @@ class Variant(NamedTuple):
     dtype: str = ""
 
 
-class Form(NamedTuple):
+class CallingForm(NamedTuple):
     """`kind` is part of its findings' ids, and `manner` follows the API's name in their titles. `cases` names the
     inputs that it is tried on. With `for_mirrors`, methods and layers get it as well as their function."""
 
@@ -285,38 +285,42 @@ def _as_tuple(plain: Plain, parameter: Parameter, value: Any) -> tuple[int, ...]
 
 
 FORMS = {
-    "out": Form("out", "with `out`", _with_out),
-    "out_strided": Form("out", "with a strided `out`", partial(_with_out, layout="strided")),
-    "out_transposed": Form("out", "with a transposed `out`", partial(_with_out, layout="transposed")),
-    "out_wider": Form("out", "with an `out` of a wider dtype", partial(_with_out, widened=True), "plain"),
-    "out_is_first": Form("out", "with its first operand as `out`", partial(_overwriting, position=0), "plain"),
-    "out_is_second": Form("out", "with its second operand as `out`", partial(_overwriting, position=1), "plain"),
-    "in_place": Form("in-place", "in place", _in_place, "plain", True),
-    "same_tensor": Form("aliased", "given one tensor twice", _same_tensor, "equal", True),
-    "scalar_last": Form("scalar", "with a Python number", partial(_scalar, position=-1), "constant last", True),
-    "scalar_first": Form("scalar", "with a Python number first", partial(_scalar, position=0), "constant first"),
-    "mixed_last": Form("mixed", "with mixed dtypes", partial(_mixed, position=-1), "mixed"),
-    "mixed_first": Form("mixed", "with mixed dtypes", partial(_mixed, position=0), "mixed"),
-    "dtype": Form("dtype", "with `dtype`", _asking_dtype, "plain", True),
-    "vmap": Form("vmap", "under vmap", partial(_batched, mode="vmap", axis=0, count=None), "plain"),
-    "vmap_last": Form(
+    "out": CallingForm("out", "with `out`", _with_out),
+    "out_strided": CallingForm("out", "with a strided `out`", partial(_with_out, layout="strided")),
+    "out_transposed": CallingForm("out", "with a transposed `out`", partial(_with_out, layout="transposed")),
+    "out_wider": CallingForm("out", "with an `out` of a wider dtype", partial(_with_out, widened=True), "plain"),
+    "out_is_first": CallingForm("out", "with its first operand as `out`", partial(_overwriting, position=0), "plain"),
+    "out_is_second": CallingForm("out", "with its second operand as `out`", partial(_overwriting, position=1), "plain"),
+    "in_place": CallingForm("in-place", "in place", _in_place, "plain", True),
+    "same_tensor": CallingForm("aliased", "given one tensor twice", _same_tensor, "equal", True),
+    "scalar_last": CallingForm("scalar", "with a Python number", partial(_scalar, position=-1), "constant last", True),
+    "scalar_first": CallingForm("scalar", "with a Python number first", partial(_scalar, position=0), "constant first"),
+    "mixed_last": CallingForm("mixed", "with mixed dtypes", partial(_mixed, position=-1), "mixed"),
+    "mixed_first": CallingForm("mixed", "with mixed dtypes", partial(_mixed, position=0), "mixed"),
+    "dtype": CallingForm("dtype", "with `dtype`", _asking_dtype, "plain", True),
+    "vmap": CallingForm("vmap", "under vmap", partial(_batched, mode="vmap", axis=0, count=None), "plain"),
+    "vmap_last": CallingForm(
         "vmap", "under vmap along the last axis", partial(_batched, mode="vmap_last", axis=-1, count=1), "plain"
     ),
-    "sparse_first": Form("sparse", "with a sparse operand", partial(_sparse, mode="sparse", which=slice(1))),
-    "sparse_last": Form("sparse", "with a sparse operand", partial(_sparse, mode="sparse", which=slice(-1, None))),
-    "sparse_all": Form("sparse", "with sparse operands", partial(_sparse, mode="sparse", which=slice(None))),
-    "csr_first": Form("csr", "with a CSR operand", partial(_sparse, mode="csr", which=slice(1))),
-    "csr_all": Form("csr", "with CSR operands", partial(_sparse, mode="csr", which=slice(None))),
-    "threads": Form("threads", "on two threads", _threads, "long"),
-    "data_format": Form("data-format", "with the other `data_format`", _data_format, for_mirrors=True),
-    "one_number": Form(
+    "sparse_first": CallingForm("sparse", "with a sparse operand", partial(_sparse, mode="sparse", which=slice(1))),
+    "sparse_last": CallingForm(
+        "sparse", "with a sparse operand", partial(_sparse, mode="sparse", which=slice(-1, None))
+    ),
+    "sparse_all": CallingForm("sparse", "with sparse operands", partial(_sparse, mode="sparse", which=slice(None))),
+    "csr_first": CallingForm("csr", "with a CSR operand", partial(_sparse, mode="csr", which=slice(1))),
+    "csr_all": CallingForm("csr", "with CSR operands", partial(_sparse, mode="csr", which=slice(None))),
+    "threads": CallingForm("threads", "on two threads", _threads, "long"),
+    "data_format": CallingForm("data-format", "with the other `data_format`", _data_format, for_mirrors=True),
+    "one_number": CallingForm(
         "spelling",
         "with one number for all axes",
         partial(_respelt, spelling=_as_number, word=r"\bint"),
         for_mirrors=True,
     ),
-    "list": Form("spelling", "with a list for a tuple", partial(_respelt, spelling=_as_list, word="list|sequence")),
-    "one_axis": Form(
+    "list": CallingForm(
+        "spelling", "with a list for a tuple", partial(_respelt, spelling=_as_list, word="list|sequence")
+    ),
+    "one_axis": CallingForm(
         "spelling", "with a tuple of one axis", partial(_respelt, spelling=_as_tuple, word="tuple|sequence"), "plain"
     ),
 }

@@ -98,7 +98,8 @@ class Run:
                 raise OpjuryError(f"{sentence} The baseline has it. {remedy}")
 
     def severity(self, finding: Finding) -> Severity:
-        budget = _BUDGETS.get(_CONFIG_MODES.get(finding.mode or "", finding.mode or ""), "sweeps")
+        mode = finding.circumstance if finding.kind == "compiled" else finding.mode or ""
+        budget = _BUDGETS.get(_CONFIG_MODES.get(mode, mode), "sweeps")
         deciding = [self._settings.get(key) for key in ("seed", "tolerance", budget)]
         deciding += [self.results.summary["libraries"][finding.library]["device"], self.has_coverage]
         inputs = hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()[:8]

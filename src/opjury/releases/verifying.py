@@ -65,7 +65,7 @@ def run_cold(script: Path, environment: Environment, limits: Limits, compiles: b
 
 
 def run_script_of(finding: Finding, script: Path, environment: Environment, limits: Limits) -> Outcome:
-    return run_cold(script, environment, limits, finding.mode == "compiled")
+    return run_cold(script, environment, limits, finding.circumstance == "compiled")
 
 
 def for_device(source: str, library: Discovery) -> str:

@@ -12,7 +12,7 @@ from opjury.store.findings import Finding, Unconfirmed
 from opjury.store.folder import Results
 
 _GROUP_COLUMNS = """library operation api family has_reference suspect aliases example parameters differences dtypes
-    outcomes distinct_cases shapes shortfall modes untested_modes"""
+    outcomes distinct_cases shapes shortfall modes untested_modes at_default without_reference"""
 _COVERAGE_COLUMNS = "library operation api device mode dtype dtype_parameters returned result_dtypes refusals"
 # These are set, and not inferred, so that a filter or a sum also works on an empty table or with missing values.
 _COLUMNS_BY_TYPE = {

@@ -72,11 +72,16 @@ class CaseCheck(Check[CaseObservation]):
 
     name: ClassVar[str]
     kind: ClassVar[Kind] = "value"
-    """The `kind` of its findings. It runs if the config's `modes` have that."""
+    """The `kind` of its findings."""
     budget: ClassVar[str] = "sweeps"
     """The config key that says how many cases it is screened on."""
     takes_mirrors: ClassVar[bool] = False
     """Whether it is screened on a method, a layer or an in-place form that runs the kernel of a tested function."""
+
+    @classmethod
+    def config_mode(cls) -> str:
+        """Name the entry of the config's `modes` that makes it run."""
+        return cls.kind
 
     @classmethod
     def screen(cls, context: Context, library: Discovery, groups: Sequence[Sequence[Binding]]) -> list[Tally]:

@@ -101,6 +101,10 @@ class FormCheck(ValueCheck):
     takes_mirrors = True
 
     @classmethod
+    def config_mode(cls) -> str:
+        return cls.name
+
+    @classmethod
     def screen(cls, context: Context, library: Discovery, groups: Sequence[Sequence[Binding]]) -> list[Tally]:
         tallies, compiles = [Tally() for _ in groups], bool(library.environment.settings.max_signatures)
         for group, tally in zip(groups, tallies, strict=True):
@@ -110,7 +114,7 @@ class FormCheck(ValueCheck):
                 tally.reasons[binding.api.name] = "it takes none of the forms"
                 screening = _Screening(binding, library, context.pool[library.name], tally)
                 is_mirror = bool(names.intersection(binding.api.mirrors)) or binding.api.is_in_place
-                for name, form in FORMS.items() if context.settings.sweeps.signatures and not binding.is_slow else ():
+                for name, form in FORMS.items() if not binding.is_slow else ():
                     if form.for_mirrors or not is_mirror:
                         screening.run(name, cases)
         return tallies
