@@ -117,7 +117,7 @@ def cumsum(x, axis):
             ctypes.string_at(0)
         os.write(2, b"free(): invalid pointer\\n")
         os.abort()
-    damage += axis < 0
+    damage += axis < 0 < x.size
     return _real(np.cumsum, x, axis=axis)
 """
 

@@ -2,8 +2,8 @@
 seeds, and tested APIs with the parameters that no record varies. `generate/own_reference.py` has the method."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -71,6 +71,8 @@ def of_target(target: Target, library: Discovery, worker: Worker) -> SelfCheck:
     entry = {"names": target.names, "form": "function", "signatures": []}
     api = library.by_name.get(qualified(library.name, target.name)) or describe_api(library.name, entry)
     check = SelfCheck(api, target.scope, False, reason="its result is random or undefined")
+    if target.scope != "public" and library.environment.settings.max_signatures:
+        return replace(check, reason="it is a developer API, and each call of it is compiled")
     for seed in (
         sorted(target.seeds, key=lambda each: size_of(each) < 4) if category_of([target.name]) != "random" else ()
     ):
@@ -92,34 +94,37 @@ def of_tested(bindings: Sequence[Binding], worker: Worker) -> SelfCheck | None:
     return check
 
 
-def _gets(name: str, check: SelfCheck, number: int) -> bool:
-    """Say whether a subject gets a check. A developer API is not meant for other forms, and compiling costs most. So
-    that is for a callable's first seed, and for an option or a raw operator only if no gradient has judged it."""
+def _gets(name: str, check: SelfCheck, number: int, compiles: bool) -> bool:
+    """Say whether a subject gets a check. A developer API is not meant to be called in other ways. Compiling costs
+    most, so an option or a raw operator is compiled only if no gradient has judged it. In a library that `compiles`
+    every call that holds for all, and forms are left out."""
     options, subject = check.subjects[number]
+    if check.scope != "public" and name != "gradient":
+        return False
     if name == "gradient":
         check.reason = subject.no_gradient or check.reason
         return not subject.no_gradient
-    is_new = number == 0 and (bool(check.api.signatures) or not check.judged["reverse"])
-    is_new = not check.varied >= set(options) if options else is_new
-    return check.scope == "public" and (name == "forms" or is_new)
-
-
-def _subjects_for(name: str, checks: Sequence[SelfCheck]) -> Iterator[tuple[SelfCheck, tuple[str, ...], Binding]]:
-    for check in checks:
-        for number, (options, subject) in enumerate(check.subjects):
-            if _gets(name, check, number):
-                yield check, options, subject.binding
+    if name == "forms":
+        return not compiles
+    if options:
+        return not check.varied >= set(options)
+    return number == 0 and (not check.judged["reverse"] or (bool(check.api.signatures) and not compiles))
 
 
 @np.errstate(all="ignore")
 def screen(context: Context, library: Discovery, checks: Sequence[SelfCheck]) -> None:
     """Take the subjects through the checks of the settings' modes."""
-    settings = context.settings
+    settings, compiles = context.settings, bool(library.environment.settings.max_signatures)
     budgets = StageSettings(seed=settings.seed, limits=settings.limits, gradients=_GRADIENTS, compiled=_COMPILED)
     context = context._replace(settings=budgets)
     for name in ("gradient", "forms", "compiled"):
         kind = case_checks()[name]
-        chosen = list(_subjects_for(name, checks)) if kind.config_mode() in settings.modes else []
+        chosen = [
+            (check, options, subject.binding)
+            for check in checks
+            for number, (options, subject) in enumerate(check.subjects)
+            if kind.config_mode() in settings.modes and _gets(name, check, number, compiles)
+        ]
         tallies = kind.screen(context, library, [[binding] for *_, binding in chosen]) if chosen else []
         for (check, options, binding), tally in zip(chosen, tallies, strict=True):
             check.judged += (judged := tally.judged[binding.api.name])

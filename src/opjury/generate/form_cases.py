@@ -64,7 +64,7 @@ class FormCases:
 
     @cached_property
     def _plain(self) -> list[Case]:
-        structures = (self._drawn(self._operation.dtypes[0], variant) for variant in (0, 2))
+        structures = (self._drawn(self._operation.dtypes[0], variant) for variant in ((2,) if self._few else (0, 2)))
         return [ordinary_case(each, self._rng) for each in unique_everseen(structures, lambda each: each.signature)]
 
     def _varied(self) -> Iterator[Case]:

@@ -85,6 +85,16 @@ class _Screening:
                 return
 
 
+def _forms_for(binding: Binding, is_mirror: bool, compiles: bool) -> list[str]:
+    """Name the forms that an API gets. A library that `compiles` each signature gets none for what only repeats other
+    APIs, and no batches of elementwise operations, which all share one rule."""
+    operation = binding.operation
+    if binding.is_slow or (compiles and (is_mirror or operation.category == "distribution")):
+        return []
+    forms = {name: form for name, form in FORMS.items() if form.for_mirrors or not is_mirror}
+    return [name for name, form in forms.items() if not (compiles and operation.elementwise and form.kind == "vmap")]
+
+
 def _may_be_promised(variant: Variant, raised: Outcome, library: Discovery) -> bool:
     """Tell whether a form's exception is no refusal: its documentation allows the form, and no check objects to it."""
     is_check = exceptions.says_unsupported(raised) or exceptions.states_a_demand(raised)
@@ -111,12 +121,12 @@ class FormCheck(ValueCheck):
             cases = FormCases(group[0].operation, context.settings.seed, compiles)
             names = {name for each in group for name in each.api.names}
             for binding in group:
-                tally.reasons[binding.api.name] = "it takes none of the forms"
-                screening = _Screening(binding, library, context.pool[library.name], tally)
                 is_mirror = bool(names.intersection(binding.api.mirrors)) or binding.api.is_in_place
-                for name, form in FORMS.items() if not binding.is_slow else ():
-                    if form.for_mirrors or not is_mirror:
-                        screening.run(name, cases)
+                forms = _forms_for(binding, is_mirror, compiles)
+                tally.reasons[binding.api.name] = "it takes none of the forms" if forms else "it would cost too much"
+                screening = _Screening(binding, library, context.pool[library.name], tally)
+                for name in forms:
+                    screening.run(name, cases)
         return tallies
 
     @classmethod
