@@ -11,7 +11,8 @@ from opjury.catalog.drawing import FORCED
 from opjury.catalog.values import ordinary_case
 from opjury.checks.cases.shrinking import simpler_structures
 from opjury.generate.combinations import adding_features, random_structures
-from opjury.generate.edges import counting_cases, edge_structures, settled
+from opjury.generate.edges import edge_structures, settled
+from opjury.generate.long_inputs import counting_cases
 from opjury.generate.patterns import with_extreme_indices
 
 

@@ -41,7 +41,7 @@ class Dialect(NamedTuple):
     # arguments `xs`, the weights `w` and the list of tangents `vs`. For `compiled`, and for `traced` where that is a
     # cheap first step of it: statements that set `compiled` from `f`. For `stage`, where derivatives are
     # compiled whole: a statement that sets `compiled` from the function `derivative`. For a calling form
-    # (`generate/forms.py`): statements that set `result` from `f` and `xs`.
+    # (`generate/forms/`): statements that set `result` from `f` and `xs`.
     modes: dict[str, str] = {}  # noqa: RUF012
     # Statements that send all later work to the GPU, at full precision. They are all that its scripts differ in.
     cuda: tuple[str, ...] = ()

@@ -31,7 +31,8 @@ from opjury.config import Sweeps
 from opjury.generate.combinations import option_structures, random_structures
 from opjury.generate.covering import covering, structures
 from opjury.generate.depth import settings_of
-from opjury.generate.edges import counting_cases, edge_structures
+from opjury.generate.edges import edge_structures
+from opjury.generate.long_inputs import counting_cases
 from opjury.generate.patterns import patterned_cases
 from opjury.oracles import dtypes
 

@@ -14,8 +14,9 @@ from opjury.catalog.operation import Operation
 from opjury.catalog.values import Randomness, make_case, ordinary, ordinary_case
 from opjury.generate.combinations import features, option_structures, random_structures
 from opjury.generate.covering import covering
-from opjury.generate.edges import edge_structures, is_answered, lengthened
+from opjury.generate.edges import edge_structures, is_answered
 from opjury.generate.fixed_cases import Block, long_block
+from opjury.generate.long_inputs import lengthened
 from opjury.generate.patterns import FOR_DERIVATIVES, Pattern, patterned_cases
 from opjury.matching.binding import Binding
 from opjury.oracles import dtypes

@@ -26,6 +26,7 @@ from opjury.runtime.client import Worker
 
 MAX_ELEMENTS = 400
 _SECONDS = 1
+_ASSERTIONS = "unique_indices|are_sorted|from_sorted|assume|hermitian"
 _ABOUT_MEMORY = "as_strided|^stride|contiguous|slice_inverse|is_set_to|mkldnn"
 _NARROW = ("float32", "float16", "bfloat16", "complex64")
 _JITTER = 0.125  # how far, relatively, values stray from the seed's, which keeps most constraints on them
@@ -35,7 +36,7 @@ _OWN_GRADIENT = {
     "|cvm|^hard$",
     "it overwrites its operand": "_$|inplace",
     "it is a step of a backward pass, whose operands must fit each other": "grad|backward|_bwd|jvp|vjp",
-    "its gradient assumes a constraint on the input, such as symmetry": "chol|eig|hermitian|symm|cross_entropy|ctc"
+    "its gradient assumes a constraint on the input, such as symmetry": "chol|eig|symm|cross_entropy|ctc"
     "|logdet|ldl|lu_|_lu$|orgqr|ormqr|householder|svd|qr$|assume",
     "it may write twice to one place, since a seed's indices need not differ": "put|scatter|unpool|index_copy",
     "it treats statistics or state as constants": "batch_?norm|instance_?norm|spectral_norm|running|assign|apply",
@@ -95,6 +96,9 @@ def subject_of(api: Api, seed: Call, worker: Worker, options: tuple[str, ...] = 
     """Make a subject of a call that has `options` set, or raise `NoSubject`."""
     if re.search(_ABOUT_MEMORY, words_of(seed.api)):
         raise NoSubject("its result rightly depends on how its operands lie in memory")
+    flags = [name for name, value in seed.kwargs.items() if value is True]
+    if any(re.search(_ASSERTIONS, name) for name in flags):
+        raise NoSubject("a flag asserts something of the input, which a seed's values need not satisfy")
     seed = _in_dtype(seed, "float64", "float32")
     operands = _operands(api, seed)
     tensors = [tensor for _, tensor in operands.values()]
@@ -145,7 +149,7 @@ def subject_of(api: Api, seed: Call, worker: Worker, options: tuple[str, ...] = 
         keeps_precision=False,
         recipes=(recipe,),
     )
-    words = " ".join([words_of(seed.api), *options, *(name for name, value in seed.kwargs.items() if value is True)])
+    words = " ".join([words_of(seed.api), *options, *flags])
     reasons = (
         reason for reason, pattern in _OWN_GRADIENT.items() if any(re.search(pattern, each) for each in words.split())
     )

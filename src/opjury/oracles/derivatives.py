@@ -201,6 +201,11 @@ class Whole:
         """Say whether there is a derivative from each side, on every line."""
         return all(self._is_sure(self._along(line, 1), self._term_size(line, 1)) for line in self._lines)
 
+    @property
+    def is_flat(self) -> bool:
+        """Say whether the function stays the same along the first line."""
+        return not self._along(self._lines[0], 1).right.any()
+
     def is_smooth(self, order: int) -> bool:
         """Say whether both sides agree on every line and slopes add up, which they do not at a median's ties."""
         for line, degree in product(self._lines, range(1, order + 1)):

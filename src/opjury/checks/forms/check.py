@@ -1,4 +1,4 @@
-"""Holds a calling form (`generate/forms.py`) to the reference, wherever the plain call is right.
+"""Holds a calling form (`generate/forms/`) to the reference, wherever the plain call is right.
 `checks/protocol.py` and `checks/cases/check.py` define the hooks."""
 
 from collections.abc import Iterator, Sequence
@@ -14,8 +14,9 @@ from opjury.checks.cases.tally import Tally, death, expectation_of
 from opjury.checks.cases.variants import judge_variant
 from opjury.checks.protocol import Budget, Conditions, Context, Explanation, Identity
 from opjury.checks.value.check import ValueCheck
-from opjury.generate.form_cases import FormCases
-from opjury.generate.forms import FORMS, Plain, Variant
+from opjury.generate.forms.cases import FormCases
+from opjury.generate.forms.table import FORMS
+from opjury.generate.forms.variant import Plain, Variant
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
 from opjury.matching.parameters import non_default

@@ -212,6 +212,9 @@ def judge_derivative(
         return _pointwise_rejections(made, claims, judged, output)
     if lines.whole.accepts_quickly(first):
         return []
+    # No record says whether such an API passes a gradient through its steps on purpose, or is outside its domain.
+    if lines.expectation.spec.is_own_reference and lines.whole.is_flat:
+        return None
     for claim, ruling in _whole_rulings(made, first, gradients):
         if found := list(_rejections(made, claim, ruling, output)):
             return found

@@ -1,4 +1,4 @@
-"""The cases that calling forms (`forms.py`) are tried on. A form needs few, but some need a certain kind of value."""
+"""The cases that calling forms (`table.py`) are tried on. A form needs few, but some need a certain kind of value."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -10,8 +10,8 @@ from opjury.catalog.cases import Case, Structure
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import Randomness, make_case, ordinary, ordinary_case
 from opjury.generate.combinations import features, random_structures
-from opjury.generate.edges import GATHERING_FAMILIES, lengthened
-from opjury.generate.forms import MIXED_WITH
+from opjury.generate.forms.operands import MIXED_WITH
+from opjury.generate.long_inputs import GATHERING_FAMILIES, lengthened
 
 _POOL = 24  # random structures, from which the varied ones are chosen
 _MAX_ELEMENTS = 300
@@ -29,7 +29,7 @@ def _relation(structure: Structure) -> tuple[object, ...]:
 
 
 class FormCases:
-    """One operation's cases, by the names in `CallingForm.cases`. `few` is for a library that compiles each signature."""
+    """One operation's cases, by the names in `CallingForm.cases`. `few` is for a library that compiles."""
 
     def __init__(self, operation: Operation, seed: int, few: bool) -> None:
         self._operation, self._seed, self._few = operation, seed, few
