@@ -22,6 +22,8 @@ def asking_dtype(plain: Plain) -> Variant | None:
     wanted = _OTHER_WIDTH.get(plain.outcome.values[0].dtype) if plain.outcome.values else None
     if not free or not wanted or plain.binding.api.form == "class" or wanted in plain.binding.api.narrowed_dtypes:
         return None
+    if any(f"`{name}`" in free[0].doc for name in plain.call.kwargs):  # its docs may let that argument overrule it
+        return None
     return Variant(Program.of(with_argument(plain.call, free[0], DType(wanted))), dtype=wanted)
 
 

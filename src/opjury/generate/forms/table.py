@@ -18,6 +18,9 @@ from opjury.generate.forms.operands import (
 from opjury.generate.forms.parameters import as_list, as_number, as_tuple, asking_dtype, data_format, respelt
 from opjury.generate.forms.variant import Plain, Variant
 
+# How docs say that a parameter takes one integer, as opposed to a "sequence of ints".
+_ONE_INTEGER = r"(\b(an?|or|single)|[:(|\[]) ?`?int(eger)?\b"
+
 
 class CallingForm(NamedTuple):
     """`kind` is part of its findings' ids, and `manner` follows the API's name in their titles. `cases` names the
@@ -60,7 +63,7 @@ FORMS = {
     "one_number": CallingForm(
         "spelling",
         "with one number for all axes",
-        partial(respelt, spelling=as_number, word=r"\bint"),
+        partial(respelt, spelling=as_number, word=_ONE_INTEGER),
         for_mirrors=True,
     ),
     "list": CallingForm(
