@@ -70,9 +70,10 @@ def spans(kernel_size: Sizes, dilation: Sizes) -> Sizes:
 
 
 def draw_steps(d: Draw, rank: int, most: int) -> Sizes:
-    """Draw strides or dilations. They are often all 1, because many APIs take only that for one of the two."""
-    varied, steps = d.flag(), tuple(d.integer(1, most) for _ in range(rank))
-    return steps if varied else (1,) * rank
+    """Draw strides or dilations. They are often all 1, because many APIs take only that for one of the two, and often
+    equal, because some take only that."""
+    kind, steps = d.choice("ones", "varied", "equal"), tuple(d.integer(1, most) for _ in range(rank))
+    return steps if kind == "varied" else (1 if kind == "ones" else max(2, *steps),) * rank
 
 
 def draw_kernel(d: Draw, rank: int) -> Sizes:

@@ -8,8 +8,8 @@ structures, which are small and ordinary. Libraries that compile each signature 
 
 import sys
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import islice
+from collections.abc import Collection, Mapping, Sequence
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 from more_itertools import chunked, consume
@@ -25,8 +25,8 @@ from opjury.oracles import dtypes
 from opjury.runtime.client import Worker
 from opjury.store.archive import load_outcomes
 
-# After this many refused blocks of the reserve, an API gets no more.
-_MAX_RESERVE_REFUSALS = 24
+# After this many refused blocks of the reserve, an API gets no more. Further blocks then count against its budget.
+_MAX_REFUSALS = 24
 # An API gets as many further blocks with options as its budget, and these shares of that with pairs and at edges.
 _PAIRS_SHARE, _EDGES_SHARE = 4, 3
 _ELEMENTWISE_EDGES = 4
@@ -105,7 +105,7 @@ class _Sweep:
         most = _max_signatures(plan, binding, compiled)
         self._allowance, self._is_limited = Allowance(most, layouts), most is not None
         self._further_budget = min(most or sys.maxsize, 2 * plan.signatures)
-        self._offered: list[Structure] = []  # those that the API got in a dtype that it supports
+        self._returned: list[Structure] = []
         self._compiles_results = bool(compiled) and not plan.operation.elementwise
         self._result_shapes: set[tuple[object, ...]] = set()
         self._depth = Depth(plan.min_cases)
@@ -154,8 +154,7 @@ class _Sweep:
         if outcomes[0].status == "ok":
             self._allowance.spend(structure)
             self._supported[structure.dtype] = True
-        if outcomes[0].status == "ok" or structure.dtype == structure.operation.dtypes[0]:
-            self._offered.append(structure)
+            self._returned.append(structure)
         for (index, case), outcome in zip(indexed.items(), outcomes, strict=False):
             self.outcomes[index] = outcome
             self._depth.add(case, outcome)
@@ -229,30 +228,31 @@ class _Sweep:
         refusals = 0
         for number, structure in plan.reserve():
             lacking = depth.lacks_cases or depth.lacks_shapes or any(map(depth.lacks_values, parameters))
-            if not lacking or refusals >= _MAX_RESERVE_REFUSALS or not self._supported.get(structure.dtype):
+            if not lacking or refusals >= _MAX_REFUSALS or not self._supported.get(structure.dtype):
                 return
             if depth.is_widened_by(structure, parameters) or (depth.lacks_cases and self._affords(structure)):
                 refusals += self._binding.accepts(plan.example(number)) and self._run(number) != "ok"
 
     def _run_further(self) -> None:
-        """Run the options and pairs of parameters that the API has not had yet, the edges, and the long counts."""
-        plan, binding, budget = self._plan, self._binding, self._further_budget
+        """Run the options and pairs of parameters that the API has not returned on, the edges, and the long counts."""
+        plan, binding, budget, refusals = self._plan, self._binding, self._further_budget, count(1)
 
-        def takes(number: int) -> bool:
+        def returns(number: int) -> bool:
             case = plan.example(number)
-            return self._supported.get(case.structure.dtype, True) and binding.accepts(case)
+            if not self._supported.get(case.structure.dtype, True) or not binding.accepts(case):
+                return False
+            # A refusal compiles nothing and covers nothing, so the first ones do not count.
+            return self._run(number) != "error" or next(refusals) > _MAX_REFUSALS
 
-        def run(numbers: Iterable[int], most: int) -> None:
-            # A refusal compiles nothing, so it does not count.
-            consume(islice((number for number in numbers if self._run(number) != "error"), most))
-
-        run(adding_features(plan.further("options"), self._offered, takes), budget)
-        run(adding_features(plan.further("pairs"), self._offered, takes), budget // _PAIRS_SHARE)
-        # All elementwise operations share their handling of shapes, and the fixed cases have some edges of it.
-        edges = _ELEMENTWISE_EDGES if plan.operation.elementwise else budget // _EDGES_SHARE
-        run(filter(takes, dict(plan.further("edges"))), 0 if plan.operation.elementwise and self._is_limited else edges)
+        consume(adding_features(plan.further("options"), self._returned, returns), budget)
+        consume(adding_features(plan.further("pairs"), self._returned, returns), budget // _PAIRS_SHARE)
+        edges = budget // _EDGES_SHARE
+        if plan.operation.elementwise:  # these all share their handling of shapes, and the fixed cases have some edges
+            edges = 0 if self._is_limited else _ELEMENTWISE_EDGES
+        refusals = count(1)
+        consume(filter(returns, dict(plan.further("edges"))), edges)
         if not (binding.api.mirrors or binding.is_slow):
-            run(filter(takes, dict(plan.further("counting"))), budget)
+            consume(filter(returns, dict(plan.further("counting"))), budget)
 
     def run(self) -> Swept:
         """Run the canonical blocks, the other fixed ones, the reserve, and then the further ones."""

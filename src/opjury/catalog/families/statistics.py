@@ -94,10 +94,10 @@ MATRIX = Family(
 
 
 def _of_something(statistic: Callable[..., Any]) -> Callable[..., Any]:
-    """Make a reference refuse an empty tensor. NumPy gives NaN for some, but a library is as right to refuse."""
+    """Make a reference refuse several quantiles of an empty tensor, for which NumPy leaves out their axis."""
 
     def reference(x: np.ndarray, **settings: Any) -> Any:
-        if x.size == 0:
+        if x.size == 0 and np.ndim(settings.get("q", 0)):
             raise ValueError("an empty tensor has no order statistics")
         return statistic(x, **settings)
 

@@ -184,11 +184,16 @@ class FormCheck(ValueCheck):
         """Name the form's kind. Its kernel is mostly the same for every kind of number and value."""
         return f"{FORMS[self.form].kind}/{'crash' if seen.has_died else 'value'}"
 
+    @property
+    def _filed_under(self) -> str:
+        """Name the operation, or nothing for the whole library, whose in-place calls share their way to write back."""
+        return "" if self.binding.api.is_in_place and self.form == "in_place" else self.binding.operation.root
+
     def subject(self, seen: CaseObservation) -> str:
-        return self.binding.operation.root
+        return self._filed_under
 
     def links(self, bucket: Bucket) -> list[str]:
-        return [self.binding.operation.root]
+        return [self._filed_under]
 
     def likely_causes(self, seen: CaseObservation) -> list[str]:
         return []
