@@ -105,7 +105,10 @@ class _Inquiry:
         # A method's documentation only points to its function's.
         mirror = next((each for each in library.apis if api.mirrors and each.names == api.mirrors), api)
         self._parameters = parameters_of(api) | {n: p for n, p in parameters_of(mirror).items() if p.doc}
-        names = [*api.normalised, *(name for name, each in self._parameters.items() if each.role != "data")]
+        names = [
+            *api.normalised,
+            *(name for name, each in self._parameters.items() if each.role not in ("data", "control")),
+        ]
         is_internal = exceptions.is_internal(raised, library.internal_errors)
         self.is_refusal = not is_internal and (
             exceptions.says_unsupported(raised) or exceptions.speaks_of(raised, names)
