@@ -76,7 +76,8 @@ FILES = {
     "self_check": Files([DISCOVERY, SEEDS, own_parts("record")], part("self-check")),
     "answer": Files([MATCHING, DISCOVERIES, TRIAGED], part("answers", "")),
     "gather": Files(
-        [MATCHING, DISCOVERIES, TRIAGED, parts("answers"), screened, SWEEPS, SELF_CHECKS], expand(BRANCH, branch="differential")
+        [MATCHING, DISCOVERIES, TRIAGED, parts("answers"), screened, SWEEPS, SELF_CHECKS],
+        expand(BRANCH, branch="differential"),
     ),
     "harvest": Files([DISCOVERY], SEEDS, own_scripts),
     "mutate": Files([DISCOVERY, SEEDS], part("mutants")),
