@@ -52,7 +52,7 @@ def test_a_library_that_compiles_gets_fewer_shapes_that_follow_from_values(tmp_p
         with Worker(planned, Limits()) as worker:
             binding = Binding(named("argwhere"), discover(worker).by_name["lib.argwhere"])
             plan = SweepPlan(binding.operation, 0, Sweeps(signatures=12, min_cases=0))
-            outcomes = sweep(plan, [binding], worker, False)["lib.argwhere"].outcomes
+            outcomes = sweep(plan, [binding], worker, ["contiguous"])["lib.argwhere"].outcomes
         cases = plan.cases(outcomes)
         return {
             (cases[index].structure.signature, each.values[0].shape) for index, each in outcomes.items() if each.values

@@ -194,7 +194,9 @@ def test_the_other_target_keeps_these_findings(campaign):
     folder, config, _ = campaign
     before = findings(campaign)
     assert "Nothing to be done" in run(folder, config, "crashes")
-    output = run(folder, config | {"only_operations": ["exp"], "search": {"cases": 8}}, "differential")
+    output = run(
+        folder, config | {"only_operations": ["exp"], "search": {"cases": 8}, "self_checks": False}, "differential"
+    )
     assert "seeds" not in output
     assert [each["id"] for each in findings(campaign) if each["kind"] == "crash"] == [each["id"] for each in before]
     assert read_lines(folder / "results" / "groups.jsonl")[0]["operation"] == "exp"

@@ -17,6 +17,8 @@ from opjury.matching.binding import Binding
 from opjury.matching.discovery import discover
 from opjury.runtime.client import Worker
 
+LAYOUTS = ("contiguous", "strided", "transposed")
+
 LIBRARY = """
 import functools
 
@@ -114,7 +116,7 @@ def test_blocks_that_run_together_end_as_they_do_alone(worker, monkeypatch):
         binding = bound(worker, name)
         requests.clear()
         plan = SweepPlan(binding.operation, 0, Sweeps(signatures=12, values=2048))
-        return sweep.sweep(plan, [binding], worker, True)[f"lib.{name}"], np.count_nonzero(requests)
+        return sweep.sweep(plan, [binding], worker, LAYOUTS)[f"lib.{name}"], np.count_nonzero(requests)
 
     (faulty, _), (sound, few) = swept("negative"), swept("add")
     assert {each.status for each in faulty.outcomes.values()} == {"ok", "error", "crash", "hang", "skipped"}
@@ -154,7 +156,7 @@ def test_an_api_that_shares_few_structures_still_gets_every_dtype(worker):
     binding = bound(worker, "mean")  # which cannot keep dimensions
     plan = SweepPlan(binding.operation, 1, Sweeps(signatures=4, min_cases=1))
     offered = {block[0].structure.dtype for block in plan.fixed if binding.accepts(block[0])}
-    outcomes = sweep.sweep(plan, [binding], worker, True)["lib.mean"].outcomes
+    outcomes = sweep.sweep(plan, [binding], worker, LAYOUTS)["lib.mean"].outcomes
     cases = plan.cases(outcomes)
     returned = {cases[index].structure.dtype for index, outcome in outcomes.items() if outcome.status == "ok"}
     assert {"float32", "float64", "float16"} <= returned

@@ -143,7 +143,9 @@ class CoverageRecorder:
 
     def _worked(self) -> Worked:
         """Summarise the calls that returned, and the parameter values that were never refused."""
-        doubtful = [each.case.structure for each in self._refused if _label(each.case.structure) in self._keys]
+        # The refusal of an edge, such as an empty tensor, says nothing of its parameters.
+        refused = (each.case.structure for each in self._refused)
+        doubtful = [each for each in refused if _label(each) in self._keys and not each.is_edge]
         values = defaultdict(list)
         for name, value in sorted(self._taken.difference(*(settings_of(each).items() for each in doubtful))):
             values[name].append(value)
