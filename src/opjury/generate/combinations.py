@@ -21,11 +21,12 @@ _MAX_VALUES = 8  # of one option
 
 
 def _level(value: Any) -> Any:
-    """Reduce a parameter's value to what selects a path in a kernel: a stride of 2 or 3 is only "more than one"."""
+    """Reduce a parameter's value to what selects a path in a kernel: a stride of 2 or 3 is only "more than one".
+    The last axis and the one before it stay apart, since kernels treat them differently."""
     if isinstance(value, list | tuple) and value and all(isinstance(each, int | float) for each in value):
         return "several", _level(max(value))
     if type(value) in (int, float):
-        return "negative" if value < 0 else value if value in (0, 1) else "other"
+        return value if value in (-2, -1, 0, 1) else "negative" if value < 0 else "other"
     return "several" if type(value) in (list, tuple) else repr(value)
 
 
