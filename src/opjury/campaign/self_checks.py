@@ -67,7 +67,7 @@ class SelfCheck:
 
 
 def of_target(target: Target, library: Discovery, worker: Worker) -> SelfCheck:
-    """Prepare a callable that has no record, on its smallest seeds that have more than single elements."""
+    """Prepare a callable that has no record, on its first seeds. Those of a few elements come last."""
     entry = {"names": target.names, "form": "function", "signatures": []}
     api = library.by_name.get(qualified(library.name, target.name)) or describe_api(library.name, entry)
     check = SelfCheck(api, target.scope, False, reason="its result is random or undefined")

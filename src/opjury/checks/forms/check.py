@@ -186,8 +186,11 @@ class FormCheck(ValueCheck):
 
     @property
     def _filed_under(self) -> str:
-        """Name the operation, or nothing for the whole library, whose in-place calls share their way to write back."""
-        return "" if self.binding.api.is_in_place and self.form == "in_place" else self.binding.operation.root
+        """Name the operation, or nothing for the whole library, whose in-place calls share their way to write back.
+        Self-checks are triaged apart from the catalog and from each other, so they cannot share that finding's id."""
+        operation = self.binding.operation
+        is_shared = self.binding.api.is_in_place and self.form == "in_place" and not operation.is_own_reference
+        return "" if is_shared else operation.root
 
     def subject(self, seen: CaseObservation) -> str:
         return self._filed_under
