@@ -19,6 +19,14 @@ droop = _documented("droop", _unary(lambda x: x**3, lambda x: 2 * x**2, np.zeros
 detach_cube = _documented("detach_cube", _unary(lambda x: x**3, np.ones_like, np.zeros_like))
 wobble = _documented("wobble", lambda x: x + np.random.rand())
 warp = _documented("warp", lambda x: _unary(np.sin, np.cos, np.zeros_like)(x) + compiling)
+# Rightly another result when compiled: the cast of what does not fit is undefined.
+squash = _documented("squash", lambda x: (np.clip(x, -128, 127) if compiling else x).astype("int8"))
+
+def _step(x, slope=_unary(np.square, np.ones_like, np.zeros_like)):
+    x += 1
+    return slope(x)
+
+step = _documented("step", _step)
 
 def exp(x, gain=1.0, plain=exp):
     return gain * plain(x)  # its gradient ignores the gain
@@ -63,8 +71,9 @@ def test_what_was_not_judged_has_its_reason(results):
     lines = {each["api"]: each for each in read_lines(results / "self_checked.jsonl")}
     assert lines["own.swell"]["modes"].keys() == {"reverse", "compiled"}
     assert lines["own.detach_cube"]["modes"].keys() == {"compiled"}
+    assert lines["own.squash"]["modes"].keys() == lines["own.step"]["modes"].keys() == {"compiled"}
     assert "random" in lines["own.wobble"]["reason"]
-    assert json.loads((results / "summary.json").read_text())["self_checks"]["gradient_or_compiled"] == 4
+    assert json.loads((results / "summary.json").read_text())["self_checks"]["gradient_or_compiled"] == 6
 
 
 def test_groups_say_which_parameters_kept_their_default(results):

@@ -24,7 +24,7 @@ from opjury.generate.fixed_cases import SweepPlan
 from opjury.generate.search import BatchRunner, mutator_for, search_group, worth_searching
 from opjury.generate.sweep import Swept, sweep
 from opjury.matching.apis import Api
-from opjury.matching.binding import Binding
+from opjury.matching.binding import Binding, without_mirrors
 from opjury.matching.discovery import Discovery, api_named, discover, library_of
 from opjury.matching.recording import Recording, record
 from opjury.matching.validation import Validation, validate
@@ -104,9 +104,7 @@ class Runner:
         groups, kind = [], case_checks()[check]
         for operation, apis in members.items():
             bindings = self.bindings(operation, apis)
-            # A method, a layer or an in-place form runs the kernels of the function that it mirrors.
-            names = {name for each in bindings for name in each.api.names}
-            own = [each for each in bindings if kind.takes_mirrors or not names.intersection(each.api.mirrors)]
+            own = bindings if kind.takes_mirrors else without_mirrors(bindings)
             groups.append(sorted(own, key=lambda each: (each.api.is_derived, each.name.count("."))))
         groups, discovery = [each for each in groups if each], self.libraries[library]
         tallies = kind.screen(self.context, discovery, groups) if groups else []

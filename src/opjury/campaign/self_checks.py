@@ -46,7 +46,9 @@ class SelfCheck:
 
     def add(self, call: Call, worker: Worker, options: tuple[str, ...] = ()) -> None:
         try:
-            self.subjects.append((options, subject_of(self.api, call, worker, options)))
+            subject = subject_of(self.api, call, worker, options, self.scope == "public")
+            self.subjects.append((options, subject))
+            self.reason = subject.no_gradient or self.reason
             self.refusals |= dict.fromkeys(options, "it returns with another value, but no check applies to the call")
         except NoSubject as why:
             self.reason = str(why)
@@ -102,10 +104,9 @@ def _gets(name: str, check: SelfCheck, number: int, compiles: bool) -> bool:
     if check.scope != "public" and name != "gradient":
         return False
     if name == "gradient":
-        check.reason = subject.no_gradient or check.reason
         return not subject.no_gradient
     if name == "forms":
-        return not compiles
+        return not compiles and not subject.overwrites
     if options:
         return not check.varied >= set(options)
     return number == 0 and (not check.judged["reverse"] or (bool(check.api.signatures) and not compiles))

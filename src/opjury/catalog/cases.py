@@ -53,6 +53,9 @@ class Structure:
     def but(self, **fields: Any) -> "Structure":
         return replace(self, **fields)
 
+    def with_one_option_fewer(self) -> list["Structure"]:
+        return [self.but(options=self.options[:at] + self.options[at + 1 :]) for at in range(len(self.options))]
+
     def redrawn(self, choices: Sequence[int], rng: random.Random | None = None) -> "Structure":
         return self.but(choices=Structure.drawn(self.operation, self.dtype, choices, rng).choices)
 

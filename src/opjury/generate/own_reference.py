@@ -7,11 +7,12 @@ This reaches callables that the catalog lacks, through the seeds of crash fuzzin
 import math
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from opjury.calls import Call, DType, Tensor
+from opjury.calls import Call, DType, Program, Ref, Tensor
 from opjury.catalog.drawing import Domain, Slot
 from opjury.catalog.operation import Operation, Recipe
 from opjury.generate.arguments import Path, arguments_of, changed, map_values, size_of
@@ -21,20 +22,25 @@ from opjury.generate.crashes.seeds import kernel_of
 from opjury.matching.apis import Api
 from opjury.matching.binding import Binding
 from opjury.matching.parameters import argument_paths
+from opjury.oracles import dtypes
 from opjury.oracles.accuracy import DATA_OPERANDS
 from opjury.runtime.client import Worker
 
 MAX_ELEMENTS = 400
 _SECONDS = 1
 _ASSERTIONS = "unique_indices|are_sorted|from_sorted|assume|hermitian"
-_ABOUT_MEMORY = "as_strided|^stride|contiguous|slice_inverse|is_set_to|mkldnn"
+# Each reason why a result rightly changes with the way of calling, with a pattern of names of APIs.
+_NOT_A_FUNCTION = {
+    "its result rightly depends on how its operands lie in memory": "as_strided|^stride|contiguous|slice_inverse"
+    "|is_set_to|mkldnn",
+    "it reports how its operand is held or traced": "is_?(constant|symbolic|traced|sparse|leaf|tensor)|static_value",
+}
 _NARROW = ("float32", "float16", "bfloat16", "complex64")
 _JITTER = 0.125  # how far, relatively, values stray from the seed's, which keeps most constraints on them
 # Each reason why a gradient is rightly not the derivative of the values, with a pattern of names of APIs and options.
 _OWN_GRADIENT = {
     "it changes its gradient on purpose": "stop|detach|quant|straight|prevent|padding_idx|max_norm|renorm|freq|sparse"
     "|cvm|^hard$",
-    "it overwrites its operand": "_$|inplace",
     "it is a step of a backward pass, whose operands must fit each other": "grad|backward|_bwd|jvp|vjp",
     "its gradient assumes a constraint on the input, such as symmetry": "chol|eig|symm|cross_entropy|ctc"
     "|logdet|ldl|lu_|_lu$|orgqr|ormqr|householder|svd|qr$|assume",
@@ -44,10 +50,12 @@ _OWN_GRADIENT = {
 
 
 class Subject(NamedTuple):
-    """A call as the only API of a record of its own. `no_gradient` says why its gradient is not judged, or is empty."""
+    """A call as the only API of a record of its own. `no_gradient` says why its gradient is not judged, or is empty.
+    One that `overwrites` an operand, as an optimizer's step does, may rightly differ in a calling form."""
 
     binding: Binding
     no_gradient: str
+    overwrites: bool
 
 
 class NoSubject(Exception):
@@ -92,10 +100,25 @@ def _domain(tensor: Tensor) -> Domain:
     return Domain(values - _JITTER * np.abs(values), values + _JITTER * np.abs(values))
 
 
-def subject_of(api: Api, seed: Call, worker: Worker, options: tuple[str, ...] = ()) -> Subject:
+def _is_near(slots: Mapping[str, Slot], **args: np.ndarray) -> bool:
+    """Tell whether all values are ordinary ones of their domains, which lie around the seed's."""
+    ranges = ((args[name], domain) for name, (_, domain) in slots.items() if domain and not domain.dtype)
+    return all(((np.float32(domain.low) <= x) & (x <= np.float32(domain.high))).all() for x, domain in ranges)
+
+
+def _overwrites(seed: Call, operands: Mapping[str, tuple[Path, Tensor]], worker: Worker) -> bool:
+    paths, tensors = zip(*operands.values(), strict=True)
+    names = tuple(map(Ref, range(len(tensors))))
+    program = Program((*tensors, changed(seed, dict(zip(paths, names, strict=True)))), names)
+    (after,) = worker.run([program], seconds=_SECONDS)
+    return not all(np.array_equal(old.array(), new.array()) for old, new in zip(tensors, after.values, strict=False))
+
+
+def subject_of(api: Api, seed: Call, worker: Worker, options: tuple[str, ...] = (), is_public: bool = True) -> Subject:
     """Make a subject of a call that has `options` set, or raise `NoSubject`."""
-    if re.search(_ABOUT_MEMORY, words_of(seed.api)):
-        raise NoSubject("its result rightly depends on how its operands lie in memory")
+    for reason, pattern in _NOT_A_FUNCTION.items():
+        if re.search(pattern, words_of(seed.api)):
+            raise NoSubject(reason)
     flags = [name for name, value in seed.kwargs.items() if value is True]
     if any(re.search(_ASSERTIONS, name) for name in flags):
         raise NoSubject("a flag asserts something of the input, which a seed's values need not satisfy")
@@ -129,13 +152,16 @@ def subject_of(api: Api, seed: Call, worker: Worker, options: tuple[str, ...] = 
         values = outcome.values[0].array()
         return values.astype("complex128" if values.dtype.kind == "c" else "float64")
 
+    slots = {name: Slot(tensor.shape, _domain(tensor)) for name, (_, tensor) in operands.items()}
+    # Nothing is promised of a developer API at zeros, ties or extremes, nor of a cast to an integer that is too small.
+    is_cast = first.values[0].dtype in dtypes.INTEGERS and first.values[0].shape == tensors[0].shape
     recipe = Recipe(
         "*",
         "It is called as its seed is.",
+        when=partial(_is_near, slots) if is_cast or not is_public else None,
         call=lambda **args: with_values(seed, args)[1:3],
         then=(lambda **args: with_values(seed, args).then) if seed.then else None,
     )
-    slots = {name: Slot(tensor.shape, _domain(tensor)) for name, (_, tensor) in operands.items()}
     operation = Operation(
         name=operation_of(seed.api),
         family=root_of(seed.api),
@@ -154,8 +180,9 @@ def subject_of(api: Api, seed: Call, worker: Worker, options: tuple[str, ...] = 
         reason for reason, pattern in _OWN_GRADIENT.items() if any(re.search(pattern, each) for each in words.split())
     )
     no_gradient = next(reasons, "") if has_double else "it has no float64, in which to take differences"
+    if overwrites := bool(re.search(r"_( |$)|inplace", words)) or _overwrites(seed, operands, worker):
+        no_gradient = "it overwrites its operand"
     form = "class" if seed.then else "method" if seed.method else "function"
     names = tuple(dict.fromkeys([seed.api, *api.names]))
-    return Subject(
-        Binding(operation, api.model_copy(update={"names": names, "form": form, "mirrors": ()})), no_gradient
-    )
+    binding = Binding(operation, api.model_copy(update={"names": names, "form": form, "mirrors": ()}))
+    return Subject(binding, no_gradient, overwrites)

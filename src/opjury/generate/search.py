@@ -16,7 +16,7 @@ from opjury.generate.covering import structures
 from opjury.generate.guidance import GUIDES, Examined
 from opjury.generate.mutation import FAVOURED_STRUCTURES, Mutator
 from opjury.generate.sweep import Allowance, hang_seconds
-from opjury.matching.binding import Binding
+from opjury.matching.binding import Binding, without_mirrors
 from opjury.matching.discovery import Discovery
 from opjury.oracles import dtypes
 from opjury.runtime.client import Pool
@@ -111,8 +111,7 @@ class BatchRunner:
 
 def worth_searching(bindings: Sequence[Binding]) -> list[Binding]:
     """Leave out slow APIs, and the methods and layers whose function is searched."""
-    functions = {name for each in bindings if not each.api.mirrors for name in each.api.names}
-    return [each for each in bindings if not each.is_slow and not functions.intersection(each.api.mirrors)]
+    return [each for each in without_mirrors(bindings) if not each.is_slow]
 
 
 def mutator_for(operation: Operation, seed: int, search: Search) -> Mutator:

@@ -358,3 +358,9 @@ class Binding:
 def _is_default(value: Any, parameter: Parameter) -> bool:
     """Say whether a value can be left out. Only None and False can be: docstrings are unreliable on other defaults."""
     return (value is None or value is False) and parameter.default == repr(value)
+
+
+def without_mirrors(group: Sequence[Binding]) -> list[Binding]:
+    """Leave out each method, layer or in-place form that runs the kernels of a function in the same group."""
+    names = {name for each in group for name in each.api.names}
+    return [each for each in group if names.isdisjoint(each.api.mirrors)]

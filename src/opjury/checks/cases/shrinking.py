@@ -118,8 +118,8 @@ def _smaller(choice: int) -> list[int]:
 
 def simpler_structures(structure: Structure) -> Iterator[Structure]:
     """Yield structures with one option fewer, with the simplest decisions, and with one decision smaller."""
-    choices, options = structure.choices, structure.options
-    yield from (structure.but(options=options[:at] + options[at + 1 :]) for at in range(len(options)))
+    yield from structure.with_one_option_fewer()
+    choices = structure.choices
     proposals = [(0,) * len(choices)] + [
         (*choices[:position], smaller, *choices[position + 1 :])
         for step in range(4)

@@ -17,7 +17,7 @@ from opjury.checks.value.check import ValueCheck
 from opjury.generate.forms.cases import FormCases
 from opjury.generate.forms.table import FORMS
 from opjury.generate.forms.variant import Plain, Variant
-from opjury.matching.binding import Binding
+from opjury.matching.binding import Binding, without_mirrors
 from opjury.matching.discovery import Discovery
 from opjury.matching.parameters import non_default
 from opjury.oracles import exceptions
@@ -120,10 +120,9 @@ class FormCheck(ValueCheck):
         tallies, compiles = [Tally() for _ in groups], bool(library.environment.settings.max_signatures)
         for group, tally in zip(groups, tallies, strict=True):
             cases = FormCases(group[0].operation, context.settings.seed, compiles)
-            names = {name for each in group for name in each.api.names}
+            originals = without_mirrors(group)
             for binding in group:
-                is_mirror = bool(names.intersection(binding.api.mirrors)) or binding.api.is_in_place
-                forms = _forms_for(binding, is_mirror, compiles)
+                forms = _forms_for(binding, binding not in originals or binding.api.is_in_place, compiles)
                 tally.reasons[binding.api.name] = "it takes none of the forms" if forms else "it would cost too much"
                 screening = _Screening(binding, library, context.pool[library.name], tally)
                 for name in forms:
@@ -186,11 +185,8 @@ class FormCheck(ValueCheck):
 
     @property
     def _filed_under(self) -> str:
-        """Name the operation, or nothing for the whole library, whose in-place calls share their way to write back.
-        Self-checks are triaged apart from the catalog and from each other, so they cannot share that finding's id."""
-        operation = self.binding.operation
-        is_shared = self.binding.api.is_in_place and self.form == "in_place" and not operation.is_own_reference
-        return "" if is_shared else operation.root
+        """Name the operation, or nothing for the whole library, whose in-place calls share their way to write back."""
+        return "" if self.binding.api.is_in_place and self.form == "in_place" else self.binding.operation.root
 
     def subject(self, seen: CaseObservation) -> str:
         return self._filed_under

@@ -38,9 +38,9 @@ _SHAPES = {"empty": "no empty axis", "0-d": "an axis", "rank": "fewer axes", "sh
 
 def _neighbours(case: Case) -> Iterator[Case]:
     """Yield the cases with other indices, with one option fewer, and with one decision changed, the edges last."""
-    structure, choices, options = case.structure, case.structure.choices, case.structure.options
+    structure, choices = case.structure, case.structure.choices
     yield from with_extreme_indices(case)
-    proposals = [structure.but(options=options[:at] + options[at + 1 :]) for at in range(len(options))]
+    proposals = structure.with_one_option_fewer()
     for at in range(len(choices)):
         others = dict.fromkeys((1, 0, 2) if choices[at] >= FORCED else (0, 1, 2, choices[at] + 1))
         proposals += [structure.but(choices=(*choices[:at], each, *choices[at + 1 :])) for each in others]
