@@ -36,10 +36,10 @@ def _pooled(x, size, step, divisor):
     windows = np.lib.stride_tricks.sliding_window_view(x.astype("longdouble"), size, -1)[..., ::step, :]
     return (windows.sum(-1) / (divisor or size)).astype(x.dtype)
 
-def avg_pool1d(x, kernel_size, stride, padding, count_include_pad, divisor_override=None, data_format="NCL"):
+def avg_pool1d(x, kernel_size, stride, padding, count_include_pad, divisor_override=None, data_format=None):
     """Args:
         kernel_size (int or tuple): of the window.
-        data_format (str): "NCL" or "NLC".
+        data_format (str): "NLC" or "NCL".
     """
     if padding != (0,):
         raise NotImplementedError("padding is not supported")
@@ -69,11 +69,11 @@ def multiply(x, y, out=None, right=multiply):
 def _pooled(x, size, step, divisor, right=_pooled):
     return right(x, size, step, divisor if step == 2 else None)
 
-def avg_pool1d(x, kernel_size, stride, padding, count_include_pad, divisor_override=None, data_format="NCL",
+def avg_pool1d(x, kernel_size, stride, padding, count_include_pad, divisor_override=None, data_format=None,
                _right=avg_pool1d):
     """Args:
         kernel_size (int or tuple): of the window.
-        data_format (str): "NCL" or "NLC".
+        data_format (str): "NLC" or "NCL".
     """
     (size,) = kernel_size
     result = _right(x, size, stride, padding, count_include_pad, divisor_override, data_format)

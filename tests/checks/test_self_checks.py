@@ -37,6 +37,9 @@ def log(x, plain=log):
         _slopes[0] = lambda w: 2 * w / x
     return y
 
+def any(x, axis=None, keepdims=False):  # its first dtype has no gradient to compile
+    return np.asarray(np.any(x, axis, keepdims=keepdims))
+
 tanh = _unary(np.tanh, np.zeros_like, np.zeros_like)
 """
 

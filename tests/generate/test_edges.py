@@ -3,17 +3,19 @@
 import numpy as np
 import pytest
 
-from opjury.calls import Tensor
+from opjury.calls import Call, Outcome, Tensor
 from opjury.calls.printing import print_array
 from opjury.catalog import named
 from opjury.catalog.cases import Case, Structure
 from opjury.catalog.drawing import FORCED
 from opjury.catalog.values import ordinary_case
+from opjury.checks.cases.coverage import CoverageRecorder
 from opjury.checks.cases.shrinking import simpler_structures
 from opjury.generate.combinations import adding_features, random_structures
 from opjury.generate.edges import edge_structures, settled
 from opjury.generate.long_inputs import counting_cases
 from opjury.generate.patterns import with_extreme_indices
+from opjury.worker.adapters.chainer import DIALECT
 
 
 def edge_shapes(name):
@@ -75,3 +77,11 @@ def test_a_long_array_that_repeats_is_printed_briefly(period):
     array = np.resize(np.arange(period, dtype="float32"), (3, 5000))
     assert len(text := print_array(array)) < 150
     assert Tensor.of(eval(text)) == Tensor.of(array)
+
+
+def test_a_refusal_of_a_long_tensor_has_a_script():
+    (case,) = (each for each in counting_cases(named("count_nonzero")) if each.size > 1 << 24)
+    recorder = CoverageRecorder("value")
+    recorder.add("key", [(case, Outcome("error", detail="ValueError: too long"))], lambda _: Call("f", case.tensors, {}))
+    (refusal,) = recorder.dump(DIALECT)["refusals"]
+    assert f"np.full({case.arrays[0].shape}, " in refusal["script"]

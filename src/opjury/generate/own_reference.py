@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opjury.calls import Call, DType, Program, Ref, Tensor
+from opjury.calls import Call, DType, Tensor
 from opjury.catalog.drawing import Domain, Slot
 from opjury.catalog.operation import Operation, Recipe
 from opjury.generate.arguments import Path, arguments_of, changed, map_values, size_of
 from opjury.generate.crashes.counterparts import operation_of
 from opjury.generate.crashes.safety import words_of
 from opjury.generate.crashes.seeds import kernel_of
+from opjury.generate.forms.operands import overwrites_operand
 from opjury.matching.apis import Api
 from opjury.matching.binding import Binding
 from opjury.matching.parameters import argument_paths
@@ -29,19 +30,20 @@ from opjury.runtime.client import Worker
 MAX_ELEMENTS = 400
 _SECONDS = 1
 _ASSERTIONS = "unique_indices|are_sorted|from_sorted|assume|hermitian"
-# Each reason why a result rightly changes with the way of calling, with a pattern of names of APIs.
-_NOT_A_FUNCTION = {
+# Each reason why a result may rightly change with the way of calling, with a pattern of names of APIs.
+_LEFT_OUT = {
     "its result rightly depends on how its operands lie in memory": "as_strided|^stride|contiguous|slice_inverse"
     "|is_set_to|mkldnn",
-    "it reports how its operand is held or traced": "is_?(constant|symbolic|traced|sparse|leaf|tensor)|static_value",
+    "it reports how its operand is held or traced": "^is_?(constant|sparse|leaf|.*tensor)|static_value",
+    "it is a step of a backward pass, whose operands must fit together": "(^|_)grad(_|$)|back(ward|prop)|_bwd|jvp|vjp",
+    "it draws at random, and a compiler may have another generator": "stateless|random|rng",
 }
 _NARROW = ("float32", "float16", "bfloat16", "complex64")
 _JITTER = 0.125  # how far, relatively, values stray from the seed's, which keeps most constraints on them
 # Each reason why a gradient is rightly not the derivative of the values, with a pattern of names of APIs and options.
 _OWN_GRADIENT = {
     "it changes its gradient on purpose": "stop|detach|quant|straight|prevent|padding_idx|max_norm|renorm|freq|sparse"
-    "|cvm|^hard$",
-    "it is a step of a backward pass, whose operands must fit each other": "grad|backward|_bwd|jvp|vjp",
+    "|cvm|^hard$|embedding|grad",
     "its gradient assumes a constraint on the input, such as symmetry": "chol|eig|symm|cross_entropy|ctc"
     "|logdet|ldl|lu_|_lu$|orgqr|ormqr|householder|svd|qr$|assume",
     "it may write twice to one place, since a seed's indices need not differ": "put|scatter|unpool|index_copy",
@@ -106,17 +108,9 @@ def _is_near(slots: Mapping[str, Slot], **args: np.ndarray) -> bool:
     return all(((np.float32(domain.low) <= x) & (x <= np.float32(domain.high))).all() for x, domain in ranges)
 
 
-def _overwrites(seed: Call, operands: Mapping[str, tuple[Path, Tensor]], worker: Worker) -> bool:
-    paths, tensors = zip(*operands.values(), strict=True)
-    names = tuple(map(Ref, range(len(tensors))))
-    program = Program((*tensors, changed(seed, dict(zip(paths, names, strict=True)))), names)
-    (after,) = worker.run([program], seconds=_SECONDS)
-    return not all(np.array_equal(old.array(), new.array()) for old, new in zip(tensors, after.values, strict=False))
-
-
 def subject_of(api: Api, seed: Call, worker: Worker, options: tuple[str, ...] = (), is_public: bool = True) -> Subject:
     """Make a subject of a call that has `options` set, or raise `NoSubject`."""
-    for reason, pattern in _NOT_A_FUNCTION.items():
+    for reason, pattern in _LEFT_OUT.items():
         if re.search(pattern, words_of(seed.api)):
             raise NoSubject(reason)
     flags = [name for name, value in seed.kwargs.items() if value is True]
@@ -154,11 +148,13 @@ def subject_of(api: Api, seed: Call, worker: Worker, options: tuple[str, ...] = 
 
     slots = {name: Slot(tensor.shape, _domain(tensor)) for name, (_, tensor) in operands.items()}
     # Nothing is promised of a developer API at zeros, ties or extremes, nor of a cast to an integer that is too small.
+    # The operands of a raw operator, which has no signature, may have to fit each other as limits do.
+    is_raw = not api.signatures and len(operands) > 1
     is_cast = first.values[0].dtype in dtypes.INTEGERS and first.values[0].shape == tensors[0].shape
     recipe = Recipe(
         "*",
         "It is called as its seed is.",
-        when=partial(_is_near, slots) if is_cast or not is_public else None,
+        when=partial(_is_near, slots) if is_cast or is_raw or not is_public else None,
         call=lambda **args: with_values(seed, args)[1:3],
         then=(lambda **args: with_values(seed, args).then) if seed.then else None,
     )
@@ -180,7 +176,7 @@ def subject_of(api: Api, seed: Call, worker: Worker, options: tuple[str, ...] = 
         reason for reason, pattern in _OWN_GRADIENT.items() if any(re.search(pattern, each) for each in words.split())
     )
     no_gradient = next(reasons, "") if has_double else "it has no float64, in which to take differences"
-    if overwrites := bool(re.search(r"_( |$)|inplace", words)) or _overwrites(seed, operands, worker):
+    if overwrites := bool(re.search(r"_( |$)|inplace", words)) or overwrites_operand(seed, worker):
         no_gradient = "it overwrites its operand"
     form = "class" if seed.then else "method" if seed.method else "function"
     names = tuple(dict.fromkeys([seed.api, *api.names]))

@@ -11,7 +11,8 @@ _SYMPTOM_CHARACTERS = 70
 _UNSUPPORTED = re.compile(
     r"(not|n't|no|never) (yet |currently |be |been )?(support|implement|regist|allow|availabl|defined|differentiable)"
     r"|unsupported|unimplemented|unregistered|not_?implemented|currently|deprecated"
-    r"|only (be )?(support|work|accept|implement|avail|allow|run)|support(s|ed)? only"
+    r"|only (be )?(support|work|accept|implement|avail|allow|run)|support(s|ed)? only|can only"
+    r"|empty tensor"  # the API has noticed that it has or would make one, and declines
     r"|no (valid )?kernel|could not (find|run)|no (gradient|converter)"
     r"|in user code"  # a traceback follows, and so the message itself is cut off
     r"|unexpected keyword|multiple values|positional argument|invalid combination of arguments|does not require grad",
@@ -24,14 +25,15 @@ _ACCIDENT = re.compile(
     r"^(ZeroDivision|UnboundLocal|Name|Key|Attribute|Recursion)Error|^StopIteration|^AssertionError:$"
     r"|(tuple|list) index out of range|object is not (iterable|subscriptable)|has no len|unsupported operand type"
     r"|values to unpack|unpack non-iterable|empty (sequence|iterable|list)"
-    r"|unhashable type|cannot reshape tensor of 0 elements"
+    r"|can only concatenate|unhashable type|cannot reshape tensor of 0 elements"
 )
 _DEMAND = re.compile(r"\b(must|should|expect(s|ed)|requires?|required|needs?|cannot|can't|invalid)\b", re.IGNORECASE)
 
 
 def text_of(outcome: Outcome) -> str:
-    """Return an exception on one line, without the colours and the names of nodes that some libraries add."""
+    """Return an exception on one line, without the colours, names of nodes and tracebacks that some libraries add."""
     plain = re.sub(r"\x1b\[\d+m|\{\{.*?\}\}+|Exception encountered when calling \S+", "", outcome.detail)
+    plain = plain.partition("Traceback (most recent")[0]
     return outcome._replace(detail=plain).gist
 
 

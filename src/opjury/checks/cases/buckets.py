@@ -35,7 +35,7 @@ class Flagged:
 def _window(case: Case, element: int) -> Case:
     """Cut a long elementwise case down to the `WINDOW` elements around `element`. Leave any other case whole."""
     structure = case.structure
-    if not structure.operation.elementwise or structure.shape is None or structure.shape[0] <= 2 * WINDOW:
+    if not structure.operation.elementwise or not structure.shape or structure.shape[0] <= 2 * WINDOW:
         return case
     start = element // WINDOW * WINDOW
     arrays = tuple(array[start : start + WINDOW].copy() for array in case.arrays)

@@ -38,8 +38,8 @@ def _script(code: Program | Call, dialect: Dialect, last: str = _READ, most: int
     loses nothing: a refusal of certain values has a short example too."""
 
     def filled(leaf: Any) -> Any:
-        if isinstance(leaf, Tensor) and (size := math.prod(leaf.shape)) > most:
-            return leaf._replace(data=leaf.data[: len(leaf.data) // size])
+        if isinstance(leaf, Tensor) and math.prod(leaf.shape) > most:
+            return Tensor.filled(leaf.shape, leaf.array().flat[0], leaf.dtype)._replace(layout=leaf.layout)
         return leaf
 
     return "\n".join([*print_result(map_values(filled, Program.of(code)), dialect), last])

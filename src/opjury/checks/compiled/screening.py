@@ -157,7 +157,11 @@ class CompiledScreening:
         bold = 0 if operation.elementwise else most - 1
         units = chain(units, islice(api.value_units(boldest_blocks(binding, seed, [blocks[0][0].structure])), bold))
         has_gradients = "reverse" in self._library.dialect.modes and operation.category != "distribution"
-        if has_gradients and operation.dtypes[0] in dtypes.INEXACT and self._settings.signatures >= _SIGNATURES_FOR_GRADIENTS:
+        if (
+            has_gradients
+            and operation.dtypes[0] in dtypes.INEXACT
+            and self._settings.signatures >= _SIGNATURES_FOR_GRADIENTS
+        ):
             plain = gradient_blocks(operation, seed, 1)[:1]
             varied = () if operation.elementwise else boldest_blocks(binding, seed, [], FOR_DERIVATIVES)
             units = chain(units, islice(api.gradient_units(chain(varied, plain) if plain else ()), bold + 1))

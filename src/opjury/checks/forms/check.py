@@ -51,7 +51,7 @@ class _Screening:
             if self._binding.accepts(case):
                 call = self._binding.call(case)
                 if (outcome := self._worker.run([call], seconds=_SECONDS)[0]).status == "ok":
-                    self._plain[case] = Plain(self._binding, self._library.dialect, case, call, outcome)
+                    self._plain[case] = Plain(self._binding, self._library.dialect, case, call, outcome, self._worker)
         return self._plain[case]
 
     def _judge(self, name: str, plain: Plain, variant: Variant, outcome: Outcome) -> None:
@@ -144,7 +144,7 @@ class FormCheck(ValueCheck):
     def _variant(self, case: Case) -> tuple[Plain, Variant] | None:
         if (outcome := self.run(case)).status != "ok":
             return None
-        plain = Plain(self.binding, self.library.dialect, case, self.binding.call(case), outcome)
+        plain = Plain(self.binding, self.library.dialect, case, self.binding.call(case), outcome, self.worker)
         variant = FORMS[self.form].variant(plain)
         return (plain, variant) if variant else None
 

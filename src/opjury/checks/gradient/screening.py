@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from opjury.calls import Outcome
-from opjury.catalog.cases import Case
+from opjury.catalog.cases import Case, Structure
 from opjury.catalog.values import ordinary_case
 from opjury.checks.cases.coverage import key_of
 from opjury.checks.cases.tally import Tally, eager_blocks, expectation_of
@@ -176,6 +176,8 @@ def _is_learnt(binding: Binding, name: str) -> bool:
     operation, is_stopped = binding.operation, re.search("stop_grad|detach", binding.name)
     if operation.family in ("creation", "metric", "distribution") or operation.is_own_reference or is_stopped:
         return False
+    if operation.family == "special" and len(Structure.drawn(operation, operation.dtypes[0], plain=0).operands) > 1:
+        return False  # the derivative in an order or a shape has no closed form, and libraries leave it out on purpose
     # What a layer's constructor gets is only its weights' first value.
     has_more = operation.family != "loss" and binding.api.form != "class"
     return name == "x" or (has_more and name in ("y", "z", "xs", "weight", "bias", "updates"))

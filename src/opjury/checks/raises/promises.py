@@ -137,6 +137,8 @@ class _Inquiry:
         if len(changed) != 1 or (parameter := self._parameters.get(changed[0])) is None:
             return None
         name, value = parameter.name, beside.get(parameter.name)
+        if isinstance(given.get(name), DType):
+            return None  # a missing dtype is no defect
         instead = (
             f"`{name}={print_literal(value, lambda _: 'a tensor')}`" if name in beside else f"the default `{name}`"
         )

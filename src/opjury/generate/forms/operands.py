@@ -9,11 +9,12 @@ from opjury.calls import Call, Mode, Program, Ref, Tensor
 from opjury.calls.printing import named_tensors
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import ordinary_case
-from opjury.generate.arguments import argument_tensors, changed, replaced
+from opjury.generate.arguments import argument_tensors, changed, replaced, sites_of
 from opjury.generate.forms.variant import Plain, Variant
 from opjury.generate.mode_cases import is_kernel
 from opjury.matching.apis import followed_function
 from opjury.matching.parameters import argument_paths, with_argument
+from opjury.runtime.client import Worker
 
 # By a case's dtype: another that one operand is passed in, if that holds its values.
 MIXED_WITH = {"float32": "int32", "float64": "float32", "complex64": "float32", "int64": "int8", "int8": "uint8"}
@@ -61,13 +62,25 @@ def in_place(plain: Plain) -> Variant | None:
     return None
 
 
+def overwrites_operand(call: Call, worker: Worker) -> bool:
+    """Run a call, and tell whether it has changed one of its tensors."""
+    tensors = {path: value for path, value in sites_of(call) if isinstance(value, Tensor)}
+    names = tuple(map(Ref, range(len(tensors))))
+    program = Program((*tensors.values(), changed(call, dict(zip(tensors, names, strict=True)))), names)
+    (after,) = worker.run([program], seconds=1)
+    return any(
+        old.array().tobytes() != new.array().tobytes() for old, new in zip(tensors.values(), after.values, strict=False)
+    )
+
+
 def same_tensor(plain: Plain) -> Variant | None:
     tensors = plain.tensors
     first = next(iter(tensors.values()), None)
     paths = [path for path, tensor in tensors.items() if tensor == first]
-    # An in-place operation that is not elementwise may overwrite what it has yet to read.
-    if first is None or len(paths) < 2 or (plain.binding.api.is_in_place and not plain.binding.operation.elementwise):
+    if first is None or len(paths) < 2:
         return None
+    if not plain.binding.operation.elementwise and overwrites_operand(plain.call, plain.worker):
+        return None  # it may overwrite what it has yet to read
     return Variant(Program((first, changed(plain.call, dict.fromkeys(paths, Ref(0))))))
 
 
@@ -83,6 +96,13 @@ def scalar(plain: Plain, position: int) -> Variant | None:
         return None
     path, tensor = tensors.pop(position)
     flat = tensor.array().ravel()
+    names = [
+        name
+        for name, at in argument_paths(plain.binding.api, plain.call).items()
+        if at == path and name in plain.parameters
+    ]
+    if position == 0 and any(re.match(r"\w+ \(Tensor\)", plain.parameters[name].doc) for name in names):
+        return None  # its docs rule out a number, which then rightly gets the library's default dtype
     has_shape = any(other[:2] == tensor[:2] for _, other in tensors)  # another gives the result its shape and dtype
     if not has_shape or not flat.size or flat[1:].tobytes() != flat[:-1].tobytes():
         return None
@@ -96,7 +116,8 @@ def mixed(plain: Plain, position: int) -> Variant | None:
     numbers = [tensor for name, tensor in named if name in case.structure.operands and tensor.dtype == dtype]
     tensors = [(path, tensor) for path, tensor in plain.tensors.items() if tensor in numbers]
     promotes = _promotes(operation) or (operation.widen and followed_function(plain.binding.api))
-    if len(tensors) < 2 or dtype not in MIXED_WITH or not promotes:
+    depends_on_dtype = "width" in case.args  # as the next float does
+    if len(tensors) < 2 or dtype not in MIXED_WITH or not promotes or depends_on_dtype:
         return None
     path, tensor = tensors[position]
     if position == 0 and not operation.elementwise:  # the first operand may rightly decide the result's dtype
@@ -136,8 +157,16 @@ def sparse(plain: Plain, mode: str, which: slice) -> Variant | None:
     own = {at: each for at, each in argument_tensors(plain.call).items() if each.dtype == dtype}
     chosen = list(own)[which] if len(own) > 1 or which == slice(1) else []
     is_finite = all(np.isfinite(each.array()).all() for each in (*own.values(), *plain.outcome.values))
-    keeps_pattern = re.search("fill|_like", plain.binding.operation.name)  # these set only the elements that are there
-    if plain.call.then or keeps_pattern or not is_finite or any(len(own[at].shape) < least for at in chosen):
+    # These are documented to leave out the elements that are absent.
+    keeps_pattern = re.search("fill|_like|bincount|i0e", plain.binding.operation.name)
+    is_formula = plain.binding.operation.category == "distribution"
+    if (
+        plain.call.then
+        or is_formula
+        or keeps_pattern
+        or not is_finite
+        or any(len(own[at].shape) < least for at in chosen)
+    ):
         return None
     return _in_mode(plain, mode, plain.call, chosen)
 

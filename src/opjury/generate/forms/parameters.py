@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from opjury.calls import DType, Program, Tensor
+from opjury.calls import Call, DType, Program, Tensor
 from opjury.generate.arguments import changed, replaced, value_at
 from opjury.generate.forms.variant import Plain, Variant
 from opjury.matching.apis import Parameter
@@ -27,13 +27,22 @@ def asking_dtype(plain: Plain) -> Variant | None:
     return Variant(Program.of(with_argument(plain.call, free[0], DType(wanted))), dtype=wanted)
 
 
-def _other_format(parameter: Parameter, current: str, rank: int, is_image: bool) -> tuple[str, int, int] | None:
+def _with_format(plain: Plain, call: Call, name: str) -> Call:
+    path = argument_paths(plain.binding.api, call).get("data_format")
+    return replaced(call, path, name) if path else with_argument(call, plain.parameters["data_format"], name)
+
+
+def _other_format(plain: Plain, current: str, rank: int) -> tuple[str, int, int] | None:
     """Find the documented `data_format` that has the channels elsewhere. Return it, and their axis before and after."""
-    words = documented_strings(parameter)
+    words = documented_strings(plain.parameters["data_format"])
     axes = {each: each.index("C") for each in words if re.fullmatch("[NDHWL]*C[DHWL]*", each) and len(each) == rank}
-    # A single image has no batch axis.
-    axes = axes or {"channels_last": rank - 1, "channels_first": 0 if is_image and rank == 3 else 1}
-    here = next(iter(axes.values())) if current == "None" else axes.get(current)  # docs list the default first
+    is_single_image = plain.binding.operation.family == "image" and rank == 3  # which has no batch axis
+    axes = axes or {"channels_last": rank - 1, "channels_first": 0 if is_single_image else 1}
+    if current == "None":  # it stands for the one format that gives the same result
+        outcomes = ((each, plain.worker.run([_with_format(plain, plain.call, each)])[0]) for each in axes)
+        alike = [each for each, outcome in outcomes if outcome.values == plain.outcome.values]
+        current = alike[0] if len(alike) == 1 else ""
+    here = axes.get(current)
     other = next((each for each in words if axes.get(each, here) != here), None)
     return (other, here, axes[other]) if other and here is not None and rank > 2 else None
 
@@ -45,7 +54,7 @@ def data_format(plain: Plain) -> Variant | None:
         return None
     paths, (first, x) = argument_paths(api, call), next(iter(plain.tensors.items()))
     current = str(value_at(call, paths["data_format"]) if "data_format" in paths else parameter.default).strip("'")
-    found = _other_format(parameter, current, len(x.shape), plain.binding.operation.family == "image")
+    found = _other_format(plain, current, len(x.shape))
     if found is None:
         return None
     name, here, there = found
@@ -70,11 +79,8 @@ def data_format(plain: Plain) -> Variant | None:
     # A layer may have been built for the input's shape.
     steps = tuple(step._replace(args=(moved(x.shape),)) if step.args == (x.shape,) else step for step in call.then)
     call = changed(call._replace(then=steps), changes | {first: moved(x)})
-    call = (
-        replaced(call, paths["data_format"], name) if "data_format" in paths else with_argument(call, parameter, name)
-    )
     rewrite = f"[np.moveaxis(each, {there}, {here}) if each.ndim == {len(order)} else each for each in out]"
-    return Variant(Program.of(call), rewrite, "data_format")
+    return Variant(Program.of(_with_format(plain, call, name)), rewrite, "data_format")
 
 
 def respelt(plain: Plain, spelling: Callable[[Plain, Parameter, Any], Any], word: str) -> Variant | None:

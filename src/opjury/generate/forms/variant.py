@@ -9,16 +9,18 @@ from opjury.generate.arguments import Path, sites_of
 from opjury.matching.apis import Parameter
 from opjury.matching.binding import Binding
 from opjury.matching.parameters import parameters_of
+from opjury.runtime.client import Worker
 
 
 class Plain(NamedTuple):
-    """The plain call of a case, which has returned."""
+    """The plain call of a case, which has returned. A form may use the `worker` to find out whether it applies."""
 
     binding: Binding
     dialect: Dialect
     case: Case
     call: Call
     outcome: Outcome
+    worker: Worker
 
     @property
     def tensors(self) -> dict[Path, Tensor]:
