@@ -82,6 +82,8 @@ def test_a_long_array_that_repeats_is_printed_briefly(period):
 def test_a_refusal_of_a_long_tensor_has_a_script():
     (case,) = (each for each in counting_cases(named("count_nonzero")) if each.size > 1 << 24)
     recorder = CoverageRecorder("value")
-    recorder.add("key", [(case, Outcome("error", detail="ValueError: too long"))], lambda _: Call("f", case.tensors, {}))
+    recorder.add(
+        "key", [(case, Outcome("error", detail="ValueError: too long"))], lambda _: Call("f", case.tensors, {})
+    )
     (refusal,) = recorder.dump(DIALECT)["refusals"]
     assert f"np.full({case.arrays[0].shape}, " in refusal["script"]

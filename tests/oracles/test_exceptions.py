@@ -2,7 +2,9 @@
 
 import pytest
 
-from opjury.calls import Outcome
+from opjury.calls import Outcome, Tensor
+from opjury.checks.raises.promises import _has_too_many_axes
+from opjury.matching.apis import Parameter
 from opjury.oracles import exceptions
 from opjury.worker.reflection import documentation_of
 
@@ -48,3 +50,13 @@ def test_a_symptom_stays_the_same_on_a_smaller_input():
 def test_a_parameters_entry_is_found_in_each_style_of_docstring(docstring):
     assert documentation_of("mode", docstring).endswith("Either 'a' or 'b'.")
     assert documentation_of("axis", docstring) == ""
+
+
+@pytest.mark.parametrize(
+    ("doc", "is_ruled_out"),
+    [("A: array of shape ``(N, N)``", True), ("a: array of shape (..., M, N)", False), ("a: an array", False)],
+)
+def test_a_documented_shape_may_rule_out_a_batch(doc, is_ruled_out):
+    parameter = Parameter.model_construct(doc=doc)
+    assert _has_too_many_axes(parameter, Tensor.filled((2, 3, 3), 1, "float32")) == is_ruled_out
+    assert not _has_too_many_axes(parameter, Tensor.filled((3, 3), 1, "float32"))

@@ -39,6 +39,7 @@ class _Costs(NamedTuple):
     record: float
     sweep: float  # at 24 signatures
     value_triage: float
+    forms: float
     gradient: float  # for each signature
     gradient_triage: float
     compiled: float  # for each signature
@@ -52,26 +53,26 @@ class _Costs(NamedTuple):
 
 # fmt: off
 _COSTS = {
-    "torch":      _Costs(  6,  90,  20,  18,  70, 130, 65, 200,  85, 110, 0.6, 3700),
-    "tensorflow": _Costs(  7, 190, 260,  27,  45,  25, 15, 200, 180, 180, 1.6, 3150),
-    "keras":      _Costs( 11, 330,  90,  48,   6,  28,  5, 100,  50,  45, 3.0,  970),
-    "jax":        _Costs(125, 940, 640, 135,  90,  55,  1, 100, 130,   3,  27,  810),
-    "paddle":     _Costs(  4, 145, 245,   9,  20,  17,  1,  50,  35, 120, 1.0, 1590),
-    "mindspore":  _Costs( 26, 570, 430,  38, 120,  15,  1, 100, 115,  55, 1.6, 2160),
-    "chainer":    _Costs(  2,  40,   7,   9,   7,   1,  0,  10,   7,   1, 0.7,  260),
+    "torch":      _Costs( 13,   90,  55,  40,  24,  30, 235, 170, 180,  95, 110, 0.6, 3700),
+    "tensorflow": _Costs(  9,  130, 105,  40,  35,  50,  50,  40, 130, 200, 180, 1.6, 3150),
+    "keras":      _Costs( 16,  390, 130,  30,  62,  30,  40,  15,  85,  65,  45, 3.0,  970),
+    "jax":        _Costs(190, 1750, 495, 220, 310, 145,  55,   1, 140, 160,   3,  27,  810),
+    "paddle":     _Costs(  9,  105, 205,  20,  12,  45,   7,   1,  20,  35, 120, 1.0, 1590),
+    "mindspore":  _Costs( 33,  815, 465, 120,  67,  85,  15,   1, 190, 145,  55, 1.6, 2160),
+    "chainer":    _Costs(  4,   45,  10,  10,   9,  11,   1,   0,  10,  10,   1, 0.7,  260),
 }
 # fmt: on
 _FULL_SIGNATURES, _FULL_VALUES = 24, 8192  # the settings of `sweeps` that the costs were measured with
 # CPU seconds of the stages that take all seven libraries together, for the whole catalog.
-_VALIDATION, _COMPARISON, _DISAGREEMENTS, _ANSWERS = 8, 240, 90, 200
-_SEARCH_PER_CASE = 520 / 64
+_VALIDATION, _COMPARISON, _DISAGREEMENTS, _ANSWERS = 10, 280, 140, 200
+_SEARCH_PER_CASE = 325 / 32
 _EXPERIMENT_PER_INPUT = 984 / (26 * 256 * 3)  # over all the settings
 _SCRIPT = 4  # seconds to run a finding's script, most of them to import the library
-_FINDINGS = 1300  # expected of all seven libraries and the whole catalog
+_FINDINGS = 1700  # expected of all seven libraries and the whole catalog
 _DEVICES_PER_CALLABLE = 0.2  # a guess, since it has never run on a GPU
 # CPU seconds of the stages that are too short to split.
 _SHORT = {"discover": 5, "replay": 5, "lines": 20}
-_GATHERING = 30
+_GATHERING, _FORMS_TRIAGE = 30, 5
 
 
 def _costs(library: str, settings: Settings) -> _Costs:
@@ -87,7 +88,9 @@ def _differential(library: str, settings: Settings, operations: int, share: floa
     yield "record", Work(share * costs.record, operations)
     yield "sweep", Work(share * costs.sweep * depth, operations, parts=sweeps.parts)
     yield "triage-value", Work(share * costs.value_triage, operations)
-    for name in case_checks().keys() - {*ACROSS_LIBRARIES, "gradient", "compiled"}:  # never measured
+    yield "screen-forms", Work(share * costs.forms, operations)
+    yield "triage-forms", Work(share * _FORMS_TRIAGE, operations)
+    for name in case_checks().keys() - {*ACROSS_LIBRARIES, "forms", "gradient", "compiled"}:  # never measured
         yield f"screen-{name}", Work(share * costs.sweep * depth, operations)
         yield f"triage-{name}", Work(share * costs.value_triage, operations)
     for mode in ("gradient", "compiled"):

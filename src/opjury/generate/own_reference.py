@@ -46,7 +46,7 @@ _OWN_GRADIENT = {
     "|cvm|^hard$|embedding|grad",
     "its gradient assumes a constraint on the input, such as symmetry": "chol|eig|symm|cross_entropy|ctc"
     "|logdet|ldl|lu_|_lu$|orgqr|ormqr|householder|svd|qr$|assume",
-    "it may write twice to one place, since a seed's indices need not differ": "put|scatter|unpool|index_copy",
+    "it may write twice to one place, since a seed's indices need not differ": "put|scatter|unpool|index_copy|stitch",
     "it treats statistics or state as constants": "batch_?norm|instance_?norm|spectral_norm|running|assign|apply",
 }
 

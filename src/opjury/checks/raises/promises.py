@@ -86,6 +86,12 @@ def _is_documented(parameter: Parameter, given: dict[str, Any], beside: Any) -> 
     return isinstance(value, bool) or bool(parameter.doc)
 
 
+def _has_too_many_axes(parameter: Parameter | None, value: Any) -> bool:
+    """Tell whether a tensor has more axes than a shape such as `(N, N)` in its documentation, which has no batch."""
+    shape = parameter and re.search(r"shape `*\(((?:[A-Z],? ?)+)\)", parameter.doc)
+    return bool(shape and isinstance(value, Tensor) and len(value.shape) > len(re.findall("[A-Z]", shape[1])))
+
+
 def _shape_cause(case: Case, neighbour: Case) -> str:
     own, other = case.structure.shapes, neighbour.structure.shapes
     tests: dict[str, Callable[[tuple[int, ...]], bool]] = {
@@ -113,6 +119,8 @@ class _Inquiry:
         self.is_refusal = not is_internal and (
             exceptions.says_unsupported(raised) or exceptions.speaks_of(raised, names)
         )
+        given = arguments_by_name(api, self._call)
+        self.is_refusal |= any(_has_too_many_axes(self._parameters.get(name), given[name]) for name in given)
         self._may_be_a_check = not is_internal and exceptions.states_a_demand(raised)
         followed = "" if self.is_refusal else followed_function(api)
         self._followed = followed if followed and _returns_in_numpy(followed, self._call, case) else ""
