@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from opjury.calls import Call, DType, Mode, Program, Step, Tensor
 from opjury.calls.printing import named_tensors
+from opjury.matching.apis import Api, Parameter
+from opjury.matching.parameters import argument_paths, with_argument
 
 # The indices and keys that lead from a call to one of its values.
 Path = tuple[int | str, ...]
@@ -116,6 +118,11 @@ def tensors_of(call: Program | Call | Tensor) -> list[Tensor]:
     return [leaf for leaf in leaves(call) if isinstance(leaf, Tensor)]
 
 
+def tensors_by_path(call: Call) -> dict[Path, Tensor]:
+    """Return a call's tensors by their paths, without a layer's weights."""
+    return {path: value for path, value in sites_of(call) if isinstance(value, Tensor)}
+
+
 def size_of(call: Call) -> int:
     return sum(math.prod(leaf.shape) if isinstance(leaf, Tensor) else 1 for leaf in leaves(call))
 
@@ -141,3 +148,9 @@ def argument_tensors(call: Call) -> dict[int, Tensor]:
     tensors, expressions = named_tensors(call)
     weight_count = len(named_tensors(call._replace(then=call.then[:-1]))[0]) if len(expressions) > 1 else 0
     return dict(list(enumerate(tensors.values()))[weight_count:])
+
+
+def with_value(api: Api, call: Call, parameter: Parameter, value: Any) -> Call:
+    """Set a parameter: where the call already passes it, or else as a further keyword."""
+    path = argument_paths(api, call).get(parameter.name)
+    return replaced(call, path, value) if path else with_argument(call, parameter, value)

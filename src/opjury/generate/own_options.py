@@ -11,17 +11,15 @@ import numpy as np
 
 from opjury.calls import Call, Outcome, Tensor
 from opjury.catalog.values import canonical_cases, ordinary_case
-from opjury.generate.arguments import replaced, tensors_of
+from opjury.generate.arguments import tensors_of, with_value
 from opjury.generate.combinations import option_structures, random_structures
 from opjury.matching.apis import Parameter
 from opjury.matching.binding import Binding
 from opjury.matching.parameters import (
-    argument_paths,
     documented_strings,
     inert_reason,
     non_default,
     optional_parameters,
-    with_argument,
 )
 from opjury.runtime.client import Worker
 
@@ -96,15 +94,11 @@ class OptionFinder:
     def _run(self, call: Call) -> Outcome:
         return self._worker.run([call], seconds=_SECONDS)[0]
 
-    def _setting(self, call: Call, parameter: Parameter, value: Any) -> Call:
-        path = argument_paths(self._api, call).get(parameter.name)
-        return replaced(call, path, value) if path else with_argument(call, parameter, value)
-
     def _accepted(self, call: Call, parameter: Parameter) -> Iterator[Any]:
         """Yield the words that the API takes for a parameter, and the first other value."""
         self.refusals[parameter.name] = "its documentation names no other value"
         for value in _guesses(parameter, next(iter(tensors_of(call)), None)):
-            if (outcome := self._run(self._setting(call, parameter, value))).status != "ok":
+            if (outcome := self._run(with_value(self._api, call, parameter, value))).status != "ok":
                 self.refusals[parameter.name] = f"no value that was tried works: {outcome.gist or outcome.status}"
                 if outcome.status != "error":
                     return
@@ -120,8 +114,8 @@ class OptionFinder:
             found = {each: list(islice(self._accepted(call, each), _MAX_STRINGS)) for each in parameters}
             together, names = call, list[str]()
             for parameter, values in found.items():
-                yield from (((parameter.name,), self._setting(call, parameter, value)) for value in values)
-                if values and self._run(wider := self._setting(together, parameter, values[0])).status == "ok":
+                yield from (((parameter.name,), with_value(self._api, call, parameter, value)) for value in values)
+                if values and self._run(wider := with_value(self._api, together, parameter, values[0])).status == "ok":
                     together = wider
                     names.append(parameter.name)
             if len(names) > 1:

@@ -9,7 +9,7 @@ from opjury.calls import Call, Mode, Program, Ref, Tensor
 from opjury.calls.printing import named_tensors
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import ordinary_case
-from opjury.generate.arguments import argument_tensors, changed, replaced, sites_of
+from opjury.generate.arguments import argument_tensors, changed, replaced, tensors_by_path
 from opjury.generate.forms.variant import Plain, Variant
 from opjury.generate.mode_cases import is_kernel
 from opjury.matching.apis import followed_function
@@ -64,7 +64,7 @@ def in_place(plain: Plain) -> Variant | None:
 
 def overwrites_operand(call: Call, worker: Worker) -> bool:
     """Run a call, and tell whether it has changed one of its tensors."""
-    tensors = {path: value for path, value in sites_of(call) if isinstance(value, Tensor)}
+    tensors = tensors_by_path(call)
     names = tuple(map(Ref, range(len(tensors))))
     program = Program((*tensors.values(), changed(call, dict(zip(tensors, names, strict=True)))), names)
     (after,) = worker.run([program], seconds=1)

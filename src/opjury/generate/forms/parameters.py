@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from opjury.calls import Call, DType, Program, Tensor
-from opjury.generate.arguments import changed, replaced, value_at
+from opjury.calls import DType, Program, Tensor
+from opjury.generate.arguments import changed, replaced, value_at, with_value
 from opjury.generate.forms.variant import Plain, Variant
 from opjury.matching.apis import Parameter
 from opjury.matching.parameters import argument_paths, documented_strings, with_argument
@@ -27,19 +27,15 @@ def asking_dtype(plain: Plain) -> Variant | None:
     return Variant(Program.of(with_argument(plain.call, free[0], DType(wanted))), dtype=wanted)
 
 
-def _with_format(plain: Plain, call: Call, name: str) -> Call:
-    path = argument_paths(plain.binding.api, call).get("data_format")
-    return replaced(call, path, name) if path else with_argument(call, plain.parameters["data_format"], name)
-
-
 def _other_format(plain: Plain, current: str, rank: int) -> tuple[str, int, int] | None:
     """Find the documented `data_format` that has the channels elsewhere. Return it, and their axis before and after."""
-    words = documented_strings(plain.parameters["data_format"])
+    api, parameter = plain.binding.api, plain.parameters["data_format"]
+    words = documented_strings(parameter)
     axes = {each: each.index("C") for each in words if re.fullmatch("[NDHWL]*C[DHWL]*", each) and len(each) == rank}
     is_single_image = plain.binding.operation.family == "image" and rank == 3  # which has no batch axis
     axes = axes or {"channels_last": rank - 1, "channels_first": 0 if is_single_image else 1}
     if current == "None":  # it stands for the one format that gives the same result
-        outcomes = ((each, plain.worker.run([_with_format(plain, plain.call, each)])[0]) for each in axes)
+        outcomes = ((each, plain.worker.run([with_value(api, plain.call, parameter, each)])[0]) for each in axes)
         alike = [each for each, outcome in outcomes if outcome.values == plain.outcome.values]
         current = alike[0] if len(alike) == 1 else ""
     here = axes.get(current)
@@ -80,7 +76,7 @@ def data_format(plain: Plain) -> Variant | None:
     steps = tuple(step._replace(args=(moved(x.shape),)) if step.args == (x.shape,) else step for step in call.then)
     call = changed(call._replace(then=steps), changes | {first: moved(x)})
     rewrite = f"[np.moveaxis(each, {there}, {here}) if each.ndim == {len(order)} else each for each in out]"
-    return Variant(Program.of(_with_format(plain, call, name)), rewrite, "data_format")
+    return Variant(Program.of(with_value(api, call, parameter, name)), rewrite, "data_format")
 
 
 def respelt(plain: Plain, spelling: Callable[[Plain, Parameter, Any], Any], word: str) -> Variant | None:

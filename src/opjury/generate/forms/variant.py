@@ -5,7 +5,7 @@ from typing import NamedTuple
 from opjury.calls import Call, Outcome, Program, Tensor
 from opjury.calls.printing import Dialect
 from opjury.catalog.cases import Case
-from opjury.generate.arguments import Path, sites_of
+from opjury.generate.arguments import Path, tensors_by_path
 from opjury.matching.apis import Parameter
 from opjury.matching.binding import Binding
 from opjury.matching.parameters import parameters_of
@@ -24,8 +24,7 @@ class Plain(NamedTuple):
 
     @property
     def tensors(self) -> dict[Path, Tensor]:
-        """The call's tensors by their paths, without a layer's weights."""
-        return {path: value for path, value in sites_of(self.call) if isinstance(value, Tensor)}
+        return tensors_by_path(self.call)
 
     @property
     def parameters(self) -> dict[str, Parameter]:
