@@ -6,3 +6,4 @@ rule all:
     input:
         rules.differential.input,
         rules.crashes.input,
+        rules.programs.input,

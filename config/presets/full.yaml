@@ -8,3 +8,6 @@ crashes:
   cases: 80000
   cases_by_library: {torch: 650000, tensorflow: 400000, keras: 20000, chainer: 10000, jax: 4000,
     keras_jax: 4000, keras_torch: 20000}
+programs:
+  cases: 200
+  cases_by_library: {torch: 560, tensorflow: 700, jax: 300, paddle: 300}

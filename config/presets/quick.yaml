@@ -7,3 +7,4 @@ search: {cases: 192}
 gradients: {signatures: 3, by_library: {jax: 2, keras_jax: 2}}
 compiled: {signatures: 1, by_library: {torch: 3, tensorflow: 3, keras_torch: 3}}
 crashes: {sources: [catalog, examples, schemas], cases: 4000, cases_by_library: {jax: 200, keras_jax: 200}}
+programs: {cases: 16, cases_by_library: {tensorflow: 32}}

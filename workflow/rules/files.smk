@@ -91,6 +91,12 @@ FILES = {
         ],
         expand(BRANCH, branch="crashes"),
     ),
+    "screen_programs": Files([DISCOVERY], part("programs")),
+    "triage_programs": Files([DISCOVERY, own_parts("programs")], part("triage-programs")),
+    "gather_programs": Files(
+        [DISCOVERIES, parts("programs", LIBRARIES), parts("triage-programs", LIBRARIES)],
+        expand(BRANCH, branch="programs"),
+    ),
     "experiment": Files([MATCHING, DISCOVERIES], part("experiments", "")),
     "count_lines": Files([DISCOVERY], LINES),
     "gather_experiments": Files(

@@ -5,7 +5,7 @@ SPLIT = Split(WORK, ESTIMATES, CORES, ON_CLUSTER, is_job=not workflow.is_main_pr
 SHARD_SIZE = math.ceil(ESTIMATES[StageKey("shards")].pieces / SPLIT.counts[StageKey("shards")])
 
 if workflow.is_main_process and workflow.output_settings.dryrun:  # which lists no job after the checkpoint
-    logger.info(f"The longest job of `differential` and `crashes` is estimated at {SPLIT.longest_seconds} s.")
+    logger.info(f"The longest job of a campaign is estimated at {SPLIT.longest_seconds} s.")
 
 
 def part(stage, library="{library}"):

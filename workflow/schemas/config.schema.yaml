@@ -373,6 +373,37 @@ $defs:
         type: number
     title: Limits
     type: object
+  Programs:
+    additionalProperties: false
+    properties:
+      cases:
+        default: 400
+        description: How many programs each library with a compiler gets.
+        maximum: 1000000
+        minimum: 1
+        title: Cases
+        type: integer
+      cases_by_library:
+        additionalProperties:
+          maximum: 1000000
+          minimum: 1
+          type: integer
+        default: {}
+        description: 'By library: a number to use in place of `cases`.'
+        title: Cases By Library
+        type: object
+      parts:
+        anyOf:
+        - maximum: 1000
+          minimum: 1
+          type: integer
+        - type: 'null'
+        default: null
+        description: How many jobs one library's programs are split into. By default, this is chosen from the cores and the
+          work.
+        title: Parts
+    title: Programs
+    type: object
   Search:
     additionalProperties: false
     properties:
@@ -661,6 +692,11 @@ properties:
       cases_by_library: {}
       cases_per_api: null
       seconds: 0.25
+  programs:
+    $ref: '#/$defs/Programs'
+    default:
+      cases: 400
+      cases_by_library: {}
   evaluation:
     $ref: '#/$defs/Evaluation'
     default:

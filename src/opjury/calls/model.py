@@ -83,6 +83,8 @@ class Mode(NamedTuple):
     `name` is a key of `Dialect.modes`. `positions` pick the function's arguments among the program's tensors, in the
     order in which they are printed. `output` is the path to a part of the result, such as `[0]`. `weights` multiply
     that part, or each of a program's outputs, and `tangents` give a direction, one for each position.
+
+    A program with `Argument`s is a function of those, and `functions.py` says what these fields mean for it.
     """
 
     name: str
@@ -93,6 +95,8 @@ class Mode(NamedTuple):
     staged: bool = True  # whether a derivative is compiled whole, where the dialect can
     through: str = ""  # "compiled" or "traced", if the derivative is that of the compiled function
     variables: tuple[tuple[int, str], ...] = ()  # the positions that are a layer's weights, each with its member
+    backend: str = ""  # a key of `Dialect.compilers`, or empty to run eagerly
+    is_dynamic: bool = False  # whether the compiler is told that shapes will change
 
 
 class Ref(NamedTuple):
@@ -116,13 +120,30 @@ class Call(NamedTuple):
     then: tuple[Step, ...] = ()
 
 
+class Syntax(NamedTuple):
+    """A statement in Python's own syntax, such as `{x}[1:] + {y}`. The fields of `template` name the `operands`. The
+    result of an assignment is its operand `x`."""
+
+    template: str
+    operands: dict[str, Any]
+    is_assignment: bool = False
+
+
+class Argument(NamedTuple):
+    """A parameter of a program that is called several times, with its value in each call: a tensor, a Python number,
+    or `Syntax` that makes it from an earlier argument."""
+
+    values: tuple[Any, ...]
+
+
 class Program(NamedTuple):
-    """Statements that run in order. Each is a call, or a tensor that several later calls share.
+    """Statements that run in order. Each is a call, or a tensor that several later calls share. Only a program that has
+    `Argument`s may have `Syntax`, or None for a statement that is left out while the others keep their numbers.
 
     Its result is the tuple of its `outputs`, or without any, that of its last statement.
     """
 
-    body: tuple[Call | Tensor, ...]
+    body: tuple[Call | Tensor | Syntax | Argument | None, ...]
     outputs: tuple[Ref, ...] = ()
     mode: Mode | None = None
 
@@ -130,6 +151,10 @@ class Program(NamedTuple):
     def of(cls, code: Program | Call) -> Program:
         """Take a call as the program of that one statement. Whatever runs or prints a program accepts both."""
         return code if isinstance(code, Program) else cls((code,))
+
+    @property
+    def has_arguments(self) -> bool:
+        return any(isinstance(each, Argument) for each in self.body)
 
 
 class Outcome(NamedTuple):

@@ -49,6 +49,27 @@ class Dialect(NamedTuple):
     # last axis moved to position 1.
     views: dict[str, str] = {}  # noqa: RUF012
     variable: str = ""  # a layer's weight as an element of `xs`, if the mode `reverse` can take one
+    # For whole programs. By the compiler's name, the cheapest first: statements that set `compiled` from `f`. There,
+    # `{0}` becomes `dynamic` if shapes will change. Without any, the mode `compiled` is the one compiler.
+    backends: dict[str, str] = {}  # noqa: RUF012
+    dynamic: str = ""
+    storage: str = ""  # the address of a tensor's memory, which its views share. Empty if tensors cannot be written to.
+    keeps_aliasing: bool = False  # whether a compiled function's results are promised to share memory as eager ones do
+    # For "cond": `{then}` if the tensor `{condition}` holds, else `{otherwise}`. For "loop": `{body}`, an expression in
+    # `carry`, applied `{count}` times from `{start}`. For "update": a copy of `{x}` with `{y}` at the index `{key}`.
+    # For "length": that of `{x}` along `{axis}`, if `shape` does not have it while shapes are dynamic.
+    syntax: dict[str, str] = {}  # noqa: RUF012
+
+    @property
+    def compilers(self) -> list[str]:
+        """Name the compilers of whole programs, the cheapest first."""
+        return list(self.backends) or (["the compiler"] if "compiled" in self.modes else [])
+
+    def compiling(self, backend: str, is_dynamic: bool) -> str:
+        """Return the statements that set `compiled` from `f` with one of `compilers`."""
+        if not self.backends:
+            return self.modes["compiled"]
+        return self.backends[backend].format(self.dynamic if is_dynamic else "")
 
     def tensor_template(self, dtype: str, layout: str, empty: bool = False) -> str:
         """Return source that makes a tensor with these properties from the array `{0}`."""
@@ -158,6 +179,7 @@ def named_tensors(code: Program | Call, dtype: str = "{0}", prefix: str = "t") -
         if isinstance(statement, Tensor):
             results.append(print_leaf(statement))
             continue
+        assert isinstance(statement, Call), "`functions.py` prints the programs that have arguments"
         *preparation, expression = print_expressions(statement, print_leaf, f"layer{number or ''}")
         if number == len(body) - 1 and not outputs:
             return tensors, [*lines, *preparation, expression]

@@ -18,7 +18,7 @@ from contextlib import suppress
 from itertools import repeat
 from typing import IO, Any
 
-from opjury.calls import Attempt, Call, DType, Mode, Outcome, Program, Ref, Step, Tensor, Trace
+from opjury.calls import Argument, Attempt, Call, DType, Mode, Outcome, Program, Ref, Step, Syntax, Tensor, Trace
 from opjury.calls.model import Brief, new_outcome, new_tensor
 from opjury.calls.shared_memory import SharedMemory
 
@@ -30,7 +30,7 @@ _BRIEF_FIELDS = 3
 _F_SETPIPE_SZ, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1031, -1, -3
 _ALLOWED = {
     (kind.__module__, kind.__name__): kind
-    for kind in (Attempt, Call, DType, Mode, Outcome, Program, Ref, Step, Tensor, Trace, complex)
+    for kind in (Argument, Attempt, Call, DType, Mode, Outcome, Program, Ref, Step, Syntax, Tensor, Trace, complex)
 }
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from opjury.catalog import select
+from opjury.checks.program.screening import BLOCK
 from opjury.checks.registry import ACROSS_LIBRARIES, case_checks
 from opjury.config import Settings
 from opjury.config.loading import script_files
@@ -62,6 +63,16 @@ _COSTS = {
     "chainer":    _Costs(  4,   45,  10,  10,   9,  11,   1,   0,  10,  10,   1, 0.7,  260),
 }
 # fmt: on
+# CPU seconds for each program: to screen it, and to triage what fails.
+_PROGRAMS = {
+    "torch": (1.2, 0.4),
+    "tensorflow": (0.3, 0.05),
+    "keras": (0.4, 0.05),
+    "jax": (0.7, 0.1),
+    "paddle": (0.2, 0.1),
+    "mindspore": (0.4, 0.1),
+    "chainer": (0, 0),
+}
 _FULL_SIGNATURES, _FULL_VALUES = 24, 8192  # the settings of `sweeps` that the costs were measured with
 # CPU seconds of the stages that take all seven libraries together, for the whole catalog.
 _VALIDATION, _COMPARISON, _DISAGREEMENTS, _ANSWERS = 10, 280, 140, 200
@@ -115,6 +126,13 @@ def _crashes(library: str, settings: Settings, share: float) -> Iterator[tuple[s
     yield "devices", Work(callables * _DEVICES_PER_CALLABLE, callables, workers=2)
 
 
+def _programs(library: str, settings: Settings) -> Iterator[tuple[str, Work]]:
+    budget, costs = settings.programs_of(library), _PROGRAMS.get(settings.libraries[library].like or library)
+    screening, triage = costs or _PROGRAMS["tensorflow"]
+    yield "programs", Work(budget.cases * screening, math.ceil(budget.cases / BLOCK), parts=budget.parts)
+    yield "triage-programs", Work(budget.cases * triage)
+
+
 def _together(settings: Settings, operations: int, share: float) -> Iterator[tuple[StageKey, Work]]:
     """Estimate the stages that take all libraries together. `share` is the chosen fraction of the catalog."""
     libraries, search, evaluation = len(settings.selected), settings.search, settings.evaluation
@@ -152,6 +170,7 @@ def estimate(settings: Settings) -> dict[StageKey, Work]:
             *((stage, Work(seconds)) for stage, seconds in _SHORT.items()),
             *_differential(library, settings, operations, share),
             *_crashes(library, settings, share),
+            *_programs(library, settings),
             ("self-check", Work(share * _costs(library, settings).self_check, operations)),
             ("recheck", of_scripts(earlier[library])),
         ]

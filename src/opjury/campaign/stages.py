@@ -41,6 +41,7 @@ def _in(module: str) -> Callable[..., Stage]:
 
 _matching, _cases = _in("campaign.jobs.matching"), _in("campaign.jobs.cases")
 _mutants, _experiments = _in("campaign.jobs.mutants"), _in("campaign.jobs.experiments")
+_programs = _in("campaign.jobs.programs")
 _scripts, _results = _in("releases.jobs"), _in("report.jobs")
 
 # fmt: off
@@ -84,6 +85,13 @@ STAGES = {
     "gather_crashes": Stage("campaign.gathering.crashes:gather", "Gathering the crashes",
         (*_SUMMARY, "limits", "crashes"), "gather"),
 
+    "screen_programs": _programs("screen", "Compiling programs with {library}",
+        ("limits", "seed", "only_operations", "programs"), "programs", 1000, "own", True, 1.1),
+    "triage_programs": _programs("triage_programs", "Confirming and shrinking the programs of {library}",
+        ("limits", "seed", "only_operations"), "triage-programs", 1000, "own", True, 1.15),
+    "gather_programs": Stage("campaign.gathering.programs:gather", "Gathering the programs",
+        (*_SUMMARY, "limits", "programs"), "gather"),
+
     "experiment": _experiments("experiment", "Repeating the paper's experiments",
         ("limits", "seed", "only_operations", "search", "evaluation"), "experiments", 1500, "all twice", True, 1),
     "count_lines": _experiments("count_lines", "Counting the lines of {library}", ("limits",), "lines", 500, "own"),
@@ -115,6 +123,8 @@ def stage_settings(stage: str, settings: Settings, library: str = "", check: str
         fields[budget] = (
             settings.budget_of(library, kind) if budget in ("gradients", "compiled") else getattr(settings, budget)
         )
+    if stage == "screen_programs":
+        fields["programs"] = settings.programs_of(library)
     if stage in _CRASH_KEYS:
         fields["crashes"] = Crashes(**settings.crashes_of(library).model_dump(include=_CRASH_KEYS[stage]))
     return StageSettings(**fields)
@@ -122,7 +132,7 @@ def stage_settings(stage: str, settings: Settings, library: str = "", check: str
 
 def settings_of_target(target: str, settings: Settings) -> dict[str, Any]:
     """Return the settings that summary.json will list for a target."""
-    stage = {"differential": "gather", "crashes": "gather_crashes", "evaluate": "gather_experiments"}[target]
+    stage = {"differential": "gather", "evaluate": "gather_experiments"}.get(target, f"gather_{target}")
     return stage_settings(stage, settings).given
 
 

@@ -73,6 +73,10 @@ class Structure:
     @cached_property
     def template(self) -> dict[str, Any]:
         """Return the arguments, with a `Slot` (a shape and a domain, but no values) for each tensor."""
+        return self.arguments_from(Draw(self.dtype, self.choices))
+
+    def arguments_from(self, draw: Draw) -> dict[str, Any]:
+        """Return the `template` that another source of decisions gives."""
         operation = self.operation
 
         def complete(name: str, leaf: Any) -> Any:
@@ -81,7 +85,7 @@ class Structure:
             shape = leaf.shape if self.shape is None else self.shape
             return Slot(shape, leaf.domain or operation.domains.get(name, operation.domain))
 
-        drawn = _draw_arguments(operation, Draw(self.dtype, self.choices))
+        drawn = _draw_arguments(operation, draw)
         for name, index in self.options:
             values = operation.options[name]
             if values := values(**drawn) if callable(values) else values:
@@ -100,13 +104,13 @@ class Structure:
     @cached_property
     def slots(self) -> list[tuple[tuple[int, ...], Domain, str]]:
         """List each tensor's shape, domain and dtype."""
-        return [(slot.shape, slot.domain, self._dtype_of(slot.domain)) for _, slot in self._named_slots if slot.domain]
+        return [(slot.shape, slot.domain, self.dtype_of(slot.domain)) for _, slot in self._named_slots if slot.domain]
 
     @cached_property
     def shapes(self) -> tuple[tuple[int, ...], ...]:
         return tuple(shape for shape, _, _ in self.slots)
 
-    def _dtype_of(self, domain: Domain) -> str:
+    def dtype_of(self, domain: Domain) -> str:
         complex_dtype = "complex128" if self.dtype in ("float64", "complex128") else "complex64"
         named = {None: self.dtype, "real": dtypes.real_of(self.dtype), "complex": complex_dtype}
         return named.get(domain.dtype) or str(domain.dtype)
@@ -186,9 +190,13 @@ class Case:
     def args(self) -> dict[str, Any]:
         return self.filled(self.arrays)
 
+    def on_wire(self, array: np.ndarray) -> Any:
+        """Return what stands in a call for one of the arrays, or for one that a recipe has made of them."""
+        return Tensor.of(array, self.structure.layout_of(array))
+
     @cached_property
     def tensors(self) -> tuple[Tensor, ...]:
-        return tuple(Tensor.of(array, self.structure.layout_of(array)) for array in self.arrays)
+        return tuple(map(self.on_wire, self.arrays))
 
     @cached_property
     def contents(self) -> tuple[bytes, ...]:

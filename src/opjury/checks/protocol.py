@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from opjury.calls import Outcome, Program, Tensor
+from opjury.calls.printing import printed
 from opjury.config import Settings, StageSettings
 from opjury.generate.arguments import tensors_of
 from opjury.generate.simpler_programs import fewer_statements, plainer_values, shorter_axes
@@ -267,6 +268,10 @@ class Check(ABC, Generic[Seen]):
     def examples(self, defect: Defect[Seen]) -> Iterator[Seen]:
         """List the examples to publish a defect with, the best first. The first whose script fails is taken."""
         return iter(defect.ranked)
+
+    def printed(self, program: Program) -> str:
+        """Print a program as a finding shows it."""
+        return printed(program, self.library.dialect)
 
     def extra_imports(self) -> list[str]:
         return []

@@ -73,6 +73,15 @@ class Compiled(Signatures):
     """How many of a library's APIs for one operation are compiled."""
 
 
+class Programs(Section):
+    cases: int = Field(default=400, ge=1, le=1_000_000)
+    """How many programs each library with a compiler gets."""
+    cases_by_library: dict[LibraryName, Annotated[int, Field(ge=1, le=1_000_000)]] = {}
+    """By library: a number to use in place of `cases`."""
+    parts: Parts = None
+    """How many jobs one library's programs are split into. By default, this is chosen from the cores and the work."""
+
+
 Source = Literal["catalog", "examples", "tests", "models", "schemas"]
 
 

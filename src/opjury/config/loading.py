@@ -20,6 +20,7 @@ ROOT = PACKAGE / "bundle" if (PACKAGE / "bundle").is_dir() else PACKAGE.parents[
 # For each section, the key of its budget and the key of its exceptions by library.
 _BUDGETS = {
     "crashes": ("cases", "cases_by_library"),
+    "programs": ("cases", "cases_by_library"),
     "gradients": ("signatures", "by_library"),
     "compiled": ("signatures", "by_library"),
 }

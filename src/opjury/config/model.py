@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 from packaging.utils import parse_wheel_filename
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from opjury.config.budgets import Compiled, Crashes, Evaluation, Gradients, Search, Sweeps
+from opjury.config.budgets import Compiled, Crashes, Evaluation, Gradients, Programs, Search, Sweeps
 from opjury.config.fields import (
     AnyCase,
     AnyCaseItems,
@@ -131,6 +131,7 @@ class StageSettings(BaseModel):
     gradients: Gradients = Gradients()
     compiled: Compiled = Compiled()
     crashes: Crashes = Crashes()
+    programs: Programs = Programs()
     evaluation: Evaluation = Evaluation()
     left_out: dict[str, str] = {}
 
@@ -182,6 +183,7 @@ class Settings(Section):
     gradients: Gradients = Gradients()
     compiled: Compiled = Compiled()
     crashes: Crashes = Crashes()
+    programs: Programs = Programs()
     evaluation: Evaluation = Evaluation()
 
     @property
@@ -209,6 +211,11 @@ class Settings(Section):
         budget = self.gradients if mode == "gradient" else self.compiled
         signatures = self._value_for(budget.by_library, library, budget.signatures)
         return budget.model_copy(update={"signatures": signatures, "by_library": {}})
+
+    def programs_of(self, library: str) -> Programs:
+        """Return one library's budget of programs, without the others' entries."""
+        cases = self._value_for(self.programs.cases_by_library, library, self.programs.cases)
+        return self.programs.model_copy(update={"cases": cases, "cases_by_library": {}})
 
     def crashes_of(self, library: str) -> Crashes:
         """Return one library's crash settings, without the others' entries, so that editing those does not rerun it."""

@@ -7,7 +7,7 @@ from functools import reduce
 from operator import getitem
 from typing import Any, NamedTuple, TypeVar
 
-from opjury.calls import Call, DType, Mode, Program, Step, Tensor
+from opjury.calls import Argument, Call, DType, Mode, Program, Step, Syntax, Tensor
 from opjury.calls.printing import named_tensors
 from opjury.matching.apis import Api, Parameter
 from opjury.matching.parameters import argument_paths, with_argument
@@ -66,7 +66,7 @@ def map_values(function: Callable[[Any], Any], value: Any) -> Any:
     """Apply `function` to every tensor, reference and literal in a program or a part of one."""
     if isinstance(value, dict):
         return {key: map_values(function, each) for key, each in value.items()}
-    if type(value) in (Program, Call, Step, Mode, list, tuple):
+    if type(value) in (Program, Call, Syntax, Argument, Step, Mode, list, tuple):
         return _rebuilt(value, [map_values(function, each) for each in value])
     return function(value)
 
@@ -100,6 +100,8 @@ def _walk(value: Any) -> Iterator[Any]:
         yield value
         steps = (Step("", value.args, value.kwargs), *value.then)
         parts = [each for step in steps for each in (*(step.args or ()), *step.kwargs.values())]
+    elif isinstance(value, Argument):
+        parts = list(value.values)
     elif type(value) in (list, tuple):
         parts = value
     else:

@@ -161,7 +161,7 @@ def _best_plan(api: Api, example: Structure, recipe: Recipe) -> _ArgumentMap:
 def _to_wire(value: Any, case: Case) -> Any:
     def convert(leaf: Any) -> Any:
         if isinstance(leaf, np.ndarray):
-            return Tensor.of(leaf, case.structure.layout_of(leaf))
+            return case.on_wire(leaf)
         return leaf.item() if isinstance(leaf, np.generic) else leaf
 
     return map_leaves(convert, value)

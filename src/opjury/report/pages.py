@@ -119,6 +119,8 @@ def closing_message(results: Results) -> str:
     work = [f"tested {funnel['matched_apis']} APIs for {funnel['groups']} operations"] if "depth" in summary else []
     if "crashes" in summary:
         work.append("ran {mutants} mutants of {callables} callables".format(**summary["crashes"]))
+    if "programs" in summary:
+        work.append("compiled {judged} programs".format(**summary["programs"]))
     page = f"Report: {(results.folder / 'report' / 'index.html').absolute()}"
     if not work:
         return printable(f"The experiments confirmed {len(summary['evaluation']['findings'])} defects.\n{page}")

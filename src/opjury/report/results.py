@@ -17,7 +17,7 @@ from opjury.store.archive import replacing, write_text
 from opjury.store.folder import FORMAT, SCRIPT_FOLDERS, build_of, write_lines
 from opjury.store.triaged import Published
 from opjury.store.written import rewriting
-from opjury.triage.merging import merge_targets
+from opjury.triage.merging import merge_single_calls, merge_targets
 from opjury.triage.ranking import rank
 
 # The funnel counts what is left after each step of matching APIs. A run without the `differential` target has zeros.
@@ -90,7 +90,7 @@ def write_results(
         for name, found in branch.lines.items():
             lines[name] += found
         published += branch.published
-    published = merge_targets(published)
+    published = merge_single_calls(merge_targets(published))
     built_on = {name: entry["built_on"] for name, entry in summary["libraries"].items()}
     like = {name: entry.get("like") for name, entry in summary["libraries"].items()}
     findings = rank([each.finding for each in published], built_on, like)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, model_validator
 from opjury.calls.text import map_text, printable
 
 Verdict = Literal["wrong", "crash", "hang", "raises", "inaccurate", "disagreement", "convention"]
-Kind = Literal["value", "gradient", "compiled", "device", "crash"]
+Kind = Literal["value", "gradient", "compiled", "device", "crash", "program"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 DEFECTS = VERDICTS[:5]  # the verdicts that blame a library: all but disagreement and convention
 
@@ -99,7 +99,9 @@ class Finding(BaseModel):
     known: Known | None = None
     extent: dict[str, Extent] = {}  # by operation
     place: str | None = None  # the native function of a crash
-    merged_ids: list[str] = []  # the ids that this crash has in a run of the `crashes` target alone
+    merged_ids: list[str] = []  # the ids that it has in a run of the `crashes` or the `programs` target alone
+    backends: dict[str, str] = {}  # for a program: whether each compiler "fails", "passes" or "refuses" it
+    statements: int | None = None  # how many the minimal program has
     # These are set only by crash fuzzing.
     rule: int | None = None  # the number of the mutation rule that made the input, or 0 if no rule did
     replayed_from: str | None = None  # the id of another library's finding, whose input this is

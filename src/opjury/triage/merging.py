@@ -5,6 +5,7 @@ place is the native function that it died in.
 """
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
 from opjury.store.findings import Finding
 from opjury.store.triaged import Published
@@ -58,6 +59,27 @@ def merge_targets(published: Sequence[Published]) -> list[Published]:
             kept.merged_ids = sorted([*kept.merged_ids, mutant.id])
             kept.dtypes = list(dict.fromkeys([*kept.dtypes, *mutant.dtypes]))
             kept.counterparts = mutant.counterparts | kept.counterparts
+        else:
+            remaining.append(each)
+    return remaining
+
+
+def merge_single_calls(published: Sequence[Published]) -> list[Published]:
+    """Merge a program that has shrunk to one call into the finding that `differential` has for that compiled call."""
+    of_calls = sorted(
+        (each for each, *_ in published if each.circumstance == "compiled" and not each.backends), key=attrgetter("id")
+    )
+
+    def is_same(call: Finding, program: Finding) -> bool:
+        signs = [(each.library, each.kind, each.verdict, each.mode) for each in (call, program)]
+        return signs[0] == signs[1] and program.operation in call.operations
+
+    remaining = []
+    for each in published:
+        own = each.finding
+        if own.backends and (kept := next((call for call in of_calls if is_same(call, own)), None)):
+            _absorb(kept, own)
+            kept.merged_ids = sorted([*kept.merged_ids, own.id])
         else:
             remaining.append(each)
     return remaining

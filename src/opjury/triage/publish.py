@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from opjury.calls.printing import printed
 from opjury.checks.protocol import Candidate, Defect, Dropped, Explanation, Observation
 from opjury.generate.arguments import tensors_of
 from opjury.store.findings import DEFECTS, Extent, Finding, Unconfirmed
@@ -62,7 +61,7 @@ def _finding(seen: Observation, defect: Defect[Any], explanation: Explanation, i
         "failure_class": identity.failure_class,
         "symptom": failure.symptom,
         "trigger": failure.trigger,
-        "call": printed(seen.program, check.library.dialect),
+        "call": check.printed(seen.program),
         "expected": "a result or an exception" if seen.has_died else str(failure.expected),
         "actual": str(failure.actual),
         "flaky": is_flaky,
@@ -94,7 +93,7 @@ def _unconfirmed(dropped: Iterable[tuple[Candidate, Dropped]]) -> list[dict[str,
     for candidate, why in dropped:
         check, bucket = candidate.check, candidate.bucket
         if why.is_unconfirmed and bucket.verdict in DEFECTS:
-            call = printed(check.lower(candidate.inputs[0]), check.library.dialect)
+            call = check.printed(check.lower(candidate.inputs[0]))
             line = Unconfirmed(
                 library=check.library.name,
                 operation=check.operation,

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from opjury.calls import Program, Ref
+from opjury.calls.functions import worker_source
 from opjury.calls.model import Call, DType, Outcome, Tensor, map_leaves, refilled
 from opjury.calls.printing import PLAIN_VALUE, printed_source
 from opjury.worker.adapter import load_adapter
@@ -208,6 +209,9 @@ class Library:
     def _evaluate(self, program: Program | Call) -> Any:
         if isinstance(program, Call):
             return self._call(program)
+        if program.has_arguments:
+            text, tensors = worker_source(program, self.dialect)
+            return self._modes.run_module(text, {name: self._make(tensor) for name, tensor in tensors.items()})
         if program.mode:
             source = printed_source(program, self.dialect)
             return self._modes.run(source, {name: self._make(tensor) for name, tensor in source.tensors.items()})

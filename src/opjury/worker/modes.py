@@ -53,3 +53,13 @@ class ModeRunner:
         if printed.definition:
             exec(self._code("\n".join([*printed.definition, ""])), variables)
         return eval(printed.expression, variables)
+
+    def run_module(self, source: str, tensors: dict[str, Any]) -> Any:
+        """Run source as a module that has these tensors, and return its variable `result`."""
+        code = load_source(source)
+        variables = new_module(code, self._scope | tensors)
+        try:
+            exec(code, variables)
+            return variables["result"]
+        finally:
+            del sys.modules[variables["__name__"]], linecache.cache[code.co_filename]

@@ -9,7 +9,7 @@ from opjury.matching.discovery import Discovery
 from opjury.store.archive import reading, writing
 from opjury.store.triaged import Published
 
-BRANCHES = ("differential", "crashes")
+BRANCHES = ("differential", "crashes", "programs")
 EVALUATE = "evaluate"  # a target that adds to the summary, and has no findings of its own
 # The result files NAME.jsonl to which a branch may add `lines`.
 LISTS = (

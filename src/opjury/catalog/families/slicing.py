@@ -6,7 +6,7 @@ import numpy as np
 
 from opjury.calls import DType
 from opjury.catalog.copying import SHAPE
-from opjury.catalog.drawing import Draw, Slot
+from opjury.catalog.drawing import Draw, Slot, between
 from opjury.catalog.operation import Recipe, arguments, step
 
 PerAxis = tuple[int, ...]
@@ -88,7 +88,68 @@ def _cropping(count: int) -> Recipe:
 
 _BY_SIZE = "tensorflow.slice keras.ops.slice mindspore.ops.slice jax.lax.dynamic_slice"
 
+
+def _draw_starts(d: Draw) -> tuple[Slot, PerAxis, list[Slot]]:
+    """Draw a tensor, the sizes of a window in it, and a start on each axis that may lie beyond either end."""
+    shape = d.shape()
+    starts = [d.tensor((), between(-length - 2, length + 2, dtype="int32")) for length in shape]
+    return d.tensor(shape), tuple(d.size(1, length) for length in shape), starts
+
+
+def _draw_clamped_slice(d: Draw) -> dict[str, Any]:
+    x, sizes, start = _draw_starts(d)
+    return {"x": x, "start": start, "sizes": sizes}
+
+
+def _draw_clamped_update(d: Draw) -> dict[str, Any]:
+    x, sizes, start = _draw_starts(d)
+    return {"x": x, "updates": d.tensor(sizes), "start": start}
+
+
+def _clamped_window(shape: PerAxis, start: list[np.ndarray], sizes: PerAxis) -> tuple[slice, ...]:
+    """A negative start counts from the end. The window is then moved until it lies within the tensor."""
+    if not shape:
+        raise ValueError("there is no axis to cut")
+    window = []
+    for length, first, size in zip(shape, map(int, start), sizes, strict=True):
+        clamped = min(max(first + length if first < 0 else first, 0), length - size)
+        window.append(slice(clamped, clamped + size))
+    return tuple(window)
+
+
+def _clamped_update(x: np.ndarray, updates: np.ndarray, start: list[np.ndarray]) -> np.ndarray:
+    result = x.copy()
+    result[_clamped_window(x.shape, start, updates.shape)] = updates
+    return result
+
+
 OPERATIONS = [
+    SHAPE(
+        "clamped_slice",
+        lambda x, start, sizes: x[_clamped_window(x.shape, start, sizes)],
+        draw=_draw_clamped_slice,
+        recipes=(
+            Recipe(
+                "jax.lax.dynamic_slice",
+                "Its starts may be tensors, and are clamped.",
+                rename={"start": "start_indices", "sizes": "slice_sizes"},
+            ),
+        ),
+        same_kernel_as="slice",
+    ),
+    SHAPE(
+        "clamped_slice_update",
+        _clamped_update,
+        draw=_draw_clamped_update,
+        recipes=(
+            Recipe(
+                "jax.lax.dynamic_update_slice",
+                "Its starts may be tensors, and are clamped.",
+                rename={"start": "start_indices", "updates": "update"},
+            ),
+        ),
+        same_kernel_as="slice_update",
+    ),
     SHAPE(
         "slice strided_slice",
         _slice,

@@ -94,13 +94,13 @@ class Compiler:
     compiler and gets bundles. `obstacle` says why nothing can be compiled, or is empty."""
 
     def __init__(self, library: Discovery, worker: Worker) -> None:
-        self._worker, self._uses_bundles = worker, "traced" in library.dialect.modes
+        self._worker, self.uses_bundles = worker, "traced" in library.dialect.modes
         self._waiting: dict[str, list[Unit]] = {}  # by the name of the mode
         self.obstacle = self._try_out() if "compiled" in library.dialect.modes else NO_COMPILER
 
     def _send(self, programs: Sequence[Program]) -> list[Outcome]:
         """Run programs. If the first fails, return only its outcome: the rest would compile again."""
-        seconds = COMPILE_SECONDS if self._uses_bundles else _QUICK_COMPILE_SECONDS
+        seconds = COMPILE_SECONDS if self.uses_bundles else _QUICK_COMPILE_SECONDS
         outcomes = self._worker.run(programs[:1], seconds=seconds)
         if outcomes[0].status != "ok":
             return outcomes
@@ -131,7 +131,7 @@ class Compiler:
 
     def submit(self, unit: Unit) -> bool:
         """Compile a unit now, or queue it for a bundle once it is known to trace. Return whether it was queued."""
-        if unit.is_risky or not self._uses_bundles:
+        if unit.is_risky or not self.uses_bundles:
             self._run_together([unit])
             return False
         if (traced := self._send([_traced(unit.programs[0])]))[0].status != "ok":

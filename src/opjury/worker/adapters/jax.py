@@ -40,6 +40,12 @@ DIALECT = Dialect(
         "vmap": "result = jax.vmap(f)(*xs)",
         "vmap_last": "result = jax.vmap(f, in_axes=-1)(*xs)",
     },
+    backends={"jit": "compiled = jax.jit(f)"},
+    syntax={
+        "cond": "jax.lax.cond({condition}, lambda: {then}, lambda: {otherwise})",
+        "loop": "jax.lax.fori_loop(0, {count}, lambda i, carry: {body}, {start})",
+        "update": "{x}.at[{key}].set({y})",
+    },
     cuda=(
         'import os; os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"',
         'jax.config.update("jax_platforms", "cuda,cpu")  # so that a missing GPU is an error',

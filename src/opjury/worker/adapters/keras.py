@@ -21,6 +21,13 @@ DIALECT = Dialect(
     # Keras leaves gradients and compiling to its backend. It has no forward mode of its own.
     modes={name: f"import tensorflow\n{_BACKEND.modes[name]}" for name in ("reverse", "second", "compiled", "sparse")},
     variable="{0}.value",
+    backends={name: f"import tensorflow\n{each}" for name, each in _BACKEND.backends.items()},
+    dynamic=_BACKEND.dynamic,
+    syntax={
+        "cond": "keras.ops.cond({condition}, lambda: {then}, lambda: {otherwise})",
+        "loop": "keras.ops.fori_loop(0, {count}, lambda i, carry: {body}, {start})",
+        "length": "keras.ops.shape({x})[{axis}]",
+    },
     cuda=("import tensorflow", *_BACKEND.cuda),
 )
 # Keras promises the same on every backend, so what a TensorFlow kernel refuses is no refusal of Keras's.

@@ -6,7 +6,7 @@ from opjury.worker.adapters import keras, torch
 _OPAQUE = "opaque = torch.compiler.allow_in_graph(f)\ncompiled = torch.compile(lambda *xs: opaque(*xs), fullgraph=True"
 _MODES = {name: torch.DIALECT.modes[name] for name in ("reverse", "forward", "second")}
 _MODES |= {"compiled": f"{_OPAQUE})", "traced": f'{_OPAQUE}, backend="eager")'}
-DIALECT = keras.DIALECT._replace(prelude=("import torch", "import keras"), modes=_MODES, cuda=())
+DIALECT = keras.DIALECT._replace(prelude=("import torch", "import keras"), modes=_MODES, cuda=(), backends={})
 NARROWED_DTYPES = ("float64", "int64")  # BIT64_TO_BIT32_DTYPE in keras/src/backend/common/dtypes.py
 MISREAD_DTYPES = ("uint16", "uint32")  # Keras reads them as int32 and int64
 LAYER_SETTINGS, VARIABLES, EXAMPLE_PRELUDE = keras.LAYER_SETTINGS, keras.VARIABLES, keras.ON_ANY_BACKEND

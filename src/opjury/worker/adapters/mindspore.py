@@ -36,6 +36,10 @@ DIALECT = Dialect(
         "compiled": "compiled = mindspore.jit(f)",
     },
     views={"channels_last": "{0}.movedim(-1, 1)"},
+    backends={"jit": "compiled = mindspore.jit(f{0})"},
+    dynamic=", dynamic=1",
+    storage="{0}.untyped_storage().data_ptr()",
+    syntax={"cond": "{then} if {condition} else {otherwise}"},
 )
 EXAMPLE_PRELUDE = ("import mindspore as ms", "from mindspore import Tensor, nn, ops, mint", "ms.set_seed(0)")
 VARIABLES = ("mindspore.Parameter",)

@@ -39,6 +39,9 @@ DIALECT = Dialect(
     },
     views={"channels_last": "paddle.moveaxis({0}, -1, 1)"},
     variable="{0}",
+    backends={"to_static": "compiled = paddle.jit.to_static(f, full_graph=True)"},
+    storage="{0}.data_ptr() - {0}._offset()",
+    syntax={"cond": "{then} if {condition} else {otherwise}"},
 )
 # Paddle reads NumPy's uint16 as the bits of bfloat16, which NumPy lacks.
 MISREAD_DTYPES = ("uint16",)

@@ -53,6 +53,16 @@ DIALECT = Dialect(
         "vmap": "result = tensorflow.vectorized_map(lambda xs: f(*xs), tuple(xs), fallback_to_while_loop=False)",
         "sparse": _SPARSE,
     },
+    backends={
+        "Grappler": "compiled = tensorflow.function(f, autograph=False{0})",
+        "XLA": "compiled = tensorflow.function(f, jit_compile=True, autograph=False{0})",
+    },
+    dynamic=", reduce_retracing=True",
+    syntax={
+        "cond": "tensorflow.cond({condition}, lambda: {then}, lambda: {otherwise})",
+        "loop": "tensorflow.while_loop(lambda i, carry: i < {count}, lambda i, carry: (i + 1, {body}), (0, {start}))[1]",
+        "length": "tensorflow.shape({x})[{axis}]",
+    },
     cuda=(
         'import os; os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"',
         'assert tensorflow.config.list_physical_devices("GPU"), "TensorFlow sees no GPU"',

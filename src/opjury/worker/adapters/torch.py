@@ -47,6 +47,15 @@ DIALECT = Dialect(
     },
     views={"expanded": "(whole := {0})[:1].expand_as(whole)", "channels_last": "{0}.movedim(-1, 1)"},
     variable="{0}",
+    backends={
+        "eager": 'compiled = torch.compile(f, fullgraph=True, backend="eager"{0})',
+        "aot_eager": 'compiled = torch.compile(f, fullgraph=True, backend="aot_eager"{0})',
+        "inductor": "compiled = torch.compile(f, fullgraph=True{0})",
+    },
+    dynamic=", dynamic=True",
+    storage="{0}.untyped_storage().data_ptr()",
+    keeps_aliasing=True,
+    syntax={"cond": "torch.cond({condition}, lambda: {then}, lambda: {otherwise})"},
     cuda=(
         'import os; os.environ["CUDA_LAUNCH_BLOCKING"] = "1"',
         'torch.set_default_device("cuda")',

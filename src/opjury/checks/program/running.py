@@ -1,0 +1,54 @@
+"""Runs one built program eagerly and with a compiler, and says how it fails."""
+
+from functools import cached_property
+
+from opjury.calls import Outcome, Program
+from opjury.checks.program.verdicts import Comparison, Difference, Judge
+from opjury.generate.programs.builder import Builder, located
+from opjury.generate.programs.graph import Graph
+from opjury.matching.discovery import Discovery
+from opjury.oracles.exceptions import is_compiler_fault, symptom_of, text_of
+from opjury.oracles.failures import Failure, assertion_in
+from opjury.runtime.client import COMPILE_SECONDS, Worker
+
+
+class BuiltProgram:
+    """A graph, with the builder that has run each of its statements."""
+
+    def __init__(self, graph: Graph, builder: Builder, library: Discovery, worker: Worker) -> None:
+        self.graph, self.builder, self._library, self._worker = graph, builder, library, worker
+
+    def program(self, backend: str = "") -> Program:
+        return self.builder.program(self.graph, backend)
+
+    def run(self, backend: str = "") -> Outcome:
+        return self._worker.run([self.program(backend)], seconds=COMPILE_SECONDS if backend else None)[0]
+
+    @cached_property
+    def eager(self) -> Outcome:
+        """The outcome without a compiler. Each statement has run, but a backward pass may still be refused."""
+        return self.run()
+
+    @cached_property
+    def judge(self) -> Judge:
+        return Judge(self.graph, self.builder, self._library.dialect, located(self.eager))
+
+    def _fault(self, outcome: Outcome) -> Failure | None:
+        """Return the failure of a compiler that gave no result, or None if it has merely refused or taken too long."""
+        if outcome.status == "crash" or assertion_in(outcome):
+            return Failure("crash", "internal assertion" if assertion_in(outcome) else outcome.detail, "ordinary")
+        if outcome.status == "error" and is_compiler_fault(outcome, self._library.internal_errors):
+            return Failure("raises", symptom_of(outcome), "ordinary", expected="a result", actual=text_of(outcome))
+        return None
+
+    def compare(self, outcome: Outcome) -> Comparison:
+        """Judge what a compiler gave."""
+        if outcome.status == "ok":
+            return self.judge.compare(located(outcome))
+        fault = self._fault(outcome)
+        return Comparison([Difference(self.graph.calls - 1, fault)] if fault else [], 0)
+
+
+def symptom_class(failure: Failure) -> str:
+    """Name what must stay the same while a program is shrunk. A wrong shape often shrinks to a wrong value."""
+    return "value" if failure.symptom == "shape" else failure.symptom

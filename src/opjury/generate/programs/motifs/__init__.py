@@ -1,0 +1,1 @@
+"""Motifs: the kinds of statement, and the patterns of several, that compilers rewrite. Each adds to a `Draft`."""
