@@ -1,6 +1,7 @@
 """Measures the campaign's loops against the floor: the same calls made bare, NumPy in and NumPy out."""
 
 import json
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,17 +10,22 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import psutil
 import typer
+from more_itertools import chunked
 
 from opjury.calls import Outcome
 from opjury.calls.printing import named_tensors, print_outputs
 from opjury.calls.wire import tune_memory
-from opjury.catalog import operations
+from opjury.campaign.runner import Runner
+from opjury.catalog import operations, select
 from opjury.catalog.cases import Case, Structure
 from opjury.catalog.values import Randomness, canonical_cases
+from opjury.checks.program.screening import BLOCK, ProgramScreening
 from opjury.checks.value.screening import Screen, screen_recorded
 from opjury.config import Settings, load_settings
 from opjury.generate.fixed_cases import SweepPlan, long_block
 from opjury.generate.mutation import Mutator
+from opjury.generate.programs.generator import ProgramGenerator
+from opjury.generate.programs.vocabulary import Vocabulary
 from opjury.generate.search import BatchRunner, search_group
 from opjury.generate.sweep import sweep
 from opjury.matching.binding import Binding
@@ -27,6 +33,7 @@ from opjury.matching.candidates import candidates
 from opjury.matching.discovery import Discovery, discover
 from opjury.matching.recording import record
 from opjury.oracles.dtypes import WIDE_FLOATS
+from opjury.runtime.building import ensure_built
 from opjury.runtime.client import Pool
 from opjury.runtime.environments import environment_for
 from opjury.runtime.installing import resolved
@@ -150,9 +157,33 @@ class _Bench(NamedTuple):
         return self.measure(bindings, loop, rounds=15)  # each takes under half a second
 
 
+def programs(cases: int) -> dict[str, float]:
+    """Screen programs with torch from an empty compile cache, and count the statements that Inductor was judged on."""
+    settings = load_settings(Path("config"), {"preset": "full"})
+    installed = resolved(environment_for("torch", settings))
+    ensure_built(installed)
+    with tempfile.TemporaryDirectory() as cache:
+        # The same interpreter, given as a user's own, has its compiled code in another cache.
+        own = installed.settings.model_copy(update={"python": installed.python})
+        environment = installed.model_copy(update={"settings": own, "cache": Path(cache)})
+        with Runner.start([environment], settings) as runner:
+            library, worker, statements = runner.libraries["torch"], runner.pool["torch"], list[int]()
+
+            def loop() -> None:
+                generator = ProgramGenerator(Vocabulary(library, select([])), worker, settings.seed)
+                screening = ProgramScreening(library, worker, generator)
+                statements.extend(screening.screen(block).statements for block in chunked(range(cases), BLOCK))
+
+            seconds = _cpu_seconds(loop)
+    return {"rate": 60 * sum(statements) / seconds, "seconds": seconds}
+
+
 def main(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON: case name to rate and floor.")] = False,
     inputs: Annotated[int, typer.Option(min=64, help="For each search. The sweeps grow with it.")] = 4096,
+    of_programs: Annotated[
+        int, typer.Option("--programs", min=0, help="Measure this many programs through Inductor. 0 leaves that out.")
+    ] = 160,
 ) -> None:
     """A search's small inputs, and a sweep's values, per CPU second of all processes, with one API of each library."""
     tune_memory()  # as every job does
@@ -162,12 +193,15 @@ def main(
         bench = _Bench({name: discover(pool[name]) for name in settings.selected}, pool, settings)
         figures = {name: bench.search(name, inputs) for name in SEARCHED}
         figures |= {f"sweep_{name}": bench.sweep(name, inputs) for name in SWEPT}
+    compiled = programs(of_programs) if of_programs else {}
     if as_json:
-        print(json.dumps(figures, indent=2))
+        print(json.dumps(figures | ({"programs": compiled} if compiled else {}), indent=2))
         return
     print(f"{'a CPU second':14}{'rate':>12}{'floor':>12}{'share':>8}")
     for name, each in figures.items():
         print(f"{name:14}{each['rate']:12,.0f}{each['floor']:12,.0f}{each['rate'] / each['floor']:8.0%}")
+    if compiled:
+        print(f"Through Inductor: {compiled['rate']:,.0f} operations a CPU minute, in {compiled['seconds']:.0f} s.")
 
 
 if __name__ == "__main__":

@@ -9,5 +9,5 @@ crashes:
   cases_by_library: {torch: 650000, tensorflow: 400000, keras: 20000, chainer: 10000, jax: 4000,
     keras_jax: 4000, keras_torch: 20000}
 programs:
-  cases: 200
-  cases_by_library: {torch: 560, tensorflow: 700, jax: 300, paddle: 300}
+  cases: 120
+  cases_by_library: {torch: 560, tensorflow: 400, jax: 200, paddle: 240}

@@ -66,6 +66,7 @@ def test_an_upgrade_reruns_no_job_of_another_library_alone(checkout):
         "Forming the groups",
         "Gathering the comparisons",
         "Gathering the crashes",
+        "Gathering the programs",
         "Validating pairs of APIs",
         "Writing the report",
         "Writing the results",

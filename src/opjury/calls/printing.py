@@ -53,7 +53,7 @@ class Dialect(NamedTuple):
     # `{0}` becomes `dynamic` if shapes will change. Without any, the mode `compiled` is the one compiler.
     backends: dict[str, str] = {}  # noqa: RUF012
     dynamic: str = ""
-    storage: str = ""  # the address of a tensor's memory, which its views share. Empty if tensors cannot be written to.
+    storage: str = ""  # the address of a tensor's memory, which its views share. Without it, no program writes.
     keeps_aliasing: bool = False  # whether a compiled function's results are promised to share memory as eager ones do
     # For "cond": `{then}` if the tensor `{condition}` holds, else `{otherwise}`. For "loop": `{body}`, an expression in
     # `carry`, applied `{count}` times from `{start}`. For "update": a copy of `{x}` with `{y}` at the index `{key}`.

@@ -17,7 +17,7 @@ _COVERAGE_COLUMNS = "library operation api device mode dtype dtype_parameters re
 # These are set, and not inferred, so that a filter or a sum also works on an empty table or with missing values.
 _COLUMNS_BY_TYPE = {
     "bool": "flaky is_defect has_reference returned",
-    "Int64": "rank occurrences rule distinct_cases shapes",
+    "Int64": "rank occurrences rule statements distinct_cases shapes",
     "str": "id title verdict kind library operation api mode dtype symptom trigger scope family reason suspect",
 }
 

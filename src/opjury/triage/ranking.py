@@ -45,6 +45,12 @@ def _same_fault(finding: Finding, findings: Sequence[Finding], base: str | None)
     return next((each.id for each in twins if each.failure_class == finding.failure_class), None)
 
 
+def _same_pattern(finding: Finding, findings: Sequence[Finding], base: str | None) -> str | None:
+    """Find the id of a program of the library underneath (`base`) that fails alike around the same operation."""
+    twins = (each for each in findings if (each.library, each.failure_class) == (base, finding.failure_class))
+    return next((each.id for each in twins if finding.operation in each.operations), None)
+
+
 def _in_version(finding: Finding, findings: Sequence[Finding], library: str) -> str | None:
     """Find the id of the same defect in `library`, which is another version of the finding's."""
     wanted = library, finding.kind, finding.failure_class
@@ -62,6 +68,8 @@ def rank(findings: Sequence[Finding], built_on: Relation | None = None, like: Re
         finding.same_as = _in_underlying_api(finding, findings) if finding.underlying_api else None
         if finding.place and built_on:
             finding.same_as = finding.same_as or _same_fault(finding, findings, built_on.get(finding.library))
+        if finding.backends and built_on:
+            finding.same_as = _same_pattern(finding, findings, built_on.get(finding.library))
         if like and (first := like.get(finding.library)):
             finding.same_as = _in_version(finding, findings, first) or finding.same_as
     ranked = sorted(findings, key=_importance)

@@ -152,7 +152,7 @@ class Builder:
         return [ref]
 
     def _trial(self, statement: Statement, more: Sequence[Call | Syntax], outputs: Sequence[Ref]) -> Outcome:
-        """Run what a statement depends on, and then `more`, which starts with its code."""
+        """Run what a statement depends on, and then `more`, which has its code."""
         body = self._needed_body([*statement.refs, *outputs])
         calls = Argument((0,) * len(self.memories))  # in case the program has no input yet
         (outcome,) = self._worker.run([Program((*body, *more, calls), tuple(outputs), Mode(TRIAL, ()))])
@@ -166,13 +166,24 @@ class Builder:
         if statement.writes or not (self._dialect.storage and tensors and results):
             return [{} for _ in self.memories]
         asked, first = [*results, *tensors], len(self.body) + 1
-        probes = [Syntax(self._dialect.storage.format("{x}"), {"x": each}) for each in asked]
+        probes = list(map(self._address, asked))
         seen = located(self._trial(statement, [code, *probes], [Ref(first + at) for at in range(len(asked))]))
         found = []
         for call in range(len(self.memories)):
             addresses = {ref: int(seen[call, at]) for at, ref in enumerate(asked)}
             found.append({own: ref for own in results for ref in tensors if addresses[own] == addresses[ref]})
         return found
+
+    def _require_in_place(self, statement: Statement, code: Call | Syntax) -> None:
+        """Refuse a write that only binds its name to a new tensor, as `+=` does where there is no in-place form."""
+        first, target = len(self.body), statement.args["x"].source
+        body = [self._address(target), code, self._address(Ref(first + 1))]
+        before, after, *_ = self._trial(statement, body, [Ref(first), Ref(first + 2)]).values
+        if before != after:
+            raise Rejected("it writes elsewhere than the reference")
+
+    def _address(self, ref: Ref) -> Syntax:
+        return Syntax(self._dialect.storage.format("{x}"), {"x": ref})
 
     def _outputs(self, statement: Statement, case: Case, expectation: Expectation, seen: Located) -> Located:
         """Hold one call's eager outputs to the reference. Return those that the reference has."""
@@ -210,6 +221,8 @@ class Builder:
         is_number = outcome.detail.split()[0].endswith(PLAIN_VALUE)
         if is_number and statement.binding:  # a tracer cannot compute it
             raise Rejected("its result is no tensor")
+        if statement.writes:
+            self._require_in_place(statement, code)
         sharing = self._sharing(statement, code, [] if is_number else results)
         memories = [self._after(statement, *each) for each in zip(self.memories, effects, sharing, strict=True)]
         for call, owner in enumerate(owners):

@@ -33,6 +33,7 @@ Variation = Literal["values", "backward", "scalars", "shapes", "aliasing"]
 _CALLS = {"values": 2, "backward": 1, "scalars": 4, "shapes": 3, "aliasing": 3}
 # Small ones are commonest. The rest lie on both sides of the usual vector widths.
 _LENGTHS = (2, 2, 3, 3, 4, 4, 4, 5, 6, 7, 8, 9, 16, 17, 33)
+_SHARED_LENGTHS = (4, 4)  # most programs have these where each new shape costs a compile, even eagerly
 _MAX_ELEMENTS = 600
 _DTYPES = {
     "float32": 22,
@@ -76,6 +77,8 @@ class Draft:
         self._arrays = np.random.default_rng(rng.getrandbits(64))
         # With few lengths, many axes are equal, and so a rewrite that confuses two of them goes unnoticed.
         self.lengths = rng.sample(_LENGTHS, 2)
+        if vocabulary.compiles_each_call and self.chance(0.8):
+            self.lengths = list(_SHARED_LENGTHS)
         self._varying = (self.lengths[0], *rng.sample((1, 3, 5, 8, 11, 18, 35), 2)) if variation == "shapes" else ()
         self.dtype = "float32" if variation == "backward" else self.any_dtype()
         self._has_special_values = self.chance(0.2)

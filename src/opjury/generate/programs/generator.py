@@ -46,9 +46,12 @@ _OWN_MOTIFS: dict[Variation, Motif] = {
     "shapes": dynamic.sizes,
     "aliasing": dynamic.aliased_inputs,
 }
+# Motifs are added until a program has a number of statements in this range. A compiler that is slow to start takes
+# little longer on a long program, but one that compiles for each call does.
+_SIZES = {"values": (12, 18), "shapes": (3, 8)}
 _LEADS = 2
 _MAX_MOTIFS = 12
-_MAX_OUTPUTS = 8
+_MAX_OUTPUTS = 10
 
 
 class Generated(NamedTuple):
@@ -58,6 +61,10 @@ class Generated(NamedTuple):
     builder: Builder
     rejections: Counter[str]
     is_uniform: bool  # its calls differ only in their tensors' values
+
+
+def _any_motif(d: Draft) -> None:
+    d.rng.choices(list(_MOTIFS), list(_MOTIFS.values()))[0](d)
 
 
 def _unused(d: Draft) -> list[Ref]:
@@ -88,7 +95,7 @@ def _loss(d: Draft) -> Ref:
 
 
 class ProgramGenerator:
-    """Each program is built around two of the chosen operations, which are taken in turn, so that all are used."""
+    """Most programs are built around two of the chosen operations, which are taken in turn, so that all are used."""
 
     def __init__(self, vocabulary: Vocabulary, worker: Worker, seed: int) -> None:
         self.vocabulary, self._worker, self._seed = vocabulary, worker, seed
@@ -96,26 +103,34 @@ class ProgramGenerator:
         self._differentiable = [each for each in self._order if "float32" in each.dtypes and each.family != "creation"]
 
     def _leads(self, number: int, variation: Variation) -> list[Operation]:
+        if variation in ("scalars", "aliasing"):
+            return []
         is_backward = variation == "backward"
         rounds, place = divmod(number, len(_VARIATIONS))
-        alike = [(each == "backward") == is_backward for each in _VARIATIONS]
+        alike = [each == variation for each in _VARIATIONS]
         turn = rounds * sum(alike) + sum(alike[:place])
         order = self._differentiable[::-1] if is_backward else self._order
-        return [order[(_LEADS * turn + each) % len(order)] for each in range(_LEADS if order else 0)]
+        count = 1 if self.vocabulary.compiles_each_call or variation == "shapes" else _LEADS
+        return [order[(count * turn + each) % len(order)] for each in range(count if order else 0)]
 
     def _draft(self, number: int) -> tuple[Draft, list[Ref]]:
         rng, variation = random.Random(self._seed << 32 | number), _VARIATIONS[number % len(_VARIATIONS)]
-        if variation == "backward" and "reverse" not in self.vocabulary.dialect.modes:
+        leads, vocabulary = self._leads(number, variation), self.vocabulary
+        # An eager backward pass that compiles each step costs as much as three other programs.
+        is_too_costly = vocabulary.compiles_each_call and rng.random() < 2 / 3
+        if variation == "backward" and (is_too_costly or "reverse" not in vocabulary.dialect.modes):
             variation = "values"
-        d = Draft(self.vocabulary, self._worker, rng, variation)
+        d = Draft(vocabulary, self._worker, rng, variation)
         if variation in _OWN_MOTIFS:
             d.attempt(_OWN_MOTIFS[variation])
-        size = len(d.builder.effects[0]) + (rng.randint(0, 3) if variation == "backward" else rng.randint(2, 10))
-        for motif in rng.choices(list(_MOTIFS), list(_MOTIFS.values()), k=_MAX_MOTIFS):
-            if len(d.builder.effects[0]) < size and d.chance(0.6 if variation == "backward" else 1):
-                d.attempt(motif)
-        for operation in self._leads(number, variation):
+        if variation == "backward" and d.chance(0.4):
+            d.attempt(_any_motif)
+        for operation in leads:
             d.attempt(_lead, operation)
+        size = rng.randint(*_SIZES.get(variation, (0, 0)))
+        for _ in range(_MAX_MOTIFS):
+            if len(d.builder.effects[0]) < size:
+                d.attempt(_any_motif)
         if variation == "backward":
             return d, list(filter(None, [d.attempt(_loss)]))
         return d, list(dict.fromkeys([*d.kept, *_unused(d)]))[-_MAX_OUTPUTS:]

@@ -101,7 +101,9 @@ class Vocabulary:
         apis = [api for api in library.apis if api.form != "class"]
         self._apis = candidates(apis, [each for each in operations().values() if each.reference])
         self._bindings: dict[Operation, list[Binding]] = {}
-        self.operations = [each for each in chosen if self.bindings(each)]
+        # A distribution's functions only combine kernels that programs have anyway, and take longest to compile.
+        self.operations = [each for each in chosen if each.category != "distribution" and self.bindings(each)]
+        self.compiles_each_call = bool(library.environment.settings.max_signatures)
 
     def bindings(self, operation: Operation, in_place: bool = False) -> list[Binding]:
         """List the APIs that may implement an operation, the most usual first."""

@@ -38,7 +38,7 @@ DIALECT = Dialect(
     views={"channels_last": "{0}.movedim(-1, 1)"},
     backends={"jit": "compiled = mindspore.jit(f{0})"},
     dynamic=", dynamic=1",
-    storage="{0}.untyped_storage().data_ptr()",
+    # No `storage`: in a graph, indexing makes views and writes in place only under MS_DEV_TENSOR_INDEX_BOOST.
     syntax={"cond": "{then} if {condition} else {otherwise}"},
 )
 EXAMPLE_PRELUDE = ("import mindspore as ms", "from mindspore import Tensor, nn, ops, mint", "ms.set_seed(0)")

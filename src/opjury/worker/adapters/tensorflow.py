@@ -60,7 +60,7 @@ DIALECT = Dialect(
     dynamic=", reduce_retracing=True",
     syntax={
         "cond": "tensorflow.cond({condition}, lambda: {then}, lambda: {otherwise})",
-        "loop": "tensorflow.while_loop(lambda i, carry: i < {count}, lambda i, carry: (i + 1, {body}), (0, {start}))[1]",
+        "loop": "tensorflow.while_loop(lambda i, _: i < {count}, lambda i, carry: (i + 1, {body}), (0, {start}))[1]",
         "length": "tensorflow.shape({x})[{axis}]",
     },
     cuda=(

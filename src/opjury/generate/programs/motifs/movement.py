@@ -110,6 +110,8 @@ def twice(d: Draft) -> None:
 
 def traced_positions(d: Draft) -> None:
     """Add slices, updates and rolls at positions that are inputs, and that may lie outside the tensor."""
+    if d.dialect.storage:  # such libraries read a position as a Python number, which their compilers refuse
+        return
     x = d.pick()
     for _ in range(d.rng.randint(2, 3)):
         if d.chance(0.25) or not d.vocabulary.bindings(named(_CLAMPED[0])):

@@ -30,7 +30,7 @@ def assignment(d: Draft, x: Ref) -> Ref:
             source = _source(d, x, eval(f"x[{key}]", {"x": d.builder.read(x)}).shape)
         except IndexError as error:
             raise Rejected("there is no axis") from error
-    elif way < 0.85:
+    elif way < 0.85 or not d.dialect.storage:  # a copy under a mask has no static shape
         rows = distinct_rows(d, d.shape(x)[0])
         key, more, source = "{at}", {"at": Operand(rows, INDEX)}, _source(d, x, (*d.shape(rows), *d.shape(x)[1:]))
     else:
