@@ -72,7 +72,7 @@ def test_what_was_not_judged_is_counted(campaign):
     sound = by_library["sound"]
     assert by_library["plain"] == {"untested": "the library has no compiler"}
     assert sum(sound["outcomes"].values()) == 120 and sound["outcomes"]["right"] > 60
-    assert sound["refusals"] == {
+    assert {text: count for text, count in sound["refusals"].items() if "at once" not in text} == {
         "jit: RuntimeError: INTERNAL: cumsum is not supported yet": sound["outcomes"]["refused"]
     }
     assert sound["rejections"]["it makes a NaN or an infinity"] and set(OPERATIONS) <= sound["operations"].keys()
@@ -120,7 +120,7 @@ def given(draft, values, dtype="float32"):
 def comparison(runner, draft, output):
     graph = Graph(tuple(draft.builder.nodes), (output,))
     built = ProgramCheck(runner.context, draft.vocabulary, "jit", graph).build(graph)
-    return built.compare(built.run("jit"))
+    return built.compare("jit", built.run("jit"))
 
 
 def test_rounding_before_a_jump_blames_nobody(runner, draft):

@@ -92,9 +92,9 @@ FILES = {
         expand(BRANCH, branch="crashes"),
     ),
     "screen_programs": Files([DISCOVERY], part("programs")),
-    "triage_programs": Files([DISCOVERY, own_parts("programs")], part("triage-programs")),
+    "triage_programs": Files([DISCOVERY, own_parts("programs")], part("shrunk-programs")),
     "gather_programs": Files(
-        [DISCOVERIES, parts("programs", LIBRARIES), parts("triage-programs", LIBRARIES)],
+        [DISCOVERIES, parts("programs", LIBRARIES), parts("shrunk-programs", LIBRARIES)],
         expand(BRANCH, branch="programs"),
     ),
     "experiment": Files([MATCHING, DISCOVERIES], part("experiments", "")),

@@ -54,7 +54,9 @@ class Dialect(NamedTuple):
     backends: dict[str, str] = {}  # noqa: RUF012
     dynamic: str = ""
     storage: str = ""  # the address of a tensor's memory, which its views share. Without it, no program writes.
-    keeps_aliasing: bool = False  # whether a compiled function's results are promised to share memory as eager ones do
+    # Whether compiled code is promised to share memory, and to run in-place APIs, as eager code does.
+    keeps_aliasing: bool = False
+    faults: dict[str, str] = {}  # by compiler: exceptions that are no refusals, besides INTERNAL_ERRORS  # noqa: RUF012
     # For "cond": `{then}` if the tensor `{condition}` holds, else `{otherwise}`. For "loop": `{body}`, an expression in
     # `carry`, applied `{count}` times from `{start}`. For "update": a copy of `{x}` with `{y}` at the index `{key}`.
     # For "length": that of `{x}` along `{axis}`, if `shape` does not have it while shapes are dynamic.

@@ -130,7 +130,7 @@ def _programs(library: str, settings: Settings) -> Iterator[tuple[str, Work]]:
     budget, costs = settings.programs_of(library), _PROGRAMS.get(settings.libraries[library].like or library)
     screening, triage = costs or _PROGRAMS["tensorflow"]
     yield "programs", Work(budget.cases * screening, math.ceil(budget.cases / BLOCK), parts=budget.parts)
-    yield "triage-programs", Work(budget.cases * triage)
+    yield "shrunk-programs", Work(budget.cases * triage)
 
 
 def _together(settings: Settings, operations: int, share: float) -> Iterator[tuple[StageKey, Work]]:

@@ -88,7 +88,7 @@ STAGES = {
     "screen_programs": _programs("screen", "Compiling programs with {library}",
         ("limits", "seed", "only_operations", "programs"), "programs", 1000, "own", True, 1.1),
     "triage_programs": _programs("triage_programs", "Confirming and shrinking the programs of {library}",
-        ("limits", "seed", "only_operations"), "triage-programs", 1000, "own", True, 1.15),
+        ("limits", "seed", "only_operations"), "shrunk-programs", 1000, "own", True, 1.15),
     "gather_programs": Stage("campaign.gathering.programs:gather", "Gathering the programs",
         (*_SUMMARY, "limits", "programs"), "gather"),
 

@@ -33,7 +33,7 @@ _DEMAND = re.compile(r"\b(must|should|expect(s|ed)|requires?|required|needs?|can
 def text_of(outcome: Outcome) -> str:
     """Return an exception on one line, without the colours, names of nodes and tracebacks that some libraries add."""
     plain = re.sub(r"\x1b\[\d+m|\{\{.*?\}\}+|Exception encountered when calling \S+", "", outcome.detail)
-    plain = plain.partition("Traceback (most recent")[0]
+    plain = re.split(r"Traceback \(most recent|defined at \(most recent", plain)[0]
     return outcome._replace(detail=plain).gist
 
 
@@ -70,8 +70,8 @@ def speaks_of(outcome: Outcome, names: Iterable[str]) -> bool:
 
 def is_compiler_fault(outcome: Outcome, pattern: str) -> bool:
     """Tell whether compiled code failed inside the compiler, and not for lack of a feature or of constant values."""
-    needs_constant = "compile-time constant" in outcome.detail or "XLA" in outcome.detail
-    return is_internal(outcome, pattern) and not says_unsupported(outcome) and not needs_constant
+    is_refusal = any(each in outcome.detail for each in ("compile-time constant", "XLA", "is not possible to"))
+    return is_internal(outcome, pattern) and not says_unsupported(outcome) and not is_refusal
 
 
 def is_backward_fault(outcome: Outcome, names: Iterable[str]) -> bool:

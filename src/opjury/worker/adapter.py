@@ -30,6 +30,7 @@ class Adapter(NamedTuple):
     lazy_imports: Collection[str] = ()  # slow modules that its functions import at their first call
     after_fork: Callable[[], None] = lambda: None  # set-up that must not happen before a fork
     warm_compiler: Callable[[], None] = lambda: None  # set-up of a compiler that is slow, and safe before a fork
+    forget_graphs: Callable[[], None] = lambda: None  # makes its compiler start on the next program with a cold cache
     compile_seconds: Callable[[], float] = lambda: 0  # the CPU time that it has spent compiling
     spins_when_idle: bool = False  # its threads stay busy after a call
     idle_seconds: int = 0  # how long a call may wait for another process, such as a compiler, before it has hung

@@ -210,6 +210,8 @@ class Library:
         if isinstance(program, Call):
             return self._call(program)
         if program.has_arguments:
+            if program.mode and program.mode.backend:
+                self.adapter.forget_graphs()
             text, tensors = worker_source(program, self.dialect)
             return self._modes.run_module(text, {name: self._make(tensor) for name, tensor in tensors.items()})
         if program.mode:

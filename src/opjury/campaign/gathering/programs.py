@@ -26,7 +26,7 @@ def _of_library(job: Job, library: str) -> dict[str, Any]:
 
 def gather(job: Job) -> None:
     by_library = {name: _of_library(job, name) for name in job.libraries}
-    published, dropped, unconfirmed = Triaged.read(job.files("triage-programs"))
+    published, dropped, unconfirmed = Triaged.read(job.files("shrunk-programs"))
     judged = sum(each.get("outcomes", {}).get(outcome, 0) for each in by_library.values() for outcome in _JUDGED)
     summary = {"programs": {"judged": judged, "libraries": by_library, "dropped": dropped}}
     entries = {name: library_entry(each) for name, each in job.libraries.items()}

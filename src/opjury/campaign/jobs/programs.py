@@ -11,7 +11,7 @@ from opjury.catalog import select
 from opjury.checks.compiled.compiler import NO_COMPILER
 from opjury.checks.program.check import ProgramCheck
 from opjury.checks.program.screening import BLOCK, ProgramScreening
-from opjury.checks.protocol import Candidate
+from opjury.checks.protocol import Candidate, Identity
 from opjury.errors import OpjuryError
 from opjury.generate.programs.generator import ProgramGenerator
 from opjury.generate.programs.vocabulary import Vocabulary
@@ -44,10 +44,11 @@ def screen(job: Job) -> None:
 
 
 def _candidates(rows: list[tuple[Any, ...]], generator: ProgramGenerator, runner: Runner) -> Iterator[Candidate]:
+    shrunk: set[Identity] = set()
     for number, backend, verdict, symptom in rows:
         if (graph := generator.generate(number).graph) is None:
             raise OpjuryError(f"Program {number} is not the one that was screened. Use --forcerun screen_programs.")
-        check = ProgramCheck(runner.context, generator.vocabulary, backend, graph.pruned(), symptom=symptom)
+        check = ProgramCheck(runner.context, generator.vocabulary, backend, graph.pruned(), shrunk, symptom=symptom)
         yield Candidate(
             check, Bucket(f"program {number}", "", verdict, symptom, "ordinary", mode=backend), [check.graph]
         )

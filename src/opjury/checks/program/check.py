@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from opjury.calls import Outcome, Program, Tensor
+from opjury.calls import Program, Tensor
 from opjury.checks.program import script, wording
 from opjury.checks.program.observation import ProgramObservation
 from opjury.checks.program.running import BuiltProgram, symptom_class
@@ -63,20 +64,35 @@ def _operations(statements: Iterable[Statement]) -> Counter[tuple[str, bool]]:
 class _ProgramShrinking(Shrinking[ProgramObservation]):
     """Only proposals that are valid count against the budget, since it is compiling that costs."""
 
+    is_slow: bool = False
     _built: BuiltProgram | None = None
+    _rounds: int = 0
 
     def passes(self) -> Sequence[Callable[[Any], Iterable[Any]]]:
+        """A slow compiler gets one round, and shapes and values are shrunk only for a defect's first example."""
         check = self.start.check
         assert isinstance(check, ProgramCheck)
+        self._rounds += 1
+        if self.is_slow and self._rounds > 1:
+            return []
+
+        def if_new(best: ProgramObservation, proposals: Iterator[Graph]) -> Iterable[Graph]:
+            return () if self.is_slow and check.identity(best) in check.shrunk else proposals
+
+        def of_outputs(best: ProgramObservation) -> Iterator[Graph]:
+            return simpler.fewer_outputs(best.graph, best.failing)
+
+        negated = partial(negation, check.vocabulary)
         return [
-            lambda best: simpler.fewer_outputs(best.graph, best.failing),
+            of_outputs,
             lambda best: simpler.fewer_calls(best.graph, best.difference.call),
-            lambda best: simpler.fewer_statements(best.graph, best.built.builder),
-            lambda best: simpler.plainer_statements(
-                best.graph, best.built.builder, partial(negation, check.vocabulary)
+            lambda best: chain(
+                simpler.fewer_statements(best.graph, best.built.builder),
+                simpler.fewer_outputs(best.graph, best.failing),
             ),
-            lambda best: simpler.smaller_shapes(best.graph),
-            lambda best: simpler.plainer_values(best.graph),
+            lambda best: simpler.plainer_statements(best.graph, best.built.builder, negated),
+            lambda best: if_new(best, simpler.smaller_shapes(best.graph)),
+            lambda best: if_new(best, simpler.plainer_values(best.graph)),
         ]
 
     def fingerprint(self, input: Graph) -> Hashable:
@@ -95,11 +111,13 @@ class _ProgramShrinking(Shrinking[ProgramObservation]):
 @dataclass(frozen=True)
 class ProgramCheck(Check[ProgramObservation]):
     """Holds a program, compiled with one `backend`, to its eager run and its references. `graph` is the program that
-    it is named after: at first a candidate's, and in an observation the one that failed."""
+    it is named after: at first a candidate's, and in an observation the one that failed. `shrunk` has the identities
+    that a library's candidates have been shrunk to so far."""
 
     vocabulary: Vocabulary
     backend: str
     graph: Graph
+    shrunk: set[Identity] = field(default_factory=set, compare=False)
     _backends: dict[Hashable, dict[str, str]] = field(default_factory=dict, compare=False)
 
     @property
@@ -133,7 +151,7 @@ class ProgramCheck(Check[ProgramObservation]):
 
     def failures(self, built: BuiltProgram) -> Iterator[ProgramObservation]:
         outcome, check = built.run(self.backend), replace(self, graph=built.graph)
-        for each in built.compare(outcome).differences:
+        for each in built.compare(self.backend, outcome).differences:
             program = built.program(self.backend)
             yield ProgramObservation(check, built.graph, each.failure, program, outcome, built, self.backend, each)
 
@@ -142,7 +160,9 @@ class ProgramCheck(Check[ProgramObservation]):
         return self.failures(built) if built else ()
 
     def shows_symptom(self, seen: ProgramObservation) -> bool:
-        return is_same_symptom(symptom_class(seen.failure), self.symptom)
+        """A wrong input may become a wrong result. The reverse would turn any failure after a write into a lost one."""
+        symptom = symptom_class(seen.failure)
+        return is_same_symptom(symptom, self.symptom) or (self.symptom, symptom) == ("input", "value")
 
     def order(self, candidate: Candidate) -> tuple[Any, ...]:
         return self.library.dialect.compilers.index(self.backend), len(self.graph.statements)
@@ -154,8 +174,9 @@ class ProgramCheck(Check[ProgramObservation]):
     def recognise(
         self, candidate: Candidate, seen: ProgramObservation | None, history: History[ProgramObservation]
     ) -> _Defect | None:
-        """A program joins a defect if what its failure depends on has all the operations of a minimal example."""
-        if seen is None:
+        """With a slow compiler, a program joins a defect if its failure depends on all the operations of a minimal
+        example."""
+        if seen is None or not self._is_slow():
             return None
         own = _operations(seen.graph._replace(outputs=tuple(seen.failing)).pruned().statements.values())
         for earlier, example, defect in history.shrunk:
@@ -171,7 +192,8 @@ class ProgramCheck(Check[ProgramObservation]):
         return None
 
     def shrinking(self, start: ProgramObservation) -> Shrinking[ProgramObservation]:
-        return _ProgramShrinking(start, Budget(_SLOW_COMPILES if self._is_slow() else _QUICK_COMPILES, crashes=8))
+        is_slow = self._is_slow()
+        return _ProgramShrinking(start, Budget(_SLOW_COMPILES if is_slow else _QUICK_COMPILES, crashes=8), is_slow)
 
     def _is_convention(self, seen: ProgramObservation) -> bool:
         """Tell whether one call's compiled answer is right too, by a rule of its operation."""
@@ -194,6 +216,7 @@ class ProgramCheck(Check[ProgramObservation]):
     ) -> ProgramObservation | Dropped:
         if smallest.is_one_call and self._is_convention(smallest):
             return Dropped("a convention of the one call allows both answers")
+        self.shrunk.add(self.identity(smallest))
         return smallest
 
     def identity(self, seen: ProgramObservation) -> Identity:
@@ -206,19 +229,14 @@ class ProgramCheck(Check[ProgramObservation]):
     def _by_backend(self, seen: ProgramObservation) -> dict[str, str]:
         """Say of each of the library's compilers whether it fails on the minimal program."""
 
-        def result(outcome: Outcome) -> str:
-            return (
-                "fails"
-                if seen.built.compare(outcome).differences
-                else "passes"
-                if outcome.status == "ok"
-                else "refuses"
-            )
+        def result(backend: str) -> str:
+            outcome = seen.outcome if backend == self.backend else seen.built.run(backend)
+            if seen.built.compare(backend, outcome).differences:
+                return "fails"
+            return "passes" if outcome.status == "ok" else "refuses"
 
         if (key := _fingerprint(seen.graph)) not in self._backends:
-            compilers = self.library.dialect.compilers
-            outcomes = {each: seen.outcome if each == self.backend else seen.built.run(each) for each in compilers}
-            self._backends[key] = {name: result(each) for name, each in outcomes.items()}
+            self._backends[key] = {each: result(each) for each in self.library.dialect.compilers}
         return self._backends[key]
 
     def explain(self, seen: ProgramObservation, identity: Identity) -> Explanation:

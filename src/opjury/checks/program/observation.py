@@ -58,6 +58,10 @@ class ProgramObservation(Observation):
         results = self.built.builder.effects[0][at].outputs
         if statement.writes:
             return "write"
+        if statement.operation.family == "creation":
+            return "constant"
+        if statement.operation.family != "syntax" and any(isinstance(each, Ref) for each in statement.args.values()):
+            return "parameter"  # one that the program computes
         if any(map(self.built.builder.memories[0].is_view, results)):
             return "view"
         return "elementwise" if statement.operation.elementwise or statement.operation is SCALAR else ""
@@ -65,13 +69,12 @@ class ProgramObservation(Observation):
     @property
     def subject(self) -> str:
         """Name the pattern that the minimal program is an instance of. It leaves out what varies from seed to seed:
-        which view or write it has, and which elementwise operation stands beside an operation of another kind."""
+        which view, write or constant it has, which operation takes a Python number as a parameter, and which
+        elementwise operation stands beside an operation of another kind."""
         roles = {at: self._role(at, each) for at, each in self.essential.items()}
         names = {at: each.operation.root for at, each in self.essential.items()}
         if self.is_one_call or set(roles.values()) == {"elementwise"}:
             return "+".join(sorted(set(names.values())))
-        if "write" in roles.values():  # what is read beside a write matters less than that it is read
-            names = {at: each.operation.family for at, each in self.essential.items()}
         return "+".join(sorted({roles[at] or names[at] for at in roles} - {"elementwise"}))
 
     @property

@@ -1,5 +1,6 @@
 """Runs one built program eagerly and with a compiler, and says how it fails."""
 
+import re
 from functools import cached_property
 
 from opjury.calls import Outcome, Program
@@ -10,6 +11,14 @@ from opjury.matching.discovery import Discovery
 from opjury.oracles.exceptions import is_compiler_fault, symptom_of, text_of
 from opjury.oracles.failures import Failure, assertion_in
 from opjury.runtime.client import COMPILE_SECONDS, Worker
+
+# What torch puts around an exception, which would leave no room for its own words.
+_WRAPPING = re.compile(r"^BackendCompilerFailed: .*? raised: | (Set TORCHDYNAMO_VERBOSE|Explanation:).*")
+
+
+def _symptom(outcome: Outcome) -> str:
+    """Return an exception's symptom without any digit, since the names of nodes and buffers change in shrinking."""
+    return symptom_of(outcome._replace(detail=re.sub(r"\d+", "N", _WRAPPING.sub("", text_of(outcome)))))
 
 
 class BuiltProgram:
@@ -33,19 +42,20 @@ class BuiltProgram:
     def judge(self) -> Judge:
         return Judge(self.graph, self.builder, self._library.dialect, located(self.eager))
 
-    def _fault(self, outcome: Outcome) -> Failure | None:
+    def _fault(self, backend: str, outcome: Outcome) -> Failure | None:
         """Return the failure of a compiler that gave no result, or None if it has merely refused or taken too long."""
         if outcome.status == "crash" or assertion_in(outcome):
             return Failure("crash", "internal assertion" if assertion_in(outcome) else outcome.detail, "ordinary")
-        if outcome.status == "error" and is_compiler_fault(outcome, self._library.internal_errors):
-            return Failure("raises", symptom_of(outcome), "ordinary", expected="a result", actual=text_of(outcome))
+        pattern = "|".join(filter(None, (self._library.internal_errors, self._library.dialect.faults.get(backend))))
+        if outcome.status == "error" and is_compiler_fault(outcome, pattern):
+            return Failure("raises", _symptom(outcome), "ordinary", expected="a result", actual=text_of(outcome))
         return None
 
-    def compare(self, outcome: Outcome) -> Comparison:
+    def compare(self, backend: str, outcome: Outcome) -> Comparison:
         """Judge what a compiler gave."""
         if outcome.status == "ok":
             return self.judge.compare(located(outcome))
-        fault = self._fault(outcome)
+        fault = self._fault(backend, outcome)
         return Comparison([Difference(self.graph.calls - 1, fault)] if fault else [], 0)
 
 

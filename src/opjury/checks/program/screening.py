@@ -89,6 +89,8 @@ class ProgramScreening:
         """Count a program that a compiler has run or failed on, as the last that it gets."""
         tally, (differences, undecided) = self._tally, comparison
         kinds = dict.fromkeys((each.failure.verdict, symptom_class(each.failure)) for each in differences)
+        if ("wrong", "value") in kinds:  # whatever else is wrong with its memory is then likely to be the same defect
+            kinds = {kind: None for kind in kinds if kind[1] not in ("input", "aliasing")}
         tally.candidates += [(number, backend, *kind) for kind in kinds]
         tally.outcomes["failed" if differences else "undecided" if undecided else "right"] += 1
         if backend == self._backends[-1]:
@@ -98,7 +100,7 @@ class ProgramScreening:
 
     def _passes(self, number: int, built: BuiltProgram, backend: str, outcome: Outcome) -> bool:
         """Judge one compiler's outcome, and say whether the program goes on to the next compiler."""
-        comparison = built.compare(outcome)
+        comparison = built.compare(backend, outcome)
         if outcome.status != "ok" and not comparison.differences:
             _LOG.info("%s refuses program %d: %s", backend, number, outcome.gist)
             self._tally.outcomes["refused"] += 1
@@ -120,6 +122,7 @@ class ProgramScreening:
                 self._note(number, built, backend, built.judge.compare(own))
         else:
             _LOG.info("halving %d programs after %s: %s", len(programs), outcome.status, outcome.gist)
+            self._tally.refusals[f"{backend}, on several programs at once: {symptom_of(outcome)}"] += 1
             self._compile_together(dict(listed[: len(listed) // 2]))
             self._compile_together(dict(listed[len(listed) // 2 :]))
 

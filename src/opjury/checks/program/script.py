@@ -36,7 +36,7 @@ def _reading(seen: ProgramObservation, printer: FunctionPrinter, dialect: Dialec
 
 
 def _comparison(seen: ProgramObservation) -> str:
-    if seen.failure.symptom != "value":
+    if seen.failure.symptom not in ("value", "input"):
         return 'assert actual == expected, f"{actual}, expected {expected}"'
     if seen.failure.allowed:
         return f"np.testing.assert_allclose(actual, expected, rtol=0, atol={2 * seen.failure.allowed:.2g})"

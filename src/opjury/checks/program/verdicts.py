@@ -24,7 +24,8 @@ _SLOPES_TRIED = 4
 
 class Difference(NamedTuple):
     """A failure in one call. `failure.output` is a position in what is watched after it (`calls/functions.py`), and
-    for "aliasing" `failure.element` is another. With `is_whole`, every element of that value is decided."""
+    for "aliasing" `failure.element` is another. The symptom "input" is a wrong value in an input after the call.
+     With `is_whole`, every element of that value is decided."""
 
     call: int
     failure: Failure
@@ -101,7 +102,7 @@ class Judge:
         at = int(np.flatnonzero(wrong)[0])
         fields = position, at, values.flat[at], _numbers(compiled).flat[at], float(allowed.flat[at]), int(wrong.sum())
         is_whole = is_right.all() and _distance(compiled, values).flat[at] > _MARGIN * allowed.max()
-        failure = self._failure(call, "value", *fields)
+        failure = self._failure(call, "value" if position < len(self._graph.outputs) else "input", *fields)
         return Difference(call, failure._replace(allowed=float(allowed.max())) if is_whole else failure, bool(is_whole))
 
     def _of_gradient(self, call: int, position: int, eager: np.ndarray, compiled: np.ndarray) -> Difference | None:

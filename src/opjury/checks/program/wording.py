@@ -18,7 +18,7 @@ def answers(seen: ProgramObservation) -> tuple[str, str]:
     if failure.symptom == "aliasing":
         words = {True: "shared memory", False: "separate memory"}
         return words[failure.expected], words[failure.actual]
-    if failure.symptom != "value":
+    if failure.symptom not in ("value", "input"):
         return "a result" if seen.has_died else str(failure.expected), str(failure.actual or failure.symptom)
     dtype = seen.built.builder.dtype(seen.failing[0])
     return shown(failure.expected, dtype), shown(failure.actual, dtype)
@@ -35,19 +35,19 @@ def _what(seen: ProgramObservation, dialect: Dialect) -> tuple[str, str]:
     watched = FunctionPrinter(seen.program, dialect).watched()
     name = watched[failure.output]
     if failure.symptom == "aliasing":
-        why = f"Run eagerly, {name} and {watched[failure.element]} have {expected}. A later write to one shows it."
+        why = f"Run eagerly, {name} and {watched[failure.element]} have {expected}. A later write to one shows which."
         return f"gives two tensors {actual}", why
     if seen.graph.is_backward:
         thing, basis = "a gradient", "differences of the composed references"
     else:
-        thing, basis = "a result" if name[0] == "y" else "an input, after the call,", "the composed references"
-    if failure.symptom != "value":
+        thing, basis = "a result" if name[0] == "y" else "an input after the call", "the composed references"
+    if failure.symptom not in ("value", "input"):
         return f"gives {thing} the {failure.symptom} {actual}, not {expected}", f"Run eagerly, {name} has {expected}."
     why = (
         f"Eager execution and {basis}, in higher precision, agree on {expected} for element {failure.element} of"
         f" {name}. No rounding of any statement explains the difference."
     )
-    return f"gives {actual}, not {expected}, in {thing.removesuffix(',')}", why
+    return f"gives {actual}, not {expected}, in {thing}", why
 
 
 def explanation(seen: ProgramObservation, dialect: Dialect, backends: Mapping[str, str]) -> Explanation:

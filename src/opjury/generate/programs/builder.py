@@ -3,7 +3,8 @@
 The run also shows what no reference knows: the result's dtype, and whether it is a view.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,6 +128,18 @@ class Builder:
             weights = Tensor.of(cotangent(self.read(graph.outputs[0])))
             mode = mode._replace(name="reverse", positions=positions, weights=(weights,))
         return Program(tuple(self._needed_body(graph.outputs)), graph.outputs, mode)
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """Take back the nodes that were added inside, if a `Rejected` ends it."""
+        count, memories, numbers = len(self.nodes), self.memories, set(self.numbers)
+        try:
+            yield
+        except Rejected:
+            del self.nodes[count:], self.body[count:]
+            self.memories, self.numbers = memories, numbers
+            self.effects = [{at: effect for at, effect in each.items() if at < count} for each in self.effects]
+            raise
 
     @np.errstate(all="ignore")
     def add(self, node: Node) -> list[Ref]:

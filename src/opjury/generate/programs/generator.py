@@ -49,7 +49,7 @@ _OWN_MOTIFS: dict[Variation, Motif] = {
 # Motifs are added until a program has a number of statements in this range. A compiler that is slow to start takes
 # little longer on a long program, but one that compiles for each call does.
 _SIZES = {"values": (12, 18), "shapes": (3, 8)}
-_LEADS = 2
+_BACKWARD_LEADS = 2  # a backward program has few motifs, since it costs twice as much to compile
 _MAX_MOTIFS = 12
 _MAX_OUTPUTS = 10
 
@@ -95,7 +95,7 @@ def _loss(d: Draft) -> Ref:
 
 
 class ProgramGenerator:
-    """Most programs are built around two of the chosen operations, which are taken in turn, so that all are used."""
+    """Most programs are built around one or two of the chosen operations, which are taken in turn."""
 
     def __init__(self, vocabulary: Vocabulary, worker: Worker, seed: int) -> None:
         self.vocabulary, self._worker, self._seed = vocabulary, worker, seed
@@ -110,7 +110,7 @@ class ProgramGenerator:
         alike = [each == variation for each in _VARIATIONS]
         turn = rounds * sum(alike) + sum(alike[:place])
         order = self._differentiable[::-1] if is_backward else self._order
-        count = 1 if self.vocabulary.compiles_each_call or variation == "shapes" else _LEADS
+        count = _BACKWARD_LEADS if is_backward and not self.vocabulary.compiles_each_call else 1
         return [order[(count * turn + each) % len(order)] for each in range(count if order else 0)]
 
     def _draft(self, number: int) -> tuple[Draft, list[Ref]]:

@@ -118,8 +118,8 @@ class Vocabulary:
 
     @cached_property
     def in_place(self) -> list[Operation]:
-        """The operations that have an in-place form."""
-        return [each for each in self._apis if self.bindings(each, in_place=True)]
+        """The operations that have an in-place form which compiled code must respect."""
+        return [each for each in self._apis if self.dialect.keeps_aliasing and self.bindings(each, in_place=True)]
 
     @cached_property
     def _tensor_class(self) -> str:

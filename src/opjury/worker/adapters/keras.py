@@ -22,6 +22,7 @@ DIALECT = Dialect(
     modes={name: f"import tensorflow\n{_BACKEND.modes[name]}" for name in ("reverse", "second", "compiled", "sparse")},
     variable="{0}.value",
     backends={name: f"import tensorflow\n{each}" for name, each in _BACKEND.backends.items()},
+    faults=_BACKEND.faults,
     dynamic=_BACKEND.dynamic,
     syntax={
         "cond": "keras.ops.cond({condition}, lambda: {then}, lambda: {otherwise})",

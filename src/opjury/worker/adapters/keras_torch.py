@@ -11,4 +11,4 @@ NARROWED_DTYPES = ("float64", "int64")  # BIT64_TO_BIT32_DTYPE in keras/src/back
 MISREAD_DTYPES = ("uint16", "uint32")  # Keras reads them as int32 and int64
 LAYER_SETTINGS, VARIABLES, EXAMPLE_PRELUDE = keras.LAYER_SETTINGS, keras.VARIABLES, keras.ON_ANY_BACKEND
 MODELS, HELPER_FRAMES, LAZY_IMPORTS = keras.MODELS, torch.HELPER_FRAMES, torch.LAZY_IMPORTS
-after_fork, warm_compiler = torch.after_fork, torch.warm_compiler
+after_fork, warm_compiler, forget_graphs = torch.after_fork, torch.warm_compiler, torch.forget_graphs

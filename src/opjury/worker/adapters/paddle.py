@@ -40,6 +40,7 @@ DIALECT = Dialect(
     views={"channels_last": "paddle.moveaxis({0}, -1, 1)"},
     variable="{0}",
     backends={"to_static": "compiled = paddle.jit.to_static(f, full_graph=True)"},
+    # No `keeps_aliasing`: a static program warns that an in-place API does not write in place.
     storage="{0}.data_ptr() - {0}._offset()",
     syntax={"cond": "{then} if {condition} else {otherwise}"},
 )

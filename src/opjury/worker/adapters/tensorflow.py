@@ -57,6 +57,7 @@ DIALECT = Dialect(
         "Grappler": "compiled = tensorflow.function(f, autograph=False{0})",
         "XLA": "compiled = tensorflow.function(f, jit_compile=True, autograph=False{0})",
     },
+    faults={"Grappler": "Graph execution error"},  # it has the kernels that ran eagerly
     dynamic=", reduce_retracing=True",
     syntax={
         "cond": "tensorflow.cond({condition}, lambda: {then}, lambda: {otherwise})",

@@ -11,6 +11,7 @@ import importlib
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
@@ -52,6 +53,7 @@ DIALECT = Dialect(
         "aot_eager": 'compiled = torch.compile(f, fullgraph=True, backend="aot_eager"{0})',
         "inductor": "compiled = torch.compile(f, fullgraph=True{0})",
     },
+    faults=dict.fromkeys(("eager", "aot_eager", "inductor"), "^AssertionError"),
     dynamic=", dynamic=True",
     storage="{0}.untyped_storage().data_ptr()",
     keeps_aliasing=True,
@@ -105,6 +107,11 @@ _SAMPLES_PER_OPERATION = 6
 def after_fork() -> None:
     """Point Inductor at the compile cache that all jobs share."""
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.environ["OPJURY_COMPILE_CACHE"]
+
+
+def forget_graphs() -> None:
+    """Give Inductor an empty cache. A graph that is found in one may have other guards than when it was compiled."""
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.mkdtemp(prefix="graphs-")
 
 
 def device_of(tensor: Any) -> str:

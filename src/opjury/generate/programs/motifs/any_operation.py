@@ -125,7 +125,7 @@ def apply(
     """Add an operation, on `x` if it fits. With `number`, that is one of the parameters of its type."""
     bindings = list(d.bindings(operation, in_place))
     for turn in range(_TRIALS if bindings else 0):
-        with suppress(Rejected):
+        with suppress(Rejected), d.builder.all_or_nothing():
             on = x if turn < 2 or in_place else None
             statement = _drawn(d, bindings[turn % len(bindings)], on)
             if number:

@@ -146,7 +146,9 @@ def reduction(d: Draft, x: Ref, name: str = "") -> Ref:
 
 def reduced_chain(d: Draft) -> None:
     """Reduce an elementwise chain. Sometimes a second reduction shares it, or the result is combined with it."""
-    x = chain(d, most=2)
+    x = chain(d, most=2) if d.chance(0.6) else d.pick()
+    if d.chance(0.6):  # a compiler may move a monotonic function past the reduction
+        x = d.call(d.choice(*_UNARY[_kind(d, x)]), x=x)
     reduced = reduction(d, x)
     if d.chance(0.25):
         reduction(d, x)

@@ -49,6 +49,8 @@ def _normalised(d: Draft, x: Ref, axis: int) -> Ref:
 
 def _epilogue(d: Draft, x: Ref, axis: int) -> Ref:
     """Add what follows a product or a convolution: bias, normalisation, a residual and an activation."""
+    if len(d.shape(x)) < 2:
+        return chain(d, x, 1)
     x = _shared(d, x)
     x = _shared(d, d.attempt(_biased, x, axis) or x) if d.chance(0.75) else x
     x = _shared(d, d.attempt(_normalised, x, axis) or x) if d.chance(0.3) else x

@@ -44,7 +44,7 @@ def assignment(d: Draft, x: Ref) -> Ref:
 
 def write(d: Draft, x: Ref) -> Ref:
     way = d.rng.random()
-    if way < 0.35:
+    if way < 0.35 or not d.dialect.keeps_aliasing:
         return assignment(d, x)
     if way < 0.7:
         source = shuffled(d, x) if d.chance(0.55) else _source(d, x, d.shape(x))
