@@ -22,6 +22,15 @@ TRIAL = Call("__add__", (Tensor.of(np.ones(2, "float32")),) * 2, {}, method=True
 NO_COMPILER = "the library has no compiler"
 
 
+def is_slow(library: Discovery) -> bool:
+    """Tell whether a library's compiler is slow to start. Such a one has a mode that only traces."""
+    return "traced" in library.dialect.modes
+
+
+def compile_limit(library: Discovery) -> float:
+    return COMPILE_SECONDS if is_slow(library) else _QUICK_COMPILE_SECONDS
+
+
 def compiled_form(code: Program | Call) -> Program | None:
     """Make a program a compiled function of all its tensors.
 
@@ -90,18 +99,17 @@ class Unit(NamedTuple):
 
 
 class Compiler:
-    """`submit` each unit, then `finish`. A library with a "traced" mode, which traces without compiling, has a slow
-    compiler and gets bundles. `obstacle` says why nothing can be compiled, or is empty."""
+    """`submit` each unit, then `finish`. A slow compiler gets bundles. `obstacle` says why
+    nothing can be compiled, or is empty."""
 
     def __init__(self, library: Discovery, worker: Worker) -> None:
-        self._worker, self.uses_bundles = worker, "traced" in library.dialect.modes
+        self._worker, self._uses_bundles, self._seconds = worker, is_slow(library), compile_limit(library)
         self._waiting: dict[str, list[Unit]] = {}  # by the name of the mode
         self.obstacle = self._try_out() if "compiled" in library.dialect.modes else NO_COMPILER
 
     def _send(self, programs: Sequence[Program]) -> list[Outcome]:
         """Run programs. If the first fails, return only its outcome: the rest would compile again."""
-        seconds = COMPILE_SECONDS if self.uses_bundles else _QUICK_COMPILE_SECONDS
-        outcomes = self._worker.run(programs[:1], seconds=seconds)
+        outcomes = self._worker.run(programs[:1], seconds=self._seconds)
         if outcomes[0].status != "ok":
             return outcomes
         return outcomes + self._worker.run_until_death(programs[1:])
@@ -131,7 +139,7 @@ class Compiler:
 
     def submit(self, unit: Unit) -> bool:
         """Compile a unit now, or queue it for a bundle once it is known to trace. Return whether it was queued."""
-        if unit.is_risky or not self.uses_bundles:
+        if unit.is_risky or not self._uses_bundles:
             self._run_together([unit])
             return False
         if (traced := self._send([_traced(unit.programs[0])]))[0].status != "ok":

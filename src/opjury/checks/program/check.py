@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from opjury.calls import Program, Tensor
+from opjury.checks.compiled.compiler import is_slow
 from opjury.checks.program import script, wording
 from opjury.checks.program.observation import ProgramObservation
 from opjury.checks.program.running import BuiltProgram, symptom_class
@@ -86,10 +87,7 @@ class _ProgramShrinking(Shrinking[ProgramObservation]):
         return [
             of_outputs,
             lambda best: simpler.fewer_calls(best.graph, best.difference.call),
-            lambda best: chain(
-                simpler.fewer_statements(best.graph, best.built.builder),
-                simpler.fewer_outputs(best.graph, best.failing),
-            ),
+            lambda best: chain(simpler.fewer_statements(best.graph, best.built.builder), of_outputs(best)),
             lambda best: simpler.plainer_statements(best.graph, best.built.builder, negated),
             lambda best: if_new(best, simpler.smaller_shapes(best.graph)),
             lambda best: if_new(best, simpler.plainer_values(best.graph)),
@@ -168,8 +166,7 @@ class ProgramCheck(Check[ProgramObservation]):
         return self.library.dialect.compilers.index(self.backend), len(self.graph.statements)
 
     def _is_slow(self) -> bool:
-        dialect = self.library.dialect
-        return "traced" in dialect.modes and self.backend == dialect.compilers[-1]
+        return is_slow(self.library) and self.backend == self.library.dialect.compilers[-1]
 
     def recognise(
         self, candidate: Candidate, seen: ProgramObservation | None, history: History[ProgramObservation]
@@ -192,8 +189,8 @@ class ProgramCheck(Check[ProgramObservation]):
         return None
 
     def shrinking(self, start: ProgramObservation) -> Shrinking[ProgramObservation]:
-        is_slow = self._is_slow()
-        return _ProgramShrinking(start, Budget(_SLOW_COMPILES if is_slow else _QUICK_COMPILES, crashes=8), is_slow)
+        attempts = _SLOW_COMPILES if self._is_slow() else _QUICK_COMPILES
+        return _ProgramShrinking(start, Budget(attempts, crashes=8, hangs=3), self._is_slow())
 
     def _is_convention(self, seen: ProgramObservation) -> bool:
         """Tell whether one call's compiled answer is right too, by a rule of its operation."""

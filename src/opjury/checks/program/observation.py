@@ -70,12 +70,13 @@ class ProgramObservation(Observation):
     def subject(self) -> str:
         """Name the pattern that the minimal program is an instance of. It leaves out what varies from seed to seed:
         which view, write or constant it has, which operation takes a Python number as a parameter, and which
-        elementwise operation stands beside an operation of another kind."""
+        views and elementwise operations stand beside an operation of another kind."""
         roles = {at: self._role(at, each) for at, each in self.essential.items()}
         names = {at: each.operation.root for at, each in self.essential.items()}
         if self.is_one_call or set(roles.values()) == {"elementwise"}:
             return "+".join(sorted(set(names.values())))
-        return "+".join(sorted({roles[at] or names[at] for at in roles} - {"elementwise"}))
+        incidental = {"elementwise", "view"} if "" in roles.values() else {"elementwise"}
+        return "+".join(sorted({roles[at] or names[at] for at in roles} - incidental))
 
     @property
     def failure_class(self) -> str:

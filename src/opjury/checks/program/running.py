@@ -4,21 +4,24 @@ import re
 from functools import cached_property
 
 from opjury.calls import Outcome, Program
+from opjury.checks.compiled.compiler import compile_limit
 from opjury.checks.program.verdicts import Comparison, Difference, Judge
 from opjury.generate.programs.builder import Builder, located
 from opjury.generate.programs.graph import Graph
 from opjury.matching.discovery import Discovery
 from opjury.oracles.exceptions import is_compiler_fault, symptom_of, text_of
 from opjury.oracles.failures import Failure, assertion_in
-from opjury.runtime.client import COMPILE_SECONDS, Worker
+from opjury.runtime.client import Worker
 
 # What torch puts around an exception, which would leave no room for its own words.
-_WRAPPING = re.compile(r"^BackendCompilerFailed: .*? raised: | (Set TORCHDYNAMO_VERBOSE|Explanation:).*")
+_WRAPPING = re.compile(r"^BackendCompilerFailed: .*? raised: | (Set TORCHDYNAMO_VERBOSE|Explanation:|Command:).*")
 
 
-def _symptom(outcome: Outcome) -> str:
-    """Return an exception's symptom without any digit, since the names of nodes and buffers change in shrinking."""
-    return symptom_of(outcome._replace(detail=re.sub(r"\d+", "N", _WRAPPING.sub("", text_of(outcome)))))
+def _raises(outcome: Outcome) -> Failure:
+    """Its symptom has no digit and no shape, since those and the names of nodes change as a program is shrunk."""
+    text = _WRAPPING.sub("", text_of(outcome))
+    symptom = symptom_of(outcome._replace(detail=re.sub(r"\d+(, \d+)*", "N", text)))
+    return Failure("raises", symptom, "ordinary", expected="a result", actual=text)
 
 
 class BuiltProgram:
@@ -31,7 +34,7 @@ class BuiltProgram:
         return self.builder.program(self.graph, backend)
 
     def run(self, backend: str = "") -> Outcome:
-        return self._worker.run([self.program(backend)], seconds=COMPILE_SECONDS if backend else None)[0]
+        return self._worker.run([self.program(backend)], seconds=compile_limit(self._library))[0]
 
     @cached_property
     def eager(self) -> Outcome:
@@ -48,7 +51,7 @@ class BuiltProgram:
             return Failure("crash", "internal assertion" if assertion_in(outcome) else outcome.detail, "ordinary")
         pattern = "|".join(filter(None, (self._library.internal_errors, self._library.dialect.faults.get(backend))))
         if outcome.status == "error" and is_compiler_fault(outcome, pattern):
-            return Failure("raises", _symptom(outcome), "ordinary", expected="a result", actual=text_of(outcome))
+            return _raises(outcome)
         return None
 
     def compare(self, backend: str, outcome: Outcome) -> Comparison:

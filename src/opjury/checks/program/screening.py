@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from opjury.calls import Mode, Outcome, Program, Ref
-from opjury.checks.compiled.compiler import Compiler
+from opjury.checks.compiled.compiler import Compiler, is_slow
 from opjury.checks.program.running import BuiltProgram, symptom_class
 from opjury.checks.program.verdicts import Comparison
 from opjury.generate.arguments import map_values
@@ -81,8 +81,7 @@ class ProgramScreening:
     def __init__(self, library: Discovery, worker: Worker, generator: ProgramGenerator) -> None:
         self._library, self._worker, self._generator = library, worker, generator
         self._backends = [each for each in library.dialect.compilers if each != _ONLY_TRACES]
-        compiler = Compiler(library, worker)
-        self.obstacle, self._uses_bundles = compiler.obstacle, compiler.uses_bundles
+        self.obstacle, self._uses_bundles = Compiler(library, worker).obstacle, is_slow(library)
         self._tally = ProgramTally()
 
     def _note(self, number: int, built: BuiltProgram, backend: str, comparison: Comparison) -> None:

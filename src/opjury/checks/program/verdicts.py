@@ -120,7 +120,9 @@ class Judge:
         count = len(self.watched)
         for one, other in combinations(range(count), 2) if self._watches_addresses else ():
             shared = [bool(each[call, count + one] == each[call, count + other]) for each in (self._eager, compiled)]
-            if shared[0] != shared[1]:
+            # Parts of one tensor that have no element in common cannot be told from separate tensors.
+            first, second = (self._builder.memories[call].places[self.watched[at]].positions for at in (one, other))
+            if shared[0] != shared[1] and (shared[1] or np.isin(first, second).any()):
                 yield Difference(call, self._failure(call, "aliasing", one, other, *shared))
 
     @np.errstate(all="ignore")

@@ -27,7 +27,7 @@ _MOTIFS: dict[Motif, float] = {
     arithmetic.algebra: 3,
     movement.views: 2,
     movement.twice: 1,
-    movement.traced_positions: 1,
+    movement.traced_positions: 2,
     movement.joined: 1.5,
     writes.writes: 5,
     layers.dense: 1.2,
@@ -48,9 +48,9 @@ _OWN_MOTIFS: dict[Variation, Motif] = {
 }
 # Motifs are added until a program has a number of statements in this range. A compiler that is slow to start takes
 # little longer on a long program, but one that compiles for each call does.
-_SIZES = {"values": (12, 18), "shapes": (3, 8)}
-_BACKWARD_LEADS = 2  # a backward program has few motifs, since it costs twice as much to compile
-_MAX_MOTIFS = 12
+_SIZES = {"values": (15, 19), "shapes": (3, 8)}
+_BACKWARD_LEADS = 3  # a backward program has few motifs, since it costs twice as much to compile
+_MAX_MOTIFS = 16
 _MAX_OUTPUTS = 10
 
 
@@ -85,7 +85,7 @@ def _lead(d: Draft, operation: Operation) -> None:
 
 def _loss(d: Draft) -> Ref:
     """Add up the sums or means of the results, as a loss does. The gradients that flow back are then broadcast."""
-    results = [ref for ref in _unused(d) if d.builder.dtype(ref) in dtypes.WIDE_FLOATS][:3]
+    results = [ref for ref in _unused(d) if d.builder.dtype(ref) in dtypes.WIDE_FLOATS][-_BACKWARD_LEADS - 1 :]
     if len(results) == 1 and d.chance(0.3):
         return results[0]
     terms = [d.call(d.usually("sum", "mean"), x=ref, axis=None) if d.shape(ref) else ref for ref in results]
@@ -95,7 +95,7 @@ def _loss(d: Draft) -> Ref:
 
 
 class ProgramGenerator:
-    """Most programs are built around one or two of the chosen operations, which are taken in turn."""
+    """Most programs are built around one to three of the chosen operations, which are taken in turn."""
 
     def __init__(self, vocabulary: Vocabulary, worker: Worker, seed: int) -> None:
         self.vocabulary, self._worker, self._seed = vocabulary, worker, seed

@@ -110,7 +110,8 @@ def after_fork() -> None:
 
 
 def forget_graphs() -> None:
-    """Give Inductor an empty cache. A graph that is found in one may have other guards than when it was compiled."""
+    """Empty the compiler's caches. What it has learnt from one program changes how it specialises the next."""
+    sys.modules["torch"].compiler.reset()
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.mkdtemp(prefix="graphs-")
 
 

@@ -189,7 +189,9 @@ def undone(d: Draft) -> None:
 
 def algebra(d: Draft) -> None:
     """Add a form that a compiler may simplify: a sign that it can infer, a common factor, or constants to fold."""
-    x, way = d.pick(), d.rng.randrange(4)
+    # Most such rules hold for real numbers, and fail where integers wrap.
+    is_narrow = d.variation != "backward" and d.chance(0.4)
+    x, way = d.tensor(None, d.choice("int8", "int8", "int32", "uint8")) if is_narrow else d.pick(), d.rng.randrange(4)
     ring = ("add", "subtract", "multiply", "divide" if d.kind(x) == "real" else "floor_divide", "maximum", "minimum")
     if way == 0:
         signed = binary(d, "multiply", x, x) if d.chance(0.5) else d.call(d.choice("abs", "square", "relu", "exp"), x=x)
