@@ -10,4 +10,4 @@ crashes:
     keras_jax: 4000, keras_torch: 20000}
 programs:
   cases: 120
-  cases_by_library: {torch: 480, tensorflow: 560, jax: 240, paddle: 240}
+  cases_by_library: {torch: 440, tensorflow: 560, jax: 240, paddle: 240}

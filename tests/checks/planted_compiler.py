@@ -21,9 +21,6 @@ class Tensor(NDArrayOperatorsMixin):
         self.dtype, self.shape = self.values.dtype, self.values.shape
 
     def __array_ufunc__(self, ufunc, method, *operands, out=None):
-        if _has("no-op") and ufunc is np.multiply and not out and np.all(_plain(operands[1]) == 1):
-            if isinstance(operands[1], int) and operands[0].dtype.kind == "f":
-                return operands[0]
         result = Tensor(_rounded(ufunc, *map(_plain, operands)))
         if out:
             out[0].values[...] = result.values.astype(out[0].dtype, casting="same_kind")

@@ -74,6 +74,8 @@ class ProgramObservation(Observation):
         roles = {at: self._role(at, each) for at, each in self.essential.items()}
         names = {at: each.operation.root for at, each in self.essential.items()}
         if self.is_one_call or set(roles.values()) == {"elementwise"}:
+            if self.variation == "Python scalars":  # any operation would show a number that is wrong
+                return "elementwise"
             return "+".join(sorted(set(names.values())))
         incidental = {"elementwise", "view"} if "" in roles.values() else {"elementwise"}
         return "+".join(sorted({roles[at] or names[at] for at in roles} - incidental))

@@ -70,7 +70,7 @@ def _error(effect: Effect, output: int, array: np.ndarray) -> np.ndarray | float
     return np.where(np.isfinite(expectation.values[output]), error, 0)
 
 
-class Replay:
+class Composition:
     """Replays one call of a built program with the references. It runs the `wanted` nodes."""
 
     def __init__(self, builder: Builder, call: int, wanted: set[int]) -> None:

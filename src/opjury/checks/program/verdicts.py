@@ -9,7 +9,7 @@ import numpy as np
 from opjury.calls import Ref
 from opjury.calls.model import dtype_name
 from opjury.calls.printing import Dialect
-from opjury.checks.program.reference import Reference, Replay
+from opjury.checks.program.reference import Composition, Reference
 from opjury.generate.programs.builder import Builder, Located
 from opjury.generate.programs.graph import Graph, needed
 from opjury.oracles import dtypes
@@ -74,8 +74,8 @@ class Judge:
     def _watches_addresses(self) -> bool:
         return self._dialect.keeps_aliasing and not self._graph.is_backward
 
-    def _replay(self, call: int) -> Replay:
-        return Replay(self._builder, call, needed(self._builder.nodes, self._graph.outputs))
+    def _replay(self, call: int) -> Composition:
+        return Composition(self._builder, call, needed(self._builder.nodes, self._graph.outputs))
 
     def _reference(self, call: int, position: int) -> Reference | None:
         if call not in self._references:

@@ -20,7 +20,7 @@ _MAX_COUNTERPARTS = 3
 _ANSWERS = {"ok": "returns", "error": "raises", "out_of_memory": "runs out of memory", "hang": "runs long"}
 
 
-class Argument(NamedTuple):
+class CounterpartArgument(NamedTuple):
     name: str
     value: Any
     is_mutated: bool
@@ -31,12 +31,12 @@ class PortableInput(NamedTuple):
 
     rule: int  # the number of the mutation rule (`rules.py`) that made the input
     trigger: str  # the class of value that the rule put in, such as "large"
-    arguments: list[Argument]
+    arguments: list[CounterpartArgument]
 
     @classmethod
     def of(cls, crashing: CrashingCall, target: Target) -> "PortableInput":
         arguments = [
-            Argument(target.parameter_at(path), value, crashing.is_mutated(path))
+            CounterpartArgument(target.parameter_at(path), value, crashing.is_mutated(path))
             for path, value in arguments_of(crashing.call)
         ]
         return cls(crashing.rules[0], crashing.trigger, arguments)
@@ -47,7 +47,7 @@ class PortableInput(NamedTuple):
     @classmethod
     def load(cls, payload: bytes) -> "PortableInput":
         rule, trigger, arguments = wire.decode(payload)
-        return cls(rule, trigger, [Argument(*each) for each in arguments])
+        return cls(rule, trigger, [CounterpartArgument(*each) for each in arguments])
 
 
 @cache
@@ -66,7 +66,7 @@ def transplanted(source: PortableInput, target: Target, seed: Call) -> tuple[Cal
     Return the call and the seed's values that mutated arguments replaced. Return None if a mutated argument finds no
     place, since the call would then lack what caused the crash."""
     free = list(arguments_of(seed))
-    placed: dict[Path, Argument] = {}
+    placed: dict[Path, CounterpartArgument] = {}
     portable = [each for each in source.arguments if not list(apis_of(each.value))]
     for by_role in (True, False):
         for argument in [each for each in portable if not any(each is other for other in placed.values())]:

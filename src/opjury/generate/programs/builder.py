@@ -16,7 +16,7 @@ from opjury.calls.printing import PLAIN_VALUE, Dialect
 from opjury.catalog.cases import Case
 from opjury.catalog.drawing import NO_SUCH_INPUT
 from opjury.generate.programs.graph import Alias, Graph, Input, Node, Statement, needed
-from opjury.generate.programs.memory import Memory, Place
+from opjury.generate.programs.memory import Memory, Placement
 from opjury.generate.programs.statements import Rejected, decided_answer, require_right
 from opjury.generate.programs.vocabulary import lower, missing_refs
 from opjury.oracles import dtypes
@@ -51,13 +51,13 @@ def _argument(node: Input) -> Argument:
     return Argument(tuple(map(on_wire, node.values)))
 
 
-def _view(statement: Statement, expectation: Expectation, memory: Memory, owner: Ref, output: int) -> Place:
+def _view(statement: Statement, expectation: Expectation, memory: Memory, owner: Ref, output: int) -> Placement:
     """Find where a view's elements lie, by applying its reference to their positions."""
     inside = {ref: place.positions for ref, place in memory.places.items() if place.owner == owner}
     moved = expectation.at(statement.case(lambda ref: inside[ref] if ref in inside else memory.read(ref)).args)
     if moved is None:
         raise Rejected("it makes a view that the reference cannot follow")
-    return Place(owner, np.asarray(moved[output].real.astype("intp")))
+    return Placement(owner, np.asarray(moved[output].real.astype("intp")))
 
 
 def _require_safe_write(statement: Statement, before: Memory, result: np.ndarray) -> None:
@@ -154,7 +154,7 @@ class Builder:
         for memory, value in zip(memories, node.values, strict=True):
             if isinstance(value, Alias):
                 owner, index = memory.places[value.source]
-                memory.places[ref] = Place(owner, eval(f"index[{value.key or '...'}]", {"index": index}))
+                memory.places[ref] = Placement(owner, eval(f"index[{value.key or '...'}]", {"index": index}))
             else:
                 memory.allocate(ref, np.asarray(value))
         if isinstance(node.values[0], int | float):

@@ -18,7 +18,7 @@ from opjury.catalog.drawing import Domain, Slot
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import fit, ordinary
 from opjury.generate.programs.builder import Builder
-from opjury.generate.programs.graph import Input, Operand, Statement
+from opjury.generate.programs.graph import Input, Statement, TensorOperand
 from opjury.generate.programs.statements import Rejected
 from opjury.generate.programs.syntax import BINARY_OPERATORS, GET_ITEM, NEGATION
 from opjury.generate.programs.vocabulary import Vocabulary
@@ -63,7 +63,7 @@ def _argument(operation: Operation, name: str, value: Any) -> Any:
         return value
     if slot.domain and slot.domain.dtype in dtypes.ALL:  # indices or a mask, whose bounds were for another shape
         domain = Domain(dtype=slot.domain.dtype)
-    return map_leaves(lambda each: Operand(each, domain), value)
+    return map_leaves(lambda each: TensorOperand(each, domain), value)
 
 
 class Draft:
@@ -146,7 +146,7 @@ class Draft:
         elif dtype in dtypes.INTEGERS and is_later and is_free and self.chance(0.7):
             low, high = dtypes.integer_range(dtype)
             reach = min(high, self.choice(high, 2 * math.isqrt(high)))
-            values = self._arrays.integers(max(low, -reach), reach, shape, endpoint=True).astype(dtype)
+            values = self._arrays.integers(max(low, -reach), reach, shape, np.dtype(dtype), endpoint=True)
         return np.asarray(fit(np.asarray(values), domain, dtype))
 
     def arrays(self, shape: Shape, dtype: str, domain: Domain = ANY) -> list[np.ndarray]:
@@ -218,7 +218,9 @@ class Draft:
     def operator(self, name: str, x: Any, y: Any, in_place: bool = False) -> Ref:
         """Add one of `BINARY_OPERATORS`. An operand may be a Python number."""
         (symbol, method), operation = BINARY_OPERATORS[name], named(name)
-        args = {key: Operand(each, operation.domains.get(key, operation.domain)) for key, each in (("x", x), ("y", y))}
+        args = {
+            key: TensorOperand(each, operation.domains.get(key, operation.domain)) for key, each in (("x", x), ("y", y))
+        }
         api = self.vocabulary.special_method(f"i{method}" if in_place else method)
         template = f"{{x}} {symbol}= {{y}}" if in_place else f"{{x}} {symbol} {{y}}"
         return self.add(Statement(operation, args, api, template=template, writes=in_place))[0]
@@ -235,10 +237,12 @@ class Draft:
 
     def indexed(self, x: Ref, key: str, **more: Any) -> Ref:
         return self.syntax(
-            GET_ITEM, f"{{x}}[{key}]", self.vocabulary.special_method("getitem"), x=Operand(x, ANY), **more
+            GET_ITEM, f"{{x}}[{key}]", self.vocabulary.special_method("getitem"), x=TensorOperand(x, ANY), **more
         )
 
 
 def negation(vocabulary: Vocabulary, x: Ref) -> Statement:
     """Make the plainest statement there is."""
-    return Statement(named("negative"), {"x": Operand(x, ANY)}, vocabulary.special_method("neg"), template=NEGATION)
+    return Statement(
+        named("negative"), {"x": TensorOperand(x, ANY)}, vocabulary.special_method("neg"), template=NEGATION
+    )

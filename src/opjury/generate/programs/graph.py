@@ -30,7 +30,7 @@ class Input(NamedTuple):
     values: tuple[Any, ...]
 
 
-class Operand(NamedTuple):
+class TensorOperand(NamedTuple):
     """A tensor argument of a statement: a `Ref`, a constant array or a Python number. It must lie in `domain`."""
 
     source: Any
@@ -60,19 +60,19 @@ class Statement(NamedTuple):
             yield from value if type(value) in (list, tuple) else [value]
 
     @property
-    def operands(self) -> list[Operand]:
-        return [each for each in self._leaves() if isinstance(each, Operand)]
+    def operands(self) -> list[TensorOperand]:
+        return [each for each in self._leaves() if isinstance(each, TensorOperand)]
 
     @property
     def refs(self) -> list[Ref]:
-        sources = (each.source if isinstance(each, Operand) else each for each in self._leaves())
+        sources = (each.source if isinstance(each, TensorOperand) else each for each in self._leaves())
         return [each for each in sources if isinstance(each, Ref)]
 
     def mapped(self, function: Callable[[Any], Any]) -> "Statement":
         """Apply `function` to the source of each operand, and to each parameter."""
 
         def change(leaf: Any) -> Any:
-            return leaf._replace(source=function(leaf.source)) if isinstance(leaf, Operand) else function(leaf)
+            return leaf._replace(source=function(leaf.source)) if isinstance(leaf, TensorOperand) else function(leaf)
 
         return self._replace(args={name: map_leaves(change, value) for name, value in self.args.items()})
 
@@ -81,7 +81,7 @@ class Statement(NamedTuple):
         arrays: list[np.ndarray] = []
 
         def slot(name: str, leaf: Any) -> Any:
-            if not isinstance(leaf, Operand):
+            if not isinstance(leaf, TensorOperand):
                 return read(leaf).item() if isinstance(leaf, Ref) else leaf
             array = read(leaf.source) if isinstance(leaf.source, Ref) else np.asarray(leaf.source)
             arrays.append(np.moveaxis(array, -1, 1) if name == "x" and self.is_channels_last else array)

@@ -7,7 +7,7 @@ import numpy as np
 from opjury.calls import Ref
 
 
-class Place(NamedTuple):
+class Placement(NamedTuple):
     """Where a value lies: in the buffer of `owner`, with each element at its position in `positions`."""
 
     owner: Ref
@@ -17,7 +17,7 @@ class Place(NamedTuple):
 class Memory:
     """Buffers hold the values, flat. Another memory may share the `places`, to replay the call with other values."""
 
-    def __init__(self, places: dict[Ref, Place] | None = None) -> None:
+    def __init__(self, places: dict[Ref, Placement] | None = None) -> None:
         self.places = {} if places is None else places
         self._buffers: dict[Ref, np.ndarray] = {}
 
@@ -33,7 +33,7 @@ class Memory:
     def allocate(self, ref: Ref, array: np.ndarray) -> None:
         self._buffers[ref] = array.reshape(-1)
         if ref not in self.places:
-            self.places[ref] = Place(ref, np.arange(array.size).reshape(array.shape))
+            self.places[ref] = Placement(ref, np.arange(array.size).reshape(array.shape))
 
     def write(self, ref: Ref, array: np.ndarray) -> None:
         owner, index = self.places[ref]

@@ -17,7 +17,7 @@ from opjury.catalog import operations
 from opjury.catalog.cases import Case
 from opjury.catalog.operation import Operation
 from opjury.generate.arguments import leaves, map_values
-from opjury.generate.programs.graph import Operand, Statement
+from opjury.generate.programs.graph import Statement, TensorOperand
 from opjury.matching.binding import Binding, Unbindable
 from opjury.matching.candidates import candidates
 from opjury.matching.discovery import Discovery
@@ -52,7 +52,7 @@ class _InProgram(Case):
 
 def _as_syntax(statement: Statement) -> Syntax:
     def source(leaf: Any) -> Any:
-        value = leaf.source if isinstance(leaf, Operand) else leaf
+        value = leaf.source if isinstance(leaf, TensorOperand) else leaf
         return Tensor.of(value) if isinstance(value, np.ndarray) else value
 
     operands = {name: source(value) for name, value in statement.args.items() if name != "form"}
@@ -69,7 +69,7 @@ def lower(statement: Statement, read: Callable[[Ref], np.ndarray]) -> Call | Syn
         """Give each operand an array of its own, by whose address it is known again."""
         if isinstance(leaf, Ref):
             return _marked(leaf, read(leaf).item())
-        if not isinstance(leaf, Operand) or isinstance(leaf.source, np.ndarray):
+        if not isinstance(leaf, TensorOperand) or isinstance(leaf.source, np.ndarray):
             return leaf
         sources.append((np.array(read(leaf.source) if isinstance(leaf.source, Ref) else leaf.source), leaf.source))
         return leaf._replace(source=sources[-1][0])

@@ -13,7 +13,7 @@ from opjury.catalog.cases import Structure
 from opjury.catalog.drawing import NO_SUCH_INPUT, Domain, Draw, Slot
 from opjury.catalog.operation import Operation
 from opjury.generate.programs.draft import Draft, Shape
-from opjury.generate.programs.graph import Operand, Statement
+from opjury.generate.programs.graph import Statement, TensorOperand
 from opjury.generate.programs.statements import MAX_ELEMENTS, Rejected
 from opjury.generate.programs.vocabulary import lower, missing_refs
 from opjury.matching.binding import Binding
@@ -66,7 +66,7 @@ def _drawn(d: Draft, binding: Binding, x: Ref | None) -> Statement:
                 return leaf
             if not 0 < math.prod(leaf.shape) <= MAX_ELEMENTS:
                 raise ValueError("the tensor is empty or too large")
-            return Operand(d.array(leaf.shape, structure.dtype_of(leaf.domain), leaf.domain), leaf.domain)
+            return TensorOperand(d.array(leaf.shape, structure.dtype_of(leaf.domain), leaf.domain), leaf.domain)
 
         with suppress(*NO_SUCH_INPUT):
             template = structure.arguments_from(_Fitted(dtype, d.rng, d.shape(x) if x else d.any_shape()))
@@ -102,7 +102,7 @@ def _connected(d: Draft, statement: Statement, x: Ref | None) -> Statement:
     constants, unused, positions = _converted(statement), [x] if x else [], iter(range(len(statement.operands)))
 
     def connect(leaf: Any) -> Any:
-        if not isinstance(leaf, Operand) or next(positions) in constants:
+        if not isinstance(leaf, TensorOperand) or next(positions) in constants:
             return leaf
         shape, dtype = leaf.source.shape, leaf.source.dtype.name
 

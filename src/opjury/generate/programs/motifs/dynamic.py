@@ -9,7 +9,7 @@ from opjury.catalog.cases import Structure
 from opjury.catalog.drawing import between
 from opjury.catalog.operation import Operation
 from opjury.generate.programs.draft import ANY, INDEX, MASK, Draft
-from opjury.generate.programs.graph import Alias, Operand
+from opjury.generate.programs.graph import Alias, TensorOperand
 from opjury.generate.programs.motifs.any_operation import apply
 from opjury.generate.programs.motifs.arithmetic import binary, chain, reduction
 from opjury.generate.programs.motifs.writes import write
@@ -38,7 +38,7 @@ def _parameter_types(operation: Operation) -> set[type]:
 
 def _computed(d: Draft, number: Ref) -> Ref:
     forms = _ON_FLOATS if d.kind(number) == "real" else _ON_INTEGERS
-    return d.syntax(SCALAR, d.choice(*forms), "", x=Operand(number, ANY))
+    return d.syntax(SCALAR, d.choice(*forms), "", x=TensorOperand(number, ANY))
 
 
 def _use(d: Draft, x: Ref, number: Ref) -> Ref:
@@ -70,7 +70,7 @@ def sizes(d: Draft) -> None:
     x = d.pick()
     axis = d.axis(x)
     template = d.dialect.syntax.get("length", "").format(x="{x}", axis=axis)
-    size = d.syntax(SCALAR, f"{{x}}.shape[{axis}]", "", template, x=Operand(x, ANY))
+    size = d.syntax(SCALAR, f"{{x}}.shape[{axis}]", "", template, x=TensorOperand(x, ANY))
     for _ in range(d.rng.randint(1, 2)):
         x = d.attempt(_use, x, size) or x
 
@@ -97,18 +97,18 @@ def control_flow(d: Draft) -> None:
         return
     x, kind = d.pick(), d.rng.choice(kinds)
     y = d.choice(x, d.tensor(d.shape(x), d.builder.dtype(x)))
-    operands, source = {"x": Operand(x, ANY), "y": Operand(y, ANY)}, d.dialect.syntax[kind]
+    operands, source = {"x": TensorOperand(x, ANY), "y": TensorOperand(y, ANY)}, d.dialect.syntax[kind]
     api = found[0] if (found := re.match(r"[\w.]+(?=\()", source)) else ""
     if kind == "cond":
         then, otherwise = d.rng.sample(_BODIES, 2)
-        condition = Operand(binary(d, "greater", d.call("sum", x=x, axis=None), 0), MASK)
+        condition = TensorOperand(binary(d, "greater", d.call("sum", x=x, axis=None), 0), MASK)
         template = source.format(condition="{condition}", then=then, otherwise=otherwise)
         result = d.syntax(
             COND, f"{then} if {{condition}} else {otherwise}", api, template, **operands, condition=condition
         )
     else:
         body = d.choice(*_BODIES).replace("{x}", "carry")
-        count = Operand(d.tensor((), "int32", between(0, 3, dtype="int32")), INDEX)
+        count = TensorOperand(d.tensor((), "int32", between(0, 3, dtype="int32")), INDEX)
         template = source.format(count="{count}", body=body, start="{x}")
         result = d.syntax(
             LOOP, f"reduce(lambda carry, _: {body}, range({{count}}), {{x}})", api, template, **operands, count=count

@@ -4,7 +4,7 @@ from typing import Any
 
 from opjury.calls import Ref
 from opjury.generate.programs.draft import ANY, INDEX, MASK, Draft
-from opjury.generate.programs.graph import Operand
+from opjury.generate.programs.graph import TensorOperand
 from opjury.generate.programs.motifs.any_operation import apply
 from opjury.generate.programs.motifs.arithmetic import binary, chain, reduction, scalar
 from opjury.generate.programs.motifs.movement import any_key, distinct_rows, shuffled, view
@@ -32,14 +32,14 @@ def assignment(d: Draft, x: Ref) -> Ref:
             raise Rejected("there is no axis") from error
     elif way < 0.85 or not d.dialect.storage:  # a copy under a mask has no static shape
         rows = distinct_rows(d, d.shape(x)[0])
-        key, more, source = "{at}", {"at": Operand(rows, INDEX)}, _source(d, x, (*d.shape(rows), *d.shape(x)[1:]))
+        key, more, source = "{at}", {"at": TensorOperand(rows, INDEX)}, _source(d, x, (*d.shape(rows), *d.shape(x)[1:]))
     else:
-        key, more, source = "{at}", {"at": Operand(binary(d, "greater", x, 0), MASK)}, d.choice(0, 1, 2)
+        key, more, source = "{at}", {"at": TensorOperand(binary(d, "greater", x, 0), MASK)}, d.choice(0, 1, 2)
     form, template = f"{{x}}[{key}] = {{y}}", ""
     if not d.dialect.storage:
         template = d.dialect.syntax["update"].format(x="{x}", y="{y}", key=key)
     api = d.vocabulary.special_method("setitem")
-    return d.syntax(SET_ITEM, form, api, template, x=Operand(x, ANY), y=Operand(source, ANY), **more)
+    return d.syntax(SET_ITEM, form, api, template, x=TensorOperand(x, ANY), y=TensorOperand(source, ANY), **more)
 
 
 def write(d: Draft, x: Ref) -> Ref:
