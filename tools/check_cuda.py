@@ -26,6 +26,7 @@ _CAMPAIGN = {
     "search": {"cases": 16},
     "gradients": {"signatures": 1, "by_library": {"jax": 1}},
     "compiled": {"signatures": 1, "by_library": {"torch": 1, "tensorflow": 1}},
+    "programs": {"cases": 2},
     "crashes": {"sources": ["catalog"], "cases": 300, "cases_by_library": {"jax": 30}},
 }
 

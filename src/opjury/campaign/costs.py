@@ -73,6 +73,7 @@ _PROGRAMS = {
     "mindspore": (0.4, 0.1),
     "chainer": (0, 0),
 }
+_KINDS_OF_FAILURE = 3  # into which a library's failing programs usually fall, each for one job
 _FULL_SIGNATURES, _FULL_VALUES = 24, 8192  # the settings of `sweeps` that the costs were measured with
 # CPU seconds of the stages that take all seven libraries together, for the whole catalog.
 _VALIDATION, _COMPARISON, _DISAGREEMENTS, _ANSWERS = 10, 280, 140, 200
@@ -130,7 +131,7 @@ def _programs(library: str, settings: Settings) -> Iterator[tuple[str, Work]]:
     budget, costs = settings.programs_of(library), _PROGRAMS.get(settings.libraries[library].like or library)
     screening, triage = costs or _PROGRAMS["tensorflow"]
     yield "programs", Work(budget.cases * screening, math.ceil(budget.cases / BLOCK), parts=budget.parts)
-    yield "shrunk-programs", Work(budget.cases * triage)
+    yield "shrunk-programs", Work(budget.cases * triage, _KINDS_OF_FAILURE)
 
 
 def _together(settings: Settings, operations: int, share: float) -> Iterator[tuple[StageKey, Work]]:

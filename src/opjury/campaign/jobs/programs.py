@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+from more_itertools import map_reduce
+
 from opjury.campaign.jobs.job import Job
 from opjury.campaign.runner import Runner
 from opjury.catalog import select
@@ -54,11 +56,20 @@ def _candidates(rows: list[tuple[Any, ...]], generator: ProgramGenerator, runner
         )
 
 
+def _kind_of_failure(row: tuple[Any, ...]) -> tuple[str, str, str]:
+    """Give a key that failures share if they may be one defect. A wrong input may shrink to a wrong value, and a crash
+    may end with another signal."""
+    _, backend, verdict, symptom = row
+    return backend, verdict, "" if verdict == "crash" or symptom in ("input", "value") else symptom
+
+
 def triage_programs(job: Job) -> None:
-    """Reproduce, shrink and publish one library's failures. Any two may be one defect, so this is one job."""
+    """Reproduce, shrink and publish this job's share of one library's failures."""
     blocks = (block for _, block in read_documents(job.files("programs")))
-    rows = sorted(tuple(row) for block in blocks for row in block.get("candidates", ()))
+    alike = map_reduce(sorted(tuple(row) for each in blocks for row in each.get("candidates", ())), _kind_of_failure)
     with job.runner() as runner, job.cached_output() as output:
-        if rows and not output.reuse("0", (rows, job.catalog, job.settings.only_operations)):
-            runner.pool[job.library].ask("warm_compiler")
-            output.put("0", triage(_candidates(rows, _generator(job, runner), runner)).dump())
+        generator = cache(lambda: _generator(job, runner))
+        for number, rows in enumerate(job.part.of(alike.values(), len)):
+            if not output.reuse(str(number), (rows, job.catalog, job.settings.only_operations)):
+                runner.pool[job.library].ask("warm_compiler")
+                output.put(str(number), triage(_candidates(rows, generator(), runner)).dump())

@@ -66,20 +66,15 @@ class Judge:
         self._references: dict[int, list[Reference] | None] = {}
 
     @property
-    def width(self) -> int:
-        """How many things are read after each call."""
-        return len(self.watched) * (2 if self._watches_addresses else 1)
-
-    @property
     def _watches_addresses(self) -> bool:
         return self._dialect.keeps_aliasing and not self._graph.is_backward
 
-    def _replay(self, call: int) -> Composition:
+    def _composition(self, call: int) -> Composition:
         return Composition(self._builder, call, needed(self._builder.nodes, self._graph.outputs))
 
     def _reference(self, call: int, position: int) -> Reference | None:
         if call not in self._references:
-            self._references[call] = self._replay(call).values(self.watched)
+            self._references[call] = self._composition(call).values(self.watched)
         references = self._references[call]
         return references[position] if references else None
 
@@ -110,7 +105,7 @@ class Judge:
             return Difference(call, self._failure(call, "shape", position, 0, eager.shape, compiled.shape))
         distances = np.where(_differs(eager, compiled), _distance(eager, compiled), 0).reshape(-1)
         for at in map(int, np.argsort(-distances, kind="stable")[: min(_SLOPES_TRIED, np.count_nonzero(distances))]):
-            slope, allowed = self._replay(call).slope(self._graph.outputs[0], self.watched[position], at)
+            slope, allowed = self._composition(call).slope(self._graph.outputs[0], self.watched[position], at)
             before, after = eager.flat[at], compiled.flat[at]
             if abs(before - slope) <= allowed < np.inf and not abs(after - slope) <= _MARGIN * allowed:
                 return Difference(call, self._failure(call, "value", position, at, before, after, allowed))

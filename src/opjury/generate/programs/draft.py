@@ -135,11 +135,7 @@ class Draft:
             # A gradient is judged only away from kinks and ties.
             steps = 64 if self.variation == "backward" else self.choice(1, 1, 2)
             coarse = np.round(values.astype("float64") * steps) / steps
-            is_inside = (
-                (coarse >= domain.low)
-                & (coarse <= domain.high)
-                & ~np.isin(coarse, domain.edges if domain is not ANY else ())
-            )
+            is_inside = (coarse >= domain.low) & (coarse <= domain.high) & ~np.isin(coarse, domain.edges)
             values = np.where(is_inside, coarse + 0.0, values)
             if is_later and is_free and self._has_special_values and values.size:
                 values.flat[self._arrays.integers(values.size, size=2)] = self.choice(np.nan, np.inf, -np.inf)
@@ -171,10 +167,10 @@ class Draft:
     def pick(self, min_rank: int = 1, is_float: bool = False) -> Ref:
         """Choose a value to go on from, or add an input."""
 
+        kinds = ["real"] if is_float else ["real", "integer", "bool"]
+
         def fits(x: Ref) -> bool:
-            return len(self.shape(x)) >= min_rank and self.kind(x) in (
-                ["real"] if is_float else ["real", "integer", "bool"]
-            )
+            return len(self.shape(x)) >= min_rank and self.kind(x) in kinds
 
         if self.chance(0.75) and (found := self.existing(fits)):
             return found

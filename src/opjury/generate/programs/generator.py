@@ -55,7 +55,7 @@ _MAX_OUTPUTS = 10
 
 
 class Generated(NamedTuple):
-    """A program, with the builder that has run it. There is none if too little was valid."""
+    """A program, with the builder that has run it. `graph` is None if too few statements were valid."""
 
     graph: Graph | None
     builder: Builder
@@ -76,7 +76,7 @@ def _unused(d: Draft) -> list[Ref]:
 
 
 def _lead(d: Draft, operation: Operation) -> None:
-    """Add an operation, and something that a compiler may fuse with its result."""
+    """Add an operation that the program is built around, and something to fuse with its result."""
     x = d.existing(lambda each: d.kind(each) == "real") if d.chance(0.4) else None
     result = d.rng.choice(apply(d, operation, x))
     if d.variation != "backward" or d.chance(0.25):
@@ -103,6 +103,7 @@ class ProgramGenerator:
         self._differentiable = [each for each in self._order if "float32" in each.dtypes and each.family != "creation"]
 
     def _leads(self, number: int, variation: Variation) -> list[Operation]:
+        """Choose the operations that a program is built around. Backward ones start at the other end of the order."""
         if variation in ("scalars", "aliasing"):
             return []
         is_backward = variation == "backward"
