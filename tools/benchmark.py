@@ -183,7 +183,7 @@ def main(
     inputs: Annotated[int, typer.Option(min=64, help="For each search. The sweeps grow with it.")] = 4096,
     of_programs: Annotated[
         int, typer.Option("--programs", min=0, help="Measure this many programs through Inductor. 0 leaves that out.")
-    ] = 160,
+    ] = 80,
 ) -> None:
     """A search's small inputs, and a sweep's values, per CPU second of all processes, with one API of each library."""
     tune_memory()  # as every job does

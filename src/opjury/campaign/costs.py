@@ -65,12 +65,12 @@ _COSTS = {
 # fmt: on
 # CPU seconds for each program: to screen it, and to triage what fails.
 _PROGRAMS = {
-    "torch": (1.2, 0.4),
-    "tensorflow": (0.3, 0.05),
-    "keras": (0.4, 0.05),
-    "jax": (0.7, 0.1),
-    "paddle": (0.2, 0.1),
-    "mindspore": (0.4, 0.1),
+    "torch": (2.4, 1.2),
+    "tensorflow": (0.43, 0.03),
+    "keras": (0.5, 0.03),
+    "jax": (1.2, 0.07),
+    "paddle": (0.15, 0.15),
+    "mindspore": (0.6, 0.02),
     "chainer": (0, 0),
 }
 _KINDS_OF_FAILURE = 3  # into which a library's failing programs usually fall, each for one job
