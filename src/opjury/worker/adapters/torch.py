@@ -51,7 +51,8 @@ DIALECT = Dialect(
     backends={
         "eager": 'compiled = torch.compile(f, fullgraph=True, backend="eager"{0})',
         "aot_eager": 'compiled = torch.compile(f, fullgraph=True, backend="aot_eager"{0})',
-        "inductor": "compiled = torch.compile(f, fullgraph=True{0})",
+        # Inductor writes other kernels for several threads, and a worker has one.
+        "inductor": "torch.set_num_threads(1)\ncompiled = torch.compile(f, fullgraph=True{0})",
     },
     faults=dict.fromkeys(("eager", "aot_eager", "inductor"), "^AssertionError"),
     dynamic=", dynamic=True",
