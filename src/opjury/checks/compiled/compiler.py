@@ -99,8 +99,8 @@ class Unit(NamedTuple):
 
 
 class Compiler:
-    """`submit` each unit, then `finish`. A slow compiler gets bundles. `obstacle` says why
-    nothing can be compiled, or is empty."""
+    """`submit` each unit, then `finish`. A slow compiler gets bundles. `obstacle` says why nothing can be compiled,
+    or is empty."""
 
     def __init__(self, library: Discovery, worker: Worker) -> None:
         self._worker, self._uses_bundles, self._seconds = worker, is_slow(library), compile_limit(library)

@@ -140,9 +140,9 @@ class ProgramCheck(Check[ProgramObservation]):
         except Rejected:
             return None
         built = BuiltProgram(graph, builder, self.library, self.worker)
-        return (
-            built if (builder.differentiated(graph) or not graph.is_backward) and built.eager.status == "ok" else None
-        )
+        if graph.is_backward and not builder.differentiated(graph):
+            return None
+        return built if built.eager.status == "ok" else None
 
     def lower(self, input: Graph) -> Program:
         return Builder.of(input, self.library.dialect, self.worker).program(input, self.backend)
@@ -158,7 +158,8 @@ class ProgramCheck(Check[ProgramObservation]):
         return self.failures(built) if built else ()
 
     def shows_symptom(self, seen: ProgramObservation) -> bool:
-        """A wrong input may become a wrong result. The reverse would turn any failure after a write into a lost one."""
+        """A wrong input may shrink to a wrong result, but not the reverse. In a compiler that loses writes to its
+        inputs, every program with a write would otherwise shrink to that one defect."""
         symptom = symptom_class(seen.failure)
         return is_same_symptom(symptom, self.symptom) or (self.symptom, symptom) == ("input", "value")
 

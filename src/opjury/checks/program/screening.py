@@ -5,6 +5,7 @@ graph. A program whose calls differ in more than values is compiled alone: anoth
 """
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -85,7 +86,7 @@ class ProgramScreening:
         self._tally = ProgramTally()
 
     def _note(self, number: int, built: BuiltProgram, backend: str, comparison: Comparison) -> None:
-        """Count a program that a compiler has run or failed on, as the last that it gets."""
+        """Count a program that goes no further: this compiler has failed on it, or is the last."""
         tally, (differences, undecided) = self._tally, comparison
         kinds = dict.fromkeys((each.failure.verdict, symptom_class(each.failure)) for each in differences)
         if ("wrong", "value") in kinds:  # whatever else is wrong with its memory is then likely to be the same defect
@@ -145,7 +146,7 @@ class ProgramScreening:
             if all(self._passes(number, built, each, built.run(each)) for each in alone) and is_bundled:
                 waiting[built.graph.is_backward][number] = built
         for programs in waiting.values():
-            count = -(-len(programs) // _BUNDLE)
+            count = math.ceil(len(programs) / _BUNDLE)
             for start in range(count):
                 self._compile_together(dict(list(programs.items())[start::count]))
         return self._tally

@@ -18,7 +18,8 @@ _SHORT = (1, 2, 4)
 
 
 def fewer_calls(graph: Graph, last: int) -> Iterator[Graph]:
-    """Keep only the failing call, or those up to it, or all of them but one. Then do without dynamic shapes."""
+    """Keep only the failing call, or those up to it, or all of them but one. Then do without dynamic shapes, and
+    without the backward pass."""
     others = [[each for each in range(last + 1) if each != call] for call in range(last)]
     for calls in ([last], list(range(last + 1)), *others):
         yield graph.with_nodes({at: Input(tuple(each.values[n] for n in calls)) for at, each in graph.inputs.items()})
