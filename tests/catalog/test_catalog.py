@@ -103,7 +103,7 @@ def test_sweeps_reach_what_kernels_get_wrong():
     half = max(swept("tanh", "float16"), key=lambda case: case.size).arrays[0]
     assert len(np.unique(half[np.isfinite(half)].view("uint16"))) == 2**16 - 2**11
     values = np.concatenate([case.arrays[0].ravel() for case in swept("erfinv", "float32")])
-    assert {np.nextafter(np.float32(1), 0), 1, -1, 0, np.inf} <= set(values)
+    assert {np.nextafter(np.float32(1), np.float32(0)), 1, -1, 0, np.inf} <= set(values)
     assert 2**53 + 1 in np.concatenate([case.arrays[0].ravel() for case in swept("add", "int64")]).tolist()
     sums = swept("sum", "float32")
     assert {case.structure.layout for case in sums} == {"contiguous", "strided", "transposed", "expanded"}

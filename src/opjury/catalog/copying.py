@@ -37,6 +37,15 @@ def cut_or_padded(values: np.ndarray, size: int | None, fill_value: Any, axis: i
     return np.concatenate([values, padding], axis).take(np.arange(size), axis)
 
 
+def pad_by_mode(x: np.ndarray, padding: Any, mode: Any, **options: Any) -> np.ndarray:
+    """Do as `np.pad`. NumPy 1 mirrors wrongly past one copy of an axis, unless both sides have the same width."""
+    if mode not in ("reflect", "symmetric") or not x.ndim:
+        return np.pad(x, padding, mode, **options)
+    even = np.pad(x, [(max(widths),) * 2 for widths in padding], mode, **options)
+    kept = (slice(max(a, b) - a, max(a, b) + length + b) for (a, b), length in zip(padding, x.shape, strict=True))
+    return even[tuple(kept)]
+
+
 def small_shape(d: Draw, min_rank: int = 1, max_rank: int = 3) -> tuple[int, ...]:
     """Draw a shape with short axes, for operations whose output is a multiple of their input, or that need 4 axes."""
     rank = len(d.shape(min_rank, max_rank))

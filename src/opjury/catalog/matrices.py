@@ -65,7 +65,7 @@ def draw_matrix(d: Draw) -> dict[str, Any]:
 
 
 def adjoint(x: np.ndarray) -> np.ndarray:
-    return np.conj(x.mT)
+    return np.conj(x.swapaxes(-1, -2))
 
 
 def diagonal(x: np.ndarray) -> np.ndarray:
@@ -171,7 +171,7 @@ def singular_values(x: np.ndarray) -> np.ndarray:
     double = x.astype("complex128")
     if not np.isfinite(double).all():
         return np.full((*x.shape[:-2], min(x.shape[-2:])), np.nan)
-    return np.linalg.svdvals(double)
+    return np.linalg.svd(double, compute_uv=False)
 
 
 def well_conditioned(x: np.ndarray, *_: Any, **__: Any) -> bool:

@@ -22,6 +22,11 @@ BITWISE = COMPARISON.but(dtypes=(*INTEGERS, *BOOL), widen=False, domain=Domain(-
 INTEGRAL = BITWISE.but(dtypes=INTEGERS)
 
 
+def _bit_count(x: np.ndarray) -> np.ndarray:
+    """Count the bits of each magnitude, as `np.bitwise_count` does, which NumPy 1 lacks."""
+    return np.array([each.bit_count() for each in x.ravel().tolist()], "uint8").reshape(x.shape)
+
+
 def _draw_shift(d: Draw) -> dict[str, Any]:
     # A count that is negative, or not below the width, is undefined everywhere.
     counts = Domain(0, 5, bounds=(0, np.iinfo(d.dtype).bits - 1))
@@ -264,11 +269,11 @@ OPERATIONS = [
         recipes=(Recipe("paddle.bitwise_right_shift", "It is logical on request.", fixed={"is_arithmetic": False}),),
         same_kernel_as="right_shift",
     ),
-    INTEGRAL("bitwise_count", np.bitwise_count, draw=draw_unary),
+    INTEGRAL("bitwise_count", _bit_count, draw=draw_unary),
     # Unlike bitwise_count, it counts the bits of a negative number and not those of its magnitude.
     INTEGRAL(
         "population_count",
-        lambda x: np.bitwise_count(_unsigned(x)),
+        lambda x: _bit_count(_unsigned(x)),
         draw=draw_unary,
         recipes=(primitive("PopulationCount"),),
     ),

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from opjury.catalog.copying import small_shape
+from opjury.catalog.copying import pad_by_mode, small_shape
 from opjury.catalog.drawing import Draw
 from opjury.catalog.operation import Family, Operation, Recipe, arguments
 from opjury.oracles.dtypes import REAL, WIDE_FLOATS
@@ -23,7 +23,7 @@ def _draw_padding(d: Draw) -> dict[str, Any]:
 
 def _padding(name: str, mode: str, settings: dict[str, Any] | None = None, **fields: Any) -> Operation:
     def reference(x: np.ndarray, padding: Any, **options: Any) -> np.ndarray:
-        return np.pad(x, padding, mode, **options, **settings or {})  # type: ignore[call-overload]
+        return pad_by_mode(x, padding, mode, **options, **settings or {})
 
     recipe = Recipe(
         "jax.numpy.pad mindspore.numpy.pad",

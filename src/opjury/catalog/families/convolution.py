@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from opjury.catalog.convolution_classes import PADDLE_UNEVEN, convolution_layers, depthwise_layers
+from opjury.catalog.copying import pad_by_mode
 from opjury.catalog.drawing import Draw, Slot
 from opjury.catalog.layer_classes import UNBATCHED, bare
 from opjury.catalog.layers import (
@@ -71,8 +72,8 @@ def _extended(x: np.ndarray, span: Sizes, stride: Sizes, padding: Padding, **opt
     widths = options.get("uneven_padding") or pad_widths(x.shape[2:], span, stride, padding)
     if "causal_padding" in options:
         widths = [(span[0] - 1, 0)]
-    mode: Any = _PADDING_MODES[options.get("padding_mode", "zeros")]
-    x = np.pad(x, [(0, 0), (0, 0), *widths], mode)
+    mode = _PADDING_MODES[options.get("padding_mode", "zeros")]
+    x = pad_by_mode(x, [(0, 0), (0, 0), *widths], mode)
     return padded(x, [(0, step - 1) for step in stride]) if options.get("cover_all") else x
 
 

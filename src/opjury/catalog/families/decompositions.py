@@ -35,7 +35,8 @@ _UPPER_FACTOR = "np.triu(out[0])[..., : min(x.shape[-2:]), :]"
 
 
 def _cholesky(x: np.ndarray, lower: bool, **_: Any) -> Any:
-    return np.linalg.cholesky(hermitian(x), upper=not lower)
+    factor = np.linalg.cholesky(hermitian(x))
+    return factor if lower else adjoint(factor)
 
 
 def _qr(x: np.ndarray, full_matrices: bool) -> list[np.ndarray]:
@@ -64,7 +65,7 @@ def _some(apis: str) -> Recipe:
 def _svd(x: np.ndarray, full_matrices: bool, hermitian: bool = False) -> list[np.ndarray]:
     x = hermitian_if(x, hermitian)
     sizes = x.shape[-2:] if full_matrices else [min(x.shape[-2:])] * 2
-    return [np.linalg.svdvals(x), x, *(identities(x, n) for n in sizes)]
+    return [np.linalg.svd(x, compute_uv=False), x, *(identities(x, n) for n in sizes)]
 
 
 def _eigh(x: np.ndarray, lower: bool, **_: Any) -> list[np.ndarray]:
@@ -132,7 +133,7 @@ OPERATIONS = [
         _qr,
         draw=draw_matrix,
         params=_SIZES,
-        witness="[out[0] @ out[1], out[0].conj().mT @ out[0], np.tril(out[1], -1)]",
+        witness="[out[0] @ out[1], out[0].conj().swapaxes(-1, -2) @ out[0], np.tril(out[1], -1)]",
         recipes=(
             _qr_mode(
                 "torch.linalg.* keras.* jax.numpy.* paddle.* mindspore.*",
@@ -151,12 +152,12 @@ OPERATIONS = [
         options={"hermitian": (True,)},
         witness="[out[1], (out[0][..., : out[1].shape[-1]] * out[1][..., None, :])"
         " @ out[2][..., : out[1].shape[-1], :],"
-        " out[0].conj().mT @ out[0], out[2] @ out[2].conj().mT]",
+        " out[0].conj().swapaxes(-1, -2) @ out[0], out[2] @ out[2].conj().swapaxes(-1, -2)]",
         recipes=(
             Recipe(
                 "tensorflow.linalg.svd mindspore.ops.svd mindspore.Tensor.svd",
                 "It returns S, U and V.",
-                outputs="[out[1], out[0], out[2].conj().mT]",
+                outputs="[out[1], out[0], out[2].conj().swapaxes(-1, -2)]",
             ),
             Recipe("jax.numpy.*", "The option `hermitian` is a promise about the matrix.", convert=AS_HERMITIAN),
             Recipe("mlx.core.linalg.svd", "Its factors are always full.", assume={"full_matrices": True}),
@@ -164,13 +165,13 @@ OPERATIONS = [
             Recipe(
                 "torch.svd torch.Tensor.svd",
                 "It returns V, not its adjoint.",
-                outputs="[out[0], out[1], out[2].conj().mT]",
+                outputs="[out[0], out[1], out[2].conj().swapaxes(-1, -2)]",
             ),
         ),
     ),
     FACTORED(
         "svdvals",
-        lapack(lambda x, hermitian=False: np.linalg.svdvals(hermitian_if(x, hermitian))),
+        lapack(lambda x, hermitian=False: np.linalg.svd(hermitian_if(x, hermitian), compute_uv=False)),
         draw=draw_matrix,
         domain=FINITE,
         options={"hermitian": (True,)},
@@ -193,7 +194,8 @@ OPERATIONS = [
         params=_SIDES,
         options=_UNSYMMETRISED,
         neutral={"lower": True},
-        witness="[out[0], (out[1] * out[0][..., None, :]) @ out[1].conj().mT, out[1].conj().mT @ out[1]]",
+        witness="[out[0], (out[1] * out[0][..., None, :]) @ out[1].conj().swapaxes(-1, -2),"
+        " out[1].conj().swapaxes(-1, -2) @ out[1]]",
         recipes=(Recipe("jax.lax.linalg.eigh", "The eigenvectors come first.", outputs="[out[1], out[0]]"),),
     ),
     FACTORED(
@@ -254,7 +256,7 @@ OPERATIONS = [
         draw=_draw_usually_square,
         options={"get_infos": (True,)},
         # Libraries encode pivots in three ways and may break ties as they like. This product does not see row order.
-        witness=f"[rows.conj().mT @ rows for rows in [{_LOWER_FACTOR} @ {_UPPER_FACTOR}]]",
+        witness=f"[rows.conj().swapaxes(-1, -2) @ rows for rows in [{_LOWER_FACTOR} @ {_UPPER_FACTOR}]]",
         recipes=(
             Recipe(_PACKED_LU, "It returns the packed factors."),
             Recipe(
@@ -270,7 +272,7 @@ OPERATIONS = [
         lambda x: [x, identities(x, x.shape[-1]), np.zeros(x.shape)],
         domain=FINITE,
         # A real form has blocks of two rows for complex eigenvalues, so one diagonal below the main one may be used.
-        witness="[out[1] @ out[0] @ out[1].conj().mT, out[1].conj().mT @ out[1],"
+        witness="[out[1] @ out[0] @ out[1].conj().swapaxes(-1, -2), out[1].conj().swapaxes(-1, -2) @ out[1],"
         " np.tril(out[0], -1 if np.iscomplexobj(x) else -2)]",
         recipes=(Recipe("*.scipy.linalg.schur", "It is documented for one matrix.", when=lambda x: x.ndim == 2),),
     ),
@@ -278,7 +280,8 @@ OPERATIONS = [
         "hessenberg",
         lambda x: [x, identities(x, x.shape[-1]), np.zeros(x.shape)],
         domain=FINITE,
-        witness="[out[1] @ out[0] @ out[1].conj().mT, out[1].conj().mT @ out[1], np.tril(out[0], -2)]",
+        witness="[out[1] @ out[0] @ out[1].conj().swapaxes(-1, -2), out[1].conj().swapaxes(-1, -2) @ out[1],"
+        " np.tril(out[0], -2)]",
         recipes=(
             Recipe("*", "It returns the unitary factor on request.", fixed={"calc_q": True}),
             different("jax.lax.linalg.hessenberg", "It returns the reflectors in packed form."),

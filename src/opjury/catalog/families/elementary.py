@@ -22,6 +22,18 @@ POSITIVE = Domain(0.1, 8, edges=(0,))
 UNIT = Domain(-0.95, 0.95, edges=(-1, 1))
 
 
+def _sign(x: np.ndarray) -> np.ndarray:
+    """A complex number's sign is its direction, as in NumPy 2. NumPy 1 gives the sign of its real part."""
+    if x.dtype.kind != "c":
+        return np.sign(x)
+    length, direction = np.hypot(x.real, x.imag), np.empty_like(x)
+    direction.real, direction.imag = (
+        np.select([np.isinf(part), np.isinf(length) | (length == 0)], [np.sign(part), 0], part / length)
+        for part in (x.real, x.imag)
+    )
+    return np.where(np.isinf(x.real) & np.isinf(x.imag), complex(np.nan, np.nan), direction)
+
+
 def _log1p(x: Any) -> Any:
     if not np.iscomplexobj(x):
         return np.log1p(x)
@@ -101,7 +113,7 @@ OPERATIONS = [
     COPY("positive", np.positive),
     MATH(
         "sign sgn",
-        np.sign,
+        _sign,
         mp.sign,
         recipes=(Recipe("chainer.* mindspore.numpy.*", "It is documented for real numbers only.", dtypes=REAL),),
         rules=(

@@ -61,6 +61,8 @@ def _compress(x: np.ndarray, mask: np.ndarray, axis: int | None, size: int | Non
 
 
 def _nonzero(x: np.ndarray, size: int | None = None, fill_value: int = 0, as_tuple: bool = True) -> list[np.ndarray]:
+    if not x.ndim:  # NumPy 1 would take it for a vector
+        raise ValueError("a scalar has no indices")
     return [cut_or_padded(each, size, fill_value) for each in np.nonzero(x)]
 
 

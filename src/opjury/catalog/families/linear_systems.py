@@ -39,7 +39,7 @@ _SIDES = {"left": (False,), "adjoint": (True,)}
 
 
 def _right_side(y: np.ndarray, left: bool = True, **_: Any) -> np.ndarray:
-    return y if left else y.mT
+    return y if left else y.swapaxes(-1, -2)
 
 
 def _either_side(apis: str, **fields: Any) -> Recipe:
@@ -64,7 +64,7 @@ def _system(d: Draw, domain: Domain | None = None) -> dict[str, Any]:
 def _oriented(solve: Callable[..., Any], x: np.ndarray, transpose: bool, conjugate: bool, left: bool) -> Any:
     """Reduce every form of a system to `solve(matrix, is_transposed)`. X A = B is the system of A's transpose."""
     solution = solve(np.conj(x) if conjugate else x, transpose == left)
-    return solution if left else solution.mT
+    return solution if left else solution.swapaxes(-1, -2)
 
 
 @with_empty_stack
@@ -77,7 +77,11 @@ def _draw_solve(d: Draw) -> dict[str, Any]:
 
 def _solve(x: np.ndarray, y: np.ndarray, left: bool = True, adjoint: bool = False) -> Any:
     return _oriented(
-        lambda a, is_transposed: np.linalg.solve(a.mT if is_transposed else a, y), x, adjoint, adjoint, left
+        lambda a, is_transposed: np.linalg.solve(a.swapaxes(-1, -2) if is_transposed else a, y),
+        x,
+        adjoint,
+        adjoint,
+        left,
     )
 
 
@@ -99,7 +103,7 @@ def _solve_triangular(
     conjugate_a: bool = False,
 ) -> Any:
     def solve(a: np.ndarray, is_transposed: bool) -> Any:
-        return substituted(a.mT if is_transposed else a, y, lower != is_transposed)
+        return substituted(a.swapaxes(-1, -2) if is_transposed else a, y, lower != is_transposed)
 
     x = with_diagonal(x, 1) if unit_diagonal else x
     return _oriented(solve, x, transpose or adjoint, conjugate_a or adjoint, left)
@@ -152,8 +156,8 @@ def _lu_solve(
 
     def solve(packed: np.ndarray, is_transposed: bool) -> Any:
         if is_transposed:
-            halfway = substituted(packed.mT, y, lower=True)
-            return _unpermuted(substituted(unit_lower(packed).mT, halfway, lower=False), pivots)
+            halfway = substituted(packed.swapaxes(-1, -2), y, lower=True)
+            return _unpermuted(substituted(unit_lower(packed).swapaxes(-1, -2), halfway, lower=False), pivots)
         permuted = np.take_along_axis(y, _rows(pivots)[..., None], -2)
         return substituted(packed, substituted(unit_lower(packed), permuted, lower=True), lower=False)
 
@@ -161,7 +165,7 @@ def _lu_solve(
 
 
 def _torch_lu_solve(x: np.ndarray, y: np.ndarray, pivots: np.ndarray, left: bool = True) -> Any:
-    return arguments(x, pivots + 1, y) if left else arguments(x, pivots + 1, y.mT, left=False)
+    return arguments(x, pivots + 1, y) if left else arguments(x, pivots + 1, y.swapaxes(-1, -2), left=False)
 
 
 @with_empty_stack
@@ -189,7 +193,7 @@ def _draw_ridge(d: Draw) -> dict[str, Any]:
 
 
 def _ridge(x: np.ndarray, y: np.ndarray, l2_regularizer: float) -> Any:
-    return np.linalg.solve(x.mT @ x + l2_regularizer * np.eye(x.shape[-1]), x.mT @ y)
+    return np.linalg.solve(x.swapaxes(-1, -2) @ x + l2_regularizer * np.eye(x.shape[-1]), x.swapaxes(-1, -2) @ y)
 
 
 def _draw_sylvester(d: Draw) -> dict[str, Any]:

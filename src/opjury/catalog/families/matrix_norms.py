@@ -1,6 +1,6 @@
 """Norms of vectors and matrices, and the distances that they give."""
 
-from math import inf
+from math import inf, prod
 from typing import Any
 
 import numpy as np
@@ -51,10 +51,16 @@ def _draw_vector_norm(d: Draw) -> dict[str, Any]:
     return {"x": d.tensor(shape), "axis": d.choice(*[axis] * 6, *several), "keepdims": keepdims}
 
 
-def _vector_norm(x: np.ndarray, ord: float, **where: Any) -> Any:
+def _vector_norm(x: np.ndarray, ord: float, axis: Any, keepdims: bool = False) -> Any:
     if not x.size and not 0 <= ord < inf:
         raise ValueError("libraries differ on the largest or the smallest of no elements")
-    return np.linalg.vector_norm(x, ord=ord, **where)
+    if isinstance(axis, int):
+        return np.linalg.norm(x, ord, axis, keepdims)
+    # Given several axes, `np.linalg.norm` would take a matrix's norm. So they are made into one.
+    axes = tuple(range(x.ndim)) if axis is None else axis
+    moved = np.moveaxis(x, axes, range(len(axes)))
+    norms = np.linalg.norm(moved.reshape(prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :]), ord, 0)
+    return np.expand_dims(norms, axes) if keepdims else norms
 
 
 @with_empty_stack
@@ -151,7 +157,7 @@ OPERATIONS = [
     ),
     FACTORED(
         "cond",
-        lapack(lambda x, ord: np.linalg.cond(x, ord)),
+        lapack(lambda x, ord: np.linalg.cond(x, ord).real),  # NumPy 1 gives a complex number for a complex matrix
         domain=FINITE,
         draw=_draw_cond,
         defined=well_conditioned,

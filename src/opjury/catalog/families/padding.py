@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opjury.calls import DType
-from opjury.catalog.copying import SHAPE, draw_scalar
+from opjury.catalog.copying import SHAPE, draw_scalar, pad_by_mode
 from opjury.catalog.drawing import Draw, Slot
 from opjury.catalog.operation import Operation, Recipe, arguments, different, step
 from opjury.oracles.dtypes import INTEGERS
@@ -120,7 +120,7 @@ def _pad(mode: str, widest: Callable[[int], int], torch_mode: str = "", layer: s
     mirrors = mode in ("reflect", "symmetric")
     return SHAPE(
         f"pad_{mode} pad",
-        lambda x, padding, mode: np.pad(x, padding, mode),
+        pad_by_mode,
         draw=partial(draw_pad, widest=widest),
         params={"mode": (mode,)},
         same_kernel_as="pad",

@@ -57,7 +57,7 @@ def _draw_transposed(d: Draw) -> dict[str, Any]:
 
 
 def _matmul_transposed(x: np.ndarray, y: np.ndarray, transpose_a: bool, transpose_b: bool) -> Any:
-    return (x.mT if transpose_a else x) @ (y.mT if transpose_b else y)
+    return (x.swapaxes(-1, -2) if transpose_a else x) @ (y.swapaxes(-1, -2) if transpose_b else y)
 
 
 def _draw_dot(d: Draw) -> dict[str, Any]:
@@ -173,8 +173,8 @@ OPERATIONS = [
                 "tensorflow.linalg.matmul tensorflow.Tensor.*",
                 "It is documented for matrices and their stacks, and can take their adjoints.",
                 convert={
-                    "x": lambda x, y, adjoint_a=False: x.mT if adjoint_a else x,
-                    "y": lambda x, y, adjoint_b=False: y.mT if adjoint_b else y,
+                    "x": lambda x, y, adjoint_a=False: x.swapaxes(-1, -2) if adjoint_a else x,
+                    "y": lambda x, y, adjoint_b=False: y.swapaxes(-1, -2) if adjoint_b else y,
                 },
                 when=lambda x, y: min(x.ndim, y.ndim) > 1,
             ),
@@ -257,7 +257,11 @@ OPERATIONS = [
             Recipe(
                 "tensorflow.*",
                 "It can take either the matrix's transpose or its adjoint, so it gets the transpose.",
-                convert={"x": lambda x, y, transpose_a=False, adjoint_a=False: x.mT if transpose_a or adjoint_a else x},
+                convert={
+                    "x": lambda x, y, transpose_a=False, adjoint_a=False: (
+                        x.swapaxes(-1, -2) if transpose_a or adjoint_a else x
+                    )
+                },
                 when=lambda x, y, transpose_a=False, adjoint_a=False: not (transpose_a and adjoint_a),
             ),
         ),

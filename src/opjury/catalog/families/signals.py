@@ -119,7 +119,7 @@ def _stft(x: np.ndarray, n_fft: int, hop_length: int, win_length: int | None, wi
     window = np.pad(np.ones(n_fft - spare) if window is None else window, (spare // 2, spare - spare // 2))
     frames = _frames(x, n_fft, hop_length, pad_end=args.get("pad_end", False)) * window
     transform = scipy.fft.rfft if args.get("onesided", True) else scipy.fft.fft
-    return transform(frames, norm="ortho" if args["normalized"] else None).mT
+    return transform(frames, norm="ortho" if args["normalized"] else None).swapaxes(-1, -2)
 
 
 def _draw_trend(d: Draw) -> dict[str, Any]:
@@ -186,7 +186,7 @@ OPERATIONS = [
         spellings=_FRAMING,
         neutral={"axis": -1},
         options={"pad_end": (True,), "pad_value": (3,)},
-        recipes=(Recipe("paddle.signal.frame", _COLUMNS, outputs="[out[0].mT if axis else out[0]]"),),
+        recipes=(Recipe("paddle.signal.frame", _COLUMNS, outputs="[out[0].swapaxes(-1, -2) if axis else out[0]]"),),
     ),
     SIGNAL(
         "overlap_add overlap_and_add",
@@ -202,7 +202,9 @@ OPERATIONS = [
                 when=lambda x, hop_length, axis: hop_length <= x.shape[-1 if axis else 1],
             ),
             Recipe(
-                "paddle.signal.overlap_add", _COLUMNS, convert={"x": lambda x, axis, **_: x.mT.copy() if axis else x}
+                "paddle.signal.overlap_add",
+                _COLUMNS,
+                convert={"x": lambda x, axis, **_: x.swapaxes(-1, -2).copy() if axis else x},
             ),
         ),
     ),
@@ -229,7 +231,7 @@ OPERATIONS = [
                 "Its frames are rows, it does not centre them, and it takes its window as a function.",
                 assume={"window": None, "win_length": None, "center": False, "normalized": False},
                 call=lambda x, n_fft, hop_length, **_: arguments(x, n_fft, hop_length, n_fft, window_fn=None),
-                outputs="[out[0].mT]",
+                outputs="[out[0].swapaxes(-1, -2)]",
             ),
             Recipe(
                 "keras.ops.stft",
@@ -239,7 +241,7 @@ OPERATIONS = [
                     x, win_length or n_fft, hop_length, n_fft, window=window, center=center
                 ),
                 when=lambda win_length, window, **_: win_length is None or window is not None,
-                outputs="[(out[0] + 1j * out[1]).mT]",
+                outputs="[(out[0] + 1j * out[1]).swapaxes(-1, -2)]",
             ),
         ),
     ),

@@ -101,7 +101,7 @@ def _clear_of_cutoff(x: np.ndarray, tol: float) -> bool:
 
 
 def _rank(x: np.ndarray, tol: float, hermitian: bool = False, rtol: float = 0) -> Any:
-    values = np.linalg.svdvals(hermitian_if(x, hermitian))
+    values = np.linalg.svd(hermitian_if(x, hermitian), compute_uv=False)
     return (values > np.maximum(tol, rtol * values[..., :1])).sum(-1)
 
 

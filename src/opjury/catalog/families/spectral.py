@@ -80,7 +80,7 @@ def _draw_istft(d: Draw) -> dict[str, Any]:
 def _istft(
     x: np.ndarray, n_fft: int, hop_length: int, window: Any, center: bool, normalized: bool, length: int | None = None
 ) -> Any:
-    frames = scipy.fft.irfft(x.mT, n_fft, norm="ortho" if normalized else None)
+    frames = scipy.fft.irfft(x.swapaxes(-1, -2), n_fft, norm="ortho" if normalized else None)
     window = np.ones(n_fft) if window is None else window.astype(frames.dtype)
     total = (x.shape[-1] - 1) * hop_length + n_fft
     signal, envelope = np.zeros((*x.shape[:-2], total), frames.dtype), np.zeros(total, frames.dtype)
@@ -150,7 +150,12 @@ OPERATIONS = [
                 "It takes rows of real and imaginary parts, and weighs the ends as if frames overlapped there too.",
                 assume={"normalized": False},
                 call=lambda x, n_fft, hop_length, window, center, **_: arguments(
-                    (x.mT.real.copy(), x.mT.imag.copy()), n_fft, hop_length, n_fft, window=window, center=center
+                    (x.swapaxes(-1, -2).real.copy(), x.swapaxes(-1, -2).imag.copy()),
+                    n_fft,
+                    hop_length,
+                    n_fft,
+                    window=window,
+                    center=center,
                 ),
                 when=lambda n_fft, hop_length, **_: hop_length == n_fft,
             ),

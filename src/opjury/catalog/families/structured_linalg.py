@@ -86,7 +86,7 @@ _FORMATTED = Recipe(
     "The options say how the diagonals and the right-hand side are laid out.",
     convert={
         "x": lambda x, y, diagonals_format="compact": _formatted(x, diagonals_format),
-        "y": lambda x, y, transpose_rhs=False: y.mT if transpose_rhs else y,
+        "y": lambda x, y, transpose_rhs=False: y.swapaxes(-1, -2) if transpose_rhs else y,
     },
 )
 
@@ -154,7 +154,7 @@ def _draw_packed(d: Draw) -> dict[str, Any]:
 def _lu_unpack(x: np.ndarray, pivots: np.ndarray) -> list[np.ndarray]:
     rows, count = x.shape[-2], pivots.shape[-1]
     lower = np.tril(x, -1) + np.eye(*x.shape[-2:])
-    return [np.eye(rows)[permutation_of(pivots, rows)].mT, lower[..., :count], np.triu(x)[..., :count, :]]
+    return [np.eye(rows)[permutation_of(pivots, rows)].swapaxes(-1, -2), lower[..., :count], np.triu(x)[..., :count, :]]
 
 
 def _diagonals(rows: int, columns: int, band: tuple[int, int]) -> list[tuple[np.ndarray, np.ndarray]]:
