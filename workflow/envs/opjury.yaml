@@ -13,7 +13,7 @@ dependencies:
       - mpmath==1.4.1
       - numpy==2.4.6
       - packaging==25.0
-      - pandas==3.1.2
+      - pandas==3.0.6
       - psutil==7.2.2
       - pydantic==2.14.4
       - pyyaml==6.0.5

@@ -18,6 +18,7 @@ from opjury.campaign.earlier import keep_earlier
 from opjury.campaign.forking import sharing_imports
 from opjury.campaign.gathering.branch import BRANCHES, EVALUATE, LISTS
 from opjury.campaign.hiding import hide_from_snakemake
+from opjury.campaign.installation import require_numpy_2
 from opjury.campaign.jobs import start
 from opjury.campaign.jobs.job import CACHE
 from opjury.campaign.paths import without_braces
@@ -48,6 +49,7 @@ def environment_plan(library):
 hide_from_snakemake(workflow, logger)
 
 try:
+    require_numpy_2()
     SETTINGS = load_settings(ROOT / "config", config)
     ESTIMATES = estimate(SETTINGS)
     if workflow.is_main_process:  # so that a bad file or interpreter stops the run before any job

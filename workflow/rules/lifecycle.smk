@@ -1,10 +1,13 @@
 # What happens to a results folder before and after the jobs.
-from opjury.campaign.slurm import notice_ended_jobs
+from opjury.campaign.installation import has_slurm_plugin
 
 KEPT = []
 
 if workflow.is_main_process:
-    notice_ended_jobs()
+    if has_slurm_plugin():
+        from opjury.campaign.slurm import notice_ended_jobs
+
+        notice_ended_jobs()
     OWNER = Owner(Path(".snakemake"), RESULTS)
     for message in OWNER.take_over():
         logger.warning(message)

@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from opjury.store.coverage import Tried
@@ -14,11 +15,12 @@ from opjury.store.folder import Results
 _GROUP_COLUMNS = """library operation api family has_reference suspect aliases example parameters differences dtypes
     outcomes distinct_cases shapes shortfall modes untested_modes at_default without_reference"""
 _COVERAGE_COLUMNS = "library operation api device mode dtype dtype_parameters returned result_dtypes refusals"
+_TEXT = pd.StringDtype(na_value=np.nan)  # pandas 3's "str". In pandas 2, that name turns None into "None"
 # These are set, and not inferred, so that a filter or a sum also works on an empty table or with missing values.
 _COLUMNS_BY_TYPE = {
     "bool": "flaky is_defect has_reference returned",
     "Int64": "rank occurrences rule statements distinct_cases shapes",
-    "str": "id title verdict kind library operation api mode dtype symptom trigger scope family reason suspect",
+    _TEXT: "id title verdict kind library operation api mode dtype symptom trigger scope family reason suspect",
 }
 
 
