@@ -9,7 +9,7 @@ from planted import ROOT
 PACKAGE = ROOT / "src" / "opjury"
 # Each may import those before it.
 LAYERS = ["calls", "credentials", "errors", "worker", "config", "store", "runtime", "oracles", "catalog", "matching"]
-LAYERS += ["generate", "checks", "triage", "campaign", "releases", "report", "cli"]
+LAYERS += ["generate", "checks", "triage", "kernels", "campaign", "releases", "ports", "report", "cli"]
 
 
 def files_of(layer):

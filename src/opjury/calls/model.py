@@ -193,11 +193,19 @@ class Trace(NamedTuple):
     code: Any
 
 
+class Procedure(NamedTuple):
+    """A function in `worker/user_code/`, named as `module.function`. It gets the library and `arguments`, and what it
+    returns comes back encoded, as the bytes of the outcome's one value."""
+
+    name: str
+    arguments: tuple[Any, ...]
+
+
 # A call, and other bytes for the tensors among its own arguments, in order. Calls that differ in nothing else are
 # sent so, as plain tuples around one call, which is then built, pickled and looked through only once.
 Refill = tuple[Call, tuple[bytes, ...]]
 # A string is a script.
-Task = Union[Program, Call, Refill, Attempt, Trace, str]
+Task = Union[Program, Call, Refill, Attempt, Trace, Procedure, str]
 # The outcome of a call that returned one tensor, as only its dtype, shape and bytes.
 Brief = tuple[str, tuple[int, ...], Any]
 # These make one from a tuple of all its fields. They skip a named tuple's own constructor, which is written in Python.

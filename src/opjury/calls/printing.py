@@ -17,6 +17,7 @@ COMPILING = ("compiled", "traced")  # the modes whose templates set `compiled`
 _MEMORY = {
     "strided": "np.repeat({0}, 2, axis=-1)",
     "transposed": "np.swapaxes({0}, -1, -2).copy()",
+    "padded": "np.insert({0}, [0, 0, 0], 7, axis=-1)",
     "channels_last": "np.moveaxis({0}, 1, -1).copy()",
 }
 _MAX_PERIOD, _MIN_REPEATS = 16, 32
@@ -46,7 +47,7 @@ class Dialect(NamedTuple):
     # Statements that send all later work to the GPU, at full precision. They are all that its scripts differ in.
     cuda: tuple[str, ...] = ()
     # For "expanded": a view of a tensor whose first axis repeats its first slice. For "channels_last": a view with the
-    # last axis moved to position 1.
+    # last axis moved to position 1. For "padded": a view without the first three elements of each row.
     views: dict[str, str] = {}  # noqa: RUF012
     variable: str = ""  # a layer's weight as an element of `xs`, if the mode `reverse` can take one
     # For whole programs. By the compiler's name, the cheapest first: statements that set `compiled` from `f`. There,

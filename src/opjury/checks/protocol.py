@@ -10,6 +10,7 @@ For each candidate, by `order`, `triage/deduplicate.py` calls `recognise`, `repr
 import hashlib
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -161,6 +162,11 @@ class Shrinking(Generic[Seen]):
 
     start: Seen
     budget: Budget = Budget()
+
+    @property
+    def deaths(self) -> Counter[str]:
+        """Count the worker's crashes and hangs so far."""
+        return self.start.check.worker.deaths
 
     def passes(self) -> Sequence[Callable[[Any], Iterable[Any]]]:
         """List the passes. Each takes the best observation so far, and proposes simpler inputs."""

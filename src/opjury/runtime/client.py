@@ -15,6 +15,7 @@ from threading import Event, Thread
 from typing import Any, Self
 
 from opjury.calls import Call, Outcome, Program, Task, wire
+from opjury.calls.model import Procedure
 from opjury.calls.shared_memory import SharedMemory, memory_file
 from opjury.calls.text import map_text
 from opjury.config import Limits
@@ -162,6 +163,13 @@ class Worker:
     ) -> list[Outcome]:
         """Run tasks all in one process, and skip those after a death."""
         return self.run(tasks, fresh=fresh, seconds=seconds, kinds=[""] * len(tasks))
+
+    def perform(
+        self, procedure: Procedure, *, fresh: bool = False, seconds: float | None = None
+    ) -> tuple[Outcome, Any]:
+        """Run a procedure. Return its outcome, and what it returned, which is None unless the outcome is "ok"."""
+        (outcome,) = self.run([procedure], fresh=fresh, seconds=seconds)
+        return outcome._replace(values=()), wire.decode(outcome.values[0].data) if outcome.values else None
 
     def _end(self) -> None:
         if self.environment.runtime != "venv":  # a container is waited for

@@ -10,6 +10,7 @@ made together, and whose outcomes are written together. Any other task runs alon
 from __future__ import annotations
 
 import os
+import pkgutil
 import resource
 import signal
 import struct
@@ -23,7 +24,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from opjury.calls import Program, wire
-from opjury.calls.model import Attempt, Brief, Call, Outcome, Task, Trace, dtype_name, refilled
+from opjury.calls.model import Attempt, Brief, Call, Outcome, Procedure, Task, Tensor, Trace, dtype_name, refilled
 from opjury.calls.shared_memory import SharedMemory, Span
 from opjury.worker.containment import die_with_parent, memory_limit_kind, name_process
 from opjury.worker.faults import FATAL_SIGNALS, FaultRecorder
@@ -64,6 +65,15 @@ def _run_script(source: str) -> Outcome:
     return Outcome("ok")
 
 
+def _run_procedure(procedure: Procedure, library: Library) -> Outcome:
+    try:
+        function = pkgutil.resolve_name(f"opjury.worker.user_code.{procedure.name}")
+        reply = wire.encode(function(library, *procedure.arguments))
+    except Exception as error:
+        return describe_exception(error)._replace(log=traceback.format_exc())
+    return Outcome("ok", (Tensor("uint8", (len(reply),), reply),))
+
+
 class Executor:
     """The child's main loop. `batch`, `outcomes` and `log` are descriptors of files that the parent has open under the
     same numbers. `progress` is memory that both share."""
@@ -81,6 +91,8 @@ class Executor:
             return self._library.run(task)
         if type(task) is tuple:  # a `Refill`: a call, and new bytes for its tensors
             return self._library.run(refilled(*task))
+        if isinstance(task, Procedure):
+            return _run_procedure(task, self._library)
         if isinstance(task, Attempt):
             self._faults.arm()
             return self._library.attempt(task.program)

@@ -180,6 +180,9 @@ class Library:
             return reduce(getitem, leaf.path, self._results[leaf.statement])
         return self._call(leaf) if type(leaf) is Call else leaf
 
+    def make(self, tensor: Tensor) -> Any:
+        return self._maker(tensor)(tensor.array().copy())
+
     def dtype(self, name: str) -> Any:
         if name not in self._dtypes:
             self._dtypes[name] = eval(self.dialect.dtype.format(name), self._scope)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import signal
-import sys
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -16,6 +15,7 @@ from opjury.worker.encoding import Encoder, Invocation
 from opjury.worker.library import Library, describe_exception
 from opjury.worker.reflection import Member
 from opjury.worker.traced_code import prepare, run_each, run_file
+from opjury.worker.wrappers import install_wrappers
 
 # A process records at most this many calls of one API, since encoding a call costs more than making it.
 _MAX_RECORDED = 16
@@ -32,19 +32,6 @@ class _OutOfTime(KeyboardInterrupt):
 
 def _interrupt(*_: object) -> None:
     raise _OutOfTime
-
-
-class _Proxy:
-    """Stands for a callable object, whose attributes callers may use."""
-
-    def __init__(self, target: Any, wrapper: Callable[..., Any]) -> None:
-        vars(self).update(__wrapped__=target, _wrapper=wrapper)
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._wrapper(*args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("__wrapped__"), name)
 
 
 class Tracer:
@@ -89,10 +76,10 @@ class Tracer:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             return self.watch(Invocation(api, args, kwargs, method), target, public)
 
-        return wraps(target)(wrapper) if method or inspect.isroutine(target) else _Proxy(target, wrapper)
+        return wrapper
 
     def _class_wrappers(self, api: str, kind: type, encoder: Encoder) -> dict[str, Any]:
-        """Make wrappers for a class's methods, by name. Replacing the class itself would break `isinstance`."""
+        """Make wrappers for a class's methods, by name."""
         uses = [name for name in _USES if any(name in vars(each) for each in kind.__mro__)]
         construct = kind.__init__  # type: ignore[misc]
 
@@ -127,27 +114,7 @@ class Tracer:
 
     def _install(self) -> None:
         self._encoder = Encoder(self._library)
-        # All wrappers are made before any is installed, or a subclass would wrap its parent's wrapper.
-        changes: list[tuple[Any, str, Any]] = []
-        wrappers = {}
-        for public, members in self.callables:
-            api, owner, target = members[0]
-            if inspect.isclass(target):
-                changes += [(target, *each) for each in self._class_wrappers(api, target, self._encoder).items()]
-                continue
-            method = inspect.isclass(owner) and not members[0].is_static
-            wrapper = wrappers[id(target)] = self._function_wrapper(api, target, method, public)
-            for member in (each for each in members if inspect.isclass(each.owner)):
-                changes.append((member.owner, member.attribute, staticmethod(wrapper) if member.is_static else wrapper))
-        # The library's modules import each other's functions, and so hold them under further names.
-        packages = {members[0].name.partition(".")[0] for _, members in self.callables}
-        for module_name, module in list(sys.modules.items()):
-            if module_name.partition(".")[0] in packages:
-                held = getattr(module, "__dict__", {}).items()
-                changes += [(module, name, wrappers[id(value)]) for name, value in held if id(value) in wrappers]
-        for owner, name, wrapper in changes:
-            with suppress(Exception):  # a native type cannot be changed
-                setattr(owner, name, wrapper)
+        install_wrappers(self.callables, self._function_wrapper, partial(self._class_wrappers, encoder=self._encoder))
 
     def _program(self, trace: Trace) -> Callable[[dict[str, Any]], None]:
         """Return a function that runs the trace's code, given the names that examples take for granted."""
