@@ -101,3 +101,11 @@ def test_a_wrong_gradient_and_a_wrong_compiled_value_are_found(results):
     (bessel,) = [each for each in blaming(results, "tensorflow.math.bessel_i1") if each["mode"] == "reverse"]
     assert (bessel["kind"], bessel["actual"], bessel["expected"]) == ("gradient", "1.0", "0.5")
     assert "compiled" in [each["kind"] for each in blaming(results, "torch.remainder")]
+
+
+def test_the_porting_guide_has_the_defaults_that_differ(results):
+    groups = {group["operation"]: group for group in read_lines(results / "groups.jsonl")}
+    defaults = {api["name"]: api["differing_defaults"] for api in groups["gelu"]["apis"]}
+    assert defaults["jax.nn.gelu"] == ["approximate=True, which computes something else"]
+    assert defaults["torch.nn.functional.gelu"] == ["approximate='none'"]
+    assert "approximate=True, which computes something else" in (results / "report" / "index.html").read_text()

@@ -18,7 +18,7 @@ from opjury.catalog.drawing import NO_SUCH_INPUT
 from opjury.catalog.operation import Operation, Recipe
 from opjury.catalog.roles import ENCODINGS, Encoding, is_recognised
 from opjury.matching.apis import Api, Parameter, match_key, normalise
-from opjury.matching.parameters import with_argument
+from opjury.matching.parameters import optional_parameters, with_argument
 from opjury.oracles.accuracy import DATA_OPERANDS, Answer
 
 
@@ -180,7 +180,7 @@ class Binding:
         self.recipe, self._conditions = _merged(recipes), [recipe.when for recipe in recipes if recipe.when]
         # Of several names for one callable, use the one that users know this operation by.
         self.name = next((n for n in api.names if match_key(normalise(n)) == match_key(operation.name)), api.names[0])
-        example = Structure.drawn(operation, operation.dtypes[0], plain=0)
+        self._example = example = Structure.drawn(operation, operation.dtypes[0], plain=0)
         self._plan = (
             _ArgumentMap((), assumed=_assumed(operation, self.recipe))
             if self.recipe.call
@@ -218,6 +218,25 @@ class Binding:
                 found[name] = parameter
         return found
 
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        """Map the logical arguments, options included, to their parameters. Where a recipe makes the call, those are
+        the parameters that have their names or roles."""
+        optional = optional_parameters(self.api)  # a recipe may name a parameter of another overload
+        found = {
+            name: each if each in self._plan.signature else optional.get(each.name, each)
+            for name, each in self._plan.targets.items()
+        }
+        declared = [parameter for signature in self.api.signatures for parameter in signature]
+        for name in self._example.parameters.keys() - self._plan.assumed.keys() if self.recipe.call else ():
+            if parameter := _by_meaning(name, declared, self.operation, self.recipe):
+                found[name] = parameter
+        return found | {name: each for name, each in self.options.items() if each}
+
+    def converts(self, name: str) -> bool:
+        """Say whether the API takes a logical argument in another form than the record has it."""
+        return name in self.recipe.convert or name in self._encodings
+
     @property
     def is_complete(self) -> bool:
         """Say whether nothing was guessed, and the API has no setting that the operation does not set."""
@@ -241,8 +260,7 @@ class Binding:
     @property
     def mapping(self) -> dict[str, str]:
         """Describe where each logical argument goes, or its one value. Those of a recipe's own `call` are missing."""
-        converted = {*self.recipe.convert, *self._encodings}
-        passed = {n: f"{p.name} (converted)" if n in converted else p.name for n, p in self._plan.targets.items()}
+        passed = {n: f"{p.name} (converted)" if self.converts(n) else p.name for n, p in self._plan.targets.items()}
         return passed | {name: f"always {value!r}" for name, value in self._plan.assumed.items()}
 
     def accepts(self, case: Case) -> bool:

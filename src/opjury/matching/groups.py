@@ -17,6 +17,7 @@ from opjury.catalog import named, operations
 from opjury.catalog.generic import FAMILIES, MARK, is_generic
 from opjury.matching.apis import Api, is_stateful
 from opjury.matching.candidates import candidates, unrecorded
+from opjury.matching.defaults import Default
 from opjury.matching.discovery import Discovery, api_named, library_of
 from opjury.matching.validation import SOMETIMES_RIGHT, Pair, Validation
 
@@ -54,6 +55,7 @@ class Matching(Manifest):
     funnel: dict[str, int]
     pairs: dict[str, list[Pair]]
     untested: dict[str, str]
+    defaults: dict[str, dict[str, list[Default]]] = {}  # those that differ, by operation and API
 
     @property
     def cross_library_apis(self) -> set[str]:
@@ -159,7 +161,8 @@ def match(libraries: Mapping[str, Discovery], validations: Sequence[Validation],
     pairs = _all_pairs(libraries, chosen, whole_catalog)
     untested = _untested(libraries, validations, groups, whole_catalog)
     outcomes = Counter(pair.outcome for found in pairs.values() for pair in found)
-    matching = Matching(groups=groups, funnel={}, pairs=pairs, untested=untested)
+    defaults = {each.operation: each.defaults for each in chosen if each.defaults}
+    matching = Matching(groups=groups, funnel={}, pairs=pairs, untested=untested, defaults=defaults)
     across = matching.cross_library_apis
     matching.funnel = {
         "candidates": len(pairs),

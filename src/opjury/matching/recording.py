@@ -1,17 +1,19 @@
 """Runs one library's candidate APIs on their operations' canonical inputs: six small, ordinary ones that no seed
 changes. Validation compares the recorded outcomes later, without importing any library."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from opjury.calls import Outcome
+from opjury.catalog.generic import is_generic
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import canonical_cases
 from opjury.matching.apis import Api
 from opjury.matching.binding import Binding, DifferentOperation, Unbindable
+from opjury.matching.defaults import Default, defaults_of
 from opjury.runtime.client import Worker
 from opjury.store.archive import Archive, load_outcomes, reading
 
@@ -26,10 +28,11 @@ class Recording(NamedTuple):
     outcomes: dict[int, Outcome]
     refusal: str = ""
     different: bool = False
+    defaults: Sequence[Default] = ()
 
     @classmethod
     def load(cls, row: list[Any]) -> "Recording":
-        return cls(load_outcomes(row[0]), row[1], row[2])
+        return cls(load_outcomes(row[0]), row[1], row[2], [Default(*each) for each in row[3]])
 
     @property
     def returned(self) -> set[int]:
@@ -85,4 +88,7 @@ def record(operation: Operation, api: Api, worker: Worker) -> Recording:
     accepted = {index: case for index, case in enumerate(_canonical_cases(operation)) if binding.accepts(case)}
     outcomes = worker.run(list(map(binding.call, accepted.values())))
     refusal_text = "" if accepted else "it shares no canonical input with the operation"
-    return Recording(dict(zip(accepted, outcomes, strict=True)), refusal_text)
+    recording = Recording(dict(zip(accepted, outcomes, strict=True)), refusal_text)
+    if not recording.runs or recording.died or is_generic(operation.name):
+        return recording
+    return recording._replace(defaults=defaults_of(binding, accepted[min(recording.returned)], worker))

@@ -16,6 +16,7 @@ from opjury.catalog.values import canonical_cases
 from opjury.config import Tolerance
 from opjury.matching.apis import Api
 from opjury.matching.binding import Binding
+from opjury.matching.defaults import Default, differing
 from opjury.matching.discovery import library_of
 from opjury.matching.recording import MIN_CANONICAL_INPUTS, Recording
 from opjury.oracles.agreement import beyond_absolute
@@ -41,6 +42,8 @@ class Validation(BaseModel):
     suspects: dict[str, str]
     """Outliers that do seem to mean this operation, and so may be wrong on ordinary input. They are fuzzed too."""
     excluded: dict[str, str]
+    defaults: dict[str, list[Default]] = {}
+    """The members' defaults that a porter must know of."""
 
 
 class _Validator:
@@ -155,6 +158,7 @@ class _Validator:
             # The reference outranks any majority, and vouches for an API that no other library can.
             members = [name for name in self.bindings if name in self._vouched_for]
         result = Validation(operation=self.operation.name, pairs=pairs, members=members, suspects={}, excluded={})
+        result.defaults = differing({name: self.recordings[name].defaults for name in members})
         for name in (name for name in names if name not in members):
             recording = self.recordings[name]
             if recording.runs:

@@ -18,7 +18,18 @@ WORST_SHOWN = 5
 _TEMPLATES = Path(__file__).parent / "templates"
 _NOT_DONE = {"compiled": "Not compiled", "gradient": "Not differentiated", "forms": "Not called in other forms"}
 # The keys of an API in groups.jsonl that the page shows to someone who ports a model.
-_PORTING = ("library", "name", "aliases", "dtypes", "example", "parameters", "differences", "shortfall", "reason")
+_PORTING = (
+    "library",
+    "name",
+    "aliases",
+    "dtypes",
+    "example",
+    "parameters",
+    "differing_defaults",
+    "differences",
+    "shortfall",
+    "reason",
+)
 
 
 def _worst(results: Results) -> list[Finding]:

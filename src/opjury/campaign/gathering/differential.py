@@ -5,7 +5,7 @@ although they did not. A bucket is the failures that share an API, a dtype, a sy
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from opjury.catalog import named, select
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import canonical_cases
 from opjury.matching.binding import Binding
+from opjury.matching.defaults import Default
 from opjury.matching.discovery import Discovery, api_named, library_of
 from opjury.matching.groups import Group, Matching
 from opjury.store.archive import read_documents
@@ -97,6 +98,7 @@ def _group_line(
     values: _Values,
     others: _OtherChecks,
     parameters: ParameterCoverage,
+    defaults: Mapping[str, Sequence[Default]],
 ) -> dict[str, Any]:
     """Make a group's line of groups.jsonl."""
     operation = named(group.operation)
@@ -109,6 +111,7 @@ def _group_line(
             "name": name,
             "aliases": api.names[1:],
             **porting_notes(Binding(operation, api), examples),
+            "differing_defaults": list(map(str, defaults.get(name, ()))),
             "dtypes": sorted(values.dtypes[key]),
             "outcomes": values.outcomes.get(key, {}),
             **values.depths.get(key, {}),
@@ -171,7 +174,9 @@ def gather(job: Job) -> None:
     }
     lines = {
         "groups": [
-            _group_line(each, libraries, values, others, parameters) for each in matching.groups if each.members
+            _group_line(each, libraries, values, others, parameters, matching.defaults.get(each.operation, {}))
+            for each in matching.groups
+            if each.members
         ],
         "coverage": coverage_lines(libraries, matching.groups, [*compared, *screens]),
         "unconfirmed": triaged.unconfirmed + own.unconfirmed,

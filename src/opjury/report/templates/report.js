@@ -126,10 +126,11 @@ function findingsOf(operation, api) {
 }
 
 function porting(operation) {
-  return html("table", {}, row("th", "Call", "Arguments", "dtypes", "Known differences"),
+  return html("table", {}, row("th", "Call", "Arguments", "Defaults that differ", "dtypes", "Known differences"),
     operation.apis.map((api) => row("td",
       [html("div", {}, html("b", {}, api.name)), code(api.example), api.aliases && html("div", { class: "quiet" }, `also ${api.aliases.join(", ")}`)],
       lines(Object.entries(api.parameters || {}).map(([logical, own]) => `${logical} → ${own}`)),
+      lines(api.differing_defaults || []),
       (api.dtypes || []).join(" "),
       lines([api.reason && `It did not validate: ${api.reason}.`, ...(api.differences || []),
         ...findingsOf(operation, api).map((each) =>
