@@ -8,6 +8,7 @@ import pytest
 from packaging.requirements import Requirement
 from planted import ROOT
 
+from opjury.campaign.installation import require_executor
 from opjury.cli.project import workflow_command
 from opjury.errors import OpjuryError
 
@@ -40,13 +41,12 @@ def test_a_campaign_refuses_numpy_1(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("options", [["--profile", str(ROOT / "profiles" / "slurm")], ["--executor=slurm"]])
-def test_slurm_without_its_plugin_names_the_extra(options, monkeypatch, tmp_path):
+def test_slurm_without_its_plugin_names_the_extra(options, monkeypatch):
     def missing(name):
         raise metadata.PackageNotFoundError(name)
 
-    keys = {"results": str(tmp_path)}
-    assert workflow_command(keys, options)
+    require_executor(options)
     monkeypatch.setattr(metadata, "version", missing)
-    assert workflow_command(keys, ["--cores", "2"])
+    require_executor(["--cores", "2"])
     with pytest.raises(OpjuryError, match=r"opjury\[slurm\]"):
-        workflow_command(keys, options)
+        require_executor(options)

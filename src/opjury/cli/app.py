@@ -12,8 +12,9 @@ import typer
 
 from opjury import __version__
 from opjury.calls.text import printable
+from opjury.campaign.installation import require_executor
 from opjury.campaign.provenance import TARGETS, note_refusal
-from opjury.cli import checking, doctor, gating, investigating
+from opjury.cli import checking, doctor, gating, investigating, porting
 from opjury.cli.project import ALL_CORES, CONFIG_FILE, FileOption, own_keys, with_assignments, workflow_command
 from opjury.config.loading import ROOT
 from opjury.errors import OpjuryError, unknown
@@ -57,6 +58,7 @@ def _check_options(options: list[str]) -> None:
     """Check Snakemake's options now, while a refusal can still mark the results as incomplete."""
     if any(word.startswith("--configfile") for word in options):
         raise OpjuryError("Name the config with --file.")
+    require_executor(options)
     if options:
         from snakemake.cli import parse_args  # which takes a second
 
@@ -111,6 +113,7 @@ def run(
 for _command in (
     doctor.doctor,
     checking.check,
+    porting.port,
     investigating.show,
     investigating.replay,
     investigating.diff,

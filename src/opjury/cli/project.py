@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from opjury.campaign.installation import require_executor, require_numpy_2
+from opjury.campaign.installation import require_numpy_2
 from opjury.catalog import select
 from opjury.config import Settings, load_settings
 from opjury.config.loading import ROOT, merged, with_library_names, without_credentials
@@ -62,7 +62,6 @@ def known_entries(settings: Settings) -> list[Entry]:
 def workflow_command(keys: Mapping[str, Any], words: Sequence[str]) -> list[str]:
     """Check the config, and return Snakemake's command. The keys go in a JSON file that a cluster's jobs can read."""
     require_numpy_2()
-    require_executor(words)
     settings = settings_of(keys)
     select(settings.only_operations)
     known_entries(settings)
