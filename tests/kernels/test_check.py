@@ -194,7 +194,7 @@ def test_indices_and_probabilities_stay_valid():
     ("function", "keywords"),
     [
         (lambda x: 2 * scipy.special.expit(2 * x).astype(x.dtype) - 1, {"like": "tanh"}),
-        (lambda x: np.floor(x * 10 + 0.5) * np.float32(0.1), {"reference": lambda x: np.round(x / 0.1) / 10}),
+        (lambda x: np.floor(x + 0.5), {"reference": np.round}),
         (lambda x: x.shape[1] - 1 - x[:, ::-1].argmax(1), {"like": "argmax"}),
         (lambda x: np.log(1 + np.exp(x)), {"reference": lambda x: np.log1p(np.exp(x))}),
     ],
@@ -269,3 +269,19 @@ def test_a_check_in_a_script_loads_neither_snakemake_nor_a_library():
         assert not {"snakemake", "torch", "jax", "tensorflow", "pandas"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", textwrap.dedent(code)], check=True, capture_output=True)
+
+
+def test_a_mask_that_hides_nothing_in_the_example_is_varied():
+    args = X, np.ones(X.shape, bool)
+    assert "wrong value" in failure(lambda x, keep: x * 1, args, reference=np.multiply)
+    assert opjury.check(lambda x, keep: np.where(keep, x, 0), args, reference=np.multiply).judged
+
+
+def test_a_built_in_parameter_may_be_any_number_in_the_code():
+    summary = opjury.check(lambda x: np.maximum(x, x * 0.15), (X,), like="leaky_relu")
+    assert "negative_slope=0.15" in summary.reference
+
+
+def test_weights_that_a_function_holds_keep_their_length_and_dtype():
+    w = X[0] * 0 + 1
+    assert opjury.check(lambda x: np.maximum(x, 0) * w, (X,), like="relu").judged

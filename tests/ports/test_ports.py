@@ -105,7 +105,7 @@ def careless(file, right, wrong):
 @pytest.mark.real
 def test_a_faithful_port_to_jax_agrees():
     status, output = port(str(BLOCK / "original.py"), str(BLOCK / "in_jax.py"))
-    assert status == 0 and "with 12 weights carried over" in output, output
+    assert status == 0 and "on 9 inputs, with 12 weights carried over" in output, output
 
 
 @pytest.mark.real

@@ -2,12 +2,13 @@
 
 import random
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any
 
 from more_itertools import unique_everseen
 
-from opjury.catalog.cases import Structure
+from opjury.catalog.cases import Case, Structure
 from opjury.catalog.drawing import Slot
 from opjury.catalog.operation import Operation
 
@@ -36,3 +37,25 @@ def spelt_like(value: Any, sample: Any) -> Any:
     if type(sample) is not tuple or isinstance(sample, Slot):
         return value
     return (value,) * len(sample) if type(value) is int else tuple(value) if type(value) is list else value
+
+
+@dataclass(frozen=True, eq=False)
+class GivenStructure(Structure):
+    """A structure whose arguments are given, and not drawn."""
+
+    given: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def template(self) -> dict[str, Any]:
+        return self.given
+
+
+def with_arguments(case: Case, **changed: Any) -> Case:
+    """Return a case with other values for some parameters, or None for some tensors."""
+    structure = case.structure
+    given = GivenStructure(
+        structure.operation, structure.dtype, (), options=structure.options, given=structure.template | changed
+    )
+    return Case(
+        given, tuple(x for x, name in zip(case.arrays, structure.slot_names, strict=True) if name not in changed)
+    )

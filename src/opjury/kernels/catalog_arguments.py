@@ -6,16 +6,18 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from more_itertools import unique_everseen
 
 from opjury.catalog.operation import Operation
 from opjury.catalog.roles import ENCODINGS, role_of
 from opjury.catalog.sampling import sampled_arguments, slots_among
 from opjury.errors import OpjuryError, unknown
 from opjury.kernels.example import KernelExample
+from opjury.kernels.introspection import constants_of
 from opjury.kernels.references import in_double
 from opjury.oracles import dtypes
 from opjury.oracles.accuracy import DATA_OPERANDS
-from opjury.worker.user_code.arguments import LengthLike, TensorAt, leaves
+from opjury.worker.user_code.arguments import LengthLike, TensorAt, leaves, uneven
 
 _TUNING = re.compile(r"block|tile|chunk|warp|stage|split|interpret|^n(_|um|$)|^b[a-z]$", re.IGNORECASE)
 # Values that people build in. The catalog's own are exact in binary, and so are not these.
@@ -23,15 +25,13 @@ _USUAL = {
     "eps": (1e-5, 1e-6, 1e-12, 1e-8, 1e-3, 1e-7, 1e-4, 1e-9, 1e-10, 1e-11, 2.0**-23),
     "negative_slope": (0.01, 0.2, 0.1, 0.3, 0.02, 0.05),
     "ddof": (0, 1),
+    "ignore_index": (-100,),
     "reduction": ("mean", "none", "sum"),
 }
+_LARGEST_EPSILON = 0.1
 _ALONG_EACH_AXIS = ("kernel_size", "stride", "padding", "dilation")
-_BUILT_IN = (
-    "axis",
-    "keepdims",
-    "ddof",
-    "ord",
-)  # which a kernel may have at another value than the record's neutral one
+# A kernel may have these at another value than the record's neutral one.
+_BUILT_IN = ("axis", "keepdims", "ddof", "ord", "p", "alpha", "beta", "reduction", "dilation")
 
 
 def _holds(value: Any, kind: type) -> bool:
@@ -44,14 +44,16 @@ def _kind(value: Any) -> type:
 
 
 class KernelBinding:
-    """`bound` has the values of the record's arguments, with placeholders as the example has them."""
+    """`bound` has the values of the record's arguments, with placeholders as the example has them. `weights` names
+    those of a module that are among them."""
 
     def __init__(self, operation: Operation, example: KernelExample, function: Any, stated: Mapping[str, Any]) -> None:
         self.operation, self.example, self.samples = operation, example, sampled_arguments(operation)
         self._known = [*self.samples, *operation.options]
+        stated = {name if name in self._known else role_of(name): value for name, value in stated.items()}
         if others := [name for name in stated if name not in self._known]:
             raise unknown(f"parameter of {operation.name}", others[0], self._known)
-        self.bound = dict(stated)
+        self.bound, self._constants = dict(stated), constants_of(function)
         given = dict(zip(example.names, example.args, strict=True)) | example.kwargs
         left = {name: value for name, value in given.items() if not self._by_name(name, value)}
         for name, value in left.items():
@@ -59,8 +61,12 @@ class KernelBinding:
         for name, each in example.parameters.items():
             if name not in given and each.default is not inspect.Parameter.empty and each.default is not None:
                 self._by_name(name, each.default)
-        for name, value in _attributes(function, example).items():
-            self._by_name(name, value)
+        own = {} if inspect.isroutine(function) else getattr(function, "__dict__", {})
+        for name, value in own.items():  # a module's settings
+            if type(value) in (int, float, tuple):
+                self._by_name(name, value)
+        weights = {name: example.support.read(each) for name, each in example.support.weights(function).items()}
+        self.weights = [name for name, each in weights.items() if self._by_name(name, in_double(uneven(each).array()))]
         for name in self.samples.keys() - self.bound.keys():
             if self._takes_tensor(name) and None not in self.samples[name] and name not in operation.neutral:
                 raise OpjuryError(f"{self.usage} The arguments have nothing for `{name}`.")
@@ -114,8 +120,11 @@ class KernelBinding:
     def choices(self, name: str, keeps_shape: bool) -> list[Any]:
         """List the values that a kernel may have built in, the likeliest first."""
         shape, neutral = self.example.operands[0].example.shape, self.operation.neutral
+        # A number that stands in the kernel's own code may be the parameter.
+        is_real = any(type(each) is float for each in self.samples[name])
+        written = [sign * each for each in self._constants for sign in (1, -1)] if is_real else []
         if self._takes_tensor(name) or (name in neutral and name not in _BUILT_IN):
-            return [neutral.get(name)]
+            return [neutral.get(name), *written]
         if name == "normalized_shape":
             return [tuple(map(LengthLike, shape[start:])) for start in reversed(range(len(shape)))]
         if name == "axis":  # without another shape to show it, a kernel along another axis is taken to be wrong
@@ -123,12 +132,6 @@ class KernelBinding:
         plainest = self.samples[name][0]
         is_count = type(plainest) is int or (type(plainest) is tuple and name in _ALONG_EACH_AXIS)
         counts = [each for each in range(4) if is_count and (each or name in ("padding", "decimals"))]
-        return list(_USUAL.get(name, [*counts, *self.samples[name]]))
-
-
-def _attributes(function: Any, example: KernelExample) -> dict[str, Any]:
-    """Read the settings and the weights of a module."""
-    support, own = example.support, {} if inspect.isroutine(function) else getattr(function, "__dict__", {})
-    settings = {name: each for name, each in own.items() if type(each) in (int, float, tuple)}
-    weights = {name: in_double(support.read(each).array()) for name, each in support.weights(function).items()}
-    return settings | weights
+        written = [each for each in written if 0 < each < _LARGEST_EPSILON] if name == "eps" else written
+        usual = _USUAL.get(name, [*([neutral[name]] if name in neutral else []), *counts, *self.samples[name]])
+        return list(unique_everseen([*usual, *written], key=repr))

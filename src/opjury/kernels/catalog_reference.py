@@ -49,6 +49,9 @@ class CatalogReference(KernelReference):
         self._operation, self._example = operation_like(name), example
         self._binding = KernelBinding(self._operation, example, function, stated)
         self._arguments, self._heads_first = self._binding.bound, False
+        self.weights = self._binding.weights
+        # The record may not have the kernel's weights, and so could not say that an axis must fit them.
+        example.fixed_lengths.update(length for shape in example.weight_shapes for length in shape)
         self.is_accurate_near_zero = self._operation.name in ACCURATE_NEAR_ZERO
         self.description = f"the catalog's {self._operation.name}"
         for key, value in self._arguments.items():  # the record knows which values are valid
@@ -66,6 +69,7 @@ class CatalogReference(KernelReference):
         # The likeliest combinations come first: those whose values stand early in their lists.
         ranks = sorted(islice(product(*(range(len(each)) for each in choices)), 100 * _MAX_COMBINATIONS), key=sum)
         best, least = ranks[0], np.inf
+        rounding = 2 * dtypes.precision(example.dtype).eps if example.dtype in dtypes.INEXACT else 0
 
         def adopt(rank: tuple[int, ...]) -> None:
             self._heads_first, *values = (each[at] for each, at in zip(choices, rank, strict=True))
@@ -77,9 +81,9 @@ class CatalogReference(KernelReference):
             misfit = 0.0
             for each in seen:
                 misfit += self._distance(*each) if misfit < least else 0
-            if misfit < least:
+            if misfit < least / 2:  # a less likely value must fit clearly better
                 best, least = rank, misfit
-            if not least:
+            if least <= rounding:
                 break
         adopt(best)
         try:
@@ -88,10 +92,10 @@ class CatalogReference(KernelReference):
             raise OpjuryError(f"{binding.usage} It has no answer for the example: {error}") from None
         shown = filled(self._arguments, example.arrays, example.lengths)
         if assumed := [f"{name}={shown[name]!r}" for name in free if shown[name] is not None]:
-            self.description += f", taken to have {', '.join(assumed)} (`parameters=` says otherwise)"
+            self.description += f", taken to have {', '.join(assumed)} (state them in `parameters=` if they are others)"
 
     def _distance(self, input: KernelInput, answer: Answer) -> float:
-        """Measure the mean relative error of the first output. Less than rounding counts as none."""
+        """Measure the mean relative error of the first output."""
         try:
             expected = self.wide(input, input.arrays)[0]
         except NoAnswer:
@@ -99,7 +103,7 @@ class CatalogReference(KernelReference):
         if not answer.arrays or answer.arrays[0].shape != expected.shape:
             return 2
         errors = np.abs(answer.arrays[0] - expected) / (np.abs(expected) + np.abs(expected).mean() + 1e-30)
-        return round(float(np.fmin(errors, 1).mean()), 6)
+        return float(np.fmin(errors, 1).mean())
 
     def _args(self, input: KernelInput, arrays: Sequence[np.ndarray]) -> dict[str, Any]:
         args = dict(filled(self._arguments, arrays, input.lengths))

@@ -1,5 +1,6 @@
 """One check of a kernel from start to end: the stored inputs, the example, new inputs, and then the verdict."""
 
+import os
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -10,14 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from opjury.calls.text import printable
 from opjury.errors import OpjuryError
 from opjury.kernels.contract import Contract
 from opjury.kernels.example import KernelExample
 from opjury.kernels.exploring import Exploration, Result
 from opjury.kernels.faults import Fault
 from opjury.kernels.inputs import KernelInput
+from opjury.kernels.introspection import expression_for, name_of
 from opjury.kernels.judging import KernelJudge
-from opjury.kernels.message import described, name_of
+from opjury.kernels.message import described
 from opjury.kernels.references import KernelReference, UserReference, answer_of
 from opjury.kernels.remote import Died, RemoteKernel
 from opjury.kernels.sending import parcels
@@ -25,6 +28,7 @@ from opjury.kernels.stored import StoredInputs
 from opjury.kernels.summary import CheckSummary
 from opjury.kernels.values import SIGNED, TINY, scaled
 from opjury.kernels.workers import worker_for
+from opjury.oracles.accuracy import Answer
 
 _LEAST_SHARE = 0.1  # of the inputs that must be judged for a pass
 _REASONS: dict[Result, str] = {"invalid": "the reference raises", "undecided": "the reference gives only NaN"}
@@ -64,18 +68,15 @@ class _KernelCheck:
         self.judge.excused["it is wrong only when it is compiled whole"] += 1
         return result
 
-    def answers(self) -> list[Any]:
+    def answers(self) -> list[tuple[KernelInput, Answer]]:
         """Run the kernel on the example, and on values that show what an epsilon or a slope is."""
         others = [self.exploration.everywhere(each) for each in (SIGNED, TINY, scaled(1e-6))]
         inputs = [self.example.input, *(self.exploration.drawn(self.example.lengths, each) for each in others)]
         found = []
         for input in inputs:
             with suppress(Died):  # the check itself then finds that
-                found += (
-                    [(input, answer_of(reply["outputs"]))]
-                    if "outputs" in (reply := self.judge.remote.kernel(input))
-                    else []
-                )
+                if outputs := self.judge.remote.kernel(input).get("outputs"):
+                    found.append((input, answer_of(outputs)))
         return found or [(self.example.input, answer_of([]))]
 
     def summary(self) -> CheckSummary:
@@ -127,7 +128,7 @@ class _KernelCheck:
         return fault, fault.kind == "hang"
 
 
-def _failure(check: _KernelCheck, fault: Fault, function: Any, stored: StoredInputs) -> str:
+def _failure(check: _KernelCheck, fault: Fault, name: str, stored: StoredInputs) -> str:
     fault, stands_alone = check.smallest(fault)
     try:
         path = stored.add(fault.input)
@@ -138,10 +139,11 @@ def _failure(check: _KernelCheck, fault: Fault, function: Any, stored: StoredInp
         note = (
             f"It showed only after other calls, so the function keeps state or reads memory that is not its own. {note}"
         )
-    return f"{described(fault, check.example, function, check.judge.reference.description, path)}\n\n{note}"
+    judge = check.judge
+    return f"{described(fault, check.example, name, judge.reference.description, judge.remote.varied, path)}\n\n{note}"
 
 
-def _run(check: _KernelCheck, function: Any, stored: StoredInputs) -> CheckSummary | str:
+def _run(check: _KernelCheck, name: str, stored: StoredInputs) -> CheckSummary | str:
     example, remote = check.example, check.judge.remote
     own = example.input.but(cotangent_layout="contiguous")
     remote.may_compile, remote.eager = example.support.compiles_each_shape, [(own.lengths, own.dtype)]
@@ -152,10 +154,10 @@ def _run(check: _KernelCheck, function: Any, stored: StoredInputs) -> CheckSumma
             else:
                 check.attempt(input)
         if check.attempt(own) == "refused":
-            return f"The function refuses its own example:\n{remote.kernel(own).get('traceback', '')}"
+            return printable(f"The function refuses its own example:\n{remote.kernel(own).get('traceback', '')}")
         check.exploration.run()
     except Fault as fault:
-        return _failure(check, fault, function, stored)
+        return _failure(check, fault, name, stored)
     except Died as death:
         return f"The function does not return on its own example: {death}"
     if shortfall := check.shortfall():
@@ -195,15 +197,16 @@ def check_kernel(
     described_operands = [
         (x.name, x.example.shape, x.example.dtype.name, x.role, x.domain.bounds) for x in example.operands
     ]
-    place = Path(caller.f_code.co_filename).name, caller.f_code.co_name
+    place = Path(caller.f_code.co_filename).name, caller.f_code.co_name, os.environ.get("PYTEST_CURRENT_TEST")
     stored = StoredInputs(example, (place, name_of(function), like, described_operands, contract))
     with tempfile.TemporaryDirectory(prefix="opjury-") as folder:
         remote = RemoteKernel(worker, Path(folder), seconds)
         contents = function, reference, (example.args, example.kwargs)
         remote.send(parcels(contents, example.support, caller.f_globals.get("__name__", "")), example.input, not like)
+        remote.vary_weights(example.input, None if like is None else catalog.weights)
         if like is None:
             held_to = UserReference(remote, example, name_of(reference) or "reference")
         check = _KernelCheck(KernelJudge(remote, held_to, example, contract), seed)
         if like is not None:
             catalog.fit(check.answers())
-        return _run(check, function, stored)
+        return _run(check, expression_for(function, caller), stored)

@@ -1,9 +1,7 @@
 """Reads the example arguments, and makes valid inputs like them."""
 
-import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +10,7 @@ import numpy as np
 from opjury.config.model import Device
 from opjury.errors import OpjuryError
 from opjury.kernels.inputs import KernelInput
+from opjury.kernels.introspection import shapes_of_weights, signature_of
 from opjury.kernels.operands import KernelOperand
 from opjury.oracles import dtypes
 from opjury.worker.user_code.arguments import LengthLike, TensorAt, leaves, map_nested
@@ -36,18 +35,6 @@ def _support_of(arguments: Any) -> Support:
     return support_for(others[0] if others else Support.name)
 
 
-def signature_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """Return the parameters that a caller sees, or none if the function does not tell."""
-    owner = getattr(function, "__self__", None)
-    is_apply = getattr(function, "__name__", "") == "apply" and hasattr(owner, "forward")  # of an autograd.Function
-    inner = getattr(owner if is_apply else function, "forward", None) or getattr(function, "_init_fn", function)
-    with suppress(TypeError, ValueError):
-        found = inspect.signature(inner).parameters.values()
-        named = (each for each in found if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD))
-        return {each.name: each for each in named if not (is_apply and each.name == "ctx")}
-    return {}
-
-
 class KernelExample:
     """`args` and `kwargs` have placeholders for the `operands`, and for the numbers that are lengths of axes."""
 
@@ -55,7 +42,8 @@ class KernelExample:
         self.support = _support_of((args, kwargs))
         self.operands: list[KernelOperand] = []
         self.device: Device = "cpu"
-        self.parameters = signature_of(function)
+        self.parameters, self.weight_shapes = signature_of(function), shapes_of_weights(function, self.support)
+        self.fixed_lengths: set[int] = set()
         positional = [name for name, each in self.parameters.items() if each.kind != each.KEYWORD_ONLY]
         self.names = [*positional, *(f"arg{at}" for at in range(len(positional), len(args)))][: len(args)]
         without_tensors = [self._lifted(each, at, self.names[at]) for at, each in enumerate(args)]
@@ -74,7 +62,7 @@ class KernelExample:
                 self.device = "cuda"
             try:
                 tensor = self.support.read(value)
-            except TypeError as error:
+            except (TypeError, RuntimeError) as error:  # as for a sparse tensor, or one without data
                 raise OpjuryError(f"`{name}{path}` cannot be read as an array: {error}") from None
             if tensor.dtype not in dtypes.ALL:
                 raise OpjuryError(f"`{name}{path}` has the dtype {tensor.dtype}, which cannot be varied.")
@@ -105,6 +93,7 @@ class KernelExample:
         shapes = [each.example.shape for each in self.operands]
         is_batch = len(shapes[0]) > 1 and shapes[0][0] == 1 == sum(shape.count(1) for shape in shapes)
         fixed = {length for each in self.operands if each.role == "fixed" for length in each.example.shape}
+        fixed |= self.fixed_lengths
         return [length for length in self.lengths if length not in fixed and (length > 1 or is_batch)]
 
     @cached_property

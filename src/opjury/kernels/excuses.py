@@ -12,7 +12,7 @@ from opjury.oracles.rules import Evidence, Rule
 
 _SOURCE = "docs/kernels.md"
 _TERM_ULPS = 8
-_MANY_OUTPUTS = 256
+_MANY_ELEMENTS = 256
 _JUMP_ULPS, _HALF_JUMP_ULPS = 16, 4
 # Two formulas in one precision differ by a few times the error of either.
 REFERENCE_MARGIN = 4
@@ -29,8 +29,8 @@ def _is_lost_beside_terms(e: Evidence) -> Any:
     first, second, *_ = *sorted((max(largest(each), 1) for each in e.operands), reverse=True), 1, 1
     terms = first * second
     # Many ordinary numbers that all give small results are no accident of cancelling: think of a long softmax.
-    if e.expected.size >= _MANY_OUTPUTS and 1 < terms < 1000:
-        terms = min(terms, 4 * largest(e.expected)) if e.precision.is_half else terms
+    if e.precision.is_half and e.expected.size >= _MANY_ELEMENTS and 1 < terms < 1000:
+        terms = min(terms, 4 * largest(e.expected))
     return np.abs(e.actual - e.expected) <= _TERM_ULPS * e.precision.eps * terms
 
 
@@ -42,7 +42,8 @@ def _is_near_jump(e: Evidence) -> Any:
 
 
 def _is_tie_of_zeros(e: Evidence) -> Any:
-    return e.result_dtype in dtypes.SIGNED[:2] and e.precision is not None and e.touches(lambda x: x == 0)
+    is_index = e.result_dtype in ("int32", "int64") and all(e.expected.size < each.size for each in e.operands)
+    return is_index and e.precision is not None and e.touches(lambda x: x == 0)
 
 
 CANCELLING_TERMS = Rule(
@@ -61,7 +62,14 @@ TIED_ZEROS = Rule(
     "tied-zeros",
     "The result may be an index among equal zeros, which a relative step cannot tell apart.",
     _SOURCE,
-    lambda e: _is_tie_of_zeros(e) and e.expected.size < max(each.size for each in e.operands),
+    _is_tie_of_zeros,
+)
+HALF_OVERFLOW = Rule(
+    "half-overflow",
+    "A long sum overflows float16, as the libraries' own do, in a kernel that was written for another dtype.",
+    _SOURCE,
+    lambda e: ~np.isfinite(e.actual) & (max(each.size for each in e.operands) > _MANY_ELEMENTS),
+    dtypes=("float16",),
 )
 
 

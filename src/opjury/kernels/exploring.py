@@ -198,7 +198,8 @@ class Exploration:
         return lengths if self._elements(lengths) <= _MAX_ELEMENTS else None
 
     def _climb(self, base: Lengths, variable: _Variable) -> Lengths:
-        """Lengthen one variable step by step, and return the longest lengths that were right and quick."""
+        """Lengthen one variable step by step, and return the longest lengths that are worth another call."""
+        half_is_promised = self._example.dtype in ("float16", "bfloat16")
         longest, costs = base, list[tuple[int, float]]()
         for size in _LADDER_IF_COMPILED if self._is_thrifty else _LADDER:
             expected = _expected_seconds(costs, size)
@@ -213,7 +214,7 @@ class Exploration:
                 tried = self._shape(lengths, size == 1025 if self._is_thrifty else expected < _PATIENCE_BEYOND)
                 if tried.result == "right":
                     costs.append((each, tried.seconds))
-                    longest = lengths if self._is_thrifty or costs[-1][1] < 3 * _QUICK_SECONDS else longest
+                    longest = lengths if tried.seconds < _PATIENCE_BEYOND or half_is_promised else longest
                     if each == size:
                         break
         return longest
@@ -238,7 +239,9 @@ class Exploration:
             self._shape(blocks, not self._is_thrifty)
         longest = [self._climb(base, each) for each in self.variables]
         # A long sum of positive numbers stalls if it is taken in half precision.
-        half = next((each for each in contract.dtypes if each in ("float16", "bfloat16")), "")
+        # NumPy's own sums do that along most axes, so there it is held only against a kernel for half precision.
+        summed = contract.promised if example.support.name == "numpy" else contract.dtypes
+        half = next((each for each in summed if each in ("float16", "bfloat16")), "")
         last = [each for each in longest if example.shapes(each)[0][-1:] != example.shapes(base)[0][-1:]]
         for lengths in (last[:1] if self._is_thrifty else longest) if half else ():
             self._attempt(self.drawn(lengths, self.everywhere(scaled(0.25, 1)), half))

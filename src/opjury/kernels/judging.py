@@ -65,6 +65,8 @@ class KernelJudge:
         narrow = cache(partial(self.reference.narrow, input))
         rules = [*spec.rules, *[excuses.CANCELLING_TERMS] * (not self.reference.is_accurate_near_zero)]
         rules += [excuses.TIED_ZEROS, excuses.NEAR_JUMP]
+        if input.dtype not in self.contract.promised:
+            rules.append(excuses.HALF_OVERFLOW)
         if self.reference.knows_dtypes or input.dtype not in self.contract.promised:
             rules.append(excuses.as_bad_as_reference(narrow))
         expectation = Expectation(replace(spec, rules=tuple(rules)), inputs)
@@ -156,9 +158,9 @@ class KernelJudge:
             raise replace(fault, kind="repeat", what=f"is right once, and on a second call {fault.what}") from None
 
     def _wrong_dtype(self, input: KernelInput, answer: Answer, narrow: Callable[[], Answer | None]) -> Fault | None:
-        """The input's own dtype is always right for a floating result, and so is the reference's."""
+        """The input's dtype is always right for a result, and so are the reference's and that of a layer's weights."""
         for output, (array, dtype) in enumerate(zip(answer.arrays, answer.dtypes, strict=True)):
-            if dtype == input.dtype:
+            if dtype == input.dtype or (self.example.weight_shapes and dtype == self.example.dtype):
                 continue
             if self.reference.knows_dtypes:
                 known = narrow()

@@ -13,18 +13,10 @@ from opjury.calls.text import printable
 from opjury.kernels.example import KernelExample
 from opjury.kernels.faults import AnswerPair, Fault
 from opjury.kernels.stored import storable
-from opjury.worker.user_code.arguments import filled, map_nested
+from opjury.worker.user_code.arguments import UNEVEN, filled, map_nested
 
 _MAX_LITERAL = 1500  # characters; a longer array is loaded from the stored input
-_TAKEN = ("np", "f", "w", "xs", "y", "result", "before", "first", "tape")
-
-
-def name_of(function: Any) -> str:
-    """Name a function as a test would write it, or return "" if it has no such name."""
-    owner = getattr(function, "__self__", None)
-    name = getattr(getattr(function, "_init_fn", function), "__name__", "")
-    name = f"{owner.__name__}.{name}" if isinstance(owner, type) else name
-    return name if re.fullmatch(r"[\w.]+", name) else ""
+_TAKEN = ("np", "weight", "f", "w", "xs", "y", "result", "before", "first", "tape")
 
 
 class _Source(str):
@@ -70,7 +62,7 @@ class _Script:
     def _output(self, result: str, number: int) -> str:
         return result + self._fault.paths[number] if number < len(self._fault.paths) else result
 
-    def lines(self) -> list[str]:
+    def lines(self, uneven: list[str]) -> list[str]:
         fault, input, backward, difference = (
             self._fault,
             self._fault.input,
@@ -78,6 +70,8 @@ class _Script:
             self._fault.difference,
         )
         lines = ["import numpy as np", *self._dialect.prelude]
+        for name in uneven:
+            lines += [f"weight = {self._function}.get_parameter({name!r}).data  # all its elements were equal", UNEVEN]
         if input.earlier:
             lines += [*self._inputs(input.earlier, "earlier"), f"first = {self._call}"]
             lines.append(f"before = {self._read(self._output('first', 0), input.dtype)}.copy()")
@@ -129,8 +123,10 @@ def _answers(difference: AnswerPair, reference: str) -> list[str]:
     return lines
 
 
-def described(fault: Fault, example: KernelExample, function: Any, reference: str, stored: Path | None) -> str:
-    name = name_of(function)
+def described(
+    fault: Fault, example: KernelExample, name: str, reference: str, uneven: list[str], stored: Path | None
+) -> str:
+    """`name` is the function in the test's own terms, if there are any. `uneven` names the changed weights."""
     tensors = zip(example.operands, fault.input.tensors_of(fault.input.arrays), strict=True)
     inputs = [
         f"`{operand.name}` {'' if each.layout == 'contiguous' else each.layout + ' '}{each.dtype}{list(each.shape)}"
@@ -144,6 +140,8 @@ def described(fault: Fault, example: KernelExample, function: Any, reference: st
         lines += _answers(fault.difference, reference)
     if fault.log.strip():
         lines += ["", *indented(fault.log.strip().splitlines())]
-    script = _Script(fault, example, name or "function", stored).lines()
-    lines += ["", "To see it, paste this beside " + ("the function:" if name else "it, with the name `function`:"), ""]
+    if fault.input.dtype != example.dtype:
+        lines.append(f"If it is not meant for {fault.input.dtype}, say `dtypes=[{example.dtype!r}]`.")
+    script = _Script(fault, example, name or "function", stored).lines(uneven)
+    lines += ["", "To see it, paste this into the test" + (":" if name else ", with the kernel as `function`:"), ""]
     return printable("\n".join([*lines, *indented(script)]))

@@ -59,8 +59,8 @@ def _repair_for(example: np.ndarray) -> Repair | None:
     return next((each for each in repairs if np.allclose(each(x), x, tolerance, 0)), None)
 
 
-def _is_mask(example: np.ndarray) -> bool:
-    if example.dtype.kind == "b":
+def _is_mask(name: str, example: np.ndarray) -> bool:
+    if example.dtype.kind == "b" or ("mask" in name.lower() and example.any() and np.isin(example, (0, 1)).all()):
         return True
     if example.dtype.name not in dtypes.FLOATS:
         return False
@@ -82,7 +82,7 @@ class KernelOperand:
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, name: str, argument: tuple[int | None, str], example: np.ndarray, asks: bool) -> "KernelOperand":
-        if _is_mask(example):
+        if _is_mask(name, example):
             return cls(name, argument, example, "mask")
         if example.dtype.name not in dtypes.INEXACT:
             return cls(name, argument, example, "indices")
@@ -140,7 +140,7 @@ class KernelOperand:
             for is_inverted in (False, True):
                 if (example == triangle(np.ones_like(example)) ^ is_inverted).all():
                     return triangle(np.ones_like(is_set)) ^ is_inverted
-        if not is_set.ndim or example.all() or not example.any():
+        if not is_set.ndim:
             return np.broadcast_to(example.flat[0], is_set.shape)
         is_set, first = is_set.copy(), example[..., 0].mean() > 0.5
         is_set[..., -1], is_set[..., 0] = not first, first
@@ -153,7 +153,7 @@ class KernelOperand:
         if self.role == "mask":
             wide = self.example.astype("float64")
             is_set = self._valid_mask(np.asarray(values.astype("float64") != 0))
-            return np.where(is_set, wide.flat[np.abs(wide).argmax()], 0).astype(dtype)
+            return np.where(is_set, wide.flat[np.abs(wide).argmax()] or 1, 0).astype(dtype)
         if self.role == "indices":
             return np.asarray(self._valid_indices(values.astype("int64"), lengths)).astype(dtype)
         return np.asarray(fit(np.asarray(values), self.domain, dtype))

@@ -1,4 +1,4 @@
-"""What a kernel is held to. `KernelReference` is what judging needs, and `UserReference` makes one of the user's function."""
+"""What a kernel is held to. Judging needs a `KernelReference`, such as one that calls the user's."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

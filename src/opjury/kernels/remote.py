@@ -32,6 +32,7 @@ class RemoteKernel:
         self.worker, self._path, self.seconds = worker, folder / "parcel", seconds
         self.spent = 0.0
         self.weights: list[str] = []  # the names of what the kernel trains, if it is a module
+        self.varied: list[str] = []  # those of them that are made uneven
         # Where each operation compiles for each shape, it is quicker to compile the kernel and its gradient whole. With
         # `may_compile` that is done, but for plain calls on the lengths and dtypes in `eager`.
         self.may_compile = False
@@ -67,10 +68,22 @@ class RemoteKernel:
 
     def _load(self) -> str:
         """Unpack the parcel in a new process. Return what went wrong, if anything did."""
-        loading = Procedure("kernels.load", (str(self._path),))
+        loading = Procedure("kernels.load", (str(self._path), self.varied))
         outcome, self.weights = self.worker.perform(loading, fresh=True, seconds=COMPILE_SECONDS)
         self._is_loaded = outcome.status == "ok"
         return "" if self._is_loaded else outcome.gist
+
+    def vary_weights(self, example: KernelInput, known: Sequence[str] | None) -> None:
+        """Make a module's even weights uneven, where the reference follows. It is `known` to for these, or with None
+        each is tried on it."""
+        even = self._perform("even_weights", False).get("names", []) if self.weights else []
+        for name in even if known is None else [each for each in even if each in known]:
+            before = self.reference(example).get("outputs") if known is None else None
+            self._perform("vary", False, name)
+            if known is None and self.reference(example).get("outputs") == before:
+                self.restart()
+            else:
+                self.varied.append(name)
 
     def restart(self) -> None:
         """Make the next call in a process that has made no other."""

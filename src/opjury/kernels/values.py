@@ -38,7 +38,7 @@ def extreme_values(dtype: str) -> list[Values]:
         one_sign(4),
         *map(scaled, (8, 40, 200, largest)),  # exp overflows float16 from 11, float32 from 89 and float64 from 710
         one_sign(100, 100),
-        *(scaled(1, mean) for mean in (100, -120, -1000, cancelling / 3, 4 * cancelling)),
+        *(scaled(1, mean) for mean in (100, -120, -1000, cancelling / 3, 4 * cancelling, -8 * cancelling)),
         TINY,
         scaled(least),
         one_sign(least),

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opjury.calls import Call
-from opjury.catalog.cases import Case
+from opjury.catalog.cases import Case, Structure
 from opjury.catalog.drawing import NO_SUCH_INPUT
 from opjury.catalog.roles import role_of
-from opjury.catalog.sampling import sampled_arguments, slots_among
-from opjury.catalog.values import make_case
+from opjury.catalog.sampling import sampled_arguments, slots_among, with_arguments
+from opjury.catalog.values import Randomness, make_case, ordinary_case
 from opjury.matching.apis import Parameter
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import library_of
@@ -29,8 +29,8 @@ from opjury.runtime.client import Worker
 # The meanings of a parameter that selects among operations, as GELU's `approximate` does.
 THIS_OPERATION, ANOTHER_OPERATION = "this operation", "another operation"
 BUILT_IN = ", with no parameter for it"
-_ONLY_DECLARED = ", by its signature alone"  # the record does not know it, so libraries may mean different things
-_MAX_CANDIDATES = 12
+ONLY_DECLARED = ", by its signature alone"  # the record does not know it, so libraries may mean different things
+_MAX_CANDIDATES, _MAX_DRAWS = 12, 20
 # What a missing epsilon may stand for, and a scale of input on which each of those gives another result.
 _EPSILONS, _SMALL_INPUT = (*(10.0**-power for power in range(1, 13)), 2.0**-23), 1e-6
 
@@ -116,30 +116,54 @@ def _by_running(binding: Binding, case: Case, name: str, parameter: Parameter, w
     return Default(name, parameter.name, text, key if key in others else meaning_of(candidates[key]))
 
 
+def _of_higher_rank(binding: Binding, case: Case) -> Case | None:
+    """Draw a case with one more axis and no short one, on which an axis's default may prove to be another."""
+    operation, rank = binding.operation, len(case.structure.shapes[0])
+    randomness = Randomness(0, operation, "defaults")
+    for _ in range(_MAX_DRAWS):
+        structure = Structure.drawn(operation, case.structure.dtype, rng=randomness.scalars)
+        is_higher = len(shape := structure.shapes[0]) == rank + 1 and min(shape) > 1
+        if is_higher and binding.accepts(other := ordinary_case(structure, randomness.arrays)):
+            return other
+    return None
+
+
 def _of_argument(binding: Binding, case: Case, name: str, parameter: Parameter, worker: Worker) -> Default | None:
     value = literal(parameter.default)
     declared = Default(name, parameter.name, str(parameter.default), meaning_of(value))
-    if _is_number(value) and not binding.converts(name):
-        return declared
-    # A recipe's own call cannot be made without the parameter, and a tensor that is left out is simply absent.
     samples = sampled_arguments(binding.operation)[name]
-    if binding.recipe.call or not binding.operation.reference or slots_among(samples):
+    if _is_number(value) and not binding.converts(name):  # unless it is the code of a word, such as "mean"
+        return None if all(type(each) is str for each in samples) else declared
+    if binding.recipe.call or not binding.operation.reference:  # the call cannot be made without the parameter
         return None
     if not binding.converts(name) and declared.meaning in map(meaning_of, samples):
         return declared
     if name == "eps":
         return _epsilon(binding, case, parameter, worker)
-    return _by_running(binding, case, name, parameter, worker)
+    found = _by_running(binding, case, name, parameter, worker)
+    if found and name == "axis" and (other := _of_higher_rank(binding, case)):
+        answer = _answer_without(binding, other, parameter.name, worker)
+        if not (answer and _is_answer_to(binding, other, answer, axis=literal(found.meaning))):
+            return declared._replace(note=", which depends on the rank")
+    return found
 
 
 def _of_arguments(binding: Binding, case: Case, worker: Worker) -> Iterator[Default]:
-    settings = case.structure.parameters
+    samples = sampled_arguments(binding.operation)
+    # A tensor that is left out, such as a bias, is simply absent.
+    settings = {name: each for name, each in case.structure.parameters.items() if not slots_among(samples[name])}
     for name, parameter in binding.parameters.items():
         is_optional = parameter.default is not None and name in settings and parameter.role != "dtype"
         if is_optional and (found := _of_argument(binding, case, name, parameter, worker)):
             yield found
-    for name in binding.assumed & settings.keys():
-        yield Default(name, name, repr(settings[name]), meaning_of(settings[name]), BUILT_IN)
+    for name in settings.keys() - binding.parameters.keys():
+        # A recipe's own call may add an axis, which changes what a number means to the API, but not a flag.
+        if type(value := settings[name]) is bool:
+            is_built_in = not binding.accepts(with_arguments(case, **{name: not value}))
+        else:
+            is_built_in = name in binding.assumed and not binding.recipe.call
+        if is_built_in:
+            yield Default(name, name, repr(value), meaning_of(value), BUILT_IN)
 
 
 def _of_selectors(binding: Binding, case: Case, worker: Worker) -> Iterator[Default]:
@@ -165,7 +189,7 @@ def _of_others(binding: Binding) -> Iterator[Default]:
             and name not in (*known, *binding.recipe.fixed)
             and "steers" not in inert_reason(parameter)
         ):
-            yield Default(role_of(name), name, str(parameter.default), meaning_of(value), _ONLY_DECLARED)
+            yield Default(role_of(name), name, str(parameter.default), meaning_of(value), ONLY_DECLARED)
 
 
 @np.errstate(all="ignore")

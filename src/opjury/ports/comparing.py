@@ -32,6 +32,14 @@ _SCALES = {
     "values around 0.001": 1e-3,
 }
 
+# The original's weights as they are, and changed: by a factor, and by noise relative to their size. A model whose input
+# is tokens gets small values only in this way.
+_OWN_WEIGHTS = (1.0, 0.0)
+_OTHER_WEIGHTS = {
+    "the example, with other weights": (1.0, 0.3),
+    "the example, with a small first weight and small biases": (0.03, 0.0),
+}
+
 
 def rms(values: np.ndarray) -> float:
     return float(np.sqrt(np.mean(np.abs(values) ** 2))) if values.size else 0
@@ -95,6 +103,7 @@ class PortMismatch(NamedTuple):
     text: str
     margin: float
     is_faint: bool = False
+    weights: tuple[float, float] = _OWN_WEIGHTS
 
 
 class PortComparison:
@@ -114,6 +123,14 @@ class PortComparison:
             port.load_weights(self.weights)
         self.compared, self.largest = 0, 0.0
         self.skipped: list[str] = []
+
+    def use_weights(self, change: tuple[float, float]) -> bool:
+        """Give both sides the original's weights with a change. Return False if they cannot be changed."""
+        if not (self.weights and self.original.change_weights(*change)):
+            return False
+        self.weights = self.original.weights()
+        self.port.load_weights(self.weights)
+        return True
 
     @contextmanager
     def nearby_weights(self, turn: int, ulps: int = 1) -> Iterator[None]:
@@ -143,7 +160,7 @@ class PortComparison:
             raise OpjuryError(f"{side.file} gives two answers for the example. Put the model in evaluation mode.")
 
     def _compare(self, description: str, args: Any) -> PortMismatch | None:
-        is_example = args is self.example
+        is_example = not self.compared
         try:
             expected = self.original.call(args)
         except Failed:
@@ -214,5 +231,8 @@ class PortComparison:
     @np.errstate(all="ignore")
     def mismatches(self, seed: int) -> list[PortMismatch]:
         """Compare the sides on all inputs. Raise `Failed` if the port does not return where the original does."""
-        found = (self._compare(description, args) for description, args in inputs_like(self.example, seed))
-        return [each for each in found if each]
+        found = [each for input in inputs_like(self.example, seed) if (each := self._compare(*input))]
+        for description, change in _OTHER_WEIGHTS.items():
+            if self.use_weights(change) and (each := self._compare(description, self.example)):
+                found.append(each._replace(weights=change))
+        return found

@@ -5,8 +5,6 @@ the first that gives the original's result is the counterpart.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -14,10 +12,10 @@ import numpy as np
 
 from opjury.calls import Ref
 from opjury.campaign.gathering.porting import known_differences, printed_call
-from opjury.catalog.cases import Case, Structure
+from opjury.catalog.cases import Case
 from opjury.catalog.drawing import NO_SUCH_INPUT, Domain, Slot
 from opjury.catalog.roles import ENCODINGS
-from opjury.catalog.sampling import sampled_arguments, slots_among, spelt_like
+from opjury.catalog.sampling import GivenStructure, sampled_arguments, slots_among, spelt_like, with_arguments
 from opjury.catalog.values import canonical_cases
 from opjury.matching.binding import Binding
 from opjury.matching.defaults import ANOTHER_OPERATION, literal
@@ -32,17 +30,6 @@ from opjury.worker.user_code.arguments import map_nested
 _MAX_ERROR = 1e-3  # relative to the largest element; half precision gets a few of its roundings
 _MAX_TRIED = 6
 _MAX_DEFECTS = 3
-
-
-@dataclass(frozen=True, eq=False)
-class _TracedStructure(Structure):
-    """A structure whose arguments were seen, and not drawn."""
-
-    given: dict[str, Any] = field(default_factory=dict)
-
-    @cached_property
-    def template(self) -> dict[str, Any]:
-        return self.given
 
 
 def _logical_arguments(binding: Binding, call: TracedCall, apis: KnownApis, by_position: bool) -> dict[str, Any]:
@@ -90,12 +77,11 @@ def _case_of(binding: Binding, given: dict[str, Any], call: TracedCall, trace: C
         is_scalar_operand = isinstance(value, int | float) and slots_among(samples.get(name, ()))
         given[name] = map_nested(slot, np.asarray(value, dtype) if is_scalar_operand else value)
     options = tuple((name, 0) for name in given if name not in samples)
-    return Case(_TracedStructure(binding.operation, dtype, (), options=options, given=given), tuple(arrays))
+    return Case(GivenStructure(binding.operation, dtype, (), options=options, given=given), tuple(arrays))
 
 
-def _error(actual: Sequence[np.ndarray] | None, call: TracedCall, trace: CallTrace) -> float:
-    """Measure how far a first output is from the traced one, in units of what is allowed."""
-    expected, dtype = trace.arrays[call.outputs[0]], trace.tensors[call.outputs[0]].dtype
+def _error(actual: Sequence[np.ndarray] | None, expected: np.ndarray, dtype: str) -> float:
+    """Measure how far a first output is from the expected one, in units of what is allowed."""
     if not actual or actual[0].shape != expected.shape:
         return np.inf
     is_same = (actual[0] == expected) | (np.isnan(actual[0]) & np.isnan(expected))
@@ -129,18 +115,30 @@ class CounterpartListing:
                 values = Expectation(binding.operation, case.inputs).values
             except (*NO_SUCH_INPUT, AttributeError):  # the call has what the record cannot express
                 continue
-            found.append((_error(values, call, self._trace), binding, case))
+            error = _error(values, self._trace.arrays[call.outputs[0]], self._trace.tensors[call.outputs[0]].dtype)
+            found.append((error, binding, case))
         best = min(found, key=lambda each: each[0], default=None)
-        return best[1:] if best and best[0] <= 1 else None
+        return best[1:] if best and best[0] <= 1 else self._as_reshape(call)
 
-    def _gives_same(self, binding: Binding, case: Case, call: TracedCall) -> bool:
+    def _as_reshape(self, call: TracedCall) -> tuple[Binding, Case] | None:
+        """Read a call that only gives a tensor another shape, as `view` does, as a reshape."""
+        if len(call.inputs) != 1 or not (bindings := self._source.implementing("reshape")):
+            return None
+        x, result = self._trace.tensors[call.inputs[0]], self._trace.tensors[call.outputs[0]]
+        if x.shape == result.shape or x._replace(shape=result.shape) != result:
+            return None
+        return bindings[0], _case_of(bindings[0], {"x": Ref(call.inputs[0]), "shape": result.shape}, call, self._trace)
+
+    def _gives(self, binding: Binding, case: Case, expected: Sequence[np.ndarray], call: TracedCall) -> bool:
         try:
             task = binding.call(case) if binding.accepts(case) else None
         except (*NO_SUCH_INPUT, AttributeError):
             return False
         outcomes = self._target.worker.run([task]) if task else []
         answers = (binding.answer(each, case).arrays for each in outcomes if each.status == "ok")
-        return any(_error(each, call, self._trace) <= 1 for each in answers)
+        return any(
+            _error(each, expected[0], self._trace.tensors[call.outputs[0]].dtype) <= 1 for each in answers if expected
+        )
 
     def _candidates(self, own: Binding) -> list[Binding]:
         found = self._target.implementing(own.operation.name)
@@ -170,11 +168,16 @@ class CounterpartListing:
     def _lines(self, call: TracedCall) -> list[str]:
         library = self._target.worker.environment.name
         if read := self._read(call):
-            own, case = read
-            if other := next((each for each in self._candidates(own) if self._gives_same(each, case, call)), None):
+            (own, case), traced = read, [self._trace.arrays[call.outputs[0]]]
+            if other := next((each for each in self._candidates(own) if self._gives(each, case, traced, call)), None):
                 return [f"-> {printed_call(other, case)}", *self._notes(own, other)]
+            if isinstance(case.args.get("bias"), np.ndarray):
+                plain_call = with_arguments(case, bias=None)
+                expected = Expectation(own.operation, plain_call.inputs).values or []
+                for other in (each for each in self._candidates(own) if self._gives(each, plain_call, expected, call)):
+                    return [f"-> {printed_call(other, plain_call)}, and then add the bias", *self._notes(own, other)]
         # Without the call's own arguments, show both APIs on one plain input.
-        for own in [read[0]] if read else self._source.bindings(call.api):
+        for own in [read[0]] if read else self._source.likeliest(call):
             for other in self._candidates(own):
                 shared = (each for each in canonical_cases(own.operation) if own.accepts(each) and other.accepts(each))
                 if plain := next(shared, None):
@@ -187,9 +190,8 @@ class CounterpartListing:
                 ", ".join(f"{key}={each!r}" for key, each in read[1].structure.parameters.items()) if read else ""
             )
             return [f"-> {library} has no API for the catalog's {own.operation.name}{settings and f' with {settings}'}"]
-        return ["-> the catalog has no record of it"]
+        return ["-> the catalog has no record of this call"]
 
-    @np.errstate(all="ignore")
     def listing(self) -> Iterator[str]:
         """Yield the lines for each distinct call, in the order of their first use. Indexing is left out."""
         calls = (each for each in self._trace.leaves if not each.api.endswith("__getitem__"))

@@ -12,7 +12,7 @@ from opjury.ports.trace import TracedCall
 
 _USUAL_NAMES = {"jax.numpy.": "jnp.", "tensorflow.": "tf."}
 _MAX_PAIRS = 8
-_MAX_BESIDE = 3
+_MAX_BESIDE = 6
 
 
 class Divergence(NamedTuple):
@@ -32,13 +32,17 @@ def _causes(alignment: Alignment, pair: CallPair) -> list[str]:
     related = [each for each in product(ours, theirs) if each[0].operation.family == each[1].operation.family]
     if not related and not alignment.are_counterparts(pair):
         return []
-    shared = min(related, key=lambda each: each[0].operation is not each[1].operation, default=(None, None))
+    likely = flows[0].apis.likeliest(pair[0])
+    related.sort(key=lambda each: (each[0] not in likely, each[0].operation is not each[1].operation))
+    shared = related[0] if related else (None, None)
     first, second = (
         flow.apis.settings(call, binding, len(flow.trace.tensors[call.inputs[0]].shape))
         for flow, call, binding in zip(flows, pair, shared, strict=True)
     )
     found = []
     for key in (key for key in first if key in second and first[key].meaning != second[key].meaning):
+        if not flows[1].apis.has_effect(pair[1], flows[1].trace, second[key], first[key]):
+            continue
         sides = zip(pair, (first[key], second[key]), strict=True)
         found.append(
             "; ".join(f"`{_short(call.api)}` has `{each.parameter}={each.text}`" for call, each in sides) + "."
@@ -49,7 +53,8 @@ def _causes(alignment: Alignment, pair: CallPair) -> list[str]:
 def _shown(flow: Flow, call: TracedCall) -> list[str]:
     layer = flow.trace.layer_of(call)
     within = f", in {layer.api}" if layer else ""
-    return [f"  {call.place}: {call.source}", f"      {flow.trace.printed(call)}{within}"]
+    source = call.source or f"call {flow.trace.calls.index(call) + 1} of the model"
+    return [f"  {call.place}: {source}", f"      {flow.trace.printed(call)}{within}"]
 
 
 def _without_cause(alignment: Alignment, pair: CallPair) -> list[str]:
@@ -58,25 +63,29 @@ def _without_cause(alignment: Alignment, pair: CallPair) -> list[str]:
         return ["From these calls on, the two sides have the same values in different orders."]
     lines = []
     if alignment.are_counterparts(pair):
-        lines.append("No parameter that the catalog knows differs. Compare their other operands, and any weights.")
+        lines.append("The catalog knows no cause. Compare their arguments, their weights and a layer's mode.")
         for flow, call in zip(flows, pair, strict=True):
             functions = [each for each in flow.apis.bindings(call.api) if not each.recipe.then]
             lines += [f"`{_short(call.api)}`: {note}" for each in functions[:1] for note in known_differences(each)]
         return lines
     # One side has written out what the other has in one call, so the mistake may be in any of the following ones.
-    for name, flow, call in zip(("original", "port"), flows, pair, strict=True):
-        later = flow.trace.leaves[flow.trace.leaves.index(call) + 1 :] if call in flow.trace.leaves else []
-        beside = [each for each in later if not all(map(flow.is_settled, each.outputs))][:_MAX_BESIDE]
-        lines += [
-            f"The {name} goes on with:",
-            *(f"  {each.place}: {flow.trace.printed(each)}" for each in beside),
-        ] * bool(beside)
+    is_layer = [
+        any(each.operation.category == "nn" for each in flow.apis.bindings(call.api))
+        for flow, call in zip(flows, pair, strict=True)
+    ]
+    for side, name in enumerate(("original", "port")):
+        flow, leaves = flows[side], flows[side].trace.leaves
+        is_written_out = not is_layer[side] or is_layer[1 - side]
+        later = leaves[leaves.index(pair[side]) + 1 :] if is_written_out and pair[side] in leaves else []
+        if beside := [each for each in later if not all(map(flow.is_settled, each.outputs))][:_MAX_BESIDE]:
+            lines += [f"The {name} goes on with:", *(f"  {x.place}: {flow.trace.printed(x)}" for x in beside)]
     return lines
 
 
 @np.errstate(all="ignore")
 def divergence(comparison: PortComparison, mismatch: PortMismatch) -> Divergence:
     """Trace both sides on the input of a mismatch."""
+    comparison.use_weights(mismatch.weights)
     sides, nearby = (comparison.original, comparison.port), neighbour(mismatch.args, 0)
     traces = [side.trace(mismatch.args) for side in sides]
     with comparison.nearby_weights(0):
@@ -85,7 +94,8 @@ def divergence(comparison: PortComparison, mismatch: PortMismatch) -> Divergence
     pairs = list(islice(alignment.divergences(), _MAX_PAIRS))
     if not pairs:
         lines = [
-            "No pair of calls diverges on equal input. The weights may differ, or a call is missing or untraceable."
+            "No pair of calls diverges on equal input. The weights or the order of axes may differ, or a call is\n"
+            "missing or cannot be traced."
         ]
         for name, flow in (("original", alignment.original), ("port", alignment.port)):
             for call in flow.departures()[:1]:

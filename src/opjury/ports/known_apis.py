@@ -12,12 +12,20 @@ from opjury.catalog.values import canonical_cases
 from opjury.matching.apis import Api, Parameter, match_key, normalise
 from opjury.matching.binding import Binding, Unbindable
 from opjury.matching.candidates import candidates
-from opjury.matching.defaults import ANOTHER_OPERATION, THIS_OPERATION, Default, defaults_of, literal, meaning_of
+from opjury.matching.defaults import (
+    ANOTHER_OPERATION,
+    ONLY_DECLARED,
+    THIS_OPERATION,
+    Default,
+    defaults_of,
+    literal,
+    meaning_of,
+)
 from opjury.matching.discovery import discover
 from opjury.matching.parameters import inert_reason, optional_parameters
-from opjury.ports.trace import TracedCall
+from opjury.ports.trace import CallTrace, TracedCall
 from opjury.runtime.client import Worker
-from opjury.worker.user_code.arguments import leaves
+from opjury.worker.user_code.arguments import leaves, map_nested
 
 
 class Setting(NamedTuple):
@@ -107,11 +115,8 @@ class KnownApis:
             return {}
         logical = {each.name: name for name, each in reversed(binding.parameters.items())} if binding else {}
         optional, fixed = optional_parameters(api), binding.recipe.fixed if binding else {}
-        found = (
-            {each.key: Setting(each.parameter, each.text, each.meaning) for each in self.defaults(binding)}
-            if binding
-            else {}
-        )
+        defaults = [each for each in self.defaults(binding) if each.note != ONLY_DECLARED] if binding else []
+        found = {each.key: Setting(each.parameter, each.text, each.meaning) for each in defaults}
         for name, value in arguments_by_name(api, call).items():
             key = logical.get(name, role_of(name))
             is_plain = not any(isinstance(each, Ref | Call) for each in leaves(value))
@@ -130,3 +135,24 @@ class KnownApis:
         if (axis := found.get("axis")) and rank and type(value := literal(axis.meaning)) in (int, tuple):
             found["axis"] = axis._replace(meaning=meaning_of(sorted(each % rank for each in leaves(value))))
         return found
+
+    def likeliest(self, call: TracedCall) -> list[Binding]:
+        """List the operations that a call may be, without those that one of its arguments rules out."""
+        return [
+            each
+            for each in self.bindings(call.api)
+            if ANOTHER_OPERATION not in (setting.meaning for setting in self.settings(call, each, 0).values())
+        ]
+
+    def has_effect(self, call: TracedCall, trace: CallTrace, own: Setting, other: Setting) -> bool:
+        """Say whether a function's result changes with another value for one of its defaults. In doubt it does."""
+        api, value = self.by_name[call.api], literal(other.meaning)
+        is_default = own.parameter in optional_parameters(api) and own.parameter not in arguments_by_name(api, call)
+        given = call.args, call.kwargs
+        is_replayable = api.form == "function" and not any(isinstance(each, Call) for each in leaves(given))
+        if not (is_default and is_replayable and isinstance(value, int | float)):
+            return True
+        args, kwargs = map_nested(lambda x, _: trace.tensors[x.statement] if isinstance(x, Ref) else x, given)
+        changed = {own.parameter: bool(value) if isinstance(literal(own.text), bool) else value}
+        before, after = self.worker.run([Call(call.api, args, kwargs), Call(call.api, args, kwargs | changed)])
+        return before.status != "ok" or before.values != after.values

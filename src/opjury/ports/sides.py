@@ -95,6 +95,9 @@ class Side:
     def weights(self) -> dict[str, Tensor]:
         return dict(self._perform("weights"))
 
+    def change_weights(self, factor: float, noise: float) -> bool:
+        return bool(self._perform("change_weights", factor, noise))
+
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
         self._perform("load_weights", dict(weights))
 

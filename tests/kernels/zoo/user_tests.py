@@ -68,3 +68,13 @@ def test_an_operator_of_triton_that_is_defined_in_the_test():
     absolute.register_autograd(lambda ctx, grad: grad)
     with pytest.raises(AssertionError, match="wrong gradient"):
         opjury.check(lambda x: torch.ops.user.absolute(x), (X,), like="abs")
+
+
+def test_a_fresh_layer_s_ones_hide_nothing():
+    class Norm(torch.nn.LayerNorm):
+        def forward(self, x):
+            return (torch.nn.functional.layer_norm(x, (4,)) + self.bias) * self.weight
+
+    with pytest.raises(AssertionError, match="all its elements were equal"):
+        opjury.check(Norm(4), (X,), reference=torch.nn.LayerNorm(4))
+    assert opjury.check(torch.nn.LayerNorm(4), (X,), reference=lambda x: torch.layer_norm(x, (4,))).judged

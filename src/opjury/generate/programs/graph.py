@@ -1,18 +1,17 @@
 """A graph: a program in the catalog's terms. Its nodes are inputs and statements, and a `Ref` points to a node."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from opjury.calls import Ref
 from opjury.calls.model import dtype_name, map_leaves
-from opjury.catalog.cases import Case, Structure
+from opjury.catalog.cases import Case
 from opjury.catalog.drawing import Domain, Slot
 from opjury.catalog.layers import CHANNELS_FIRST
 from opjury.catalog.operation import Operation
+from opjury.catalog.sampling import GivenStructure
 from opjury.matching.binding import Binding
 from opjury.oracles import dtypes
 
@@ -100,17 +99,6 @@ class Statement(NamedTuple):
 
 def _coarseness(dtype: str) -> float:
     return dtypes.precision(dtype).eps if dtype in dtypes.INEXACT else 0
-
-
-@dataclass(frozen=True, eq=False)
-class GivenStructure(Structure):
-    """A structure whose arguments are `given`, and not drawn."""
-
-    given: dict[str, Any] = field(default_factory=dict)
-
-    @cached_property
-    def template(self) -> dict[str, Any]:
-        return self.given
 
 
 Node = Input | Statement

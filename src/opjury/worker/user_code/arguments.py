@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from opjury.calls import Call, Ref, Tensor
 
 _WHOLE = (Call, Ref, Tensor)  # named tuples that are single values
@@ -60,3 +62,16 @@ def located(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 def leaves(value: Any) -> list[Any]:
     return [each for _, each in located(value)]
+
+
+# What `uneven` does, in a script for torch.
+UNEVEN = "weight += (torch.arange(weight.numel()).reshape(weight.shape) % 3 + 1) / 4"
+
+
+def uneven(weight: Tensor) -> Tensor:
+    """Vary a weight whose elements are all equal. A fresh layer's ones and zeros would hide that they are misused."""
+    values = weight.array()
+    if values.size < 2 or (values != values.flat[0]).any():
+        return weight
+    changed = (values + (np.arange(values.size).reshape(values.shape) % 3 + 1) / 4).astype(values.dtype)
+    return Tensor.of_bfloat16(changed) if weight.dtype == "bfloat16" else Tensor.of(changed)

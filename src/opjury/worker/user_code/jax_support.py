@@ -53,7 +53,7 @@ class JaxSupport(Support):
     def reduce(self, value: Any) -> Any:
         if isinstance(value, (jax.custom_vjp, jax.custom_jvp)):  # their `__new__` wants the function
             return object.__new__, (type(value),), vars(value)
-        return NotImplemented
+        return super().reduce(value)
 
     @contextmanager
     def mode(self, settings: Any, is_wide: bool) -> Iterator[None]:

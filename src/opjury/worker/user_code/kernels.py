@@ -20,8 +20,8 @@ import numpy as np
 
 from opjury.calls import Tensor
 from opjury.worker.library import MAX_DETAIL_CHARACTERS, MAX_OUTPUT_BYTES, Library
-from opjury.worker.user_code.arguments import filled, leaves, located
-from opjury.worker.user_code.support import NoGradient, support_for
+from opjury.worker.user_code.arguments import filled, leaves, located, uneven
+from opjury.worker.user_code.support import support_for
 
 _M_PERTURB = -6
 _LIBC = ctypes.CDLL(None)
@@ -53,6 +53,13 @@ class _Loaded:
                 if self.support.read(each)[:3] != tensor[:3]:
                     found.append(position)
         return found
+
+    def vary(self, name: str) -> None:
+        """Make a weight uneven, and with it the reference's equal one of the same name."""
+        own, theirs = (self.support.weights(each).get(name) for each in (self.function, self.reference))
+        before = self.support.read(own)
+        for each in (own, theirs) if theirs is not None and self.support.read(theirs) == before else (own,):
+            self.support.assign(each, uneven(before))
 
     def differentiate(
         self, function: Any, lengths: Lengths, output: int, positions: tuple[int, ...], w: Any, *tensors: Any
@@ -92,6 +99,13 @@ def _describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())}"[:MAX_DETAIL_CHARACTERS]
 
 
+def _own_traceback(error: BaseException) -> str:
+    """Print the last frames of an exception, without opjury's."""
+    package = str(Path(__file__).parents[2])
+    frames = [each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(package)]
+    return "".join([*traceback.format_list(frames[-4:]), *traceback.format_exception_only(type(error), error)])
+
+
 def _procedure(function: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, Any]]:
     @wraps(function)
     def run(_: Library, path: str, is_wide: bool, *arguments: Any) -> dict[str, Any]:
@@ -103,8 +117,7 @@ def _procedure(function: Callable[..., dict[str, Any]]) -> Callable[..., dict[st
         except BaseException as error:  # such as pytest's own, for a failure or a skip
             reply = {
                 "refusal": _describe(error),
-                "traceback": traceback.format_exc(-4),
-                "has_no_gradient": isinstance(error, NoGradient),
+                "traceback": _own_traceback(error),
                 "is_malformed": bool(re.search(loaded.support.malformed_gradient, str(error))),
             }
         return reply | {"seconds": time.process_time() - start}
@@ -112,10 +125,24 @@ def _procedure(function: Callable[..., dict[str, Any]]) -> Callable[..., dict[st
     return run
 
 
-def load(_: Library, path: str) -> list[str]:
-    """Unpack the parcel, and name the kernel's weights."""
+def load(_: Library, path: str, varied: list[str]) -> list[str]:
+    """Unpack the parcel, make the weights in `varied` uneven, and name all the kernel's weights."""
     loaded = _load(path)
+    for name in varied:
+        loaded.vary(name)
     return list(loaded.support.weights(loaded.function))
+
+
+@_procedure
+def vary(loaded: _Loaded, name: str) -> dict[str, Any]:
+    loaded.vary(name)
+    return {}
+
+
+@_procedure
+def even_weights(loaded: _Loaded) -> dict[str, Any]:
+    weights = {name: loaded.support.read(each) for name, each in loaded.support.weights(loaded.function).items()}
+    return {"names": [name for name, each in weights.items() if uneven(each) != each]}
 
 
 @_procedure

@@ -27,6 +27,7 @@ from opjury.worker.user_code.support import LIBRARIES, Support, support_for
 _MODULE = "opjury_port"  # not the file's own name, which may be a library's
 _LITERALS = (type(None), bool, int, float, complex, str)
 _recorders: list[Recorder] = []
+_first_weights: dict[int, np.ndarray] = {}
 
 
 def _supports() -> list[Support]:
@@ -96,6 +97,24 @@ def weights(library: Library) -> dict[str, Tensor]:
     if others := [name for name, each in tensors.items() if each is None]:
         raise TypeError(f"the weight {others[0]!r} is no tensor")
     return {name: each for name, each in tensors.items() if each}
+
+
+@_procedure
+def change_weights(library: Library, factor: float, noise: float) -> bool:
+    """Add noise to the weights that the original began with, and scale its biases and its first weight, such as an
+    embedding. Return False if `function` is no torch module, or if `weights()` might not show the change."""
+    module, rng = sys.modules[_MODULE], np.random.default_rng(0)
+    model = getattr(module.function, "__self__", module.function)
+    trained = [(support, *each) for support in _supports() for each in support.weights(model).items()]
+    if callable(getattr(module, "weights", None)):
+        return False
+    for support, name, weight in trained:
+        first = _first_weights.setdefault(id(weight), support.read(weight).array())
+        size = np.sqrt(np.mean(np.square(first, dtype="float64"))) or 1
+        is_scaled = weight is trained[0][2] or name.endswith("bias")  # any other would hide what comes before it
+        changed = (factor if is_scaled else 1) * first + noise * size * rng.standard_normal(first.shape)
+        support.assign(weight, Tensor.of(np.asarray(changed, first.dtype)))
+    return bool(trained)
 
 
 @_procedure

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
@@ -21,6 +22,14 @@ LIBRARIES = {"torch": "torch", "jax": "jax", "jaxlib": "jax", "tensorflow": "ten
 
 class NoGradient(Exception):
     """The function cannot be differentiated, which is no defect. The text says why."""
+
+
+def _layer(kind: Any, config: Any, built_for: Any, weights: list[np.ndarray]) -> Any:
+    layer = kind.from_config(config)
+    if built_for:
+        layer.build_from_config(built_for)
+    layer.set_weights(weights)
+    return layer
 
 
 class Support:
@@ -77,6 +86,10 @@ class Support:
 
     def reduce(self, value: Any) -> Any:
         """Pickle an object of the library that cannot pickle itself, as `Pickler.reducer_override` does."""
+        kind, keras = type(value), sys.modules.get("keras")
+        # Keras pickles a layer by the name of its class, which it finds again only if that is registered.
+        if keras and isinstance(value, keras.layers.Layer) and not kind.__module__.startswith("keras."):
+            return _layer, (kind, value.get_config(), value.get_build_config(), value.get_weights())
         return NotImplemented
 
     def registrations(self, pickled: bytes) -> list[Any]:
@@ -107,6 +120,10 @@ class Support:
     def weights(self, function: Any) -> dict[str, Any]:
         """Return the tensors that a module trains, by name."""
         return {}
+
+    def assign(self, weight: Any, tensor: Tensor) -> None:
+        """Give one of a module's `weights` other values."""
+        raise NotImplementedError
 
     def gradient(self, f: Callable[..., Any], xs: list[Any], w: Any, weights: list[Any]) -> tuple[list[Any], bool]:
         """Return the gradients of `f(*xs)` in `xs` and then in `weights`, for the cotangent `w`. One that does not

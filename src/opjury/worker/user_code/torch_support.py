@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from opjury.calls import Tensor
 from opjury.worker.adapters.torch import DIALECT, device_of
 from opjury.worker.user_code import triton_support
 from opjury.worker.user_code.support import NoGradient, Support
@@ -133,7 +134,7 @@ class TorchSupport(Support):
         if isinstance(value, torch._ops.OpOverload):
             return _operator, (*value._schema.name.split("::"), value._overloadname)
         # Its Python function alone is sent, without what Triton has cached for it.
-        return (triton_support.kernel_of, (value.fn,)) if triton_support.is_kernel(value) else NotImplemented
+        return (triton_support.kernel_of, (value.fn,)) if triton_support.is_kernel(value) else super().reduce(value)
 
     def registrations(self, pickled: bytes) -> list[Any]:
         named = [each for each in self._definitions() if each._name.encode() in pickled]
@@ -158,6 +159,9 @@ class TorchSupport(Support):
     def weights(self, function: Any) -> dict[str, Any]:
         named = function.named_parameters() if isinstance(function, torch.nn.Module) else ()
         return {name: each for name, each in named if each.requires_grad}
+
+    def assign(self, weight: Any, tensor: Tensor) -> None:
+        weight.data.copy_(self.make(tensor))
 
     def gradient(self, f: Callable[..., Any], xs: list[Any], w: Any, weights: list[Any]) -> tuple[list[Any], bool]:
         xs = [x.requires_grad_() for x in xs]
