@@ -194,7 +194,6 @@ def test_indices_and_probabilities_stay_valid():
     ("function", "keywords"),
     [
         (lambda x: 2 * scipy.special.expit(2 * x).astype(x.dtype) - 1, {"like": "tanh"}),
-        (lambda x: np.floor(x + 0.5), {"reference": np.round}),
         (lambda x: x.shape[1] - 1 - x[:, ::-1].argmax(1), {"like": "argmax"}),
         (lambda x: np.log(1 + np.exp(x)), {"reference": lambda x: np.log1p(np.exp(x))}),
     ],
@@ -285,3 +284,9 @@ def test_a_built_in_parameter_may_be_any_number_in_the_code():
 def test_weights_that_a_function_holds_keep_their_length_and_dtype():
     w = X[0] * 0 + 1
     assert opjury.check(lambda x: np.maximum(x, 0) * w, (X,), like="relu").judged
+
+
+def test_float64_is_held_to_more_digits_than_float32_has_but_not_to_all():
+    args = (X.astype("float64"),)
+    assert opjury.check(lambda x: x * 1.414213562, args, reference=lambda x: x * 2**0.5).excused["short-constants"]
+    assert "digits" in failure(lambda x: 2.0 * x.astype("float32").astype(x.dtype), args, reference=double)

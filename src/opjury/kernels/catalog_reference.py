@@ -68,7 +68,7 @@ class CatalogReference(KernelReference):
         choices = [[False, *[True] * is_attention], *free.values()]
         # The likeliest combinations come first: those whose values stand early in their lists.
         ranks = sorted(islice(product(*(range(len(each)) for each in choices)), 100 * _MAX_COMBINATIONS), key=sum)
-        best, least = ranks[0], np.inf
+        best, least = ranks[0], np.full(len(seen), np.inf)
         rounding = 2 * dtypes.precision(example.dtype).eps if example.dtype in dtypes.INEXACT else 0
 
         def adopt(rank: tuple[int, ...]) -> None:
@@ -78,12 +78,14 @@ class CatalogReference(KernelReference):
 
         for rank in ranks[: min(_MAX_COMBINATIONS, max(24, _MAX_ELEMENTS_TRIED // example.size))]:
             adopt(rank)
-            misfit = 0.0
-            for each in seen:
-                misfit += self._distance(*each) if misfit < least else 0
-            if misfit < least / 2:  # a less likely value must fit clearly better
-                best, least = rank, misfit
-            if least <= rounding:
+            first = self._distance(*seen[0])
+            if first > least[0] + rounding:
+                continue
+            misfits = np.array([first, *(self._distance(*each) for each in seen[1:])])
+            # A less likely value must fit clearly better on some input.
+            if misfits.sum() < least.sum() and (misfits + rounding < least / 2).any():
+                best, least = rank, misfits
+            if least.max() <= rounding:
                 break
         adopt(best)
         try:
@@ -102,6 +104,8 @@ class CatalogReference(KernelReference):
             return 4
         if not answer.arrays or answer.arrays[0].shape != expected.shape:
             return 2
+        if answer.dtypes[0] == "float16":  # where small results are subnormal
+            expected = expected.astype("float16").astype("float64")
         errors = np.abs(answer.arrays[0] - expected) / (np.abs(expected) + np.abs(expected).mean() + 1e-30)
         return float(np.fmin(errors, 1).mean())
 

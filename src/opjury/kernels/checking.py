@@ -72,6 +72,11 @@ class _KernelCheck:
         """Run the kernel on the example, and on values that show what an epsilon or a slope is."""
         others = [self.exploration.everywhere(each) for each in (SIGNED, TINY, scaled(1e-6))]
         inputs = [self.example.input, *(self.exploration.drawn(self.example.lengths, each) for each in others)]
+        last = self.example.operands[0].example.shape[-1:]
+        if self.example.dtype in ("float16", "bfloat16") and set(last) <= set(self.example.varying_lengths):
+            # Only a short axis shows `ddof` in so few digits.
+            short = self.exploration.with_sizes(self.example.lengths, [(dict.fromkeys(last, 1), 4)] if last else [])
+            inputs.append(self.exploration.drawn(short, others[0]))
         found = []
         for input in inputs:
             with suppress(Died):  # the check itself then finds that

@@ -64,6 +64,13 @@ TIED_ZEROS = Rule(
     _SOURCE,
     _is_tie_of_zeros,
 )
+SHORT_CONSTANTS = Rule(
+    "short-constants",
+    "A float64 result has eight digits, as when a formula's constants are written with ten.",
+    _SOURCE,
+    lambda e: np.abs(e.actual - e.expected) <= 1e-8 * np.maximum(np.abs(e.expected), 1),
+    dtypes=("float64", "complex128"),
+)
 HALF_OVERFLOW = Rule(
     "half-overflow",
     "A long sum overflows float16, as the libraries' own do, in a kernel that was written for another dtype.",

@@ -15,7 +15,7 @@ import numpy as np
 from opjury.kernels.contract import Contract
 from opjury.kernels.example import KernelExample
 from opjury.kernels.inputs import LEAST_RANKS, KernelInput
-from opjury.kernels.values import NEGATIVE, SIGNED, Values, extreme_values, scaled
+from opjury.kernels.values import NEGATIVE, SIGNED, STALLING, Values, extreme_values, scaled
 from opjury.oracles import dtypes
 
 # `undecided`: the reference has no answer. `invalid`: it raises. `refused`: the kernel does.
@@ -244,7 +244,7 @@ class Exploration:
         half = next((each for each in summed if each in ("float16", "bfloat16")), "")
         last = [each for each in longest if example.shapes(each)[0][-1:] != example.shapes(base)[0][-1:]]
         for lengths in (last[:1] if self._is_thrifty else longest) if half else ():
-            self._attempt(self.drawn(lengths, self.everywhere(scaled(0.25, 1)), half))
+            self._attempt(self.drawn(lengths, self.everywhere(STALLING), half))
 
 
 def _expected_seconds(costs: Sequence[tuple[int, float]], size: int) -> float:

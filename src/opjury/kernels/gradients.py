@@ -5,9 +5,9 @@ The reference's own come first, since they may be meant to differ from the deriv
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from opjury.kernels.remote import RemoteKernel, Reply
 from opjury.oracles import dtypes
 from opjury.oracles.accuracy import Answer
 from opjury.oracles.derivatives import tolerance
-from opjury.oracles.differences import COARSE_STEP, one_side, slopes
+from opjury.oracles.differences import COARSE_STEP, Direction, one_side, slopes
 from opjury.oracles.failures import ORDINARY_HIGH, ORDINARY_LOW
 
 # By custom these arguments are constants, for which a backward pass returns nothing.
@@ -29,6 +29,10 @@ _CONSTANTS = re.compile(r"(?:^|_)(cos|sin|freqs?|mask|targets?|labels?|y_true)(?
 _ON_PURPOSE = ("AssertionError", "NotImplementedError", "ValueError", "NoGradient")
 _NEIGHBOURS, _NEIGHBOUR_ULPS = 8, 8
 _SAMPLED, _SAMPLED_IF_LONG, _LONG = 24, 6, 1024  # elements of an operand that get finite differences
+_LONGEST_LINE = 4  # as an exponent of two
+# Large terms within a formula make more noise than a difference can tell, so lines of several lengths must agree.
+_LINE_FACTORS = (1, 0.375, 5)
+_DIFFERENCES_MARGIN = 3  # by which a gradient must miss a finite difference, in units of what is allowed
 # Along an axis of one or two elements a normalisation's gradient is about 0, but its terms are about 1 / sqrt(eps).
 _DEGENERATE_TERMS = 100
 Point = Sequence[np.ndarray]
@@ -143,9 +147,10 @@ class GradientJudge:
         actual = np.broadcast_to(claim.actual, x.shape)
         expected = estimate.quickly(claim.point, _sample(x, actual))
         allowed = self._allowed(claim, expected)
-        surely = partial(estimate.surely, elements=_worst(actual, expected, allowed))
-        expected = np.where(np.abs(actual - expected) <= allowed, expected, surely(claim.point))
-        return self._difference(claim, expected, surely, has_narrow=False)
+        wide = _DIFFERENCES_MARGIN * allowed
+        surely = partial(estimate.surely, elements=_worst(actual, expected, wide), allowed=allowed)
+        sure = surely(claim.point)
+        return self._difference(claim, np.where(np.abs(actual - sure) <= wide, np.nan, sure), surely, has_narrow=False)
 
     def _judged_elements(self, claim: _Claim, expected: np.ndarray) -> np.ndarray:
         """Mark where a gradient is held to the right one, which is far from overflow there."""
@@ -236,30 +241,34 @@ class _Differences:
             return np.full(self._w.shape, np.nan)
         return values.astype("float64") if values.shape == self._w.shape else np.full(self._w.shape, np.nan)
 
-    def _each(self, point: Point, elements: Sequence[int], slope: Callable[..., float]) -> np.ndarray:
+    def _lines(self, point: Point, elements: Sequence[int]) -> Iterator[tuple[int, float, Direction]]:
+        """Yield each element with the line that moves it alone. The line's length is a power of two near the element's
+        size, so that steps are exact and stay clear of a pole at zero. It is limited, or they could pass a period."""
         x = point[self._position]
-        found = np.full(x.shape, np.nan)
-        base = self._function(point) if elements else None
         for element in elements:
-            line = np.zeros_like(x)
-            line.flat[element] = length = max(abs(x.flat[element]), np.abs(x).mean(), 1e-6)
-            direction = [line if at == self._position else None for at in range(len(point))]
-            found.flat[element] = slope(self._function, point, base, direction, 1) / length
-        return found
+            line, size = np.zeros_like(x), abs(x.flat[element]) or 1
+            line.flat[element] = length = 2.0 ** min(np.rint(np.log2(size)), _LONGEST_LINE)
+            yield element, length, [line if at == self._position else None for at in range(len(point))]
 
     def quickly(self, point: Point, elements: Sequence[int]) -> np.ndarray:
         """Take one difference from one side, which is enough to show that a gradient is right."""
-        return self._each(
-            point, elements, lambda *line: float(self._w @ partial(one_side, steps=[COARSE_STEP])(*line)[0])
-        )
+        found, base = np.full(point[self._position].shape, np.nan), self._function(point)
+        for element, length, line in self._lines(point, elements):
+            found.flat[element] = self._w @ one_side(self._function, point, base, line, 1, [COARSE_STEP])[0] / length
+        return found
 
-    def surely(self, point: Point, elements: Sequence[int]) -> np.ndarray:
-        """Take several from both sides. The result is NaN at a kink, and where they have too few digits."""
-
-        def slope(*line: Any) -> float:
-            left, right, error = slopes(*line)
-            doubt = np.abs(self._w) @ (np.abs(left - right) + 4 * error)
-            size = np.abs(self._w) @ np.abs(right)
-            return float(self._w @ right) if doubt <= 1e-4 * size + 1e-8 * self._w.size else np.nan
-
-        return self._each(point, elements, slope)
+    def surely(self, point: Point, elements: Sequence[int], allowed: np.ndarray) -> np.ndarray:
+        """Take several from both sides. The result is NaN at a kink, and where their error is not well within what is
+        `allowed` to the kernel."""
+        found = np.full(point[self._position].shape, np.nan)
+        base = self._function(point) if elements else found
+        for element, length, line in self._lines(point, elements):
+            estimates, doubts = [], []
+            for factor in _LINE_FACTORS:
+                longer = [each if each is None else factor * each for each in line]
+                left, right, error = slopes(self._function, point, base, longer, 1)
+                estimates.append(self._w @ right / (factor * length))
+                doubts.append(np.abs(self._w) @ (np.abs(left - right) + 4 * error) / (factor * length))
+            is_sure = doubts[0] + 2 * np.ptp(estimates) <= allowed.flat[element] / 2
+            found.flat[element] = estimates[0] if is_sure else np.nan
+        return found

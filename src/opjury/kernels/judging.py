@@ -63,7 +63,10 @@ class KernelJudge:
     def examine(self, input: KernelInput) -> Result:
         spec, inputs = self.reference.problem(input, self._held_to(input))
         narrow = cache(partial(self.reference.narrow, input))
-        rules = [*spec.rules, *[excuses.CANCELLING_TERMS] * (not self.reference.is_accurate_near_zero)]
+        rules = [
+            *spec.rules,
+            *[excuses.CANCELLING_TERMS, excuses.SHORT_CONSTANTS] * (not self.reference.is_accurate_near_zero),
+        ]
         rules += [excuses.TIED_ZEROS, excuses.NEAR_JUMP]
         if input.dtype not in self.contract.promised:
             rules.append(excuses.HALF_OVERFLOW)

@@ -21,6 +21,7 @@ def one_sign(factor: float, least: float = 0) -> Values:
 SIGNED = scaled(2)
 NEGATIVE = one_sign(-2, -1)  # a maximum that starts from zero, or padding with zeros, shows only here
 TINY = scaled(1e-3)  # about the root of a usual epsilon
+STALLING = scaled(0.05, 0.7)  # in float16, a running sum of these stops growing at 2,048
 
 
 def extreme_values(dtype: str) -> list[Values]:

@@ -78,3 +78,8 @@ def test_a_fresh_layer_s_ones_hide_nothing():
     with pytest.raises(AssertionError, match="all its elements were equal"):
         opjury.check(Norm(4), (X,), reference=torch.nn.LayerNorm(4))
     assert opjury.check(torch.nn.LayerNorm(4), (X,), reference=lambda x: torch.layer_norm(x, (4,))).judged
+
+
+@pytest.mark.parametrize(("function", "like"), [(torch.reciprocal, "reciprocal"), (torch.floor, "floor")])
+def test_finite_differences_decide_nothing_at_a_pole_or_a_step(function, like):
+    assert opjury.check(function, (X.double(),), like=like).gradients
