@@ -36,6 +36,7 @@ _MAX_VARIED_ALONE = 5
 # More than three variables share that.
 _PATIENCE, _PATIENCE_BEYOND = 2.5, 1.0
 _QUICK_SECONDS = 0.1
+_TELLING_SECONDS = 0.25  # a shorter time may be a garbage collection, and says nothing of how a cost grows
 
 
 class _Tried(NamedTuple):
@@ -255,5 +256,5 @@ def _expected_seconds(costs: Sequence[tuple[int, float]], size: int) -> float:
     (before, earlier_cost), (last, cost) = costs[-2:]
     if last <= before or before < _SMALL[0] or cost < 1.3 * earlier_cost:
         return cost
-    power = math.log(cost / earlier_cost) / math.log(last / before) if cost > _QUICK_SECONDS else 1
+    power = math.log(cost / earlier_cost) / math.log(last / before) if cost > _TELLING_SECONDS else 1
     return float(cost * (size / last) ** min(max(power, 1), 3))
