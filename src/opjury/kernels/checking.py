@@ -21,7 +21,7 @@ from opjury.kernels.inputs import KernelInput
 from opjury.kernels.introspection import expression_for, name_of
 from opjury.kernels.judging import KernelJudge
 from opjury.kernels.message import described
-from opjury.kernels.references import KernelReference, UserReference, answer_of
+from opjury.kernels.references import KernelReference, UserReference
 from opjury.kernels.remote import Died, RemoteKernel
 from opjury.kernels.sending import parcels
 from opjury.kernels.stored import StoredInputs
@@ -81,8 +81,8 @@ class _KernelCheck:
         for input in inputs:
             with suppress(Died):  # the check itself then finds that
                 if outputs := self.judge.remote.kernel(input).get("outputs"):
-                    found.append((input, answer_of(outputs)))
-        return found or [(self.example.input, answer_of([]))]
+                    found.append((input, Answer.of(outputs)))
+        return found or [(self.example.input, Answer.of([]))]
 
     def summary(self) -> CheckSummary:
         judge, right = self.judge, [input for input, result in self.results if result == "right"]

@@ -8,6 +8,7 @@ import numpy as np
 
 from opjury.oracles import dtypes
 from opjury.oracles.accuracy import Answer
+from opjury.oracles.expectation import largest_finite
 from opjury.oracles.rules import Evidence, Rule
 
 _SOURCE = "docs/kernels.md"
@@ -18,19 +19,14 @@ _JUMP_ULPS, _HALF_JUMP_ULPS = 16, 4
 REFERENCE_MARGIN = 4
 
 
-def largest(values: np.ndarray) -> float:
-    sizes = np.abs(values)
-    return float(sizes.max(initial=0, where=np.isfinite(sizes)))
-
-
 def _is_lost_beside_terms(e: Evidence) -> Any:
     if e.precision is None or e.result_dtype not in dtypes.INEXACT:
         return False
-    first, second, *_ = *sorted((max(largest(each), 1) for each in e.operands), reverse=True), 1, 1
+    first, second, *_ = *sorted((max(float(largest_finite(each)), 1) for each in e.operands), reverse=True), 1, 1
     terms = first * second
     # Many ordinary numbers that all give small results are no accident of cancelling: think of a long softmax.
     if e.precision.is_half and e.expected.size >= _MANY_ELEMENTS and 1 < terms < 1000:
-        terms = min(terms, 4 * largest(e.expected))
+        terms = min(terms, 4 * largest_finite(e.expected))
     return np.abs(e.actual - e.expected) <= _TERM_ULPS * e.precision.eps * terms
 
 
@@ -88,7 +84,9 @@ def as_bad_as_reference(narrow: Callable[[], Answer | None]) -> Rule:
         if answer is None or e.output >= len(answer.arrays) or answer.arrays[e.output].shape != e.expected.shape:
             return False
         own = answer.arrays[e.output].astype(e.expected.dtype)
-        return ~np.isfinite(own) | (np.abs(e.actual - e.expected) <= REFERENCE_MARGIN * largest(own - e.expected))
+        return ~np.isfinite(own) | (
+            np.abs(e.actual - e.expected) <= REFERENCE_MARGIN * largest_finite(own - e.expected)
+        )
 
     reason = "The reference does no better when it runs in the kernel's precision."
     return Rule("as-bad-as-reference", reason, _SOURCE, covers)

@@ -13,7 +13,7 @@ import numpy as np
 
 from opjury.kernels.contract import Contract
 from opjury.kernels.example import KernelExample
-from opjury.kernels.excuses import REFERENCE_MARGIN, largest
+from opjury.kernels.excuses import REFERENCE_MARGIN
 from opjury.kernels.faults import AnswerPair, Backward, Fault
 from opjury.kernels.inputs import KernelInput, laid_out
 from opjury.kernels.references import KernelReference, NoAnswer, in_double
@@ -21,7 +21,8 @@ from opjury.kernels.remote import RemoteKernel, Reply
 from opjury.oracles import dtypes
 from opjury.oracles.accuracy import Answer
 from opjury.oracles.derivatives import tolerance
-from opjury.oracles.differences import COARSE_STEP, Direction, one_side, slopes
+from opjury.oracles.differences import COARSE_STEP, Direction, Point, one_side, slopes
+from opjury.oracles.expectation import largest_finite
 from opjury.oracles.failures import ORDINARY_HIGH, ORDINARY_LOW
 
 # By custom these arguments are constants, for which a backward pass returns nothing.
@@ -35,7 +36,6 @@ _LINE_FACTORS = (1, 0.375, 5)
 _DIFFERENCES_MARGIN = 3  # by which a gradient must miss a finite difference, in units of what is allowed
 # Along an axis of one or two elements a normalisation's gradient is about 0, but its terms are about 1 / sqrt(eps).
 _DEGENERATE_TERMS = 100
-Point = Sequence[np.ndarray]
 # Gives the right gradient in one operand at a point. It is NaN where that is not known.
 _Expected = Callable[[Point], np.ndarray]
 
@@ -98,7 +98,8 @@ class GradientJudge:
             raise fault("write", f"writes to {written} in its backward pass", AnswerPair(at, before, before, 0, 0))
         precision = dtypes.working_precision(dtype, answer.dtypes[backward.output])
         assert precision is not None
-        if largest(answer.arrays[backward.output]) < precision.max**0.5:  # or the backward pass may rightly overflow
+        # Near the end of the range, a backward pass may rightly overflow.
+        if float(largest_finite(answer.arrays[backward.output])) < precision.max**0.5:
             self._compare(input, backward, reply, precision)
 
     def _is_defect(self, input: KernelInput, reply: Reply) -> bool:
@@ -155,14 +156,14 @@ class GradientJudge:
     def _judged_elements(self, claim: _Claim, expected: np.ndarray) -> np.ndarray:
         """Mark where a gradient is held to the right one, which is far from overflow there."""
         numbers, is_finite = self._numbers(claim.point), np.isfinite(claim.actual)
-        judged = ~np.isnan(expected) & (largest(expected) < claim.precision.max**0.5)
+        judged = np.isfinite(expected) & (largest_finite(expected) < claim.precision.max**0.5)
         if any((each == 0).any() for each in numbers):
             # Zero is the kink of abs and max, whose subgradients need not add up to the derivative of a formula.
             judged = judged & ~is_finite & all(each.any() for each in numbers)
         if claim.precision.is_half:  # the libraries' own backward passes overflow it, and take long sums in it
             is_ordinary = all(ORDINARY_LOW < np.abs(each).mean() < ORDINARY_HIGH for each in numbers)
             judged = judged & (is_finite | is_ordinary) & (claim.input.size < _LONG)
-        return np.asarray(judged & np.isfinite(expected))
+        return np.asarray(judged)
 
     def _difference(
         self, claim: _Claim, expected: np.ndarray, evaluate: _Expected, has_narrow: bool
@@ -176,7 +177,10 @@ class GradientJudge:
         if (judged & (error > allowed)).any():
             allowed = allowed + _spread(evaluate, claim, expected)
         if has_narrow and (judged & (error > allowed)).any() and (narrow := evaluate(())).shape == expected.shape:
-            judged, allowed = judged & np.isfinite(narrow), allowed + REFERENCE_MARGIN * largest(narrow - expected)
+            judged, allowed = (
+                judged & np.isfinite(narrow),
+                allowed + REFERENCE_MARGIN * largest_finite(narrow - expected),
+            )
         if not (off := judged & (error > allowed)).any():
             return None
         element = int(np.where(off, error, -1).argmax())
@@ -200,7 +204,7 @@ class GradientJudge:
         summed = max(1, max(math.prod(backward.cotangent.shape), input.size) / expected.size)
         is_degenerate = any(new <= 2 and new != old for old, new in input.lengths.items())
         terms = first * second * summed**0.5 * (_DEGENERATE_TERMS if is_degenerate and not precision.is_half else 1)
-        relative = tolerance(precision) * (np.nan_to_num(np.abs(expected)) + largest(expected) / 8)
+        relative = tolerance(precision) * (np.nan_to_num(np.abs(expected)) + largest_finite(expected) / 8)
         return np.asarray(relative + precision.ulps * precision.eps * terms)
 
 
@@ -210,7 +214,7 @@ def _spread(evaluate: _Expected, claim: _Claim, expected: np.ndarray) -> float:
     step = (_NEIGHBOUR_ULPS // 4 if claim.precision.is_half else _NEIGHBOUR_ULPS) * claim.precision.eps
     for _ in range(_NEIGHBOURS):
         nearby = [x * (1 + step * rng.uniform(-1, 1, x.shape)) if x.dtype.kind == "f" else x for x in claim.point]
-        spread = max(spread, largest(evaluate(list(map(np.asarray, nearby))) - expected))
+        spread = max(spread, largest_finite(evaluate(list(map(np.asarray, nearby))) - expected))
     return REFERENCE_MARGIN * spread
 
 
@@ -263,12 +267,11 @@ class _Differences:
         found = np.full(point[self._position].shape, np.nan)
         base = self._function(point) if elements else found
         for element, length, line in self._lines(point, elements):
-            estimates, doubts = [], []
-            for factor in _LINE_FACTORS:
-                longer = [each if each is None else factor * each for each in line]
-                left, right, error = slopes(self._function, point, base, longer, 1)
-                estimates.append(self._w @ right / (factor * length))
-                doubts.append(np.abs(self._w) @ (np.abs(left - right) + 4 * error) / (factor * length))
-            is_sure = doubts[0] + 2 * np.ptp(estimates) <= allowed.flat[element] / 2
+            lines = ([each if each is None else factor * each for each in line] for factor in _LINE_FACTORS)
+            sides = [slopes(self._function, point, base, each, 1) for each in lines]
+            estimates = [self._w @ x.right / (factor * length) for x, factor in zip(sides, _LINE_FACTORS, strict=True)]
+            left, right, error = sides[0]
+            doubt = np.abs(self._w) @ (np.abs(left - right) + 4 * error) / length
+            is_sure = doubt + 2 * np.ptp(estimates) <= allowed.flat[element] / 2
             found.flat[element] = estimates[0] if is_sure else np.nan
         return found

@@ -14,7 +14,7 @@ from opjury.kernels.exploring import Result
 from opjury.kernels.faults import AnswerPair, Fault
 from opjury.kernels.gradients import GradientJudge
 from opjury.kernels.inputs import KernelInput
-from opjury.kernels.references import KernelReference, NoAnswer, answer_of
+from opjury.kernels.references import KernelReference, NoAnswer
 from opjury.kernels.remote import Died, RemoteKernel, Reply
 from opjury.oracles import dtypes
 from opjury.oracles.accuracy import Answer
@@ -83,13 +83,13 @@ class KernelJudge:
             reply = self.remote.kernel(input)
             if "refusal" in reply:
                 return self._refused(input, reply)
-            answer = answer_of(reply["outputs"])
+            answer = Answer.of(reply["outputs"])
             self._judge_effects(input, reply)
             self._judge_values(input, expectation, answer)
             if (dtype := self._wrong_dtype(input, answer, narrow)) is not None:
                 raise dtype
             if reply.get("again", reply["outputs"]) != reply["outputs"]:
-                self._judge_second_call(input, expectation, answer_of(reply["again"]))
+                self._judge_second_call(input, expectation, Answer.of(reply["again"]))
             if input.cotangent_layout and expectation.decides_everything:
                 self.gradients.examine(input, answer, inputs.dtype)
         except Died as death:

@@ -13,17 +13,10 @@ from opjury.calls.text import printable
 from opjury.kernels.example import KernelExample
 from opjury.kernels.faults import AnswerPair, Fault
 from opjury.kernels.stored import storable
-from opjury.worker.user_code.arguments import UNEVEN, filled, map_nested
+from opjury.worker.user_code.arguments import UNEVEN, Verbatim, call_text, filled, map_nested
 
 _MAX_LITERAL = 1500  # characters; a longer array is loaded from the stored input
 _TAKEN = ("np", "weight", "f", "w", "xs", "y", "result", "before", "first", "tape")
-
-
-class _Source(str):
-    """Text that stands in a printed container as it is."""
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 class _Script:
@@ -50,11 +43,9 @@ class _Script:
     @property
     def _call(self) -> str:
         template = self._example.args, self._example.kwargs
-        args, kwargs = filled(template, list(map(_Source, self._names)), self._fault.input.lengths)
-        args = map_nested(lambda each, _: _Source(print_array(each)) if isinstance(each, np.ndarray) else each, args)
-        return (
-            f"{self._function}({', '.join([*map(repr, args), *(f'{key}={each!r}' for key, each in kwargs.items())])})"
-        )
+        args, kwargs = filled(template, list(map(Verbatim, self._names)), self._fault.input.lengths)
+        args = map_nested(lambda each, _: Verbatim(print_array(each)) if isinstance(each, np.ndarray) else each, args)
+        return call_text(self._function, args, kwargs)
 
     def _read(self, tensor: str, dtype: str) -> str:
         return self._dialect.array_template(dtype).format(tensor)
@@ -63,12 +54,8 @@ class _Script:
         return result + self._fault.paths[number] if number < len(self._fault.paths) else result
 
     def lines(self, uneven: list[str]) -> list[str]:
-        fault, input, backward, difference = (
-            self._fault,
-            self._fault.input,
-            self._fault.backward,
-            self._fault.difference,
-        )
+        fault = self._fault
+        input, backward, difference = fault.input, fault.backward, fault.difference
         lines = ["import numpy as np", *self._dialect.prelude]
         for name in uneven:
             lines += [f"weight = {self._function}.get_parameter({name!r}).data  # all its elements were equal", UNEVEN]
@@ -126,7 +113,8 @@ def _answers(difference: AnswerPair, reference: str) -> list[str]:
 def described(
     fault: Fault, example: KernelExample, name: str, reference: str, uneven: list[str], stored: Path | None
 ) -> str:
-    """`name` is the function in the test's own terms, if there are any. `uneven` names the changed weights."""
+    """Write the failure's message. `name` is the function in the test's own terms, if there are any. `uneven`
+    names the weights that were changed."""
     tensors = zip(example.operands, fault.input.tensors_of(fault.input.arrays), strict=True)
     inputs = [
         f"`{operand.name}` {'' if each.layout == 'contiguous' else each.layout + ' '}{each.dtype}{list(each.shape)}"

@@ -23,10 +23,6 @@ class NoAnswer(ValueError):
     """The reference raised, so the input is not valid. `Expectation` takes a ValueError for that."""
 
 
-def answer_of(tensors: Sequence[Tensor]) -> Answer:
-    return Answer(tuple(each.array() for each in tensors), tuple(each.dtype for each in tensors))
-
-
 def in_double(array: np.ndarray) -> np.ndarray:
     is_inexact = array.dtype.kind in "fc" or array.dtype == "bfloat16"
     return array.astype("complex128" if array.dtype.kind == "c" else "float64") if is_inexact else array
@@ -93,15 +89,14 @@ class UserReference(KernelReference):
         if self._takes_double:
             reply = self._remote.reference(input, list(map(in_double, arrays)))
         else:
-            narrowed = (np.asarray(each).astype(like.dtype) for each, like in zip(arrays, input.arrays, strict=True))
-            reply = self._remote.reference(input.but(arrays=tuple(narrowed)))
+            reply = self._remote.reference(_with_values(input, arrays))
         if "refusal" in reply:
             raise NoAnswer(reply["refusal"])
         return [in_double(each.array()) for each in reply["outputs"]]
 
     def narrow(self, input: KernelInput) -> Answer | None:
         reply = self._remote.reference(input)
-        return None if "refusal" in reply else answer_of(reply["outputs"])
+        return None if "refusal" in reply else Answer.of(reply["outputs"])
 
     def _evaluate(self, input: KernelInput, **arrays: np.ndarray) -> list[np.ndarray]:
         if any(each.dtype.char in "gG" for each in arrays.values()):
@@ -118,8 +113,7 @@ class UserReference(KernelReference):
         self, input: KernelInput, wide: Sequence[np.ndarray], backward: Backward
     ) -> list[np.ndarray | None] | None:
         if wide and not self._takes_double:
-            narrowed = (each.astype(like.dtype) for each, like in zip(wide, input.arrays, strict=True))
-            input, wide = input.but(arrays=tuple(narrowed)), ()
+            input, wide = _with_values(input, wide), ()
         w = backward.cotangent
         cotangent = Tensor.of(in_double(w.array())) if wide else w._replace(layout="contiguous")
         reply = self._remote.reference(input, wide, backward.output, backward.positions, cotangent)
@@ -130,6 +124,12 @@ class UserReference(KernelReference):
 
 # Nothing is known of the formula, so the terms that may cancel in it are left to `excuses.py`.
 _SPEC = AccuracySpec(name="kernel", reference=None, terms=no_hidden_terms, widen=False, keeps_precision=False)
+
+
+def _with_values(input: KernelInput, arrays: Sequence[np.ndarray]) -> KernelInput:
+    """Give an input other values, rounded to its own dtypes."""
+    pairs = zip(arrays, input.arrays, strict=True)
+    return input.but(arrays=tuple(np.asarray(each).astype(like.dtype) for each, like in pairs))
 
 
 def _are_close(first: Sequence[Tensor], second: Sequence[Tensor]) -> bool:

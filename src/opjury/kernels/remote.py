@@ -74,8 +74,8 @@ class RemoteKernel:
         return "" if self._is_loaded else outcome.gist
 
     def vary_weights(self, example: KernelInput, known: Sequence[str] | None) -> None:
-        """Make a module's even weights uneven, where the reference follows. It is `known` to for these, or with None
-        each is tried on it."""
+        """Vary those of a module's weights whose elements are all equal, if the reference uses them too. `known` names
+        the weights that it uses. With None, it uses a weight if its answer to the example changes with that."""
         even = self._perform("even_weights", False).get("names", []) if self.weights else []
         for name in even if known is None else [each for each in even if each in known]:
             before = self.reference(example).get("outputs") if known is None else None

@@ -7,9 +7,7 @@ copy cannot be made or does not run, the worker imports the calling module too.
 import io
 import os
 import pkgutil
-import re
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import ExitStack
 from types import BuiltinFunctionType, FunctionType, ModuleType
@@ -17,6 +15,7 @@ from typing import Any
 
 import cloudpickle
 
+from opjury.worker.user_code.own_files import is_own_file
 from opjury.worker.user_code.parcel import Parcel
 from opjury.worker.user_code.support import Support
 
@@ -24,11 +23,10 @@ _PLAIN = (bool, int, float, str, type(None))
 
 
 def _own_modules() -> dict[str, ModuleType]:
-    """Return the loaded modules that are neither installed packages nor Python's own."""
-    installed = re.compile(rf"/(site|dist)-packages/|^{re.escape(sysconfig.get_path('stdlib'))}/")
+    """Return the user's own loaded modules, but for the script, which a worker cannot import."""
     files = {name: getattr(each, "__dict__", {}).get("__file__") for name, each in sys.modules.copy().items()}
-    own = (name for name, file in files.items() if isinstance(file, str) and not installed.search(file))
-    return {name: sys.modules[name] for name in own if name.partition(".")[0] not in ("opjury", "__main__")}
+    own = (name for name, file in files.items() if isinstance(file, str) and is_own_file(file))
+    return {name: sys.modules[name] for name in own if name != "__main__"}
 
 
 def _importable_name(function: Any, wrapper: Any, copied: list[str]) -> str:

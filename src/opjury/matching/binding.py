@@ -364,7 +364,7 @@ class Binding:
         return list(filter(None, (self._first_expression, self.recipe.outputs, self.operation.witness)))
 
     def answer(self, outcome: Outcome, case: Case) -> Answer:
-        answer = Answer(tuple(each.array() for each in outcome.values), tuple(each.dtype for each in outcome.values))
+        answer = Answer.of(outcome.values)
         try:
             for expression in self.expressions:
                 answer = answer.rewritten(expression, case.args)

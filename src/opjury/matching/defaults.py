@@ -99,7 +99,7 @@ def _is_answer_to(binding: Binding, case: Case, answer: Answer, **changed: Any) 
 
 
 def _by_running(binding: Binding, case: Case, name: str, parameter: Parameter, worker: Worker) -> Default | None:
-    """Find the logical value that an omitted parameter has. Return None if several or none would explain the answer."""
+    """Find the logical value that an omitted parameter has. Return None if all values or none give its answer."""
     answer = _answer_without(binding, case, parameter.name, worker)
     value = case.args[name]
     values = {repr(each): each for each in sampled_arguments(binding.operation)[name][:_MAX_CANDIDATES]}

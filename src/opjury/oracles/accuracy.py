@@ -1,6 +1,6 @@
 """How accurate an operation must be (`AccuracySpec`), one input to it (`Inputs`) and one API's result (`Answer`)."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from types import CodeType
@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from opjury.calls.model import dtype_name
+from opjury.calls.model import Tensor, dtype_name
 from opjury.oracles.conventions import GENERAL
 from opjury.oracles.rules import Rule, matches
 
@@ -94,6 +94,10 @@ class Answer(NamedTuple):
 
     arrays: tuple[np.ndarray, ...]
     dtypes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, tensors: Sequence[Tensor]) -> "Answer":
+        return cls(tuple(each.array() for each in tensors), tuple(each.dtype for each in tensors))
 
     def rewritten(self, expression: str, args: Mapping[str, Any]) -> "Answer":
         """Apply a catalog expression. If any output was bfloat16, its float32 results are labelled bfloat16."""

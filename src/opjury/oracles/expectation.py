@@ -55,7 +55,7 @@ def _noise(shape: tuple[int, ...], size: int, offset: int) -> np.ndarray:
     return _NOISE.take(np.arange(offset, offset + size), mode="wrap").reshape(shape)
 
 
-def _largest(values: np.ndarray) -> Any:
+def largest_finite(values: np.ndarray) -> Any:
     """Return the largest finite magnitude, or 0 if there is none."""
     magnitudes = np.abs(values)
     largest = np.maximum.reduce(magnitudes, None, initial=0)
@@ -234,7 +234,7 @@ class Expectation:
     def _step_scales(self) -> list[Any]:
         """Return, for each operand, the size that a neighbour's step is relative to, or 0 where it is not finite."""
         normwise = self.spec.accuracy == "normwise"
-        return [np.where(np.isfinite(x), _largest(x) if normwise else x, 0) for x in self.operands]
+        return [np.where(np.isfinite(x), largest_finite(x) if normwise else x, 0) for x in self.operands]
 
     def _neighbour(self, eps: float, turn: int) -> dict[str, Any]:
         """Return the arguments with each floating operand moved by a relative step of about `eps`. `turn` numbers the
@@ -315,7 +315,7 @@ class Expectation:
         """Return the size that an output's errors are relative to."""
         assert self.values is not None
         expected = self.values[output]
-        size = _largest(expected) if self.spec.accuracy == "normwise" else np.abs(expected)
+        size = largest_finite(expected) if self.spec.accuracy == "normwise" else np.abs(expected)
         return np.maximum(size, self.spec.floor)
 
     @remembered
@@ -378,11 +378,11 @@ class Expectation:
         """Estimate the largest term that may cancel. A library may rearrange a formula, as by multiplying out a
         difference. Terms as large as an operand or a product of two then cancel, unseen by the reference."""
         if self.spec.terms:
-            return _largest(np.asarray(apply(self.spec.terms, self.wide)))
+            return largest_finite(np.asarray(apply(self.spec.terms, self.wide)))
         if self.spec.robust or not self.operands:  # a robust operation exists to be numerically stable
             return 0
         if self.spec.elementwise:  # a complex product mixes the parts of its factors
             mixes = self.inputs.dtype in dtypes.COMPLEX and len(self.operands) > 2
             return reduce(np.maximum, map(np.abs, self.operands)) if mixes else 0
-        first, second, *_ = *sorted(map(_largest, self.operands), reverse=True), 1  # the 1 pads a lone operand
+        first, second, *_ = *sorted(map(largest_finite, self.operands), reverse=True), 1  # the 1 pads a lone operand
         return first * max(second, 1)

@@ -17,12 +17,13 @@ from opjury.catalog.drawing import NO_SUCH_INPUT, Domain, Slot
 from opjury.catalog.roles import ENCODINGS
 from opjury.catalog.sampling import GivenStructure, sampled_arguments, slots_among, spelt_like, with_arguments
 from opjury.catalog.values import canonical_cases
+from opjury.matching.apis import unqualified
 from opjury.matching.binding import Binding
 from opjury.matching.defaults import ANOTHER_OPERATION, literal
 from opjury.matching.parameters import optional_parameters
 from opjury.oracles import dtypes
 from opjury.oracles.expectation import Expectation
-from opjury.ports.known_apis import KnownApis, arguments_by_name
+from opjury.ports.known_apis import KnownApis, traced_arguments
 from opjury.ports.trace import CallTrace, TracedCall
 from opjury.store.findings import Finding
 from opjury.worker.user_code.arguments import map_nested
@@ -34,7 +35,7 @@ _MAX_DEFECTS = 3
 
 def _logical_arguments(binding: Binding, call: TracedCall, apis: KnownApis, by_position: bool) -> dict[str, Any]:
     """Undo the binding: give each of the record's arguments its value in the call. Raise a KeyError if one has none."""
-    named, samples = arguments_by_name(binding.api, call), sampled_arguments(binding.operation)
+    named, samples = traced_arguments(binding.api, call), sampled_arguments(binding.operation)
     defaults = {each.key: literal(each.meaning) for each in apis.defaults(binding)}
     declared = optional_parameters(binding.api)
     # Where a recipe makes the call, the API mostly takes the arguments in the record's order.
@@ -159,7 +160,7 @@ class CounterpartListing:
         defects = [
             each
             for each in self._findings
-            if each.library == other.api.library and names & {name.rpartition(":")[2] for name in each.apis}
+            if each.library == other.api.library and names & set(map(unqualified, each.apis))
         ]
         yield from (f"defect {each.id}: {each.title}" for each in defects[:_MAX_DEFECTS])
         if len(defects) > _MAX_DEFECTS:

@@ -58,7 +58,7 @@ def _by_signature(signature: tuple[Parameter, ...], call: TracedCall) -> dict[st
     return None if args or call.kwargs.keys() - names else named | call.kwargs
 
 
-def arguments_by_name(api: Api, call: TracedCall) -> dict[str, Any]:
+def traced_arguments(api: Api, call: TracedCall) -> dict[str, Any]:
     """Name a call's arguments and a layer's settings. Of the overloads that fit, one that lacks nothing is taken."""
     fitting = [(each, found) for each in api.signatures if (found := _by_signature(each, call)) is not None]
     _, named = min(
@@ -117,7 +117,7 @@ class KnownApis:
         optional, fixed = optional_parameters(api), binding.recipe.fixed if binding else {}
         defaults = [each for each in self.defaults(binding) if each.note != ONLY_DECLARED] if binding else []
         found = {each.key: Setting(each.parameter, each.text, each.meaning) for each in defaults}
-        for name, value in arguments_by_name(api, call).items():
+        for name, value in traced_arguments(api, call).items():
             key = logical.get(name, role_of(name))
             is_plain = not any(isinstance(each, Ref | Call) for each in leaves(value))
             is_default = key in found and name in optional and literal(optional[name].default) == value
@@ -147,7 +147,7 @@ class KnownApis:
     def has_effect(self, call: TracedCall, trace: CallTrace, own: Setting, other: Setting) -> bool:
         """Say whether a function's result changes with another value for one of its defaults. In doubt it does."""
         api, value = self.by_name[call.api], literal(other.meaning)
-        is_default = own.parameter in optional_parameters(api) and own.parameter not in arguments_by_name(api, call)
+        is_default = own.parameter in optional_parameters(api) and own.parameter not in traced_arguments(api, call)
         given = call.args, call.kwargs
         is_replayable = api.form == "function" and not any(isinstance(each, Call) for each in leaves(given))
         if not (is_default and is_replayable and isinstance(value, int | float)):

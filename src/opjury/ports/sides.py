@@ -20,8 +20,6 @@ from opjury.runtime.installing import resolved
 
 NUMPY = "numpy"
 _MAX_FILE_BYTES = 1 << 24
-# A file for one of these imports its backend as well.
-_FRONT_ENDS = ("keras",)
 _BUILT_ON = {"flax": "jax", "equinox": "jax", "haiku": "jax"}
 
 
@@ -43,10 +41,10 @@ def library_in(file: Path, settings: Settings) -> str:
     names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
     imported = {_BUILT_ON.get(package := name.partition(".")[0], package) for name in names}
     found = [name for name in settings.libraries if name in imported]
-    for front_end in set(found) & set(_FRONT_ENDS):
+    if "keras" in found:  # such a file may import its backend as well
         stated = re.findall(r"KERAS_BACKEND'.{1,4}?'(\w+)'", " ".join(ast.unparse(nodes[0]).split()))
-        variants = (f"{front_end}_{backend}" for backend in (stated or found))
-        return next((each for each in variants if each in settings.libraries), front_end)
+        variants = (f"keras_{backend}" for backend in (stated or found))
+        return next((each for each in variants if each in settings.libraries), "keras")
     if len(found) > 1:
         raise OpjuryError(f"{file} imports {' and '.join(found)}. Say which it is written in, with --from or --to.")
     if not found and NUMPY not in imported:

@@ -10,7 +10,7 @@ import numpy as np
 
 from opjury.calls import Call, Ref, Tensor
 from opjury.kernels.references import in_double
-from opjury.worker.user_code.arguments import leaves, map_nested
+from opjury.worker.user_code.arguments import Verbatim, call_text, leaves, map_nested
 
 
 class TracedCall(NamedTuple):
@@ -42,11 +42,6 @@ class TracedCall(NamedTuple):
         return linecache.getline(self.file, self.line).strip()
 
 
-class _Shown(str):
-    def __repr__(self) -> str:
-        return str(self)
-
-
 @dataclass(frozen=True, eq=False)
 class CallTrace:
     calls: list[TracedCall]
@@ -72,11 +67,10 @@ class CallTrace:
 
         def shown(value: Any, _: str) -> Any:
             if isinstance(value, Ref):
-                return _Shown(f"{self.tensors[value.statement].dtype}{list(self.tensors[value.statement].shape)}")
-            return _Shown(value.api) if isinstance(value, Call) else value
+                return Verbatim(f"{self.tensors[value.statement].dtype}{list(self.tensors[value.statement].shape)}")
+            return Verbatim(value.api) if isinstance(value, Call) else value
 
-        args, kwargs = map_nested(shown, (call.args, call.kwargs))
-        return f"{call.api}({', '.join([*map(repr, args), *(f'{key}={each!r}' for key, each in kwargs.items())])})"
+        return call_text(call.api, *map_nested(shown, (call.args, call.kwargs)))
 
 
 def trace_of(rows: list[Any], tensors: list[Tensor]) -> CallTrace:

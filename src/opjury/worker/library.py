@@ -173,7 +173,7 @@ class Library:
     def _make(self, leaf: Any) -> Any:
         """Turn an argument's description into the library's own value. A `Ref` is an earlier statement's result."""
         if type(leaf) is Tensor:
-            return self._maker(leaf)(leaf.array().copy())
+            return self.make(leaf)
         if type(leaf) is DType:
             return self.dtype(leaf.name)
         if type(leaf) is Ref:

@@ -10,6 +10,7 @@ import numpy as np
 
 from opjury.calls import Call, Ref, Tensor
 
+LITERALS = (type(None), bool, int, float, complex, str)  # the types that go to another process as they are
 _WHOLE = (Call, Ref, Tensor)  # named tuples that are single values
 
 
@@ -75,3 +76,14 @@ def uneven(weight: Tensor) -> Tensor:
         return weight
     changed = (values + (np.arange(values.size).reshape(values.shape) % 3 + 1) / 4).astype(values.dtype)
     return Tensor.of_bfloat16(changed) if weight.dtype == "bfloat16" else Tensor.of(changed)
+
+
+class Verbatim(str):
+    """Text that stands in a printed container as it is, without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def call_text(function: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+    return f"{function}({', '.join([*map(repr, args), *(f'{key}={each!r}' for key, each in kwargs.items())])})"

@@ -21,6 +21,7 @@ import numpy as np
 from opjury.calls import Tensor
 from opjury.worker.library import MAX_DETAIL_CHARACTERS, MAX_OUTPUT_BYTES, Library
 from opjury.worker.user_code.arguments import filled, leaves, located, uneven
+from opjury.worker.user_code.own_files import is_opjury_file, printed_traceback
 from opjury.worker.user_code.support import support_for
 
 _M_PERTURB = -6
@@ -101,9 +102,8 @@ def _describe(error: BaseException) -> str:
 
 def _own_traceback(error: BaseException) -> str:
     """Print the last frames of an exception, without opjury's."""
-    package = str(Path(__file__).parents[2])
-    frames = [each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(package)]
-    return "".join([*traceback.format_list(frames[-4:]), *traceback.format_exception_only(type(error), error)])
+    frames = [each for each in traceback.extract_tb(error.__traceback__) if not is_opjury_file(each.filename)]
+    return printed_traceback(error, frames[-4:])
 
 
 def _procedure(function: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, Any]]:

@@ -20,12 +20,12 @@ import numpy as np
 
 from opjury.calls import Tensor
 from opjury.worker.library import Library
-from opjury.worker.user_code.arguments import located, map_nested
-from opjury.worker.user_code.recording import Recorder, is_own_file, read_tensor
+from opjury.worker.user_code.arguments import LITERALS, leaves, map_nested
+from opjury.worker.user_code.own_files import is_own_file, printed_traceback
+from opjury.worker.user_code.recording import Recorder, read_tensor
 from opjury.worker.user_code.support import LIBRARIES, Support, support_for
 
 _MODULE = "opjury_port"  # not the file's own name, which may be a library's
-_LITERALS = (type(None), bool, int, float, complex, str)
 _recorders: list[Recorder] = []
 _first_weights: dict[int, np.ndarray] = {}
 
@@ -44,9 +44,7 @@ def _procedure(function: Callable[..., Any]) -> Callable[..., dict[str, Any]]:
             return {"result": function(*arguments)}
         except (Exception, SystemExit) as error:
             frames = [each for each in traceback.extract_tb(error.__traceback__) if is_own_file(each.filename)]
-            return {
-                "error": "".join([*traceback.format_list(frames), *traceback.format_exception_only(type(error), error)])
-            }
+            return {"error": printed_traceback(error, frames)}
 
     return run
 
@@ -72,7 +70,7 @@ def load(library: Library, path: str, folder: str) -> list[str]:
 def example(library: Library) -> Any:
     def encoded(value: Any, path: str) -> Any:
         value = value.item() if isinstance(value, np.generic) else value
-        if type(value) in _LITERALS:
+        if type(value) in LITERALS:
             return value
         if (tensor := read_tensor(library, value)) is None:
             raise TypeError(f"`example(){path}` is a {type(value).__name__}, which cannot go to another library")
@@ -127,7 +125,7 @@ def _made(library: Library, args: Any) -> Any:
 
 
 def _outputs(library: Library, result: Any) -> list[Tensor]:
-    found = [read_tensor(library, np.asarray(each) if np.isscalar(each) else each) for _, each in located(result)]
+    found = [read_tensor(library, np.asarray(each) if np.isscalar(each) else each) for each in leaves(result)]
     if not found or None in found:
         raise TypeError(f"`function` must return tensors, or lists or dictionaries of them, and gave {result!r:.80}")
     return [each for each in found if each]

@@ -8,13 +8,10 @@ from __future__ import annotations
 
 import gc
 import inspect
-import re
 import sys
-import sysconfig
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial, wraps
-from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -23,31 +20,18 @@ import numpy as np
 from opjury.calls import Call, Ref, Tensor
 from opjury.worker.library import Library
 from opjury.worker.reflection import Member, by_callable, public_members
-from opjury.worker.user_code.arguments import leaves, map_nested
+from opjury.worker.user_code.arguments import LITERALS, leaves, map_nested
+from opjury.worker.user_code.own_files import is_own_file
 from opjury.worker.wrappers import install_wrappers
 
 MAX_TRACE_BYTES = 1 << 28
 MAX_CALLS = 20_000
-_LITERALS = (type(None), bool, int, float, complex, str)
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul"
 _OPERATORS = [
     "__getitem__",
     "__neg__",
     *(f"__{side}{name}__" for name in _ARITHMETIC.split() for side in ("", "r", "i")),
 ]
-_NOT_OWN = re.compile(
-    "|".join(
-        [
-            "/(site|dist)-packages/",
-            "^[^/]",
-            *(f"^{re.escape(each)}/" for each in (sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]))),
-        ]
-    )
-)
-
-
-def is_own_file(path: str) -> bool:
-    return not _NOT_OWN.search(path)
 
 
 def read_tensor(library: Library, value: Any) -> Tensor | None:
@@ -105,7 +89,7 @@ class Recorder:
                     held.update({name: wrappers[id(value)] for name, value in held.items() if id(value) in wrappers})
 
     def _encoded(self, value: Any, _: str = "") -> Any:
-        if type(value) in _LITERALS:
+        if type(value) in LITERALS:
             return value
         if isinstance(value, np.generic):
             return value.item()
@@ -150,7 +134,7 @@ class Recorder:
             """Read the attributes that are named like the constructor's parameters."""
             names = inspect.signature(kind.__init__).parameters  # type: ignore[misc]
             found = {name: getattr(layer, name) for name in names if hasattr(layer, name)}
-            return {name: each for name, each in found.items() if all(type(x) in _LITERALS for x in leaves(each))}
+            return {name: each for name, each in found.items() if all(type(x) in LITERALS for x in leaves(each))}
 
         @wraps(original)
         def wrapper(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
