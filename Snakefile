@@ -7,3 +7,4 @@ rule all:
         rules.differential.input,
         rules.crashes.input,
         rules.programs.input,
+        rules.stateful.input,

@@ -103,7 +103,7 @@ libraries:
   jax:
     package: jax
     version: "0.10.1"
-    requires: [absl-py]  # its test inputs import it
+    requires: [absl-py, optax]  # its test inputs import the first, and the second has its optimizers
     cuda: {package: "jax[cuda13]"}
     max_signatures: 12
     namespaces:

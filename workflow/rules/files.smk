@@ -97,6 +97,8 @@ FILES = {
         [DISCOVERIES, parts("programs", LIBRARIES), parts("shrunk-programs", LIBRARIES)],
         expand(BRANCH, branch="programs"),
     ),
+    "test_stateful": Files([DISCOVERY], part("stateful")),
+    "gather_stateful": Files([DISCOVERIES, parts("stateful", LIBRARIES)], expand(BRANCH, branch="stateful")),
     "experiment": Files([MATCHING, DISCOVERIES], part("experiments", "")),
     "count_lines": Files([DISCOVERY], LINES),
     "gather_experiments": Files(

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from opjury.calls.model import Argument, Call, DType, Mode, Program, Ref, Syntax, Tensor
+from opjury.calls.model import Argument, Call, DType, Mode, Program, Ref, Snippet, Syntax, Tensor
 from opjury.calls.printing import Dialect, indented, print_expressions, print_literal, print_tensor
 
 TRIAL = "trial"
@@ -56,7 +56,7 @@ class FunctionPrinter:
             if isinstance(statement, Syntax) and statement.is_assignment:
                 self._names[at] = self._leaf(statement.operands["x"])
                 lines.append(self._syntax(statement))
-            elif statement is not None and not isinstance(statement, Argument):
+            elif statement is not None and not isinstance(statement, (Argument, Snippet)):
                 self._names[at] = f"r{len(lines)}"
                 value = self._syntax(statement) if isinstance(statement, Syntax) else self._leaf(statement)
                 lines.append(f"{self._names[at]} = {value}")

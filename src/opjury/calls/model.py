@@ -136,14 +136,21 @@ class Argument(NamedTuple):
     values: tuple[Any, ...]
 
 
+class Snippet(NamedTuple):
+    """Python source that sets `result`, for what takes loops and attributes to use, such as an optimizer."""
+
+    source: str
+
+
 class Program(NamedTuple):
     """Statements that run in order. Each is a call, or a tensor that several later calls share. Only a program that has
-    `Argument`s may have `Syntax`, or None for a statement that is left out while the others keep their numbers.
+    `Argument`s may have `Syntax`, or None for a statement that is left out while the others keep their numbers. A
+    `Snippet` is a program's only statement.
 
     Its result is the tuple of its `outputs`, or without any, that of its last statement.
     """
 
-    body: tuple[Call | Tensor | Syntax | Argument | None, ...]
+    body: tuple[Call | Tensor | Syntax | Argument | Snippet | None, ...]
     outputs: tuple[Ref, ...] = ()
     mode: Mode | None = None
 

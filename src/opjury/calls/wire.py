@@ -18,7 +18,21 @@ from contextlib import suppress
 from itertools import repeat
 from typing import IO, Any
 
-from opjury.calls import Argument, Attempt, Call, DType, Mode, Outcome, Program, Ref, Step, Syntax, Tensor, Trace
+from opjury.calls import (
+    Argument,
+    Attempt,
+    Call,
+    DType,
+    Mode,
+    Outcome,
+    Program,
+    Ref,
+    Snippet,
+    Step,
+    Syntax,
+    Tensor,
+    Trace,
+)
 from opjury.calls.model import Brief, Procedure, new_outcome, new_tensor
 from opjury.calls.shared_memory import SharedMemory
 
@@ -28,7 +42,23 @@ _HEADER = struct.Struct("<QII")
 _CHECKED_BYTES = 1024
 _BRIEF_FIELDS = 3
 _F_SETPIPE_SZ, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1031, -1, -3
-_TYPES = (Argument, Attempt, Call, DType, Mode, Outcome, Procedure, Program, Ref, Step, Syntax, Tensor, Trace, complex)
+_TYPES = (
+    Argument,
+    Attempt,
+    Call,
+    DType,
+    Mode,
+    Outcome,
+    Procedure,
+    Program,
+    Ref,
+    Snippet,
+    Step,
+    Syntax,
+    Tensor,
+    Trace,
+    complex,
+)
 _ALLOWED = {(kind.__module__, kind.__name__): kind for kind in _TYPES}
 
 

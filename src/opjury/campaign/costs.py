@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from opjury.catalog import select
+from opjury.catalog.stateful import members_of, select_stateful
+from opjury.catalog.stateful.laws import Sampler
 from opjury.checks.program.screening import BLOCK
 from opjury.checks.registry import ACROSS_LIBRARIES, case_checks
 from opjury.config import Settings
@@ -73,6 +75,16 @@ _PROGRAMS = {
     "mindspore": (0.6, 0.02),
     "chainer": (0, 0),
 }
+# CPU seconds for each input that the `stateful` target's budget allows, triage included.
+_STATEFUL = {
+    "torch": 0.03,
+    "tensorflow": 0.03,
+    "keras": 0.03,
+    "jax": 0.03,
+    "paddle": 0.02,
+    "mindspore": 0.03,
+    "chainer": 0.01,
+}
 _KINDS_OF_FAILURE = 3  # into which a library's failing programs usually fall, each for one job
 _FULL_SIGNATURES, _FULL_VALUES = 24, 8192  # the settings of `sweeps` that the costs were measured with
 # CPU seconds of the stages that take all seven libraries together, for the whole catalog.
@@ -134,6 +146,17 @@ def _programs(library: str, settings: Settings) -> Iterator[tuple[str, Work]]:
     yield "shrunk-programs", Work(budget.cases * triage, _KINDS_OF_FAILURE)
 
 
+def _stateful(library: str, settings: Settings) -> Work:
+    declared, budget = settings.libraries[library], settings.stateful
+    module = declared.module or declared.like or library
+    counts = {record: len(members_of(record, module)) for record in select_stateful(settings.only_operations)}
+    inputs = sum(
+        count * (budget.samplings if isinstance(each, Sampler) else budget.sequences) for each, count in counts.items()
+    )
+    pieces = sum(map(bool, counts.values()))
+    return Work(inputs * _STATEFUL.get(module, _STATEFUL["keras"]), max(pieces, 1), parts=budget.parts)
+
+
 def _together(settings: Settings, operations: int, share: float) -> Iterator[tuple[StageKey, Work]]:
     """Estimate the stages that take all libraries together. `share` is the chosen fraction of the catalog."""
     libraries, search, evaluation = len(settings.selected), settings.search, settings.evaluation
@@ -172,6 +195,7 @@ def estimate(settings: Settings) -> dict[StageKey, Work]:
             *_differential(library, settings, operations, share),
             *_crashes(library, settings, share),
             *_programs(library, settings),
+            ("stateful", _stateful(library, settings)),
             ("self-check", Work(share * _costs(library, settings).self_check, operations)),
             ("recheck", of_scripts(earlier[library])),
         ]

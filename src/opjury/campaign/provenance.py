@@ -23,7 +23,7 @@ from opjury.store.archive import digest_of, write_text
 from opjury.store.folder import COMPLETE, MADE_FROM, SCRIPT_FOLDERS
 from opjury.store.written import Written
 
-TARGETS = ("all", "differential", "crashes", "programs", "evaluate", "verify", "recheck")
+TARGETS = ("all", "differential", "crashes", "programs", "stateful", "evaluate", "verify", "recheck")
 # These targets check results, and make none.
 CHECKING = frozenset({"verify", "recheck"})
 

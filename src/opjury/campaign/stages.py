@@ -92,6 +92,11 @@ STAGES = {
     "gather_programs": Stage("campaign.gathering.programs:gather", "Gathering the programs",
         (*_SUMMARY, "limits", "programs"), "gather"),
 
+    "test_stateful": Stage("campaign.jobs.stateful:test_records", "Testing what has state or is random in {library}",
+        ("limits", "seed", "only_operations", "stateful"), "stateful", 1000, "own", True, None),
+    "gather_stateful": Stage("campaign.gathering.stateful:gather", "Gathering what has state or is random",
+        (*_SUMMARY, "limits", "stateful"), "gather"),
+
     "experiment": _experiments("experiment", "Repeating the paper's experiments",
         ("limits", "seed", "only_operations", "search", "evaluation"), "experiments", 1500, "all twice", True, 1),
     "count_lines": _experiments("count_lines", "Counting the lines of {library}", ("limits",), "lines", 500, "own"),

@@ -9,6 +9,7 @@ from functools import cache
 from opjury.catalog import families
 from opjury.catalog.generic import generic, is_generic
 from opjury.catalog.operation import Operation
+from opjury.catalog.stateful import select_stateful, stateful_records
 from opjury.errors import OpjuryError, unknown
 
 
@@ -32,12 +33,13 @@ def named(name: str) -> Operation:
 
 
 def select(names: Sequence[str]) -> list[Operation]:
-    """Return the operations with these names or aliases, or all of them if there are no names."""
+    """Return the operations with these names or aliases, or all of them if there are no names. A name of the
+    `stateful` target is valid, and chooses none."""
     by_name = {alias: each for each in operations().values() for alias in each.aliases} | operations()
     for name in names:
         if is_generic(name):
             raise OpjuryError(f"{name!r} has no record in the catalog, so it is tested only without `only_operations`.")
-        if name not in by_name:
-            raise unknown("operation", name, by_name)
-    chosen = {by_name[name] for name in names}
+        if name not in by_name and not select_stateful([name]):
+            raise unknown("operation", name, [*by_name, *stateful_records()])
+    chosen = {by_name.get(name) for name in names}
     return [each for each in operations().values() if not names or each in chosen]

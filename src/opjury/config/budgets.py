@@ -82,6 +82,15 @@ class Programs(Section):
     """How many jobs one library's programs are split into. By default, this is chosen from the cores and the work."""
 
 
+class StatefulBudget(Section):
+    sequences: int = Field(default=72, ge=1, le=10_000)
+    """How many sequences of steps an optimizer gets. An API that is slow, or has few options, gets a share of that."""
+    samplings: int = Field(default=24, ge=1, le=1000)
+    """At most how many combinations of parameters and dtype a sampler gets."""
+    parts: Parts = None
+    """How many jobs one library's records are split into. By default, this is chosen from the cores and the work."""
+
+
 Source = Literal["catalog", "examples", "tests", "models", "schemas"]
 
 

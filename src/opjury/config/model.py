@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 from packaging.utils import parse_wheel_filename
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from opjury.config.budgets import Compiled, Crashes, Evaluation, Gradients, Programs, Search, Sweeps
+from opjury.config.budgets import Compiled, Crashes, Evaluation, Gradients, Programs, Search, StatefulBudget, Sweeps
 from opjury.config.fields import (
     AnyCase,
     AnyCaseItems,
@@ -132,6 +132,7 @@ class StageSettings(BaseModel):
     compiled: Compiled = Compiled()
     crashes: Crashes = Crashes()
     programs: Programs = Programs()
+    stateful: StatefulBudget = StatefulBudget()
     evaluation: Evaluation = Evaluation()
     left_out: dict[str, str] = {}
 
@@ -184,6 +185,7 @@ class Settings(Section):
     compiled: Compiled = Compiled()
     crashes: Crashes = Crashes()
     programs: Programs = Programs()
+    stateful: StatefulBudget = StatefulBudget()
     evaluation: Evaluation = Evaluation()
 
     @property

@@ -8,7 +8,7 @@ from pydantic import BaseModel, model_validator
 from opjury.calls.text import map_text, printable
 
 Verdict = Literal["wrong", "crash", "hang", "raises", "inaccurate", "disagreement", "convention"]
-Kind = Literal["value", "gradient", "compiled", "device", "crash", "program"]
+Kind = Literal["value", "gradient", "compiled", "device", "crash", "program", "state", "random"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 DEFECTS = VERDICTS[:5]  # the verdicts that blame a library: all but disagreement and convention
 

@@ -35,6 +35,15 @@ def distinct_crashes(crashes: Iterable[Published]) -> list[Published]:
     return found
 
 
+def merge_same_ids(published: Iterable[Published]) -> list[Published]:
+    """Merge the findings that several records have published under one id. The shortest script stays."""
+    by_id: dict[str, Published] = {}
+    for each in sorted(published, key=lambda each: (each.finding.id, len(each.script or ""), each.script)):
+        if (first := by_id.setdefault(each.finding.id, each)) is not each:
+            _absorb(first.finding, each.finding)
+    return list(by_id.values())
+
+
 def _is_same_crash(valid: Finding, mutant: Finding) -> bool:
     """Tell whether a crash on valid input and a mutant's are one fault: in one API, and in one native function.
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from opjury.calls import Program, Ref
+from opjury.calls import Program, Ref, Snippet
 from opjury.calls.functions import worker_source
 from opjury.calls.model import Call, DType, Outcome, Tensor, map_leaves, refilled
 from opjury.calls.printing import PLAIN_VALUE, printed_source
@@ -212,6 +212,8 @@ class Library:
     def _evaluate(self, program: Program | Call) -> Any:
         if isinstance(program, Call):
             return self._call(program)
+        if isinstance(program.body[0], Snippet):
+            return self._modes.run_module(program.body[0].source, {})
         if program.has_arguments:
             if program.mode and program.mode.backend:
                 self.adapter.forget_graphs()

@@ -9,7 +9,7 @@ from opjury.matching.discovery import Discovery
 from opjury.store.archive import reading, writing
 from opjury.store.triaged import Published
 
-BRANCHES = ("differential", "crashes", "programs")
+BRANCHES = ("differential", "crashes", "programs", "stateful")
 EVALUATE = "evaluate"  # a target that adds to the summary, and has no findings of its own
 # The result files NAME.jsonl to which a branch may add `lines`.
 LISTS = (
@@ -22,6 +22,8 @@ LISTS = (
     "unconfirmed",
     "coverage",
     "self_checked",
+    "stateful",
+    "draws",
 )
 
 

@@ -1,0 +1,1 @@
+"""The check of what draws at random."""

@@ -1,0 +1,1 @@
+"""The check of what has state: optimizers, schedules, metrics and running statistics."""

@@ -1,0 +1,150 @@
+"""The check whose input is a `StepSequence`. It holds an API to its record's rule, and to its own plainest use."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opjury.calls import Outcome, Tensor
+from opjury.catalog.stateful.steps import ALIKE, COMPILED, RESET, SPARSE
+from opjury.checks.assertions import literal, shown
+from opjury.checks.protocol import Budget, Conditions, Explanation, Shrinking
+from opjury.checks.snippets import SnippetCheck, SnippetObservation, SnippetShrinking, Trial, is_refusal
+from opjury.checks.state.comparing import Allowances, StepMismatch, first_mismatch, steps_of
+from opjury.generate.stateful import simpler_sequences as simpler
+from opjury.generate.stateful.sequence import StepSequence, keywords
+from opjury.generate.stateful.sequences import is_valid
+from opjury.oracles.exceptions import is_accident
+from opjury.oracles.failures import Failure
+from opjury.runtime.client import COMPILE_SECONDS
+
+DIFFERS = "differs"
+_COMPILES = Budget(attempts=12)  # each may take seconds
+
+
+@dataclass
+class _SequenceShrinking(SnippetShrinking):
+    def passes(self) -> Sequence[Callable[[Any], Iterable[Any]]]:
+        def fewer_steps(best: SnippetObservation) -> Iterable[StepSequence]:
+            return simpler.fewer_steps(
+                best.input, len(best.input.feeds) + (best.evidence.step if best.evidence else -1)
+            )
+
+        return [
+            lambda best: simpler.plainer_use(best.input),
+            lambda best: simpler.plainer_options(best.input),
+            fewer_steps,
+            lambda best: simpler.less_data(best.input),
+        ]
+
+    def is_worth_trying(self, input: StepSequence, best: SnippetObservation) -> bool:
+        return is_valid(input)
+
+
+def _plain_use(sequence: StepSequence) -> str:
+    """Say how the sequence's plain form differs from it."""
+    if sequence.interruption:
+        return "a new one" if sequence.interruption == RESET else "an uninterrupted run"
+    is_in_batches = not sequence.manner and ALIKE.keys().isdisjoint(sequence.construction.options)
+    return "the same data in one batch" if is_in_batches else "the plain way"
+
+
+@dataclass(frozen=True)
+class StateCheck(SnippetCheck):
+    kind = "state"
+
+    def seconds_for(self, input: StepSequence) -> float:
+        """Some libraries compile in their constructors, so a sequence gets more time than a call."""
+        return COMPILE_SECONDS if input.manner == COMPILED else self.patience
+
+    def _failure(
+        self, input: StepSequence, outcome: Outcome, mismatch: StepMismatch, symptom: str
+    ) -> SnippetObservation:
+        values: Any = (mismatch.expected, mismatch.actual)
+        if mismatch.symptom == "shape":
+            expected, actual = (f"shape {each.shape}" for each in values)
+        else:
+            expected, actual = (shown(each.flat[mismatch.element], "float32") for each in values)
+        return self.failed(
+            input, Failure("wrong", symptom, "ordinary", expected=expected, actual=actual), outcome, mismatch
+        )
+
+    def _judge_exception(self, input: StepSequence, outcome: Outcome, conditions: Conditions) -> Trial:
+        """An exception is a refusal, unless it is an accident, or the plain way returns where another implementation
+        or an interrupted run does not. A dtype or a manner may simply be unsupported."""
+        if outcome.status != "error" or is_refusal(outcome) or input.dtype != "float32" or input.manner:
+            return Trial(outcome)
+        if is_accident(outcome) or (input.plain() != input and self.run(input.plain(), conditions).status == "ok"):
+            return self.raised(input, outcome)
+        return Trial(outcome)
+
+    def judge(self, input: StepSequence, outcome: Outcome, conditions: Conditions) -> Trial:
+        if outcome.status != "ok":
+            return self._judge_exception(input, outcome, conditions)
+        actual, expected, plain = steps_of(outcome, len(input.feeds)), input.expected(), input.plain()
+        allowances = Allowances(input, expected or actual)
+        wrong = first_mismatch(actual, expected, allowances) if expected else None
+        if expected and not wrong:
+            return Trial(outcome, is_undecided=allowances.is_vague)
+        other = self.run(plain, conditions) if plain != input else Outcome("skipped")
+        if other.values and (differing := first_mismatch(actual, steps_of(other, len(plain.feeds)), allowances)):
+            return Trial(outcome, [self._failure(input, outcome, differing, DIFFERS)])
+        if wrong:
+            return Trial(outcome, [self._failure(input, outcome, wrong, wrong.symptom)])
+        return Trial(outcome, is_undecided=not other.values)
+
+    def shrinking(self, start: SnippetObservation) -> Shrinking[SnippetObservation]:
+        return _SequenceShrinking(start, _COMPILES if start.input.manner == COMPILED else Budget(attempts=80))
+
+    def subject(self, input: StepSequence) -> str:
+        """A defect that needs only what a base class does, such as its options, is one of the whole namespace."""
+        api, shared = input.member.api, {name for names in input.member.usage.shared for name in names.split()}
+        is_shared = shared and shared.issuperset(input.switches) and (input.switches or input.manner == SPARSE)
+        return api.rpartition(".")[0] if is_shared else input.member.constants.base or api
+
+    def described(self, input: StepSequence) -> str:
+        switches = {name: input.construction.options[name] for name in input.switches}
+        words = [f"{input.member.api}({keywords(switches)})" if switches else input.member.api]
+        words += (
+            [f"of {', '.join(each.api.rpartition('.')[2] for each in nested)}"]
+            if (nested := input.construction.nested)
+            else []
+        )
+        words += [f"in {input.dtype}"] if input.dtype != "float32" else []
+        words += [f"with {keywords(input.group)} in one group"] if input.group else []
+        words += [
+            f"with {each}" for each in ("a missing gradient", "an empty tensor", "weights") if each in input.features
+        ]
+        return " ".join(filter(None, [*words, input.manner, input.interruption]))
+
+    def explain_result(self, seen: SnippetObservation) -> Explanation:
+        input, failure, mismatch = seen.input, seen.failure, seen.evidence
+        observed = input.record.observed[min(mismatch.output, len(input.record.observed) - 1)]
+        step = len(input.feeds) + mismatch.step
+        when = f" at step {step}" if input.record.family == "schedule" else f" after {step + 1} steps" if step else ""
+        title = f"{self.described(input)} gives {failure.actual} for {observed}{when}, and not {failure.expected}"
+        if failure.symptom == DIFFERS:
+            return Explanation(
+                title, f"The library itself gives {failure.expected} for {_plain_use(input)}, which must agree."
+            )
+        sentences = [input.record.formula, *(each.sentence for each in input.member.traits if each.sentence)]
+        return Explanation(title, " ".join([*sentences, "The expected value follows from that, in float64."]))
+
+    def assert_result(self, seen: SnippetObservation) -> list[str]:
+        input, mismatch = seen.input, seen.evidence
+        value = f"result[{mismatch.step}][{mismatch.output}]"
+        if mismatch.symptom == "shape":
+            return [*self.lines(input), f"assert np.size({value}) == {mismatch.expected.size}, np.shape({value})"]
+        value = f"np.ravel({value})[{mismatch.element}]" if mismatch.expected.ndim else value
+        comparing = f"np.testing.assert_allclose({value}, expected, rtol=0, atol={mismatch.allowed:.2g})"
+        if seen.failure.symptom != DIFFERS:
+            return [*self.lines(input), f"expected = {literal(mismatch.expected.flat[mismatch.element])}", comparing]
+        own = self.lines(input)
+        plain = self.lines(input.plain())
+        again = [each for each in own if not (each.startswith(("import ", "def array")) and each in plain)]
+        return [f"# First, {_plain_use(input)}.", *plain, f"expected = {value}", "", *again, comparing]
+
+    def tensors(self, seen: SnippetObservation) -> dict[str, Tensor]:
+        expected = {"expected": Tensor.of(np.array(seen.evidence.expected))} if seen.evidence else {}
+        return {f"inputs/{position}": each for position, each in enumerate(seen.input.tensors)} | expected

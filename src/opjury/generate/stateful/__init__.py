@@ -1,0 +1,1 @@
+"""The inputs of the `stateful` target: sequences of steps, and samplings."""
