@@ -469,6 +469,36 @@ $defs:
         title: Parts
     title: Search
     type: object
+  StatefulBudget:
+    additionalProperties: false
+    properties:
+      sequences:
+        default: 72
+        description: How many sequences of steps an optimizer gets. An API that is slow, or has few options, gets a share
+          of that.
+        maximum: 10000
+        minimum: 1
+        title: Sequences
+        type: integer
+      samplings:
+        default: 24
+        description: At most how many combinations of parameters and dtype a sampler gets.
+        maximum: 1000
+        minimum: 1
+        title: Samplings
+        type: integer
+      parts:
+        anyOf:
+        - maximum: 1000
+          minimum: 1
+          type: integer
+        - type: 'null'
+        default: null
+        description: How many jobs one library's records are split into. By default, this is chosen from the cores and the
+          work.
+        title: Parts
+    title: StatefulBudget
+    type: object
   Sweeps:
     additionalProperties: false
     properties:
@@ -697,6 +727,11 @@ properties:
     default:
       cases: 400
       cases_by_library: {}
+  stateful:
+    $ref: '#/$defs/StatefulBudget'
+    default:
+      sequences: 72
+      samplings: 24
   evaluation:
     $ref: '#/$defs/Evaluation'
     default:

@@ -4,8 +4,11 @@ import base64
 import hashlib
 import json
 from collections import Counter, defaultdict
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
+
+from more_itertools import map_reduce
 
 from opjury.calls.text import printable
 from opjury.generate.crashes.rules import RULE_NAMES
@@ -58,18 +61,23 @@ def _left_out(results: Results, groups: list[Any]) -> dict[str, list[tuple[str, 
         for mode, reason in api["untested_modes"].items():
             kind = "the call is refused or dies" if reason.startswith(("raises", "crash", "hang", "out of")) else reason
             found[_NOT_DONE.get(mode, f"Not checked for {mode}")][kind].append([api["name"], reason])
+    for line in (each for each in results.lines("stateful") if "untested" in each):
+        found["With state or random, and not tested"][line["untested"].partition(":")[0]].append(
+            [line["api"], line["untested"]]
+        )
     for line in results.lines("unseeded_apis"):
         found["Not mutated"][line["reason"].partition(":")[0]].append([line["api"], line["reason"]])
     return {what: sorted(kinds.items(), key=lambda each: -len(each[1])) for what, kinds in found.items()}
 
 
-def _finding(results: Results, finding: Finding, curve: Any) -> dict[str, Any]:
+def _finding(results: Results, finding: Finding, curve: Any, draws: Any) -> dict[str, Any]:
     """Make a finding's data for the page, which parses `later` only on opening it. The draft omits the script."""
     script, draft = results.text_of(finding.repro), results.text_of(finding.draft)
     later = {
         "script": script,
         "draft": draft and draft.split(script),
         "curve": curve,
+        "draws": draws,
         "call": not script and finding.call,
     }
     listed = finding.model_dump(exclude_none=True, exclude={"call"})
@@ -80,12 +88,25 @@ def _finding(results: Results, finding: Finding, curve: Any) -> dict[str, Any]:
     }
 
 
+def _stateful_operations(results: Results) -> list[dict[str, Any]]:
+    """Give the porting guide its rows for the `stateful` target. These show every default, since few are alike."""
+
+    def api(line: dict[str, Any]) -> dict[str, Any]:
+        defaults = [f"{name}={value!r}" for name, value in line.get("defaults", {}).items()]
+        shown = {key: line[key] for key in _PORTING if line.get(key)}
+        return shown | {"name": line["api"], "differing_defaults": defaults}
+
+    tested = (line for line in results.lines("stateful") if "untested" not in line)
+    rows = map_reduce(tested, itemgetter("operation", "family"), api)
+    return [{"name": name, "family": family, "apis": apis} for (name, family), apis in sorted(rows.items())]
+
+
 def _data(results: Results, groups: list[Any]) -> dict[str, Any]:
     """Collect the data that the page's script shows on demand."""
-    curves = {line["id"]: line for line in results.lines("curves")}
+    curves, draws = ({line["id"]: line for line in results.lines(name)} for name in ("curves", "draws"))
     return {
         "libraries": list(results.versions),
-        "findings": [_finding(results, each, curves.get(each.id)) for each in results.findings],
+        "findings": [_finding(results, each, curves.get(each.id), draws.get(each.id)) for each in results.findings],
         "operations": [
             {
                 "name": group["operation"],
@@ -95,7 +116,8 @@ def _data(results: Results, groups: list[Any]) -> dict[str, Any]:
                 ],
             }
             for group in groups
-        ],
+        ]
+        + _stateful_operations(results),
         "leftOut": _left_out(results, groups),
     }
 
@@ -132,6 +154,8 @@ def closing_message(results: Results) -> str:
         work.append("ran {mutants} mutants of {callables} callables".format(**summary["crashes"]))
     if "programs" in summary:
         work.append("compiled {judged} programs".format(**summary["programs"]))
+    if "stateful" in summary:
+        work.append("tested {apis} APIs that have state or are random".format(**summary["stateful"]))
     page = f"Report: {(results.folder / 'report' / 'index.html').absolute()}"
     if not work:
         return printable(f"The experiments confirmed {len(summary['evaluation']['findings'])} defects.\n{page}")

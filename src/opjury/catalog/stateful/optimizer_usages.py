@@ -68,7 +68,9 @@ _APPLY = "optimizer.apply_gradients(zip({}, params))\n" + PARAMETERS
 
 
 def _on_tensorflow(start: str) -> dict[str, dict[str, str]]:
-    compiling = "tensorflow.function(lambda feed: optimizer.apply_gradients(zip(feed, params)), jit_compile=True)"
+    compiling = (
+        "@tensorflow.function(jit_compile=True)\ndef compiled(feed):\n    optimizer.apply_gradients(zip(feed, params))"
+    )
     return {
         SPARSE: {
             "imports": "import tensorflow",
@@ -77,7 +79,7 @@ def _on_tensorflow(start: str) -> dict[str, dict[str, str]]:
         },
         COMPILED: {
             "imports": "import tensorflow",
-            "make": f"optimizer = $built\ncompiled = {compiling}",
+            "make": f"optimizer = $built\n{compiling}",
             "step": f"compiled(feed)\n{PARAMETERS}",
         },
     }
@@ -91,6 +93,7 @@ TENSORFLOW = Usage(
     dtypes=FLOATS,
     traits=(_COUNTS,),
     manners={COMPILED: _on_tensorflow(TENSORFLOW_START)[COMPILED]},
+    cost=2,
 )
 # The others skip the rows that a sparse gradient lacks, and say so.
 TENSORFLOW_DENSE_OR_SPARSE = TENSORFLOW.but(manners=_on_tensorflow(TENSORFLOW_START))
@@ -198,8 +201,9 @@ MINDSPORE_LIKE_TORCH = Usage(
     make="optimizer = $built",
     step=f"optimizer(tuple(feed))\n{PARAMETERS}",
     dtypes=("float32", "float16"),
+    traits=(trait(refuses_scalars=True),),  # and empty parameters
     interruptions={RESUMED: _MINDSPORE_RESUME},
-    cost=3,
+    cost=6,
 )
 MINDSPORE = MINDSPORE_LIKE_TORCH.but(
     imports="",

@@ -38,7 +38,8 @@ def _gradient(rng: np.random.Generator, shape: tuple[int, ...], scale: float) ->
 
 def gradients(rng: np.random.Generator, constants: Named) -> tuple[list[Any], list[Feed]]:
     """Draw two parameters, and their gradients for enough steps to reach RAdam's second phase."""
-    shapes = [(2, 3), (2, 3)] if constants.matrices else [_SHAPES[rng.integers(4)], _SHAPES[rng.integers(len(_SHAPES))]]
+    choices = _SHAPES if not constants.refuses_scalars else _SHAPES[:4]
+    shapes = [(2, 3)] * 2 if constants.matrices else [choices[rng.integers(4)], choices[rng.integers(len(choices))]]
     start = [eighths(rng, shapes[0]), eighths(rng, shapes[1]) * (rng.random() > 0.15) + 0.0]  # a bias starts at zero
     scale, has_gaps = rng.choice([1, 1, 1, 2**-10, 32]), constants.missing and rng.random() < 0.25
     feeds: list[Any] = [[_gradient(rng, shape, scale) for shape in shapes] for _ in range(7)]
@@ -83,7 +84,7 @@ def _stepped(update: Update, p: Any, g: Any, s: Named, o: Named) -> Any:
 
 
 def _options_of(position: int, step: int, o: Named) -> Named:
-    """Give the options that hold for one parameter in one step, which counts from 1."""
+    """Give the options that hold for one parameter in one step. A schedule counts those that only accumulate too."""
     own = Named(o | o.group) if o.group and position == 0 else Named(o)
     if o.group_scales_rate and position == 0 and "lr" in (o.group or {}):
         own.lr = o.lr * o.group["lr"]
@@ -97,7 +98,7 @@ def optimize(update: Update, start: Sequence[Any], feeds: Sequence[Feed], o: Nam
     """Yield the parameters after each step."""
     has_gaps = any(each is None for each in chain(*feeds))
     require(sum(map(bool, (has_gaps, o.accumulate, o.use_ema))) <= 1)
-    require(not (o.group and (o.global_clipnorm or len(start) < 2)))
+    require(not (o.group and (o.global_clipnorm or o.l1_decay or len(start) < 2)))
     params, states, period = list(start), [Named() for _ in start], o.accumulate or 1
     for number, feed in enumerate(feeds, 1):
         step, is_waiting = divmod(number, period)
@@ -112,7 +113,7 @@ def optimize(update: Update, start: Sequence[Any], feeds: Sequence[Feed], o: Nam
         for position, (g, s) in enumerate(zip(grads, states, strict=True)):
             if g is not None:
                 s.t = step if o.missing == "counted" else s.t + 1
-                params[position] = _stepped(update, params[position], g, s, _options_of(position, step, o))
+                params[position] = _stepped(update, params[position], g, s, _options_of(position, number, o))
             if o.use_ema:
                 kept = o.ema_momentum if step > 1 else 0
                 s.average = kept * s.average + (1 - kept) * params[position]

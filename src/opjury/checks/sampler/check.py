@@ -140,7 +140,8 @@ class SamplerCheck(SnippetCheck):
     def _counted(self, input: Sampling, event: Event) -> Failure:
         is_ordinary = input.features <= {"half precision", "a batch of parameters"}
         verdict: Any = "inaccurate" if event.symptom == COARSE else "wrong"
-        expected = f"about {event.chance * event.total:.3g}" if event.chance * event.total > 1e-3 else "none"
+        mean = event.chance * event.total
+        expected = "none" if mean < 1e-3 else f"about {mean:.2g}" if mean < 10 else f"about {mean:.0f}"
         actual = f"{event.count_drawn} of {event.total} draws with {event.test}"
         return Failure(verdict, event.symptom, "ordinary" if is_ordinary else "large", expected=expected, actual=actual)
 

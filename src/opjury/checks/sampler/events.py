@@ -1,6 +1,7 @@
 """Counts events among draws, and finds the one that is least like its law. An event is an expression in the draws `x`,
 so a script counts exactly what was counted here."""
 
+import ast
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -37,7 +38,11 @@ def values_of(expression: str, x: np.ndarray, eps: float = 0) -> np.ndarray:
 
 
 def _operand(expression: str) -> str:
-    return f"({expression})" if " " in expression.replace(", ", "") else expression
+    return (
+        f"({expression})"
+        if isinstance(ast.parse(expression, mode="eval").body, ast.Compare | ast.BinOp)
+        else expression
+    )
 
 
 def _impossible(law: Law, eps: float) -> Iterator[tuple[str, str]]:
@@ -62,13 +67,18 @@ def impossible_event(law: Law, x: np.ndarray, eps: float) -> Event | None:
     return None
 
 
-def _interval(expression: str, low: float, high: float, is_whole: bool) -> str:
+def _interval(expression: str, distribution: Any, low: float, high: float, is_inside: bool) -> str:
+    """Print the test for a value above `low` and up to `high`, or else for the opposite."""
     value = _operand(expression)
-    if is_whole and high - low == 1:
-        return f"{value} == {int(high)}" if high > 0 else f"{value} == {math.floor(high)}"
-    ends = [f"{value} > {print_number(low)}"] if np.isfinite(low) else []
-    ends += [f"{value} <= {print_number(high)}"] if np.isfinite(high) else []
-    return ends[0] if len(ends) == 1 else " & ".join(f"({each})" for each in ends)
+    if is_discrete(distribution):
+        first, last = np.clip([np.ceil(low), np.floor(high)], *distribution.support())
+        if first == last and distribution.dist.name == "bernoulli" and expression != "x":
+            return expression if bool(first) == is_inside else f"~{value}"
+        if first == last:
+            return f"{value} {'==' if is_inside else '!='} {int(first)}"
+    above, below, joint = (">", "<=", " & ") if is_inside else ("<=", ">", " | ")
+    ends = [f"{value} {sign} {print_number(end)}" for sign, end in ((above, low), (below, high)) if np.isfinite(end)]
+    return ends[0] if len(ends) == 1 else joint.join(f"({each})" for each in ends)
 
 
 def unlikely_event(
@@ -93,13 +103,18 @@ def unlikely_event(
         surprises = np.where(is_interval, surprise(counts, total, lower, upper), 0)
         at = np.unravel_index(np.nanargmax(surprises), surprises.shape)
         if surprises[at] > limit:
-            test = _interval(expression, edges[at[0]], edges[at[1]], is_discrete(distribution))
             histogram = {
                 "of": expression,
                 "edges": edges[1:-1].tolist(),
                 "drawn": (np.diff(below) / total).tolist(),
                 "expected": np.diff(table.exact).tolist(),
             }
-            chance, allowed = float(table.exact[at[1]] - table.exact[at[0]]), margin(total, lower[at], upper[at], limit)
-            return Event(symptom, test, int(counts[at]), total, chance, allowed, histogram)
+            chance, (low, high) = table.exact[at[1]] - table.exact[at[0]], margin(total, lower[at], upper[at], limit)
+            test = _interval(expression, distribution, edges[at[0]], edges[at[1]], chance <= 0.5)
+            if chance <= 0.5:
+                return Event(symptom, test, int(counts[at]), total, float(chance), (low, high), histogram)
+            # The rarer of an event and its opposite is the easier to read.
+            return Event(
+                symptom, test, total - int(counts[at]), total, float(1 - chance), (total - high, total - low), histogram
+            )
     return None

@@ -139,7 +139,11 @@ class StateCheck(SnippetCheck):
         value = f"np.ravel({value})[{mismatch.element}]" if mismatch.expected.ndim else value
         comparing = f"np.testing.assert_allclose({value}, expected, rtol=0, atol={mismatch.allowed:.2g})"
         if seen.failure.symptom != DIFFERS:
-            return [*self.lines(input), f"expected = {literal(mismatch.expected.flat[mismatch.element])}", comparing]
+            return [
+                *self.lines(input),
+                f"expected = {literal(mismatch.expected.flat[mismatch.element], 'float32')}",
+                comparing,
+            ]
         own = self.lines(input)
         plain = self.lines(input.plain())
         again = [each for each in own if not (each.startswith(("import ", "def array")) and each in plain)]

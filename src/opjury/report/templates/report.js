@@ -79,9 +79,26 @@ function plot(curve) {
       at && " The dashed line is this finding's input."));
 }
 
+function histogram({ of, edges, drawn, expected }) {
+  const [left, width, height] = [40, 560, 150];
+  const [top, step] = [Math.max(...drawn, ...expected), width / drawn.length];
+  const y = (share) => 8 + height * (1 - share / top);
+  const short = (value) => `${+value.toPrecision(4)}`;
+  const range = (index) => [index > 0 && `above ${edges[index - 1]}`, index < edges.length && `up to ${edges[index]}`].filter(Boolean).join(", ");
+  const bins = drawn.map((share, index) => svg("g", { transform: `translate(${left + index * step} 0)` },
+    svg("title", {}, `${range(index)}: drawn ${short(share)}, expected ${short(expected[index])}`),
+    svg("rect", { x: 1, width: step - 2, y: y(share), height: y(0) - y(share), class: "drawn" }),
+    svg("line", { x1: 0, x2: step, y1: y(expected[index]), y2: y(expected[index]), class: "expected" }),
+    index > 0 && svg("text", { transform: `translate(3 ${y(0) + 6}) rotate(-45)`, "text-anchor": "end" }, short(edges[index - 1]))));
+  return html("div", {}, html("h3", {}, `Share of the draws, by ${of}`),
+    svg("svg", { viewBox: `0 0 ${left + width} ${height + 60}`, role: "img", "aria-label": "Drawn against expected" }, bins,
+      [0, top].map((share) => svg("text", { x: left - 4, y: y(share) + 3, "text-anchor": "end" }, `${+share.toPrecision(2)}`))),
+    html("p", { class: "quiet" }, "Bars are what was drawn, and lines what is expected. The intervals are in order, not to scale."));
+}
+
 function findingBody(finding) {
   const { known } = finding;
-  const { script, draft, curve, call } = JSON.parse(finding.later);
+  const { script, draft, curve, draws, call } = JSON.parse(finding.later);
   return [
     known && html("p", { class: "known" }, html("b", {}, "Known: "), known.reason, " ",
       /^https?:\/\//i.test(known.upstream) && html("a", { href: known.upstream, rel: "noreferrer" }, known.upstream)),
@@ -91,7 +108,7 @@ function findingBody(finding) {
         html("p", { class: "quiet" }, `APIs: ${finding.apis.join(", ")}`),
         finding.dtypes.length > 0 && html("p", { class: "quiet" }, `dtypes: ${finding.dtypes.join(", ")}`),
         html("p", {}, "Link: ", linkTo(finding.id, finding.id))),
-      curve && plot(curve)),
+      curve && plot(curve), draws && histogram(draws)),
     html("div", { class: "columns" },
       copyable(script ? "Script" : "Calls", script || call, finding.repro),
       draft && copyable("Issue draft", draft.join(script), finding.draft)),

@@ -20,6 +20,7 @@ _BETAS = {
 _EPS_AFTER = trait("Epsilon is added to the root after the bias correction.")
 _EPS_BEFORE = trait("Epsilon is added to the root before the bias correction.", eps_before=True)
 _EPS_AFTER_UNLIKE_DOCS = trait(_EPS_AFTER.sentence + " The formula in its docs adds it before.")
+_EPS_BEFORE_UNLIKE_DOCS = trait(_EPS_BEFORE.sentence + " The formula in its docs adds it after.", eps_before=True)
 _MAX_CORRECTED = trait("AMSGrad takes the maximum after the bias correction.", max_corrected=True)
 _UNCORRECTED = trait("It has no bias correction.", corrects=False)
 _CHAINER_DECAY = trait("Weight decay shrinks the parameter, times `eta`.", decoupled=True, decay="without the rate")
@@ -126,7 +127,7 @@ RECORDS = [
         use.PADDLE("paddle.optimizer.AdamW", _EPS_AFTER_UNLIKE_DOCS, DECOUPLED),
         use.MINDSPORE("mindspore.nn.Adam", _EPS_BEFORE, COUPLED, trait(corrects_alike=True)),
         use.MINDSPORE("mindspore.nn.AdamWeightDecay", _UNCORRECTED, DECOUPLED),
-        use.MINDSPORE_LIKE_TORCH("mindspore.experimental.optim.Adam", _EPS_AFTER, COUPLED),
+        use.MINDSPORE_LIKE_TORCH("mindspore.experimental.optim.Adam", _EPS_BEFORE_UNLIKE_DOCS, COUPLED),
         use.MINDSPORE_LIKE_TORCH("mindspore.experimental.optim.AdamW", _EPS_AFTER, DECOUPLED),
         use.CHAINER("chainer.optimizers.Adam AdamW", _EPS_BEFORE, _CHAINER_DECAY),
         use.CHAINER("chainer.optimizers.AMSGrad", _EPS_BEFORE, _AMSGRAD),

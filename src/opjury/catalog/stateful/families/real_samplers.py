@@ -115,7 +115,7 @@ RECORDS = [
     Sampler(
         "random_uniform",
         _uniform,
-        {"low": (-1.0, 0.0, -1024.0, 0.9375), "high": (1.0, 2.0**15)},
+        {"low": (0.0, -1.0, -1024.0, 0.9375), "high": (1.0, 2.0**15)},
         f"""
         torch.rand(shape, dtype=dtype)
         torch.rand_like(full(0))
@@ -214,7 +214,7 @@ RECORDS = [
         jax.random.truncated_normal(key, tensor(ends[0]), tensor(ends[1]), shape, dtype)
         jax.nn.initializers.truncated_normal(scale, dtype, ends[0], ends[1])(key, shape)
         initialised(paddle.nn.initializer.TruncatedNormal(loc, scale, *cut(loc, scale, ends)), shape)
-        initialised(mindspore.common.initializer.TruncatedNormal(scale, loc, ends[0], ends[1]), shape)
+        initialised(mindspore.common.initializer.TruncatedNormal(scale, loc, *cut(loc, scale, ends)), shape)
         mlx.core.random.truncated_normal(tensor(ends[0]), tensor(ends[1]), shape, dtype)
         """,
     ),

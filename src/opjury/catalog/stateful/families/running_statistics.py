@@ -119,7 +119,7 @@ RECORDS = [
             *_KERAS("keras.layers.BatchNormalization", _ANY_RANK, _OLD, _BIASED),
             *_by_rank(_PADDLE, "paddle.nn.BatchNorm{}D", _OLD, _BIASED),
             *_PADDLE("paddle.nn.BatchNorm", _ANY_RANK, _OLD, _BIASED),
-            *_by_rank(_MINDSPORE, "mindspore.nn.BatchNorm{}d", _OLD, _UNBIASED),
+            *_by_rank(_MINDSPORE, "mindspore.nn.BatchNorm{}d", _OLD, _UNBIASED)[:2],
             *_CHAINER("chainer.links.BatchNormalization", _ANY_RANK, _OLD, _UNBIASED),
             *_MLX("mlx.nn.BatchNorm", _ANY_RANK, _NEW, _UNBIASED),
         ],

@@ -204,12 +204,14 @@ RECORDS = [
     _schedule(
         "natural_exponential",
         "The rate is lr * exp(-gamma * t / steps), with t / steps rounded down if it falls in stairs.",
-        lambda t, o: o.lr * np.exp(-o.gamma * _periods(t, o)),
+        lambda t, o: o.lr * np.exp(-o.gamma * _periods(t, o) * (o.steps if o.by_epoch else 1)),
         _DECAY,
         use.TENSORFLOW(f"{_V1}.natural_exp_decay"),
         use.PADDLE(f"{_PADDLE}.NaturalExpDecay"),
         use.MINDSPORE_CELL("mindspore.nn.NaturalExpDecayLR"),
-        use.MINDSPORE_LIST("mindspore.nn.natural_exp_decay_lr"),
+        use.MINDSPORE_LIST(
+            "mindspore.nn.natural_exp_decay_lr", trait("Its gamma is for one epoch, not for `steps`.", by_epoch=True)
+        ),
     ),
     _schedule(
         "inverse_time",

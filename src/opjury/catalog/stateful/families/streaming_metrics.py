@@ -326,7 +326,7 @@ RECORDS = [
         _perplexity,
         data.LABELLED,
         {"ignored ignore_label": (0,)},
-        _mindspore("p[None], y[None]")("mindspore.train.Perplexity"),
+        _mindspore()("mindspore.train.Perplexity"),
     ),
     _mean_of("equality", "y == p", lambda y, p, o: y == p, data.LABELS, _keras("Accuracy")),
     _mean_of(
