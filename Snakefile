@@ -4,7 +4,4 @@ include: "workflow/Snakefile"
 rule all:
     default_target: True
     input:
-        rules.differential.input,
-        rules.crashes.input,
-        rules.programs.input,
-        rules.stateful.input,
+        [getattr(rules, name).input for name in BRANCHES_WITH_WORK],

@@ -26,6 +26,8 @@ from opjury.campaign.provenance import TARGETS, Provenance, Sources, note_refusa
 from opjury.campaign.recovery import Owner, full_disks
 from opjury.campaign.split import Split, part_file
 from opjury.campaign.stages import STAGES, job_for, settings_of_target
+from opjury.catalog import select
+from opjury.catalog.stateful import select_stateful
 from opjury.checks.registry import library_checks
 from opjury.config import load_settings
 from opjury.config.loading import PACKAGE, script_files
@@ -64,6 +66,9 @@ except (OpjuryError, OSError) as error:
     sys.exit(f"Error: {error}")
 
 LIBRARIES = list(SETTINGS.selected)
+BRANCHES_WITH_WORK = [
+    name for name in BRANCHES if (select_stateful if name == "stateful" else select)(SETTINGS.only_operations)
+]
 ON_CUDA = [name for name in LIBRARIES if SETTINGS.device == "cuda" and SETTINGS.libraries[name].cuda]
 CHECKS = library_checks(SETTINGS.modes)
 JUDGES_VALUES = "value" in SETTINGS.modes
@@ -113,8 +118,11 @@ def targets():
 
 def wanted_branches():
     """List the branches that the command line asks for. All end in the same files, so Snakemake cannot tell."""
-    named = [name for name in BRANCHES if {name, "all"} & targets()]
-    return [*named, EVALUATE] if EVALUATE in targets() else named or list(BRANCHES)
+    for name in sorted(targets() & {*BRANCHES, EVALUATE}):
+        if ("differential" if name == EVALUATE else name) not in BRANCHES_WITH_WORK:
+            sys.exit(f"Error: `only_operations` names nothing that the target `{name}` tests.")
+    named = [name for name in BRANCHES_WITH_WORK if {name, "all"} & targets()]
+    return [*named, EVALUATE] if EVALUATE in targets() else named or BRANCHES_WITH_WORK
 
 
 def earlier_findings(wildcards):

@@ -82,7 +82,7 @@ class StatefulRunner:
         return SamplerCheck(self._context, library, inputs[0]).screen(inputs), notes
 
     def test(self, record: Record) -> dict[str, Any]:
-        """Screen and triage the library's APIs for a record. Return a document with a line for each, and the findings."""
+        """Screen and triage the library's APIs for a record. Return a line for each, and the findings."""
         lines, candidates = [], []
         for member in members_of(record, self._module):
             _LOG.info("screening %s", member.api)

@@ -29,7 +29,7 @@ from opjury.store.findings import Kind
 
 
 def is_refusal(outcome: Outcome) -> bool:
-    """Tell whether an exception says that something is unsupported, or that this release lacks a name in the snippet."""
+    """Tell whether an exception says that something is unsupported, or that this release lacks a name."""
     return says_unsupported(outcome) or outcome.detail.startswith(("AttributeError: module", "ModuleNotFoundError"))
 
 
@@ -228,7 +228,7 @@ class SnippetCheck(Check[SnippetObservation]):
         return self.assert_result(seen)
 
     def fields(self, seen: SnippetObservation, defect: _Defect) -> dict[str, Any]:
-        """A member may have failed for a schedule inside it, so only the smallest inputs say which APIs are involved."""
+        """A member may have failed for a schedule inside it, so only the smallest inputs say who is involved."""
         smallest = [seen, *defect.ranked]
         return {
             "apis": list(dict.fromkeys(api for each in smallest for api in each.input.apis)),

@@ -64,6 +64,8 @@ def check(
     keys = with_assignments(keys | {"results": own_folder}, settings or ())
     api, chosen = _in_full(name) if "." in name else "", settings_of(keys)
     operations = _operations_of(api, chosen) if api else [each.name for each in select([name.lower()])]
+    if not operations:
+        raise OpjuryError(f"{name!r} has state or is random. Use `opjury run stateful only_operations={name.lower()}`.")
     command = workflow_command(keys | {"only_operations": operations}, ["differential", "--cores", str(cores)])
     if chosen.results == own_folder:  # each check replaces the last, which is too small to be worth a copy
         (own_folder / "summary.json").unlink(missing_ok=True)

@@ -105,7 +105,7 @@ def _test_modes(worker: Worker, dialect: Dialect) -> Iterator[Remark]:
         Mode("second", (0, 1), weights=weights, tangents=tangents): [w * v, w * u],
         Mode("vmap", (0, 1)): [x * y],
         Mode("vmap_last", (0, 1)): [x * y],
-        Mode("sparse", (0, 1)): [x * y],
+        Mode("sparse", (0,)): [x * y],  # TensorFlow multiplies a sparse tensor only by a dense one
         Mode("threads", (0, 1)): [x * y],
         Mode("traced", (0, 1)): [x * y],
         Mode("compiled", (0, 1)): [x * y],

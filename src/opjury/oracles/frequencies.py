@@ -45,7 +45,7 @@ def _brief(values: np.ndarray, spread: float) -> np.ndarray:
 
 
 def _edges(distribution: Any) -> np.ndarray:
-    """Choose where to cut a distribution: at quantiles, and evenly over a bounded one, whose mass may be at its ends."""
+    """Cut a distribution at its quantiles. A bounded one is cut evenly too, since its mass may be at its ends."""
     low, high = map(float, distribution.support())
     if is_discrete(distribution):
         few = np.arange(low, min(high, low + _FEW_VALUES))

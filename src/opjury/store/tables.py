@@ -14,6 +14,7 @@ from opjury.store.folder import Results
 
 _GROUP_COLUMNS = """library operation api family has_reference suspect aliases example parameters differences dtypes
     outcomes distinct_cases shapes shortfall modes untested_modes at_default without_reference"""
+_STATEFUL_COLUMNS = "library api operation family untested held_to outcomes refusals dtypes defaults differences"
 _COVERAGE_COLUMNS = "library operation api device mode dtype dtype_parameters returned result_dtypes refusals"
 _TEXT = pd.StringDtype(na_value=np.nan)  # pandas 3's "str". In pandas 2, that name turns None into "None"
 # These are set, and not inferred, so that a filter or a sum also works on an empty table or with missing values.
@@ -59,4 +60,5 @@ class Tables:
         self.groups = _table(groups, _GROUP_COLUMNS.split())
         self.coverage = _table(coverage, _COVERAGE_COLUMNS.split())
         self.unconfirmed = _table(map(dict, results.unconfirmed), Unconfirmed.model_fields)
+        self.stateful = _table(results.lines("stateful"), _STATEFUL_COLUMNS.split())
         self.untested = _table(results.lines("untested"), ["library", "api", "reason"])

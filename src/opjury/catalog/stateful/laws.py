@@ -71,7 +71,7 @@ def cut(loc: float, scale: float, ends: Sequence[float]) -> tuple[float, ...]:
 
 
 # What a line may apply to its parameters. It is worked out before the line is printed.
-HELPERS = {each.__name__: each for each in (out_first, out_last, paddle_order, cut, np.linalg.cholesky)}
+HELPERS = {each.__name__: each for each in (out_first, out_last, paddle_order, cut, len, np.linalg.cholesky)}
 # By library: a tensor of the shape `{1}`, which the initialiser `{0}` has filled.
 _INITIALISED = {
     "paddle": "paddle.create_parameter({1}, dtype, default_initializer={0})",

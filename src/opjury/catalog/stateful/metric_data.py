@@ -17,6 +17,8 @@ _Pair = tuple[np.ndarray, np.ndarray]
 def _batches(draw: Callable[[np.random.Generator, int], _Pair], rng: np.random.Generator, constants: Named) -> Any:
     sizes = rng.choice([1, 2, 3, 6], rng.integers(1, 4))
     columns: list[Any] = list(draw(rng, int(sizes.sum())))
+    if constants.takes_columns and columns[0].ndim < columns[1].ndim and rng.random() < 0.3:
+        columns[0] = columns[0][:, None]  # labels, as a column
     if constants.takes_weights and rng.random() < 0.4:
         columns.append(rng.choice([0, 0.5, 1, 3], sizes.sum()))
     feeds: list[Feed] = list(zip(*(np.split(each, np.cumsum(sizes)[:-1]) for each in columns), strict=True))

@@ -174,7 +174,7 @@ PADDLE = Usage(
     group_keys={name: name for name in "learning_rate weight_decay beta1 beta2 epsilon momentum rho".split()},  # noqa: SIM905
     make="optimizer = $built",
     step=_PADDLE_STEP + PARAMETERS,
-    dtypes=FLOATS,
+    dtypes=("float32", "float64"),  # its kernels for half precision are for the GPU
     traits=(_SKIPS, trait("A group's rate multiplies the optimizer's.", group_scales_rate=True)),
     shared={
         "clip grad_clip": (

@@ -9,7 +9,7 @@ import numpy as np
 
 from opjury.catalog.stateful.steps import Feed, Named, OptionTable, Stateful, StatefulApi, require
 
-# Gives a parameter's new value from its old one, its gradient, its state and the options. The state's `t` counts from 1.
+# Gives a parameter's new value from its old one, its gradient, its state and the options. `s.t` counts from 1.
 Update = Callable[[Any, Any, Named, Named], Any]
 
 # Few, since JAX compiles for each. The longest reaches a kernel's vectorised loop and its tail.

@@ -8,7 +8,8 @@ _FROM_OPTIMIZER = (trait(lr=0.5),)  # the rate of the optimizer that the templat
 _COST = 3
 
 _TORCH_OPTIMIZER = "optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr={}, momentum=0.5)\n"
-_TORCH_RATE = 'result.append([float(optimizer.param_groups[0]["lr"]), float(schedule.get_last_lr()[0])])'
+_TWO_GROUPS = _TORCH_OPTIMIZER.format(4.0) + "optimizer.add_param_group(dict(params=[torch.zeros(1)], lr=0.5))\n"
+_TORCH_RATE = 'result.append([float(optimizer.param_groups[-1]["lr"]), float(schedule.get_last_lr()[-1])])'
 # The order is the documented one: the schedule is built before the optimizer's state is loaded.
 _TORCH_RESUME = """\
 saved = copy.deepcopy((optimizer.state_dict(), schedule.state_dict()))
@@ -21,7 +22,17 @@ TORCH = Usage(
     step=f"{_TORCH_RATE}\noptimizer.step()\nschedule.step()",
     traits=_FROM_OPTIMIZER,
     interruptions={RESUMED: _TORCH_RESUME, _REBUILT: "schedule = $api(optimizer, last_epoch=step - 1, $options)"},
-    manners={"with a tensor as the rate": {"make": _TORCH_OPTIMIZER.format("torch.tensor(0.5)") + "schedule = $built"}},
+    manners={
+        "with a tensor as the rate": {"make": _TORCH_OPTIMIZER.format("torch.tensor(0.5)") + "schedule = $built"},
+        "in a second group": {"make": _TWO_GROUPS + "schedule = $built"},
+    },
+)
+# The other schedules have deprecated that argument.
+TORCH_BY_EPOCH = TORCH.but(
+    manners={
+        **TORCH.manners,
+        "when given the epoch": {"step": f"{_TORCH_RATE}\noptimizer.step()\nschedule.step(step + 1)"},
+    }
 )
 TORCH_NESTING = TORCH.but(interruptions={RESUMED: _TORCH_RESUME})
 TORCH_PLATEAU = TORCH_NESTING.but(step=f"schedule.step(*feed)\n{_TORCH_RATE}")

@@ -40,7 +40,8 @@ NAMESPACES = {
         "keras.layers": f"{_RANDOM}|{_NORMALISATION}",
     },
     "jax": {
-        "optax": r"^(ada|lamb|lars|lbfgs|lion|n?adam|no|optimistic|polyak|r[amp]|sgd$|sign|sm3|yogi|fromage|ams)|clip|ema$",
+        "optax": r"^(ada|lamb|lars|lbfgs|lion|n?adam|no|optimistic|polyak|r[amp]|sgd$|sign|sm3|yogi|fromage|ams)"
+        "|clip|ema$",
         "optax.schedules": "_(schedules?|decay)$",
         "jax.example_libraries.optimizers": "^(ada|clip|mom|nest|rms|sgd|sm3)|decay|constant",
         "jax.random": "^[a-z]",
@@ -59,7 +60,8 @@ NAMESPACES = {
         "paddle.nn": f"{_RANDOM}|{_NORMALISATION}|^ClipGrad",
     },
     "mindspore": {
-        "mindspore.nn": f"^(Ada[dgmM]|ASGD|SGD|Momentum|RMSP|Rprop|FTRL|Lamb|LARS|Lazy|Prox|thor|Dropout)|LR$|_lr$|{_NORMALISATION}",
+        "mindspore.nn": "^(Ada[dgmM]|ASGD|SGD|Momentum|RMSP|Rprop|FTRL|Lamb|LARS|Lazy|Prox|thor|Dropout)"
+        f"|LR$|_lr$|{_NORMALISATION}",
         "mindspore.experimental.optim": _CLASSES,
         "mindspore.experimental.optim.lr_scheduler": "LR|Restarts",
         "mindspore.mint.optim": _CLASSES,
@@ -87,14 +89,16 @@ NAMESPACES = {
 # Shell-style patterns, each with why its APIs are not tested. The first that matches counts.
 _REASONS = {
     "*Transform *.Optimizer *.LRScheduler *.LearningRateSchedule *.Metric *.Distribution *.ExponentialFamily *_nll "
-    "*.RegisterKL *.ReparameterizationType *.Algorithm *.Generator *.MeanMetricWrapper": "",
+    "*.RegisterKL *.ReparameterizationType *.Algorithm *.Generator *.MeanMetricWrapper *.Tensor *.Module": "",
     "*seed *[kK]ey *key_* *.split *.fold_in *.clone *_generator *rng_state": "",
     "*LBFGS *.lbfgs *.polyak_sgd": "it takes a loss function, and not gradients",
-    "*Sync* *Distributed* *Pipeline* *Recompute* *GradientMerge* *Offload *.thor": "it needs several devices, or a static graph",
-    "*.Independent *.TransformedDistribution *.MixtureSameFamily": "it only wraps other distributions",
+    "*Sync* *Distributed* *Pipeline* *Offload": "it is for several devices",
+    "*Recompute* *GradientMerge* *.thor": "it needs a whole network, or a static graph",
+    "*.Independent *.TransformedDistribution": "it only wraps other distributions",
     "*.image.* keras.layers.Rand*": "it transforms images at random, by no law that a record has",
     "paddle.amp.*": "it is turned off on the CPU",
     "*noisy* *Noise": "it adds noise to its steps",
+    "torch.*dropout torch.*dropout_ torch.*rrelu* *.clip_grad_norm *_constant_decay": "it repeats a tested API",
     "torch.nn.Lazy*": "it becomes a layer that is tested",
 }
 

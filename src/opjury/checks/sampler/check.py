@@ -28,7 +28,7 @@ from opjury.checks.protocol import (
 )
 from opjury.checks.sampler.events import COARSE, DISTRIBUTION, Event, impossible_event, unlikely_event, values_of
 from opjury.checks.snippets import SnippetCheck, SnippetObservation, SnippetShrinking, Trial, is_refusal
-from opjury.generate.stateful.sampling import COLUMNS, Sampling
+from opjury.generate.stateful.sampling import COLUMNS, Sampling, brief
 from opjury.generate.stateful.samplings import is_valid, simpler
 from opjury.oracles import dtypes
 from opjury.oracles.exceptions import is_accident
@@ -38,8 +38,8 @@ from opjury.oracles.frequencies import margin, surprise
 # The chance that a right sampler fails one sampling.
 SCREENING, CONFIRMING = 1e-3, 1e-9
 _MORE_DRAWS = 3
-# Two independent sets of draws are taken for copies only if, being equal, this many of them are not the commonest value.
-# Each of those has a chance of at most a half of being matched.
+# Two independent sets of draws are taken for copies only if, being equal, this many of them are not the commonest
+# value. Each of those has a chance of at most a half of being matched.
 _UNCOMMON = 64
 _COPIES = {
     "successive calls": ("x[0]", "x[1]"),
@@ -156,9 +156,8 @@ class SamplerCheck(SnippetCheck):
             lines = [f"x, own = {read('result[0]')}[:, 0], np.exp({read('result[1]')}).ravel()"]
             share = counts[at] / len(draws)
             low, high = margin(len(draws), share, share, limit)
-            lines.append(
-                f"np.testing.assert_allclose(np.mean(x == {values[at]}), own[x == {values[at]}][0], atol={(high - low) / 2 / len(draws):.2g})"
-            )
+            event, allowed = f"x == {values[at]}", (high - low) / 2 / len(draws)
+            lines.append(f"np.testing.assert_allclose(np.mean({event}), own[{event}][0], atol={allowed:.2g})")
             actual = f"{values[at]} in a share of {share:.3g} of its draws"
             yield (
                 Failure("wrong", _OWN, "ordinary", expected=f"{np.exp(logarithms[places[at]]):.3g}", actual=actual),
@@ -221,7 +220,7 @@ class SamplerCheck(SnippetCheck):
         return identity._replace(failure_class=COARSE) if self.symptom == COARSE else identity
 
     def described(self, input: Sampling) -> str:
-        parameters = ", ".join(f"{name}={value!r}" for name, value in input.parameters.items())
+        parameters = ", ".join(f"{name}={brief(value)}" for name, value in input.parameters.items())
         words = [input.member.api, parameters and f"with {parameters}"]
         words += [f"in {input.dtype}"] if input.dtype != input.record.dtypes[0] else []
         words += [f"on {each}" for each in sorted(input.features) if each.startswith("a ")]

@@ -9,7 +9,7 @@ import numpy as np
 from opjury.calls import Outcome, Tensor
 from opjury.catalog.stateful.steps import ALIKE, COMPILED, RESET, SPARSE
 from opjury.checks.assertions import literal, shown
-from opjury.checks.protocol import Budget, Conditions, Explanation, Shrinking
+from opjury.checks.protocol import Budget, Conditions, Explanation, Identity, Shrinking
 from opjury.checks.snippets import SnippetCheck, SnippetObservation, SnippetShrinking, Trial, is_refusal
 from opjury.checks.state.comparing import Allowances, StepMismatch, first_mismatch, steps_of
 from opjury.generate.stateful import simpler_sequences as simpler
@@ -73,9 +73,13 @@ class StateCheck(SnippetCheck):
     def _judge_exception(self, input: StepSequence, outcome: Outcome, conditions: Conditions) -> Trial:
         """An exception is a refusal, unless it is an accident, or the plain way returns where another implementation
         or an interrupted run does not. A dtype or a manner may simply be unsupported."""
-        if outcome.status != "error" or is_refusal(outcome) or input.dtype != "float32" or input.manner:
+        if outcome.status != "error" or is_refusal(outcome) or input.dtype != "float32":
             return Trial(outcome)
-        if is_accident(outcome) or (input.plain() != input and self.run(input.plain(), conditions).status == "ok"):
+        if any(np.isnan(each).all() and each.size for step in input.expected() or () for each in step):
+            return Trial(outcome)  # some step has no defined result
+        if is_accident(outcome) and input.manner in ("", SPARSE):
+            return self.raised(input, outcome)
+        if not input.manner and input.plain() != input and self.run(input.plain(), conditions).status == "ok":
             return self.raised(input, outcome)
         return Trial(outcome)
 
@@ -103,9 +107,16 @@ class StateCheck(SnippetCheck):
         is_shared = shared and shared.issuperset(input.switches) and (input.switches or input.manner == SPARSE)
         return api.rpartition(".")[0] if is_shared else input.member.constants.base or api
 
+    def identity(self, seen: SnippetObservation) -> Identity:
+        """A base class that does not sum a sparse gradient's repeated rows is wrong under many options."""
+        identity = super().identity(seen)
+        is_sparse = seen.input.manner == SPARSE and self.subject(seen.input) != seen.input.member.api
+        return identity._replace(failure_class=f"{seen.failure.symptom}, {SPARSE}") if is_sparse else identity
+
     def described(self, input: StepSequence) -> str:
-        switches = {name: input.construction.options[name] for name in input.switches}
-        words = [f"{input.member.api}({keywords(switches)})" if switches else input.member.api]
+        options, defaults = input.construction.options, input.construction.constructor.defaults
+        chosen = {name: value for name, value in options.items() if defaults[name] or name in input.switches}
+        words = [f"{input.member.api}({keywords(chosen)})" if chosen else input.member.api]
         words += (
             [f"of {', '.join(each.api.rpartition('.')[2] for each in nested)}"]
             if (nested := input.construction.nested)

@@ -28,6 +28,13 @@ def evaluated(node: ast.expr, values: Mapping[str, Any]) -> Any:
     return eval(ast.unparse(node), {"np": np, **HELPERS, **values})
 
 
+def brief(value: Any) -> str:
+    """Print a parameter's value. A long one that repeats a number is a product."""
+    if isinstance(value, tuple | list) and len(value) > 8 and len(set(value)) == 1:
+        return f"[{print_literal(value[0])}] * {len(value)}"
+    return print_literal(value)
+
+
 def _expression(source: str) -> ast.expr:
     return ast.parse(source, mode="eval").body
 
@@ -49,7 +56,7 @@ class _Printer(ast.NodeTransformer):
         shape = np.shape(value)
         if any(isinstance(each, ast.Name) and each.id in sampling.third for each in ast.walk(argument)):
             value = [value, value, evaluated(argument, {**self._values, **sampling.third})]
-        literal = print_literal(np.asarray(value).tolist())
+        literal = brief(np.asarray(value).tolist())
         stored = "float32" if sampling.dtype == "bfloat16" else sampling.dtype
         repeats = {"full": self._values["shape"], "rows": (COLUMNS,)}.get(maker)
         array = f"np.full({(*repeats, *shape)}, {literal}" if repeats else f"np.array({literal}"
@@ -65,7 +72,7 @@ class _Printer(ast.NodeTransformer):
         names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
         is_known = names - HELPERS.keys() and names <= {*self._values, *HELPERS}
         if is_known and isinstance(node, ast.expr) and not isinstance(node, ast.Starred):
-            return _expression(print_literal(evaluated(node, self._values)))
+            return _expression(brief(evaluated(node, self._values)))
         return self.generic_visit(node)
 
 

@@ -56,7 +56,7 @@ def is_valid(sampling: Sampling) -> bool:
     for parameters in (sampling.parameters, {**sampling.parameters, **sampling.third}):
         if not all(_holds(sampling.dtype, each) for each in parameters.values()):
             return False
-        # What is worked out from them may be inexact, as a logarithm is, and then only single precision is close enough.
+        # What is worked out from them may be inexact, as a logarithm is, which is too far off in half precision.
         derived = (evaluated(each, parameters) for each in _tensor_arguments(sampling.member, TENSOR_MAKERS[:-1]))
         if sampling.dtype in ("float16", "bfloat16") and not all(_holds(sampling.dtype, each) for each in derived):
             return False

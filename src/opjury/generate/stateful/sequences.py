@@ -61,13 +61,14 @@ class SequenceGenerator:
         usage, names = self._usage, value.records.split()
         peers = [each for each in self._peers if each.record.name in names and each.member.usage.step == usage.step]
         peers = [each for each in peers if each.member.usage.imports == usage.imports]
-        drawn = [self._construction(self._one_of(peers), 0.5) for _ in range(value.count or 1)]
+        # The first value of an option nests no further, which ends the recursion.
+        drawn = [self._construction(self._one_of(peers), 0.5, is_inner=True) for _ in range(value.count or 1)]
         return drawn if value.count else drawn[0]
 
-    def _construction(self, constructor: Constructor, share: float) -> Construction:
+    def _construction(self, constructor: Constructor, share: float, is_inner: bool = False) -> Construction:
         """Give each required parameter a value, and `share` of the others."""
         options = {
-            name: self._value(values, share)
+            name: self._value(values[:1] if is_inner and isinstance(values[0], Nested) else values, share)
             for name, (_, values) in constructor.options.items()
             if not constructor.defaults[name] or self._rng.random() < share
         }
@@ -110,7 +111,9 @@ class SequenceGenerator:
     def _covers(sequence: StepSequence) -> set[Any]:
         options = [keywords({name: value}) for name, value in sequence.construction.options.items()]
         single = sorted({*options, *sequence.features, sequence.dtype, *(f"group {name}" for name in sequence.group)})
-        return {*single, *combinations(single, 2)}
+        # A schedule is often resumed wrongly only on a step where its rate turns.
+        turns = {(sequence.interruption, sequence.at, each) for each in ("", *options)} if not sequence.start else ()
+        return {*single, *combinations(single, 2), *turns}
 
     def sequences(self, count: int) -> Iterator[StepSequence]:
         """Yield at most `count` valid sequences. The first is the plainest, and the earlier ones have few options."""

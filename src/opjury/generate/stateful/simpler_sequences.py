@@ -51,7 +51,7 @@ def _plainer_constructions(construction: Construction) -> Iterator[Construction]
         if isinstance(value, Construction):
             values += _plainer_constructions(value)
         for at, each in enumerate(value if isinstance(value, list) else ()):
-            inner = _plainer_constructions(each) if isinstance(each, Construction) else ()
+            inner = (*each.nested, *_plainer_constructions(each)) if isinstance(each, Construction) else ()
             values += ([*value[:at], plainer, *value[at + 1 :]] for plainer in inner)
         if known.defaults[name]:
             yield replace(construction, options=_without(options, name))

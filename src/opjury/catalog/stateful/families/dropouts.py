@@ -7,6 +7,7 @@ from scipy import stats
 from opjury.catalog.stateful.laws import Law, Sampler, scalar
 
 _RATES = {"p": (0.3125, 0.0, 2**-10, 1 - 2**-7)}
+_UP_TO_ALL = {"p": (*_RATES["p"], 1.0)}
 _SELU_LIMIT = -1.7580993408473766  # what SELU tends to, and alpha dropout puts in place of a dropped element
 
 
@@ -34,7 +35,7 @@ def _whole_channels(axes: int, lines: str) -> Sampler:
     flat = "x.reshape(*x.shape[:3], -1)"
     law = lambda p: _channels(axes, p)  # noqa: E731
     return Sampler(
-        f"channel_dropout_{axes}d", law, _RATES, lines.replace("{}", ones), arrangement=flat, family="dropout"
+        f"channel_dropout_{axes}d", law, _UP_TO_ALL, lines.replace("{}", ones), arrangement=flat, family="dropout"
     )
 
 
@@ -42,7 +43,7 @@ RECORDS = [
     Sampler(
         "dropout",
         _dropout,
-        _RATES,
+        _UP_TO_ALL,
         """
         torch.nn.functional.dropout(full(1), p)
         torch.nn.Dropout(p, inplace=True)(full(1))
@@ -102,6 +103,7 @@ RECORDS = [
         torch.nn.AlphaDropout(p)(full(1))
         keras.layers.AlphaDropout(p, dtype=dtype)(full(1), training=True)
         paddle.nn.functional.alpha_dropout(full(1), p)
+        paddle.nn.AlphaDropout(p)(full(1))
         paddle.nn.functional.feature_alpha_dropout(full(1), p)
         """,
         family="dropout",
@@ -121,6 +123,7 @@ RECORDS = [
         torch.nn.functional.rrelu(full(-1), low, high, training=True)
         torch.nn.RReLU(low, high)(full(-1))
         paddle.nn.functional.rrelu(full(-1), low, high)
+        paddle.nn.RReLU(low, high)(full(-1))
         mindspore.ops.rrelu(full(-1), low, high)
         chainer.functions.rrelu(full(-1), low, high)
         """,

@@ -207,7 +207,8 @@ RECORDS = [
     ),
     optimizer(
         "ftrl",
-        "FTRL sums g - sigma * p in z, and sets the parameter to (clip(z, -l1, l1) - z) / ((beta + sqrt(n)) / lr + 2 l2).",
+        "FTRL sums g - sigma * p in z, and sets the parameter to "
+        "(clip(z, -l1, l1) - z) / ((beta + sqrt(n)) / lr + 2 l2).",
         _ftrl,
         _ACCUMULATOR
         | _PENALTIES

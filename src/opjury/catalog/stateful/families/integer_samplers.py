@@ -59,6 +59,12 @@ def _counts(count: int = 1, p: Any = None, logits: Any = None) -> Law:
     return Law(margins, {"counts with another sum": f"abs(x.sum(1) - {count}) > {count} * eps"}, (len(chances),))
 
 
+def _relaxed(logits: Any, temperature: float) -> Law:
+    """Whatever the temperature, the largest share is a draw of the category."""
+    chances, summing = _probabilities(logits=logits), {"shares whose sum is not 1": "abs(x.sum(1) - 1) > 1e-4"}
+    return Law({"x.argmax(1)": _categories(chances)}, summing, (len(chances),))
+
+
 def _two_distinct(p: Any = None, logits: Any = None) -> Law:
     """Two draws without replacement. Their order is not promised everywhere, so only who is among them is tested."""
     chances = _probabilities(p, logits)
@@ -213,7 +219,10 @@ RECORDS = [
     Sampler(
         "random_category",
         _category,
-        {"p": _PROBABILITIES, "logits": _LOGITS},
+        {
+            "p": (*_PROBABILITIES, (2**-12,) * 2**12),  # a running sum of these stalls in half precision
+            "logits": _LOGITS,
+        },
         f"""
         torch.multinomial(rows(np.multiply(p, 4)), n, replacement=True) -> {_ROWS_LAST}
         torch.distributions.Categorical(tensor(p)).sample(size)
@@ -224,7 +233,7 @@ RECORDS = [
         {_V1}.Categorical(tensor(logits)).sample(size)
         keras.random.categorical(rows(logits), n) -> {_ROWS_LAST}
         jax.random.categorical(key, tensor(logits), shape=shape)
-        jax.random.choice(key, 4, shape, p=single(p))
+        jax.random.choice(key, len(p), shape, p=single(p))
         paddle.multinomial(rows(np.multiply(p, 4)), n, replacement=True) -> {_ROWS_LAST}
         paddle.distribution.Categorical(tensor(logits)).sample(size)
         np.reshape(list(paddle.io.WeightedRandomSampler(np.array(p), 3 * n)), shape)
@@ -234,7 +243,7 @@ RECORDS = [
         chainer.distributions.Categorical(tensor(p)).sample(size)
         chainer.distributions.Categorical(logit=tensor(logits)).sample(size)
         mlx.core.random.categorical(full(logits))
-        numpy: generator.choice(4, shape, p=p)
+        numpy: generator.choice(len(p), shape, p=p)
         """,
     ),
     Sampler(
@@ -254,6 +263,18 @@ RECORDS = [
         chainer.distributions.OneHotCategorical(tensor(p)).sample(size)
         numpy: generator.multinomial(count, p, shape)
         """,
+    ),
+    Sampler(
+        "random_relaxed_category",
+        _relaxed,
+        {"logits": _LOGITS, "temperature": (0.5, 2**-6)},
+        """
+        torch.nn.functional.gumbel_softmax(full(logits), temperature)
+        torch.distributions.RelaxedOneHotCategorical(single(temperature), logits=tensor(logits)).sample(size)
+        paddle.nn.functional.gumbel_softmax(full(logits), temperature)
+        chainer.functions.gumbel_softmax(full(logits), temperature, 2)
+        """,
+        ("float32", "float64"),
     ),
     Sampler(
         "random_dirichlet_counts",
@@ -285,7 +306,10 @@ RECORDS = [
         tensorflow.random.shuffle(np.arange(length))
         tensorflow.random.experimental.stateless_shuffle(np.arange(length), seed)
         keras.random.shuffle(keras.ops.arange(length))
+        np.array(torch.utils.data.random_split(range(length), [length, 0])[0].indices)
         jax.random.permutation(key, length)
+        jax.random.permutation(key, jax.numpy.broadcast_to(np.arange(length), (n, 3, length)), -1, independent=True)
+        jax.random.choice(key, length, (length,), replace=False)
         paddle.randperm(length)
         np.array(list(paddle.io.RandomSampler(range(length))))
         mindspore.ops.shuffle(mindspore.Tensor(np.arange(length)))

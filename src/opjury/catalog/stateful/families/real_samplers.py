@@ -60,6 +60,18 @@ def _relaxed(logit: float, temperature: float) -> Any:
     return Relaxed(a=0, b=1)()
 
 
+def _mixture(p: float) -> Any:
+    return stats.rv_histogram(([p, 1 - p], [0, 1, 2]), density=True)()
+
+
+def _two_sided_maxwell(loc: float, scale: float) -> Any:
+    class TwoSided(stats.rv_continuous):
+        def _cdf(self, x: Any) -> Any:
+            return (1 + np.sign(x) * stats.maxwell.cdf(abs(x))) / 2
+
+    return TwoSided()(loc, scale)
+
+
 _OF_ONE_LIBRARY: list[tuple[str, Any, dict[str, Any], str]] = [
     (
         "half_normal",
@@ -103,6 +115,19 @@ _OF_ONE_LIBRARY: list[tuple[str, Any, dict[str, Any], str]] = [
         {"a": _CONCENTRATION},
         "jax.random.loggamma(key, tensor(a), shape, dtype)",
     ),
+    (
+        "mixture",
+        _mixture,
+        {"p": (0.25, 0.0, 2**-10)},
+        "torch.distributions.MixtureSameFamily(torch.distributions.Categorical(tensor([p, 1 - p])), "
+        "torch.distributions.Uniform(single([0, 1]), single([1, 2]))).sample(size)",
+    ),
+    (
+        "two_sided_maxwell",
+        _two_sided_maxwell,
+        _PLACED,
+        "jax.random.double_sided_maxwell(key, single(loc), single(scale), shape, dtype)",
+    ),
     ("maxwell", stats.maxwell, {}, "jax.random.maxwell(key, shape, dtype)"),
     (
         "generalized_normal",
@@ -138,6 +163,7 @@ RECORDS = [
         paddle.rand_like(full(0))
         paddle.uniform(shape, dtype, low, high)
         paddle: full(0).uniform_(low, high)
+        initialised(paddle.nn.initializer.Uniform(low, high), shape)
         paddle.distribution.Uniform(tensor(low), tensor(high)).sample(size)
         mindspore.ops.rand(shape, dtype=dtype)
         mindspore.ops.rand_like(full(0))
@@ -166,6 +192,7 @@ RECORDS = [
         tensorflow: generator.normal(shape, loc, scale, dtype)
         tensorflow.experimental.numpy.random.standard_normal(shape)
         tensorflow.experimental.numpy.random.randn(*shape)
+        tensorflow.compat.v1.initializers.random_normal(loc, scale)(shape, dtype)
         tensorflow.random_normal_initializer(loc, scale)(shape, dtype)
         {_V1}.Normal(tensor(loc), tensor(scale)).sample(size)
         keras.random.normal(shape, loc, scale, dtype, seed=generator)
@@ -178,6 +205,7 @@ RECORDS = [
         paddle.standard_normal(shape, dtype)
         paddle.normal(full(loc), scale)
         paddle: full(0).normal_(loc, scale)
+        initialised(paddle.nn.initializer.Normal(loc, scale), shape)
         paddle.distribution.Normal(tensor(loc), tensor(scale)).sample(size)
         mindspore.ops.randn(shape, dtype=dtype)
         mindspore.ops.randn_like(full(0))
@@ -426,7 +454,7 @@ RECORDS = [
     Sampler(
         "random_von_mises",
         _von_mises,
-        {"loc": (0.5, -3.0), "concentration": (2.5, 2**-10, 1024.0)},
+        {"loc": (0.5, -3.0), "concentration": (2.5, 2**-10, 2**-20, 1024.0, 2.0**20)},
         """
         torch.distributions.VonMises(tensor(loc), tensor(concentration)).sample(size)
         numpy: generator.vonmises(tensor(loc), tensor(concentration), shape)

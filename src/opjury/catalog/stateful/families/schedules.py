@@ -170,6 +170,7 @@ def _losses(rng: np.random.Generator, constants: Named) -> tuple[list[Any], list
 # These multiply the rate by a factor, and so are promised to compound.
 _CHAINABLE = "exponential_schedule milestone_schedule linear_schedule constant_schedule polynomial_schedule"
 _ENDLESS = f"{_CHAINABLE} cosine_schedule restart_schedule lambda_schedule"
+_NESTING = f"{_CHAINABLE} chained_schedule sequential_schedule"
 _COSINE = {
     "steps T_max decay_steps decay_epoch": _LENGTH,
     "lr max_lr": (0.5, 2.0),
@@ -299,7 +300,8 @@ RECORDS = [
         "The rate falls along half a cosine, and restarts at the top with a period that is longer by the multiplier.",
         _restarts,
         _COSINE | {"steps T_0 first_decay_steps": _LENGTH, "longer T_mult t_mul": (2, 1, 3), "m_mul": (0.5,)},
-        _like_torch("CosineAnnealingWarmRestarts"),
+        use.TORCH_BY_EPOCH(f"{_TORCH}.CosineAnnealingWarmRestarts"),
+        use.MINDSPORE(f"{_EXPERIMENTAL}.CosineAnnealingWarmRestarts"),
         use.TENSORFLOW(f"{_V1}.cosine_decay_restarts"),
         use.KERAS(f"{_KERAS}.CosineDecayRestarts"),
         use.PADDLE(f"{_PADDLE}.CosineAnnealingWarmRestarts"),
@@ -392,6 +394,7 @@ RECORDS = [
         use.OPTAX(
             "optax.schedules.linear_onecycle_schedule",
             trait("Its final rate is a share of the peak.", shape="linear", whole_steps=True, final_of_peak=True),
+            transition_steps=(20, 8),
         ),
     ),
     _schedule(
@@ -412,7 +415,13 @@ RECORDS = [
         "sequential",
         "At each boundary the next schedule takes over, from its own first step.",
         _joined,
-        {"schedules schedulers": (Nested(_ENDLESS, 3),), "boundaries milestones": ([3, 7], [1, 2], [5, 6])},
+        {
+            "schedules schedulers": (
+                Nested(_ENDLESS, 3),
+                Nested(_NESTING, 3),
+            ),
+            "boundaries milestones": ([3, 7], [1, 2], [5, 6]),
+        },
         use.TORCH_NESTING(f"{_TORCH}.SequentialLR"),
         use.MINDSPORE(f"{_EXPERIMENTAL}.SequentialLR"),
         use.OPTAX("optax.schedules.join_schedules"),

@@ -31,7 +31,7 @@ _KERAS_RESULT = "result.append([np.asarray(metric.result())])"
 _KERAS = Usage(
     make="metric = $built",
     step=f"metric.update_state(*feed)\n{_KERAS_RESULT}",
-    traits=(trait(takes_weights=True),),
+    traits=(trait(takes_weights=True, takes_columns=True),),
     interruptions={
         RESET: "metric.reset_state()",
     },
@@ -66,6 +66,7 @@ def _keras(names: str, *traits: Trait) -> list[StatefulApi]:
 def _so_far(measure: Measure, start: Sequence[Any], feeds: Sequence[Feed], o: Named) -> Iterator[list[Any]]:
     for count in range(1, len(feeds) + 1):
         y, p, *weights = (np.concatenate(each) for each in zip(*feeds[:count], strict=True))
+        y = y.ravel() if y.dtype.kind == "i" else y
         yield [measure(y, p, weights[0] if weights else np.ones(len(y)), o)]
 
 
@@ -117,8 +118,8 @@ def _in_top(y: Any, p: Any, o: Named) -> Any:
     return (p > p[np.arange(len(p)), labels][:, None]).sum(1) < o.get("k", 1)
 
 
-def _perplexity(y: Any, p: Any, w: Any, o: Named) -> Any:
-    return np.exp(_mean(_cross_entropy(y, p, o), w * (y != o.get("ignored", -1))))
+def _labelled_entropy(y: Any, p: Any, w: Any, o: Named) -> Any:
+    return _mean(_cross_entropy(y, p, o), w * (y != o.get("ignored", -1)))
 
 
 def _counts(y: Any, p: Any, w: Any, thresholds: Any, inclusive: bool = False) -> Named:
@@ -167,11 +168,13 @@ def _best_where(y: Any, p: Any, w: Any, o: Named) -> Any:
 def _auc(y: Any, p: Any, w: Any, o: Named) -> Any:
     require(o.curve == "ROC" or o.summation in ("minoring", "majoring"))
     p, grid = 1 / (1 + np.exp(-p)) if o.from_logits else p, [-1, *np.unique(p)] if o.exact else _grid(o)
-    c = _counts(y, p, w, grid) if o.multi_label else _pooled(y, p, w, o, grid)
+    c, shares = _counts(y, p, w, grid), np.array(o.label_weights or [1] * p.shape[1])
+    c = c if o.multi_label else Named({name: each @ shares for name, each in c.items()})
     recall = _RATIOS["recall"](c)
     x, height = (c.fp / (c.fp + c.tn), recall) if o.curve == "ROC" else (recall, np.nan_to_num(c.tp / (c.tp + c.fp)))
     join = {"minoring": np.minimum, "majoring": np.maximum}.get(o.summation, lambda a, b: (a + b) / 2)
-    return ((x[:-1] - x[1:]) * join(height[:-1], height[1:])).sum(0).mean()
+    areas = ((x[:-1] - x[1:]) * join(height[:-1], height[1:])).sum(0)
+    return areas @ shares / shares.sum() if o.multi_label else areas
 
 
 def _f_score(y: Any, p: Any, w: Any, o: Named) -> Any:
@@ -304,13 +307,13 @@ RECORDS = [
     _mean_of(
         "entropy", "the cross-entropy", _cross_entropy, data.ONE_HOT, _keras("CategoricalCrossentropy"), **_SMOOTHED
     ),
-    _mean_of(
+    _metric(
         "sparse_entropy",
-        "the cross-entropy",
-        _cross_entropy,
+        "It is the weighted mean of the cross-entropy, over the labels that are not ignored.",
+        _labelled_entropy,
         data.LABELLED,
+        _SMOOTHED | {"ignored ignore_class": (0,)},
         _keras("SparseCategoricalCrossentropy"),
-        **_SMOOTHED,
     ),
     _mean_of(
         "binary_entropy",
@@ -323,7 +326,7 @@ RECORDS = [
     _metric(
         "perplexity",
         "It is the exponential of the mean cross-entropy, over the labels that are not ignored.",
-        _perplexity,
+        lambda *given: np.exp(_labelled_entropy(*given)),
         data.LABELLED,
         {"ignored ignore_label": (0,)},
         _mindspore()("mindspore.train.Perplexity"),
@@ -402,7 +405,7 @@ RECORDS = [
         data.SCORES,
         _GRID
         | {"curve": ("PR",), "summation summation_method": ("minoring", "majoring"), "thresholds": ([0.5, 0.125],)}
-        | {"multi_label": (True,), "from_logits": (True,)},
+        | {"multi_label": (True,), "label_weights": ([1.0, 2.0, 0.5],), "from_logits": (True,)},
         _keras("AUC"),
     ),
     _metric(
