@@ -28,6 +28,11 @@ def _torch_sparse(rows: str) -> dict[str, str]:
     return {"start": start + TORCH_START, "step": _torch_step("g if g is None else sparse(g)")}
 
 
+def _torch_compiled(options: str) -> dict[str, str]:
+    make = f"optimizer = $built\ntorch.compiler.reset()\ncompiled = torch.compile(optimizer.step{options})"
+    return {"make": make, "step": _torch_step(call="compiled()")}
+
+
 TORCH_START = "params = [torch.nn.Parameter(p) for p in $tensors]"
 TORCH = Usage(
     start=TORCH_START,
@@ -45,13 +50,12 @@ TORCH = Usage(
             "make": "optimizer = $built\nfor group in optimizer.param_groups:\n"
             '    group["lr"] = torch.tensor(group["lr"])'
         },
-        COMPILED: {
-            "make": "optimizer = $built\ntorch.compiler.reset()\ncompiled = torch.compile(optimizer.step)",
-            "step": _torch_step(call="compiled()"),
-        },
+        COMPILED: _torch_compiled(', backend="aot_eager"'),
     },
-    compiled_one_in=64,  # Inductor takes as long as all the others together
+    compiled_one_in=64,  # one takes as long as all the others together
 )
+# Inductor takes several times as long again, and the `programs` target tests it.
+TORCH_ON_INDUCTOR = TORCH.but(manners={**TORCH.manners, COMPILED: _torch_compiled("")})
 TORCH_DENSE_OR_SPARSE = TORCH.but(
     manners={**TORCH.manners, SPARSE: _torch_sparse("g.reshape(len(g), -1).any(1).nonzero()[:, 0]")}
 )
@@ -141,19 +145,19 @@ OPTAX = Usage(
     start="params = $tensors",
     make=_OPTAX_MAKE + "optimizer.update",
     step=OPTAX_STEP,
-    dtypes=FLOATS,
+    dtypes=("float32", "bfloat16"),  # JAX compiles for each
     shared={"lr learning_rate": (0.25, spelt("optax.exponential_decay(0.5, 1, 0.5)", lr=0.5, halving=True))},
     manners={
         COMPILED: {"make": _OPTAX_MAKE + "jax.jit(optimizer.update)"},
         "under inject_hyperparams": {"construct": "optax.inject_hyperparams($api)($options)"},
     },
     cost=2,
+    compiled_one_in=18,
 )
 JAX = Usage(
     imports="import jax.example_libraries.optimizers",
     make="init, update, get_params = $built\nstate = init($tensors)",
     step=f"state = update(step, feed, state)\nparams = get_params(state)\n{PARAMETERS}",
-    dtypes=("float32", "float64"),
     cost=4,
 )
 

@@ -94,6 +94,8 @@ class StateCheck(SnippetCheck):
         other = self.run(plain, conditions) if plain != input else Outcome("skipped")
         if other.values and (differing := first_mismatch(actual, steps_of(other, len(plain.feeds)), allowances)):
             return Trial(outcome, [self._failure(input, outcome, differing, DIFFERS)])
+        if wrong and other.values and (plainer := self.judge(plain, other, conditions).failures):
+            return Trial(outcome, plainer)
         if wrong:
             return Trial(outcome, [self._failure(input, outcome, wrong, wrong.symptom)])
         return Trial(outcome, is_undecided=not other.values)

@@ -111,13 +111,14 @@ def _other_forms(plain: Sampling, values: Mapping[str, Any], has_strides: bool, 
 def samplings(
     record: Sampler, member: SamplerCall, seed: int, count: int, has_strides: bool, compiles: bool
 ) -> Iterator[Sampling]:
-    """Yield at most `count` valid samplings, the plainest first. `compiles` says that each shape and dtype is costly."""
+    """Yield at most `count` valid samplings, the plainest first. With `compiles`, each shape and dtype is costly, so there
+    are fewer of both."""
     rng = random.Random(f"{seed}/{member.line}")
     values = {name: each for name, each in record.parameters.items() if name in member.names}
     ordinary = {name: each[0] for name, each in values.items()}
     plain = _sized(Sampling(record, member, ordinary, record.dtypes[0], 0, ROWS, _CALLS))
     others = roundrobin(_varied(plain, values, rng), _other_forms(plain, values, has_strides, compiles))
-    others = (each for each in others if not compiles or each.dtype != "float64")
+    others = (each for each in others if not compiles or each.dtype not in ("float64", "float16"))
     for each in (replace(plain, calls=plain.calls * _DEEPER), *islice(filter(is_valid, others), count - 1)):
         yield replace(each, seed=rng.randrange(1, 10**5))
 

@@ -115,7 +115,7 @@ RECORDS = [
         | {"lr alpha": (0.25,), "amsgrad use_amsgrad": (True,), "corrects bias_correction": (True,), "eta": (0.5,)}
         | {"adabound": (True,), "final_lr": (0.25,), "gamma": (0.5,)},
         use.TORCH("torch.optim.Adam", _EPS_AFTER, COUPLED),
-        use.TORCH("torch.optim.AdamW", _EPS_AFTER, DECOUPLED, trait(base="torch.optim.Adam")),
+        use.TORCH_ON_INDUCTOR("torch.optim.AdamW", _EPS_AFTER, DECOUPLED, trait(base="torch.optim.Adam")),
         use.TORCH_SPARSE("torch.optim.SparseAdam", _EPS_BEFORE),
         use.TENSORFLOW_DENSE_OR_SPARSE("tensorflow.compat.v1.train.AdamOptimizer", _EPS_BEFORE),
         use.KERAS("keras.optimizers.Adam AdamW", _EPS_BEFORE),
