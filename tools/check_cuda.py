@@ -21,12 +21,13 @@ _LIMIT_SECONDS = 570
 _LOG_LINES = 30
 # Elementwise kernels, reductions, cuBLAS, cuSOLVER, cuFFT and cuDNN. Compiling for a GPU takes seconds a case.
 _CAMPAIGN = {
-    "only_operations": ["tanh", "sum", "matmul", "inv", "fft", "conv2d"],
+    "only_operations": ["tanh", "sum", "matmul", "inv", "fft", "conv2d", "adagrad", "random_exponential"],
     "sweeps": {"signatures": 3, "values": 512},
     "search": {"cases": 16},
     "gradients": {"signatures": 1, "by_library": {"jax": 1}},
     "compiled": {"signatures": 1, "by_library": {"torch": 1, "tensorflow": 1}},
     "programs": {"cases": 2},
+    "stateful": {"sequences": 8, "samplings": 4},
     "crashes": {"sources": ["catalog"], "cases": 300, "cases_by_library": {"jax": 30}},
 }
 

@@ -151,7 +151,7 @@ def test_an_api_that_cannot_be_used_is_listed_with_the_reason(run, api, reason):
 
 def test_every_template_of_the_catalog_is_python():
     records = (each for each in stateful_records().values() if isinstance(each, Stateful))
-    for record, member in ((record, member) for record in records for member in record.members):
+    for record, member in ((each, member) for each in records for member in each.members):
         plain = StepSequence(Construction(Constructor(record, member, {}), {}), "float32", (), ((1,), (2,)))
         for manner in ("", *member.usage.manners):
             for interruption in ("", *member.usage.interruptions):

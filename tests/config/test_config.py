@@ -164,7 +164,7 @@ def test_shipped_pins_serve_only_their_release(tmp_path):
         assert any(line.startswith("numpy==") for line in plan_environment(name, library, PINS, tmp_path).requirements)
     jax = settings.libraries["jax"]
     newer = plan_environment("jax", jax.model_copy(update={"version": "9.9"}), PINS, tmp_path)
-    assert newer.requirements == ["jax==9.9", "absl-py"]
+    assert newer.requirements == ["jax==9.9", "absl-py", "optax"]
     assert newer.python != plan_environment("jax", jax, PINS, tmp_path).python
 
 

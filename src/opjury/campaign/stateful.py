@@ -55,9 +55,8 @@ class StatefulRunner:
             return ApiTally(obstacle=constructor), {}
         settings, peers = self._context.settings, self._schedules if record.family == "schedule" else []
         generator = SequenceGenerator(constructor, peers, self._library.environment.original, settings.seed)
-        count = max(
-            math.ceil(settings.stateful.sequences / member.usage.cost / (1 if record.formula else 2)), _FEWEST_SEQUENCES
-        )
+        share = min(0.5 + len(constructor.options) / 8, 1) if record.formula else 0.5
+        count = max(math.ceil(share * settings.stateful.sequences / member.usage.cost), _FEWEST_SEQUENCES)
         if not (inputs := list(generator.sequences(count))):
             return ApiTally(obstacle="its record's rule takes none of its options"), {}
         defaults = constructor.defaults

@@ -111,8 +111,8 @@ def _other_forms(plain: Sampling, values: Mapping[str, Any], has_strides: bool, 
 def samplings(
     record: Sampler, member: SamplerCall, seed: int, count: int, has_strides: bool, compiles: bool
 ) -> Iterator[Sampling]:
-    """Yield at most `count` valid samplings, the plainest first. With `compiles`, each shape and dtype is costly, so there
-    are fewer of both."""
+    """Yield at most `count` valid samplings, the plainest first. With `compiles`, each shape and dtype is costly, so
+    there are fewer of both."""
     rng = random.Random(f"{seed}/{member.line}")
     values = {name: each for name, each in record.parameters.items() if name in member.names}
     ordinary = {name: each[0] for name, each in values.items()}

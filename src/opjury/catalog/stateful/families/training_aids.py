@@ -202,7 +202,7 @@ RECORDS = [
     ),
     Stateful(
         "loss_scaling",
-        "loss scaling",
+        "loss_scaling",
         "A step with a gradient that is not finite is skipped, and lowers the scale. A run of good steps raises it.",
         _scale,
         _overflowing,
