@@ -34,7 +34,10 @@ class Rounded(np.ndarray):
 
 
 def _nearest(dtype: str, values: np.ndarray) -> np.ndarray:
-    return values.astype(dtype).astype("float64")
+    rounded = values.astype(dtype).astype("float64")
+    if (np.isinf(rounded) & np.isfinite(values)).any():
+        raise OverflowError
+    return rounded
 
 
 def _flushed(dtype: str, values: np.ndarray) -> np.ndarray:
@@ -53,7 +56,8 @@ def _on_parts(move: Move, values: np.ndarray) -> np.ndarray:
 
 
 def moves(dtype: str) -> Iterator[Move]:
-    """Yield ways to round to a real dtype: to the nearest, with subnormals flushed, and then at random."""
+    """Yield ways to round to a real dtype: to the nearest, with subnormals flushed, and then at random. Each
+    raises `OverflowError` for a value that is too large for the dtype."""
     rng = np.random.default_rng(0)
     for move in (partial(_nearest, dtype), partial(_flushed, dtype), *[partial(_shaken, dtype, rng)] * _REPLAYS):
         yield partial(_on_parts, move)

@@ -34,6 +34,7 @@ def _torch_compiled(options: str) -> dict[str, str]:
 
 
 TORCH_START = "params = [torch.nn.Parameter(p) for p in $tensors]"
+_TRANSPOSED = TORCH_START.replace("(p)", "(p.t().contiguous().t())")
 TORCH = Usage(
     start=TORCH_START,
     construct="$api(params, $options)",
@@ -44,11 +45,19 @@ TORCH = Usage(
     traits=(_SKIPS,),
     interruptions={RESUMED: "saved = copy.deepcopy(optimizer.state_dict())\n$make\noptimizer.load_state_dict(saved)"},
     manners={
-        "with transposed parameters": {"start": TORCH_START.replace("(p)", "(p.t().contiguous().t())")},
-        "with transposed gradients": {"step": _torch_step("g if g is None else g.t().contiguous().t()")},
+        "with transposed parameters": {"start": _TRANSPOSED},
+        "with transposed parameters and gradients": {
+            "start": _TRANSPOSED,
+            "step": _torch_step("g if g is None else g.t().contiguous().t()"),
+        },
         "with a tensor as the rate": {
             "make": "optimizer = $built\nfor group in optimizer.param_groups:\n"
             '    group["lr"] = torch.tensor(group["lr"])'
+        },
+        "with a group added later": {
+            "construct": "$api(params[:1], $options)",
+            "grouped": "$api([dict(params=params[:1], $group)], $options)",
+            "make": "optimizer = $built\noptimizer.add_param_group(dict(params=params[1:]))",
         },
         COMPILED: _torch_compiled(', backend="aot_eager"'),
     },

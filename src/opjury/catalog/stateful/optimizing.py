@@ -13,7 +13,7 @@ from opjury.catalog.stateful.steps import Feed, Named, OptionTable, Stateful, St
 Update = Callable[[Any, Any, Named, Named], Any]
 
 # Few, since JAX compiles for each. The longest reaches a kernel's vectorised loop and its tail.
-_SHAPES = [(3,), (2, 3), (2, 3), (19,), (), (0,)]
+_SHAPES = [(3,), (2, 3), (2, 35), (2, 35), (), (0,)]
 # Epsilon is large in some cases, or it would not show where it is added.
 _COMMON: OptionTable = {
     "lr learning_rate step_size": (0.25, 0.03),
@@ -43,6 +43,8 @@ def gradients(rng: np.random.Generator, constants: Named) -> tuple[list[Any], li
     start = [eighths(rng, shapes[0]), eighths(rng, shapes[1]) * (rng.random() > 0.15) + 0.0]  # a bias starts at zero
     scale, has_gaps = rng.choice([1, 1, 1, 2**-10, 32]), constants.missing and rng.random() < 0.25
     feeds: list[Any] = [[_gradient(rng, shape, scale) for shape in shapes] for _ in range(7)]
+    if rng.random() < 0.15:  # a whole gradient of zeros, before any state has built up
+        feeds[0] = [0 * abs(each) for each in feeds[0]]
     for feed in feeds if has_gaps else ():
         feed[1] = feed[1] if rng.random() < 0.6 else None
     return start, feeds
@@ -60,12 +62,12 @@ def clipped(grads: Sequence[Any], o: Named) -> list[Any]:
     present = [each for each in grads if each is not None]
 
     def clip(g: Any) -> Any:
-        if o.clipvalue:
+        if "clipvalue" in o:
             return np.clip(g, o.get("lower", -o.clipvalue), o.clipvalue)
-        if limit := o.clipnorm or o.global_clipnorm:
-            length = norm(*([g] if o.clipnorm else present), order=o.norm_type or 2) + o.norm_eps
-            return g * (limit / np.maximum(length, limit))
-        return g
+        if (limit := o.get("clipnorm", o.get("global_clipnorm"))) is None:
+            return g
+        length = norm(*([g] if "clipnorm" in o else present), order=o.norm_type or 2) + o.norm_eps
+        return g * (limit / length) if length > limit else g
 
     return [None if each is None else clip(each) for each in grads]
 

@@ -97,7 +97,9 @@ class StateCheck(SnippetCheck):
         if wrong and other.values and (plainer := self.judge(plain, other, conditions).failures):
             return Trial(outcome, plainer)
         if wrong:
-            return Trial(outcome, [self._failure(input, outcome, wrong, wrong.symptom)])
+            # In half precision a wrong step easily ends in NaN, which is then no defect of its own.
+            symptom = "value" if wrong.symptom == "nan" and "half precision" in input.features else wrong.symptom
+            return Trial(outcome, [self._failure(input, outcome, wrong, symptom)])
         return Trial(outcome, is_undecided=not other.values)
 
     def shrinking(self, start: SnippetObservation) -> Shrinking[SnippetObservation]:

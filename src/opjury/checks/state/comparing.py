@@ -1,7 +1,6 @@
 """Compares what a sequence's steps gave with what they should, allowing for rounding at every step."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -73,11 +72,14 @@ class Allowances:
         """Replay once more, or return False if all replays are done."""
         if not self._sequence.record.formula or (move := next(self._moves, None)) is None:
             return False
-        with suppress(Undefined):
+        try:
             replayed = self._sequence.expected(partial(Rounded.of, move=move)) or ()
-            for spread, exact, moved in zip(self._spread, self._expected, replayed, strict=True):
-                for at, (right, other) in enumerate(zip(exact, moved, strict=True)):
-                    spread[at] = np.maximum(spread[at], np.nan_to_num(abs(other - right), nan=np.inf, posinf=np.inf))
+        except (OverflowError, Undefined):  # then rounding may give anything
+            self._least += np.inf
+            return True
+        for spread, exact, moved in zip(self._spread, self._expected, replayed, strict=True):
+            for at, (right, other) in enumerate(zip(exact, moved, strict=True)):
+                spread[at] = np.maximum(spread[at], np.nan_to_num(abs(other - right), nan=np.inf, posinf=np.inf))
         return True
 
 

@@ -45,6 +45,8 @@ class Constructor:
         """Tell whether an option's value turns something on or off, and does not merely set its size."""
         if not isinstance(value, int | float | tuple | list) or isinstance(value, bool):
             return bool(self.defaults[name]) or (isinstance(value, Spelt) and len(self.options[name][1]) > 1)
+        if value == np.inf:
+            return True
         return bool(self.defaults[name]) and bool(self.defaults[name][0]) != bool(value)
 
 

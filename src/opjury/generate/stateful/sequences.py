@@ -12,6 +12,7 @@ import numpy as np
 from opjury.calls import Tensor
 from opjury.catalog.stateful.steps import ALIKE, COMPILED, SPARSE, Nested, Undefined
 from opjury.generate.stateful.sequence import Construction, Constructor, StepSequence, keywords
+from opjury.oracles.dtypes import precision
 
 T = TypeVar("T")
 _TRIES = 6  # random sequences, of which the best is chosen
@@ -98,6 +99,11 @@ class SequenceGenerator:
             self._group() if usage.grouped and self._rng.random() < share / 2 else {},
             COMPILED if is_compiled else sometimes([each for each in self._manners if each != COMPILED]),
         )
+        if precision(dtype).is_half:  # a step at the default rate would be lost in rounding
+            rates = {
+                name: values[0] for name, (meaning, values) in self._constructor.options.items() if meaning == "lr"
+            }
+            sequence = sequence.with_options(rates | dict(sequence.construction.options))
         if record.family == "schedule":  # it may be an error to go on after its end
             with suppress(Undefined):
                 length = len(list(takewhile(lambda step: not np.isnan(step[0]), sequence.expected() or ())))

@@ -325,7 +325,7 @@ RECORDS = [
         "From each milestone on, the rate is multiplied by gamma.",
         _milestones,
         _DECAY
-        | {"milestones step_value": ([2, 5], [1, 2], [0, 3])}
+        | {"milestones step_value": ([2, 5], [1, 2], [0, 3], [2, 2])}
         | {"scales boundaries_and_scales": (spelt("{2: 0.5, 5: 3.0}", scales=[(2, 0.5), (5, 3.0)]),)},
         _like_torch("MultiStepLR"),
         use.OPTAX("optax.schedules.piecewise_constant_schedule", trait(milestones=())),
@@ -420,7 +420,7 @@ RECORDS = [
                 Nested(_ENDLESS, 3),
                 Nested(_NESTING, 3),
             ),
-            "boundaries milestones": ([3, 7], [1, 2], [5, 6]),
+            "boundaries milestones": ([3, 7], [1, 2], [5, 6], [0, 3]),
         },
         use.TORCH_NESTING(f"{_TORCH}.SequentialLR"),
         use.MINDSPORE(f"{_EXPERIMENTAL}.SequentialLR"),

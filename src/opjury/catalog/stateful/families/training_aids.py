@@ -18,9 +18,9 @@ def _clip(start: Sequence[Any], feeds: Sequence[Feed], o: Named) -> Iterator[lis
     return (clipped(feed, o) for feed in feeds)
 
 
-def _one_gradient(rng: np.random.Generator, constants: Named) -> tuple[list[Any], list[Feed]]:
+def _few_gradients(rng: np.random.Generator, constants: Named) -> tuple[list[Any], list[Feed]]:
     start, feeds = gradients(rng, constants)
-    return start, feeds[:1]
+    return start, feeds[:3]
 
 
 _GRADIENTS = "result.append([array(p.grad) for p in params])"
@@ -43,7 +43,7 @@ _HOOK = Usage(
     cost=3,
 )
 _PLUS_MILLIONTH = trait("It adds 1e-6 to the norm.", norm_eps=1e-6)
-_LIMITS = (1.5, 0.125, 100.0)
+_LIMITS = (1.5, 0.125, 100.0, np.inf)
 
 # Loss scaling
 
@@ -158,7 +158,7 @@ RECORDS = [
         "clipping",
         "All gradients are scaled by one factor, so that their joint norm is at most the limit.",
         _clip,
-        _one_gradient,
+        _few_gradients,
         {"global_clipnorm max_norm clip_norm threshold": _LIMITS, "norm_type": (1.0, 3.0, np.inf)},
         [
             *_TORCH("torch.nn.utils.clip_grad_norm_", _PLUS_MILLIONTH),
@@ -179,7 +179,7 @@ RECORDS = [
         "clipping",
         "Each gradient is scaled so that its norm is at most the limit.",
         _clip,
-        _one_gradient,
+        _few_gradients,
         {"clipnorm clip_norm": _LIMITS},
         [*_EACH("tensorflow.clip_by_norm"), *_PAIRS("paddle.nn.ClipGradByNorm")],
         ("a gradient",),
@@ -189,7 +189,7 @@ RECORDS = [
         "clipping",
         "Each element of a gradient is moved to the nearest value within the limits.",
         _clip,
-        _one_gradient,
+        _few_gradients,
         {"clipvalue clip_value max_delta max upper_bound": _LIMITS, "lower min lower_bound": (-0.25, 0.0)},
         [
             *_TORCH("torch.nn.utils.clip_grad_value_"),
