@@ -171,13 +171,16 @@ class SnippetCheck(Check[SnippetObservation]):
     def order(self, candidate: Candidate) -> tuple[Any, ...]:
         return len(candidate.inputs[0].features), candidate.bucket
 
-    def is_alike(self, known: Failure, failure: Failure) -> bool:
-        return known.symptom == failure.symptom
+    @abstractmethod
+    def is_alike(self, known: Failure, failure: Failure, input: Any) -> bool:
+        """Tell whether an input's failure may have the cause of a known one."""
 
     def _explains(self, defect: _Defect, input: Any, failure: Failure) -> bool:
         """Tell whether a defect of the input's API needs nothing that the input lacks, and shows alike."""
         own = (each for each in defect.examples if each.input.apis[0] == input.apis[0])
-        return any(self.is_alike(each.failure, failure) and each.input.features <= input.features for each in own)
+        return any(
+            self.is_alike(each.failure, failure, input) and each.input.features <= input.features for each in own
+        )
 
     def recognise(
         self, candidate: Candidate, seen: SnippetObservation | None, history: History[SnippetObservation]

@@ -211,7 +211,7 @@ class SamplerCheck(SnippetCheck):
         """A library's functions for one law mostly share a kernel."""
         return "" if self.symptom == COARSE else input.record.name
 
-    def is_alike(self, known: Failure, failure: Failure) -> bool:
+    def is_alike(self, known: Failure, failure: Failure, input: Sampling) -> bool:
         """One cause often shows in several ways, as other draws come."""
         return known.verdict == failure.verdict
 

@@ -56,8 +56,8 @@ def _impossible(law: Law, eps: float) -> Iterator[tuple[str, str]]:
         ends = [f"({value} < {low - slack!r})"] if np.isfinite(low) else []
         ends += [f"({value} > {high + slack!r})"] if np.isfinite(high) else []
         yield OUTSIDE, " | ".join(ends)
-        if is_discrete(distribution):
-            yield "a fraction", f"np.isfinite({expression}) & ({value} % 1 != 0)"
+        if is_discrete(distribution) and expression == "x":
+            yield "a fraction", "np.floor(x) != x"
 
 
 def impossible_event(law: Law, x: np.ndarray, eps: float) -> Event | None:

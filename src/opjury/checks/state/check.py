@@ -31,10 +31,14 @@ class _SequenceShrinking(SnippetShrinking):
                 best.input, len(best.input.feeds) + (best.evidence.step if best.evidence else -1)
             )
 
+        def one_element(best: SnippetObservation) -> Iterable[StepSequence]:
+            return simpler.one_element(best.input, best.evidence.output, best.evidence.element) if best.evidence else ()
+
         return [
             lambda best: simpler.plainer_use(best.input),
             lambda best: simpler.plainer_options(best.input),
             fewer_steps,
+            one_element,
             lambda best: simpler.less_data(best.input),
         ]
 
@@ -97,10 +101,13 @@ class StateCheck(SnippetCheck):
         if wrong and other.values and (plainer := self.judge(plain, other, conditions).failures):
             return Trial(outcome, plainer)
         if wrong:
-            # In half precision a wrong step easily ends in NaN, which is then no defect of its own.
-            symptom = "value" if wrong.symptom == "nan" and "half precision" in input.features else wrong.symptom
-            return Trial(outcome, [self._failure(input, outcome, wrong, symptom)])
+            return Trial(outcome, [self._failure(input, outcome, wrong, wrong.symptom)])
         return Trial(outcome, is_undecided=not other.values)
+
+    def is_alike(self, known: Failure, failure: Failure, input: StepSequence) -> bool:
+        """In half precision a wrong step easily ends in NaN, which is then no defect of its own."""
+        is_half = "half precision" in input.features
+        return known.symptom == failure.symptom or (is_half and (known.symptom, failure.symptom) == ("value", "nan"))
 
     def shrinking(self, start: SnippetObservation) -> Shrinking[SnippetObservation]:
         return _SequenceShrinking(start, _COMPILES if start.input.manner == COMPILED else Budget(attempts=80))

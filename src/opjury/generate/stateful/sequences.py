@@ -15,7 +15,7 @@ from opjury.generate.stateful.sequence import Construction, Constructor, StepSeq
 from opjury.oracles.dtypes import precision
 
 T = TypeVar("T")
-_TRIES = 6  # random sequences, of which the best is chosen
+_TRIES = 4  # random sequences, of which the best is chosen
 
 
 def _tensor(value: Any, dtype: str) -> Any:
@@ -127,7 +127,7 @@ class SequenceGenerator:
         for number in range(count):
             share = 0 if not number else 0.15 if number < count / 3 else 0.4
             is_compiled = COMPILED in self._manners and number % period == period // 2
-            drawn = [self._drawn(share, is_compiled) for _ in range(_TRIES if number else 4 * _TRIES)]
+            drawn = [self._drawn(share, is_compiled) for _ in range(_TRIES if number else 6 * _TRIES)]
             ranked = sorted(
                 drawn, key=lambda each: -len(self._covers(each) - covered) if number else len(each.features)
             )

@@ -60,6 +60,8 @@ def _plainer_constructions(construction: Construction) -> Iterator[Construction]
 
 def plainer_options(sequence: StepSequence) -> Iterator[StepSequence]:
     """Propose a nested schedule alone, fewer options, and their plainest values."""
+    options, defaults = sequence.construction.options, sequence.construction.constructor.defaults
+    yield sequence.with_options({name: value for name, value in options.items() if not defaults[name]})
     for construction in (*sequence.construction.nested, *_plainer_constructions(sequence.construction)):
         yield replace(sequence, construction=construction)
 
@@ -71,6 +73,14 @@ def fewer_steps(sequence: StepSequence, failing: int) -> Iterator[StepSequence]:
         at = sequence.at - (step < sequence.at and sequence.at > 1)
         yield replace(sequence, feeds=(*feeds[:step], *feeds[step + 1 :]), at=at)
     yield from (replace(sequence, at=at) for at in range(1, sequence.at))
+
+
+def one_element(sequence: StepSequence, position: int, element: int) -> Iterator[StepSequence]:
+    """Propose the failing element of the failing parameter alone, which saves many smaller steps."""
+    if position < len(sequence.start) and sequence.record.family == "optimizer":
+        feeds = tuple((feed[position],) for feed in sequence.feeds)
+        alone = replace(sequence, start=(sequence.start[position],), feeds=feeds)
+        yield _mapped(alone, lambda _, x: _like(x, x.array().ravel()[element : element + 1]))
 
 
 def less_data(sequence: StepSequence) -> Iterator[StepSequence]:

@@ -61,7 +61,7 @@ def _adadelta(p: Any, g: Any, s: Named, o: Named) -> Any:
 
 def _rprop(p: Any, g: Any, s: Named, o: Named) -> Any:
     require(not o.halving)  # the rate is only the first step's size
-    turn, size = np.sign(g) * np.sign(s.last), s.get("size", o.lr)
+    turn, size = g * s.last, s.get("size", o.lr)
     s.size = np.clip(size * np.where(turn > 0, o.up, np.where(turn < 0, o.down, 1)), o.smallest, o.largest)
     s.last = g * (turn >= 0)
     return p - s.size * np.sign(s.last)
