@@ -156,4 +156,5 @@ def test_every_line_of_the_catalog_is_python_on_valid_parameters():
             (plain,) = samplings(record, member, 0, 1, True, False)
             assert is_valid(plain), member.line
             assert compile(replace(plain, calls=1).source(numpy_adapter.DIALECT), member.api, "exec")
+            assert plain.summary().startswith(f"{member.api}(")
             assert member in members_of(record, member.api.partition(".")[0])

@@ -77,13 +77,13 @@ _PROGRAMS = {
 }
 # CPU seconds for each input that the `stateful` target's budget allows, triage included.
 _STATEFUL = {
-    "torch": 0.03,
-    "tensorflow": 0.03,
-    "keras": 0.03,
-    "jax": 0.03,
-    "paddle": 0.02,
-    "mindspore": 0.03,
-    "chainer": 0.01,
+    "torch": 0.013,
+    "tensorflow": 0.02,
+    "keras": 0.024,
+    "jax": 0.045,
+    "paddle": 0.01,
+    "mindspore": 0.028,
+    "chainer": 0.007,
 }
 _KINDS_OF_FAILURE = 3  # into which a library's failing programs usually fall, each for one job
 _FULL_SIGNATURES, _FULL_VALUES = 24, 8192  # the settings of `sweeps` that the costs were measured with

@@ -211,14 +211,14 @@ class SnippetCheck(Check[SnippetObservation]):
 
     def explain(self, seen: SnippetObservation, identity: Identity) -> Explanation:
         what, failure = self.described(seen.input), seen.failure
-        valid = "Its options and data are valid, and it returns on plainer ones."
+        valid = "Its options and data are valid."
         if failure.verdict == "raises":
             return Explanation(
                 f"{what} raises {failure.actual.partition(':')[0]}", f"{valid} It says: {failure.actual}"
             )
         if seen.has_died:
             ending = "does not return" if failure.verdict == "hang" else f"dies of {failure.symptom}"
-            return Explanation(f"{what} {ending}", "Its options and data are valid.")
+            return Explanation(f"{what} {ending}", valid)
         return self.explain_result(seen)
 
     def assertions(self, seen: SnippetObservation) -> list[str]:

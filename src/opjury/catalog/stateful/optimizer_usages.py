@@ -1,16 +1,20 @@
 """How each library's optimizers are built, stepped, saved and compiled. `Usage` explains the templates."""
 
-from opjury.catalog.stateful.steps import COMPILED, HALF_AND_COMPLEX, SPARSE, Usage, spelt, trait
+from opjury.catalog.stateful.steps import COMPILED, HALF_AND_COMPLEX, MISSING, SPARSE, Usage, spelt, trait
 from opjury.oracles.dtypes import FLOATS
 
 RESUMED = "after saving and loading"
 PARAMETERS = "result.append([array(p) for p in params])"
 _NO_BFLOAT16 = ("float32", "float64", "float16")
 
-COUPLED = trait("Weight decay is added to the gradient.")
-DECOUPLED = trait("Weight decay shrinks the parameter, times the rate.", decoupled=True)
-_SKIPS = trait("A parameter without a gradient is skipped, and so is its count of steps.", missing="skipped")
-_COUNTS = trait("A parameter without a gradient is skipped, but all share one count of steps.", missing="counted")
+COUPLED = trait("Weight decay is added to the gradient.", about="wd")
+DECOUPLED = trait("Weight decay shrinks the parameter, times the rate.", decoupled=True, about="wd")
+_SKIPS = trait(
+    "A parameter without a gradient is skipped, and so is its count of steps.", missing="skipped", about=MISSING
+)
+_COUNTS = trait(
+    "A parameter without a gradient is skipped, but all share one count of steps.", missing="counted", about=MISSING
+)
 
 
 def set_gradients(gradient: str = "g") -> str:
@@ -45,7 +49,7 @@ TORCH = Usage(
     traits=(_SKIPS,),
     interruptions={RESUMED: "saved = copy.deepcopy(optimizer.state_dict())\n$make\noptimizer.load_state_dict(saved)"},
     manners={
-        "with transposed parameters": {"start": _TRANSPOSED},
+        "with transposed parameters and contiguous gradients": {"start": _TRANSPOSED},
         "with transposed parameters and gradients": {
             "start": _TRANSPOSED,
             "step": _torch_step("g if g is None else g.t().contiguous().t()"),
@@ -188,7 +192,7 @@ PADDLE = Usage(
     make="optimizer = $built",
     step=_PADDLE_STEP + PARAMETERS,
     dtypes=("float32", "float64"),  # its kernels for half precision are for the GPU
-    traits=(_SKIPS, trait("A group's rate multiplies the optimizer's.", group_scales_rate=True)),
+    traits=(_SKIPS, trait("A group's rate multiplies the optimizer's.", group_scales_rate=True, about="groups")),
     shared={
         "clip grad_clip": (
             spelt("paddle.nn.ClipGradByValue(0.5)", clipvalue=0.5),
@@ -241,7 +245,7 @@ CHAINER = Usage(
     make="optimizer = $built.setup(link)",
     step=f"{set_gradients()}optimizer.update()\n{PARAMETERS}",
     dtypes=_NO_BFLOAT16,
-    traits=(trait("A missing gradient counts as zeros.", missing="zero"),),
+    traits=(trait("A missing gradient counts as zeros.", missing="zero", about=MISSING),),
     interruptions={RESUMED: CHAINER_RESUME.format("optimizer")},
     manners={"with float32 updates": {"make": "optimizer = $built.setup(link)\noptimizer.use_fp32_update()"}},
 )

@@ -52,7 +52,8 @@ class Nested:
 
 class Trait(NamedTuple):
     """One way in which an API differs on purpose: a sentence for the porting guide, and options for the rule.
-    The option `base` names the API whose code it shares, so that a defect of both is one finding."""
+    The option `base` names the API whose code it shares, so that a defect of both is one finding. With the option
+    `about`, a finding quotes the sentence only if its sequence has that option or feature."""
 
     sentence: str
     options: Mapping[str, Any]
@@ -111,7 +112,7 @@ class Usage:
         return [StatefulApi(api, self, (*self.traits, *traits), options) for api in apis]
 
 
-RESET = "after a reset"
+RESET, MISSING = "after a reset", "a missing gradient"
 COMPILED, SPARSE = "compiled", "with sparse gradients"  # manners that the generator must know
 
 

@@ -28,7 +28,7 @@ from opjury.checks.protocol import (
 )
 from opjury.checks.sampler.events import COARSE, DISTRIBUTION, Event, impossible_event, unlikely_event, values_of
 from opjury.checks.snippets import SnippetCheck, SnippetObservation, SnippetShrinking, Trial, is_refusal
-from opjury.generate.stateful.sampling import COLUMNS, Sampling, brief
+from opjury.generate.stateful.sampling import COLUMNS, Sampling
 from opjury.generate.stateful.samplings import is_valid, simpler
 from opjury.oracles import dtypes
 from opjury.oracles.exceptions import is_accident
@@ -43,8 +43,8 @@ _MORE_DRAWS = 3
 _UNCOMMON = 64
 _COPIES = {
     "successive calls": ("x[0]", "x[1]"),
-    "neighbouring columns": ("x[:, :, 0]", "x[:, :, 1]"),
-    "neighbouring rows": ("x[:, 0::2]", "x[:, 1::2]"),
+    "two slices along one axis": ("x[:, :, 0]", "x[:, :, 1]"),
+    "every two slices along one axis": ("x[:, 0::2]", "x[:, 1::2]"),
     "the two halves of a call": ("np.split(x, 2, 1)[0]", "np.split(x, 2, 1)[1]"),
 }
 _OWN = "own probability"
@@ -220,8 +220,7 @@ class SamplerCheck(SnippetCheck):
         return identity._replace(failure_class=COARSE) if self.symptom == COARSE else identity
 
     def described(self, input: Sampling) -> str:
-        parameters = ", ".join(f"{name}={brief(value)}" for name, value in input.parameters.items())
-        words = [input.member.api, parameters and f"with {parameters}"]
+        words = [input.summary()]
         words += [f"in {input.dtype}"] if input.dtype != input.record.dtypes[0] else []
         words += [f"on {each}" for each in sorted(input.features) if each.startswith("a ")]
         return " ".join(filter(None, words))
@@ -236,9 +235,13 @@ class SamplerCheck(SnippetCheck):
             }.get(failure.symptom, f"It must have the {failure.symptom} that was asked for.")
             return Explanation(f"{what} gives {failure.actual}, and not {failure.expected}", why)
         if event.symptom not in (DISTRIBUTION, COARSE):
-            why = "That cannot happen." if not event.allowed[1] else "Its distribution is hardly ever near an overflow."
+            why = (
+                "Its distribution has no such values."
+                if not event.allowed[1]
+                else "Its distribution is hardly ever near an overflow."
+            )
             return Explanation(f"{what} gives {event.symptom}", f"There are {failure.actual}. {why}")
-        why = f"By SciPy's distribution, that has a probability of {event.chance:.3g}. "
+        why = f"By its distribution, that has a probability of {event.chance:.3g}. "
         if event.symptom == COARSE:
             why += "The dtype can hold such values, so it is the random numbers behind them that have too few bits."
         else:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opjury.calls import Outcome, Tensor
-from opjury.catalog.stateful.steps import ALIKE, COMPILED, RESET, SPARSE
+from opjury.catalog.stateful.steps import ALIKE, COMPILED, MISSING, RESET, SPARSE
 from opjury.checks.assertions import literal, shown
 from opjury.checks.protocol import Budget, Conditions, Explanation, Identity, Shrinking
 from opjury.checks.snippets import SnippetCheck, SnippetObservation, SnippetShrinking, Trial, is_refusal
@@ -49,9 +49,9 @@ class _SequenceShrinking(SnippetShrinking):
 def _plain_use(sequence: StepSequence) -> str:
     """Say how the sequence's plain form differs from it."""
     if sequence.interruption:
-        return "a new one" if sequence.interruption == RESET else "an uninterrupted run"
+        return "a new object" if sequence.interruption == RESET else "an uninterrupted run"
     is_in_batches = not sequence.manner and ALIKE.keys().isdisjoint(sequence.construction.options)
-    return "the same data in one batch" if is_in_batches else "the plain way"
+    return "the same data in one batch" if is_in_batches else "its default implementation, on plain tensors"
 
 
 @dataclass(frozen=True)
@@ -135,9 +135,7 @@ class StateCheck(SnippetCheck):
         )
         words += [f"in {input.dtype}"] if input.dtype != "float32" else []
         words += [f"with {keywords(input.group)} in one group"] if input.group else []
-        words += [
-            f"with {each}" for each in ("a missing gradient", "an empty tensor", "weights") if each in input.features
-        ]
+        words += [f"with {each}" for each in (MISSING, "an empty tensor", "weights") if each in input.features]
         return " ".join(filter(None, [*words, input.manner, input.interruption]))
 
     def explain_result(self, seen: SnippetObservation) -> Explanation:
@@ -147,10 +145,12 @@ class StateCheck(SnippetCheck):
         when = f" at step {step}" if input.record.family == "schedule" else f" after {step + 1} steps" if step else ""
         title = f"{self.described(input)} gives {failure.actual} for {observed}{when}, and not {failure.expected}"
         if failure.symptom == DIFFERS:
-            return Explanation(
-                title, f"The library itself gives {failure.expected} for {_plain_use(input)}, which must agree."
-            )
-        sentences = [input.record.formula, *(each.sentence for each in input.member.traits if each.sentence)]
+            return Explanation(title, f"It gives {failure.expected} with {_plain_use(input)}, and the two must agree.")
+        known = input.construction.constructor.options
+        present = {"", *input.features, *(known[name][0] for name in (*input.construction.options, *input.group))}
+        traits = (each.sentence for each in input.member.traits if each.options.get("about", "") in present)
+        grouping = "A group's options hold for its own parameters." if input.group else ""
+        sentences = filter(None, [input.record.formula, *traits, grouping])
         return Explanation(title, " ".join([*sentences, "The expected value follows from that, in float64."]))
 
     def assert_result(self, seen: SnippetObservation) -> list[str]:

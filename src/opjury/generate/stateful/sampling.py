@@ -28,7 +28,7 @@ def evaluated(node: ast.expr, values: Mapping[str, Any]) -> Any:
     return eval(ast.unparse(node), {"np": np, **HELPERS, **values})
 
 
-def brief(value: Any) -> str:
+def _brief(value: Any) -> str:
     """Print a parameter's value. A long one that repeats a number is a product."""
     if isinstance(value, tuple | list) and len(value) > 8 and len(set(value)) == 1:
         return f"[{print_literal(value[0])}] * {len(value)}"
@@ -39,13 +39,29 @@ def _expression(source: str) -> ast.expr:
     return ast.parse(source, mode="eval").body
 
 
-class _Printer(ast.NodeTransformer):
-    """Puts a sampling's values in place of the names in its line."""
+class _Summary(ast.NodeTransformer):
+    """Puts values in place of the parts of a line that are made of their names alone."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self._values = dict(values)
+
+    def visit(self, node: Any) -> Any:
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in ("tensor", "single"):
+            return self.visit(node.args[0])
+        names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+        is_known = names - HELPERS.keys() and names <= {*self._values, *HELPERS}
+        if is_known and isinstance(node, ast.expr) and not isinstance(node, ast.Starred):
+            return _expression(_brief(evaluated(node, self._values)))
+        return self.generic_visit(node)
+
+
+class _Printer(_Summary):
+    """Also fills in a sampling's tensors, shapes and seeds, which gives Python that runs."""
 
     def __init__(self, sampling: "Sampling", dialect: Dialect) -> None:
         self._sampling, self._dialect = sampling, dialect
         shape = (sampling.rows, COLUMNS)
-        self._values = {**sampling.parameters, "n": sampling.rows, "shape": shape}
+        super().__init__({**sampling.parameters, "n": sampling.rows, "shape": shape})
         self._values["size"] = shape[:1] if sampling.third else shape
         first = sampling.seed * _MAX_CALLS
         self._sources = {"key": f"jax.random.key({first} + call)", "seed": f"[{sampling.seed}, call]"}
@@ -56,7 +72,7 @@ class _Printer(ast.NodeTransformer):
         shape = np.shape(value)
         if any(isinstance(each, ast.Name) and each.id in sampling.third for each in ast.walk(argument)):
             value = [value, value, evaluated(argument, {**self._values, **sampling.third})]
-        literal = brief(np.asarray(value).tolist())
+        literal = _brief(np.asarray(value).tolist())
         stored = "float32" if sampling.dtype == "bfloat16" else sampling.dtype
         repeats = {"full": self._values["shape"], "rows": (COLUMNS,)}.get(maker)
         array = f"np.full({(*repeats, *shape)}, {literal}" if repeats else f"np.array({literal}"
@@ -69,11 +85,7 @@ class _Printer(ast.NodeTransformer):
             return _expression(self._tensor(node.func.id, node.args[0]))
         if isinstance(node, ast.Name) and node.id in self._sources:
             return _expression(self._sources[node.id])
-        names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-        is_known = names - HELPERS.keys() and names <= {*self._values, *HELPERS}
-        if is_known and isinstance(node, ast.expr) and not isinstance(node, ast.Starred):
-            return _expression(brief(evaluated(node, self._values)))
-        return self.generic_visit(node)
+        return super().visit(node)
 
 
 @dataclass(frozen=True)
@@ -126,6 +138,14 @@ class Sampling:
         return frozenset(
             filter(None, [*map(self._extreme, self.parameters), *(each for each in special if special[each])])
         )
+
+    def summary(self) -> str:
+        """Print the API's own call for a title, with plain values in place of tensors."""
+        name, line = self.member.api.rpartition(".")[2], _expression(self.member.expression)
+        calls = (each for each in ast.walk(line) if isinstance(each, ast.Call))
+        call = next(each for each in calls if isinstance(each.func, ast.Attribute) and each.func.attr == name)
+        call.func = _expression(self.member.api)
+        return ast.unparse(_Summary(self.parameters).visit(call))
 
     def call(self, dialect: Dialect) -> str:
         return ast.unparse(_Printer(self, dialect).visit(_expression(self.member.expression)))

@@ -14,7 +14,7 @@ import numpy as np
 
 from opjury.calls import Tensor
 from opjury.calls.printing import Dialect, print_literal, print_tensor
-from opjury.catalog.stateful.steps import ALIKE, RESET, Named, Spelt, Stateful, StatefulApi, Usage
+from opjury.catalog.stateful.steps import ALIKE, MISSING, RESET, Named, Spelt, Stateful, StatefulApi, Usage
 from opjury.oracles import dtypes
 
 # Turns a float or an array into what a rule is to compute with.
@@ -45,8 +45,6 @@ class Constructor:
         """Tell whether an option's value turns something on or off, and does not merely set its size."""
         if not isinstance(value, int | float | tuple | list) or isinstance(value, bool):
             return bool(self.defaults[name]) or (isinstance(value, Spelt) and len(self.options[name][1]) > 1)
-        if value == np.inf:
-            return True
         return bool(self.defaults[name]) and bool(self.defaults[name][0]) != bool(value)
 
 
@@ -164,7 +162,7 @@ class StepSequence:
             self.dtype: self.dtype in ("float64", "complex64"),
             "groups": self.group,
             "weights": self.record.family == "metric" and len(self.feeds[0]) > 2,
-            "a missing gradient": any(each is None for each in chain(*self.feeds)),
+            MISSING: any(each is None for each in chain(*self.feeds)),
             "an empty tensor": any(0 in each.shape for each in self.tensors),
         }
         found = [*self.switches, self.manner, self.interruption, *(name for name in special if special[name])]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from opjury.catalog.stateful.laws import Law, Sampler, scalar
+from opjury.catalog.stateful.laws import Excuse, Law, Sampler, scalar
 
 _LOC, _SCALE = (0.5, -64.0), (2.0, 2**-10, 2.0**10)
 _PLACED = {"loc": _LOC, "scale": _SCALE}
@@ -245,6 +245,13 @@ RECORDS = [
         initialised(mindspore.common.initializer.TruncatedNormal(scale, loc, *cut(loc, scale, ends)), shape)
         mlx.core.random.truncated_normal(tensor(ends[0]), tensor(ends[1]), shape, dtype)
         """,
+        excuses=(
+            Excuse(
+                "paddle.*",
+                "Its docs say that the values may be wrong if the interval is over two deviations from the mean.",
+                lambda dtype, ends, **others: ends[0] > 2 or ends[1] < -2,
+            ),
+        ),
     ),
     Sampler(
         "random_log_normal",

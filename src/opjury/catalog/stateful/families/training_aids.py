@@ -43,7 +43,7 @@ _HOOK = Usage(
     cost=3,
 )
 _PLUS_MILLIONTH = trait("It adds 1e-6 to the norm.", norm_eps=1e-6)
-_LIMITS = (1.5, 0.125, 100.0, np.inf)
+_LIMITS = (1.5, 0.125, 100.0)  # not 0 or infinity, which no library promises to take
 
 # Loss scaling
 
