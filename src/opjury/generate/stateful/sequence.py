@@ -43,6 +43,8 @@ class Constructor:
 
     def is_switch(self, name: str, value: Any) -> bool:
         """Tell whether an option's value turns something on or off, and does not merely set its size."""
+        if isinstance(value, list) and 0 in value:  # a boundary before the first step
+            return True
         if not isinstance(value, int | float | tuple | list) or isinstance(value, bool):
             return bool(self.defaults[name]) or (isinstance(value, Spelt) and len(self.options[name][1]) > 1)
         return bool(self.defaults[name]) and bool(self.defaults[name][0]) != bool(value)
@@ -161,6 +163,7 @@ class StepSequence:
             "half precision": dtypes.precision(self.dtype).is_half,
             self.dtype: self.dtype in ("float64", "complex64"),
             "groups": self.group,
+            "nested twice": any(each.nested for each in self.construction.nested),
             "weights": self.record.family == "metric" and len(self.feeds[0]) > 2,
             MISSING: any(each is None for each in chain(*self.feeds)),
             "an empty tensor": any(0 in each.shape for each in self.tensors),

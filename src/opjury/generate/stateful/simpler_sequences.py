@@ -47,7 +47,7 @@ def _plainer_constructions(construction: Construction) -> Iterator[Construction]
     known, options = construction.constructor, construction.options
     for name, value in options.items():
         first = known.options[name][1][0]
-        values: list[Any] = [first] if isinstance(first, int | float) else []
+        values: list[Any] = [first] if isinstance(first, int | float | list) else []
         if isinstance(value, Construction):
             values += _plainer_constructions(value)
         for at, each in enumerate(value if isinstance(value, list) else ()):
