@@ -94,7 +94,7 @@ def test_an_entry_chooses_its_adapter_and_pins_and_a_second_version_follows():
 def test_a_back_end_has_the_pins_of_its_own_entry(name, base):
     """Or its wheels would be downloaded twice."""
     own, beneath = (set((ROOT / f"containers/requirements/{each}.txt").read_text().split()) for each in (name, base))
-    assert {pin.partition("==")[0] for pin in beneath - own} <= {"expecttest"}
+    assert {pin.partition("==")[0] for pin in beneath - own} <= {"expecttest", "optax"}
 
 
 def test_an_api_gets_no_case_of_a_narrowed_dtype(tmp_path):

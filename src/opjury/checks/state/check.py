@@ -1,7 +1,7 @@
 """The check whose input is a `StepSequence`. It holds an API to its record's rule, and to its own plainest use."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -95,6 +95,9 @@ class StateCheck(SnippetCheck):
         wrong = first_mismatch(actual, expected, allowances) if expected else None
         if expected and not wrong:
             return Trial(outcome, is_undecided=allowances.is_vague)
+        if wrong and len(input.feeds) + wrong.step < input.at:  # it failed before its interruption
+            before = replace(input, feeds=input.feeds[: input.at], interruption="", at=0)
+            return Trial(outcome, self.trial(before, conditions).failures)
         other = self.run(plain, conditions) if plain != input else Outcome("skipped")
         if other.values and (differing := first_mismatch(actual, steps_of(other, len(plain.feeds)), allowances)):
             return Trial(outcome, [self._failure(input, outcome, differing, DIFFERS)])

@@ -17,10 +17,12 @@ _BETAS = {
     "eps_root": (0.125,),
     "decoupled decoupled_weight_decay": (True,),
 }
-_EPS_AFTER = trait("Epsilon is added to the root after the bias correction.")
-_EPS_BEFORE = trait("Epsilon is added to the root before the bias correction.", eps_before=True)
-_EPS_AFTER_UNLIKE_DOCS = trait(_EPS_AFTER.sentence + " The formula in its docs adds it before.")
-_EPS_BEFORE_UNLIKE_DOCS = trait(_EPS_BEFORE.sentence + " The formula in its docs adds it after.", eps_before=True)
+_EPS_AFTER = trait("Epsilon is added to the root after the bias correction.", about="eps")
+_EPS_BEFORE = trait("Epsilon is added to the root before the bias correction.", eps_before=True, about="eps")
+_EPS_AFTER_UNLIKE_DOCS = trait(_EPS_AFTER.sentence + " The formula in its docs adds it before.", about="eps")
+_EPS_BEFORE_UNLIKE_DOCS = trait(
+    _EPS_BEFORE.sentence + " The formula in its docs adds it after.", eps_before=True, about="eps"
+)
 _MAX_CORRECTED = trait("AMSGrad takes the maximum after the bias correction.", max_corrected=True)
 _UNCORRECTED = trait("It has no bias correction.", corrects=False)
 _CHAINER_DECAY = trait("Weight decay shrinks the parameter, times `eta`.", decoupled=True, decay="without the rate")

@@ -13,8 +13,8 @@ _V1, _EXPERIMENTAL = "tensorflow.compat.v1.train", "mindspore.experimental.optim
 _JAX = "jax.example_libraries.optimizers"
 _RATE_INSIDE = trait("The rate multiplies the gradient before it joins the momentum.", rate_inside=True)
 _RATE_OUTSIDE = trait("The rate multiplies the momentum.")
-_EPS_INSIDE = trait("Epsilon is added under the root.", eps_inside=True)
-_EPS_OUTSIDE = trait("Epsilon is added to the root.")
+_EPS_INSIDE = trait("Epsilon is added under the root.", eps_inside=True, about="eps")
+_EPS_OUTSIDE = trait("Epsilon is added to the root.", about="eps")
 _FROM_ONE = trait("The mean square starts at 1.", initial=1.0)
 _NESTEROV = trait(nesterov=True)
 _PENALTIES = {"l1 l1_regularization_strength": (0.25,), "l2 l2_regularization_strength": (0.5,)}
@@ -201,7 +201,7 @@ RECORDS = [
         | {"smallest min_step_size": (0.0005,), "largest max_step_size": (0.3,)},
         use.TORCH("torch.optim.Rprop"),
         use.OPTAX("optax.rprop"),
-        use.PADDLE("paddle.optimizer.Rprop"),
+        use.PADDLE.but(grouped="")("paddle.optimizer.Rprop"),  # its docs offer no groups
         use.MINDSPORE("mindspore.nn.Rprop", COUPLED),
         use.MINDSPORE_LIKE_TORCH(f"{_EXPERIMENTAL}.Rprop"),
     ),
