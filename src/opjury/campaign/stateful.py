@@ -55,6 +55,7 @@ class StatefulRunner:
             return ApiTally(obstacle=constructor), {}
         settings, peers = self._context.settings, self._schedules if record.family == "schedule" else []
         generator = SequenceGenerator(constructor, peers, self._library.environment.original, settings.seed)
+        # An API with few options, or with no formula, has less to cover.
         share = min(0.5 + len(constructor.options) / 8, 1) if record.formula else 0.5
         count = max(math.ceil(share * settings.stateful.sequences / member.usage.cost), _FEWEST_SEQUENCES)
         if not (inputs := list(generator.sequences(count))):

@@ -107,7 +107,8 @@ class SnippetCheck(Check[SnippetObservation]):
         return str(self.input.record.name)
 
     def seconds_for(self, input: Any) -> float:
-        return self.context.pool.limits.seconds
+        """A snippet makes many calls, so it gets more time than one."""
+        return self.patience
 
     def script_seconds(self) -> float:
         return max(self.patience, self.seconds_for(self.input))

@@ -5,7 +5,6 @@ from opjury.oracles.dtypes import FLOATS
 
 RESUMED = "after saving and loading"
 PARAMETERS = "result.append([array(p) for p in params])"
-_NO_BFLOAT16 = ("float32", "float64", "float16")
 
 COUPLED = trait("Weight decay is added to the gradient.", about="wd")
 DECOUPLED = trait("Weight decay shrinks the parameter, times the rate.", decoupled=True, about="wd")
@@ -244,7 +243,7 @@ CHAINER = Usage(
     start=CHAINER_START,
     make="optimizer = $built.setup(link)",
     step=f"{set_gradients()}optimizer.update()\n{PARAMETERS}",
-    dtypes=_NO_BFLOAT16,
+    dtypes=("float32", "float64", "float16"),
     traits=(trait("A missing gradient counts as zeros.", missing="zero", about=MISSING),),
     interruptions={RESUMED: CHAINER_RESUME.format("optimizer")},
     manners={"with float32 updates": {"make": "optimizer = $built.setup(link)\noptimizer.use_fp32_update()"}},

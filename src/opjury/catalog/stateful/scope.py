@@ -2,10 +2,11 @@
 
 from opjury.oracles.rules import matches
 
-_RANDOM = (
-    r"(?i)rand|dropout|bernoulli|multinomial|^shuffle|rrelu|gumbel|^(log_|standard_)?normal_?$|^uniform_?$|^poisson$"
+_DRAWING = (
+    r"bernoulli|multinomial|^shuffle|rrelu|gumbel|^(log_|standard_)?normal_?$|^uniform_?$|^poisson$"
     r"|^binomial|^standard_|^gaussian(noise)?$|^(exponential|geometric|cauchy)_$|zoneout|candidate_sampler"
 )
+_RANDOM = f"(?i)rand|dropout|{_DRAWING}"
 _NORMALISATION = r"Batch(Re)?[nN]orm|InstanceNorm"
 _CLASSES = "^[A-Z]"
 # By library: each namespace, with a pattern of the names in it that belong to the target.
@@ -68,7 +69,7 @@ NAMESPACES = {
         "mindspore.train.metrics": _CLASSES,
         "mindspore.common.initializer": "Normal|Uniform|Orthogonal|Variance|Sparse",
         "mindspore.nn.probability.distribution": _CLASSES,
-        "mindspore.ops": f"{_RANDOM[4:].replace('rand|dropout', '^rand|^dropout')}|^gamma$",
+        "mindspore.ops": f"^rand|^dropout|{_DRAWING}|^gamma$",  # its functions, and not their classes
         "mindspore.mint": _RANDOM,
     },
     "chainer": {

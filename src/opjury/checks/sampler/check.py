@@ -70,8 +70,9 @@ def _are_copies(first: np.ndarray, second: np.ndarray, law: Law) -> bool:
     return bool(values.size - np.unique(values, return_counts=True)[1].max() >= _UNCOMMON)
 
 
-def _fresh(sampling: Sampling, factor: int = 1) -> Sampling:
-    return replace(sampling, seed=zlib.crc32(str(sampling.seed).encode()) % 10**5, calls=sampling.calls * factor)
+def _for_confirming(sampling: Sampling) -> Sampling:
+    """Give a sampling a fresh seed, and more draws."""
+    return replace(sampling, seed=zlib.crc32(str(sampling.seed).encode()) % 10**5, calls=sampling.calls * _MORE_DRAWS)
 
 
 def _precision(sampling: Sampling, outcome: Outcome) -> dtypes.Precision:
@@ -97,9 +98,6 @@ def _counting(event: Event, selection: str, eps: float) -> _Evidence:
 @dataclass(frozen=True)
 class SamplerCheck(SnippetCheck):
     kind = "random"
-
-    def seconds_for(self, input: Sampling) -> float:
-        return self.patience
 
     def _form(self, input: Sampling, outcome: Outcome, x: np.ndarray) -> Iterator[tuple[Failure, _Evidence]]:
         """Yield what is wrong with the draws' shape or dtype."""
@@ -170,9 +168,7 @@ class SamplerCheck(SnippetCheck):
             yield from self._own_probability(input, outcome, level)
             return
         x = np.stack([each.array() for each in outcome.values])
-        x = values_of(
-            input.member.arrangement or input.record.arrangement, x.astype("float64") if x.dtype.kind != "i" else x
-        )
+        x = values_of(input.arrangement, x.astype("float64") if x.dtype.kind != "i" else x)
         if input.question == Sampling.REPEATS:
             if not np.array_equal(x[: input.calls], x[input.calls :], equal_nan=True):
                 failure = Failure("wrong", "unrepeatable", "ordinary", expected="the same draws", actual="other draws")
@@ -201,7 +197,7 @@ class SamplerCheck(SnippetCheck):
     def reproduce(self, candidate: Candidate) -> SnippetObservation | Dropped:
         """What must never happen may be rare, so its own seed is kept for it."""
         input, is_statistical = candidate.inputs[0], self.symptom in (DISTRIBUTION, COARSE, _OWN, "infinity")
-        seen = self.observe(_fresh(input, _MORE_DRAWS) if is_statistical else input)
+        seen = self.observe(_for_confirming(input) if is_statistical else input)
         return seen or (Dropped("chance: it did not happen on a fresh seed") if is_statistical else NOT_AGAIN)
 
     def shrinking(self, start: SnippetObservation) -> Shrinking[SnippetObservation]:
@@ -223,7 +219,7 @@ class SamplerCheck(SnippetCheck):
         words = [input.summary()]
         words += [f"in {input.dtype}"] if input.dtype != input.record.dtypes[0] else []
         words += [f"on {each}" for each in sorted(input.features) if each.startswith("a ")]
-        return " ".join(filter(None, words))
+        return " ".join(words)
 
     def explain_result(self, seen: SnippetObservation) -> Explanation:
         what, failure, event = self.described(seen.input), seen.failure, seen.evidence.event
@@ -257,11 +253,10 @@ class SamplerCheck(SnippetCheck):
         stacking = f"x = np.stack([{read} for each in result])" + (
             "" if first.dtype.startswith("int") else '.astype("float64")'
         )
-        arrangement = input.member.arrangement or input.record.arrangement
         return [
             *self.lines(input),
             stacking,
-            *([f"x = {arrangement}"] if arrangement != "x" else []),
+            *([f"x = {input.arrangement}"] if input.arrangement != "x" else []),
             *seen.evidence.lines,
         ]
 

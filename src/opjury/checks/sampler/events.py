@@ -20,8 +20,8 @@ _COARSE_FACTOR = 2  # within that, it is reported only if something happens this
 
 
 class Event(NamedTuple):
-    """`test` held for `count` of `total` draws, and should have a chance between `least` and `most`. A right sampler's
-    count is within `allowed`. `histogram` is for the report."""
+    """`test` held for `count` of `total` draws, and has the probability `chance`. A right sampler's count is within
+    `allowed`. `histogram` is for the report."""
 
     symptom: str
     test: str

@@ -59,8 +59,7 @@ class StateCheck(SnippetCheck):
     kind = "state"
 
     def seconds_for(self, input: StepSequence) -> float:
-        """Some libraries compile in their constructors, so a sequence gets more time than a call."""
-        return COMPILE_SECONDS if input.manner == COMPILED else self.patience
+        return COMPILE_SECONDS if input.manner == COMPILED else super().seconds_for(input)
 
     def _failure(
         self, input: StepSequence, outcome: Outcome, mismatch: StepMismatch, symptom: str

@@ -111,6 +111,11 @@ class Sampling:
     def apis(self) -> list[str]:
         return [self.member.api]
 
+    @property
+    def arrangement(self) -> str:
+        """The expression that puts the axes of the stacked results `x` in order."""
+        return self.member.arrangement or self.record.arrangement
+
     @cached_property
     def law(self) -> Law:
         return _law(self.record, tuple(self.parameters.items()))

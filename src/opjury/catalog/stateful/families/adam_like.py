@@ -107,6 +107,8 @@ def _lion(p: Any, g: Any, s: Named, o: Named) -> Any:
     return p - o.lr * direction
 
 
+_TO_GRADIENT = trait("Epsilon is added to |g|.", eps_with="gradient")
+_TO_DIVISOR = trait("Epsilon is added to the divisor.")
 _AMSGRAD, _BOUND = trait(amsgrad=True), trait(adabound=True)
 RECORDS = [
     optimizer(
@@ -142,10 +144,8 @@ RECORDS = [
         "Adamax divides the corrected first moment by u = max(b2 * u, |g|).",
         _adamax,
         _BETAS,
-        use.TORCH(
-            "torch.optim.Adamax", _TO_GRADIENT := trait("Epsilon is added to |g|.", eps_with="gradient"), COUPLED
-        ),
-        use.KERAS("keras.optimizers.Adamax", _TO_DIVISOR := trait("Epsilon is added to the divisor.")),
+        use.TORCH("torch.optim.Adamax", _TO_GRADIENT, COUPLED),
+        use.KERAS("keras.optimizers.Adamax", _TO_DIVISOR),
         use.OPTAX("optax.adamax", _TO_GRADIENT),
         use.OPTAX("optax.adamaxw", _TO_GRADIENT, DECOUPLED),
         use.JAX("jax.example_libraries.optimizers.adamax", _TO_DIVISOR),

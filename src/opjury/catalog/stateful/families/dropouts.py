@@ -1,6 +1,7 @@
 """Dropout and other noise in training, applied to tensors of ones. `laws.py` explains the lines."""
 
 import math
+from functools import partial
 
 from scipy import stats
 
@@ -33,7 +34,7 @@ def _whole_channels(axes: int, lines: str) -> Sampler:
     """`{}` in a line stands for its input. Each channel has two elements along its first axis, and `axes` in all."""
     ones = f"full(np.ones({(2, *[1] * (axes - 2), axes) if axes > 1 else (2,)}))"
     flat = "x.reshape(*x.shape[:3], -1)"
-    law = lambda p: _channels(axes, p)  # noqa: E731
+    law = partial(_channels, axes)
     return Sampler(
         f"channel_dropout_{axes}d", law, _UP_TO_ALL, lines.replace("{}", ones), arrangement=flat, family="dropout"
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opjury.catalog.stateful.optimizer_usages import CHAINER_RESUME, RESUMED
+from opjury.catalog.stateful.optimizer_usages import CHAINER, CHAINER_RESUME, RESUMED
 from opjury.catalog.stateful.optimizing import eighths
 from opjury.catalog.stateful.steps import RESET, Feed, Named, Stateful, StatefulApi, Trait, Usage, require, spelt, trait
 from opjury.oracles.dtypes import FLOATS
@@ -86,7 +86,7 @@ _CHAINER = _layer(
     "avg_mean",
     "avg_var",
     construct='$api(2, dtype="$dtype", $options)',
-    dtypes=("float32", "float64", "float16"),
+    dtypes=CHAINER.dtypes,
     interruptions={RESUMED: CHAINER_RESUME.format("layer")},
 )
 _MLX = _layer(

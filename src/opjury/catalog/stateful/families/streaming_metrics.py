@@ -214,6 +214,7 @@ _CLASS_IDS = {"num_classes": (CLASSES,), "targets target_class_ids": ([0, 1], [1
 _F_SCORE = "It is (1 + b2) * tp / ((1 + b2) * tp + b2 * fn + fp) for each class, where b2 is the square of beta."
 _AVERAGES = {"average": ("micro", "macro", "weighted"), "beta": (2.0, 0.5), "threshold": (0.25, 0.5)}
 _ON_IOU = trait(base="keras.metrics.IoU")
+_BY_ROW = trait("It sums a row's errors, and averages the rows.")
 _ROUNDS = trait("A score of 0.5 counts as positive.", inclusive=True)
 
 RECORDS = [
@@ -233,9 +234,7 @@ RECORDS = [
         "each row's summed error",
         lambda y, p, o: (abs(y - p) ** o.power).sum(1),
         data.NUMBERS,
-        _mindspore()(
-            "mindspore.train.MAE", _BY_ROW := trait("It sums a row's errors, and averages the rows."), trait(power=1)
-        ),
+        _mindspore()("mindspore.train.MAE", _BY_ROW, trait(power=1)),
         _mindspore()("mindspore.train.MSE", _BY_ROW, trait(power=2)),
     ),
     _metric(
