@@ -23,6 +23,13 @@ class LibraryAnswer(BaseModel):
     verdict: str
 
 
+class Quote(BaseModel):
+    """Words from an API's documentation, in the tested release."""
+
+    api: str
+    text: str
+
+
 class Known(BaseModel):
     reason: str
     upstream: str | None = None
@@ -82,6 +89,10 @@ class Finding(BaseModel):
     repro: str | None = None
     draft: str | None = None
     rank: int = 0
+    shortlisted: bool = False
+    score: dict[str, int] = {}  # the points that decide its rank, each by its reason
+    grouped_under: str | None = None  # the id of the finding whose entry and draft it shares
+    cause: str | None = None  # what the findings of its group have in common
     failure_class: str
     symptom: str
     trigger: str
@@ -89,6 +100,10 @@ class Finding(BaseModel):
     expected: str
     actual: str
     why: str
+    expected_output: str | None = None  # the whole of a small output, of which `expected` is one element
+    actual_output: str | None = None
+    docs: list[Quote] = []
+    traits: list[str] = []  # facts of the example that bear on its rank; `triage/traits.py` lists them
     flaky: bool
     occurrences: int
     underlying_api: str | None = None

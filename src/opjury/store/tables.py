@@ -19,7 +19,7 @@ _COVERAGE_COLUMNS = "library operation api device mode dtype dtype_parameters re
 _TEXT = pd.StringDtype(na_value=np.nan)  # pandas 3's "str". In pandas 2, that name turns None into "None"
 # These are set, and not inferred, so that a filter or a sum also works on an empty table or with missing values.
 _COLUMNS_BY_TYPE = {
-    "bool": "flaky is_defect has_reference returned",
+    "bool": "flaky shortlisted is_defect has_reference returned",
     "Int64": "rank occurrences rule statements distinct_cases shapes",
     _TEXT: "id title verdict kind library operation api mode dtype symptom trigger scope family reason suspect",
 }
