@@ -105,7 +105,7 @@ def test_a_hangs_script_is_ended_by_the_kernel_and_an_older_script_still_counts(
     ((finding, script, _, _),) = triaged(tmp_path, "log", {"lib": source})
     assert (finding.verdict, exit_status(script)) == ("hang", -signal.SIGALRM)
     ends = ("SIGALRM", "exit status 1", "SIGSEGV")
-    assert [fails_as_expected("hang", "hang", Outcome("crash", (), end)) for end in ends] == [True, True, False]
+    assert [fails_as_expected("hang", Outcome("crash", (), end)) for end in ends] == [True, True, False]
 
 
 DAMAGING = """

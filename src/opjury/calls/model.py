@@ -168,8 +168,9 @@ class Outcome(NamedTuple):
     """What came of running a program.
 
     `values` is the result, flattened. `detail` is where in the result each value stood, or an exception's text, or a
-    signal's name. `log` is the last output of a process that died, and `place` the native function that it died in.
-    `traced` are the calls that traced code made. `device` is where a result was computed.
+    signal's name. `log` is the last output of a script that failed or a process that died, and `place` the native
+    function that it died in. `traced` are the calls that traced code made.
+    `device` is where a result was computed.
     """
 
     status: Status

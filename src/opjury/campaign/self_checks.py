@@ -140,5 +140,6 @@ def conclude(checks: Sequence[SelfCheck]) -> Mapping[str, Any]:
     triaged = triage(candidate for check in checks for candidate in check.candidates)
     public = {name for check in checks if check.scope == "public" for name in check.api.names}
     for finding, *_ in triaged.published:
-        finding.scope = "developer" if public.isdisjoint(finding.apis) else "public"
+        if public.isdisjoint(finding.apis):
+            finding.scope = "developer"
     return triaged.dump() | {"lines": [check.line() for check in checks]}

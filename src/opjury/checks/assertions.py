@@ -1,6 +1,7 @@
 """Prints the parts of a script that several checks need: a call that must not die, and a value that must be right."""
 
 import math
+import re
 from itertools import takewhile
 from typing import Any
 
@@ -8,7 +9,6 @@ import numpy as np
 
 from opjury.calls.printing import indented, print_number
 from opjury.oracles import dtypes
-from opjury.oracles.dtypes import INEXACT
 from opjury.oracles.failures import INTERNAL_ASSERTIONS, Failure
 
 QUIET_EXIT = "exit status 0"  # as when LAPACK rejects an argument
@@ -30,8 +30,9 @@ def literal(value: Any, dtype: str = "float64") -> str:
 
 
 def shown(value: Any, dtype: str) -> str:
-    """Print a value as `literal` does, but for a sentence, without `np.`."""
-    return literal(value, dtype).replace("np.", "")
+    """Print a value as `literal` does, but for a sentence: without `np.`, and a complex one as in 1.0+2.0j."""
+    text = literal(value, dtype).replace("np.", "")
+    return re.sub(r"complex\((.*), (.*)\)", r"\1+\2j", text).replace("+-", "-")
 
 
 def assert_survives(statements: list[str], call: str, symptom: str, seconds: float, detail: str) -> list[str]:
@@ -53,13 +54,21 @@ def assert_survives(statements: list[str], call: str, symptom: str, seconds: flo
     return [*tensors, *watchdog, "try:", *guarded, catching, f"    {handling}"]
 
 
-def assert_expected(statements: list[str], failure: Failure, dtype: str) -> list[str]:
-    """Add the lines that compare the variable `actual`, which `statements` set, with the expected value."""
-    statements.append(f"expected = {literal(failure.expected, 'float64' if dtype in INEXACT else dtype)}")
+def comparison(actual: str, expected: str, failure: Failure) -> str:
+    """Print the assertion that two Python numbers, given as expressions, agree as far as they must."""
     if failure.symptom in ("nan", "infinite") and failure.allowed > _LOOSE * abs(failure.expected) > 0:
-        return [*statements, 'assert np.isfinite(actual), f"{actual}, expected {expected}"']
+        return f'assert np.isfinite({actual}), f"{{{actual}}}, expected {{{expected}}}"'
     if failure.allowed and np.isfinite(failure.expected):
-        return [*statements, f"np.testing.assert_allclose(actual, expected, rtol=0, atol={failure.allowed:.3g})"]
+        return f"np.testing.assert_allclose({actual}, {expected}, rtol=0, atol={failure.allowed:.2g})"
     if failure.symptom == "finite" and np.isinf(failure.expected):  # at a pole, NaN or the other sign may be right
-        return [*statements, 'assert not np.isfinite(actual), f"{actual}, expected {expected}"']
-    return [*statements, "np.testing.assert_array_equal(actual, expected)"]
+        return f'assert not np.isfinite({actual}), f"{{{actual}}}, expected {{{expected}}}"'
+    return f"np.testing.assert_array_equal({actual}, {expected})"
+
+
+def assert_close(derived: str, failure: Failure) -> str:
+    """Print the assertion that a number which a script works out is the expected one, with most of the tolerance left
+    for the library."""
+    if failure.allowed and np.isfinite(failure.expected):
+        return f"assert abs({derived} - {literal(failure.expected)}) <= {failure.allowed / 4:.3g}"
+    is_whole = np.isfinite(failure.expected) and np.imag(failure.expected) == 0 and abs(failure.expected) < 2.0**64
+    return f"np.testing.assert_array_equal({derived}, {literal(failure.expected, 'int64' if is_whole else 'float64')})"

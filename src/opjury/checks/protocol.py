@@ -17,14 +17,16 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from opjury.calls import Outcome, Program, Tensor
 from opjury.calls.printing import printed
+from opjury.checks.documentation import Documentation, documentation
+from opjury.checks.traits import of_error, of_tensors
 from opjury.config import Settings, StageSettings
-from opjury.generate.arguments import tensors_of
+from opjury.generate.arguments import apis_of, tensors_of
 from opjury.generate.simpler_programs import fewer_statements, plainer_values, shorter_axes
 from opjury.matching.discovery import Discovery
 from opjury.oracles.crash_signatures import is_same_symptom
 from opjury.oracles.failures import Bucket, Failure
 from opjury.runtime.client import Pool, Worker
-from opjury.store.findings import Extent, Kind, Verdict
+from opjury.store.findings import Extent, Kind, Quote, Verdict
 
 # A fresh process gets this many times the time limit: it may have to compile, and slow is not hung.
 PATIENCE = 3
@@ -142,9 +144,17 @@ class Explanation(NamedTuple):
     title: str
     why: str
     verdict: Verdict | None = None
+    traits: frozenset[str] = frozenset()  # those of `checks/traits.py` that the reasoning has shown
 
-    def adding(self, sentence: str) -> "Explanation":
-        return self._replace(why=f"{self.why} {sentence}")
+    def adding(self, sentence: str, *traits: str) -> "Explanation":
+        return self._replace(why=f"{self.why} {sentence}", traits=self.traits.union(traits))
+
+
+class Exclusion(NamedTuple):
+    """Why an example is no defect by the library's own documentation, and the words that say so."""
+
+    reason: str
+    quote: Quote
 
 
 class Budget(NamedTuple):
@@ -231,6 +241,19 @@ class Check(ABC, Generic[Seen]):
         """The time limit in a fresh process."""
         return PATIENCE * self.context.pool.limits.seconds
 
+    @property
+    def documentation(self) -> Documentation:
+        return documentation(self.worker, self.names[0])
+
+    @property
+    def standing(self) -> tuple[bool, ...]:
+        """A key that sorts first the API that a maintainer cares most about."""
+        return self.documentation.standing(self.library.environment.device)
+
+    @property
+    def is_public(self) -> bool:
+        return not self.documentation.is_internal
+
     def shows_symptom(self, seen: Seen) -> bool:
         return is_same_symptom(seen.failure.symptom, self.symptom)
 
@@ -274,6 +297,30 @@ class Check(ABC, Generic[Seen]):
     def examples(self, defect: Defect[Seen]) -> Iterator[Seen]:
         """List the examples to publish a defect with, the best first. The first whose script fails is taken."""
         return iter(defect.ranked)
+
+    def ruled_out_by(self, seen: Seen) -> Exclusion | None:
+        """Find the documentation, if any, by which the library promises nothing for an example."""
+        device = self.library.environment.device
+        for docs in (documentation(self.worker, api) for api in dict.fromkeys([self.names[0], *apis_of(seen.program)])):
+            if docs.leaves_out(device):
+                listed = Quote(api=docs.api, text=f"Supported platforms: {', '.join(docs.platforms)}")
+                return Exclusion(
+                    f"The documentation of {docs.api} does not list {device.upper()} as a platform.", listed
+                )
+        return None
+
+    def parameters_at_issue(self, seen: Seen) -> Sequence[str]:
+        """Name the API's parameters whose documentation a finding should quote."""
+        return ()
+
+    def traits(self, seen: Seen) -> set[str]:
+        """Name the example's traits (`checks/traits.py`), other than those of its API and of its explanation."""
+        return of_tensors(tensors_of(seen.program)) | of_error(seen.failure.expected, seen.failure.actual)
+
+    def passes(self, lines: list[str]) -> bool:
+        """Tell whether some lines of a script run without an error."""
+        source = "\n".join(["import numpy as np", *self.library.dialect.prelude, *lines, ""])
+        return self.worker.run([source], seconds=self.script_seconds())[0].status == "ok"
 
     def printed(self, program: Program) -> str:
         """Print a program as a finding shows it."""

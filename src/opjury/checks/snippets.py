@@ -22,8 +22,9 @@ from opjury.checks.protocol import (
     Observation,
     Shrinking,
 )
+from opjury.checks.traits import ACCIDENT, SEVERAL_CONDITIONS, of_dtype
 from opjury.matching.discovery import Discovery
-from opjury.oracles.exceptions import says_unsupported, symptom_of, text_of
+from opjury.oracles.exceptions import is_accident, says_unsupported, symptom_of, text_of
 from opjury.oracles.failures import Bucket, Failure
 from opjury.store.findings import Kind
 
@@ -230,6 +231,14 @@ class SnippetCheck(Check[SnippetObservation]):
             failing = '    raise AssertionError("valid input is refused") from error'
             return ["try:", *indented([*statements, last]), "except Exception as error:", failing]
         return self.assert_result(seen)
+
+    def traits(self, seen: SnippetObservation) -> set[str]:
+        features = seen.input.features - {"half precision"}
+        holds = {
+            ACCIDENT: seen.failure.verdict == "raises" and is_accident(seen.outcome),
+            SEVERAL_CONDITIONS: len(features) > 1,
+        }
+        return of_dtype(seen.input.dtype) | {trait for trait in holds if holds[trait]}
 
     def fields(self, seen: SnippetObservation, defect: _Defect) -> dict[str, Any]:
         """A member may have failed for a schedule inside it, so only the smallest inputs say who is involved."""

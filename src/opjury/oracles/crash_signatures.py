@@ -64,6 +64,13 @@ def without_particulars(text: str) -> str:
     return " ".join(text.split())[:_MAX_CHECK_CHARACTERS]
 
 
+def failed_check(outcome: Outcome) -> str:
+    """Return the words with which a process ended itself, or "" if it had none."""
+    stated = outcome.detail == "SIGABRT" or outcome.detail.startswith("exit")
+    found = next(filter(None, (re.search(each, outcome.log, re.MULTILINE) for each in _CHECKS if stated)), None)
+    return found[1] if found else ""
+
+
 def signature_of(outcome: Outcome) -> CrashSignature | None:
     """Return the signature of a crash or a hang, or None for a result, an ordinary exception or a lack of memory. A
     hang is only a time-out so far: the caller must confirm it."""
@@ -76,6 +83,4 @@ def signature_of(outcome: Outcome) -> CrashSignature | None:
         return None
     if _GLIBC.search(outcome.log):  # whoever notices it is rarely who did it
         return CrashSignature(outcome.detail, CORRUPTION)
-    stated = outcome.detail == "SIGABRT" or outcome.detail.startswith("exit")
-    found = next(filter(None, (re.search(each, outcome.log, re.MULTILINE) for each in _CHECKS if stated)), None)
-    return CrashSignature(outcome.detail, without_particulars(found[1]) if found else "", outcome.place)
+    return CrashSignature(outcome.detail, without_particulars(failed_check(outcome)), outcome.place)

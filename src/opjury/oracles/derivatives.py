@@ -10,7 +10,7 @@ tolerances. `floor` is `AccuracySpec.floor`.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import combinations, permutations, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +36,8 @@ _SAFETY = 4
 _MAX_UNCERTAINTY = 0.02
 _MIN_SLOPE = 1e-3
 _KINK_JUMP = 1e-7  # two slopes count as different only if they are this far apart, relatively, beyond their errors
+_JOINT_KINK_JUMP = 0.25  # the same, for the slopes on the several sides of a tie
+_MAX_TIED = 3  # operands, of which every order is tried
 _TERM_ULPS = 64  # of the terms that may cancel in a derivative
 _NOISE = np.random.default_rng(2).uniform(-1, 1, 1021)
 
@@ -132,6 +134,25 @@ class Pointwise:
             self._nearby[key] = slope.reshape(len(corners), -1)
         return self._nearby[key]
 
+    def _is_at_joint_kink(self, claim: Claim, where: np.ndarray) -> np.ndarray:
+        """Find, among the points at `where`, those at which operands tie, and the slope depends on how the tie is
+        broken. A clamp with equal limits is flat along its input, and yet has subgradients up to 1 there."""
+        point, direction = [x[where] for x in self.point], [d if d is None else d[where] for d in claim.direction]
+        real = [at for at, x in enumerate(point) if x.dtype.kind == "f"][:_MAX_TIED]
+        is_tied = np.any([point[a] == point[b] for a, b in combinations(real, 2)] or [np.zeros(len(point[0]), bool)], 0)
+        if not is_tied.any():
+            return np.asarray(is_tied)
+        found = []
+        for order in permutations(real):
+            steps = {
+                at: _PAST_A_TIE * place * np.where(point[at] == 0, 1, np.abs(point[at]))
+                for place, at in enumerate(order)
+            }
+            apart = [x + steps.get(at, 0) for at, x in enumerate(point)]
+            found.append(pointwise_slopes(self.function, apart, direction, claim.order, self._floor).right)
+        spread = np.fmax.reduce(np.abs(np.array(found) - found[0]))
+        return np.asarray(is_tied & (spread > _JOINT_KINK_JUMP * np.maximum(np.fmax.reduce(np.abs(found)), _MIN_SLOPE)))
+
     def rule(self, claim: Claim, judged: np.ndarray) -> Ruling:
         """Work out which values of the claim are right, at the `judged` elements."""
         found = self._along(claim.direction, claim.order)
@@ -163,6 +184,7 @@ class Pointwise:
             allowed[off] += np.where(kink[off], beyond, _CONDITION_FACTOR * spread)
             # If the slope changes much between neighbours, a kink or a pole is within rounding: decide nothing.
             decided[off] &= kink[off] | (spread <= _MAX_UNCERTAINTY * np.maximum(size, weight * term_size)[off] + 1e-5)
+            decided[off] &= kink[off] | ~self._is_at_joint_kink(claim, off)
         return ruling._replace(decided=decided & np.isfinite(allowed) & (~kink | np.isfinite(claim.value)))
 
 

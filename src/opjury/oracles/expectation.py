@@ -79,7 +79,7 @@ class Expectation:
         self.spec, self.inputs, self.confirm = spec, inputs, confirm
         self.wide = inputs.mapped(self._widen)
         self.operands = list(inputs.arrays(self.wide))
-        self.basis = "the API's own plain call" if spec.is_own_reference else "NumPy and SciPy in higher precision"
+        self.basis = "the API's own plain call" if spec.is_own_reference else "a NumPy reference"
         self.has_extra_precision = self._takes_long_double = True
         self.unconfirmed: Any = False  # where mpmath was asked and gave no value: a mask, or one bool for all elements
         self.memory: dict[tuple[Any, ...], Any] = {}  # caches what depends only on this input; see `probes.remembered`
@@ -106,7 +106,7 @@ class Expectation:
             except TypeError:  # most of SciPy, and LAPACK, have no long double
                 result = apply(self.spec.reference, self.inputs.mapped(_as_double, args))
                 self.has_extra_precision = self._takes_long_double = False
-                self.basis = "NumPy and SciPy in float64"
+                self.basis = "a SciPy or NumPy reference in float64"
         except _NO_ANSWER:
             return None
         outputs = [np.asarray(each) for each in (result if isinstance(result, list | tuple) else [result])]

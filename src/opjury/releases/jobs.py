@@ -21,7 +21,7 @@ from opjury.triage.scripts import fails_as_expected, may_pass_by_luck
 
 def _check(finding: Finding, script: Path, environment: Environment, limits: Limits) -> dict[str, Any]:
     outcome = run_script_of(finding, script, environment, limits)
-    shown = fails_as_expected(finding.verdict, finding.symptom, outcome)
+    shown = fails_as_expected(finding.symptom, outcome)
     line = {
         "id": finding.id,
         "reproduced": shown,

@@ -88,7 +88,7 @@ class Replayer:
         outcome = run_script_of(finding, self.results.path_of(finding.repro), environment, self.limits)
         if outcome.status == "ok":
             return Replay("passes")
-        shows = fails_as_expected(finding.verdict, finding.symptom, outcome)
+        shows = fails_as_expected(finding.symptom, outcome)
         detail = outcome.gist or "it does not return"
         missing = environment.settings.environment.keys() - environment.credentials().keys()
         if missing and not shows:

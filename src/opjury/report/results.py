@@ -8,17 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+from more_itertools import map_reduce
 
 from opjury import __version__
 from opjury.campaign.gathering.branch import BRANCHES, EVALUATE, LISTS, Branch
 from opjury.releases.known import Entry, mark
-from opjury.report.text import render
+from opjury.report.drafts import draft
 from opjury.store.archive import replacing, write_text
 from opjury.store.folder import FORMAT, SCRIPT_FOLDERS, build_of, write_lines
 from opjury.store.triaged import Published
 from opjury.store.written import rewriting
 from opjury.triage.merging import merge_single_calls, merge_targets
-from opjury.triage.ranking import rank
+from opjury.triage.ranking import rank, shortlist
 
 # The funnel counts what is left after each step of matching APIs. A run without the `differential` target has zeros.
 _NO_FUNNEL = dict.fromkeys(("candidates", "pairs", "pass", "skip", "reject", "groups", "matched_apis"), 0)
@@ -38,14 +39,18 @@ def _write_campaign(path: Path, summary: Mapping[str, Any], published: Sequence[
 def _write_scripts(folder: Path, published: Sequence[Published], summary: Mapping[str, Any]) -> None:
     for name in SCRIPT_FOLDERS:
         (folder / name).mkdir(parents=True, exist_ok=True)
+    findings = sorted((each.finding for each in published), key=lambda each: each.rank)
+    members = map_reduce(findings, lambda each: each.grouped_under)
     with rewriting(folder, *SCRIPT_FOLDERS) as written:
         for finding, script, *_ in published:
             if script is None:
                 continue
             finding.repro = written.write(f"repro/{finding.id}.py", script)
-            if finding.is_defect:
-                draft = render("draft.md", finding=finding, script=script, summary=summary)
-                finding.draft = written.write(f"drafts/{finding.id}.md", draft)
+            if finding.is_defect and not finding.grouped_under:
+                group = members.get(finding.id, [])
+                path = written.write(f"drafts/{finding.id}.md", draft(finding, script, group, summary))
+                for each in (finding, *group):
+                    each.draft = path
 
 
 def _processor() -> str:
@@ -74,7 +79,11 @@ def write_results(
     summary: dict[str, Any] = {
         "format": FORMAT,
         "opjury": __version__,
-        "machine": {"system": f"{platform.system()} {platform.machine()}", "processor": _processor()},
+        "machine": {
+            "system": f"{platform.system()} {platform.machine()}",
+            "platform": platform.platform(),
+            "processor": _processor(),
+        },
         "settings": {},
         "targets": {name: settings for name, (_, settings) in branches.items()},
         "libraries": {},
@@ -96,6 +105,7 @@ def write_results(
     findings = rank([each.finding for each in published], built_on, like)
     versions = {name: each["version"] for name, each in summary["libraries"].items()}
     summary["warnings"] = [*left_out.values(), *mark(findings, known, versions)]
+    shortlist(findings)
     summary["verdicts"] = dict(Counter(finding.verdict for finding in findings))
     _write_scripts(folder, published, summary)
     _write_campaign(folder / "campaign.h5", summary, published)

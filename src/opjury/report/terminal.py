@@ -59,12 +59,15 @@ def show_answers(finding: Finding) -> None:
 
 def show_finding(finding: Finding, version: str | None, script: str | None) -> None:
     show_answers(finding)
+    points = ", ".join(f"{reason} {worth:+}" for reason, worth in finding.score.items())
     facts = {
         "Verdict": f"{finding.verdict} ({finding.kind}{', flaky' if finding.flaky else ''})",
         "Found in": finding.library and f"{finding.library} {version}",
         "APIs": ", ".join(finding.apis),
         "dtypes": ", ".join(finding.dtypes),
         "Same as": finding.same_as,
+        "Reported under": finding.grouped_under and f"{finding.grouped_under}. {finding.cause}",
+        "Rank": finding.score and f"{finding.rank}{', shortlisted' if finding.shortlisted else ''} ({points})",
         "Known": finding.known and f"{finding.known.reason} {finding.known.upstream or ''}",
     }
     say("\n".join(["", finding.why, "", *(f"{name}: {fact}" for name, fact in facts.items() if fact), ""]))

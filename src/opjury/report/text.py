@@ -5,12 +5,13 @@ import re
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+from more_itertools import always_iterable
 
 from opjury.calls.text import map_text, printable
 
-# Markdown's special characters. An underscore inside a word is not one. Group 1 is a name in backticks, which stays
-# unescaped because titles format parameters as code.
-_MARKUP = re.compile(r"(`\w+`)|[\\`*\[\]<>&|~#$@]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])")
+# Markdown's special characters. An underscore inside a word is not one. Group 1 is code in backticks, which stays
+# unescaped because Markdown shows it as it is. It has no `|`, which would end a table's cell even there.
+_MARKUP = re.compile(r"((?<!`)`[^`|]+`(?!`))|[\\`*\[\]<>&|~#$@]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])")
 
 
 def _plain(text: str) -> str:
@@ -46,5 +47,6 @@ _TEMPLATES.policies["json.dumps_function"] = _as_json
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
-def render(template: str, **context: Any) -> str:
-    return _TEMPLATES.get_template(template).render(context)
+def render(template: str | list[str], **context: Any) -> str:
+    """Render a template or, of a list, the first that exists."""
+    return _TEMPLATES.select_template(list(always_iterable(template))).render(context)

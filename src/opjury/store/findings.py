@@ -102,8 +102,9 @@ class Finding(BaseModel):
     why: str
     expected_output: str | None = None  # the whole of a small output, of which `expected` is one element
     actual_output: str | None = None
+    log: str | None = None  # what its script printed, and how it failed
     docs: list[Quote] = []
-    traits: list[str] = []  # facts of the example that bear on its rank; `triage/traits.py` lists them
+    traits: list[str] = []  # facts of the example that bear on its rank; `checks/traits.py` lists them
     flaky: bool
     occurrences: int
     underlying_api: str | None = None

@@ -4,33 +4,43 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opjury.checks.protocol import Candidate, Defect, Dropped, Explanation, Observation
+from opjury.checks.traits import DEPRECATED, INTERNAL, PERIPHERAL, SELF_CONTRADICTION
 from opjury.generate.arguments import tensors_of
 from opjury.store.findings import DEFECTS, Extent, Finding, Unconfirmed
 from opjury.store.triaged import Published, Triaged
 from opjury.triage.deduplicate import deduplicate
-from opjury.triage.scripts import fails_as_expected, script
+from opjury.triage.scripts import fails_as_expected, log_of, script
 
 _LOG = logging.getLogger(__name__)
 
 _NO_SCRIPT = Dropped("no script shows it", is_unconfirmed=True)
 _MAX_UNCONFIRMED_CHARACTERS = 20_000
+# For a kind of input, a pattern of the sentences in a docstring that speak of it.
+_TOPICS = {"nan": r"(?i)\bnans?\b", "infinity": r"(?i)\binf(inity|inite)?\b", "empty": r"(?i)\bempty\b"}
 
 
-def _failing_script(seen: Observation, explanation: Explanation, body: list[str]) -> tuple[str, bool] | None:
-    """Find a script that fails in a fresh process. Return it, and whether it has to try many times."""
+class _Script(NamedTuple):
+    """A script that has failed in a fresh process. With `is_flaky`, it has to try many times."""
+
+    source: str | None
+    is_flaky: bool
+    log: str | None = None
+
+
+def _failing_script(seen: Observation, explanation: Explanation, body: list[str]) -> _Script | None:
     library, failure = seen.check.library, seen.failure
     heading = f"{explanation.title} ({library.name} {library.version}). {explanation.why}"
     # Try the script in the observation's own form, and then, unless it hangs, in the form that tries many times.
     for is_flaky in dict.fromkeys((seen.is_flaky, failure.verdict != "hang")):
         source = script(seen, heading, body, is_flaky)
         (outcome,) = seen.check.worker.run([source], fresh=True, seconds=seen.check.script_seconds())
-        if fails_as_expected(failure.verdict, failure.symptom, outcome):
-            return source, is_flaky
+        if fails_as_expected(failure.symptom, outcome):
+            return _Script(source, is_flaky, log_of(outcome))
     _LOG.warning("no script shows this: %s\n%s", explanation.title, source)
     return None
 
@@ -44,13 +54,27 @@ def _extent(defect: Defect[Any]) -> dict[str, Extent]:
     return found
 
 
-def _finding(seen: Observation, defect: Defect[Any], explanation: Explanation, is_flaky: bool) -> Finding:
+def _evidence(seen: Observation, defect: Defect[Any], explanation: Explanation) -> dict[str, Any]:
+    """Give the fields that tell a maintainer how much a defect matters: its scope, its traits and the docs."""
+    check, docs = seen.check, seen.check.documentation
+    of_api = {INTERNAL: not check.is_public, DEPRECATED: docs.is_deprecated, PERIPHERAL: docs.is_peripheral}
+    traits = check.traits(seen) | explanation.traits | {trait for trait in of_api if of_api[trait]}
+    is_public = check.is_public or any(each.check.is_public for each in defect.members)
+    return {
+        "scope": "public" if is_public else "developer",
+        "traits": sorted(traits),
+        "docs": docs.quotes(check.parameters_at_issue(seen), _TOPICS.get(seen.failure.trigger, "")),
+    }
+
+
+def _finding(seen: Observation, defect: Defect[Any], explanation: Explanation, scripted: _Script) -> Finding:
     check, failure, identity = seen.check, seen.failure, defect.identity
+    verdict = explanation.verdict or failure.verdict
     fields = {
         "id": identity.id,
         "title": explanation.title,
         "why": explanation.why,
-        "verdict": explanation.verdict or failure.verdict,
+        "verdict": verdict,
         "kind": identity.kind,
         "mode": seen.mode or None,
         "library": identity.library or None,
@@ -64,10 +88,12 @@ def _finding(seen: Observation, defect: Defect[Any], explanation: Explanation, i
         "call": check.printed(seen.program),
         "expected": "a result or an exception" if seen.has_died else str(failure.expected),
         "actual": str(failure.actual),
-        "flaky": is_flaky,
+        "flaky": scripted.is_flaky,
+        "log": scripted.log,
         "occurrences": sum(each.count for each in defect.members),
-        "extent": _extent(defect) if failure.verdict in DEFECTS else {},
+        "extent": _extent(defect) if verdict in DEFECTS else {},
     }
+    fields |= _evidence(seen, defect, explanation) if failure.verdict in DEFECTS else {}
     return Finding.model_validate(fields | check.fields(seen, defect))
 
 
@@ -76,14 +102,18 @@ def _publish(defect: Defect[Any]) -> Published | None:
     _LOG.info("publishing %s", " ".join(defect.identity))
     for seen in defect.ranked[0].check.examples(defect):
         check, explanation = seen.check, seen.check.explain(seen, defect.identity)
-        if defect.identity.kind == "device" and seen.failure.verdict in DEFECTS:
-            explanation = explanation.adding("It is on CUDA; on the CPU the same build is right.")
+        is_defect = seen.failure.verdict in DEFECTS
+        if defect.identity.kind == "device" and is_defect:
+            explanation = explanation.adding("It is on CUDA; on the CPU the same build is right.", SELF_CONTRADICTION)
+        if is_defect and (exclusion := check.ruled_out_by(seen)):
+            words = exclusion.quote.text.rstrip(".")
+            why = f'{exclusion.reason} It says: "{words}". So this is no defect. {explanation.why}'
+            explanation = explanation._replace(why=why, verdict="convention")
         _LOG.info("%s. %s", explanation.title, explanation.why)
-        body = check.assertions(seen)
-        if scripted := _failing_script(seen, explanation, body) if body else (None, seen.is_flaky):
-            source, is_flaky = scripted  # a finding that blames no library has no body, and so needs no script
-            finding = _finding(seen, defect, explanation, is_flaky)
-            return Published(finding, source, check.tensors(seen), check.notes(seen, defect))
+        body = check.assertions(seen)  # a finding that blames no library has none, and so needs no script
+        if scripted := _failing_script(seen, explanation, body) if body else _Script(None, seen.is_flaky):
+            finding = _finding(seen, defect, explanation, scripted)
+            return Published(finding, scripted.source, check.tensors(seen), check.notes(seen, defect))
     return None
 
 

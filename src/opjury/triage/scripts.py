@@ -1,6 +1,8 @@
 """Prints a defect as a script that needs only NumPy and the library, and fails for as long as the defect is there."""
 
+import re
 import textwrap
+from itertools import dropwhile
 
 from opjury.calls import Outcome
 from opjury.calls.printing import indented
@@ -10,7 +12,7 @@ from opjury.checks.protocol import Observation
 from opjury.credentials import MASK
 from opjury.generate.arguments import apis_of
 from opjury.matching.discovery import Discovery
-from opjury.oracles.crash_signatures import CrashSignature, is_same_symptom
+from opjury.oracles.crash_signatures import HANG, CrashSignature, failed_check, is_same_symptom
 from opjury.store.findings import Finding
 
 _WIDTH = 118
@@ -53,10 +55,22 @@ def may_pass_by_luck(finding: Finding) -> bool:
     return finding.flaky or CrashSignature(finding.symptom).is_memory_fault
 
 
-def fails_as_expected(verdict: str, symptom: str, outcome: Outcome) -> bool:
-    """Tell whether a script's outcome shows its defect."""
-    if verdict == "hang":  # the script's own watchdog may come first
+def fails_as_expected(symptom: str, outcome: Outcome) -> bool:
+    """Tell whether a script's outcome shows the finding that has this symptom."""
+    if symptom == HANG:  # the script's own watchdog may come first
         return outcome.status == "hang" or (outcome.status == "crash" and outcome.detail in _WATCHDOG_ENDS)
-    if verdict == "crash" and symptom not in ("internal assertion", QUIET_EXIT):
+    if re.match(r"SIG[A-Z]|exit status", symptom) and symptom != QUIET_EXIT:
         return outcome.status == "crash" and is_same_symptom(outcome.detail, symptom)
     return outcome.status == "error" and outcome.detail.startswith("AssertionError")
+
+
+def log_of(outcome: Outcome) -> str | None:
+    """Give what a script printed as it failed. Of a death that is the failed check alone, as the rest is noise."""
+    if outcome.status == "crash" and outcome.detail not in _WATCHDOG_ENDS:
+        return "\n".join(filter(None, [failed_check(outcome), f"The process ends with {outcome.detail}."]))
+    return outcome.log.strip() if outcome.status == "error" else None
+
+
+def without_heading(source: str) -> str:
+    """Leave out the comment at the top of a script, for a draft that says the same."""
+    return "".join(dropwhile(lambda line: line.startswith("#"), source.splitlines(keepends=True)))

@@ -26,6 +26,11 @@ class Adapter(NamedTuple):
     # Discovery
     schemas: Callable[[Any], list[Any]] = lambda target: []  # the signatures of a builtin that reflection cannot read
     layer_settings: Collection[dict[str, Any]] = ()  # parameters that every layer takes through `**kwargs`
+    # Documentation
+    # The platforms that a docstring lists: "cpu", "cuda", any other name, or "deprecated". Empty if it lists none.
+    platforms: Callable[[str], Collection[str]] = lambda docstring: ()
+    # Whether a name in a public namespace is a raw operator, or is left out of the manual.
+    is_internal: Callable[[str, str], bool] = lambda name, docstring: False
     # Processes
     lazy_imports: Collection[str] = ()  # slow modules that its functions import at their first call
     after_fork: Callable[[], None] = lambda: None  # set-up that must not happen before a fork

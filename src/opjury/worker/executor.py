@@ -9,8 +9,10 @@ made together, and whose outcomes are written together. Any other task runs alon
 
 from __future__ import annotations
 
+import io
 import os
 import pkgutil
+import re
 import resource
 import signal
 import struct
@@ -18,6 +20,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pickle import PickleBuffer
 from typing import NamedTuple, NoReturn
 
@@ -32,6 +35,9 @@ from opjury.worker.library import Library, Prepared, describe_exception
 from opjury.worker.modes import load_source, new_module
 from opjury.worker.tracing import Tracer
 
+_PACKAGES = "/site-packages/"
+_MAX_FRAMES = 8
+_MAX_LOG_CHARACTERS = 1500
 PROCESS_NAME = "opjury-calls"
 MAX_FILE_BYTES = 1 << 30
 # Before each batch: the sizes of the encoded tasks and of the positions to run, which follow them; and the time limit.
@@ -56,12 +62,25 @@ class Setup(NamedTuple):
     shared_memory: SharedMemory | None = None
 
 
+def _failure_of_script(error: BaseException) -> str:
+    """Print the exception that a script failed for, with the frames in installed packages unless it is an assertion."""
+    cause = error.__cause__ if isinstance(error, AssertionError) and error.__cause__ else error
+    frames = [each for each in traceback.extract_tb(cause.__traceback__) if _PACKAGES in each.filename]
+    lines = traceback.format_list(frames[-_MAX_FRAMES:]) if cause is not error else []
+    text = "".join(["Traceback (most recent call last):\n"] * bool(lines) + lines)
+    text += "".join(traceback.format_exception_only(type(cause), cause))
+    return re.sub(rf"/[^\s\"']*{_PACKAGES}", "", text)  # where the packages lie is the user's own business
+
+
 def _run_script(source: str) -> Outcome:
-    try:
-        code = load_source(source)
-        exec(code, new_module(code, {}))
-    except Exception as error:
-        return describe_exception(error)
+    """Run a script. If it fails, the outcome's log has what it printed, and its exception."""
+    with redirect_stdout(io.StringIO()) as printed:
+        try:
+            code = load_source(source)
+            exec(code, new_module(code, {}))
+        except Exception as error:
+            log = printed.getvalue()[-_MAX_LOG_CHARACTERS:] + _failure_of_script(error)[: 2 * _MAX_LOG_CHARACTERS]
+            return describe_exception(error)._replace(log=log)
     return Outcome("ok")
 
 

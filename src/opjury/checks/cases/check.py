@@ -20,10 +20,13 @@ from opjury.catalog.cases import Case
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import carried_over
 from opjury.checks.assertions import assert_survives, shown
+from opjury.checks.cases.degeneracy import degeneracies
+from opjury.checks.cases.examples import candidates_for_example, is_well_past_tolerance, refined
 from opjury.checks.cases.observation import CaseObservation, Promise, known_expectation
-from opjury.checks.cases.scripts import value_assertions
+from opjury.checks.cases.scripts import value_assertions, whole_outputs
 from opjury.checks.cases.shrinking import CaseShrinking, tamed
 from opjury.checks.cases.tally import Tally, eager_blocks
+from opjury.checks.cases.wording import parameters_at_issue
 from opjury.checks.protocol import (
     NOT_AGAIN,
     Budget,
@@ -33,32 +36,27 @@ from opjury.checks.protocol import (
     Context,
     Defect,
     Dropped,
+    Exclusion,
     History,
     Identity,
     Shrinking,
 )
+from opjury.checks.traits import IGNORED_OPTION, SEVERAL_CONDITIONS, TYPICAL, of_error, of_tensors
 from opjury.generate.fixed_cases import SweepPlan
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery, api_named, library_of
+from opjury.matching.parameters import arguments_by_name
 from opjury.oracles import dtypes
 from opjury.oracles.crash_signatures import CORRUPTION, signature_of
 from opjury.oracles.failures import GROSS_SYMPTOMS, TRIGGERS, Bucket, Failure
 from opjury.runtime.client import COMPILE_SECONDS
 from opjury.store.findings import DEFECTS, VERDICTS, Extent, Kind
 
-# The tolerance is an estimate. An error that is barely past it is not worth a maintainer's time.
-MIN_MARGIN = 3
 # Once this many candidates of a kind have shrunk to one defect, the rest are confirmed and not shrunk.
 _ENOUGH_EXAMPLES = 2
-# Further examples to try if the best one's script does not fail. Each costs up to three fresh processes.
-_MAX_FALLBACKS = 12
 _MAX_SHRINKING_COMPILES = 16
 _MAX_SHRUNK_ELEMENTS = 1 << 20
 _Defect = Defect[CaseObservation]
-
-
-def _is_well_past_tolerance(seen: CaseObservation) -> bool:
-    return seen.failure.margin >= MIN_MARGIN
 
 
 def _stored(values: Any) -> Tensor:
@@ -264,7 +262,7 @@ class CaseCheck(Check[CaseObservation]):
         if structure.dtype != (usual := structure.operation.dtypes[0]):
             cases.append(carried_over(cases[0], structure.but(dtype=usual)))
         for case, symptom in product(cases, symptoms):
-            if (seen := replace(self, symptom=symptom).observe(case, fresh=True)) and _is_well_past_tolerance(seen):
+            if (seen := replace(self, symptom=symptom).observe(case, fresh=True)) and is_well_past_tolerance(seen):
                 return replace(seen, is_flaky=True)
         return NOT_AGAIN
 
@@ -287,7 +285,7 @@ class CaseCheck(Check[CaseObservation]):
         if start.is_flaky:
             return start
         if seen := self.observe(smallest.case) or self.observe(start.case):
-            return seen if _is_well_past_tolerance(seen) else Dropped("too near the tolerance to convince")
+            return seen if is_well_past_tolerance(seen) else Dropped("too near the tolerance to convince")
         if self.observe(start.case, precise=False):
             return Dropped("not confirmed by the precise reference")
         return self._last_try(candidate)
@@ -314,13 +312,31 @@ class CaseCheck(Check[CaseObservation]):
         return replace(again or seen, is_flaky=is_flaky)
 
     def examples(self, defect: _Defect) -> Iterator[CaseObservation]:
-        best, *others = defect.ranked
-        inputs = [(each.check, each.case) for each in others]
-        inputs += [(each.check, case) for each in defect.members for case in each.inputs]
-        observed = (check.observe(case) for check, case in inputs[:_MAX_FALLBACKS] if best.failure.verdict != "hang")
-        for seen in chain([best], filter(_is_well_past_tolerance, filter(None, observed))):
+        is_flaky = any(each.is_flaky for each in defect.examples)
+        for seen in map(refined, candidates_for_example(defect)):
             if again := seen.check.revisit(seen):
-                yield replace(again, is_flaky=again.is_flaky or any(each.is_flaky for each in defect.examples))
+                yield replace(
+                    again, is_flaky=again.is_flaky or is_flaky, is_typical=seen.is_typical, ignored=seen.ignored
+                )
+
+    def ruled_out_by(self, seen: CaseObservation) -> Exclusion | None:
+        given = arguments_by_name(self.binding.api, self.binding.call(seen.case))
+        if self.binding.operation.category == "distribution" and "x" in seen.case.args:
+            given["x"] = seen.case.wire_args["x"]  # a method takes the point, and the class's formula calls it that
+        for name, value in given.items():
+            is_real = isinstance(value, Tensor) and value.dtype in dtypes.FLOATS
+            if is_real and (quote := self.documentation.rules_out(name, value.array())):
+                return Exclusion(f"This `{name}` is outside the range that the documentation allows.", quote)
+        return super().ruled_out_by(seen)
+
+    def parameters_at_issue(self, seen: CaseObservation) -> Sequence[str]:
+        return parameters_at_issue(seen)
+
+    def traits(self, seen: CaseObservation) -> set[str]:
+        found = of_tensors(seen.case.tensors) | of_error(seen.failure.expected, seen.failure.actual)
+        found |= {TYPICAL} if seen.is_typical else degeneracies(seen.case)
+        holds = {IGNORED_OPTION: seen.ignored, SEVERAL_CONDITIONS: len(seen.case.structure.options) > 1}
+        return found | {trait for trait in holds if holds[trait]}
 
     def _underlying_api(self, case: Case) -> str | None:
         """Find an API of the library underneath that fails in the same way on the same input."""
@@ -337,6 +353,7 @@ class CaseCheck(Check[CaseObservation]):
             fields["actual"] = seen.outcome.detail
         elif not seen.promise:
             fields |= {key: shown(getattr(seen.failure, key), seen.result_dtype) for key in ("expected", "actual")}
+            fields |= whole_outputs(seen)
         if seen.failure.verdict == "crash" and not seen.mode:  # crashes are merged by the native function, or place
             signature = signature_of(self.worker.run([Attempt(seen.program)], fresh=True)[0])
             fields["place"] = (signature and signature.place) or None

@@ -37,6 +37,9 @@ class CaseObservation(Observation):
     form: str = ""  # the calling form, if it has one
     rewrite: str = ""  # an expression that undoes what the form does to the outputs
     promise: Promise | None = None  # for an exception
+    # These are known only of an example that is being published.
+    is_typical: bool = False  # random, ordinary values fail too
+    ignored: tuple[str, ...] = ()  # the options without which the result is the same
 
     @property
     def mode(self) -> str:

@@ -18,6 +18,7 @@ from opjury.checks.gradient.check import GradientCheck
 from opjury.checks.gradient.differentiating import Differentiation, through_compiler
 from opjury.checks.gradient.wording import derivative_explanation
 from opjury.checks.protocol import Budget, Conditions, Context, Explanation, Identity
+from opjury.checks.traits import SELF_CONTRADICTION
 from opjury.checks.value.check import ValueCheck
 from opjury.config import Compiled
 from opjury.matching.binding import Binding
@@ -94,7 +95,11 @@ class CompiledCheck(_Compiling):
     def explain(self, seen: CaseObservation, identity: Identity) -> Explanation:
         found = super().explain(seen, identity)
         is_plain = not seen.has_died and seen.failure.symptom != "dtype"
-        return found.adding("Run eagerly, the same call gives the right answer.") if is_plain else found
+        return (
+            found.adding("Run eagerly, the same call gives the right answer.", SELF_CONTRADICTION)
+            if is_plain
+            else found
+        )
 
     def shrinking_budget(self, start: CaseObservation) -> Budget:
         return Budget(crashes=3)  # after a crash the compiler starts again, which takes seconds
@@ -133,7 +138,7 @@ class CompiledGradientCheck(_Compiling, GradientCheck):
         if seen.derivative is None:
             return super().explain(seen, identity)
         found = derivative_explanation(seen, seen.derivative, ", compiled,")
-        return found.adding("Run eagerly, the same call has the right gradient.")
+        return found.adding("Run eagerly, the same call has the right gradient.", SELF_CONTRADICTION)
 
     def failure_class(self, seen: CaseObservation) -> str:
         return f"gradient/{super().failure_class(seen)}"

@@ -13,6 +13,7 @@ from opjury.checks.cases.observation import CaseObservation, Promise, known_expe
 from opjury.checks.cases.tally import Tally, death, expectation_of
 from opjury.checks.cases.variants import judge_variant
 from opjury.checks.protocol import Budget, Conditions, Context, Explanation, Identity
+from opjury.checks.traits import SELF_CONTRADICTION
 from opjury.checks.value.check import ValueCheck
 from opjury.generate.forms.cases import FormCases
 from opjury.generate.forms.table import FORMS
@@ -177,7 +178,7 @@ class FormCheck(ValueCheck):
         found = super().explain(seen, identity)
         if seen.failure.symptom == "dtype":
             return found._replace(why=f"The call asks for {seen.failure.expected}.")
-        return found.adding("The plain call gives the right answer for the same values.")
+        return found.adding("The plain call gives the right answer for the same values.", SELF_CONTRADICTION)
 
     def failure_class(self, seen: CaseObservation) -> str:
         """Name the form's kind. Its kernel is mostly the same for every kind of number and value."""

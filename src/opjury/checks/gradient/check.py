@@ -13,21 +13,18 @@ from opjury.calls import Outcome, Program, Tensor
 from opjury.calls.printing import print_result
 from opjury.catalog.cases import Case
 from opjury.catalog.values import canonical_cases, make_case, ordinary_case
-from opjury.checks.assertions import assert_expected
 from opjury.checks.cases.check import CaseCheck
 from opjury.checks.cases.observation import CaseObservation, Promise, known_expectation
 from opjury.checks.cases.tally import Tally, death
+from opjury.checks.cases.wording import with_reach
 from opjury.checks.gradient.differentiating import DerivativeOf, Differentiation, differentiate
 from opjury.checks.gradient.lines import Lines
 from opjury.checks.gradient.screening import judge_gradients
+from opjury.checks.gradient.scripts import assert_gradient, derivative_assertions
 from opjury.checks.gradient.verdicts import ABSENT, Rejection, judge_absence, judge_derivative
-from opjury.checks.gradient.wording import (
-    absence_explanation,
-    assert_gradient,
-    derivative_explanation,
-    derivative_statements,
-)
+from opjury.checks.gradient.wording import absence_explanation, derivative_explanation
 from opjury.checks.protocol import Budget, Conditions, Context, Defect, Explanation, Identity
+from opjury.checks.traits import SELF_CONTRADICTION
 from opjury.checks.value.check import ValueCheck
 from opjury.generate.mode_cases import DIFFERENTIATED, HALF
 from opjury.matching.binding import Binding
@@ -174,13 +171,14 @@ class GradientCheck(ValueCheck):
 
     def explain(self, seen: CaseObservation, identity: Identity) -> Explanation:
         if seen.failure.symptom == ABSENT:
-            return absence_explanation(seen, self.target.operands[0])
+            return with_reach(absence_explanation(seen, self.target.operands[0]), seen)
         if seen.derivative is None:
             found = super().explain(seen, identity)
             return found if seen.has_died else found._replace(why="A gradient has the shape of its operand.")
         found, other = derivative_explanation(seen, seen.derivative), _OTHER_MODE.get(self.mode, "")
         if seen.failure.symptom != "subgradient" and replace(self, mode=other).is_right(seen.case):
-            found = found.adding(f"The library's own {other} mode is right.")
+            found = found.adding(f"The library's own {other} mode is right.", SELF_CONTRADICTION)
+        found = with_reach(found, seen)
         return found.adding("It shows only when the derivative is compiled.") if self._is_staged else found
 
     def assertions(self, seen: CaseObservation) -> list[str]:
@@ -188,8 +186,7 @@ class GradientCheck(ValueCheck):
             return [*print_result(seen.program, self.library.dialect), assert_gradient(self.library.dialect)]
         if seen.derivative is None:
             return super().assertions(seen)
-        statements = derivative_statements(seen, seen.derivative, self.library.dialect)
-        return assert_expected(statements, seen.failure, seen.result_dtype)
+        return derivative_assertions(seen, seen.derivative, self.library.dialect)
 
     def failure_class(self, seen: CaseObservation) -> str:
         """Name the failure's class. Forward and reverse mode have the same, since they mostly share their formulas."""

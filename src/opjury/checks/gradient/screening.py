@@ -21,8 +21,8 @@ from opjury.checks.cases.tally import Tally, eager_blocks, expectation_of
 from opjury.checks.gradient.differentiating import DERIVATIVES, DerivativeOf, Differentiation, differentiate
 from opjury.checks.gradient.lines import Lines
 from opjury.checks.gradient.operand_mapping import operand_places
+from opjury.checks.gradient.scripts import assert_gradient
 from opjury.checks.gradient.verdicts import judge_absence, judge_derivative
-from opjury.checks.gradient.wording import assert_gradient
 from opjury.generate.mode_cases import boldest_blocks, gradient_blocks, is_kernel, unusual_gradient_blocks
 from opjury.generate.patterns import FOR_DERIVATIVES
 from opjury.matching.binding import Binding

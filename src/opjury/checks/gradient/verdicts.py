@@ -97,7 +97,7 @@ def _symptoms(lines: Lines, claim: Claim, ruling: Ruling) -> tuple[Any, Any]:
 def _confirmed(made: Differentiation, claim: Claim, failure: Failure) -> Rejection | None:
     """Confirm a failure with mpmath, if the operation has a formula for it. Return None if mpmath does not."""
     lines, spec, element = made.lines, made.lines.expectation.spec, failure.element
-    basis = f"differences of the reference ({lines.expectation.basis.replace('mpmath', 'NumPy and SciPy')})"
+    basis = "finite differences of " + ("the API itself" if spec.is_own_reference else "a NumPy reference")
     if not (lines.pointwise and lines.expectation.confirm and spec.exact):
         return Rejection(made, failure, claim, basis)
     kind = complex if lines.point[0].dtype.kind == "c" else float
@@ -112,7 +112,7 @@ def _confirmed(made: Differentiation, claim: Claim, failure: Failure) -> Rejecti
         return None
     # A finite difference gives a tiny number for a derivative of zero, so round that to zero.
     expected = 0 * expected if abs(expected) < 1e-9 * failure.allowed else expected
-    return Rejection(made, failure._replace(expected=expected), claim, "differences in mpmath")
+    return Rejection(made, failure._replace(expected=expected), claim, "finite differences in mpmath")
 
 
 def _rejections(made: Differentiation, claim: Claim, ruling: Ruling, output: int) -> Iterator[Rejection]:

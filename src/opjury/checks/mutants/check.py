@@ -10,6 +10,7 @@ from opjury.calls import Call, Program
 from opjury.calls.printing import print_program
 from opjury.checks.mutants.shrinking import MutantShrinking
 from opjury.checks.protocol import Check, Context, Defect, Observation, Shrinking
+from opjury.checks.traits import EXTREME, SEVERAL_CONDITIONS
 from opjury.generate.arguments import apis_of
 from opjury.generate.crashes.counterparts import operation_of
 from opjury.generate.crashes.seeds import CrashingCall, Target
@@ -76,6 +77,21 @@ class MutantCheck(Check[Observation]):
             call = call._replace(api=".".join(call.api.split(".")[-2:]))
         return print_program(call, self.library.dialect)
 
+    @property
+    def is_public(self) -> bool:
+        return self.target.scope == "public" and super().is_public
+
+    @property
+    def standing(self) -> tuple[bool, ...]:
+        is_left_out, _, *rest = super().standing
+        return is_left_out, not self.is_public, *rest
+
+    def parameters_at_issue(self, seen: Observation) -> Sequence[str]:
+        return [self.target.parameter_at(path) for path, _ in seen.input.changed]
+
+    def traits(self, seen: Observation) -> set[str]:
+        holds = {EXTREME: "large" in seen.input.triggers, SEVERAL_CONDITIONS: len(seen.input.changed) > 1}
+        return super().traits(seen) | {trait for trait in holds if holds[trait]}
+
     def fields(self, seen: Observation, defect: Defect[Observation]) -> dict[str, Any]:
-        is_public = any(self.callables.by_name[each.check.names[0]].scope == "public" for each in defect.members)
-        return {"rule": seen.input.rules[0], "scope": "public" if is_public else "developer"}
+        return {"rule": seen.input.rules[0]}

@@ -7,7 +7,7 @@ died in. A kernel is the routine that several callables, its wrappers, lead to. 
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from more_itertools import unique_everseen
 
@@ -195,12 +195,14 @@ class CrashCheck(MutantCheck):
             if seen := self._on_wrapper(mutant, wrapper):
                 defect.members.append(replace(self, mutant=seen.input).as_candidate(count=0))
 
-    def _most_public(self, best: Observation, defect: _Defect) -> Observation:
-        """Move an example to a public wrapper of its kernel, if one dies in the same way."""
-        wrappers = self.callables.by_kernel[self.target.kernel] if self.target.scope != "public" else ()
-        public = (each for each in wrappers if each.scope == "public" and each.name in defect.apis)
-        tried = (self.observe(best.input._replace(call=each.calling(best.input.call))) for each in public)
-        return next(filter(None, tried), best)
+    def _on_better_known_apis(self, best: Observation, defect: _Defect) -> Iterator[Observation]:
+        """Move an example to those of its defect's APIs that have a better standing, if they die in the same way."""
+        checks = unique_everseen((cast(CrashCheck, each.check) for each in defect.members), lambda each: each.names[0])
+        better = sorted((each for each in checks if each.standing < self.standing), key=lambda each: each.standing)
+        for check in better[:_MAX_FALLBACKS]:
+            is_wrapper = check.target.kernel == self.target.kernel
+            moved = self._on_wrapper(best.input, check.target) if is_wrapper else None
+            yield from filter(None, [moved or check.observe(check.mutant)])
 
     def examples(self, defect: _Defect) -> Iterator[Observation]:
         best = defect.ranked[0]
@@ -209,7 +211,8 @@ class CrashCheck(MutantCheck):
             return
         as_seen = list(unique_everseen(map(_mutant_of, defect.members), lambda each: each.call.api))
         self._add_wrappers(defect)
-        yield self._most_public(best, defect)
+        yield from self._on_better_known_apis(best, defect)
+        yield best
         # If the shrunk call does not show it, the call as it was seen may, or that of another API.
         for each in as_seen[:_MAX_FALLBACKS]:
             yield self._died(each._replace(signature=best.input.signature), best.outcome)

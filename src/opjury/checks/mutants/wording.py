@@ -1,11 +1,11 @@
-"""Says in a maintainer's terms which mutant (a valid call that Orion's rules changed) crashes, and why it matters."""
+"""Says in a maintainer's terms which mutant (a valid call with a changed argument) crashes, and why it matters."""
 
 from typing import Any
 
 from opjury.calls import Call, DType, Tensor
 from opjury.calls.printing import print_literal, print_number
 from opjury.generate.arguments import value_at
-from opjury.generate.crashes.rules import NO_RULE, RULE_NAMES, VALUES_RULE
+from opjury.generate.crashes.rules import VALUES_RULE
 from opjury.generate.crashes.seeds import CrashingCall, Target
 from opjury.oracles.crash_signatures import ASSERTION, CORRUPTION, HANG, HEAP_DAMAGE
 
@@ -56,7 +56,4 @@ def reasoning(crashing: CrashingCall) -> str:
         fault = HEAP_DAMAGE
     else:
         fault = f"The process dies of {symptom}{f' in {place}' if place else ''}{f': {check}' if check else ''}."
-    rules = " and ".join(f"{number} ({RULE_NAMES[number]})" for number in crashing.rules if number != NO_RULE)
-    made = f"Orion's rule {rules} made this input" if rules else "It came up while a valid call was sought"
-    origin = f", for another library's finding {crashing.origin}" if crashing.origin else ""
-    return f"{fault} An input that is not valid should raise an ordinary exception. {made}{origin}."
+    return f"{fault} If the input is not valid, the call should raise an ordinary exception."

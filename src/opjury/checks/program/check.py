@@ -11,6 +11,7 @@ import numpy as np
 
 from opjury.calls import Program, Tensor
 from opjury.checks.compiled.compiler import is_slow
+from opjury.checks.documentation import Documentation
 from opjury.checks.program import script, wording
 from opjury.checks.program.observation import ProgramObservation
 from opjury.checks.program.running import BuiltProgram, symptom_class
@@ -26,6 +27,7 @@ from opjury.checks.protocol import (
     Identity,
     Shrinking,
 )
+from opjury.checks.traits import SELF_CONTRADICTION
 from opjury.generate.programs import simpler
 from opjury.generate.programs.builder import Builder
 from opjury.generate.programs.draft import negation
@@ -125,6 +127,11 @@ class ProgramCheck(Check[ProgramObservation]):
     @property
     def names(self) -> Sequence[str]:
         return list(dict.fromkeys(each.api for each in self.graph.statements.values() if each.api)) or ["Python"]
+
+    @property
+    def documentation(self) -> Documentation:
+        """A program is about the compiler, so no API's docstring bears on it."""
+        return Documentation(self.names[0])
 
     @property
     def operation(self) -> str:
@@ -239,6 +246,9 @@ class ProgramCheck(Check[ProgramObservation]):
 
     def explain(self, seen: ProgramObservation, identity: Identity) -> Explanation:
         return wording.explanation(seen, self.library.dialect, self._by_backend(seen))
+
+    def traits(self, seen: ProgramObservation) -> set[str]:
+        return super().traits(seen) | {SELF_CONTRADICTION}
 
     def assertions(self, seen: ProgramObservation) -> list[str]:
         return script.assertions(seen, self.library.dialect, self.script_seconds())

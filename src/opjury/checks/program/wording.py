@@ -38,9 +38,9 @@ def _what(seen: ProgramObservation, dialect: Dialect) -> tuple[str, str]:
         why = f"Run eagerly, {name} and {watched[failure.element]} have {expected}. A later write to one shows which."
         return f"gives two tensors {actual}", why
     if seen.graph.is_backward:
-        thing, basis = "a gradient", "differences of the composed references"
+        thing, basis = "a gradient", "finite differences in NumPy"
     else:
-        thing, basis = "a result" if name[0] == "y" else "an input after the call", "the composed references"
+        thing, basis = "a result" if name[0] == "y" else "an input after the call", "the same steps in NumPy"
     if failure.symptom not in ("value", "input"):
         return f"gives {thing} the {failure.symptom} {actual}, not {expected}", f"Run eagerly, {name} has {expected}."
     why = (

@@ -23,6 +23,8 @@ from opjury.checks.protocol import (
     Identity,
     Shrinking,
 )
+from opjury.checks.traits import ACCIDENT
+from opjury.oracles.exceptions import is_accident
 
 _REFUSAL = Dropped("refuses an input that nothing promises")
 _MAX_COMPILES = 4
@@ -90,10 +92,13 @@ class RaisesCheck(CaseCheck):
         title = f"{name} raises {error} for {described_input(seen)}"
         return Explanation(title, f"{seen.promise.reason} It raises: {seen.failure.actual}")
 
+    def traits(self, seen: CaseObservation) -> set[str]:
+        return super().traits(seen) | ({ACCIDENT} if is_accident(seen.outcome) else set())
+
     def assertions(self, seen: CaseObservation) -> list[str]:
         assert seen.promise is not None
         before, working = print_program(seen.promise.working, self.library.dialect, "p")
         statements, call = print_program(seen.program, self.library.dialect)
         attempt = indented([*statements, f"print({call})"])
         handling = ["except Exception as error:", '    raise AssertionError("the input is valid") from error']
-        return [*before, f"print({working})  # this works", "try:", *attempt, *handling]
+        return [*before, f"print({working})  # this works", "", "try:", *attempt, *handling]

@@ -28,6 +28,7 @@ from opjury.checks.protocol import (
 )
 from opjury.checks.sampler.events import COARSE, DISTRIBUTION, Event, impossible_event, unlikely_event, values_of
 from opjury.checks.snippets import SnippetCheck, SnippetObservation, SnippetShrinking, Trial, is_refusal
+from opjury.checks.traits import EXTREME, TYPICAL
 from opjury.generate.stateful.sampling import COLUMNS, Sampling
 from opjury.generate.stateful.samplings import is_valid, simpler
 from opjury.oracles import dtypes
@@ -229,7 +230,7 @@ class SamplerCheck(SnippetCheck):
                 "copies": "Each draw must be independent of the others.",
                 "unrepeatable": "After the same seed, the same calls must give the same draws.",
             }.get(failure.symptom, f"It must have the {failure.symptom} that was asked for.")
-            return Explanation(f"{what} gives {failure.actual}, and not {failure.expected}", why)
+            return Explanation(f"{what} gives {failure.actual} instead of {failure.expected}", why)
         if event.symptom not in (DISTRIBUTION, COARSE):
             why = (
                 "Its distribution has no such values."
@@ -242,7 +243,14 @@ class SamplerCheck(SnippetCheck):
             why += "The dtype can hold such values, so it is the random numbers behind them that have too few bits."
         else:
             why += "The script's margin allows for chance, and for rounding to the dtype."
-        return Explanation(f"{what} gives {failure.actual}, and not {failure.expected}", why)
+        return Explanation(
+            f"{what} draws from a wrong distribution", f"There are {failure.actual}, and not {failure.expected}. {why}"
+        )
+
+    def traits(self, seen: SnippetObservation) -> set[str]:
+        """Its plainest parameters are typical, and a defect needs others only if they are far out."""
+        is_plain = all(seen.input.record.parameters[name][0] == each for name, each in seen.input.parameters.items())
+        return super().traits(seen) | {TYPICAL if is_plain else EXTREME}
 
     def assert_result(self, seen: SnippetObservation) -> list[str]:
         input, first = seen.input, seen.outcome.values[0]

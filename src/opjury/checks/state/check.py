@@ -1,6 +1,6 @@
 """The check whose input is a `StepSequence`. It holds an API to its record's rule, and to its own plainest use."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from opjury.checks.assertions import literal, shown
 from opjury.checks.protocol import Budget, Conditions, Explanation, Identity, Shrinking
 from opjury.checks.snippets import SnippetCheck, SnippetObservation, SnippetShrinking, Trial, is_refusal
 from opjury.checks.state.comparing import Allowances, StepMismatch, first_mismatch, steps_of
+from opjury.checks.traits import DEGENERATE, IGNORED_OPTION, SELF_CONTRADICTION, TYPICAL
 from opjury.generate.stateful import simpler_sequences as simpler
 from opjury.generate.stateful.sequence import StepSequence, keywords
 from opjury.generate.stateful.sequences import is_valid
@@ -145,15 +146,38 @@ class StateCheck(SnippetCheck):
         observed = input.record.observed[min(mismatch.output, len(input.record.observed) - 1)]
         step = len(input.feeds) + mismatch.step
         when = f" at step {step}" if input.record.family == "schedule" else f" after {step + 1} steps" if step else ""
-        title = f"{self.described(input)} gives {failure.actual} for {observed}{when}, and not {failure.expected}"
+        title = f"{self.described(input)} gives {failure.actual} instead of {failure.expected} for {observed}{when}"
         if failure.symptom == DIFFERS:
-            return Explanation(title, f"It gives {failure.expected} with {_plain_use(input)}, and the two must agree.")
+            why = f"It gives {failure.expected} with {_plain_use(input)}, and the two must agree."
+            return Explanation(title, why, traits=frozenset([SELF_CONTRADICTION]))
         known = input.construction.constructor.options
         present = {"", *input.features, *(known[name][0] for name in (*input.construction.options, *input.group))}
         traits = (each.sentence for each in input.member.traits if each.options.get("about", "") in present)
         grouping = "A group's options hold for its own parameters." if input.group else ""
         sentences = filter(None, [input.record.formula, *traits, grouping])
-        return Explanation(title, " ".join([*sentences, "The expected value follows from that, in float64."]))
+        found = Explanation(title, " ".join([*sentences, "The expected value follows from that, in float64."]))
+        for name in self._ignored(seen):
+            found = found.adding(f"The result is the same without `{name}`.", IGNORED_OPTION)
+        return found
+
+    def _ignored(self, seen: SnippetObservation) -> Iterator[str]:
+        """Name the options without which the API returns the very same, although its rule does not."""
+        input, options = seen.input, seen.input.construction.options
+        plainer = {name: input.with_options(simpler.without(options, name)) for name in input.switches}
+        plainer |= {name: replace(input, group=simpler.without(input.group, name)) for name in input.group}
+        for name, each in plainer.items():
+            if is_valid(each) and not (trial := self.trial(each, Conditions())).failures:
+                yield from [name] if trial.outcome.values == seen.outcome.values else []
+
+    def parameters_at_issue(self, seen: SnippetObservation) -> Sequence[str]:
+        construction = seen.input.construction
+        chosen = (name for name in construction.options if construction.constructor.defaults[name])
+        return list(dict.fromkeys([*seen.input.switches, *seen.input.group, *chosen]))
+
+    def traits(self, seen: SnippetObservation) -> set[str]:
+        """Its data are random and ordinary. An empty tensor, or a schedule inside another, is an edge."""
+        is_edge = "an empty tensor" in seen.input.features or bool(seen.input.construction.nested)
+        return super().traits(seen) | {DEGENERATE if is_edge else TYPICAL}
 
     def assert_result(self, seen: SnippetObservation) -> list[str]:
         input, mismatch = seen.input, seen.evidence

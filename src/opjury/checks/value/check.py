@@ -11,6 +11,7 @@ from opjury.checks.cases.check import CaseCheck
 from opjury.checks.cases.observation import CaseObservation, Promise, known_expectation
 from opjury.checks.cases.shrinking import CaseShrinking
 from opjury.checks.cases.tally import death
+from opjury.checks.cases.wording import with_reach
 from opjury.checks.protocol import (
     Budget,
     Candidate,
@@ -24,6 +25,7 @@ from opjury.checks.protocol import (
     Shrinking,
 )
 from opjury.checks.raises.promises import plain_promise
+from opjury.checks.traits import SELF_CONTRADICTION
 from opjury.checks.value.classes import (
     NARROWED,
     NON_FINITE_CRASH,
@@ -90,8 +92,8 @@ class ValueCheck(CaseCheck):
         found = explanation(seen, is_narrowed)
         if seen.failure.symptom in GROSS_SYMPTOMS and twin and not seen.mode and not self.observe(twin):
             sentence = "The same API gives the right answer for the same values alone or in a contiguous tensor."
-            found = found.adding(sentence)._replace(verdict="wrong")
-        return found._replace(verdict="inaccurate") if is_narrowed else found
+            found = found.adding(sentence, SELF_CONTRADICTION)._replace(verdict="wrong")
+        return found._replace(verdict="inaccurate") if is_narrowed else with_reach(found, seen)
 
     def failure_class(self, seen: CaseObservation) -> str:
         return failure_class(seen)

@@ -8,6 +8,7 @@ from opjury.checks.assertions import shown
 from opjury.checks.cases.observation import CaseObservation
 from opjury.checks.cases.wording import INPUTS, described_input
 from opjury.checks.protocol import Explanation
+from opjury.checks.traits import SELF_CONTRADICTION
 from opjury.oracles import conventions
 from opjury.oracles.crash_signatures import CORRUPTION, HEAP_DAMAGE
 
@@ -20,7 +21,7 @@ def _death(seen: CaseObservation, name: str, where: str) -> Explanation:
     if seen.signature.check == CORRUPTION:
         return Explanation(f"{name} corrupts the heap on {where}", HEAP_DAMAGE)
     title = f"{name} {'ends the process' if 'exit' in symptom else 'crashes'} ({symptom}) on {where}"
-    return Explanation(title, "A call should return or raise an ordinary exception, whatever its input.")
+    return Explanation(title, "The call should return, or raise an ordinary exception, and not end the process.")
 
 
 def _narrower_dtype(seen: CaseObservation, name: str) -> Explanation:
@@ -32,14 +33,16 @@ def _narrower_dtype(seen: CaseObservation, name: str) -> Explanation:
 
 def _reasons(seen: CaseObservation) -> Iterator[str]:
     failure = seen.failure
-    yield f"The expected {'shape' if failure.symptom == 'shape' else 'value'} is from {seen.expectation.basis}."
+    what = "shape" if failure.symptom == "shape" else "value"
+    source = "" if failure.symptom == "shape" else f", by {seen.expectation.basis}"
+    yield f"The right {what} is {shown(failure.expected, seen.result_dtype)}{source}."
     if failure.trigger == "nan" and failure.expected != failure.expected:
         yield "A result that depends on a NaN is NaN (IEEE 754, section 6.2); a number here hides it."
     elif failure.symptom in ("nan", "infinite") and np.isfinite(failure.expected):
         yield "It is finite, and the result's dtype can hold it."
-    elif failure.symptom in ("value", "digits") and failure.allowed:
+    elif failure.symptom == "digits" and failure.allowed:
         error = float(abs(failure.actual - failure.expected))
-        yield f"The error is {error:.2g}; rounding and conditioning explain at most {failure.allowed:.2g}."
+        yield f"The error is {error:.2g}, of which rounding, on this input, explains at most {failure.allowed:.2g}."
 
 
 def explanation(seen: CaseObservation, is_narrowed: bool) -> Explanation:
@@ -58,11 +61,12 @@ def explanation(seen: CaseObservation, is_narrowed: bool) -> Explanation:
     if failure.symptom == "inconsistent":
         plainly = "alone" if "equal" in where else "in a contiguous one"
         why = "The answer for a value must not depend on the length or layout of the tensor that holds it."
-        return Explanation(f"{name} returns {actual} for {where}, but {expected} {plainly}", why)
+        title = f"{name} returns {actual} for {where}, but {expected} {plainly}"
+        return Explanation(title, why, traits=frozenset([SELF_CONTRADICTION]))
     why = " ".join(_reasons(seen))
     if failure.symptom == "shape":
-        what = "outputs" if failure.output < 0 else "as the shape"
-        return Explanation(f"{name} returns {actual} {what} instead of {expected} for {where}", why)
+        what = f"{actual} outputs" if failure.output < 0 else f"the shape {actual}"
+        return Explanation(f"{name} returns {what} instead of {expected} for {where}", why)
     if is_narrowed:
         title = f"{name} has only float32's precision for {where}: {actual} instead of {expected}"
         return Explanation(title, f"{why} The result is float64, but is only as good as one computed in float32.")

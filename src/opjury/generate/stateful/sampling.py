@@ -46,7 +46,7 @@ class _Summary(ast.NodeTransformer):
         self._values = dict(values)
 
     def visit(self, node: Any) -> Any:
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in ("tensor", "single"):
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("tensor", "single", "full", "rows"):
             return self.visit(node.args[0])
         names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
         is_known = names - HELPERS.keys() and names <= {*self._values, *HELPERS}

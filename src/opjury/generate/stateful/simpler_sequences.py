@@ -25,7 +25,7 @@ def _like(tensor: Tensor, array: np.ndarray) -> Tensor:
     return Tensor.of_bfloat16(np.ascontiguousarray(array)) if tensor.dtype == "bfloat16" else Tensor.of(array)
 
 
-def _without(options: Mapping[str, Any], name: str) -> dict[str, Any]:
+def without(options: Mapping[str, Any], name: str) -> dict[str, Any]:
     return {key: value for key, value in options.items() if key != name}
 
 
@@ -35,7 +35,7 @@ def plainer_use(sequence: StepSequence) -> Iterator[StepSequence]:
     yield sequence.plain()
     yield replace(sequence, group={})
     yield replace(sequence.with_options({**sequence.construction.options, **sequence.group}), group={})
-    yield from (replace(sequence, group=_without(sequence.group, name)) for name in sequence.group)
+    yield from (replace(sequence, group=without(sequence.group, name)) for name in sequence.group)
     single = _mapped(
         sequence, lambda _, x: Tensor.of(x.array().real.astype("float32")) if x.dtype in dtypes.INEXACT else x
     )
@@ -54,7 +54,7 @@ def _plainer_constructions(construction: Construction) -> Iterator[Construction]
             inner = (*each.nested, *_plainer_constructions(each)) if isinstance(each, Construction) else ()
             values += ([*value[:at], plainer, *value[at + 1 :]] for plainer in inner)
         if known.defaults[name]:
-            yield replace(construction, options=_without(options, name))
+            yield replace(construction, options=without(options, name))
         yield from (replace(construction, options={**options, name: each}) for each in values)
 
 

@@ -53,6 +53,17 @@ AVOIDED = {
 HELPER_FRAMES = r"mindspore::(LogWriter|ThreadPool|Worker|ParallelWorker|kernel::(ParallelLaunch|KernelTensor))"
 
 
+def platforms(docstring: str) -> list[str]:
+    """Read the platforms of all of an API's overloads."""
+    listed = " ".join(re.findall(r"Supported Platforms:\s*(.*)", docstring)).lower().replace("gpu", "cuda")
+    return sorted(set(re.findall("ascend|cuda|cpu|deprecated", listed)))
+
+
+def is_internal(name: str, docstring: str) -> bool:
+    """Tell whether a name is the primitive class or the `_ext` operator behind a function, or has no docstring."""
+    return bool(re.match(r"mindspore\.ops\.[A-Z]|.*_ext$", name)) or not (docstring or name.endswith("__"))
+
+
 def after_fork() -> None:
     """Use one thread. The pool ignores OMP_NUM_THREADS, and its spinning makes a long tensor five times as costly."""
     sys.modules["mindspore"].device_context.cpu.op_tuning.threads_num(1)

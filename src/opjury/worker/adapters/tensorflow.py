@@ -186,3 +186,7 @@ def operator_schemas(name: str, target: Any) -> list[dict[str, Any]]:
     made = [sys.modules["tensorflow"].as_dtype(each.type).name if each.type else "" for each in definition.output_arg]
     makes = made[0] if made and made[0] in _HANDLES else ""
     return [{"operands": operands, "makes": makes, "makes_several": len(made) > 1}]
+
+
+def is_internal(name: str, docstring: str) -> bool:
+    return name.startswith("tensorflow.raw_ops.")

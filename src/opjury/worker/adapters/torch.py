@@ -243,3 +243,8 @@ def shipped_tests() -> list[Callable[[], None]]:
     operations = importlib.import_module("torch.testing._internal.common_methods_invocations").op_db
     modules = importlib.import_module("torch.testing._internal.common_modules").module_db
     return [*(partial(_run_operation, each) for each in operations), *(partial(_run_module, each) for each in modules)]
+
+
+def is_internal(name: str, docstring: str) -> bool:
+    """Tell whether a name has no documentation, as the operators have that `torch` exposes for its own use."""
+    return not (docstring or name.endswith("__")) or name.startswith("torch.ops.")

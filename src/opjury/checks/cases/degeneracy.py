@@ -1,0 +1,47 @@
+"""Tells whether a case's values are degenerate: tied, singular, or at an end of a distribution's range."""
+
+import numpy as np
+
+from opjury.catalog.cases import Case
+from opjury.checks import traits
+from opjury.oracles import dtypes
+
+# A condition number that, times the dtype's eps, exceeds this leaves an answer three digits at most.
+_ILL_FROM = 1e-3
+
+
+def condition_number(case: Case) -> float:
+    """Return the largest condition number among the matrices of a linear-algebra case if it is too large for the
+    dtype, and otherwise 0. That of a singular matrix is infinite."""
+    structure, found = case.structure, 0.0
+    if structure.operation.category != "linalg" or structure.dtype not in dtypes.INEXACT:
+        return 0
+    matrix = next(case.inputs.arrays(), np.zeros(0)).astype("complex128")
+    if matrix.ndim >= 2 and matrix.size and np.isfinite(matrix).all():
+        values = np.linalg.svd(matrix, compute_uv=False)
+        # Rounding leaves the last singular value of a singular matrix near 1e-16, and not at 0.
+        is_singular = (values[..., -1] <= 1e-15 * values[..., 0]).any()
+        found = np.inf if is_singular else float((values[..., 0] / values[..., -1]).max())
+    return found if found * dtypes.precision(structure.dtype).eps > _ILL_FROM else 0
+
+
+def _has_equal_operands(case: Case) -> bool:
+    operands = [each for each in case.inputs.arrays() if each.size]
+    firsts = [each.flat[0] for each in operands if (each == each.flat[0]).all()]
+    return case.structure.operation.elementwise and len(set(firsts)) < len(firsts)
+
+
+def _is_at_an_end(case: Case) -> bool:
+    operands = zip(case.arrays, case.structure.slots, strict=True)
+    is_distribution = case.structure.operation.category == "distribution"
+    return is_distribution and any(np.isin(array, domain.edges).any() for array, (_, domain, _) in operands)
+
+
+def degeneracies(case: Case) -> set[str]:
+    """Name the ways in which a case is degenerate, as traits."""
+    holds = {
+        traits.TIE: _has_equal_operands(case),
+        traits.ILL_CONDITIONED: condition_number(case) > 0,
+        traits.DEGENERATE: _is_at_an_end(case),
+    }
+    return {trait for trait in holds if holds[trait]}
