@@ -47,6 +47,15 @@ class Branch(NamedTuple):
             return cls(libraries, summary, lines, list(map(Published.load, rows))), archive["settings"]
 
 
+def seeded_modules(library: Discovery) -> dict[str, list[str]]:
+    """Say where crash fuzzing and the self-checks seek seeds, for a library's entry in summary.json."""
+    settings = library.environment.settings
+    return {
+        "seeded_modules": [*settings.namespaces, *settings.crash_namespaces],
+        "developer_modules": settings.developer_modules,
+    }
+
+
 def library_entry(library: Discovery) -> dict[str, Any]:
     """Describe a library's build and environment for summary.json."""
     settings = library.environment.settings

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from opjury.campaign.gathering.branch import Branch, library_entry
+from opjury.campaign.gathering.branch import Branch, library_entry, seeded_modules
 from opjury.campaign.jobs.job import Job
 from opjury.generate.crashes.fuzzing import minimum_for
 from opjury.generate.crashes.seeds import Harvest, Target
@@ -54,7 +54,8 @@ def gather(job: Job) -> None:
             if each.seeds
         ]
         fuzzed = sum(line["fuzzed"] for line in lines)
-        entries[library.name] = library_entry(library) | {"seeded_callables": len(lines), "fuzzed_callables": fuzzed}
+        counts = {"seeded_callables": len(lines), "fuzzed_callables": fuzzed}
+        entries[library.name] = library_entry(library) | seeded_modules(library) | counts
         seeded += lines
         unseeded += [{"library": library.name, **line} for line in harvest.left_out]
     confirmed, replayed, devices = (

@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from opjury.campaign.gathering.branch import Branch, library_entry
+from opjury.campaign.gathering.branch import Branch, library_entry, seeded_modules
 from opjury.campaign.gathering.coverage import coverage_lines
 from opjury.campaign.gathering.parameters import ParameterCoverage
 from opjury.campaign.gathering.porting import porting_notes
@@ -130,8 +130,11 @@ def _group_line(
 
 
 def _library_entry(library: Discovery, matching: Matching) -> dict[str, Any]:
-    return library_entry(library) | {
+    return {
+        **library_entry(library),
+        **seeded_modules(library),
         "imports": imports(library),
+        "compared_modules": library.environment.settings.namespaces,
         "discovered_apis": len(library.apis),
         "tested_apis": sum(api.name not in matching.untested for api in library.apis),
         "cross_library_apis": sum(library_of(name) == library.name for name in matching.cross_library_apis),
@@ -183,7 +186,10 @@ def gather(job: Job) -> None:
         "self_checked": self_checked,
         "pairs": [{"operation": name, **pair._asdict()} for name, found in matching.pairs.items() for pair in found],
         "curves": [curve for _, (_, curve) in sorted(asked.items()) if curve],
-        "untested": [{"library": library_of(api), "api": api, "reason": why} for api, why in matching.untested.items()],
+        "untested": [
+            {"library": library_of(api), "api": api, "aliases": api_named(libraries, api).names[1:], "reason": why}
+            for api, why in matching.untested.items()
+        ],
     }
     entries = {name: _library_entry(each, matching) for name, each in libraries.items()}
     Branch(entries, summary, lines, merge_self_checks(triaged.published, own.published)).save(

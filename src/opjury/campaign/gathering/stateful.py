@@ -5,6 +5,7 @@ from typing import Any
 
 from opjury.campaign.gathering.branch import Branch, library_entry
 from opjury.campaign.jobs.job import Job
+from opjury.catalog.stateful.scope import NAMESPACES
 from opjury.store.archive import read_documents
 from opjury.store.triaged import Triaged
 from opjury.triage.merging import merge_same_ids
@@ -31,6 +32,9 @@ def gather(job: Job) -> None:
     apis = sum(sum(each["apis"].values()) for each in by_library.values())
     draws = [{"id": each.finding.id, **each.notes["histogram"]} for each in published if "histogram" in each.notes]
     summary = {"stateful": {"apis": apis, "libraries": by_library, "dropped": dropped}}
-    entries = {name: library_entry(each) for name, each in job.libraries.items()}
+    entries = {
+        name: library_entry(each) | {"stateful_modules": list(NAMESPACES.get(each.environment.module, ()))}
+        for name, each in job.libraries.items()
+    }
     lists = {"stateful": lines, "draws": draws, "unconfirmed": unconfirmed}
     Branch(entries, summary, lists, published).save(job.output, job.settings.given)
