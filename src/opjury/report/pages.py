@@ -2,169 +2,136 @@
 
 import base64
 import hashlib
-import json
-from collections import Counter, defaultdict
-from operator import itemgetter
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from more_itertools import map_reduce
+from markupsafe import Markup, escape
+from more_itertools import interleave_longest, map_reduce
 
 from opjury.calls.text import printable
 from opjury.generate.crashes.rules import RULE_NAMES
+from opjury.report.page_data import page_data
+from opjury.report.reasons import counted, listed, plain_reason
 from opjury.report.text import render
 from opjury.store.archive import write_text
-from opjury.store.findings import VERDICTS, Finding
+from opjury.store.findings import DEFECTS, VERDICTS, Finding
 from opjury.store.folder import Results
 
-WORST_SHOWN = 5
+_FINDINGS_SHOWN = 7
+_WARNINGS_SHOWN = 5
 _TEMPLATES = Path(__file__).parent / "templates"
-_NOT_DONE = {"compiled": "Not compiled", "gradient": "Not differentiated", "forms": "Not called in other forms"}
-# The keys of an API in groups.jsonl that the page shows to someone who ports a model.
-_PORTING = (
-    "library",
-    "name",
-    "aliases",
-    "dtypes",
-    "example",
-    "parameters",
-    "differing_defaults",
-    "differences",
-    "shortfall",
-    "reason",
-)
+# They are joined into one script, in this order.
+_SCRIPTS = [f"report-{part}.js" for part in ("common", "plots", "findings", "operations", "coverage", "address")]
+_MEANINGS = {
+    "wrong": "Far from the right answer, or at odds with itself.",
+    "crash": "The process died, or failed an internal assertion.",
+    "hang": "No answer came on a small input.",
+    "raises": "An exception on input that is valid for the API.",
+    "inaccurate": "Off by more than rounding explains, but arguable, as lost digits are.",
+    "disagreement": "Libraries differ, and nothing decides which is right. No defect.",
+    "convention": "A cited rule or the API's documentation allows the difference. No defect.",
+    "right": "It agrees with the reference, within rounding.",
+    "tolerated": "Off by more than rounding, but the input is so ill-conditioned that this is allowed.",
+    "undecided": "Nothing says whether this answer is right.",
+    "refused": "The library does not take this input, or has no such derivative.",
+    "differs": "Its derivative is not the expected one. That alone does not make it a finding.",
+}
 
 
-def _worst(results: Results) -> list[Finding]:
-    return [each for each in results.defects if not each.known][:WORST_SHOWN]
+def _prose(text: str) -> Markup:
+    """Escape a text for the page, and set what it has in backticks as code."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
-def _kind_of_reason(reason: str) -> str:
-    """Classify why an API was not tested. A reason that belongs to an operation starts with that one's name."""
-    _, _, particular = reason.partition(": ")
-    if not particular:
-        return reason
-    kinds = {"wrong match": "it is another operation of the same name", "raises": "it raises on the canonical inputs"}
-    matching = (kind for start, kind in kinds.items() if particular.startswith(start))
-    return next(matching, "no call of it could be tested")
+def _compared_apis(summary: Mapping[str, Any]) -> int:
+    """Count the APIs whose values were compared, including those that already failed on simple inputs."""
+    return sum(library.get("tested_apis", 0) for library in summary["libraries"].values())
 
 
-def _left_out(results: Results, groups: list[Any]) -> dict[str, list[tuple[str, list[list[str]]]]]:
-    """Group the untested APIs by kind of testing, and then by kind of reason, the commonest first."""
-    found: dict[str, dict[str, list[list[str]]]] = defaultdict(lambda: defaultdict(list))
-    for line in results.lines("untested"):
-        found["Not compared"][_kind_of_reason(line["reason"])].append([line["api"], line["reason"]])
-    for api in (api for group in groups for api in group["apis"] + group["suspects"]):
-        if api.get("shortfall"):
-            kind = "too few cases, shapes or values"
-            found["Compared, but not in depth"][kind].append([api["name"], api["shortfall"]])
-        for mode, reason in api["untested_modes"].items():
-            kind = "the call is refused or dies" if reason.startswith(("raises", "crash", "hang", "out of")) else reason
-            found[_NOT_DONE.get(mode, f"Not checked for {mode}")][kind].append([api["name"], reason])
-    for line in (each for each in results.lines("stateful") if "untested" in each):
-        found["With state or random, and not tested"][line["untested"].partition(":")[0]].append(
-            [line["api"], line["untested"]]
-        )
-    for line in results.lines("unseeded_apis"):
-        found["Not mutated"][line["reason"].partition(":")[0]].append([line["api"], line["reason"]])
-    return {what: sorted(kinds.items(), key=lambda each: -len(each[1])) for what, kinds in found.items()}
-
-
-def _finding(results: Results, finding: Finding, curve: Any, draws: Any) -> dict[str, Any]:
-    """Make a finding's data for the page, which parses `later` only on opening it. The draft omits the script."""
-    script, draft = results.text_of(finding.repro), results.text_of(finding.draft)
-    later = {
-        "script": script,
-        "draft": draft and draft.split(script),
-        "curve": curve,
-        "draws": draws,
-        "call": not script and finding.call,
-    }
-    listed = finding.model_dump(exclude_none=True, exclude={"call"})
-    return listed | {
-        "isDefect": finding.is_defect,
-        "circumstance": finding.circumstance,
-        "later": json.dumps(later, separators=(",", ":")),
-    }
-
-
-def _stateful_operations(results: Results) -> list[dict[str, Any]]:
-    """Give the porting guide its rows for the `stateful` target. These show every default, since few are alike."""
-
-    def api(line: dict[str, Any]) -> dict[str, Any]:
-        defaults = [f"{name}={value!r}" for name, value in line.get("defaults", {}).items()]
-        shown = {key: line[key] for key in _PORTING if line.get(key)}
-        return shown | {"name": line["api"], "differing_defaults": defaults}
-
-    tested = (line for line in results.lines("stateful") if "untested" not in line)
-    rows = map_reduce(tested, itemgetter("operation", "family"), api)
-    return [{"name": name, "family": family, "apis": apis} for (name, family), apis in sorted(rows.items())]
-
-
-def _data(results: Results, groups: list[Any]) -> dict[str, Any]:
-    """Collect the data that the page's script shows on demand."""
-    curves, draws = ({line["id"]: line for line in results.lines(name)} for name in ("curves", "draws"))
-    return {
-        "libraries": list(results.versions),
-        "findings": [_finding(results, each, curves.get(each.id), draws.get(each.id)) for each in results.findings],
-        "operations": [
-            {
-                "name": group["operation"],
-                "family": group["family"],
-                "apis": [
-                    {key: api[key] for key in _PORTING if api.get(key)} for api in group["apis"] + group["suspects"]
-                ],
-            }
-            for group in groups
-        ]
-        + _stateful_operations(results),
-        "leftOut": _left_out(results, groups),
-    }
+def _entry_count(findings: Sequence[Finding]) -> int:
+    """Count the findings as the report lists them, where those with one cause are one entry."""
+    return len({each.grouped_under or each.id for each in findings})
 
 
 def write_report(results: Results, page: Path) -> None:
     findings, groups = results.findings, results.lines("groups")
-    script, style = ((_TEMPLATES / name).read_text(encoding="utf-8") for name in ("report.js", "report.css"))
+    script = "\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     html = render(
         "report.html",
         summary=results.summary,
         evaluation=results.summary.get("evaluation"),
         defects=results.defects,
-        worst=_worst(results),
+        entries=_entry_count(results.defects),
+        compared_apis=_compared_apis(results.summary),
+        shortlisted=Counter(each.library for each in findings if each.shortlisted),
         unconfirmed=results.unconfirmed,
         verdicts=VERDICTS,
+        blaming=DEFECTS,
+        meanings=_MEANINGS,
         tally=Counter((finding.library, finding.verdict) for finding in findings),
         rule_names=RULE_NAMES,
         by_rule=Counter((finding.rule, finding.library) for finding in findings if finding.rule is not None),
         combinations=Counter(frozenset(api["library"] for api in group["apis"]) for group in groups).most_common(),
-        data=_data(results, groups),
-        style=style,
+        data=page_data(results) | {"meanings": _MEANINGS, "defects": DEFECTS},
+        prose=_prose,
+        plain_reason=plain_reason,
+        counted=counted,
+        style=(_TEMPLATES / "report.css").read_text(encoding="utf-8"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     write_text(page, html)
 
 
-def closing_message(results: Results) -> str:
-    """Sum up a run for the terminal: what was tested, the worst new defects, and where the report is."""
-    summary = results.summary
-    funnel, verdicts = summary["funnel"], summary["verdicts"]
-    work = [f"tested {funnel['matched_apis']} APIs for {funnel['groups']} operations"] if "depth" in summary else []
-    if "crashes" in summary:
-        work.append("ran {mutants} mutants of {callables} callables".format(**summary["crashes"]))
+def _work_done(summary: Mapping[str, Any]) -> list[str]:
+    work = []
+    if "depth" in summary:
+        operations = counted(summary["funnel"]["groups"], "operation")
+        work.append(f"compared {counted(_compared_apis(summary), 'API')} for {operations}")
+    if crashes := summary.get("crashes"):
+        work.append(f"ran {counted(crashes['mutants'], 'mutant')} of {counted(crashes['callables'], 'callable')}")
     if "programs" in summary:
-        work.append("compiled {judged} programs".format(**summary["programs"]))
+        work.append(f"compiled {counted(summary['programs']['judged'], 'program')}")
     if "stateful" in summary:
-        work.append("tested {apis} APIs that have state or are random".format(**summary["stateful"]))
+        work.append(f"tested {counted(summary['stateful']['apis'], 'stateful or random API')}")
+    return work
+
+
+def _where_to_start(results: Results) -> list[str]:
+    """Count the shortlist, and name its best few. The libraries take turns, so that none fills the list."""
+    if chosen := [each for each in results.findings if each.shortlisted]:
+        counts = Counter(each.library for each in chosen)
+        by_library = ", ".join(f"{name} {counts[name]}" for name in results.versions)
+        heading = f"Shortlisted as most likely to be fixed: {by_library}. Start with:"
+    elif chosen := [each for each in results.defects if not each.known]:
+        heading = "Nothing is shortlisted. The first of all new defects:"
+    else:
+        return []
+    ids = {each.id for each in chosen}
+    entries = (each for each in chosen if each.grouped_under not in ids)
+    in_turns = list(interleave_longest(*map_reduce(entries, lambda each: each.library).values()))
+    return [heading, *(f"  {each.id}  {each.title}" for each in in_turns[:_FINDINGS_SHOWN])]
+
+
+def closing_message(results: Results) -> str:
+    """Sum up a run for the terminal: what was tested, which defects to start with, and where the report is."""
+    summary, defects = results.summary, results.defects
     page = f"Report: {(results.folder / 'report' / 'index.html').absolute()}"
-    if not work:
+    if not (work := _work_done(summary)):
         return printable(f"The experiments confirmed {len(summary['evaluation']['findings'])} defects.\n{page}")
-    known = sum(bool(each.known) for each in results.defects)
-    counts = ", ".join(f"{verdicts[each]} {each}" for each in VERDICTS if each in verdicts) or "none"
+    verdicts = summary["verdicts"]
+    found = f"Findings: {', '.join(f'{verdicts[each]} {each}' for each in VERDICTS if each in verdicts) or 'none'}."
+    if known := sum(bool(each.known) for each in defects):
+        found += f" Known: {known}."
+    if (entries := _entry_count(defects)) < len(defects):
+        found += f" Grouped by cause, the {len(defects):,} defects make {counted(entries, 'entry', 'entries')}."
     lines = [
-        f"In {', '.join(summary['libraries'])}: {' and '.join(work)}.",
-        f"Findings: {counts}." + (f" Known: {known}." if known else ""),
-        *(f"  {each.id}  {each.title}" for each in _worst(results)),
+        f"In {listed(list(summary['libraries']))}, opjury {listed(work)}.",
+        found,
+        *_where_to_start(results),
         *brief_warnings(summary.get("warnings", [])),
     ]
     if results.unconfirmed:
@@ -174,7 +141,7 @@ def closing_message(results: Results) -> str:
 
 def brief_warnings(warnings: list[str]) -> list[str]:
     """Format the first few warnings and count the rest, since a small run leaves hundreds of entries unmatched."""
-    rest = len(warnings) - WORST_SHOWN
-    return [f"Warning: {each}" for each in warnings[:WORST_SHOWN]] + (
+    rest = len(warnings) - _WARNINGS_SHOWN
+    return [f"Warning: {each}" for each in warnings[:_WARNINGS_SHOWN]] + (
         [f"Warning: and {rest} more."] if rest > 0 else []
     )
