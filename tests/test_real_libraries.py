@@ -109,3 +109,17 @@ def test_the_porting_guide_has_the_defaults_that_differ(results):
     assert defaults["jax.nn.gelu"] == ["approximate=True, which computes something else"]
     assert defaults["torch.nn.functional.gelu"] == ["approximate='none'"]
     assert "approximate=True, which computes something else" in (results / "report" / "index.html").read_text()
+
+
+def test_a_raw_operators_crash_is_not_public_and_no_draft_names_our_rules(crashes):
+    findings = read_lines(crashes / "findings.jsonl")
+    scopes = {each["scope"] for each in findings if "tensorflow.raw_ops.AudioSpectrogram" in each["apis"]}
+    assert scopes == {"developer"}
+    assert not [path for path in (crashes / "drafts").glob("*.md") if "Orion" in path.read_text()]
+
+
+def test_a_draft_quotes_the_docs_and_shows_who_is_right(results):
+    (wrong,) = [each for each in blaming(results, "jax.scipy.linalg.toeplitz") if each["verdict"] == "wrong"]
+    text = (results / wrong["draft"]).read_text()
+    assert "> Construct a Toeplitz matrix" in text
+    assert f"jaxlib {json.loads((results / 'summary.json').read_text())['libraries']['jax']['version']}" in text

@@ -8,7 +8,8 @@ from opjury.catalog.cases import Case, Structure
 from opjury.catalog.values import ordinary_case
 from opjury.checks.gradient.lines import Lines
 from opjury.generate.mode_cases import gradient_blocks
-from opjury.oracles.derivatives import Claim
+from opjury.oracles.derivatives import Claim, Pointwise
+from opjury.oracles.dtypes import precision
 from opjury.oracles.exact import exact_slopes
 from opjury.oracles.expectation import Expectation
 
@@ -99,3 +100,12 @@ def test_inputs_reach_zeros_tails_ties_and_singular_matrices():
     assert ((x == y) & (x != np.round(x))).any()
     matrices = [case.arrays[0] for case in gradient_blocks(named("det"), 0, 3)[0]]
     assert any(np.linalg.matrix_rank(each) == len(each) - 1 and each.all() for each in matrices)
+
+
+@pytest.mark.parametrize(("limits", "is_rejected"), [((1, 1), False), ((2, 3), True)])
+def test_a_slope_is_not_held_to_one_side_of_a_tie_among_three_operands(limits, is_rejected):
+    """With equal limits a clamp is flat along its input, but any slope up to 1 is a subgradient."""
+    point = [np.array([value], "longdouble") for value in (1, *limits)]
+    clamp = Pointwise(lambda at: np.minimum(np.maximum(at[0], at[1]), at[2]), point, precision("float32"), 0)
+    claim = Claim([np.ones(1), None, None], 1, np.ones(1))
+    assert clamp.rule(claim, np.array([True])).rejects(claim.value).all() == is_rejected

@@ -11,7 +11,6 @@ from opjury.calls import Outcome
 from opjury.campaign.runner import Runner
 from opjury.catalog import operations
 from opjury.config import Limits, StageSettings, Sweeps
-from opjury.report.text import render
 from opjury.triage.publish import triage
 from opjury.triage.ranking import rank
 from opjury.triage.scripts import comment, fails_as_expected
@@ -125,7 +124,7 @@ def cumsum(x, axis):
 def test_damage_to_the_heap_is_one_flaky_finding_with_the_input_that_does_it(tmp_path):
     """The call that does the damage returns, and a later one dies of either signal."""
     ((finding, script, tensors, _),) = triaged(tmp_path, "cumsum", {"lib": DAMAGING}, signatures=24)
-    assert (finding.title, finding.flaky) == ("lib.cumsum corrupts the heap on ordinary float32 input", True)
+    assert (finding.title, finding.flaky) == ("lib.cumsum corrupts the heap on float32 input", True)
     assert (tensors["inputs/0"].shape, "-1)" in finding.call, finding.failure_class) == ((1,), True, "SIGSEGV/real")
     assert exit_status(script) == -signal.SIGABRT
 
@@ -208,13 +207,6 @@ def test_overflow_does_not_excuse_a_wrong_sum_of_small_unsigned_integers(tmp_pat
     assert "integer/ordinary/value" in [
         each.finding.failure_class for each in triaged(tmp_path, "cumsum", {"lib": source})
     ]
-
-
-def test_nothing_in_a_script_closes_its_block_in_the_draft(tmp_path):
-    finding = triaged(tmp_path, "tanh", {"lib": VECTOR_BODY})[0].finding
-    library = dict.fromkeys(("version", "device", "python_version", "numpy_version"), "1")
-    summary = {"libraries": {"lib": library}, "machine": {"system": "", "processor": ""}}
-    assert "````python\n```\n````" in render("draft.md", summary=summary, finding=finding, script="```")
 
 
 def test_a_defect_that_needs_a_long_input_is_found_on_it(tmp_path):

@@ -353,7 +353,7 @@ class CaseCheck(Check[CaseObservation]):
             fields["actual"] = seen.outcome.detail
         elif not seen.promise:
             fields |= {key: shown(getattr(seen.failure, key), seen.result_dtype) for key in ("expected", "actual")}
-            fields |= whole_outputs(seen)
+            fields |= whole_outputs(seen) if seen.failure.verdict in DEFECTS else {}
         if seen.failure.verdict == "crash" and not seen.mode:  # crashes are merged by the native function, or place
             signature = signature_of(self.worker.run([Attempt(seen.program)], fresh=True)[0])
             fields["place"] = (signature and signature.place) or None

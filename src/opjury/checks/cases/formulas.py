@@ -109,6 +109,8 @@ def _call(name: str, args: tuple[Any, ...], kwargs: Mapping[str, Any], parts: li
 
 def _recorded(value: Any, template: str, parts: list["_Recorded"]) -> Any:
     """Wrap a result. Anything but arrays, such as a shape, stays as it is."""
+    if value is None:
+        raise Unprintable("it writes to an array")
     if isinstance(value, list | tuple) and all(isinstance(each, np.ndarray | np.generic) for each in value):
         whole = _Recorded(value, template, parts)
         return [_Recorded(each, f"{{0}}[{at}]", [whole]) for at, each in enumerate(value)]
