@@ -279,7 +279,7 @@ def test_findings_with_one_cause_are_one_entry_with_one_draft(page, show, made, 
 def test_an_open_finding_has_its_score_its_outputs_and_the_documentation(page, show, made):
     evidence = {"expected_output": "[[1],\n [2]]", "actual_output": MARKUP, "docs": [{"api": "f", "text": MARKUP}]}
     show(f"#{id_of(1)}", findings=[made(1, score={"it is rare": -5, "another library is right": 20}, **evidence)])
-    expect(shown(page, ".facts")).to_contain_text("Why it ranks hereanother library is right (+20), it is rare (")
+    expect(shown(page, ".facts")).to_contain_text("Why it ranks hereanother library is right (+20); it is rare (")
     assert shown(page, ".outputs pre").first.text_content() == "[[1],\n [2]]"
     expect(shown(page, ".outputs pre").last).to_contain_text(VISIBLE)
     expect(shown(page, "blockquote")).to_contain_text(VISIBLE)

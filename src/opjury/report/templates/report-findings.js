@@ -68,7 +68,7 @@ function facts(finding) {
     fact("APIs", finding.apis.join(", ")),
     fact("dtypes", finding.dtypes?.join(", ")),
     fact("Why it ranks here", points.length > 0 &&
-      joined(points.map(([reason, score]) => [prose(reason), ` (${score < 0 ? "−" : "+"}${Math.abs(score)})`]), ", ")),
+      joined(points.map(([reason, score]) => [prose(reason), ` (${score < 0 ? "−" : "+"}${Math.abs(score)})`]), "; ")),
     fact("Link", linkTo(finding.id, finding.id)));
 }
 
@@ -180,7 +180,7 @@ tabs.findings = {
       shown = [linked, ...shown];
     }
     const entries = entriesOf(shown, settings.sort);
-    rows.classList.toggle("short", entries.every(([lead]) => lead.shortlisted));
+    rows.classList.toggle("short", settings.shortlisted === "yes" && !settings.q && entries.every(([lead]) => lead.shortlisted));
     count.textContent = countOf(shown, entries, settings);
     fill(remark, {}, [said, !shown.length && /^[\w.]+$/.test(settings.q) && !settings.id &&
       [" ", linkTo(addressOf("coverage", { q: settings.q }), ["Was ", code(settings.q), " tested?"])]]);
