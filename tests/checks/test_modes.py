@@ -124,7 +124,7 @@ def test_each_planted_defect_is_one_finding_of_its_kind(folder, library):
         ("log", "compiled", "compiled", "wrong", "finite"),
         ("log", "crash", "compiled", "crash", "SIGSEGV"),
         ("max", "gradient", "reverse", "wrong", "subgradient"),
-        ("tanh", "gradient", "reverse", "inaccurate", "saturated"),
+        ("tanh", "gradient", "reverse", "convention", "saturated"),
     ]
 
 

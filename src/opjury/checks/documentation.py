@@ -96,13 +96,13 @@ class Documentation(NamedTuple):
         for found in re.finditer(support, self.text, re.MULTILINE):
             yield found[0], float(found[1] or found[3]), float(found[2] or np.inf), True
 
-    def rules_out(self, name: str, values: np.ndarray) -> Quote | None:
-        """Return the words by which a parameter may not have these values, if there are any."""
+    def rules_out(self, name: str, values: np.ndarray) -> str:
+        """Return the words by which a parameter may not have these values, or "" if there are none."""
         for words, low, high, is_open in self._limits(name):
             on_bound = np.isfinite(values) & ((values == low) | (values == high)) & is_open
             if ((values < low) | (values > high) | on_bound).any():
-                return Quote(api=self.api, text=_plain(words))
-        return None
+                return _plain(words).rstrip(".")
+        return ""
 
 
 @lru_cache(maxsize=4096)

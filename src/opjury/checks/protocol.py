@@ -26,7 +26,7 @@ from opjury.matching.discovery import Discovery
 from opjury.oracles.crash_signatures import is_same_symptom
 from opjury.oracles.failures import Bucket, Failure
 from opjury.runtime.client import Pool, Worker
-from opjury.store.findings import Extent, Kind, Quote, Verdict
+from opjury.store.findings import Extent, Kind, Verdict
 
 # A fresh process gets this many times the time limit: it may have to compile, and slow is not hung.
 PATIENCE = 3
@@ -151,10 +151,10 @@ class Explanation(NamedTuple):
 
 
 class Exclusion(NamedTuple):
-    """Why an example is no defect by the library's own documentation, and the words that say so."""
+    """Why a library promises nothing for an example, and where it says so."""
 
     reason: str
-    quote: Quote
+    source: str
 
 
 class Budget(NamedTuple):
@@ -299,14 +299,12 @@ class Check(ABC, Generic[Seen]):
         return iter(defect.ranked)
 
     def ruled_out_by(self, seen: Seen) -> Exclusion | None:
-        """Find the documentation, if any, by which the library promises nothing for an example."""
+        """Say why the library promises nothing for an example, or return None if it does."""
         device = self.library.environment.device
         for docs in (documentation(self.worker, api) for api in dict.fromkeys([self.names[0], *apis_of(seen.program)])):
             if docs.leaves_out(device):
-                listed = Quote(api=docs.api, text=f"Supported platforms: {', '.join(docs.platforms)}")
-                return Exclusion(
-                    f"The documentation of {docs.api} does not list {device.upper()} as a platform.", listed
-                )
+                reason = f"The documentation of {docs.api} does not list {device.upper()} among its platforms."
+                return Exclusion(reason, f"its docstring, which lists {' and '.join(docs.platforms)}")
         return None
 
     def parameters_at_issue(self, seen: Seen) -> Sequence[str]:

@@ -38,7 +38,7 @@ def group(ranked: Sequence[Finding]) -> None:
     for finding in defects.values():
         if finding.same_as in defects:
             sets.merge(finding.id, finding.same_as)
-            causes[finding.id] = f"It comes from {defects[finding.same_as].library}, which fails in the same way."
+            causes[finding.id] = f"{finding.library} runs the same code as {defects[finding.same_as].library}."
             continue
         # Only the first key counts, or a chain of likenesses would join unlike findings.
         if found := next(_causes(finding), None):
@@ -50,4 +50,4 @@ def group(ranked: Sequence[Finding]) -> None:
     for finding in sorted(defects.values(), key=lambda each: each.same_as in defects):
         lead = leads.setdefault(sets[finding.id], finding)
         finding.grouped_under, finding.cause = None if lead is finding else lead.id, causes.get(finding.id)
-        lead.cause = lead.cause or (f"The same shows in {finding.library}." if lead is not finding else None)
+        lead.cause = lead.cause or finding.cause

@@ -106,8 +106,7 @@ def _publish(defect: Defect[Any]) -> Published | None:
         if defect.identity.kind == "device" and is_defect:
             explanation = explanation.adding("It is on CUDA; on the CPU the same build is right.", SELF_CONTRADICTION)
         if is_defect and (exclusion := check.ruled_out_by(seen)):
-            words = exclusion.quote.text.rstrip(".")
-            why = f'{exclusion.reason} It says: "{words}". So this is no defect. {explanation.why}'
+            why = f"{exclusion.reason} Source: {exclusion.source}. {explanation.why}"
             explanation = explanation._replace(why=why, verdict="convention")
         _LOG.info("%s. %s", explanation.title, explanation.why)
         body = check.assertions(seen)  # a finding that blames no library has none, and so needs no script

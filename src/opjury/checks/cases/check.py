@@ -325,8 +325,8 @@ class CaseCheck(Check[CaseObservation]):
             given["x"] = seen.case.wire_args["x"]  # a method takes the point, and the class's formula calls it that
         for name, value in given.items():
             is_real = isinstance(value, Tensor) and value.dtype in dtypes.FLOATS
-            if is_real and (quote := self.documentation.rules_out(name, value.array())):
-                return Exclusion(f"This `{name}` is outside the range that the documentation allows.", quote)
+            if is_real and (words := self.documentation.rules_out(name, value.array())):
+                return Exclusion(f"This `{name}` is outside the range that the documentation allows.", f'"{words}"')
         return super().ruled_out_by(seen)
 
     def parameters_at_issue(self, seen: CaseObservation) -> Sequence[str]:

@@ -99,6 +99,8 @@ def _template(value: Any, parts: list["_Recorded"]) -> str:
 
 
 def _call(name: str, args: tuple[Any, ...], kwargs: Mapping[str, Any], parts: list["_Recorded"]) -> str:
+    if not name or name.startswith("."):
+        raise Unprintable("it calls a function that has no public name")
     # These keywords have their defaults, which a reference passes on only because it has options.
     given = {
         key: each for key, each in kwargs.items() if (key, repr(each)) not in (("keepdims", "False"), ("where", "True"))
@@ -119,6 +121,8 @@ def _recorded(value: Any, template: str, parts: list["_Recorded"]) -> Any:
 
 class _Recorded(np.lib.mixins.NDArrayOperatorsMixin):
     """An array, and the expression that gave it: a `template` whose fields stand for the `parts`."""
+
+    __slots__ = ("parts", "steps", "template", "value")  # so that writing to a member, such as `imag`, fails
 
     def __init__(self, value: Any, template: str, parts: list["_Recorded"]) -> None:
         self.value, self.template, self.parts = value, template, parts

@@ -21,9 +21,9 @@ from opjury.checks.gradient.differentiating import DerivativeOf, Differentiation
 from opjury.checks.gradient.lines import Lines
 from opjury.checks.gradient.screening import judge_gradients
 from opjury.checks.gradient.scripts import assert_gradient, derivative_assertions
-from opjury.checks.gradient.verdicts import ABSENT, Rejection, judge_absence, judge_derivative
+from opjury.checks.gradient.verdicts import ABSENT, UNNOTICED, Rejection, judge_absence, judge_derivative
 from opjury.checks.gradient.wording import absence_explanation, derivative_explanation
-from opjury.checks.protocol import Budget, Conditions, Context, Defect, Explanation, Identity
+from opjury.checks.protocol import Budget, Conditions, Context, Defect, Exclusion, Explanation, Identity
 from opjury.checks.traits import SELF_CONTRADICTION
 from opjury.checks.value.check import ValueCheck
 from opjury.generate.mode_cases import DIFFERENTIATED, HALF
@@ -40,6 +40,21 @@ SATURATED = "saturated"  # the symptom of a tiny derivative that is lost where a
 _BESIDE = 2.0**-9  # the step to the neighbouring inputs in `_follows_its_own_values`
 _SAME_CLASS = {"nan": "not-finite", "infinite": "not-finite", "digits": "value"}  # symptoms that are filed together
 _OTHER_MODE = {"reverse": "forward", "forward": "reverse"}
+_TAIL_SLOPE = 1e-4  # the most that a function may still rise in a tail
+# The operand from which a tail starts: for a slope that is merely lost, and for one that an overflow has spoilt.
+_TAIL_FROM, _OVERFLOW_FROM = 2, 10
+_LOST_TAIL = Exclusion(
+    "Where a function has levelled off, its tiny derivative may be lost, as when it is worked out from the result.",
+    "PyTorch's derivatives.yaml, which does so for tanh, sigmoid and expm1",
+)
+
+
+def _is_in_a_tail(seen: CaseObservation) -> bool:
+    if seen.derivative is None or not (lines := seen.derivative.made.lines).pointwise:
+        return False
+    largest = max(abs(lines.point[index][seen.failure.element]) for index in lines.operands)
+    start = _TAIL_FROM if np.isfinite(seen.failure.actual) else _OVERFLOW_FROM
+    return bool(largest > start and abs(seen.failure.expected) < _TAIL_SLOPE)
 
 
 @dataclass(frozen=True)
@@ -169,6 +184,10 @@ class GradientCheck(ValueCheck):
         finite = outcome.status == "ok" and all(np.isfinite(value.array()).all() for value in outcome.values)
         return finite and judge_derivative(self.binding, made, eager, outcome, self.target.output) == []
 
+    def ruled_out_by(self, seen: CaseObservation) -> Exclusion | None:
+        is_lost = abs(seen.failure.actual - seen.failure.expected) < UNNOTICED if _is_in_a_tail(seen) else False
+        return _LOST_TAIL if is_lost or seen.failure.symptom == SATURATED else super().ruled_out_by(seen)
+
     def explain(self, seen: CaseObservation, identity: Identity) -> Explanation:
         if seen.failure.symptom == ABSENT:
             return with_reach(absence_explanation(seen, self.target.operands[0]), seen)
@@ -179,6 +198,8 @@ class GradientCheck(ValueCheck):
         if seen.failure.symptom != "subgradient" and replace(self, mode=other).is_right(seen.case):
             found = found.adding(f"The library's own {other} mode is right.", SELF_CONTRADICTION)
         found = with_reach(found, seen)
+        if _is_in_a_tail(seen) and not _TAIL_SLOPE <= abs(seen.failure.actual) < np.inf:
+            found = found.adding("It is far out in a tail, where the function is flat.")._replace(verdict="inaccurate")
         return found.adding("It shows only when the derivative is compiled.") if self._is_staged else found
 
     def assertions(self, seen: CaseObservation) -> list[str]:

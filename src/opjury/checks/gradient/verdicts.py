@@ -26,7 +26,7 @@ from opjury.store.findings import Verdict
 
 ABSENT = "absent"  # the symptom of a gradient that is None or all zeros
 _GROSS_ERROR = 0.25  # the relative error from which most digits count as lost
-_UNNOTICED = 1e-6  # a smaller absolute error would not show beside an ordinary gradient, so it is only `inaccurate`
+UNNOTICED = 1e-6  # a smaller absolute error would not show beside an ordinary gradient, so it is only `inaccurate`
 _MAX_COORDINATES = 24  # up to this many input elements, each is tried alone to find the simplest wrong claim
 _MAX_RATIO = 4096  # between operands' sizes; past it, a step that suits one may pass over periods of another
 _SATURATED_FROM = 2  # a function of one operand may have levelled off where |x| exceeds this
@@ -91,7 +91,7 @@ def _symptoms(lines: Lines, claim: Claim, ruling: Ruling) -> tuple[Any, Any]:
     # A second derivative that is finite but off, far out or near zero, has lost its digits to cancellation.
     is_unusual = triggers([lines.point[index] for index in lines.operands], lines.pointwise) > 0
     cancelled = (claim.order == 2) & (symptoms == _VALUE) & is_unusual
-    return symptoms, (symptoms != _DIGITS) & (symptoms != _SATURATED) & ~extreme & ~cancelled & ~(error < _UNNOTICED)
+    return symptoms, (symptoms != _DIGITS) & (symptoms != _SATURATED) & ~extreme & ~cancelled & ~(error < UNNOTICED)
 
 
 def _confirmed(made: Differentiation, claim: Claim, failure: Failure) -> Rejection | None:

@@ -37,10 +37,7 @@ def _existence(rejection: Rejection, is_projected: bool) -> str:
             "There is a tie, and so no gradient. But the direction keeps the tie, so every subgradient has one slope."
         )
     if failure.symptom == "saturated":
-        return (
-            "The function has levelled off. The derivative is small but representable, and most of it is lost, as when"
-            " it is worked out from the rounded result. Each API that is listed does so at some input."
-        )
+        return "Each API that is listed loses such a tail at some input."
     if lines.pointwise and (len(lines.operands) > 1 or lines.point[0].dtype.kind == "c"):
         return "The slopes from both sides agree in this direction, which is all that was checked."
     return "The slopes from both sides agree, so the derivative exists."

@@ -120,5 +120,6 @@ class Corpus:
                 sources = tuple(dict.fromkeys(source for source, _ in kept))
                 targets.append(target._replace(seeds=tuple(seed for _, seed in kept), sources=sources))
             if not kept:
-                left_out.append({"api": target.name, "scope": target.scope, "reason": self._reason(target.name)})
+                names = {"api": target.name, "aliases": list(target.names[1:])}
+                left_out.append(names | {"scope": target.scope, "reason": self._reason(target.name)})
         return Harvest(targets, left_out, self._selection.unchecked, died)

@@ -107,7 +107,7 @@ class Harvest(NamedTuple):
     constructors that are documented to trust their arguments, which are therefore not mutated."""
 
     targets: list[Target]
-    left_out: list[dict[str, str]]
+    left_out: list[dict[str, Any]]
     unchecked: str
     crashing_calls: list[CrashingCall]
 
