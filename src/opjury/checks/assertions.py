@@ -62,6 +62,8 @@ def comparison(actual: str, expected: str, failure: Failure) -> str:
         return f"np.testing.assert_allclose({actual}, {expected}, rtol=0, atol={failure.allowed:.2g})"
     if failure.symptom == "finite" and np.isinf(failure.expected):  # at a pole, NaN or the other sign may be right
         return f'assert not np.isfinite({actual}), f"{{{actual}}}, expected {{{expected}}}"'
+    if np.isfinite(failure.expected):  # NumPy would compare a large integer with a float in float64
+        return f'assert {actual} == {expected}, f"{{{actual}}}, expected {{{expected}}}"'
     return f"np.testing.assert_array_equal({actual}, {expected})"
 
 
@@ -70,5 +72,8 @@ def assert_close(derived: str, failure: Failure) -> str:
     for the library."""
     if failure.allowed and np.isfinite(failure.expected):
         return f"assert abs({derived} - {literal(failure.expected)}) <= {failure.allowed / 4:.3g}"
-    is_whole = np.isfinite(failure.expected) and np.imag(failure.expected) == 0 and abs(failure.expected) < 2.0**64
-    return f"np.testing.assert_array_equal({derived}, {literal(failure.expected, 'int64' if is_whole else 'float64')})"
+    # `literal` prints a whole number exactly for an integer dtype, and any other as float64.
+    is_whole = np.imag(failure.expected) == 0 and abs(failure.expected) < 2.0**64
+    return comparison(
+        derived, literal(failure.expected, "int64" if is_whole else "float64"), failure._replace(symptom="")
+    )

@@ -76,9 +76,12 @@ class RaisesCheck(CaseCheck):
     def confirm(self, candidate: Candidate, start: CaseObservation, smallest: CaseObservation) -> CaseObservation:
         return smallest
 
-    def identity(self, seen: CaseObservation) -> Identity:
+    def failure_class(self, seen: CaseObservation) -> str:
         assert seen.promise is not None
-        return Identity(self.library.name, self.subject(seen), self._inner.kind, f"raises/{seen.promise.cause}")
+        return f"raises/{seen.promise.cause}"
+
+    def identity(self, seen: CaseObservation) -> Identity:
+        return Identity(self.library.name, self.subject(seen), self._inner.kind, self.failure_class(seen))
 
     def revisit(self, seen: CaseObservation) -> CaseObservation:
         return seen  # the script gets a fresh process
