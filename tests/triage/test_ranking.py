@@ -62,10 +62,9 @@ def test_the_weak_the_known_and_a_third_of_one_operation_are_not_shortlisted():
     "shared",
     [
         {"verdict": "crash", "kind": "crash", "scope": "developer"},
-        {"verdict": "inaccurate", "failure_class": "narrowed"},
         {"verdict": "raises", "symptom": "KeyError: N"},
         {"kind": "state", "symptom": "differs", "failure_class": "differs, fused"},
-        {"actual": "-3.4028235e+38", "expected": "-inf"},
+        {"actual": "-0.011792317", "expected": "15.067411"},
     ],
 )
 def test_one_cause_in_one_library_is_one_entry_and_keeps_its_ids(shared):
@@ -74,6 +73,12 @@ def test_one_cause_in_one_library_is_one_entry_and_keeps_its_ids(shared):
     assert [(each.id, each.grouped_under) for each in found] == [("b", None), ("c", None), ("a", "b")]
     assert (found[0].cause, found[1].cause) == (found[2].cause, None)
     assert found[0].cause
+
+
+@pytest.mark.parametrize(("count", "entries"), [(3, 3), (9, 1)])
+def test_results_with_single_precision_are_one_cause_only_if_there_are_many(count, entries):
+    found = ranked(*(finding(str(n), verdict="inaccurate", failure_class="narrowed") for n in range(count)))
+    assert sum(each.grouped_under is None for each in found) == entries
 
 
 def test_equal_round_numbers_and_public_crashes_are_not_taken_for_one_cause():

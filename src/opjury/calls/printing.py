@@ -62,6 +62,7 @@ class Dialect(NamedTuple):
     # `carry`, applied `{count}` times from `{start}`. For "update": a copy of `{x}` with `{y}` at the index `{key}`.
     # For "length": that of `{x}` along `{axis}`, if `shape` does not have it while shapes are dynamic.
     syntax: dict[str, str] = {}  # noqa: RUF012
+    real_reverse: str = ""  # a plainer template for the mode `reverse`, where no tensor is complex
 
     @property
     def compilers(self) -> list[str]:
@@ -228,7 +229,8 @@ def printed_source(program: Program, dialect: Dialect, prefix: str = "t") -> Sou
     definition.append(f"xs = [{', '.join(members.get(name, name) for name in names)}]")
     definition += [f"vs = [{', '.join(tangents)}]"] if tangents else []
     definition += [f"w = [{', '.join(weights)}]"] if weights and program.outputs else []
-    definition += dialect.modes[mode.name].splitlines()
+    is_real_reverse = mode.name == "reverse" and not any("complex" in each.dtype for each in tensors.values())
+    definition += ((is_real_reverse and dialect.real_reverse) or dialect.modes[mode.name]).splitlines()
     if "stage" not in dialect.modes or not mode.staged or mode.through or not (weights or tangents):
         return Source(tensors, compiling, definition, "result")
     everything = ", ".join(tensors)

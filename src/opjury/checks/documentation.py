@@ -13,7 +13,7 @@ from opjury.runtime.client import COMPILE_SECONDS, Worker
 from opjury.store.findings import Quote
 from opjury.worker.reflection import documentation_of
 
-_MAX_QUOTE_CHARACTERS = 320
+_MAX_QUOTE_CHARACTERS = 420
 _MAX_QUOTED_PARAMETERS = 3
 # Namespaces for what is old or unfinished.
 _PERIPHERAL = re.compile(r"\.(experimental|compat\.v1|incubate|legacy|prototype)\.")
@@ -32,7 +32,8 @@ _NUMBER = r"-?\d+(?:\.\d+)?"
 def _plain(markup: str) -> str:
     """Turn reStructuredText into one line of prose with code in single backticks."""
     text = re.sub(r":[a-z]+:`~?", "`", re.sub(r"\.\. (math|note|warning)::", "", markup)).replace("``", "`")
-    return shorten(text, _MAX_QUOTE_CHARACTERS, placeholder=" ...")
+    brief = shorten(text, _MAX_QUOTE_CHARACTERS, placeholder=" ...")
+    return f"{brief.rpartition('. ')[0]}." if brief.endswith(" ...") and ". " in brief else brief
 
 
 class Documentation(NamedTuple):
@@ -68,7 +69,7 @@ class Documentation(NamedTuple):
         """Return the first paragraph, after any signature, with the formula that it leads up to."""
         paragraphs = [each for each in re.split(r"\n\s*\n", self._prose.strip()) if not re.match(r"[\w.]+\(", each)]
         formulas = (each.partition(".. math::")[2].strip() for each in paragraphs[:3] if "\\begin" not in each)
-        formula = next((f"`{each}`" for each in formulas if 0 < len(each) < _MAX_QUOTE_CHARACTERS / 2), "")
+        formula = next((f"`{each}`" for each in formulas if 0 < len(each) < _MAX_QUOTE_CHARACTERS / 3), "")
         return " ".join([*(each.partition(".. math::")[0] for each in paragraphs[:1]), formula])
 
     def quotes(self, parameters: Iterable[str], topic: str = "") -> list[Quote]:
@@ -79,6 +80,11 @@ class Documentation(NamedTuple):
         on_topic = [each for each in sentences if re.search(topic, each) and each not in summary][:1]
         texts = filter(None, map(_plain, [summary, *on_topic, *entries[:_MAX_QUOTED_PARAMETERS]]))
         return [Quote(api=self.api, text=each) for each in texts]
+
+    def dtypes_of(self, name: str) -> set[str]:
+        """Collect the dtypes that a parameter's entry lists. One alone is more often an example than a limit."""
+        listed = set(re.findall(r"\b(?:b?float|u?int|complex)\d+\b", documentation_of(name, self.text)))
+        return listed if len(listed) > 1 else set()
 
     def _limits(self, name: str) -> Iterator[tuple[str, float, float, bool]]:
         """Yield the words that bound a parameter, the two bounds, and whether those are themselves excluded."""

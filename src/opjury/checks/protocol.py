@@ -307,6 +307,10 @@ class Check(ABC, Generic[Seen]):
                 return Exclusion(reason, f"its docstring, which lists {' and '.join(docs.platforms)}")
         return None
 
+    def doubt(self, seen: Seen) -> str:
+        """Say why a maintainer could fairly dispute a wrong result, as the end of a sentence, or return ""."""
+        return ""
+
     def parameters_at_issue(self, seen: Seen) -> Sequence[str]:
         """Name the API's parameters whose documentation a finding should quote."""
         return ()

@@ -7,7 +7,7 @@ from typing import Any
 from opjury.matching.apis import unqualified
 from opjury.matching.discovery import library_of
 from opjury.report.text import render
-from opjury.store.findings import Finding
+from opjury.store.findings import Finding, LibraryAnswer
 from opjury.triage.scripts import without_heading
 
 _MAX_LISTED_APIS = 8
@@ -17,11 +17,16 @@ _VERDICTS = {"right": "right", "tolerated": "within rounding for this input", "c
 
 def _answers(finding: Finding, libraries: Mapping[str, Any]) -> list[list[str]]:
     """List the other libraries' answers: the release, the API, what it gives, and how that is judged."""
-    rows = [
-        (each.library, each.api, each.answer, _VERDICTS.get(each.verdict, "also wrong"))
-        for each in finding.answers
-        if each.library != finding.library and each.verdict not in ("refused", "undecided")
-    ]
+    has_no_value = finding.verdict in ("raises", "crash", "hang")
+    is_same_call = finding.circumstance in ("", "compiled", "on CUDA")  # the others were not given a calling form
+
+    def judged(answer: LibraryAnswer) -> tuple[str, str]:
+        if has_no_value:
+            return answer.answer if answer.verdict == "crash" else "returns", ""
+        return answer.answer, _VERDICTS.get(answer.verdict, "also wrong")
+
+    others = (each for each in finding.answers if is_same_call and each.library != finding.library)
+    rows = [(each.library, each.api, *judged(each)) for each in others if each.verdict not in ("refused", "undecided")]
     rows += [(library_of(api), api, what, "") for api, what in finding.counterparts.items()]
     return [[f"{name} {libraries[name]['version']}", unqualified(api), *rest] for name, api, *rest in rows]
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opjury.checks.protocol import Candidate, Defect, Dropped, Explanation, Observation
-from opjury.checks.traits import DEPRECATED, INTERNAL, PERIPHERAL, SELF_CONTRADICTION
+from opjury.checks.traits import DEPRECATED, DISPUTABLE, INTERNAL, PERIPHERAL, SELF_CONTRADICTION
 from opjury.generate.arguments import tensors_of
 from opjury.store.findings import DEFECTS, Extent, Finding, Unconfirmed
 from opjury.store.triaged import Published, Triaged
@@ -105,6 +105,10 @@ def _publish(defect: Defect[Any]) -> Published | None:
         is_defect = seen.failure.verdict in DEFECTS
         if defect.identity.kind == "device" and is_defect:
             explanation = explanation.adding("It is on CUDA; on the CPU the same build is right.", SELF_CONTRADICTION)
+        if (explanation.verdict or seen.failure.verdict) == "wrong" and (reason := check.doubt(seen)):
+            explanation = explanation.adding(f"It is arguable, since {reason}.", DISPUTABLE)._replace(
+                verdict="inaccurate"
+            )
         if is_defect and (exclusion := check.ruled_out_by(seen)):
             why = f"{exclusion.reason} Source: {exclusion.source}. {explanation.why}"
             explanation = explanation._replace(why=why, verdict="convention")

@@ -9,7 +9,7 @@ from opjury.triage.linking import Relation, link
 from opjury.triage.scoring import score
 
 MAX_SHORTLISTED = 20  # for each library
-MIN_SHORTLISTED_POINTS = 8
+MIN_SHORTLISTED_POINTS = 9
 _MAX_OF_AN_OPERATION = 2  # in one library's shortlist
 
 
@@ -22,11 +22,10 @@ def _merit(finding: Finding) -> tuple[object, ...]:
 def rank(findings: Sequence[Finding], built_on: Relation | None = None, like: Relation | None = None) -> list[Finding]:
     """Score, group and sort the findings, with `rank` counting from 1. `built_on` maps a library to the one
     underneath, and `like` to the one that it is another version of."""
-    link(findings, built_on or {}, like or {})
-    # Neither of those is an independent witness.
-    related = {name: base for relation in (like, built_on) for name, base in (relation or {}).items() if base}
+    built_on, like = built_on or {}, like or {}
+    link(findings, built_on, like)
     for finding in findings:
-        finding.score = score(finding, related)
+        finding.score = score(finding, built_on, like)
     by_merit = sorted(findings, key=_merit)
     group(by_merit)
     ranked = sorted(by_merit, key=lambda each: (not each.is_defect, each.grouped_under is not None))

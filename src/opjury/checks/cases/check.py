@@ -20,8 +20,9 @@ from opjury.catalog.cases import Case
 from opjury.catalog.operation import Operation
 from opjury.catalog.values import carried_over
 from opjury.checks.assertions import assert_survives, shown
-from opjury.checks.cases.degeneracy import degeneracies
-from opjury.checks.cases.examples import candidates_for_example, is_well_past_tolerance, refined
+from opjury.checks.cases.degeneracy import degeneracies, has_empty_range
+from opjury.checks.cases.doubts import doubt
+from opjury.checks.cases.examples import candidates_for_example, is_well_past_tolerance, refined, with_needs
 from opjury.checks.cases.observation import CaseObservation, Promise, known_expectation
 from opjury.checks.cases.scripts import value_assertions, whole_outputs
 from opjury.checks.cases.shrinking import CaseShrinking, tamed
@@ -41,7 +42,7 @@ from opjury.checks.protocol import (
     Identity,
     Shrinking,
 )
-from opjury.checks.traits import IGNORED_OPTION, SEVERAL_CONDITIONS, TYPICAL, of_error, of_tensors
+from opjury.checks.traits import DEGENERATE, IGNORED_OPTION, SEVERAL_CONDITIONS, TYPICAL, of_error, of_tensors
 from opjury.generate.fixed_cases import SweepPlan
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery, api_named, library_of
@@ -315,9 +316,7 @@ class CaseCheck(Check[CaseObservation]):
         is_flaky = any(each.is_flaky for each in defect.examples)
         for seen in map(refined, candidates_for_example(defect)):
             if again := seen.check.revisit(seen):
-                yield replace(
-                    again, is_flaky=again.is_flaky or is_flaky, is_typical=seen.is_typical, ignored=seen.ignored
-                )
+                yield with_needs(replace(again, is_flaky=again.is_flaky or is_flaky, is_typical=seen.is_typical))
 
     def ruled_out_by(self, seen: CaseObservation) -> Exclusion | None:
         given = arguments_by_name(self.binding.api, self.binding.call(seen.case))
@@ -329,13 +328,20 @@ class CaseCheck(Check[CaseObservation]):
                 return Exclusion(f"This `{name}` is outside the range that the documentation allows.", f'"{words}"')
         return super().ruled_out_by(seen)
 
+    def doubt(self, seen: CaseObservation) -> str:
+        return doubt(seen)
+
     def parameters_at_issue(self, seen: CaseObservation) -> Sequence[str]:
         return parameters_at_issue(seen)
 
     def traits(self, seen: CaseObservation) -> set[str]:
         found = of_tensors(seen.case.tensors) | of_error(seen.failure.expected, seen.failure.actual)
         found |= {TYPICAL} if seen.is_typical else degeneracies(seen.case)
-        holds = {IGNORED_OPTION: seen.ignored, SEVERAL_CONDITIONS: len(seen.case.structure.options) > 1}
+        holds = {
+            DEGENERATE: has_empty_range(seen.case),
+            IGNORED_OPTION: seen.ignored,
+            SEVERAL_CONDITIONS: len(seen.case.structure.options) > 1,
+        }
         return found | {trait for trait in holds if holds[trait]}
 
     def _underlying_api(self, case: Case) -> str | None:

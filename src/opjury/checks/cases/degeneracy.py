@@ -8,6 +8,7 @@ from opjury.oracles import dtypes
 
 # A condition number that, times the dtype's eps, exceeds this leaves an answer three digits at most.
 _ILL_FROM = 1e-3
+_ENDS = (("min", "max"), ("low", "high"))
 
 
 def condition_number(case: Case) -> float:
@@ -37,11 +38,31 @@ def _is_at_an_end(case: Case) -> bool:
     return is_distribution and any(np.isin(array, domain.edges).any() for array, (_, domain, _) in operands)
 
 
+def has_empty_range(case: Case) -> bool:
+    """Tell whether two parameters that span a range, such as a histogram's, are equal."""
+    given = case.structure.parameters
+    pairs = [given.get("range"), *([given[low], given[high]] for low, high in _ENDS if {low, high} <= given.keys())]
+    return any(isinstance(pair, list | tuple) and len(pair) == 2 and pair[0] == pair[1] is not None for pair in pairs)
+
+
+def has_repeated_indices(case: Case) -> bool:
+    named = zip(case.structure.slot_names, case.arrays, strict=True)
+    rows = [each.reshape(len(each), -1) for name, each in named if name == "indices" and each.ndim and each.size]
+    flat = np.concatenate([[], *rows], axis=None)
+    return len(np.unique(rows[0], axis=0)) < len(rows[0]) if len(rows) == 1 else len(set(flat)) < len(flat)
+
+
+def _has_negative_zero(case: Case) -> bool:
+    floats = (each.astype("float64") for each in case.inputs.arrays() if case.structure.dtype in dtypes.FLOATS)
+    return any((np.signbit(each) & (each == 0)).any() for each in floats)
+
+
 def degeneracies(case: Case) -> set[str]:
     """Name the ways in which a case is degenerate, as traits."""
     holds = {
         traits.TIE: _has_equal_operands(case),
         traits.ILL_CONDITIONED: condition_number(case) > 0,
+        traits.NEGATIVE_ZERO: _has_negative_zero(case),
         traits.DEGENERATE: _is_at_an_end(case),
     }
     return {trait for trait in holds if holds[trait]}

@@ -13,6 +13,7 @@ from opjury.catalog.drawing import NO_SUCH_INPUT
 from opjury.catalog.values import carried_over, make_case, ordinary_case
 from opjury.checks.cases.degeneracy import degeneracies
 from opjury.checks.cases.mildest import mildest
+from opjury.checks.cases.neighbours import contrasts
 from opjury.checks.cases.observation import CaseObservation
 from opjury.checks.protocol import Defect
 from opjury.oracles import dtypes
@@ -98,15 +99,29 @@ def _ignored_options(seen: CaseObservation) -> Iterator[str]:
                 yield from [name] if seen.check.run(case).values == seen.outcome.values else []
 
 
+def _needs_zero(seen: CaseObservation) -> bool:
+    case = seen.case
+    if case.structure.operation.elementwise or seen.failure.trigger != "ordinary" or seen.has_died:
+        return False
+    slots = zip(case.arrays, case.structure.slots, strict=True)
+    others = make_case(
+        case.structure, [x if domain.dtype in dtypes.ALL else np.where(x == 0, 0.7, x) for x, (_, domain, _) in slots]
+    )
+    return others.fingerprint != case.fingerprint and not degeneracies(case) and not seen.check.observe(others)
+
+
+def _is_refinable(seen: CaseObservation) -> bool:
+    verdict = seen.failure.verdict
+    return verdict in DEFECTS and verdict != "hang" and not seen.is_flaky and seen.case.size <= _MAX_PROBED_ELEMENTS
+
+
 def refined(seen: CaseObservation) -> CaseObservation:
     """Make an example's values as mild as they can be, and note whether it needs them at all."""
-    failure = seen.failure
-    if failure.verdict == "hang" or failure.verdict not in DEFECTS or seen.is_flaky:
+    if not _is_refinable(seen):
         return seen
-    if seen.case.size > _MAX_PROBED_ELEMENTS:
-        return seen
-    if failure.verdict in ("wrong", "inaccurate") and failure.symptom not in ("shape", "dtype"):
-        least = _AS_GROSS * min(failure.worst_error, 1)
+    is_numeric = seen.failure.verdict in ("wrong", "inaccurate") and seen.failure.symptom not in ("shape", "dtype")
+    if is_numeric:
+        least = _AS_GROSS * min(seen.failure.worst_error, 1)
         milder = mildest(
             seen.case, lambda case: bool((x := _fails_alike(seen, case)) and x.failure.worst_error >= least)
         )
@@ -114,7 +129,16 @@ def refined(seen: CaseObservation) -> CaseObservation:
     cases = _random_cases(seen.case)
     is_typical = all(seen.check.observe(case, precise=False) for case in cases)
     # Shrinking tends to ones and zeros, which would make a general defect look like one of degenerate input.
-    if is_typical and degeneracies(seen.case) and seen.case.size <= _MAX_PRINTED_ELEMENTS:
+    looks_degenerate = degeneracies(seen.case) or (is_numeric and not all(map(np.any, seen.case.inputs.arrays())))
+    if is_typical and looks_degenerate and seen.case.size <= _MAX_PRINTED_ELEMENTS:
         seen = _fails_alike(seen, cases[0], precise=True) or seen
-    is_plain = not seen.mode and seen.outcome.status == "ok"
-    return replace(seen, is_typical=is_typical, ignored=tuple(_ignored_options(seen)) if is_plain else ())
+    return replace(seen, is_typical=is_typical)
+
+
+def with_needs(seen: CaseObservation) -> CaseObservation:
+    """Find out which of an example's arguments and values its failure needs."""
+    if not _is_refinable(seen):
+        return seen
+    ignored = tuple(_ignored_options(seen)) if not seen.mode and seen.outcome.status == "ok" else ()
+    needs_zero = not seen.is_typical and _needs_zero(seen)
+    return replace(seen, ignored=ignored, needs_zero=needs_zero, contrasts=tuple(contrasts(seen)))

@@ -41,8 +41,20 @@ def _bisected(case: Case, position: int, ladder: list[float], fails: Callable[[C
     return mildest
 
 
+def _without_negative_zeros(case: Case) -> Case:
+    """Put -1 for each -0.0, with which a defect of all negative numbers would look like a curiosity."""
+    arrays = [each.copy() for each in case.arrays]
+    for part in (
+        part for x in arrays if x.dtype.kind in "fc" for part in ((x.real, x.imag) if x.dtype.kind == "c" else (x,))
+    ):
+        part[np.signbit(part) & (part == 0)] = -1
+    return make_case(case.structure, arrays)
+
+
 def mildest(case: Case, fails: Callable[[Case], bool]) -> Case:
     """Move the largest and the smallest magnitudes of each real operand towards 1, for as long as the case `fails`."""
+    if (plainer := _without_negative_zeros(case)).fingerprint != case.fingerprint and fails(plainer):
+        case = plainer
     slots = enumerate(case.structure.slots)
     real = [at for at, (_, domain, dtype) in slots if domain.dtype not in dtypes.ALL and dtype not in dtypes.COMPLEX]
     for position in real[:_MAX_OPERANDS]:

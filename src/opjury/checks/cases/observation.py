@@ -24,6 +24,15 @@ class Promise(NamedTuple):
     reason: str
 
 
+class Contrast(NamedTuple):
+    """An argument that a failure needs, described as it is `given`, and as it is `instead` in a call that works."""
+
+    parameter: str
+    given: str
+    instead: str
+    is_shape: bool
+
+
 @dataclass(frozen=True)
 class CaseObservation(Observation):
     """`beside` is the outcome that it was compared with: another library's, the eager one, or that of the case's twin
@@ -39,6 +48,8 @@ class CaseObservation(Observation):
     promise: Promise | None = None  # for an exception
     # These are known only of an example that is being published.
     is_typical: bool = False  # random, ordinary values fail too
+    needs_zero: bool = False  # it is gone once the zeros in its operands are replaced
+    contrasts: tuple[Contrast, ...] = ()
     ignored: tuple[str, ...] = ()  # the options without which the result is the same
 
     @property

@@ -35,6 +35,11 @@ def _evaluation(seen: CaseObservation, dialect: Dialect, name: str, prefix: str 
     for key in used:
         value = map_leaves(lambda leaf: leaf.array() if isinstance(leaf, Tensor) else leaf, case.wire_args[key])
         statements.append(f"{key} = {print_literal(value)}")
+    statements += (
+        [f"print({name})"]
+        if prefix == "t" and all(x.array().size <= _MAX_SHOWN_ELEMENTS for x in outcome.values)
+        else []
+    )
     statements += [f"out = [{', '.join(outputs)}]", *(f"out = {expression}" for expression in binding.expressions)]
     if prefix != "t":
         statements.append(f"{name} = out")
@@ -90,7 +95,9 @@ def _sharing(arrays: dict[str, np.ndarray], statements: list[str]) -> list[str]:
     text = "\n".join(statements)
     for name, array in arrays.items():
         text = text.replace(print_array(array), name, 1)
-    return text.splitlines()
+    return [
+        line for line in text.splitlines() if line not in (f"{name} = {print_array(x)}" for name, x in arrays.items())
+    ]
 
 
 def _by_formula(seen: CaseObservation, statements: list[str], shape: tuple[int, ...]) -> tuple[list[str], str]:
@@ -126,7 +133,7 @@ def _expected_array(seen: CaseObservation) -> np.ndarray:
 
 def _by_constant(seen: CaseObservation, hint: str) -> tuple[str, tuple[int, ...] | None]:
     """Print the line that states the right answer, and give its shape, or None if it is one number."""
-    source, array = f"  # from {hint or seen.expectation.basis}", _expected_array(seen)
+    source, array = f"  # {hint or 'from ' + seen.expectation.basis}", _expected_array(seen)
     if 1 < array.size <= _MAX_SHOWN_ELEMENTS:
         return f"expected = {print_array(array)}{source}", array.shape
     dtype = "float64" if seen.result_dtype in dtypes.INEXACT else seen.result_dtype

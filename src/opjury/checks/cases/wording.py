@@ -2,10 +2,10 @@
 
 import math
 
-from opjury.calls import DType, Tensor
-from opjury.calls.printing import print_literal
+from opjury.calls import Tensor
 from opjury.checks.assertions import shown
 from opjury.checks.cases.degeneracy import condition_number
+from opjury.checks.cases.neighbours import described_arguments
 from opjury.checks.cases.observation import CaseObservation
 from opjury.checks.protocol import Explanation
 from opjury.checks.traits import LONG_FROM
@@ -21,8 +21,7 @@ INPUTS = {
     "nan": "{} input with a NaN",
     "empty": "an empty {} tensor",
 }
-_MAX_PARAMETERS = 3
-_MAX_VALUE_CHARACTERS = 24
+_MAX_SETTINGS = 3
 
 
 def _form(seen: CaseObservation) -> str:
@@ -35,13 +34,14 @@ def _form(seen: CaseObservation) -> str:
 
 
 def _shape(seen: CaseObservation) -> str:
-    """Name the shape where that is the trigger: the longest operand's if it is long, and else an edge's."""
-    shapes = [each.shape for each in seen.case.tensors]
-    if math.prod(longest := max(shapes, key=math.prod)) >= LONG_FROM:
-        return f" of shape {longest}"
+    """Name the shape that the API is given, if that is long or empty."""
+    shapes = [each.shape for each in tensors_of(seen.check.lower(seen.case))] or [()]
     if seen.failure.trigger == "empty":
         return next((f" of shape {each}" for each in shapes if 0 in each), "")
-    return f" of shape {shapes[0]}" if seen.case.structure.is_edge or seen.failure.symptom == "shape" else ""
+    is_named = any(each.is_shape for each in seen.contrasts)
+    return (
+        f" of shape {longest}" if math.prod(longest := max(shapes, key=math.prod)) >= LONG_FROM and not is_named else ""
+    )
 
 
 def _values(seen: CaseObservation) -> str:
@@ -59,36 +59,44 @@ def _values(seen: CaseObservation) -> str:
     if not seen.is_typical and (condition := condition_number(case)):
         is_singular = math.isinf(condition)
         return f"a singular {dtype} matrix" if is_singular else f"a {dtype} matrix of condition {condition:.0e}"
-    return INPUTS[seen.failure.trigger].format(dtype) + _shape(seen)
+    return INPUTS[seen.failure.trigger].format(dtype) + _shape(seen) + (" that has a zero" if seen.needs_zero else "")
 
 
 def parameters_at_issue(seen: CaseObservation) -> list[str]:
-    """Name the API's parameters that shrinking could not take back to their defaults, the options first."""
-    binding = seen.check.binding
+    """Name the API's parameters that matter to a failure: the options, those that choose what it computes, and those
+    that it was seen to need, of which the tensors come last."""
+    binding, call = seen.check.binding, seen.check.binding.call(seen.case)
     options = [each.name for name, _ in seen.case.structure.options if (each := binding.options[name])]
-    declared, call = parameters_of(binding.api), binding.call(seen.case)
-    given, changed = arguments_by_name(binding.api, call), non_default(binding.api, call) - binding.recipe.fixed.keys()
-    # Along a single axis, every way to name the axis is the same, unless one of them is refused.
-    is_flat = seen.failure.verdict != "raises" and all(len(each.shape) < 2 for each in seen.case.tensors)
-    others = (
+    declared, given, changed = (
+        parameters_of(binding.api),
+        arguments_by_name(binding.api, call),
+        non_default(binding.api, call),
+    )
+    choosing = (
         name
         for name, each in declared.items()
-        if name in changed and not isinstance(given[name], Tensor | DType)
-        if not inert_reason(each) and not (is_flat and each.role == "axis")
+        if name in given and (name in changed or each.required) and not inert_reason(each)
+        if isinstance(given[name], str) or given[name] is True
     )
-    return list(dict.fromkeys([*options, *others]))
+    needed = sorted(seen.contrasts, key=lambda each: each.is_shape)
+    settings = [each.parameter for each in needed if not each.is_shape]
+    return list(dict.fromkeys([*options, *settings, *choosing, *(each.parameter for each in needed)]))
 
 
 def _settings(seen: CaseObservation) -> str:
-    given = arguments_by_name(seen.check.binding.api, seen.check.binding.call(seen.case))
-
-    def setting(name: str) -> str:
-        text = print_literal(given[name], lambda _: "<>") if name in given else "<>"
-        return f"`{name}`" if "<>" in text or len(text) > _MAX_VALUE_CHARACTERS else f"{name}={text}"
-
-    # A form that respells an argument has another value than the plain call, and its manner says so.
-    settings = [] if seen.form and not seen.case.structure.options else list(map(setting, parameters_at_issue(seen)))
-    return f", with {', '.join(settings[:_MAX_PARAMETERS])}" if settings else ""
+    call = seen.check.binding.call(seen.case)
+    given, described = arguments_by_name(seen.check.binding.api, call), described_arguments(seen, call)
+    shapes = [each.given for each in seen.contrasts if each.is_shape and seen.failure.trigger != "empty"]
+    named = {each.parameter for each in seen.contrasts if each.is_shape}
+    settings = [
+        f"`{name}`" if isinstance(given[name], Tensor) else described[name]
+        for name in parameters_at_issue(seen)
+        if name in given and name not in named
+    ]
+    # A form may respell an argument, so that it has another value than in the plain call.
+    is_respelt = seen.form in ("data_format", "one_number", "list", "one_axis")
+    listed = [] if is_respelt else [*settings, *shapes[:1]][:_MAX_SETTINGS]
+    return f", with {', '.join(listed)}" if listed else ""
 
 
 def described_input(seen: CaseObservation) -> str:
@@ -96,11 +104,20 @@ def described_input(seen: CaseObservation) -> str:
     return _values(seen) + _form(seen) + _settings(seen)
 
 
+def ignored_option(seen: CaseObservation) -> str:
+    """Name, as the API does, an option without which the result is the very same, or return ""."""
+    parameters = {option: seen.check.binding.options[option] for option in seen.ignored}
+    return next((f"`{each.name if each else option}`" for option, each in parameters.items()), "")
+
+
 def with_reach(explanation: Explanation, seen: CaseObservation) -> Explanation:
     """Add what is known of how far a failure reaches."""
-    for option in seen.ignored:
-        parameter = seen.check.binding.options[option]
-        explanation = explanation.adding(f"The result is the same without `{parameter.name if parameter else option}`.")
+    if option := ignored_option(seen):
+        explanation = explanation.adding(f"The result is the same without {option}.")
     if seen.is_typical and seen.case.size and seen.failure.symptom != "dtype":
-        return explanation.adding("The values do not matter: it happens with random ones too.")
+        explanation = explanation.adding("It happens with random values in the tensors too.")
+    if seen.needs_zero:
+        explanation = explanation.adding("It does not happen with another value in place of the zero.")
+    if instead := [each.instead for each in seen.contrasts[:_MAX_SETTINGS]]:
+        explanation = explanation.adding(f"It does not happen with {', or with '.join(instead)}.")
     return explanation

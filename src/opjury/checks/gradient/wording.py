@@ -51,11 +51,11 @@ def derivative_explanation(seen: CaseObservation, rejection: Rejection, manner: 
     is_projected = rejection.made.mode != "forward" and moving > 1
     if failure.symptom == "subgradient" and not is_projected:
         expected += f" ± {failure.allowed:.2g}"
-    what = f"a wrong {name}" if is_projected else f"the {name} {actual} instead of {expected}"
-    found = f"Along the direction in the script, the derivative is {actual}" if is_projected else f"It gives {actual}"
-    why = f"The function's own value is right here. {found}, and finite differences give {expected}."
+    what = f"a wrong {name}" if is_projected else f"a wrong {name} ({actual} instead of {expected})"
+    found = f"Along the direction in the script, the {name}" if is_projected else f"The {name}"
+    why = f"{found} is {actual}, but finite differences give {expected}. The function's value is right."
     traits = frozenset([TIE] if failure.symptom == "subgradient" else [])
-    title = f"{seen.binding.label(seen.case)}{manner} has {what} for {described_input(seen)}"
+    title = f"{seen.binding.label(seen.case)}{manner} gives {what} for {described_input(seen)}"
     return Explanation(title, f"{why} {_existence(rejection, bool(is_projected))}", traits=traits)
 
 

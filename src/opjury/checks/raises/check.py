@@ -11,7 +11,7 @@ from opjury.checks.cases.check import CaseCheck
 from opjury.checks.cases.observation import CaseObservation
 from opjury.checks.cases.shrinking import CaseShrinking
 from opjury.checks.cases.tally import exception
-from opjury.checks.cases.wording import described_input
+from opjury.checks.cases.wording import described_input, with_reach
 from opjury.checks.protocol import (
     Budget,
     Candidate,
@@ -23,8 +23,8 @@ from opjury.checks.protocol import (
     Identity,
     Shrinking,
 )
-from opjury.checks.traits import ACCIDENT
-from opjury.oracles.exceptions import is_accident
+from opjury.checks.traits import ACCIDENT, LIMITATION
+from opjury.oracles.exceptions import is_accident, says_unsupported
 
 _REFUSAL = Dropped("refuses an input that nothing promises")
 _MAX_COMPILES = 4
@@ -93,10 +93,15 @@ class RaisesCheck(CaseCheck):
         assert seen.promise is not None
         name, error = self.binding.label(seen.case) + self._inner.manner, seen.outcome.detail.partition(":")[0]
         title = f"{name} raises {error} for {described_input(seen)}"
-        return Explanation(title, f"{seen.promise.reason} It raises: {seen.failure.actual}")
+        # The promise has already named a setting that works.
+        shapes = tuple(each for each in seen.contrasts if each.is_shape)
+        return with_reach(
+            Explanation(title, f"The call is valid. {seen.promise.reason}"), replace(seen, contrasts=shapes)
+        )
 
     def traits(self, seen: CaseObservation) -> set[str]:
-        return super().traits(seen) | ({ACCIDENT} if is_accident(seen.outcome) else set())
+        holds = {ACCIDENT: is_accident(seen.outcome), LIMITATION: says_unsupported(seen.outcome)}
+        return super().traits(seen) | {trait for trait in holds if holds[trait]}
 
     def assertions(self, seen: CaseObservation) -> list[str]:
         assert seen.promise is not None
@@ -104,4 +109,4 @@ class RaisesCheck(CaseCheck):
         statements, call = print_program(seen.program, self.library.dialect)
         attempt = indented([*statements, f"print({call})"])
         handling = ["except Exception as error:", '    raise AssertionError("the input is valid") from error']
-        return [*before, f"print({working})  # this works", "", "try:", *attempt, *handling]
+        return [*before, f"works = {working}", "", "try:", *attempt, *handling]

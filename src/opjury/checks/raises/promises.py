@@ -9,7 +9,6 @@ import pkgutil
 import re
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -19,11 +18,9 @@ from opjury.calls import Call, DType, Outcome, Program, Tensor
 from opjury.calls.model import map_leaves
 from opjury.calls.printing import print_literal
 from opjury.catalog.cases import Case
-from opjury.catalog.drawing import FORCED, HIGH_RANK, NO_SUCH_INPUT
-from opjury.catalog.values import carried_over
+from opjury.catalog.drawing import HIGH_RANK
+from opjury.checks.cases.neighbours import neighbours
 from opjury.checks.cases.observation import Promise, known_expectation
-from opjury.generate.edges import is_answered, settled
-from opjury.generate.patterns import with_extreme_indices
 from opjury.matching.apis import Parameter, followed_function
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery
@@ -31,26 +28,8 @@ from opjury.matching.parameters import arguments_by_name, documented_strings, pa
 from opjury.oracles import exceptions
 
 _MAX_TRIED = 8  # neighbours that are run
-_MAX_NEIGHBOUR_ELEMENTS = 4096
 _SEVERAL = re.compile("list|tuple|sequence|iterable", re.IGNORECASE)
 _SHAPES = {"empty": "no empty axis", "0-d": "an axis", "rank": "fewer axes", "shape": "another shape"}
-
-
-def _neighbours(case: Case) -> Iterator[Case]:
-    """Yield the cases with other indices, with one option fewer, and with one decision changed, the edges last."""
-    structure, choices = case.structure, case.structure.choices
-    yield from with_extreme_indices(case)
-    proposals = structure.with_one_option_fewer()
-    for at in range(len(choices)):
-        others = dict.fromkeys((1, 0, 2) if choices[at] >= FORCED else (0, 1, 2, choices[at] + 1))
-        proposals += [structure.but(choices=(*choices[:at], each, *choices[at + 1 :])) for each in others]
-    known = {structure.signature}
-    drawn = filter(None, (settled(each, _MAX_NEIGHBOUR_ELEMENTS) for each in proposals))
-    for proposal in sorted(drawn, key=lambda each: (any(0 in shape for shape in each.shapes), each.is_edge)):
-        if proposal.signature not in known and is_answered(proposal):
-            known.add(proposal.signature)
-            with suppress(*NO_SUCH_INPUT):
-                yield carried_over(case, proposal)
 
 
 def _returns_in_numpy(function: str, call: Call, case: Case) -> bool:
@@ -140,7 +119,9 @@ class _Inquiry:
             cause = _shape_cause(case, neighbour)
             # No documentation allows each length by name, so here only an exception that no check raised counts.
             is_allowed = cause in ("empty", "shape") and exceptions.is_accident(self._raised)
-            return _SHAPES[cause], "The exception is none of its checks of the input." if is_allowed else ""
+            return _SHAPES[
+                cause
+            ], "Nothing rules this shape out, and the exception is an accident on the way." if is_allowed else ""
         changed = [name for name in {**given, **beside} if given.get(name, ...) != beside.get(name, ...)]
         if len(changed) != 1 or (parameter := self._parameters.get(changed[0])) is None:
             return None
@@ -157,7 +138,7 @@ class _Inquiry:
 
     def promises(self) -> Iterator[tuple[Case, Promise]]:
         """Yield each neighbour with the promise that there is if the API returns on it."""
-        for neighbour in filter(self._binding.accepts, _neighbours(self._case)):
+        for neighbour in filter(self._binding.accepts, neighbours(self._case)):
             if difference := self._difference(neighbour):
                 instead, allowed = difference
                 if self._followed:

@@ -91,7 +91,8 @@ class ValueCheck(CaseCheck):
         is_narrowed, twin = identity.failure_class == NARROWED, seen.case.twin
         found = explanation(seen, is_narrowed)
         if seen.failure.symptom in GROSS_SYMPTOMS and twin and not seen.mode and not self.observe(twin):
-            sentence = "The same API gives the right answer for the same values alone or in a contiguous tensor."
+            plainly = "alone" if twin.size < seen.case.size else "in a contiguous tensor"
+            sentence = f"The same API gives the right answer for the same values {plainly}."
             found = found.adding(sentence, SELF_CONTRADICTION)._replace(verdict="wrong")
         return found._replace(verdict="inaccurate") if is_narrowed else with_reach(found, seen)
 

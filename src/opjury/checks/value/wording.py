@@ -6,7 +6,7 @@ import numpy as np
 
 from opjury.checks.assertions import shown
 from opjury.checks.cases.observation import CaseObservation
-from opjury.checks.cases.wording import INPUTS, described_input
+from opjury.checks.cases.wording import INPUTS, described_input, ignored_option
 from opjury.checks.protocol import Explanation
 from opjury.checks.traits import SELF_CONTRADICTION
 from opjury.oracles import conventions
@@ -33,10 +33,13 @@ def _narrower_dtype(seen: CaseObservation, name: str) -> Explanation:
 
 def _reasons(seen: CaseObservation) -> Iterator[str]:
     failure = seen.failure
-    what = "shape" if failure.symptom == "shape" else "value"
-    source = "" if failure.symptom == "shape" else f", by {seen.expectation.basis}"
-    yield f"The right {what} is {shown(failure.expected, seen.result_dtype)}{source}."
-    if failure.trigger == "nan" and failure.expected != failure.expected:
+    what, basis = "shape" if failure.symptom == "shape" else "value", seen.expectation.basis
+    source = {"mpmath": ", as arbitrary precision confirms"}.get(basis, f", by {basis}" if "IEEE" in basis else "")
+    if seen.binding.expressions:
+        yield "The script rearranges the result, so that it can be compared."
+        yield f"It then has the {what} {shown(failure.actual, seen.result_dtype)}."
+    yield f"The right {what} is {shown(failure.expected, seen.result_dtype)}{'' if what == 'shape' else source}."
+    if failure.trigger == "nan" and failure.expected != failure.expected and seen.expectation.spec.accuracy != "exact":
         yield "A result that depends on a NaN is NaN (IEEE 754, section 6.2); a number here hides it."
     elif failure.symptom in ("nan", "infinite") and np.isfinite(failure.expected):
         yield "It is finite, and the result's dtype can hold it."
@@ -64,6 +67,12 @@ def explanation(seen: CaseObservation, is_narrowed: bool) -> Explanation:
         title = f"{name} returns {actual} for {where}, but {expected} {plainly}"
         return Explanation(title, why, traits=frozenset([SELF_CONTRADICTION]))
     why = " ".join(_reasons(seen))
+    if option := ignored_option(seen):
+        return Explanation(f"{name} ignores {option} for {where}", why)
+    if seen.binding.expressions and not is_narrowed and failure.symptom != "digits":
+        return Explanation(
+            f"{name} returns a wrong {'shape' if failure.symptom == 'shape' else 'result'} for {where}", why
+        )
     if failure.symptom == "shape":
         what = f"{actual} outputs" if failure.output < 0 else f"the shape {actual}"
         return Explanation(f"{name} returns {what} instead of {expected} for {where}", why)

@@ -30,6 +30,7 @@ DIALECT = Dialect(
     to_float32='{0}.astype("float32")',
     to_numpy="np.asarray({0})",
     wait="jax.block_until_ready({0})",
+    real_reverse="result = jax.vjp(f, *xs)[1](w)",
     modes={
         "reverse": _REVERSE,
         "forward": "result = jax.jvp(f, xs, vs)[1]",

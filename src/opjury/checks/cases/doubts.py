@@ -1,0 +1,53 @@
+"""Tells whether a maintainer could fairly dispute a wrong result, since nothing that the library promises settles it.
+Such a finding is still a defect, with the verdict `inaccurate`."""
+
+import numpy as np
+
+from opjury.calls import Tensor
+from opjury.checks.cases.degeneracy import has_empty_range, has_repeated_indices
+from opjury.checks.cases.observation import CaseObservation
+from opjury.matching.parameters import arguments_by_name
+from opjury.oracles import dtypes
+
+_CANCELLATION = 1e-3  # the absolute error that a derivative's terms may leave near zero
+
+
+def _is_largest_for_infinity(seen: CaseObservation) -> bool:
+    failure = seen.failure
+    is_finite_for_infinite = (
+        failure.symptom == "finite" and failure.trigger == "infinity" and np.isinf(failure.expected)
+    )
+    return bool(is_finite_for_infinite and abs(failure.actual) > 0.99 * dtypes.precision("float32").max)
+
+
+def _has_subnormals(seen: CaseObservation) -> bool:
+    dtype = seen.case.structure.dtype
+    tiny = dtypes.precision(dtype).tiny if dtype in dtypes.WIDE_FLOATS else 0
+    return any(((each != 0) & (np.abs(each) < tiny)).any() for each in seen.expectation.operands)
+
+
+def _has_undocumented_dtype(seen: CaseObservation) -> bool:
+    binding, dtype = seen.check.binding, seen.case.structure.dtype
+    given = arguments_by_name(binding.api, binding.call(seen.case))
+    names = (name for name, each in given.items() if isinstance(each, Tensor) and each.dtype == dtype)
+    return any(listed and dtype not in listed for listed in map(seen.check.documentation.dtypes_of, names))
+
+
+def doubt(seen: CaseObservation) -> str:
+    """Give the reason for a dispute as the end of a sentence, or return "" if there is none."""
+    failure, spec = seen.failure, seen.expectation.spec
+    if failure.symptom == "finite" and failure.trigger == "nan" and spec.accuracy == "exact":
+        return "a maximum or a minimum may also pass over a NaN, as C's fmax does"
+    if _is_largest_for_infinity(seen):
+        return "many kernels let the largest finite number stand for infinity"
+    if seen.case.structure.dtype in dtypes.COMPLEX and failure.trigger in ("nan", "infinity"):
+        return "no library promises anything of complex numbers that are not finite"
+    if not seen.is_typical and _has_subnormals(seen):
+        return "it needs a subnormal number"
+    if has_empty_range(seen.case):
+        return "the range is a single point"
+    if seen.derivative and has_repeated_indices(seen.case) and spec.accuracy == "exact":
+        return "an index is repeated, so that one write hides another"
+    if seen.derivative and failure.trigger == "small" and abs(failure.actual - failure.expected) < _CANCELLATION:
+        return "the error is small, and comes of terms that cancel near zero"
+    return "its documentation does not list this dtype" if _has_undocumented_dtype(seen) else ""
