@@ -83,7 +83,7 @@ WRONG_MAXIMUM = '''
 def {}(x, axis=None, keepdims=False):
     """{}"""
     y = _real(np.max, x, axis=axis, keepdims=keepdims)
-    return np.where(np.isnan(y), 0, y).astype(x.dtype)
+    return np.where(y == np.inf, 0, y).astype(x.dtype)
 '''
 
 
@@ -119,3 +119,23 @@ def test_a_defect_of_raw_operators_alone_is_not_public(tmp_path):
 def test_a_documented_domain_rules_out_only_what_lies_outside_it(text, outside, inside):
     ruled_out = [each for each in outside + inside if Documentation("lib.f", text).rules_out("x", np.array([each]))]
     assert ruled_out == outside
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        ("np.where(np.isnan(y), 0, y)", "may also pass over a NaN"),
+        ("np.maximum(y, np.finfo(x.dtype).min)", "the largest finite number"),
+    ],
+)
+def test_what_no_promise_settles_is_arguable_and_says_why(tmp_path, answer, reason):
+    source = WRONG_MAXIMUM.format("max", "").replace("np.where(y == np.inf, 0, y)", answer)
+    ((finding, *_),) = published(tmp_path, "max", source)
+    assert (finding.verdict, reason in finding.why, traits.DISPUTABLE in finding.traits) == ("inaccurate", True, True)
+
+
+def test_the_title_names_the_shape_that_a_failure_needs_and_the_reason_one_that_works(tmp_path):
+    source = "def cumsum(x, axis): return _real(np.cumsum, x, axis=axis) + x.dtype.type(x.ndim == 2)"
+    (finding, *_), *_ = published(tmp_path, "cumsum", source)
+    assert finding.title.endswith("with `x` of shape (1, 1)")
+    assert "It does not happen with `x` of shape (1,)" in finding.why
