@@ -7,7 +7,7 @@ import pytest
 
 from opjury.catalog import operations
 from opjury.catalog.values import canonical_cases
-from opjury.checks.cases.formulas import formula
+from opjury.checks.formulas import formula
 from opjury.oracles.expectation import Expectation
 
 

@@ -54,6 +54,12 @@ def assert_survives(statements: list[str], call: str, symptom: str, seconds: flo
     return [*tensors, *watchdog, "try:", *guarded, catching, f"    {handling}"]
 
 
+def print_element(array: str, shape: tuple[int, ...], flat: int) -> str:
+    """Print the expression for one element as a Python number, which compares exactly whatever its dtype was."""
+    index = f"[{', '.join(map(str, np.unravel_index(flat, shape)))}]" if math.prod(shape) > 1 else ""
+    return f"{array}{index}.item()"
+
+
 def comparison(actual: str, expected: str, failure: Failure) -> str:
     """Print the assertion that two Python numbers, given as expressions, agree as far as they must."""
     if failure.symptom in ("nan", "infinite") and failure.allowed > _LOOSE * abs(failure.expected) > 0:

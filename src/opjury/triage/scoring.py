@@ -61,7 +61,9 @@ def score(finding: Finding, built_on: Relation, like: Relation) -> dict[str, int
     # A wrapper takes its derivatives and most of its exceptions from the library underneath.
     is_passed_on = finding.kind == "gradient" or (finding.verdict == "raises" and traits.ACCIDENT not in finding.traits)
     is_inherited = bool(built_on.get(finding.library)) and (is_passed_on or bool(finding.underlying_api))
+    is_public = traits.INTERNAL not in finding.traits
     reasons = [
+        (finding.verdict == "crash" and finding.rule is not None and is_public, "one argument kills a public API", 4),
         (right > 0, "another library is right", 2),
         (len(finding.answers) >= _COMMON_FROM, "most libraries have the operation", 1),
         (0 < right < len(witnesses) / 2, "most other libraries err too", -2),

@@ -42,7 +42,15 @@ from opjury.checks.protocol import (
     Identity,
     Shrinking,
 )
-from opjury.checks.traits import DEGENERATE, IGNORED_OPTION, SEVERAL_CONDITIONS, TYPICAL, of_error, of_tensors
+from opjury.checks.traits import (
+    DEGENERATE,
+    IGNORED_OPTION,
+    RARE_DTYPE,
+    SEVERAL_CONDITIONS,
+    TYPICAL,
+    of_error,
+    of_tensors,
+)
 from opjury.generate.fixed_cases import SweepPlan
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery, api_named, library_of
@@ -336,6 +344,7 @@ class CaseCheck(Check[CaseObservation]):
 
     def traits(self, seen: CaseObservation) -> set[str]:
         found = of_tensors(seen.case.tensors) | of_error(seen.failure.expected, seen.failure.actual)
+        found -= {RARE_DTYPE} if seen.case.structure.dtype == self.binding.operation.dtypes[0] else set()
         found |= {TYPICAL} if seen.is_typical else degeneracies(seen.case)
         holds = {
             DEGENERATE: has_empty_range(seen.case),

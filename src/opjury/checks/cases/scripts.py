@@ -12,9 +12,9 @@ import numpy as np
 from opjury.calls import Tensor
 from opjury.calls.model import map_leaves
 from opjury.calls.printing import Dialect, print_array, print_literal, print_outputs, print_program
-from opjury.checks.assertions import assert_close, comparison, literal
-from opjury.checks.cases.formulas import formula
+from opjury.checks.assertions import assert_close, comparison, literal, print_element
 from opjury.checks.cases.observation import CaseObservation
+from opjury.checks.formulas import formula
 from opjury.checks.gradient.differentiating import DERIVATIVES
 from opjury.oracles import dtypes
 from opjury.oracles.accuracy import compiled
@@ -51,12 +51,6 @@ def _names(expression: str) -> set[str]:
     """List the variables that a Python expression uses."""
     code = compiled(expression)
     return {*code.co_names, *(name for inner in code.co_consts for name in getattr(inner, "co_names", ()))}
-
-
-def _element(array: str, shape: tuple[int, ...], flat: int) -> str:
-    """Print the expression for one element as a Python number, which compares exactly whatever its dtype was."""
-    index = f"[{', '.join(map(str, np.unravel_index(flat, shape)))}]" if np.prod(shape) > 1 else ""
-    return f"{array}{index}.item()"
 
 
 def _by_plain_call(seen: CaseObservation, dialect: Dialect) -> tuple[list[str], tuple[int, ...]] | None:
@@ -108,7 +102,7 @@ def _by_formula(seen: CaseObservation, statements: list[str], shape: tuple[int, 
     else:
         test = [
             f"assert np.shape(expected) == {shape}",
-            assert_close(_element("expected", shape, failure.element), failure),
+            assert_close(print_element("expected", shape, failure.element), failure),
         ]
     for arrays, lines in _formulas(seen):
         if any("scipy" in each for each in lines):
@@ -162,10 +156,10 @@ def value_assertions(seen: CaseObservation, dialect: Dialect) -> list[str]:
     if isinstance(failure.expected, tuple):
         return _shape_assertions(seen, statements)
     own_shape = binding.answer(seen.outcome, seen.case).arrays[failure.output].shape
-    actual = _element("actual", own_shape, failure.element)
+    actual = print_element("actual", own_shape, failure.element)
     showing = [_SHOW_BOTH] if 1 < np.prod(own_shape) <= _MAX_SHOWN_ELEMENTS else []
     if plain := _by_plain_call(seen, dialect):
-        expected = _element("expected", plain[1], failure.element)
+        expected = print_element("expected", plain[1], failure.element)
         if failure.symptom == "inconsistent":
             return [
                 *plain[0],
@@ -182,7 +176,7 @@ def value_assertions(seen: CaseObservation, dialect: Dialect) -> list[str]:
     if not lines:
         constant, shape = _by_constant(seen, hint)
         lines = [*statements, constant]
-    expected = "expected" if shape is None else _element("expected", shape, failure.element)
+    expected = "expected" if shape is None else print_element("expected", shape, failure.element)
     return [*lines, *showing, comparison(actual, expected, failure)]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from opjury.calls.printing import Dialect, print_array, print_number, print_result
-from opjury.checks.assertions import assert_close, comparison, literal
+from opjury.checks.assertions import assert_close, comparison, literal, print_element
 from opjury.checks.cases.observation import CaseObservation
 from opjury.checks.gradient.verdicts import Rejection
 from opjury.oracles import dtypes
@@ -27,10 +27,6 @@ def direction_in_api(seen: CaseObservation, rejection: Rejection) -> dict[int, n
     return terms
 
 
-def _element(array: str, flat: int, shape: tuple[int, ...]) -> str:
-    return f"{array}[{', '.join(map(str, np.unravel_index(flat, shape))) or '()'}].item()"
-
-
 def _in_double(array: np.ndarray) -> np.ndarray:
     return array.astype("complex128" if array.dtype.kind == "c" else "float64")
 
@@ -44,7 +40,7 @@ def _product(array: str, factors: np.ndarray) -> list[str]:
         return [f"np.vdot({print_array(plain)}, {counted}).real"]
     products = []
     for flat in np.flatnonzero(plain):
-        element, factor = _element(array, int(flat), plain.shape), plain.flat[flat]
+        element, factor = print_element(array, plain.shape, int(flat)), plain.flat[flat]
         parts = [("", factor)] if plain.dtype.kind != "c" else [(".real", factor.real), (".imag", factor.imag)]
         products += [element + part + (f" * {print_number(by)}" if by != 1 else "") for part, by in parts if by]
     return products
@@ -52,7 +48,7 @@ def _product(array: str, factors: np.ndarray) -> list[str]:
 
 def _forward_element(seen: CaseObservation, rejection: Rejection, array: str) -> str:
     source = rejection.made.result.source
-    return _element(array, int(np.flatnonzero(source == seen.failure.element)[0]), source.shape)
+    return print_element(array, source.shape, int(np.flatnonzero(source == seen.failure.element)[0]))
 
 
 def slope(seen: CaseObservation, rejection: Rejection, dialect: Dialect) -> str:

@@ -10,7 +10,7 @@ from opjury.calls import Call, Program
 from opjury.calls.printing import print_program
 from opjury.checks.mutants.shrinking import MutantShrinking
 from opjury.checks.protocol import Check, Context, Defect, Observation, Shrinking
-from opjury.checks.traits import EXTREME, SEVERAL_CONDITIONS
+from opjury.checks.traits import EXTREME, NON_FINITE, SEVERAL_CONDITIONS
 from opjury.generate.arguments import apis_of
 from opjury.generate.crashes.counterparts import operation_of
 from opjury.generate.crashes.seeds import CrashingCall, Target
@@ -91,7 +91,8 @@ class MutantCheck(Check[Observation]):
 
     def traits(self, seen: Observation) -> set[str]:
         holds = {EXTREME: "large" in seen.input.triggers, SEVERAL_CONDITIONS: len(seen.input.changed) > 1}
-        return super().traits(seen) | {trait for trait in holds if holds[trait]}
+        # Its dtypes and lengths are those of a seed, and are not what it needs.
+        return (super().traits(seen) & {EXTREME, NON_FINITE}) | {trait for trait in holds if holds[trait]}
 
     def fields(self, seen: Observation, defect: Defect[Observation]) -> dict[str, Any]:
         return {"rule": seen.input.rules[0]}

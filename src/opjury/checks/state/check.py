@@ -9,6 +9,7 @@ import numpy as np
 from opjury.calls import Outcome, Tensor
 from opjury.catalog.stateful.steps import ALIKE, COMPILED, MISSING, RESET, SPARSE
 from opjury.checks.assertions import literal, shown
+from opjury.checks.formulas import formula_of_rule
 from opjury.checks.protocol import Budget, Conditions, Explanation, Identity, Shrinking
 from opjury.checks.snippets import SnippetCheck, SnippetObservation, SnippetShrinking, Trial, is_refusal
 from opjury.checks.state.comparing import Allowances, StepMismatch, first_mismatch, steps_of
@@ -179,6 +180,14 @@ class StateCheck(SnippetCheck):
         is_edge = "an empty tensor" in seen.input.features or bool(seen.input.construction.nested)
         return super().traits(seen) | {DEGENERATE if is_edge else TYPICAL}
 
+    def _by_formula(self, input: StepSequence, mismatch: StepMismatch) -> list[str]:
+        """Print lines that set `expected`: by the rule, with this input's numbers, if that is short."""
+        right = mismatch.expected.flat[mismatch.element]
+        lines = formula_of_rule(lambda lift: list(input.by_rule(lift))[mismatch.step][mismatch.output])
+        lines += [f"expected = np.ravel(expected)[{mismatch.element}]"] if lines and mismatch.expected.ndim else []
+        test = f"assert abs(expected - {literal(right)}) <= {mismatch.allowed / 4}"
+        return lines if lines and self.passes([*lines, test]) else [f"expected = {literal(right, 'float32')}"]
+
     def assert_result(self, seen: SnippetObservation) -> list[str]:
         input, mismatch = seen.input, seen.evidence
         value = f"result[{mismatch.step}][{mismatch.output}]"
@@ -187,11 +196,7 @@ class StateCheck(SnippetCheck):
         value = f"np.ravel({value})[{mismatch.element}]" if mismatch.expected.ndim else value
         comparing = f"np.testing.assert_allclose({value}, expected, rtol=0, atol={mismatch.allowed:.2g})"
         if seen.failure.symptom != DIFFERS:
-            return [
-                *self.lines(input),
-                f"expected = {literal(mismatch.expected.flat[mismatch.element], 'float32')}",
-                comparing,
-            ]
+            return [*self.lines(input), *self._by_formula(input, mismatch), comparing]
         own = self.lines(input)
         plain = self.lines(input.plain())
         again = [each for each in own if not (each.startswith(("import ", "def array")) and each in plain)]

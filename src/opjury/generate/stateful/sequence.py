@@ -189,14 +189,18 @@ class StepSequence:
         options = {name: value for name, value in self.construction.options.items() if name not in ALIKE}
         return replace(plain.with_options(options), manner="", interruption="", at=0)
 
-    @np.errstate(all="ignore")
-    def expected(self, lift: Lift = np.asarray) -> list[list[np.ndarray]] | None:
-        """Give what each step should, or None without a formula. It raises `Undefined` for an invalid sequence."""
+    def by_rule(self, lift: Lift) -> Iterator[list[Any]]:
+        """Yield what the record's rule gives in each step. It raises `Undefined` for an invalid sequence."""
         options = self.construction.meaning(lift)
         options.group = _meaning(self.construction.constructor, self.group, lift)
         start, *feeds = ([_lifted_data(each, lift) for each in values] for values in (self.start, *self.feeds))
         runs = (feeds[: self.at], feeds[self.at :]) if self.interruption == RESET else (feeds,)
-        steps = [[np.array(each) for each in step] for run in runs for step in self.record.rule(start, run, options)]
+        return (list(step) for run in runs for step in self.record.rule(start, run, options))
+
+    @np.errstate(all="ignore")
+    def expected(self, lift: Lift = np.asarray) -> list[list[np.ndarray]] | None:
+        """Give what each step should, or None without a formula."""
+        steps = [[np.array(each) for each in step] for step in self.by_rule(lift)]
         return steps if self.record.formula else None
 
     def _usage(self) -> Usage:

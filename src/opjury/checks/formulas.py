@@ -1,4 +1,4 @@
-"""Prints an operation's reference, on one input, as a few lines of NumPy with which a script works out its own answer.
+"""Prints a reference or a rule, on one input, as a few lines of NumPy with which a script works out its own answer.
 
 The reference runs on arrays that record what is done with them. Its branches and helpers thereby vanish, and what is
 left is the formula for these parameters. One that loops, writes or leaves NumPy cannot be printed.
@@ -215,6 +215,16 @@ def _lines(result: _Recorded) -> list[str]:
     return [each.replace("'", '"') for each in (*lines, last)]
 
 
+def _printed(compute: Callable[[], Any]) -> list[str]:
+    """Return the lines of what a function computes on recorded arrays, or none if there are no few that show it."""
+    try:
+        result = compute()
+        lines = _lines(result) if isinstance(result, _Recorded) else []
+    except Exception:  # references were written for real arrays, and fail in any way on these
+        return []
+    return lines if len(lines) <= _MAX_LINES and sum(map(len, lines)) <= _MAX_CHARACTERS else []
+
+
 def formula(
     reference: Callable[..., Any], args: Mapping[str, Any], widened: Mapping[str, str], output: int
 ) -> tuple[dict[str, np.ndarray], list[str]] | None:
@@ -238,14 +248,26 @@ def formula(
 
     # Not all of NumPy's functions let an array take part, and some have no array among their arguments.
     is_named = _public_name(reference) and not isinstance(reference, np.ufunc)
-    try:
+
+    def result() -> Any:
         given = {name: leaf(name, value, widened.get(name)) for name, value in args.items()}
         outputs = apply(call_by_name if is_named else reference, given)
-        result = (outputs if isinstance(outputs, list | tuple) else [outputs])[output]
-        lines = _lines(result) if isinstance(result, _Recorded) else []
-    except Exception:  # references were written for real arrays, and fail in any way on these
-        return None
-    if not 0 < len(lines) <= _MAX_LINES or sum(map(len, lines)) > _MAX_CHARACTERS:
+        return (outputs if isinstance(outputs, list | tuple) else [outputs])[output]
+
+    if not (lines := _printed(result)):
         return None
     used = {node.id for node in ast.walk(ast.parse("\n".join(lines))) if isinstance(node, ast.Name)}
     return {name: array for name, array in arrays.items() if name in used}, lines
+
+
+def formula_of_rule(rule: Callable[[Callable[[Any], Any]], Any]) -> list[str]:
+    """Return lines that set `expected`, with the numbers written into them, or none. `rule` is given a function through
+    which it must pass each number and array that it starts from."""
+
+    def literal(value: Any) -> Any:
+        array = np.asarray(value)
+        if not array.ndim and value in (0, 1):  # a plain number vanishes where it changes nothing
+            return value
+        return _Recorded(array, print_array(array) if array.ndim else print_literal(value), [])
+
+    return _printed(lambda: rule(literal))
