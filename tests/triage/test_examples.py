@@ -55,7 +55,7 @@ def test_an_ignored_option_is_named_quoted_and_shown_on_the_whole_output(tmp_pat
         return _real(np.sum, x, axis=axis, keepdims=keepdims)
     '''
     ((finding, *_),) = published(tmp_path, "sum", source)
-    assert "ignores `initial`" in finding.title
+    assert (finding.title, "with initial=2" in finding.why) == ("lib.sum ignores `initial`", True)
     assert {traits.IGNORED_OPTION, traits.TYPICAL} <= set(finding.traits)
     assert [each.text for each in finding.docs] == ["Add up the elements.", "initial: The value to start from."]
 

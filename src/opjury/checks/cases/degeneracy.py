@@ -42,7 +42,8 @@ def has_empty_range(case: Case) -> bool:
     """Tell whether two parameters that span a range, such as a histogram's, are equal."""
     given = case.structure.parameters
     pairs = [given.get("range"), *([given[low], given[high]] for low, high in _ENDS if {low, high} <= given.keys())]
-    return any(isinstance(pair, list | tuple) and len(pair) == 2 and pair[0] == pair[1] is not None for pair in pairs)
+    ends = (pair for pair in pairs if isinstance(pair, list | tuple) and len(pair) == 2)
+    return any(isinstance(low, int | float) and low == high for low, high in ends)
 
 
 def has_repeated_indices(case: Case) -> bool:

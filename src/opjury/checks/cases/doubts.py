@@ -8,16 +8,17 @@ from opjury.checks.cases.degeneracy import has_empty_range, has_repeated_indices
 from opjury.checks.cases.observation import CaseObservation
 from opjury.matching.parameters import arguments_by_name
 from opjury.oracles import dtypes
+from opjury.oracles.expectation import largest_finite
 
 _CANCELLATION = 1e-3  # the absolute error that a derivative's terms may leave near zero
 
 
 def _is_largest_for_infinity(seen: CaseObservation) -> bool:
-    failure = seen.failure
-    is_finite_for_infinite = (
-        failure.symptom == "finite" and failure.trigger == "infinity" and np.isinf(failure.expected)
-    )
-    return bool(is_finite_for_infinite and abs(failure.actual) > 0.99 * dtypes.precision("float32").max)
+    """Tell whether an infinity has become the largest finite number, although no operand is that."""
+    failure, near_largest = seen.failure, 0.99 * dtypes.precision("float32").max
+    if (failure.symptom, failure.trigger) != ("finite", "infinity") or not np.isinf(failure.expected):
+        return False
+    return bool(max(map(largest_finite, seen.expectation.operands)) < near_largest < abs(failure.actual))
 
 
 def _has_subnormals(seen: CaseObservation) -> bool:
@@ -37,7 +38,7 @@ def doubt(seen: CaseObservation) -> str:
     """Give the reason for a dispute as the end of a sentence, or return "" if there is none."""
     failure, spec = seen.failure, seen.expectation.spec
     if failure.symptom == "finite" and failure.trigger == "nan" and spec.accuracy == "exact":
-        return "a maximum or a minimum may also pass over a NaN, as C's fmax does"
+        return "a comparison may also pass over a NaN, as C's fmax does"
     if _is_largest_for_infinity(seen):
         return "many kernels let the largest finite number stand for infinity"
     if seen.case.structure.dtype in dtypes.COMPLEX and failure.trigger in ("nan", "infinity"):
@@ -46,7 +47,7 @@ def doubt(seen: CaseObservation) -> str:
         return "it needs a subnormal number"
     if has_empty_range(seen.case):
         return "the range is a single point"
-    if seen.derivative and has_repeated_indices(seen.case) and spec.accuracy == "exact":
+    if seen.derivative and failure.symptom == "value" and spec.accuracy == "exact" and has_repeated_indices(seen.case):
         return "an index is repeated, so that one write hides another"
     if seen.derivative and failure.trigger == "small" and abs(failure.actual - failure.expected) < _CANCELLATION:
         return "the error is small, and comes of terms that cancel near zero"

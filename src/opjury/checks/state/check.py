@@ -164,7 +164,8 @@ class StateCheck(SnippetCheck):
     def _ignored(self, seen: SnippetObservation) -> Iterator[str]:
         """Name the options without which the API returns the very same, although its rule does not."""
         input, options = seen.input, seen.input.construction.options
-        plainer = {name: input.with_options(simpler.without(options, name)) for name in input.switches}
+        optional = (name for name in input.switches if input.construction.constructor.defaults[name])
+        plainer = {name: input.with_options(simpler.without(options, name)) for name in optional}
         plainer |= {name: replace(input, group=simpler.without(input.group, name)) for name in input.group}
         for name, each in plainer.items():
             if is_valid(each) and not (trial := self.trial(each, Conditions())).failures:

@@ -68,7 +68,9 @@ def explanation(seen: CaseObservation, is_narrowed: bool) -> Explanation:
         return Explanation(title, why, traits=frozenset([SELF_CONTRADICTION]))
     why = " ".join(_reasons(seen))
     if option := ignored_option(seen):
-        return Explanation(f"{name} ignores {option} for {where}", why)
+        return Explanation(
+            f"{name} ignores {option}", why if seen.binding.expressions else f"It gives {actual} for {where}. {why}"
+        )
     if seen.binding.expressions and not is_narrowed and failure.symptom != "digits":
         return Explanation(
             f"{name} returns a wrong {'shape' if failure.symptom == 'shape' else 'result'} for {where}", why
