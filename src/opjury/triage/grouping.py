@@ -28,7 +28,8 @@ def _causes(finding: Finding, narrowed: Counter[str | None]) -> Iterator[tuple[H
     if finding.verdict == "raises":
         yield (symptom, finding.trigger), "They raise the same exception on the same kind of input."
     if finding.kind == "state" and symptom == "differs":
-        yield failure_class, f"They fail under the same conditions: {failure_class.partition(', ')[2]}."
+        namespace = finding.apis[0].rpartition(".")[0]
+        yield (namespace, failure_class), f"They fail under the same conditions: {failure_class.partition(', ')[2]}."
     if finding.kind in ("value", "gradient") and _DISTINCTIVE.match(finding.actual) and finding.verdict != "raises":
         yield (finding.actual, finding.expected), "They give the same wrong number, so they probably share a kernel."
 

@@ -11,10 +11,12 @@ from opjury.calls.printing import print_program
 from opjury.checks.mutants.shrinking import MutantShrinking
 from opjury.checks.protocol import Check, Context, Defect, Observation, Shrinking
 from opjury.checks.traits import EXTREME, NON_FINITE, SEVERAL_CONDITIONS
-from opjury.generate.arguments import apis_of
+from opjury.generate.arguments import apis_of, value_at
 from opjury.generate.crashes.counterparts import operation_of
 from opjury.generate.crashes.seeds import CrashingCall, Target
 from opjury.matching.discovery import Discovery, with_imported_submodules
+
+_LONG_LIST = 16  # items; no real call has more axes or operands
 
 
 class Callables:
@@ -90,7 +92,9 @@ class MutantCheck(Check[Observation]):
         return [self.target.parameter_at(path) for path, _ in seen.input.changed]
 
     def traits(self, seen: Observation) -> set[str]:
-        holds = {EXTREME: "large" in seen.input.triggers, SEVERAL_CONDITIONS: len(seen.input.changed) > 1}
+        changed = (value_at(seen.input.call, path) for path, _ in seen.input.changed)
+        is_long = any(type(each) in (list, tuple) and len(each) > _LONG_LIST for each in changed)
+        holds = {EXTREME: is_long or "large" in seen.input.triggers, SEVERAL_CONDITIONS: len(seen.input.changed) > 1}
         # Its dtypes and lengths are those of a seed, and are not what it needs.
         return (super().traits(seen) & {EXTREME, NON_FINITE}) | {trait for trait in holds if holds[trait]}
 

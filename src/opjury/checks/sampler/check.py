@@ -224,12 +224,16 @@ class SamplerCheck(SnippetCheck):
 
     def explain_result(self, seen: SnippetObservation) -> Explanation:
         what, failure, event = self.described(seen.input), seen.failure, seen.evidence.event
+        if failure.symptom == _OWN:
+            why = f"It draws {failure.actual}, but its log_prob gives that value a probability of {failure.expected}."
+            return Explanation(f"{what} has draws and a log_prob that disagree", f"{why} One of the two is wrong.")
+        if failure.symptom == "copies":
+            why = f"It gives {failure.actual}, where the draws must be independent of each other."
+            return Explanation(f"{what} repeats its draws", why)
         if event is None:
-            why = {
-                _OWN: "A distribution's draws must follow the probabilities that its own log_prob gives.",
-                "copies": "Each draw must be independent of the others.",
-                "unrepeatable": "After the same seed, the same calls must give the same draws.",
-            }.get(failure.symptom, f"It must have the {failure.symptom} that was asked for.")
+            why = f"It must have the {failure.symptom} that was asked for."
+            if failure.symptom == "unrepeatable":
+                why = "After the same seed, the same calls must give the same draws."
             return Explanation(f"{what} gives {failure.actual} instead of {failure.expected}", why)
         if event.symptom not in (DISTRIBUTION, COARSE):
             why = (
@@ -238,7 +242,7 @@ class SamplerCheck(SnippetCheck):
                 else "Its distribution is hardly ever near an overflow."
             )
             return Explanation(f"{what} gives {event.symptom}", f"There are {failure.actual}. {why}")
-        why = f"By its distribution, that has a probability of {event.chance:.3g}. "
+        why = f"For `{seen.input.record.name}` with these parameters, a share of {event.chance:.3g} of the draws should be so. "
         if event.symptom == COARSE:
             why += "The dtype can hold such values, so it is the random numbers behind them that have too few bits."
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,8 @@ def _plain_use(sequence: StepSequence) -> str:
     """Say how the sequence's plain form differs from it."""
     if sequence.interruption:
         return "a new object" if sequence.interruption == RESET else "an uninterrupted run"
+    if sequence.manner == SPARSE:
+        return "the same gradient as a dense tensor (the sparse one lists each row twice, with half the values)"
     is_in_batches = not sequence.manner and ALIKE.keys().isdisjoint(sequence.construction.options)
     return "the same data in one batch" if is_in_batches else "its default implementation, on plain tensors"
 
@@ -157,8 +160,10 @@ class StateCheck(SnippetCheck):
         grouping = "A group's options hold for its own parameters." if input.group else ""
         sentences = filter(None, [input.record.formula, *traits, grouping])
         found = Explanation(title, " ".join([*sentences, "The expected value follows from that, in float64."]))
-        for name in self._ignored(seen):
-            found = found.adding(f"The result is the same without `{name}`.", IGNORED_OPTION)
+        for name in islice(self._ignored(seen), 1):
+            why = f"{title}, which is what it gives without `{name}`."
+            where = " in a parameter group" if name in input.group else ""
+            return Explanation(f"{input.member.api} ignores `{name}`{where}", why, traits=frozenset([IGNORED_OPTION]))
         return found
 
     def _ignored(self, seen: SnippetObservation) -> Iterator[str]:

@@ -47,7 +47,8 @@ class _Summary(ast.NodeTransformer):
 
     def visit(self, node: Any) -> Any:
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("tensor", "single", "full", "rows"):
-            return self.visit(node.args[0])
+            has_parameters = any(getattr(each, "id", "") in self._values for each in ast.walk(node))
+            return self.visit(node.args[0]) if has_parameters else _expression("x")
         names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
         is_known = names - HELPERS.keys() and names <= {*self._values, *HELPERS}
         if is_known and isinstance(node, ast.expr) and not isinstance(node, ast.Starred):
