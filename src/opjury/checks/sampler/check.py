@@ -242,7 +242,7 @@ class SamplerCheck(SnippetCheck):
                 else "Its distribution is hardly ever near an overflow."
             )
             return Explanation(f"{what} gives {event.symptom}", f"There are {failure.actual}. {why}")
-        why = f"For `{seen.input.record.name}` with these parameters, a share of {event.chance:.3g} of the draws should be so. "
+        why = f"For `{seen.input.record.name}` with these parameters, a share of {event.chance:.3g} should be so. "
         if event.symptom == COARSE:
             why += "The dtype can hold such values, so it is the random numbers behind them that have too few bits."
         else:
