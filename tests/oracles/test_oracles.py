@@ -207,3 +207,13 @@ def test_self_consistency_needs_no_reference():
     assert inconsistency(expectation, answer([5, 5, 5.000001]), answer([5]), ("a.f",)) is None
     found = inconsistency(expectation, answer([5, nan, 5]), answer([5]), ("a.f",))
     assert (found.verdict, found.symptom, found.element) == ("wrong", "inconsistent", 1)
+
+
+def test_a_reference_that_may_have_overflowed_in_float64_decides_nothing():
+    """The solution is finite, but LAPACK's steps towards it are not."""
+    spec = AccuracySpec(name="solve", reference=np.linalg.solve, accuracy="normwise")
+    system = {"x": np.array([[1.0, 1], [-1, 1]]), "y": np.full((2, 1), 1e308)}
+    with np.errstate(all="ignore"):
+        expectation = Expectation(spec, Inputs(system, "float64", ("x", "y")))
+        assert np.isinf(expectation.values[0]).any()
+        assert expectation.undecided(0).all()

@@ -215,9 +215,7 @@ class SnippetCheck(Check[SnippetObservation]):
         what, failure = self.described(seen.input), seen.failure
         valid = "Its options and data are valid."
         if failure.verdict == "raises":
-            return Explanation(
-                f"{what} raises {failure.actual.partition(':')[0]}", f"{valid} It says: {failure.actual}"
-            )
+            return Explanation(f"{what} raises {failure.actual.partition(':')[0]}", valid)
         if seen.has_died:
             ending = "does not return" if failure.verdict == "hang" else f"dies of {failure.symptom}"
             return Explanation(f"{what} {ending}", valid)

@@ -216,6 +216,8 @@ class Expectation:
             only_copies = spec.accuracy == "exact" and spec.nonfinite == "specified" and not spec.elementwise
             # Complex arithmetic on NaN and infinity is C99 Annex G, which is optional and which no library claims.
             return mask if only_copies else mask | ~self._finite_input | ~np.isfinite(expected)
+        if not (self.has_extra_precision or spec.elementwise) and self.trigger == "large" and np.isinf(expected).any():
+            return np.True_  # the reference has no wider range than the input, so it may have overflowed on the way
         if spec.nonfinite == "specified":
             return mask
         if spec.nonfinite == "unspecified":

@@ -131,7 +131,10 @@ OPERATIONS = [
         each_matrix(mp.det),
         draw=_draw_small_square,
         terms=_row_products,
-        recipes=(_STACKS,),
+        recipes=(
+            _STACKS,
+            Recipe("chainer.functions.det", "It is documented for a single matrix.", when=lambda x: x.ndim == 2),
+        ),
     ),
     FACTORED(
         "slogdet",

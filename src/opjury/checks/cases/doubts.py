@@ -37,7 +37,8 @@ def _has_undocumented_dtype(seen: CaseObservation) -> bool:
 def doubt(seen: CaseObservation) -> str:
     """Give the reason for a dispute as the end of a sentence, or return "" if there is none."""
     failure, spec = seen.failure, seen.expectation.spec
-    if failure.symptom == "finite" and failure.trigger == "nan" and spec.accuracy == "exact":
+    is_index = failure.symptom == "value" and seen.result_dtype in dtypes.INTEGERS
+    if failure.trigger == "nan" and spec.accuracy == "exact" and (failure.symptom == "finite" or is_index):
         return "a comparison may also pass over a NaN, as C's fmax does"
     if _is_largest_for_infinity(seen):
         return "many kernels let the largest finite number stand for infinity"

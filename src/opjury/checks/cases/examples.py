@@ -10,7 +10,7 @@ from more_itertools import unique_everseen
 
 from opjury.catalog.cases import Case
 from opjury.catalog.drawing import NO_SUCH_INPUT
-from opjury.catalog.values import carried_over, make_case, ordinary_case
+from opjury.catalog.values import canonical_cases, carried_over, make_case, ordinary_case
 from opjury.checks.cases.degeneracy import degeneracies
 from opjury.checks.cases.mildest import mildest
 from opjury.checks.cases.neighbours import contrasts
@@ -89,14 +89,25 @@ def _random_cases(case: Case) -> list[Case]:
     return [make_case(case.structure, arrays) for arrays in rounded]
 
 
+def _ignores(seen: CaseObservation, case: Case, option: int) -> bool | None:
+    """Tell whether the API returns the very same without one of a case's options, or None if it cannot be tried."""
+    check = seen.check
+    with suppress(*NO_SUCH_INPUT):
+        plainer = carried_over(case, case.structure.with_one_option_fewer()[option])
+        if check.binding.accepts(case) and check.binding.accepts(plainer) and (values := check.run(case).values):
+            return bool(check.run(plainer).values == values)
+    return None
+
+
 def _ignored_options(seen: CaseObservation) -> Iterator[str]:
-    """Name the options without which the API returns the very same."""
+    """Name the options that change nothing. A shrunk input may be too small to tell, so a larger one is tried too."""
     structure = seen.case.structure
-    for (name, _), plainer in zip(structure.options, structure.with_one_option_fewer(), strict=True):
-        with suppress(*NO_SUCH_INPUT):
-            case = carried_over(seen.case, plainer)
-            if name in structure.template and seen.check.binding.accepts(case):
-                yield from [name] if seen.check.run(case).values == seen.outcome.values else []
+    for at, (name, _) in enumerate(structure.options):
+        if name in structure.template and _ignores(seen, seen.case, at):
+            larger = canonical_cases(structure.operation)[0].structure.but(options=structure.options)
+            with suppress(*NO_SUCH_INPUT):
+                is_heeded = _ignores(seen, ordinary_case(larger, np.random.default_rng(0)), at) is False
+                yield from [] if is_heeded else [name]
 
 
 def _needs_zero(seen: CaseObservation) -> bool:

@@ -178,9 +178,8 @@ class FormCheck(ValueCheck):
         found = super().explain(seen, identity)
         if seen.failure.symptom == "dtype":
             return found._replace(why=f"The call asks for {seen.failure.expected}.")
-        return found.adding(
-            "Called in the usual way, it gives the right answer for the same values.", SELF_CONTRADICTION
-        )
+        usual = "it returns" if seen.has_died else "it returns the right answer"
+        return found.adding(f"Called in the usual way on the same values, {usual}.", SELF_CONTRADICTION)
 
     def failure_class(self, seen: CaseObservation) -> str:
         """Name the form's kind. Its kernel is mostly the same for every kind of number and value."""

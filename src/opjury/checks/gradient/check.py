@@ -191,9 +191,13 @@ class GradientCheck(ValueCheck):
     def explain(self, seen: CaseObservation, identity: Identity) -> Explanation:
         if seen.failure.symptom == ABSENT:
             return with_reach(absence_explanation(seen, self.target.operands[0]), seen)
+        if seen.has_died:
+            return super().explain(seen, identity)
         if seen.derivative is None:
-            found = super().explain(seen, identity)
-            return found if seen.has_died else found._replace(why="A gradient has the shape of its operand.")
+            what = f"a gradient of shape {seen.failure.actual} for an operand of shape {seen.failure.expected}"
+            return Explanation(
+                f"{self.binding.label(seen.case)} gives {what}", "A gradient has the shape of its operand."
+            )
         found, other = derivative_explanation(seen, seen.derivative), _OTHER_MODE.get(self.mode, "")
         if seen.failure.symptom != "subgradient" and replace(self, mode=other).is_right(seen.case):
             found = found.adding(f"The library's own {other} mode is right.", SELF_CONTRADICTION)
