@@ -30,7 +30,7 @@ _MEANINGS = {
     "crash": "The process died, or failed an internal assertion.",
     "hang": "No answer came on a small input.",
     "raises": "An exception on input that is valid for the API.",
-    "inaccurate": "Off by more than rounding explains, but arguable: lost digits, or an answer that no promise settles.",
+    "inaccurate": "Off by more than rounding explains, but arguable: lost digits, or what no promise settles.",
     "disagreement": "Libraries differ, and nothing decides which is right. No defect.",
     "convention": "A cited rule or the API's documentation allows the difference. No defect.",
     "right": "It agrees with the reference, within rounding.",
