@@ -156,7 +156,7 @@ def test_a_second_run_keeps_the_users_files_and_edits(good, broken):
     edited = [each.name for each in (good.folder / RESULTS / "drafts").iterdir()]
     assert {(results / "drafts" / name).read_text() for name in edited} == {"edited"}
     drafts = [each["draft"] for each in read_lines(results / "findings.jsonl") if each["draft"]]
-    assert all("## To reproduce" in (results / name).read_text() for name in drafts)
+    assert all("```python" in (results / name).read_text() for name in drafts)
 
 
 def test_another_seed_passes_a_clean_rebuild_and_still_stops_a_broken_one(good, tmp_path):

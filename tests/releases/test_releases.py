@@ -71,7 +71,7 @@ def test_an_installed_opjury_tests_the_release_that_was_typed(opjury):
 def test_show_gives_the_answers_and_the_script(opjury):
     shown = opjury("show", opjury.ids("results")["tanh"][:6].upper())
     assert "demo.tanh returns 0.0 instead of nan" in shown
-    assert "np.testing.assert_array_equal(actual, expected)" in shown
+    assert "np.testing.assert_array_equal(actual.item(), expected.item())" in shown
     assert "No finding has the id 'xyz'" in opjury("show", "xyz", status=2)
 
 

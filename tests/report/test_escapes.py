@@ -11,8 +11,8 @@ from opjury.calls.text import printable
 from opjury.cli.app import app
 from opjury.releases.baseline import Baseline
 from opjury.releases.gate import judge_run
+from opjury.report.drafts import draft
 from opjury.report.gate import write_junit, write_markdown
-from opjury.report.text import render
 from opjury.store.findings import DEFECTS
 from opjury.store.folder import Results
 
@@ -65,7 +65,7 @@ def test_nor_does_what_is_made_of_stored_results_that_have_them(campaign, tmp_pa
     write_junit(ruling, tmp_path / "gate.xml")
     write_markdown(ruling, tmp_path / "gate.md")
     texts = [(tmp_path / name).read_text() for name in ("gate.xml", "gate.md")]
-    texts.append(render("draft.md", finding=crash, script=NOISE, summary=summary))
+    texts.append(draft(crash, NOISE, [], summary))
     for command in ("show", "replay"):
         app([command, crash.id, "--results", str(folder)], standalone_mode=False)
         texts.append(capsys.readouterr().out)
