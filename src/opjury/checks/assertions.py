@@ -11,6 +11,7 @@ from opjury.calls.printing import indented, print_number
 from opjury.oracles import dtypes
 from opjury.oracles.failures import INTERNAL_ASSERTIONS, Failure
 
+MAX_SHOWN_ELEMENTS = 32  # of an array that a script or a draft prints whole
 QUIET_EXIT = "exit status 0"  # as when LAPACK rejects an argument
 # Near a pole the tolerance is so wide that printing it would only distract from a NaN or an infinity.
 _LOOSE = 0.01

@@ -299,7 +299,7 @@ class Check(ABC, Generic[Seen]):
         return iter(defect.ranked)
 
     def ruled_out_by(self, seen: Seen) -> Exclusion | None:
-        """Say why the library promises nothing for an example, or return None if it does."""
+        """Say why the library promises nothing for an example, or return None if nothing rules it out."""
         device = self.library.environment.device
         for docs in (documentation(self.worker, api) for api in dict.fromkeys([self.names[0], *apis_of(seen.program)])):
             if docs.leaves_out(device):

@@ -22,7 +22,7 @@ from opjury.checks.protocol import (
     Observation,
     Shrinking,
 )
-from opjury.checks.traits import ACCIDENT, SEVERAL_CONDITIONS, of_dtype
+from opjury.checks.traits import ACCIDENT, SEVERAL_CONDITIONS, holding, of_dtype
 from opjury.matching.discovery import Discovery
 from opjury.oracles.exceptions import is_accident, says_unsupported, symptom_of, text_of
 from opjury.oracles.failures import Bucket, Failure
@@ -236,7 +236,7 @@ class SnippetCheck(Check[SnippetObservation]):
             ACCIDENT: seen.failure.verdict == "raises" and is_accident(seen.outcome),
             SEVERAL_CONDITIONS: len(features) > 1,
         }
-        return of_dtype(seen.input.dtype) | {trait for trait in holds if holds[trait]}
+        return of_dtype(seen.input.dtype) | holding(holds)
 
     def fields(self, seen: SnippetObservation, defect: _Defect) -> dict[str, Any]:
         """A member may have failed for a schedule inside it, so only the smallest inputs say who is involved."""

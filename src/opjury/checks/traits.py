@@ -1,7 +1,7 @@
 """The traits of a finding: facts of its example that make a maintainer more or less likely to act on it.
 `triage/scoring.py` weighs them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,11 @@ _COMMON_DTYPES = ("float32", "float64", "int32", "int64", "bool")
 _SMALL_ABSOLUTE, _SMALL_RELATIVE = 1e-4, 1e-3
 
 
+def holding(conditions: Mapping[str, object]) -> set[str]:
+    """Return the traits whose conditions hold."""
+    return {trait for trait, holds in conditions.items() if holds}
+
+
 def of_dtype(dtype: str) -> set[str]:
     if dtype in ("float16", "bfloat16"):
         return {HALF_PRECISION}
@@ -53,7 +58,7 @@ def of_tensors(tensors: Iterable[Tensor]) -> set[str]:
             EXTREME: ((finite > _EXTREME_FROM) | (finite < 1 / _EXTREME_FROM)).any(),
             LONG: sizes.size >= LONG_FROM,
         }
-        found |= {trait for trait in holds if holds[trait]} | of_dtype(tensor.dtype)
+        found |= holding(holds) | of_dtype(tensor.dtype)
     return found
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opjury.checks.protocol import Candidate, Defect, Dropped, Explanation, Observation
-from opjury.checks.traits import DEPRECATED, DISPUTABLE, INTERNAL, PERIPHERAL, SELF_CONTRADICTION
+from opjury.checks.traits import DEPRECATED, DISPUTABLE, INTERNAL, PERIPHERAL, SELF_CONTRADICTION, holding
 from opjury.generate.arguments import tensors_of
 from opjury.store.findings import DEFECTS, Extent, Finding, Unconfirmed
 from opjury.store.triaged import Published, Triaged
@@ -58,7 +58,7 @@ def _evidence(seen: Observation, defect: Defect[Any], explanation: Explanation) 
     """Give the fields that tell a maintainer how much a defect matters: its scope, its traits and the docs."""
     check, docs = seen.check, seen.check.documentation
     of_api = {INTERNAL: not check.is_public, DEPRECATED: docs.is_deprecated, PERIPHERAL: docs.is_peripheral}
-    traits = check.traits(seen) | explanation.traits | {trait for trait in of_api if of_api[trait]}
+    traits = check.traits(seen) | explanation.traits | holding(of_api)
     is_public = check.is_public or any(each.check.is_public for each in defect.members)
     return {
         "scope": "public" if is_public else "developer",

@@ -48,13 +48,13 @@ from opjury.checks.traits import (
     RARE_DTYPE,
     SEVERAL_CONDITIONS,
     TYPICAL,
+    holding,
     of_error,
     of_tensors,
 )
 from opjury.generate.fixed_cases import SweepPlan
 from opjury.matching.binding import Binding
 from opjury.matching.discovery import Discovery, api_named, library_of
-from opjury.matching.parameters import arguments_by_name
 from opjury.oracles import dtypes
 from opjury.oracles.crash_signatures import CORRUPTION, signature_of
 from opjury.oracles.failures import GROSS_SYMPTOMS, TRIGGERS, Bucket, Failure
@@ -327,7 +327,7 @@ class CaseCheck(Check[CaseObservation]):
                 yield with_needs(replace(again, is_flaky=again.is_flaky or is_flaky, is_typical=seen.is_typical))
 
     def ruled_out_by(self, seen: CaseObservation) -> Exclusion | None:
-        given = arguments_by_name(self.binding.api, self.binding.call(seen.case))
+        given = seen.arguments
         if self.binding.operation.category == "distribution" and "x" in seen.case.args:
             given["x"] = seen.case.wire_args["x"]  # a method takes the point, and the class's formula calls it that
         for name, value in given.items():
@@ -351,7 +351,7 @@ class CaseCheck(Check[CaseObservation]):
             IGNORED_OPTION: seen.ignored,
             SEVERAL_CONDITIONS: len(seen.case.structure.options) > 1,
         }
-        return found | {trait for trait in holds if holds[trait]}
+        return found | holding(holds)
 
     def _underlying_api(self, case: Case) -> str | None:
         """Find an API of the library underneath that fails in the same way on the same input."""

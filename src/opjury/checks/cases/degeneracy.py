@@ -12,8 +12,8 @@ _ENDS = (("min", "max"), ("low", "high"))
 
 
 def condition_number(case: Case) -> float:
-    """Return the largest condition number among the matrices of a linear-algebra case if it is too large for the
-    dtype, and otherwise 0. That of a singular matrix is infinite."""
+    """Return the condition number of a linear-algebra case's first operand (the worst in a batch) if it is too large
+    for the dtype, and otherwise 0. That of a singular matrix is infinite."""
     structure, found = case.structure, 0.0
     if structure.operation.category != "linalg" or structure.dtype not in dtypes.INEXACT:
         return 0
@@ -66,4 +66,4 @@ def degeneracies(case: Case) -> set[str]:
         traits.NEGATIVE_ZERO: _has_negative_zero(case),
         traits.DEGENERATE: _is_at_an_end(case),
     }
-    return {trait for trait in holds if holds[trait]}
+    return traits.holding(holds)

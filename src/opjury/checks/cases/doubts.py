@@ -6,7 +6,6 @@ import numpy as np
 from opjury.calls import Tensor
 from opjury.checks.cases.degeneracy import has_empty_range, has_repeated_indices
 from opjury.checks.cases.observation import CaseObservation
-from opjury.matching.parameters import arguments_by_name
 from opjury.oracles import dtypes
 from opjury.oracles.expectation import largest_finite
 
@@ -28,9 +27,8 @@ def _has_subnormals(seen: CaseObservation) -> bool:
 
 
 def _has_undocumented_dtype(seen: CaseObservation) -> bool:
-    binding, dtype = seen.check.binding, seen.case.structure.dtype
-    given = arguments_by_name(binding.api, binding.call(seen.case))
-    names = (name for name, each in given.items() if isinstance(each, Tensor) and each.dtype == dtype)
+    dtype = seen.case.structure.dtype
+    names = (name for name, each in seen.arguments.items() if isinstance(each, Tensor) and each.dtype == dtype)
     return any(listed and dtype not in listed for listed in map(seen.check.documentation.dtypes_of, names))
 
 

@@ -11,6 +11,7 @@ from more_itertools import unique_everseen
 from opjury.catalog.cases import Case
 from opjury.catalog.drawing import NO_SUCH_INPUT
 from opjury.catalog.values import canonical_cases, carried_over, make_case, ordinary_case
+from opjury.checks.assertions import MAX_SHOWN_ELEMENTS
 from opjury.checks.cases.degeneracy import degeneracies
 from opjury.checks.cases.mildest import mildest
 from opjury.checks.cases.neighbours import contrasts
@@ -28,7 +29,6 @@ _MAX_FALLBACKS = 12
 _MAX_OTHER_APIS = 4
 _RANDOM_TRIES = 2
 _MAX_PROBED_ELEMENTS = 1 << 12
-_MAX_PRINTED_ELEMENTS = 32
 
 
 def is_well_past_tolerance(seen: CaseObservation) -> bool:
@@ -141,7 +141,7 @@ def refined(seen: CaseObservation) -> CaseObservation:
     is_typical = all(seen.check.observe(case, precise=False) for case in cases)
     # Shrinking tends to ones and zeros, which would make a general defect look like one of degenerate input.
     looks_degenerate = degeneracies(seen.case) or (is_numeric and not all(map(np.any, seen.case.inputs.arrays())))
-    if is_typical and looks_degenerate and seen.case.size <= _MAX_PRINTED_ELEMENTS:
+    if is_typical and looks_degenerate and seen.case.size <= MAX_SHOWN_ELEMENTS:
         seen = _fails_alike(seen, cases[0], precise=True) or seen
     return replace(seen, is_typical=is_typical)
 

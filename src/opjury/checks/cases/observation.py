@@ -10,7 +10,9 @@ from opjury.catalog.operation import Operation
 from opjury.checks.gradient.differentiating import DERIVATIVES
 from opjury.checks.gradient.verdicts import Rejection
 from opjury.checks.protocol import Observation
+from opjury.generate.forms.table import FORMS
 from opjury.matching.binding import Binding
+from opjury.matching.parameters import arguments_by_name
 from opjury.oracles.crash_signatures import CrashSignature, signature_of
 from opjury.oracles.expectation import Expectation
 
@@ -63,6 +65,15 @@ class CaseObservation(Observation):
     @property
     def binding(self) -> Binding:
         return self.check.binding.rewriting(self.rewrite)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The arguments of the plain call, by the API's names for them."""
+        return arguments_by_name(self.check.binding.api, self.check.binding.call(self.case))
+
+    @property
+    def form_kind(self) -> str:
+        return FORMS[self.form].kind if self.form else ""
 
     @property
     def signature(self) -> CrashSignature:

@@ -12,14 +12,13 @@ import numpy as np
 from opjury.calls import Tensor
 from opjury.calls.model import map_leaves
 from opjury.calls.printing import Dialect, print_array, print_literal, print_outputs, print_program
-from opjury.checks.assertions import assert_close, comparison, literal, print_element
+from opjury.checks.assertions import MAX_SHOWN_ELEMENTS, assert_close, comparison, literal, print_element
 from opjury.checks.cases.observation import CaseObservation
 from opjury.checks.formulas import formula
 from opjury.checks.gradient.differentiating import DERIVATIVES
 from opjury.oracles import dtypes
 from opjury.oracles.accuracy import compiled
 
-_MAX_SHOWN_ELEMENTS = 32
 _SHOW_BOTH = 'print("actual:", actual, "expected:", expected, sep="\\n")'
 
 
@@ -37,7 +36,7 @@ def _evaluation(seen: CaseObservation, dialect: Dialect, name: str, prefix: str 
         statements.append(f"{key} = {print_literal(value)}")
     statements += (
         [f"print({name})"]
-        if prefix == "t" and all(x.array().size <= _MAX_SHOWN_ELEMENTS for x in outcome.values)
+        if prefix == "t" and all(x.array().size <= MAX_SHOWN_ELEMENTS for x in outcome.values)
         else []
     )
     statements += [f"out = [{', '.join(outputs)}]", *(f"out = {expression}" for expression in binding.expressions)]
@@ -128,7 +127,7 @@ def _expected_array(seen: CaseObservation) -> np.ndarray:
 def _by_constant(seen: CaseObservation, hint: str) -> tuple[str, tuple[int, ...] | None]:
     """Print the line that states the right answer, and give its shape, or None if it is one number."""
     source, array = f"  # {hint or 'from ' + seen.expectation.basis}", _expected_array(seen)
-    if 1 < array.size <= _MAX_SHOWN_ELEMENTS:
+    if 1 < array.size <= MAX_SHOWN_ELEMENTS:
         return f"expected = {print_array(array)}{source}", array.shape
     dtype = "float64" if seen.result_dtype in dtypes.INEXACT else seen.result_dtype
     return f"expected = {literal(seen.failure.expected, dtype)}{source}", None
@@ -157,7 +156,7 @@ def value_assertions(seen: CaseObservation, dialect: Dialect) -> list[str]:
         return _shape_assertions(seen, statements)
     own_shape = binding.answer(seen.outcome, seen.case).arrays[failure.output].shape
     actual = print_element("actual", own_shape, failure.element)
-    showing = [_SHOW_BOTH] if 1 < np.prod(own_shape) <= _MAX_SHOWN_ELEMENTS else []
+    showing = [_SHOW_BOTH] if 1 < np.prod(own_shape) <= MAX_SHOWN_ELEMENTS else []
     if plain := _by_plain_call(seen, dialect):
         expected = print_element("expected", plain[1], failure.element)
         if failure.symptom == "inconsistent":
@@ -187,5 +186,5 @@ def whole_outputs(seen: CaseObservation) -> dict[str, str]:
         return {}
     actual = seen.binding.answer(seen.outcome, seen.case).arrays[failure.output]
     arrays = {"expected_output": _expected_array(seen), "actual_output": actual}
-    is_small = 1 < max(each.size for each in arrays.values()) <= _MAX_SHOWN_ELEMENTS
+    is_small = 1 < max(each.size for each in arrays.values()) <= MAX_SHOWN_ELEMENTS
     return {name: np.array2string(each, separator=", ") for name, each in arrays.items() if is_small}

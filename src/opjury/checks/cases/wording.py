@@ -10,7 +10,7 @@ from opjury.checks.cases.observation import CaseObservation
 from opjury.checks.protocol import Explanation
 from opjury.checks.traits import LONG_FROM
 from opjury.generate.arguments import tensors_of
-from opjury.matching.parameters import arguments_by_name, inert_reason, non_default, parameters_of
+from opjury.matching.parameters import inert_reason, non_default, parameters_of
 from opjury.oracles import dtypes
 
 INPUTS = {
@@ -38,17 +38,15 @@ def _shape(seen: CaseObservation) -> str:
     shapes = [each.shape for each in tensors_of(seen.check.lower(seen.case))] or [()]
     if seen.failure.trigger == "empty":
         return next((f" of shape {each}" for each in shapes if 0 in each), "")
-    is_named = any(each.is_shape for each in seen.contrasts)
-    return (
-        f" of shape {longest}" if math.prod(longest := max(shapes, key=math.prod)) >= LONG_FROM and not is_named else ""
-    )
+    longest, is_named = max(shapes, key=math.prod), any(each.is_shape for each in seen.contrasts)
+    return f" of shape {longest}" if math.prod(longest) >= LONG_FROM and not is_named else ""
 
 
 def _values(seen: CaseObservation) -> str:
     case, dtype = seen.case, seen.case.structure.dtype
     if not case.arrays:
         return f"dtype {dtype}"
-    if seen.form.startswith("mixed"):
+    if seen.form_kind == "mixed":
         dtype = " and ".join(dict.fromkeys(each.dtype for each in tensors_of(seen.program)))
     is_point = case.structure.operation.elementwise and (case.twin or all(array.size == 1 for array in case.arrays))
     if is_point and not (seen.is_typical and seen.failure.verdict != "wrong"):
@@ -65,13 +63,9 @@ def _values(seen: CaseObservation) -> str:
 def parameters_at_issue(seen: CaseObservation) -> list[str]:
     """Name the API's parameters that matter to a failure: the options, those that choose what it computes, and those
     that it was seen to need, of which the tensors come last."""
-    binding, call = seen.check.binding, seen.check.binding.call(seen.case)
+    binding, given = seen.check.binding, seen.arguments
     options = [each.name for name, _ in seen.case.structure.options if (each := binding.options[name])]
-    declared, given, changed = (
-        parameters_of(binding.api),
-        arguments_by_name(binding.api, call),
-        non_default(binding.api, call),
-    )
+    declared, changed = parameters_of(binding.api), non_default(binding.api, binding.call(seen.case))
     choosing = (
         name
         for name, each in declared.items()
@@ -84,8 +78,7 @@ def parameters_at_issue(seen: CaseObservation) -> list[str]:
 
 
 def _settings(seen: CaseObservation) -> str:
-    call = seen.check.binding.call(seen.case)
-    given, described = arguments_by_name(seen.check.binding.api, call), described_arguments(seen, call)
+    given, described = seen.arguments, described_arguments(seen, seen.check.binding.call(seen.case))
     shapes = [each.given for each in seen.contrasts if each.is_shape and seen.failure.trigger != "empty"]
     named = {each.parameter for each in seen.contrasts if each.is_shape}
     settings = [
@@ -94,7 +87,7 @@ def _settings(seen: CaseObservation) -> str:
         if name in given and name not in named
     ]
     # A form may respell an argument, so that it has another value than in the plain call.
-    is_respelt = seen.form in ("data_format", "one_number", "list", "one_axis")
+    is_respelt = seen.form_kind in ("data-format", "spelling")
     listed = [] if is_respelt else [*settings, *shapes[:1]][:_MAX_SETTINGS]
     return f", with {', '.join(listed)}" if listed else ""
 

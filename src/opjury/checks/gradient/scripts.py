@@ -6,13 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from opjury.calls.printing import Dialect, print_array, print_number, print_result
-from opjury.checks.assertions import assert_close, comparison, literal, print_element
+from opjury.checks.assertions import MAX_SHOWN_ELEMENTS, assert_close, comparison, literal, print_element
 from opjury.checks.cases.observation import CaseObservation
 from opjury.checks.gradient.verdicts import Rejection
 from opjury.oracles import dtypes
 
 _MAX_TERMS = 3
-_MAX_SHOWN_ELEMENTS = 32
 # By the derivative's order: a step for float64, and one for a library that has only the input's own dtype.
 _STEPS = {1: (1e-6, 2.0**-7), 2: (1e-4, 2.0**-4)}
 
@@ -86,7 +85,7 @@ def derivative_assertions(seen: CaseObservation, rejection: Rejection, dialect: 
     if rejection.made.mode != "forward":
         paths = rejection.made.paths(seen.outcome)
         whole = [
-            paths[at] for at, each in direction_in_api(seen, rejection).items() if 1 < each.size <= _MAX_SHOWN_ELEMENTS
+            paths[at] for at, each in direction_in_api(seen, rejection).items() if 1 < each.size <= MAX_SHOWN_ELEMENTS
         ]
         statements += [f"print({dialect.to_numpy.format('result' + each)})" for each in whole]
     if mode.through:

@@ -9,17 +9,15 @@ from opjury.checks.gradient.scripts import direction_in_api
 from opjury.checks.gradient.verdicts import Rejection
 from opjury.checks.protocol import Explanation
 from opjury.checks.traits import TIE
-from opjury.matching.parameters import arguments_by_name
 
 _NAMES = {"reverse": "gradient", "forward": "forward-mode derivative", "second": "second derivative"}
 
 
 def _operand(seen: CaseObservation, name: str) -> str:
     """Name one of the case's operands as the API does."""
-    binding = seen.check.binding
-    if parameter := binding.parameters.get(name):
+    if parameter := seen.check.binding.parameters.get(name):
         return f"`{parameter.name}`"
-    given = arguments_by_name(binding.api, binding.call(seen.case))
+    given = seen.arguments
     return f"`{next((key for key in given if given[key] == seen.case.wire_args[name]), name)}`"
 
 

@@ -10,7 +10,7 @@ from opjury.calls import Call, Program
 from opjury.calls.printing import print_program
 from opjury.checks.mutants.shrinking import MutantShrinking
 from opjury.checks.protocol import Check, Context, Defect, Observation, Shrinking
-from opjury.checks.traits import EXTREME, NON_FINITE, SEVERAL_CONDITIONS
+from opjury.checks.traits import EXTREME, NON_FINITE, SEVERAL_CONDITIONS, holding
 from opjury.generate.arguments import apis_of, value_at
 from opjury.generate.crashes.counterparts import operation_of
 from opjury.generate.crashes.seeds import CrashingCall, Target
@@ -96,7 +96,7 @@ class MutantCheck(Check[Observation]):
         is_long = any(type(each) in (list, tuple) and len(each) > _LONG_LIST for each in changed)
         holds = {EXTREME: is_long or "large" in seen.input.triggers, SEVERAL_CONDITIONS: len(seen.input.changed) > 1}
         # Its dtypes and lengths are those of a seed, and are not what it needs.
-        return (super().traits(seen) & {EXTREME, NON_FINITE}) | {trait for trait in holds if holds[trait]}
+        return (super().traits(seen) & {EXTREME, NON_FINITE}) | holding(holds)
 
     def fields(self, seen: Observation, defect: Defect[Observation]) -> dict[str, Any]:
         return {"rule": seen.input.rules[0]}

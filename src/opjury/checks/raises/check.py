@@ -23,7 +23,7 @@ from opjury.checks.protocol import (
     Identity,
     Shrinking,
 )
-from opjury.checks.traits import ACCIDENT, LIMITATION
+from opjury.checks.traits import ACCIDENT, LIMITATION, holding
 from opjury.oracles.exceptions import is_accident, says_unsupported
 
 _REFUSAL = Dropped("refuses an input that nothing promises")
@@ -101,7 +101,7 @@ class RaisesCheck(CaseCheck):
 
     def traits(self, seen: CaseObservation) -> set[str]:
         holds = {ACCIDENT: is_accident(seen.outcome), LIMITATION: says_unsupported(seen.outcome)}
-        return super().traits(seen) | {trait for trait in holds if holds[trait]}
+        return super().traits(seen) | holding(holds)
 
     def assertions(self, seen: CaseObservation) -> list[str]:
         assert seen.promise is not None

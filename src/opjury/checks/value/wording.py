@@ -12,8 +12,8 @@ from opjury.checks.traits import SELF_CONTRADICTION
 from opjury.oracles import conventions
 from opjury.oracles.crash_signatures import CORRUPTION, HEAP_DAMAGE
 
-# By the first word of a calling form: what is judged in place of the call's result.
-_WRITTEN = {"out": "`out`", "in": "its operand"}
+# By the kind of calling form: what is judged in place of the call's result.
+_WRITTEN = {"out": "`out`", "in-place": "its operand"}
 
 
 def _death(seen: CaseObservation, name: str, where: str) -> Explanation:
@@ -70,7 +70,7 @@ def explanation(seen: CaseObservation, is_narrowed: bool) -> Explanation:
         title = f"{name} returns {actual} for {where}, but {expected} {plainly}"
         return Explanation(title, why, traits=frozenset([SELF_CONTRADICTION]))
     why = " ".join(_reasons(seen))
-    if written := _WRITTEN.get(seen.form.partition("_")[0]):
+    if written := _WRITTEN.get(seen.form_kind):
         return Explanation(f"{name} leaves {actual} instead of {expected} in {written} for {where}", why)
     if option := ignored_option(seen):
         return Explanation(
