@@ -194,6 +194,13 @@ class Attempt(NamedTuple):
     program: Program | Call
 
 
+class Metered(NamedTuple):
+    """A call that is run to count the Python functions that it enters, once the library's caches are warm. The count
+    is the outcome's one value. Unlike a time, it is the same on every machine."""
+
+    call: Call
+
+
 class Trace(NamedTuple):
     """Python code to run while its calls of the library are recorded: `statements`, a `file`, or shipped `tests`."""
 
@@ -213,7 +220,7 @@ class Procedure(NamedTuple):
 # sent so, as plain tuples around one call, which is then built, pickled and looked through only once.
 Refill = tuple[Call, tuple[bytes, ...]]
 # A string is a script.
-Task = Union[Program, Call, Refill, Attempt, Trace, Procedure, str]
+Task = Union[Program, Call, Refill, Attempt, Metered, Trace, Procedure, str]
 # The outcome of a call that returned one tensor, as only its dtype, shape and bytes.
 Brief = tuple[str, tuple[int, ...], Any]
 # These make one from a tuple of all its fields. They skip a named tuple's own constructor, which is written in Python.

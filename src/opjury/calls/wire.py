@@ -23,6 +23,7 @@ from opjury.calls import (
     Attempt,
     Call,
     DType,
+    Metered,
     Mode,
     Outcome,
     Program,
@@ -45,6 +46,7 @@ _F_SETPIPE_SZ, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1031, -1, -3
 _TYPES = (
     Argument,
     Attempt,
+    Metered,
     Call,
     DType,
     Mode,

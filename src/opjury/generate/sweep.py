@@ -3,7 +3,7 @@ returned on enough cases, shapes and parameter values (see `Depth`).
 
 A case is one input, and its structure is all of it but the tensors' values. A block is a list of cases with one
 signature (dtype, shapes and parameters), and has a number in the `SweepPlan`. The first blocks have the canonical
-structures, which are small and ordinary. Libraries that compile each signature get only a few signatures.
+structures, which are small and ordinary. `effort.py` says how many signatures an API gets.
 """
 
 import sys
@@ -19,6 +19,7 @@ from opjury.calls.shared_memory import CAPACITY
 from opjury.catalog.cases import Case, Structure
 from opjury.generate.combinations import adding_features
 from opjury.generate.depth import Depth
+from opjury.generate.effort import effort_for
 from opjury.generate.fixed_cases import CANONICAL_STRUCTURES, Block, SweepPlan
 from opjury.matching.binding import Binding
 from opjury.oracles import dtypes
@@ -27,16 +28,6 @@ from opjury.store.archive import load_outcomes
 
 # After this many refused blocks of the reserve, an API gets no more. Further blocks then count against its budget.
 _MAX_REFUSALS = 24
-# An API gets as many further blocks with options as its budget, and these shares of that with pairs and at edges.
-_PAIRS_SHARE, _EDGES_SHARE = 4, 3
-_ELEMENTWISE_EDGES = 4
-# A method or a layer runs the kernel of its function, which gets every case. This many reach each common dtype.
-_MIRROR_SIGNATURES = 12
-_SLOW_SIGNATURES = 5  # for an API that the catalog marks as slow
-# The signatures that a compiled elementwise API gets beyond the canonical ones and a long tensor of each dtype.
-_ELEMENTWISE_SHAPES = 2
-# A distribution's quantity is a formula in operations that have sweeps of their own. Half as many if it is compiled.
-_FORMULA_SIGNATURES = 12
 # Where the result's shape follows from the values, each new shape is compiled too. A block ends after this many.
 _NEW_RESULT_SHAPES = 3
 # The most blocks in one request to a worker, since a request costs as much as dozens of small calls.
@@ -83,17 +74,6 @@ class Allowance:
         self._signatures.discard(structure.signature)
 
 
-def _max_signatures(plan: SweepPlan, binding: Binding, compiled: int | None) -> int | None:
-    """Return how many signatures an API gets, or None for all. `compiled` is its library's limit, if it has one."""
-    if binding.is_slow:
-        return _SLOW_SIGNATURES
-    if plan.operation.category == "distribution":
-        return _FORMULA_SIGNATURES // (2 if compiled else 1)
-    if compiled and plan.operation.elementwise and not plan.varied:
-        return min(compiled, CANONICAL_STRUCTURES + len(plan.operation.dtypes) + _ELEMENTWISE_SHAPES)
-    return compiled or (_MIRROR_SIGNATURES if binding.api.mirrors else None)
-
-
 class _Sweep:
     """One API's sweep. `binding` turns a case into a call of that API."""
 
@@ -101,12 +81,10 @@ class _Sweep:
         self, plan: SweepPlan, binding: Binding, worker: Worker, layouts: Collection[str], hangs: bool
     ) -> None:
         self._plan, self._binding, self._worker = plan, binding, worker
-        compiled = worker.environment.settings.max_signatures
-        most = _max_signatures(plan, binding, compiled)
-        self._allowance, self._is_limited = Allowance(most, layouts), most is not None
-        self._further_budget = min(most or sys.maxsize, 2 * plan.signatures)
+        self._effort = effort_for(plan, binding, worker, hangs)
+        self._allowance = Allowance(self._effort.signatures, layouts)
         self._returned: list[Structure] = []
-        self._compiles_results = bool(compiled) and not plan.operation.elementwise
+        self._compiles_results = bool(worker.environment.settings.max_signatures) and not plan.operation.elementwise
         self._result_shapes: set[tuple[object, ...]] = set()
         self._depth = Depth(plan.min_cases)
         self._supported: dict[str, bool] = {}  # by dtype; one that is missing is not known yet
@@ -235,7 +213,7 @@ class _Sweep:
 
     def _run_further(self) -> None:
         """Run the options and pairs of parameters that the API has not returned on, the edges, and the long counts."""
-        plan, binding, budget, refusals = self._plan, self._binding, self._further_budget, count(1)
+        plan, binding, effort, refusals = self._plan, self._binding, self._effort, count(1)
 
         def returns(number: int) -> bool:
             case = plan.example(number)
@@ -244,15 +222,12 @@ class _Sweep:
             # A refusal compiles nothing and covers nothing, so the first ones do not count.
             return self._run(number) != "error" or next(refusals) > _MAX_REFUSALS
 
-        consume(adding_features(plan.further("options"), self._returned, returns), budget)
-        consume(adding_features(plan.further("pairs"), self._returned, returns), budget // _PAIRS_SHARE)
-        edges = budget // _EDGES_SHARE
-        if plan.operation.elementwise:  # these all share their handling of shapes, and the fixed cases have some edges
-            edges = 0 if self._is_limited else _ELEMENTWISE_EDGES
+        consume(adding_features(plan.further("options"), self._returned, returns), effort.options)
+        consume(adding_features(plan.further("pairs"), self._returned, returns), effort.pairs)
         refusals = count(1)
-        consume(filter(returns, dict(plan.further("edges"))), edges)
+        consume(filter(returns, dict(plan.further("edges"))), effort.edges)
         if not (binding.api.mirrors or binding.is_slow):
-            consume(filter(returns, dict(plan.further("counting"))), budget)
+            consume(filter(returns, dict(plan.further("counting"))), effort.options)
 
     def run(self) -> Swept:
         """Run the canonical blocks, the other fixed ones, the reserve, and then the further ones."""

@@ -177,6 +177,10 @@ class Worker:
         with suppress(ConnectionError):  # from flushing to a server that is gone
             self._resources.close()
 
+    def seconds(self) -> float:
+        """Return the CPU time of the server and its children so far."""
+        return float(sum(self.ask("spent").values())) if self._ready else 0
+
     def close(self) -> None:
         if cpu_profile.is_kept() and self._ready and self._asking is None:
             cpu_profile.add(self.environment.name, self.ask("spent"))

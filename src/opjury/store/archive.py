@@ -63,6 +63,9 @@ class Archive:
     def __iter__(self) -> Iterator[str]:
         return (name for name in self._file if name != _KEYS)
 
+    def __len__(self) -> int:
+        return len(self._file) - (_KEYS in self._file)
+
     def __contains__(self, name: str) -> bool:
         return name in self._file
 
@@ -93,6 +96,15 @@ class Archive:
     @keys.setter
     def keys(self, names: Mapping[str, str]) -> None:
         self[_KEYS] = names
+
+    @property
+    def seconds(self) -> float:
+        """The CPU time that it took to make the documents, or 0 if that is not known."""
+        return float(self._file.attrs.get("seconds", 0))
+
+    @seconds.setter
+    def seconds(self, spent: float) -> None:
+        self._file.attrs["seconds"] = spent
 
     def copy(self, source: "Archive", name: str, new_name: str) -> None:
         self._file.copy(source._file[name], new_name)

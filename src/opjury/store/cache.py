@@ -26,6 +26,7 @@ class CachedArchive:
                 self._earlier |= {key: (path, name) for key, name in earlier.keys.items()}
         self.keys: dict[str, str] = {}
         self.reused = 0
+        self.seconds = 0.0  # of CPU time. A reused document brings its share of what its file cost.
 
     def reuse(self, name: str, sources: object) -> bool:
         """Copy in the earlier document that was made from `sources`, and return True. On False, the caller must `put`
@@ -37,6 +38,7 @@ class CachedArchive:
             path, earlier_name = self._earlier[key]
             with reading(path) as earlier:
                 self._archive.copy(earlier, earlier_name, name)
+                self.seconds += earlier.seconds / len(earlier)
             self.reused += 1
         return key in self._earlier
 
@@ -48,6 +50,7 @@ class CachedArchive:
 def writing_cached(path: Path, folder: Path, common: str) -> Iterator[CachedArchive]:
     with writing(path) as archive:
         yield (cached := CachedArchive(archive, folder, common))
+        archive.seconds = cached.seconds
         archive.keys = made = {key: name for key, name in cached.keys.items() if name in archive}
     print(f"Made {len(made) - cached.reused}, and took {cached.reused} from earlier runs.", flush=True)
     folder.mkdir(parents=True, exist_ok=True)

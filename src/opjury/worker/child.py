@@ -152,7 +152,8 @@ class Child:
         log = self._log.read().decode(errors="replace")
         if code == -signal.SIGPROF:
             return Outcome("hang", (), "no answer within the limit on CPU time")
-        self.may_be_innocent = code < 0 and -code not in FATAL_SIGNALS
+        # SIGALRM is the watchdog of a script that hangs.
+        self.may_be_innocent = code < 0 and -code not in (*FATAL_SIGNALS, signal.SIGALRM)
         cause = signal.Signals(-code).name if code < 0 else f"exit status {code}"
         # No library sends itself SIGKILL; the kernel's out-of-memory killer does.
         if code == -signal.SIGKILL:

@@ -19,6 +19,7 @@ import struct
 import sys
 import time
 import traceback
+from collections import Counter
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from pickle import PickleBuffer
@@ -27,7 +28,19 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from opjury.calls import Program, wire
-from opjury.calls.model import Attempt, Brief, Call, Outcome, Procedure, Task, Tensor, Trace, dtype_name, refilled
+from opjury.calls.model import (
+    Attempt,
+    Brief,
+    Call,
+    Metered,
+    Outcome,
+    Procedure,
+    Task,
+    Tensor,
+    Trace,
+    dtype_name,
+    refilled,
+)
 from opjury.calls.shared_memory import SharedMemory, Span
 from opjury.worker.containment import die_with_parent, memory_limit_kind, name_process
 from opjury.worker.faults import FATAL_SIGNALS, FaultRecorder
@@ -84,6 +97,19 @@ def _run_script(source: str) -> Outcome:
     return Outcome("ok")
 
 
+def _count_functions(call: Call, library: Library) -> Outcome:
+    events: Counter[str] = Counter()
+
+    def note(_frame: object, event: str, _argument: object) -> None:
+        events[event] += 1
+
+    library.run(call)
+    sys.setprofile(note)
+    library.run(call)
+    sys.setprofile(None)
+    return Outcome("ok", (Tensor.of(np.array(events["call"])),))
+
+
 def _run_procedure(procedure: Procedure, library: Library) -> Outcome:
     try:
         function = pkgutil.resolve_name(f"opjury.worker.user_code.{procedure.name}")
@@ -112,6 +138,8 @@ class Executor:
             return self._library.run(refilled(*task))
         if isinstance(task, Procedure):
             return _run_procedure(task, self._library)
+        if isinstance(task, Metered):
+            return _count_functions(task.call, self._library)
         if isinstance(task, Attempt):
             self._faults.arm()
             return self._library.attempt(task.program)

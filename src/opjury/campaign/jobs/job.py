@@ -1,8 +1,9 @@
 """What one job of a stage is given: its settings, its share of the work, and its files."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ class Job(BaseModel):
     options: dict[str, Any] = {}
     output: Path
     inputs: list[Path] = []
+    _pools: list[Pool] = []
 
     def files(self, *starts: str) -> list[Path]:
         """Pick the input files by how their names start. `workflow/rules/files.smk` says which a stage gets."""
@@ -63,9 +65,16 @@ class Job(BaseModel):
         """Make a runner on the job's libraries. `adjust` changes their environments, such as to keep them on the
         CPU."""
         with Pool((adjust(each.environment) for each in self.libraries.values()), self.settings.limits) as pool:
+            self._pools.append(pool)
             yield Runner(self.libraries, pool, self.settings)
+            self._pools.pop()
 
-    def cached_output(self) -> AbstractContextManager[CachedArchive]:
+    def seconds(self) -> float:
+        """Return the CPU time of this job and its open workers. It ends their children, so it is asked for last."""
+        return time.process_time() + sum(worker.seconds() for pool in self._pools for worker in pool.values())
+
+    @contextmanager
+    def cached_output(self) -> Iterator[CachedArchive]:
         """Open the output archive, whose documents may come from earlier runs of this stage."""
         # An operation's result does not depend on which other operations were chosen.
         settings = self.settings.model_dump_json(exclude={"only_operations"})
@@ -73,4 +82,6 @@ class Job(BaseModel):
         common = digest_of(self.code, _VERSIONS, settings, *(path.read_bytes() for path in libraries))
         work = next(each for each in self.output.parents if each.name == "work" and (each / "libraries").is_dir())
         folder = work / CACHE / "-".join(filter(None, (self.stage, self.check, self.library)))
-        return writing_cached(self.output, folder, common)
+        with writing_cached(self.output, folder, common) as output:
+            yield output
+            output.seconds += self.seconds()

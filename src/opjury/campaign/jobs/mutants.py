@@ -75,7 +75,8 @@ def harvest(job: Job) -> None:
     folders = [path if path.is_dir() else path.parent for path in settings.crashes.scripts.get(job.library, ())]
     # A valid call is valid on any device, so this needs no GPU.
     with job.runner(lambda each: each.on_cpu().for_crash_fuzzing().reading(folders)) as runner:
-        gather_seeds(library, runner.pool[job.library], settings.crashes, settings.only_operations).save(job.output)
+        seeds = gather_seeds(library, runner.pool[job.library], settings.crashes, settings.only_operations)
+        seeds.save(job.output, job.seconds())
     if library.environment.settings.python is None:  # a user's own build can change under the same version
         _copy(job.output, stored)
 

@@ -179,7 +179,10 @@ class CaseShrinking(Shrinking[CaseObservation]):
         # A small input that is already compiled and still takes this long would make every further attempt slow.
         seconds = _SLOW_SECONDS if input.structure.signature in self._signatures else None
         self._signatures.add(input.structure.signature)
-        seen = best.check.observe(input, precise=input.size <= _CONFIRM_UP_TO, seconds=seconds)
+        seen = best.check.observe(input, precise=False, seconds=seconds)
+        # Most proposals pass, and on a special function mpmath may take a thousand times as long as the call.
+        if seen and input.size <= _CONFIRM_UP_TO and input.structure.operation.exact:
+            seen = best.check.observe(input, seconds=seconds)
         if seen is None or (best.failure.verdict == "wrong" and seen.failure.verdict != "wrong"):
             return None
         return None if seen.failure.margin < min(best.failure.margin, _CLEAR_MARGIN) else seen

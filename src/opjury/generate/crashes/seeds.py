@@ -111,8 +111,10 @@ class Harvest(NamedTuple):
     unchecked: str
     crashing_calls: list[CrashingCall]
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, seconds: float = 0) -> None:
+        """Store the seeds, with the CPU `seconds` that gathering them took."""
         with writing(path) as archive:
+            archive.seconds = seconds
             archive["targets"] = wire.encode(list(map(tuple, self.targets)))
             archive["notes"] = [self.left_out, self.unchecked]
             archive["crashes"] = dump_crashing_calls(self.crashing_calls)
