@@ -50,7 +50,16 @@ def main(arguments: list[str]) -> int:
     with tempfile.TemporaryDirectory(prefix="opjury-") as folder:
         accounts = Path(folder) / "accounts"
         accounts.mkdir()
-        command = [sys.executable, "-m", "snakemake", "--snakefile", str(ROOT / "Snakefile"), *arguments]
+        command = [
+            sys.executable,
+            "-m",
+            "snakemake",
+            "--logger",
+            "opjury",
+            "--snakefile",
+            str(ROOT / "Snakefile"),
+            *arguments,
+        ]
         start, peak, own = time.monotonic(), 0.0, 0.0
         with psutil.Popen(command, env=os.environ | {cpu_profile.FOLDER: str(accounts), "TMPDIR": folder}) as snakemake:
             while snakemake.poll() is None:

@@ -149,7 +149,11 @@ def test_a_finding_names_its_option_and_what_promises_a_result(tested):
 
 
 def test_the_parameters_that_were_varied_are_known(tested):
-    varied = {name for each in tested["avg_pool1d"].screened for name in each["varied"].get("careful.avg_pool1d", ())}
+    varied = {
+        name
+        for each in tested["avg_pool1d"].screenings.values()
+        for name in each["varied"].get("careful.avg_pool1d", ())
+    }
     assert varied == {"divisor_override", "data_format"}
 
 

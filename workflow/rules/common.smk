@@ -13,7 +13,8 @@ from typing import NamedTuple
 from snakemake.settings.types import DeploymentMethod
 
 from opjury.campaign.costs import StageKey, estimate, of_scripts
-from opjury.campaign.digests import content_digest
+from opjury.campaign.digests import code_digest, content_digest
+from opjury.campaign.directory import with_plain_operations
 from opjury.campaign.earlier import keep_earlier
 from opjury.campaign.forking import sharing_imports
 from opjury.campaign.gathering.branch import BRANCHES, EVALUATE, LISTS
@@ -26,16 +27,19 @@ from opjury.campaign.provenance import TARGETS, Provenance, Sources, note_refusa
 from opjury.campaign.recovery import Owner, full_disks
 from opjury.campaign.split import Split, part_file
 from opjury.campaign.stages import STAGES, job_for, settings_of_target
+from opjury.campaign.timed.agenda import TIMED, TimedFolder
 from opjury.catalog import select
+from opjury.catalog.digests import catalog_digest
 from opjury.catalog.stateful import select_stateful
 from opjury.checks.registry import library_checks
 from opjury.config import load_settings
 from opjury.config.loading import PACKAGE, script_files
 from opjury.errors import OpjuryError
-from opjury.matching.groups import libraries_of_shard
+from opjury.matching.groups import Manifest, libraries_of_shard
 from opjury.releases.known import read_known
 from opjury.report.pages import closing_message
-from opjury.runtime.environments import environment_for
+from opjury.runtime.building import is_built
+from opjury.runtime.environments import Environment, environment_for
 from opjury.runtime.sandbox import containment_gap
 from opjury.store.cache import prune
 from opjury.store.folder import COMPLETE, Results
@@ -52,7 +56,7 @@ hide_from_snakemake(workflow, logger)
 
 try:
     require_numpy_2()
-    SETTINGS = load_settings(ROOT / "config", config)
+    SETTINGS = with_plain_operations(load_settings(ROOT / "config", config))
     ESTIMATES = estimate(SETTINGS)
     if workflow.is_main_process:  # so that a bad file or interpreter stops the run before any job
         if SETTINGS.known_file:
@@ -79,12 +83,15 @@ ENVIRONMENT = WORK / "libraries" / "{library}" / "environment.json"
 MATCHING = WORK / "matching.json"
 LINES = WORK / "libraries" / "{library}" / "lines.h5"
 DISCOVERY = WORK / "libraries" / "{library}" / "discovery.json"
+DEFINITIONS = WORK / "libraries" / "{library}" / "definitions.json"
 MANIFEST = WORK / "manifests" / "{shard}" / "manifest.json"
 COMPARE = WORK / "shards" / "{shard}" / "compare.h5"
 SEARCH = WORK / "shards" / "{shard}" / "search.h5"
 SEEDS = WORK / "libraries" / "{library}" / "seeds.h5"
 REPLAY = WORK / "libraries" / "{library}" / "replay-{source}.h5"
 BRANCH = WORK / "branches" / "{branch}.h5"
+TIMED_FOLDER = TimedFolder(WORK)
+TIMED_BRANCH = TIMED_FOLDER.branches / f"{TIMED}.h5"
 
 CONDA = str(ROOT / "workflow" / "envs" / "opjury.yaml").replace("{", "{{").replace("}", "}}")
 IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
@@ -121,8 +128,15 @@ def wanted_branches():
     for name in sorted(targets() & {*BRANCHES, EVALUATE}):
         if ("differential" if name == EVALUATE else name) not in BRANCHES_WITH_WORK:
             sys.exit(f"Error: `only_operations` names nothing that the target `{name}` tests.")
+    if SETTINGS.minutes and EVALUATE in targets():
+        sys.exit("Error: The experiments have fixed budgets, so `evaluate` does not take `minutes`.")
     named = [name for name in BRANCHES_WITH_WORK if {name, "all"} & targets()]
     return [*named, EVALUATE] if EVALUATE in targets() else named or BRANCHES_WITH_WORK
+
+
+def branch_files(*names):
+    """List the files that some targets end in. In a timed run, one job gathers all targets."""
+    return [TIMED_BRANCH] if SETTINGS.minutes else expand(BRANCH, branch=names)
 
 
 def earlier_findings(wildcards):

@@ -45,6 +45,12 @@ def own_scripts(wildcards):
     return {"cache": SETTINGS.cache, "scripts": content_digest(file for path in paths for file in script_files(path))}
 
 
+def timed_options(wildcards):
+    """A timed run's jobs do the work of every stage, so they get all the settings."""
+    settings = SETTINGS.model_dump(mode="json")
+    return {"settings": settings, "targets": wanted_branches(), "code": [code_digest(STAGES["spend"].function), catalog_digest()]}
+
+
 DISCOVERIES = expand(DISCOVERY, library=LIBRARIES)
 TRIAGED = [path for check in CHECKS for path in parts(f"triage-{check}", LIBRARIES)]
 TRIAGED += parts("triage-value", LIBRARIES) + parts("triage-agreement") if JUDGES_VALUES else []
@@ -59,7 +65,7 @@ REPORT = report(RESULTS / "report" / "index.html", caption="../report/findings.r
 
 FILES = {
     "environment": Files([force_outdated_rules], ENVIRONMENT, lambda w: {"plan": environment_plan(w.library)}),
-    "discover": Files([ENVIRONMENT], DISCOVERY, own_adapter),
+    "discover": Files([ENVIRONMENT], [DISCOVERY, DEFINITIONS], own_adapter),
     "record": Files([DISCOVERY], part("record")),
     "validate": Files([DISCOVERIES, parts("record", LIBRARIES)], part("validation", "")),
     "groups": Files(
@@ -76,7 +82,7 @@ FILES = {
     "self_check": Files([DISCOVERY, SEEDS, own_parts("record")], part("self-check")),
     "answer": Files([MATCHING, DISCOVERIES, TRIAGED], part("answers", "")),
     "gather": Files(
-        [MATCHING, DISCOVERIES, TRIAGED, parts("answers"), screened, SWEEPS, SELF_CHECKS],
+        [MATCHING, DISCOVERIES, TRIAGED, parts("answers"), screened, parts("record", LIBRARIES), SWEEPS, SELF_CHECKS],
         expand(BRANCH, branch="differential"),
     ),
     "harvest": Files([DISCOVERY], SEEDS, own_scripts),
@@ -99,6 +105,9 @@ FILES = {
     ),
     "test_stateful": Files([DISCOVERY], part("stateful")),
     "gather_stateful": Files([DISCOVERIES, parts("stateful", LIBRARIES)], expand(BRANCH, branch="stateful")),
+    "plan": Files([DISCOVERIES], TIMED_FOLDER.agenda, timed_options),
+    "spend": Files([DISCOVERIES, TIMED_FOLDER.agenda], part("spend", ""), timed_options),
+    "gather_timed": Files([DISCOVERIES, parts("spend")], TIMED_BRANCH, timed_options),
     "experiment": Files([MATCHING, DISCOVERIES], part("experiments", "")),
     "count_lines": Files([DISCOVERY], LINES),
     "gather_experiments": Files(
@@ -110,7 +119,7 @@ FILES = {
         expand(BRANCH, branch=EVALUATE),
     ),
     "aggregate": Files(
-        [lambda w: expand(BRANCH, branch=wanted_branches())],
+        [lambda w: branch_files(*wanted_branches()), expand(DEFINITIONS, library=LIBRARIES)],
         RESULT_FILES,
         lambda w: {"known": SETTINGS.known_file, "content": content_digest([SETTINGS.known_file])},
     ),

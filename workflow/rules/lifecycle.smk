@@ -1,7 +1,14 @@
 # What happens to a results folder before and after the jobs.
-from opjury.campaign.installation import has_slurm_plugin
+import os
+import time
 
+from opjury.campaign.installation import has_slurm_plugin
+from opjury.campaign.progress import Forecast
+from opjury.store.archive import write_text
+
+HAS_DISPLAY = "opjury" in workflow.output_settings.log_handler_settings
 KEPT = []
+STARTED = time.time()
 
 if workflow.is_main_process:
     if has_slurm_plugin():
@@ -39,6 +46,8 @@ def force_outdated_rules(wildcards):
         workflow.dag.forcerules.update(workflow.rules)
     elif workflow.is_main_process and provenance().needs_writing:
         workflow.dag.forcerules.add(workflow.get_rule("aggregate"))
+    if workflow.is_main_process and SETTINGS.minutes:  # each such run spends its minutes anew
+        workflow.dag.forcerules.add(workflow.get_rule("plan"))
     return []
 
 
@@ -46,6 +55,7 @@ def begin_run():
     writes = any(job.rule.name == "write_report" for job in workflow.dag.needrun_jobs())
     if writes:
         settings = {name: settings_of_target(name, SETTINGS) for name in wanted_branches()}
+        settings |= {TIMED: {}} if SETTINGS.minutes else {}
         if copy := keep_earlier(SETTINGS.results, settings, LIBRARIES, provenance().has_other_builds):
             KEPT.append(f"The results that this run replaces are kept in {copy}.")
             logger.warning(KEPT[0])
@@ -55,6 +65,8 @@ def begin_run():
     if provenance().needs_everything:
         logger.warning(f"{SETTINGS.results} was made elsewhere and from something else, so every job runs again.")
     provenance().begin()
+    if SETTINGS.minutes:
+        write_text(TIMED_FOLDER.started, str(STARTED))
     forced = {job.rule.name for job in workflow.dag.needrun_jobs() if workflow.dag.reason(job).forced}
     forced |= set(STAGES) if workflow.dag_settings.forceall else {each.name for each in workflow.dag.forcerules}
     for folder in (WORK / CACHE).glob("*"):
@@ -65,4 +77,23 @@ def begin_run():
 def end_run():
     if not only_verifies():
         provenance().finish()
-    print("", closing_message(Results(SETTINGS.results)), *KEPT, "", sep="\n")
+    closing = "\n".join(["", closing_message(Results(SETTINGS.results)), *KEPT, ""])
+    if HAS_DISPLAY:
+        logger.info(closing, extra={"closing": True})
+    else:
+        print(closing)
+
+
+def begin_display(logs):
+    """Tell `--logger opjury` what the run expects to do. The shards' jobs may not be known before the checkpoint."""
+    jobs = [job for job in workflow.dag.needrun_jobs() if job.rule.name in STAGES]
+    seconds = sum(seconds_of(job.rule.name, job.wildcards) for job in jobs if "shard" not in job.wildcards.keys())
+    if any(job.rule.name in ("groups", "compare", "search") for job in jobs) and JUDGES_VALUES:
+        seconds += ESTIMATES[StageKey("shards")].seconds
+    minutes = SETTINGS.minutes if any(job.rule.name == "spend" for job in jobs) else None
+    known = read_known(SETTINGS.known_file) if SETTINGS.known_file else []
+    where = "".join(f" Snakemake's log is {os.path.relpath(each)}." for each in logs)
+    logger.info(
+        f"Testing {', '.join(LIBRARIES)}.{where}",
+        extra={"forecast": Forecast(seconds, CORES, minutes), "known": known},
+    )

@@ -1,6 +1,7 @@
 # Turns a stage of campaign/stages.py into the parts of its rule. docs/running.md has the measurements behind the resources.
 
 WORKER_MEGABYTES = 2000
+INSTALL_SECONDS = 30  # for one library, from a near index
 
 
 def with_underlying(library):
@@ -20,13 +21,30 @@ def workers_of(stage, wildcards):
     }[stage.workers]()
 
 
+def seconds_of(name, wildcards):
+    """Estimate one job. A shard has two, which share its part of the work."""
+    if name == "environment":
+        return 0 if is_built(Environment.model_validate_json(environment_plan(wildcards.library))) else INSTALL_SECONDS
+    if not STAGES[name].work:
+        return 0
+    key = StageKey(STAGES[name].work.format(**wildcards), wildcards.get("library") or "")
+    if shard := wildcards.get("shard"):
+        share = len(groups_of_shard(shard)) / ESTIMATES[key].pieces / 2
+        return SPLIT.job_seconds(ESTIMATES[key]._replace(seconds=ESTIMATES[key].seconds * share), 1)
+    return SPLIT.job_seconds(work_of(key), int(wildcards.get("parts") or SPLIT.counts[key]))
+
+
+def groups_of_shard(shard):
+    path = Path(expand(MANIFEST, shard=shard)[0])
+    return Manifest.model_validate_json(path.read_bytes()).groups if path.exists() else []
+
+
 def needs(name):
     """Say what a job asks a cluster for. Each retry gets three times the time, and half as much memory again."""
     stage = STAGES[name]
 
     def seconds(wildcards):
-        key = StageKey(stage.work.format(**wildcards), wildcards.get("library") or "")
-        return SPLIT.job_seconds(work_of(key), int(wildcards.get("parts") or SPLIT.counts[key]))
+        return seconds_of(name, wildcards)
 
     def minutes(wildcards, attempt):
         """Return a time limit far above the estimate, which knows neither the machine nor the number of hangs."""
@@ -41,7 +59,7 @@ def needs(name):
             return int(any(each["device"] == "cuda" for each in Results(RESULTS).summary["libraries"].values()))
         return int(stage.fuzzes and any(each in ON_CUDA for each in workers_of(stage, wildcards)))
 
-    return {"seconds": seconds, "runtime": minutes, "mem_mb": megabytes, "gpu": gpus} if stage.work else {}
+    return {"seconds": seconds, "runtime": minutes, "mem_mb": megabytes, "gpu": gpus} if stage.work else {"seconds": seconds}
 
 
 def priority_of(name):
@@ -71,8 +89,7 @@ def message_of(name):
     message, wildcards = STAGES[name].message.replace("{", "{wildcards."), wildcards_of(name)
     if "parts" in wildcards:
         message += ", part {wildcards.part} of {wildcards.parts}"
-    about = "up to about" if "shard" in wildcards else "about"
-    return "%s (%s {resources.seconds} s)" % (message, about) if STAGES[name].work else message
+    return "%s (about {resources.seconds} s)" % message if STAGES[name].work else message
 
 
 def first_output(wildcards, output):

@@ -632,11 +632,21 @@ properties:
     type: array
   only_operations:
     default: []
-    description: Empty means all.
+    description: Operations, families, APIs, and shell-style patterns of these. Empty means all.
     items:
       type: string
     title: Only Operations
     type: array
+  minutes:
+    anyOf:
+    - exclusiveMinimum: 0
+      maximum: 10080
+      type: number
+    - type: 'null'
+    default: null
+    description: Test for this long and then report. What has changed since the baseline comes first, and the next run goes
+      on.
+    title: Minutes
   modes:
     default:
     - value

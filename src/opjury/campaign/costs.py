@@ -28,12 +28,14 @@ class StageKey(NamedTuple):
 
 class Work(NamedTuple):
     """The CPU `seconds` of one `StageKey`, which at most `pieces` jobs can share. Each job first starts `workers`
-    libraries. `parts` is the number of jobs if the user has set it."""
+    libraries. `parts` is the number of jobs if the user has set it. With `is_timed`, each core has one job, which takes
+    all the `seconds`."""
 
     seconds: float
     pieces: int = 1
     workers: int = 1
     parts: int | None = None
+    is_timed: bool = False
 
 
 class _Costs(NamedTuple):
@@ -170,6 +172,7 @@ def _together(settings: Settings, operations: int, share: float) -> Iterator[tup
     yield StageKey("answers"), Work(share * _ANSWERS, operations, libraries)
     yield StageKey("experiments"), Work(experiments, operations, 2 * libraries, evaluation.parts)
     yield StageKey("verification"), of_scripts(math.ceil(share * _FINDINGS))
+    yield StageKey("spend"), Work(60 * (settings.minutes or 0), workers=libraries, is_timed=True)
     yield StageKey("gather"), Work(share * _GATHERING, workers=0)
 
 

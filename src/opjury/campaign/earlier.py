@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from opjury.campaign.gathering.branch import LISTS
+from opjury.campaign.timed.agenda import TIMED
 from opjury.errors import OpjuryError
 from opjury.store.folder import COMPLETE, MADE_FROM, SCRIPT_FOLDERS, Results
 from opjury.store.written import CHECKSUMS, Written
@@ -33,7 +34,9 @@ def _would_lose(
     results: Results, targets: Mapping[str, Mapping[str, Any]], libraries: Collection[str], other_builds: bool
 ) -> bool:
     """Tell whether the run drops a library, narrows a target, or omits a target whose stored results cannot stay."""
-    before = results.summary["targets"]
+    before = {name: each for name, each in results.summary["targets"].items() if name != TIMED}
+    if TIMED in targets and TIMED not in results.summary["targets"]:
+        return True
     if before.keys() & targets.keys() and not results.versions.keys() <= set(libraries):
         return True
     stays = {path.stem for path in results.folder.glob("work/branches/*.h5") if not other_builds}

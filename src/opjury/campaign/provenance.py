@@ -128,3 +128,11 @@ def note_refusal(keys: Mapping[str, Any], targets: Collection[str]) -> None:
         with suppress(OpjuryError, OSError):  # the refusal's own message matters more
             settings = load_settings(ROOT / "config", {key: keys[key] for key in keys.keys() & {"results"}})
             (settings.results / COMPLETE).unlink(missing_ok=True)
+
+
+def disown(folder: Path) -> None:
+    """Note that something else than the workflow replaces a folder's results, so that the next run writes them anew."""
+    (folder / COMPLETE).unlink(missing_ok=True)
+    with suppress(FileNotFoundError, ValidationError):
+        record = _Record.model_validate_json((folder / MADE_FROM).read_bytes())
+        write_text(folder / MADE_FROM, record.model_copy(update={"finished": []}).model_dump_json(indent=2) + "\n")

@@ -1,10 +1,11 @@
 """The `Runner`, which takes operations through the steps of a campaign.
 
 A Snakemake job does one step for many operations, and stores what it returns. `Runner.test` does all the steps for one
-operation in one process, for the `trial` command and for tests. The project's terms, such as group,
-sweep and screen, are defined in docs/contributing.md.
+operation in one process, for timed runs, `opjury check` and tests. The project's terms, such as group, sweep and
+screen, are defined in docs/contributing.md.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import product
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from more_itertools import map_reduce
 
-from opjury.catalog import named
+from opjury.catalog import named, select
 from opjury.catalog.operation import Operation
 from opjury.checks.cases.check import binding_of
 from opjury.checks.protocol import Candidate, Context
@@ -25,13 +26,15 @@ from opjury.generate.search import BatchRunner, mutator_for, search_group, worth
 from opjury.generate.sweep import Swept, sweep
 from opjury.matching.apis import Api
 from opjury.matching.binding import Binding, without_mirrors
+from opjury.matching.candidates import candidates
 from opjury.matching.discovery import Discovery, api_named, discover, library_of
+from opjury.matching.groups import Group, settle
 from opjury.matching.recording import Recording, record
 from opjury.matching.validation import Validation, validate
 from opjury.oracles.failures import Bucket
 from opjury.runtime.client import Pool
 from opjury.runtime.environments import Environment
-from opjury.store.triaged import Published
+from opjury.store.triaged import Published, Triaged
 from opjury.triage.publish import triage
 
 # What screening found for one operation: its `candidates`, and what was tested. An archive can store it.
@@ -39,11 +42,23 @@ Screened = dict[str, Any]
 
 
 class Tested(NamedTuple):
-    """What `Runner.test` found for one operation."""
+    """What `Runner.test` found for one operation. `screenings` are by the name of the file that a job would write."""
 
+    recordings: dict[str, Recording]
     validation: Validation
-    screened: list[Screened]
-    published: list[Published]
+    group: Group
+    screenings: dict[str, Screened]
+    triaged: Triaged
+
+    @property
+    def published(self) -> list[Published]:
+        return self.triaged.published
+
+
+def without_extent(row: list[Any]) -> list[Any]:
+    """Clear the counts of a row of the search, since a finding's extent is measured on the fixed cases alone."""
+    bucket, case, as_seen, count, _elements, _worst_error = row
+    return [bucket, case, as_seen, count, 0, 0]
 
 
 class Runner:
@@ -60,6 +75,11 @@ class Runner:
         with Pool(environments, settings.limits) as pool:
             workers = [pool[name] for name in pool.environments]  # so that all import at once
             yield cls({each.environment.name: discover(each) for each in workers}, pool, settings)
+
+    @property
+    def on_cpu(self) -> "Runner":
+        """The same libraries, kept off the GPU."""
+        return Runner(self.libraries, self.pool.without_gpu, self.settings)
 
     def bindings(self, operation: Operation, apis: Iterable[str]) -> list[Binding]:
         return [Binding(operation, api_named(self.libraries, name)) for name in apis]
@@ -122,19 +142,40 @@ class Runner:
             for operation, row in rows
         ]
 
+    def _group(self, validation: Validation) -> Group:
+        """Settle an operation's group. A suspect is left out if it implements another operation, so those are tried."""
+        suspects = [api_named(self.libraries, name) for name in validation.suspects]
+        rivals = [
+            self.validate(operation, self.on_cpu.record(operation, found))
+            for operation, found in candidates(suspects, select([]) if suspects else []).items()
+            if found and operation.name != validation.operation
+        ]
+        groups = (
+            each for each in settle([validation, *rivals], self.libraries) if each.operation == validation.operation
+        )
+        return next(groups, Group(operation=validation.operation, members=[]))
+
+    def _screen_values(self, operation: Operation, apis: Sequence[str]) -> dict[str, Screened]:
+        swept = self.sweep(plan := self.sweep_plan(operation), apis)
+        compared = self.compare(plan, swept).dump(self.libraries)
+        screen = Screen(self.bindings(operation, apis), self.settings.tolerance)
+        self.search(screen, {name: each.gaps for name, each in swept.items()})
+        return {"compare": compared, "search": screen.dump(self.libraries, compared["fingerprints"])}
+
     def test(self, operation: Operation, apis: Iterable[Api]) -> Tested:
         """Validate APIs for an operation, screen them in each of the settings' modes, and triage what fails."""
-        validation = self.validate(operation, self.record(operation, apis))
-        group, found = [*validation.members, *validation.suspects], []
-        if group and "value" in self.settings.modes:
-            swept = self.sweep(plan := self.sweep_plan(operation), group)
-            self.search(screen := self.compare(plan, swept), {name: each.gaps for name, each in swept.items()})
-            found.append(("value", screen.dump(self.libraries)))
-        members = map_reduce(validation.members if operation.reference else [], library_of)
+        recordings = self.on_cpu.record(operation, apis)
+        validation = self.validate(operation, recordings)
+        group, screenings, rows = self._group(validation), {}, defaultdict(list)
+        if group.apis and "value" in self.settings.modes:
+            screenings = self._screen_values(operation, group.apis)
+            searched = map(without_extent, screenings["search"]["candidates"])
+            rows["value"] = [*screenings["compare"]["candidates"], *searched]
+        members = map_reduce(group.members if operation.reference else [], library_of)
         for check, (library, own) in product(library_checks(self.settings.modes), members.items()):
-            found += [(check, each) for each in self.screen(check, library, {operation: own}).values()]
-        published = []
-        for check, screened in found:
-            rows = [(operation.name, row) for row in screened["candidates"]]
-            published += triage(self.candidates(check, rows, {operation.name: group})).published
-        return Tested(validation, [each for _, each in found], published)
+            for screened in self.screen(check, library, {operation: own}).values():
+                screenings[f"screen-{check}-{library}"] = screened
+                rows[check] += screened["candidates"]
+        tested = {operation.name: group.apis}
+        found = (self.candidates(check, ((operation.name, row) for row in rows[check]), tested) for check in rows)
+        return Tested(recordings, validation, group, screenings, Triaged.join(map(triage, found)))

@@ -19,9 +19,11 @@ _SHORTEST_SECONDS = 10
 _SHORTEST_STARTS = 3
 # Seconds to start. Local jobs share their imports. On a cluster, each imports Snakemake and its libraries anew.
 _LOCAL_START, _CLUSTER_START, _IMPORT = 1, 5, 4
+# Each job of a timed run holds workers of all the libraries.
+_MOST_TIMED_JOBS = 64
 # These stages run only on request, so they must not make the jobs of a usual run longer.
-_OPTIONAL = ("experiments", "lines", "verification", "recheck", "devices")
-_SUFFIXES = {"validation": ".json", "verification": ".jsonl", "recheck": ".jsonl"}
+_OPTIONAL = ("experiments", "lines", "verification", "recheck", "devices", "spend")
+_SUFFIXES = {"validation": ".json", "verification": ".jsonl", "recheck": ".jsonl", "spend": ".done"}
 _COUNTS = TypeAdapter(dict[str, int])
 
 
@@ -55,7 +57,7 @@ class Split:
     def _has_begun(self, key: StageKey, parts: int) -> bool:
         if key.stage == "shards":
             return (self._folder / "matching.json").exists()
-        return any(path.exists() for path in self.files(key, parts))
+        return not self.work[key].is_timed and any(path.exists() for path in self.files(key, parts))
 
     def _count(self, key: StageKey, is_job: bool) -> int:
         saved = self._saved.get(self._entry(key))
@@ -67,13 +69,15 @@ class Split:
         return _CLUSTER_START + _IMPORT * work.workers if self._on_cluster else _LOCAL_START
 
     def count_for(self, work: Work) -> int:
+        if work.is_timed:
+            return min(self._cores, _MOST_TIMED_JOBS)
         even = max(self._usual_seconds, work.seconds) / (self._cores * _JOBS_PER_CORE)
         seconds = min(max(even, _SHORTEST_SECONDS, _SHORTEST_STARTS * self._start_seconds(work)), _LONGEST_SECONDS)
         return work.parts or max(1, min(math.ceil(work.seconds / seconds), work.pieces))
 
     def job_seconds(self, work: Work, parts: int) -> int:
         """Estimate one of the jobs that share some work."""
-        return math.ceil(self._start_seconds(work) + work.seconds / min(parts, work.pieces))
+        return math.ceil(self._start_seconds(work) + work.seconds / (1 if work.is_timed else min(parts, work.pieces)))
 
     @property
     def longest_seconds(self) -> int:

@@ -97,6 +97,12 @@ STAGES = {
     "gather_stateful": Stage("campaign.gathering.stateful:gather", "Gathering what has state or is random",
         (*_SUMMARY, "limits", "stateful"), "gather"),
 
+    "plan": Stage("releases.planning:plan", "Ordering the work", ("minutes",), "gather", 1500, "all"),
+    "spend": Stage("campaign.timed.spending:spend", "Testing until the time is up",
+        ("minutes",), "spend", CALL_LIMIT, "all", True),
+    "gather_timed": Stage("campaign.gathering.timed:gather", "Gathering what was reached",
+        (*_SUMMARY, "minutes"), "gather", 1500),
+
     "experiment": _experiments("experiment", "Repeating the paper's experiments",
         ("limits", "seed", "only_operations", "search", "evaluation"), "experiments", 1500, "all twice", True, 1),
     "count_lines": _experiments("count_lines", "Counting the lines of {library}", ("limits",), "lines", 500, "own"),
@@ -135,10 +141,13 @@ def stage_settings(stage: str, settings: Settings, library: str = "", check: str
     return StageSettings(**fields)
 
 
+def gathering_stage(target: str) -> str:
+    return {"differential": "gather", "evaluate": "gather_experiments"}.get(target, f"gather_{target}")
+
+
 def settings_of_target(target: str, settings: Settings) -> dict[str, Any]:
     """Return the settings that summary.json will list for a target."""
-    stage = {"differential": "gather", "evaluate": "gather_experiments"}.get(target, f"gather_{target}")
-    return stage_settings(stage, settings).given
+    return stage_settings(gathering_stage(target), settings).given
 
 
 def job_for(stage: str, settings: Settings, wildcards: Mapping[str, str] = {}, **options: Any) -> str:

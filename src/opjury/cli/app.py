@@ -14,7 +14,7 @@ from opjury import __version__
 from opjury.calls.text import printable
 from opjury.campaign.installation import require_executor
 from opjury.campaign.provenance import TARGETS, note_refusal
-from opjury.cli import checking, doctor, gating, investigating, porting
+from opjury.cli import checking, doctor, gating, investigating, listing, porting
 from opjury.cli.project import ALL_CORES, CONFIG_FILE, FileOption, own_keys, with_assignments, workflow_command
 from opjury.config.loading import ROOT
 from opjury.errors import OpjuryError, unknown
@@ -88,6 +88,7 @@ def run(
     profile: Annotated[str | None, typer.Option(help="`slurm`, or a Snakemake profile of your own.")] = None,
     file: FileOption = None,
     cores: Annotated[int | None, typer.Option(min=1, help="By default all, or what the profile says.")] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Show Snakemake's own lines, and no progress.")] = False,
 ) -> None:
     """Run a campaign, or what a change has outdated of the last one."""
     given = [word for word in words or () if word != "--config"]  # as Snakemake's users will type it
@@ -102,6 +103,7 @@ def run(
         _check_options(options)
         if cores or not profile:  # on a cluster it caps all jobs together
             options += ["--cores", str(cores or ALL_CORES)]
+        options += [] if verbose else ["--logger", "opjury"]
         command = workflow_command(with_assignments(own_keys(file), assignments), [*targets, *options])
     except (Exception, SystemExit):
         if not _DRY_RUN.intersection(options):
@@ -122,6 +124,7 @@ for _command in (
     gating.gate,
 ):
     app.command()(_command)
+app.command("list")(listing.list_operations)
 
 
 def run_command() -> int:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from opjury.catalog import select
+from opjury.campaign.directory import is_api, with_plain_operations
 from opjury.cli.project import CONFIG_FILE, FileOption, known_entries, own_keys, settings_of, with_assignments
 from opjury.errors import OpjuryError
 from opjury.report.doctor import diagnose
@@ -21,7 +21,8 @@ def doctor(
     """Check the config and the machine, and try each library as a run would. Exits with 1 if a campaign would fail."""
     try:
         chosen = settings_of(with_assignments(own_keys(file), settings or ()))
-        select(chosen.only_operations)
+        words = [each for each in chosen.only_operations if install or not is_api(each)]  # an API needs its library
+        chosen = with_plain_operations(chosen.model_copy(update={"only_operations": words}))
         known = known_entries(chosen)
     except OpjuryError as error:
         checks = [("problem", "config", str(error))]

@@ -11,8 +11,8 @@ from typing import Annotated, Any
 
 import typer
 
+from opjury.campaign.directory import with_plain_operations
 from opjury.campaign.installation import require_numpy_2
-from opjury.catalog import select
 from opjury.config import Settings, load_settings
 from opjury.config.loading import ROOT, merged, with_library_names, without_credentials
 from opjury.config.reading import parse, read_keys
@@ -63,7 +63,7 @@ def workflow_command(keys: Mapping[str, Any], words: Sequence[str]) -> list[str]
     """Check the config, and return Snakemake's command. The keys go in a JSON file that a cluster's jobs can read."""
     require_numpy_2()
     settings = settings_of(keys)
-    select(settings.only_operations)
+    with_plain_operations(settings)
     known_entries(settings)
     text = json.dumps(without_credentials(keys), default=str)
     # It is named by its content, or a dry run with other keys would change those of a run that is going on.

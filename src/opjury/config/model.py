@@ -122,6 +122,7 @@ class StageSettings(BaseModel):
     preset: str = ""
     seed: int = 0
     only_operations: list[str] = []
+    minutes: float | None = None
     limits: Limits = Limits()
     tolerance: Tolerance = Tolerance()
     sweeps: Sweeps = Sweeps()
@@ -169,7 +170,9 @@ class Settings(Section):
     only_libraries: LibraryNames = []
     """Empty means all but those with `opt_in`."""
     only_operations: Names = []
-    """Empty means all."""
+    """Operations, families, APIs, and shell-style patterns of these. Empty means all."""
+    minutes: float | None = Field(default=None, gt=0, le=7 * 24 * 60)
+    """Test for this long and then report. What has changed since the baseline comes first, and the next run goes on."""
     modes: Annotated[list[ModeName], AnyCaseItems, Field(min_length=1)] = list(get_args(ModeName))
     """What the `differential` target judges."""
     self_checks: bool = False

@@ -45,6 +45,23 @@ _NAMESPACE_CATEGORIES = {
     "distribution": "distribution",
     "distributions": "distribution",
 }
+# What users type for the start of a name, with each thing that it may stand for.
+ABBREVIATIONS = {
+    "tf.keras": ["keras"],
+    "tensorflow.keras": ["keras"],
+    "tf": ["tensorflow"],
+    "tnp": ["tensorflow.experimental.numpy"],
+    "jnp": ["jax.numpy"],
+    "lax": ["jax.lax"],
+    "pytorch": ["torch"],
+    "jsp": ["jax.scipy"],
+    "np": ["numpy"],
+    "F": ["torch.nn.functional", "paddle.nn.functional", "mindspore.mint.nn.functional", "chainer.functions"],
+    "L": ["chainer.links"],
+    "ms": ["mindspore"],
+    "mnp": ["mindspore.numpy"],
+    "mx": ["mlx.core"],
+}
 
 
 class Parameter(BaseModel, frozen=True):
@@ -97,6 +114,17 @@ def qualified(library: str, api: str) -> str:
 
 def unqualified(api: str) -> str:
     return api.rpartition(":")[2]
+
+
+def in_full(typed: str) -> list[str]:
+    """List what a typed name may stand for, with its abbreviation spelt out."""
+    found = (
+        f"{whole}{typed[len(short) :]}"
+        for short, meanings in ABBREVIATIONS.items()
+        if typed.lower().startswith(f"{short.lower()}.")
+        for whole in meanings
+    )
+    return list(found) or [typed]
 
 
 def normalise(name: str) -> str:

@@ -82,7 +82,7 @@ def _one_family_each(validations: Sequence[Validation], libraries: Mapping[str, 
     return [min(alternatives, key=misfit) for alternatives in tried.values()]
 
 
-def _settle(validations: Sequence[Validation], libraries: Mapping[str, Discovery]) -> list[Group]:
+def settle(validations: Sequence[Validation], libraries: Mapping[str, Discovery]) -> list[Group]:
     """Form the groups, and move each suspect or member that cannot be tested to its validation's `excluded`."""
     implements = {name: validation.operation for validation in validations for name in validation.members}
     groups = []
@@ -125,13 +125,13 @@ def _untested(
     reasons |= _reasons_from(validations)
     tested = {name for group in groups if group.members for name in group.apis}
     return {
-        api.name: reasons.get(api.name) or _why_no_candidate(api) or (NO_FAMILY if whole_catalog else NO_RECORD)
+        api.name: reasons.get(api.name) or why_no_candidate(api) or (NO_FAMILY if whole_catalog else NO_RECORD)
         for api in apis
         if api.name not in tested
     }
 
 
-def _why_no_candidate(api: Api) -> str:
+def why_no_candidate(api: Api) -> str:
     """Say why an API is never tried, or return "" if nothing rules it out."""
     if api.category == "random":
         return "its result is random or undefined"
@@ -157,7 +157,7 @@ def _all_pairs(
 
 def match(libraries: Mapping[str, Discovery], validations: Sequence[Validation], whole_catalog: bool) -> Matching:
     chosen = _one_family_each(validations, libraries)
-    groups = _settle(chosen, libraries)
+    groups = settle(chosen, libraries)
     pairs = _all_pairs(libraries, chosen, whole_catalog)
     untested = _untested(libraries, validations, groups, whole_catalog)
     outcomes = Counter(pair.outcome for found in pairs.values() for pair in found)

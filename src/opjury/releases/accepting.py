@@ -42,6 +42,7 @@ def accept_run(results: Results, path: Path, ids: Sequence[str], reason: str) ->
     baseline.take_severities(run, [each for each in (*findings, *unmeasured) if each.is_defect])
     if not ids:
         baseline.take_unsteady(run)
+        baseline.take_build(run)
     baseline.write(baseline_path)
     new = list({each.id: each for each in findings if not each.known}.values())
     if new or not named:

@@ -12,9 +12,10 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from opjury.errors import OpjuryError
 from opjury.store.archive import write_text
-from opjury.store.coverage import Covered, Tried
+from opjury.store.coverage import Covered, Definitions, Tried
 from opjury.store.findings import Extent, Finding, Unconfirmed, Verdict
 from opjury.store.folder import Results
+from opjury.store.reached import EVERYTHING, Reached
 
 MAX_FILE_BYTES = 64 << 20
 # A finding's mode as the config's `modes` names it, and then the config section that holds that mode's budget.
@@ -46,11 +47,23 @@ class Unsteady(BaseModel, frozen=True):
         return cls(library=failure.library or "", operation=failure.operation, trigger=failure.trigger)
 
 
+class Scope(BaseModel):
+    """The units of one target that an accepted run has tested, and the programs or callables that were `failing`."""
+
+    target: str
+    library: str
+    units: list[str]
+    failing: list[str] = []
+
+    def has(self, unit: Reached) -> bool:
+        return unit.name in self.units or EVERYTHING in self.units
+
+
 class _Header(BaseModel):
     format: Literal[1]
 
 
-_LINE: TypeAdapter[BaseModel] = TypeAdapter(Covered | Severity | Unsteady | _Header)
+_LINE: TypeAdapter[BaseModel] = TypeAdapter(Covered | Severity | Unsteady | Scope | Definitions | _Header)
 
 
 class Run:
@@ -73,6 +86,10 @@ class Run:
     @cached_property
     def tried(self) -> list[Tried]:
         return [Tried(**line) for line in self.results.lines("coverage")]
+
+    @cached_property
+    def reached(self) -> list[Reached]:
+        return [Reached(**line) for line in self.results.lines("reached")]
 
     @cached_property
     def tested(self) -> set[tuple[str, str]]:
@@ -116,6 +133,8 @@ class Baseline:
     apis: dict[tuple[str, ...], Covered] = field(default_factory=dict)
     severities: dict[str, Severity] = field(default_factory=dict)
     unsteady: set[Unsteady] = field(default_factory=set)
+    scopes: dict[tuple[str, str], Scope] = field(default_factory=dict)  # by target and library
+    definitions: dict[str, Definitions] = field(default_factory=dict)  # by library
 
     @classmethod
     def of(cls, run: Run) -> "Baseline":
@@ -155,10 +174,24 @@ class Baseline:
         others = {each for each in self.unsteady if (each.library, each.operation) not in run.tested}
         self.unsteady = others | set(map(Unsteady.of, failures))
 
+    def take_build(self, run: Run) -> None:
+        """Record the build's Python definitions, and add the units that the run has tested. Timed runs go by these."""
+        self.definitions |= {each["library"]: Definitions(**each) for each in run.results.lines("definitions")}
+        for line in (each for each in run.reached if each.is_tested):
+            scope = self.scopes.get((line.target, line.library))
+            if scope is None or line.name == EVERYTHING:
+                scope = self.scopes[line.target, line.library] = Scope(
+                    target=line.target, library=line.library, units=[]
+                )
+            scope.units = scope.units if scope.has(line) else sorted([*scope.units, line.name])
+            scope.failing = sorted({*scope.failing, *line.failing})
+
     def write(self, path: Path) -> None:
         """Write a line for each API and each defect, in a fixed order, so that a change can be reviewed."""
         lines: list[BaseModel] = [each for by_key in (self.severities, self.apis) for _, each in sorted(by_key.items())]
         lines += sorted(self.unsteady, key=str)
+        lines += [self.scopes[key] for key in sorted(self.scopes)]
+        lines += [self.definitions[key] for key in sorted(self.definitions)]
         texts = [_Header(format=1).model_dump_json(), *(each.model_dump_json(exclude_defaults=True) for each in lines)]
         write_text(path.resolve(), "".join(f"{text}\n" for text in texts))
 
@@ -182,4 +215,6 @@ class Baseline:
             {place_of(each): each for each in lines if isinstance(each, Covered)},
             {each.id: each for each in lines if isinstance(each, Severity)},
             {each for each in lines if isinstance(each, Unsteady)},
+            {(each.target, each.library): each for each in lines if isinstance(each, Scope)},
+            {each.library: each for each in lines if isinstance(each, Definitions)},
         )

@@ -11,6 +11,7 @@ from opjury.releases.baseline import Baseline, Run, Unsteady
 from opjury.releases.growth import growth
 from opjury.releases.known import Entry, mark
 from opjury.releases.losses import LOST, Loss, Losses, losses, write_scripts
+from opjury.releases.timed import timed_excuses
 from opjury.store.findings import Finding
 from opjury.store.folder import COMPLETE, Results
 
@@ -107,6 +108,7 @@ def _loss_item(loss: Loss) -> Item:
 
 
 def _gaps(baseline: Baseline, run: Run, lost: Losses) -> Iterator[str]:
+    yield from run.results.reach.sentences() if run.results.reach else ()
     if not baseline.apis:
         yield (
             "The baseline holds no coverage yet, so the gate cannot tell what has stopped working."
@@ -137,11 +139,11 @@ def judge_run(
         grown, lost = growth(baseline, run), losses(baseline, run)
     except OpjuryError as error:
         return GateResult(problem=str(error))
-    warnings = [*run.left_out.values(), *mark(results.findings, known, results.versions)]
-    items = []
+    unmatched, timed, items = mark(results.findings, known, results.versions), timed_excuses(baseline, run), []
     for finding, script in zip(results.defects, scripts, strict=True):
         how = grown.get(finding.id, "") if finding.known else ""
-        items.append((_defect_item(finding, script, how), _excuse(finding, bool(how), baseline, verdicts, count_flaky)))
+        excuse = _excuse(finding, bool(how), baseline, verdicts, count_flaky)
+        items.append((_defect_item(finding, script, how), excuse or ("" if how else timed.get(finding.id, ""))))
     for loss in write_scripts(folder, lost.found):
         items.append((_loss_item(loss), "" if LOST in verdicts else "losses are not counted"))
     return GateResult(
@@ -149,5 +151,5 @@ def judge_run(
         failed=[item for item, excuse in items if not excuse],
         passed=[(item, excuse) for item, excuse in items if excuse],
         gaps=list(_gaps(baseline, run, lost)),
-        warnings=warnings,
+        warnings=[*run.left_out.values(), *([] if results.reach else unmatched)],  # a timed run misses most
     )

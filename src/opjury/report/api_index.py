@@ -24,21 +24,6 @@ CHECKS = {
     "program": "Programs",
     "state": "State or sampling",
 }
-# What users type for the start of a name, with each thing that it may stand for.
-ABBREVIATIONS = {
-    "tf.keras": ["keras"],
-    "tensorflow.keras": ["keras"],
-    "tf": ["tensorflow"],
-    "tnp": ["tensorflow.experimental.numpy"],
-    "jnp": ["jax.numpy"],
-    "jsp": ["jax.scipy"],
-    "np": ["numpy"],
-    "F": ["torch.nn.functional", "paddle.nn.functional", "mindspore.mint.nn.functional", "chainer.functions"],
-    "L": ["chainer.links"],
-    "ms": ["mindspore"],
-    "mnp": ["mindspore.numpy"],
-    "mx": ["mlx.core"],
-}
 _MODES = ("value", "gradient", "compiled", "forms")
 _DERIVATIVES = {"reverse": "reverse mode", "forward": "forward mode", "second": "second order"}
 _HELD_TO = {"its rule": "its formula", "its law": "its distribution"}
@@ -112,7 +97,8 @@ def _reaches(summary: Mapping[str, Any], library: str) -> dict[str, Reach]:
 
     def reach(target: str, has_run: bool, modules: str, inside: str, packages: Sequence[str] = ()) -> Reach:
         if target not in targets:
-            return _everywhere(f"The `{target}` target was not run.")
+            is_planned = target in summary.get("reach", {}).get("units", ())
+            return _everywhere(f"The `{target}` target was not {'reached in the time' if is_planned else 'run'}.")
         if not has_run:
             return _everywhere(f"The `{target}` target was not run on this library.")
         if modules not in entry:  # an earlier release did not record them
@@ -122,6 +108,8 @@ def _reaches(summary: Mapping[str, Any], library: str) -> dict[str, Reach]:
     def missing(target: str, reason: str) -> str:
         settings = targets.get(target, {})
         is_limited = settings.get("only_operations") or settings.get("crashes", {}).get("apis")
+        if "reach" in summary:
+            return "This timed run did not reach it, or this check has nothing for it."
         return "Its module was searched, but this run limited the check to other operations." if is_limited else reason
 
     absent = "Its module was searched, and no callable is listed under this name."
@@ -133,7 +121,7 @@ def _reaches(summary: Mapping[str, Any], library: str) -> dict[str, Reach]:
     if is_compared and (settings := targets.get("differential")):
         left_out = _everywhere("This check was turned off in this run.")
         reaches |= {mode: left_out for mode in _MODES[1:] if mode not in settings["modes"]}
-        if not settings.get("self_checks"):
+        if not settings.get("self_checks") or "reach" in summary:
             reaches["self"] = left_out
     is_fuzzed = "seeded_callables" in entry
     reaches["crash"] = reach("crashes", is_fuzzed, "seeded_modules", missing("crashes", absent), internal)

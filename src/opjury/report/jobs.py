@@ -1,5 +1,6 @@
 """The jobs that write the result files and the report."""
 
+import json
 from pathlib import Path
 
 from opjury.campaign.jobs.job import Job
@@ -12,7 +13,9 @@ from opjury.store.folder import Results
 def aggregate(job: Job) -> None:
     """Merge the targets' results into the public files."""
     known = read_known(Path(job.options["known"])) if job.options["known"] else []
-    write_results(job.output.parent, job.inputs, known, job.settings.left_out)
+    branches = [each for each in job.inputs if each.suffix == ".h5"]
+    definitions = [json.loads(each.read_bytes()) for each in job.files("definitions")]
+    write_results(job.output.parent, branches, known, job.settings.left_out, definitions)
 
 
 def report(job: Job) -> None:

@@ -10,7 +10,8 @@ from typing import Any
 from more_itertools import map_reduce
 
 from opjury.generate.crashes.seeds import kernel_of
-from opjury.report.api_index import ABBREVIATIONS, CHECKS, ApiIndex
+from opjury.matching.apis import ABBREVIATIONS
+from opjury.report.api_index import CHECKS, ApiIndex
 from opjury.report.reasons import sentence
 from opjury.store.findings import Finding
 from opjury.store.folder import Results

@@ -13,6 +13,7 @@ from more_itertools import interleave_longest, map_reduce
 
 from opjury.calls.text import printable
 from opjury.generate.crashes.rules import RULE_NAMES
+from opjury.report.costs import yield_of
 from opjury.report.page_data import page_data
 from opjury.report.reasons import counted, listed, plain_reason
 from opjury.report.text import render
@@ -63,6 +64,8 @@ def write_report(results: Results, page: Path) -> None:
         "report.html",
         summary=results.summary,
         evaluation=results.summary.get("evaluation"),
+        reach=results.reach,
+        spending=yield_of(results),
         defects=results.defects,
         entries=_entry_count(results.defects),
         compared_apis=_compared_apis(results.summary),
@@ -120,7 +123,8 @@ def closing_message(results: Results) -> str:
     """Sum up a run for the terminal: what was tested, which defects to start with, and where the report is."""
     summary, defects = results.summary, results.defects
     page = f"Report: {(results.folder / 'report' / 'index.html').absolute()}"
-    if not (work := _work_done(summary)):
+    reach = results.reach.sentences() if results.reach else []
+    if not (work := _work_done(summary) or (["finished nothing in the time"] if reach else [])):
         return printable(f"The experiments confirmed {len(summary['evaluation']['findings'])} defects.\n{page}")
     verdicts = summary["verdicts"]
     found = f"Findings: {', '.join(f'{verdicts[each]} {each}' for each in VERDICTS if each in verdicts) or 'none'}."
@@ -130,6 +134,7 @@ def closing_message(results: Results) -> str:
         found += f" Grouped by cause, the {len(defects):,} defects make {counted(entries, 'entry', 'entries')}."
     lines = [
         f"In {listed(list(summary['libraries']))}, opjury {listed(work)}.",
+        *reach,
         found,
         *_where_to_start(results),
         *brief_warnings(summary.get("warnings", [])),

@@ -72,7 +72,11 @@ def _branches(asked: Sequence[Path]) -> dict[str, tuple[Branch, dict[str, Any]]]
 
 
 def write_results(
-    folder: Path, asked: Sequence[Path], known: Sequence[Entry], left_out: Mapping[str, str] = {}
+    folder: Path,
+    asked: Sequence[Path],
+    known: Sequence[Entry],
+    left_out: Mapping[str, str] = {},
+    definitions: Sequence[Any] = (),
 ) -> None:
     """Merge the branches, rank the findings, mark the `known` ones, and write the scripts and the result files."""
     branches = _branches(asked)
@@ -91,7 +95,7 @@ def write_results(
         "funnel": _NO_FUNNEL,
     }
     published: list[Published] = []
-    lines: dict[str, list[Any]] = {name: [] for name in LISTS}
+    lines: dict[str, list[Any]] = {name: [] for name in LISTS} | {"definitions": list(definitions)}
     for branch, settings in branches.values():
         summary |= branch.summary | {"settings": settings | summary["settings"]}
         for name, entry in branch.libraries.items():
@@ -104,7 +108,8 @@ def write_results(
     like = {name: entry.get("like") for name, entry in summary["libraries"].items()}
     findings = rank([each.finding for each in published], built_on, like)
     versions = {name: each["version"] for name, each in summary["libraries"].items()}
-    summary["warnings"] = [*left_out.values(), *mark(findings, known, versions)]
+    unmatched = mark(findings, known, versions)
+    summary["warnings"] = [*left_out.values(), *([] if "reach" in summary else unmatched)]  # a timed run misses most
     shortlist(findings)
     summary["verdicts"] = dict(Counter(finding.verdict for finding in findings))
     _write_scripts(folder, published, summary)

@@ -83,11 +83,11 @@ def show_tested(tested: Tested, libraries: Mapping[str, Discovery]) -> None:
         signatures = api_named(libraries, name).signatures
         declared = (", ".join(f"{p.name}={p.default}" if p.default else p.name for p in each) for each in signatures)
         lines.append(f"excluded {name}({' | '.join(declared)[:200]}): {reason}")
-    for each in tested.screened:
+    for each in tested.screenings.values():
         lines += [f"shallow {name}: {d['shortfall']}" for name, d in each.get("depths", {}).items() if d["shortfall"]]
         lines += [f"untested {name}: {reason}" for name, reason in each.get("untested", {}).items()]
     for name in validation.members:
-        varied = {parameter for each in tested.screened for parameter in each["varied"].get(name, ())}
+        varied = {parameter for each in tested.screenings.values() for parameter in each["varied"].get(name, ())}
         optional = optional_parameters(api_named(libraries, name)).values()
         left = [
             f"{each.name}={each.default}" for each in optional if each.name not in varied and not inert_reason(each)

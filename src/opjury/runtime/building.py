@@ -18,7 +18,7 @@ from pathlib import Path
 from opjury.errors import OpjuryError
 from opjury.runtime.docker_engine import BuildFailed, build_image, image_id
 from opjury.runtime.environments import VENV_IN_IMAGE, Environment
-from opjury.runtime.installing import install, uv
+from opjury.runtime.installing import install, is_resolved, resolved, uv
 from opjury.store.archive import write_text
 
 _GLIBC = "2_36"  # of Debian 12, the oldest base that images are built for
@@ -123,6 +123,13 @@ def _build(environment: Environment) -> str:
         shutil.rmtree(folder, ignore_errors=True)
         raise
     return digest
+
+
+def is_built(planned: Environment) -> bool:
+    """Tell whether a library can be started without installing anything, or asking an index."""
+    if planned.settings.python is not None:
+        return True
+    return is_resolved(planned) and _built_digest(resolved(planned)) is not None
 
 
 def ensure_built(environment: Environment) -> str:

@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from itertools import count
@@ -198,13 +198,21 @@ class Pool(dict[str, Worker]):
     """Workers by library name, each started at its first use."""
 
     def __init__(self, environments: Iterable[Environment], limits: Limits) -> None:
-        self.environments: Mapping[str, Environment] = {each.name: each for each in environments}
+        self.environments = {each.name: each for each in environments}
         self.limits = limits
 
     @cached_property
     def on_cpu(self) -> "Pool":
         """The same libraries, kept off the GPU."""
         return Pool((each.on_cpu() for each in self.environments.values()), self.limits)
+
+    @property
+    def without_gpu(self) -> "Pool":
+        """This pool, unless a library is on the GPU. Then it is `on_cpu`."""
+        return self.on_cpu if any(each.device == "cuda" for each in self.environments.values()) else self
+
+    def seconds(self) -> float:
+        return sum(worker.seconds() for worker in self.values())
 
     def __missing__(self, name: str) -> Worker:
         self[name] = Worker(self.environments[name], self.limits)

@@ -1,11 +1,11 @@
-"""Records where a run's CPU time goes. Jobs keep this profile only while `scripts/profile` asks for it."""
+"""Records where a run's CPU time goes. Jobs keep a profile by activity only while `scripts/profile` asks for it."""
 
 import json
 import os
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
@@ -27,6 +27,17 @@ _PARTS = {
     ),
 }
 _spent: dict[str, float] = defaultdict(float)
+
+
+class Stopwatch:
+    """Measures the CPU time of this process and of its workers, whose total so far `of_workers` gives."""
+
+    def __init__(self, of_workers: Callable[[], float]) -> None:
+        self._now = lambda: time.process_time() + of_workers()
+        self._start = self._now()
+
+    def seconds(self) -> float:
+        return self._now() - self._start
 
 
 def is_kept() -> bool:

@@ -152,11 +152,19 @@ def resolve(environment: Environment) -> list[str]:
     return [masked(pin) + (_FROM_INDEX if pin.partition("==")[0] in own else "") for pin, _ in _PIN.findall(compiled)]
 
 
+def _kept_pins(environment: Environment) -> Path:
+    return environment.cache / "resolved" / f"{environment.model_copy(update=_AS_VENV).key}.txt"
+
+
+def is_resolved(environment: Environment) -> bool:
+    return environment.preferences is None or _kept_pins(environment).exists()
+
+
 def resolved(environment: Environment) -> Environment:
     """Return the environment with its pins. They are kept, so that a release always gets the same dependencies."""
     if environment.preferences is None:
         return environment
-    kept = environment.cache / "resolved" / f"{environment.model_copy(update=_AS_VENV).key}.txt"
+    kept = _kept_pins(environment)
     kept.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(kept.with_suffix(".lock")):
         if not kept.exists():

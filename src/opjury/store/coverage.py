@@ -67,3 +67,10 @@ class Tried(Covered):
 
     refusals: list[Refusal] = []
     samples: list[Sample] = []
+
+
+class Definitions(BaseModel):
+    """A line of definitions.jsonl: digests of all that a build's Python files define (`worker/definitions.py`)."""
+
+    library: str
+    digests: str

@@ -9,6 +9,7 @@ from typing import Any
 from opjury.errors import OpjuryError
 from opjury.store.archive import write_text
 from opjury.store.findings import Finding, Unconfirmed, read_findings
+from opjury.store.reached import TimedReach
 
 FORMAT = 1
 # This file marks a finished run: a run removes it first, and writes it last.
@@ -65,6 +66,11 @@ class Results:
     @cached_property
     def unconfirmed(self) -> list[Unconfirmed]:
         return [Unconfirmed(**line) for line in self.lines("unconfirmed")]
+
+    @cached_property
+    def reach(self) -> TimedReach | None:
+        """How much a timed run has reached, or None for any other run."""
+        return TimedReach(**self.summary["reach"]) if "reach" in self.summary else None
 
     def finding(self, typed: str) -> Finding:
         """Find a finding by one of its ids, or by a start of an id that no other finding has."""

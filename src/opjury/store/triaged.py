@@ -40,14 +40,22 @@ class Triaged(NamedTuple):
         return self._asdict() | {"published": [each.dump() for each in self.published]}
 
     @classmethod
-    def read(cls, paths: Iterable[Path]) -> "Triaged":
-        """Join what several jobs have stored. It is sorted, so that it does not depend on how they were split."""
+    def join(cls, parts: Iterable["Triaged"]) -> "Triaged":
+        """Join several results. They are sorted, so that it does not matter how the work was split."""
         published: list[Published] = []
         dropped, unconfirmed = Counter[str](), []
-        for _, stored in read_documents(paths):
-            published += map(Published.load, stored["published"])
-            dropped.update(stored["dropped"])
-            unconfirmed += stored["unconfirmed"]
+        for part in parts:
+            published += part.published
+            dropped.update(part.dropped)
+            unconfirmed += part.unconfirmed
         published.sort(key=lambda each: each.finding.id)
         unconfirmed.sort(key=lambda line: json.dumps(line, sort_keys=True))
         return cls(published, dict(sorted(dropped.items())), unconfirmed)
+
+    @classmethod
+    def read(cls, paths: Iterable[Path]) -> "Triaged":
+        """Join what several jobs have stored."""
+        return cls.join(
+            cls(list(map(Published.load, stored["published"])), stored["dropped"], stored["unconfirmed"])
+            for _, stored in read_documents(paths)
+        )

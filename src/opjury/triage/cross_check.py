@@ -196,3 +196,13 @@ class CrossCheck:
         returning = [binding for binding, (_, verdict) in asked if verdict not in ("refused", "crash")]
         curve = curves.around(example.case, example.output, example.element, returning, self._run) if plotted else None
         return answers, curve and {"id": finding.id, **curve}
+
+    def dump(self, published: Published) -> list[Any]:
+        """Ask about a finding, and return the answers and the curve in a form that an archive can store."""
+        answers, curve = self.ask(published.finding, Example.of(published))
+        return [[answer.model_dump() for answer in answers], curve]
+
+
+def answers_name(finding: Finding) -> str:
+    """Name the document of a finding's answers. Operations that are triaged apart may each have an example of it."""
+    return f"{finding.id} {finding.operation}"

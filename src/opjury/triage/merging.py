@@ -7,7 +7,7 @@ place is the native function that it died in.
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
-from opjury.store.findings import Finding
+from opjury.store.findings import VERDICTS, Finding
 from opjury.store.triaged import Published
 
 
@@ -36,11 +36,17 @@ def distinct_crashes(crashes: Iterable[Published]) -> list[Published]:
 
 
 def merge_same_ids(published: Iterable[Published]) -> list[Published]:
-    """Merge the findings that several records have published under one id. The shortest script stays."""
+    """Merge the findings that were triaged apart, and have one id. Of the gravest, the shortest script stays."""
+
+    def merit(each: Published) -> tuple[object, ...]:
+        return each.finding.id, VERDICTS.index(each.finding.verdict), len(each.script or ""), each.script or ""
+
     by_id: dict[str, Published] = {}
-    for each in sorted(published, key=lambda each: (each.finding.id, len(each.script or ""), each.script)):
+    for each in sorted(published, key=merit):
         if (first := by_id.setdefault(each.finding.id, each)) is not each:
             _absorb(first.finding, each.finding)
+            first.finding.dtypes = list(dict.fromkeys([*first.finding.dtypes, *each.finding.dtypes]))
+            first.finding.extent |= each.finding.extent
     return list(by_id.values())
 
 

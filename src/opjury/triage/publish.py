@@ -18,6 +18,9 @@ from opjury.triage.scripts import fails_as_expected, log_of, script
 
 _LOG = logging.getLogger(__name__)
 
+# A job logs each defect after this word, with its required fields, for the run's display.
+CONFIRMED = " confirmed: "
+_REQUIRED = {name for name, field in Finding.model_fields.items() if field.is_required()}
 _NO_SCRIPT = Dropped("no script shows it", is_unconfirmed=True)
 _MAX_UNCONFIRMED_CHARACTERS = 20_000
 # For a kind of input, a pattern of the sentences in a docstring that speak of it.
@@ -159,6 +162,8 @@ def triage(candidates: Iterable[Candidate]) -> Triaged:
     for defect in defects:
         if found := _publish(defect):
             published.append(found)
+            if found.finding.is_defect:
+                _LOG.info("defect%s%s", CONFIRMED, found.finding.model_dump_json(include=_REQUIRED))
         elif defect.ranked[0].failure.verdict == "hang":
             dropped.append((defect.members[0], Dropped("slow, but returns")))
         else:

@@ -29,6 +29,7 @@ import numpy as np
 
 from opjury.calls import wire
 from opjury.calls.shared_memory import SharedMemory
+from opjury.worker import definitions
 from opjury.worker.child import Child, Returned
 from opjury.worker.containment import die_with_parent
 from opjury.worker.executor import Setup
@@ -133,6 +134,12 @@ class Server:
 
     def discover(self, namespaces: list[str]) -> list[dict[str, Any]]:
         return discover(self._library, namespaces)
+
+    def digests_of(self, module: str) -> str:
+        return definitions.digests_of(module)
+
+    def changes_since(self, module: str, earlier: str) -> tuple[list[str], dict[str, float]]:
+        return definitions.changes_since(module, earlier)
 
     def inventory(self, namespaces: list[str], developer_modules: list[str]) -> dict[str, Any]:
         """Describe what crash fuzzing can call. From now on, tracing records the calls of these callables."""

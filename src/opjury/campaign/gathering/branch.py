@@ -24,6 +24,9 @@ LISTS = (
     "self_checked",
     "stateful",
     "draws",
+    "reached",
+    "costs",
+    "definitions",
 )
 
 

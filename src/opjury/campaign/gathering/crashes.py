@@ -3,14 +3,17 @@
 A seed is a valid call, and a mutant is a seed with hostile arguments. A `Target` is a callable with its seeds.
 """
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from opjury.campaign.gathering.branch import Branch, library_entry, seeded_modules
+from opjury.campaign.gathering.effort import cost_lines, reached_lines
 from opjury.campaign.jobs.job import Job
 from opjury.generate.crashes.fuzzing import minimum_for
-from opjury.generate.crashes.seeds import Harvest, Target
+from opjury.generate.crashes.seeds import Harvest, Target, load_crashing_calls
 from opjury.matching.discovery import Discovery
 from opjury.store.archive import read_documents
 from opjury.store.triaged import Triaged
@@ -43,9 +46,15 @@ def _seeded_line(library: Discovery, target: Target, calls: int) -> dict[str, An
     }
 
 
-def gather(job: Job) -> None:
-    """Count each library's seeds and mutants, merge the findings, and save both as a `Branch` for the report."""
-    mutants, entries, seeded, unseeded = _mutants(job), {}, [], []
+def failing_in(files: Iterable[Path]) -> set[str]:
+    """Name the callables whose mutants died, in those of the files that hold mutants."""
+    blocks = read_documents(each for each in files if each.name.startswith("mutants"))
+    return {each.call.api for _, block in blocks for each in load_crashing_calls(block["crashes"])}
+
+
+def branch_of(job: Job) -> Branch:
+    """Count each library's seeds and mutants, and merge the findings."""
+    mutants, entries, seeded, unseeded, reached = _mutants(job), {}, [], [], []
     calls = mutants.groupby(["library", "api"]).calls.sum().to_dict()
     for library, harvest in zip(job.libraries.values(), map(Harvest.load, job.files("seeds")), strict=True):
         lines = [
@@ -57,6 +66,8 @@ def gather(job: Job) -> None:
         counts = {"seeded_callables": len(lines), "fuzzed_callables": fuzzed}
         entries[library.name] = library_entry(library) | seeded_modules(library) | counts
         seeded += lines
+        died = failing_in(job.files_of(library.name)) | {each.call.api for each in harvest.crashing_calls}
+        reached += reached_lines("crashes", library.name, failing=died)
         unseeded += [{"library": library.name, **line} for line in harvest.left_out]
     confirmed, replayed, devices = (
         Triaged.read(job.files(kind)).published for kind in ("crashes", "replay", "devices")
@@ -77,4 +88,8 @@ def gather(job: Job) -> None:
         "by_rule": pd.Series([each.finding.rule or 0 for each in published]).value_counts().sort_index().to_dict(),
     }
     lists = {"seeded_apis": seeded, "unseeded_apis": unseeded, "unconfirmed": unconfirmed}
-    Branch(entries, {"crashes": summary}, lists, published).save(job.output, job.settings.given)
+    return Branch(entries, {"crashes": summary}, lists | {"reached": reached, "costs": cost_lines(job)}, published)
+
+
+def gather(job: Job) -> None:
+    branch_of(job).save(job.output, job.settings.given)

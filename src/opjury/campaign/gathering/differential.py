@@ -13,6 +13,7 @@ import pandas as pd
 
 from opjury.campaign.gathering.branch import Branch, library_entry, seeded_modules
 from opjury.campaign.gathering.coverage import coverage_lines
+from opjury.campaign.gathering.effort import cost_lines, reached_lines
 from opjury.campaign.gathering.parameters import ParameterCoverage
 from opjury.campaign.gathering.porting import porting_notes
 from opjury.campaign.jobs.job import Job
@@ -26,7 +27,8 @@ from opjury.matching.groups import Group, Matching
 from opjury.store.archive import read_documents
 from opjury.store.findings import LibraryAnswer
 from opjury.store.triaged import Triaged
-from opjury.triage.merging import merge_self_checks
+from opjury.triage.cross_check import answers_name
+from opjury.triage.merging import merge_same_ids, merge_self_checks
 from opjury.triage.scripts import imports
 
 _API = ["operation", "api"]
@@ -149,15 +151,18 @@ def _self_check_summary(lines: Iterable[Mapping[str, Any]]) -> dict[str, int]:
     return {"seeded": len(modes), **counts, "any": sum(map(bool, modes))}
 
 
-def gather(job: Job) -> None:
-    """Sum up what was tested, add every library's answer to each finding, and save it as a `Branch` for the report."""
+def branch_of(job: Job) -> Branch:
+    """Sum up what was tested, and add every library's answer to each finding."""
     libraries, matching = job.libraries, Matching.model_validate_json(job.files("matching")[0].read_bytes())
     compared, screens = job.files("compare", "search"), job.files("screen")
     only_operations = job.settings.only_operations
+    covered = [each.name for each in select(only_operations)] if only_operations else []
     triaged, asked = Triaged.read(job.files("triage")), dict(read_documents(job.files("answers")))
-    for finding, *_ in triaged.published:
-        answers, _ = asked[finding.id]
+    published, curves = merge_same_ids(triaged.published), []
+    for finding, *_ in published:
+        answers, curve = asked[answers_name(finding)]
         finding.answers = [LibraryAnswer(**each) for each in answers]
+        curves += [curve] if curve else []
     values, others = _Values(compared), _OtherChecks(screens)
     own = Triaged.read(job.files("self-check"))
     self_checked = [line for _, each in read_documents(job.files("self-check")) for line in each["lines"]]
@@ -167,7 +172,7 @@ def gather(job: Job) -> None:
     dropped = dict(sorted((Counter(triaged.dropped) + Counter(own.dropped)).items()))
     summary = {
         "covered_libraries": list(libraries),
-        "covered_operations": [each.name for each in select(only_operations)] if only_operations else [],
+        "covered_operations": covered,
         "funnel": matching.funnel,
         **values.summary(),
         "modes": others.summary(list(libraries)),
@@ -185,13 +190,17 @@ def gather(job: Job) -> None:
         "unconfirmed": triaged.unconfirmed + own.unconfirmed,
         "self_checked": self_checked,
         "pairs": [{"operation": name, **pair._asdict()} for name, found in matching.pairs.items() for pair in found],
-        "curves": [curve for _, (_, curve) in sorted(asked.items()) if curve],
+        "curves": curves,
+        "reached": reached_lines("differential", "", covered),
+        "costs": cost_lines(job),
         "untested": [
             {"library": library_of(api), "api": api, "aliases": api_named(libraries, api).names[1:], "reason": why}
             for api, why in matching.untested.items()
         ],
     }
     entries = {name: _library_entry(each, matching) for name, each in libraries.items()}
-    Branch(entries, summary, lines, merge_self_checks(triaged.published, own.published)).save(
-        job.output, job.settings.given
-    )
+    return Branch(entries, summary, lines, merge_self_checks(published, own.published))
+
+
+def gather(job: Job) -> None:
+    branch_of(job).save(job.output, job.settings.given)

@@ -4,7 +4,9 @@ from collections import Counter
 from typing import Any
 
 from opjury.campaign.gathering.branch import Branch, library_entry
+from opjury.campaign.gathering.effort import cost_lines, reached_lines
 from opjury.campaign.jobs.job import Job
+from opjury.catalog.stateful import select_stateful
 from opjury.catalog.stateful.scope import NAMESPACES
 from opjury.store.archive import read_documents
 from opjury.store.triaged import Triaged
@@ -22,7 +24,7 @@ def _of_library(lines: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def gather(job: Job) -> None:
+def branch_of(job: Job) -> Branch:
     files = job.files("stateful")
     lines = [line for _, document in read_documents(files) for line in document["lines"]]
     lines.sort(key=lambda line: (line["library"], line["api"], line.get("operation", "")))
@@ -36,5 +38,18 @@ def gather(job: Job) -> None:
         name: library_entry(each) | {"stateful_modules": list(NAMESPACES.get(each.environment.module, ()))}
         for name, each in job.libraries.items()
     }
-    lists = {"stateful": lines, "draws": draws, "unconfirmed": unconfirmed}
-    Branch(entries, summary, lists, published).save(job.output, job.settings.given)
+    only = job.settings.only_operations
+    names = [each.name for each in select_stateful(only)] if only else []
+    reached = [line for library in job.libraries for line in reached_lines("stateful", library, names)]
+    lists = {
+        "stateful": lines,
+        "draws": draws,
+        "unconfirmed": unconfirmed,
+        "reached": reached,
+        "costs": cost_lines(job),
+    }
+    return Branch(entries, summary, lists, published)
+
+
+def gather(job: Job) -> None:
+    branch_of(job).save(job.output, job.settings.given)

@@ -14,6 +14,7 @@ from typing import Any, cast
 
 from opjury.campaign.jobs.job import Job
 from opjury.campaign.parts import linked
+from opjury.campaign.runner import without_extent
 from opjury.catalog import named
 from opjury.catalog.digests import record_digest
 from opjury.catalog.generic import is_generic
@@ -27,7 +28,7 @@ from opjury.oracles.failures import Bucket
 from opjury.runtime.environments import Environment
 from opjury.store.archive import digest_of, read_documents, reading
 from opjury.store.triaged import Triaged
-from opjury.triage.cross_check import CrossCheck, Example
+from opjury.triage.cross_check import CrossCheck, answers_name
 from opjury.triage.publish import triage
 
 _LOG = logging.getLogger(__name__)
@@ -100,13 +101,10 @@ def _own_rows(job: Job) -> Iterator[tuple[str, list[Any]]]:
     for path in job.files("compare", "search", "screen"):
         for operation, screened in read_documents([path]):
             for row in screened["candidates"]:
-                bucket_fields, case, as_seen, count, _elements, _worst_error = row
-                bucket = Bucket(*bucket_fields)
+                bucket = Bucket(*row[0])
                 blamed = "" if bucket.other else library_of(bucket.api)  # `other` is an API that it only disagrees with
                 if job.library == blamed:
-                    # A finding's extent is measured on the fixed cases alone, so the search's elements do not count.
-                    without_extent = [bucket_fields, case, as_seen, count, 0, 0]
-                    yield operation, without_extent if path.name.startswith("search") else row
+                    yield operation, without_extent(row) if path.name.startswith("search") else row
 
 
 def triage_cases(job: Job) -> None:
@@ -139,7 +137,6 @@ def answer(job: Job) -> None:
         for each in job.part.of_linked(published, lambda each: [each.finding.operation]):
             finding = each.finding
             sources = (record_digest(named(finding.operation)), members.get(finding.operation), each.dump())
-            if not output.reuse(finding.id, sources):
+            if not output.reuse(answers_name(finding), sources):
                 _LOG.info("%s: %s", finding.operation, finding.id)
-                answers, curve = cross_check.ask(finding, Example.of(each))
-                output.put(finding.id, [[answer.model_dump() for answer in answers], curve])
+                output.put(answers_name(finding), cross_check.dump(each))

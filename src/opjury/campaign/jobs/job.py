@@ -1,7 +1,6 @@
 """What one job of a stage is given: its settings, its share of the work, and its files."""
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -12,14 +11,15 @@ import ml_dtypes
 import mpmath
 import numpy as np
 import scipy.fft
-from pydantic import BaseModel
+from pydantic import BaseModel, PrivateAttr
 
 from opjury.campaign.parts import Part
 from opjury.campaign.runner import Runner
-from opjury.config import StageSettings
+from opjury.config import Settings, StageSettings
 from opjury.matching.discovery import Discovery
 from opjury.matching.groups import Group, Manifest
 from opjury.runtime.client import Pool
+from opjury.runtime.cpu_profile import Stopwatch
 from opjury.runtime.environments import Environment
 from opjury.store.archive import digest_of
 from opjury.store.cache import CachedArchive, writing_cached
@@ -44,11 +44,14 @@ class Job(BaseModel):
     options: dict[str, Any] = {}
     output: Path
     inputs: list[Path] = []
-    _pools: list[Pool] = []
+    _stopwatch: Stopwatch = PrivateAttr()
 
     def files(self, *starts: str) -> list[Path]:
         """Pick the input files by how their names start. `workflow/rules/files.smk` says which a stage gets."""
         return [path for start in starts for path in self.inputs if path.name.startswith(start)]
+
+    def files_of(self, library: str) -> list[Path]:
+        return [path for path in self.inputs if path.parent.name == library]
 
     @cached_property
     def libraries(self) -> dict[str, Discovery]:
@@ -60,18 +63,25 @@ class Job(BaseModel):
         manifests = (Manifest.model_validate_json(path.read_bytes()) for path in self.files("manifest", "matching"))
         return [group for each in manifests for group in each.groups]
 
+    @property
+    def work(self) -> Path:
+        """The work folder of the results."""
+        return next(each for each in self.output.parents if each.name == "work" and (each / "libraries").is_dir())
+
     @contextmanager
-    def runner(self, adjust: Callable[[Environment], Environment] = lambda each: each) -> Iterator[Runner]:
+    def runner(
+        self, adjust: Callable[[Environment], Environment] = lambda each: each, settings: Settings | None = None
+    ) -> Iterator[Runner]:
         """Make a runner on the job's libraries. `adjust` changes their environments, such as to keep them on the
-        CPU."""
-        with Pool((adjust(each.environment) for each in self.libraries.values()), self.settings.limits) as pool:
-            self._pools.append(pool)
-            yield Runner(self.libraries, pool, self.settings)
-            self._pools.pop()
+        CPU. A job that does the work of several stages gives the whole `settings`."""
+        own = settings or self.settings
+        with Pool((adjust(each.environment) for each in self.libraries.values()), own.limits) as pool:
+            self._stopwatch = Stopwatch(pool.seconds)
+            yield Runner(self.libraries, pool, own)
 
     def seconds(self) -> float:
-        """Return the CPU time of this job and its open workers. It ends their children, so it is asked for last."""
-        return time.process_time() + sum(worker.seconds() for pool in self._pools for worker in pool.values())
+        """Return the CPU time since the runner was made. It ends the workers' children, so it is asked for last."""
+        return self._stopwatch.seconds()
 
     @contextmanager
     def cached_output(self) -> Iterator[CachedArchive]:
@@ -80,8 +90,7 @@ class Job(BaseModel):
         settings = self.settings.model_dump_json(exclude={"only_operations"})
         libraries = [*self.files("discovery"), *(each.environment.adapter for each in self.libraries.values())]
         common = digest_of(self.code, _VERSIONS, settings, *(path.read_bytes() for path in libraries))
-        work = next(each for each in self.output.parents if each.name == "work" and (each / "libraries").is_dir())
-        folder = work / CACHE / "-".join(filter(None, (self.stage, self.check, self.library)))
+        folder = self.work / CACHE / "-".join(filter(None, (self.stage, self.check, self.library)))
         with writing_cached(self.output, folder, common) as output:
             yield output
             output.seconds += self.seconds()

@@ -19,6 +19,7 @@ from opjury.runtime.client import Worker
 from opjury.runtime.environments import Environment
 from opjury.runtime.installing import resolved
 from opjury.store.archive import write_text
+from opjury.store.coverage import Definitions
 
 _VALIDATIONS = TypeAdapter(list[Validation])
 _MAX_REASONS = 20  # listed in the error when no API works
@@ -31,10 +32,12 @@ def build(job: Job) -> None:
 
 
 def discover_apis(job: Job) -> None:
-    """List the APIs of one library."""
+    """List the APIs of one library, and beside them the digests of its Python definitions."""
     built = Environment.model_validate_json(job.inputs[0].read_bytes())
     with Worker(built.on_cpu(), job.settings.limits) as worker:
         write_text(job.output, discover(worker, built.device).model_dump_json())
+        digests = Definitions(library=built.name, digests=worker.ask("digests_of", built.module))
+        write_text(job.output.with_name("definitions.json"), digests.model_dump_json())
 
 
 def record_apis(job: Job) -> None:

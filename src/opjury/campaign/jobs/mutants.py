@@ -47,7 +47,7 @@ def _names_digest(seeds: Harvest) -> str:
     return digest_of([(each._replace(seeds=(), sources=()), operation_of(each.name)) for each in seeds.targets])
 
 
-def _stored_seeds(job: Job) -> Path:
+def stored_seeds(job: Job) -> Path:
     """Return the seeds' path in the shared cache. Its name hashes everything that decides them, which includes
     `settings.given`, the settings that this stage depends on."""
     library, settings = job.libraries[job.library], job.settings
@@ -67,7 +67,7 @@ def _copy(source: Path, destination: Path) -> None:
 
 def harvest(job: Job) -> None:
     """Collect one library's seeds, or copy them from the cache that all runs share."""
-    library, settings, stored = job.libraries[job.library], job.settings, _stored_seeds(job)
+    library, settings, stored = job.libraries[job.library], job.settings, stored_seeds(job)
     if stored.exists():
         _LOG.info("taken from %s", stored)
         _copy(stored, job.output)

@@ -1,0 +1,130 @@
+"""Puts together the results of the units that are done, with the same code that gathers each target's jobs."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from more_itertools import map_reduce
+
+from opjury.campaign.gathering import crashes, differential, programs, stateful
+from opjury.campaign.gathering.branch import Branch, library_entry
+from opjury.campaign.jobs.job import Job
+from opjury.campaign.stages import gathering_stage, settings_of_target, stage_settings
+from opjury.campaign.timed.agenda import REPLAYED, TIMED, Agenda, Stored, TimedFolder, load_agenda, load_stored
+from opjury.campaign.timed.performing import SEEDS, seeds_folder
+from opjury.campaign.timed.units import WorkUnit
+from opjury.config import Settings
+from opjury.matching.groups import match
+from opjury.matching.validation import Validation
+from opjury.store.archive import write_text, writing
+from opjury.store.reached import Reached, Share, TimedReach
+from opjury.store.triaged import Published, Triaged
+
+_BRANCHES: Mapping[str, Callable[[Job], Branch]] = {
+    "differential": differential.branch_of,
+    "crashes": crashes.branch_of,
+    "programs": programs.branch_of,
+    "stateful": stateful.branch_of,
+}
+_TRIAGED = ("triage", "crashes", "shrunk-programs", "stateful")
+
+
+def _files_of(units: Iterable[WorkUnit], parent: Path) -> list[Path]:
+    return [path for unit in units for path in sorted(unit.folder(parent).glob("*/*"))]
+
+
+def gather_units(target: str, units: Sequence[WorkUnit], job: Job, settings: Settings, parent: Path) -> Branch:
+    """Make a target's branch from some of its units. `job` has the libraries' discoveries, and `parent` the units."""
+    libraries = [name for name in job.libraries if any(each.library in ("", name) for each in units)]
+    files = [path for path in job.files("discovery") if path.parent.name in libraries] + _files_of(units, parent)
+    own = stage_settings(gathering_stage(target), settings)
+    if target == "crashes":
+        firsts = {each.library: each for each in units}
+        files += [seeds_folder(firsts[name], parent) / SEEDS for name in libraries]
+    if target == "differential":
+        validations = [Validation.model_validate_json(x.read_bytes()) for x in files if x.stem == "validation"]
+        files.append(parent.parent / "matching.json")
+        write_text(files[-1], match(job.libraries, validations, whole_catalog=False).model_dump_json())
+        own = own.model_copy(update={"only_operations": [each.name for each in units]})
+    return _BRANCHES[target](Job(stage=job.stage, function=job.function, settings=own, output=job.output, inputs=files))
+
+
+def _line_now(unit: WorkUnit, before: Reached, folder: TimedFolder, failing_calls: Sequence[str]) -> Reached:
+    files = _files_of([unit], folder.units)
+    triaged = Triaged.read(each for each in files if each.name.startswith(_TRIAGED))
+    update = {
+        "is_tested": bool(files),
+        "times": before.times + (folder.claims / unit.folder(folder.units).name).exists(),
+        "is_changed": before.is_changed or (unit.target == "differential" and unit.name in failing_calls),
+        "failing": sorted({*programs.failing_in(files), *crashes.failing_in(files)}),
+        "findings": sorted({*before.findings, *(each.finding.id for each in triaged.published)}),
+    }
+    return before.model_copy(update=update)
+
+
+class _Replayed:
+    """What has come of the replays, for the targets `baseline` and `findings`."""
+
+    def __init__(self, agenda: Agenda, folder: TimedFolder) -> None:
+        self.shares = {"baseline": Share(), "findings": Share()}
+        self.ran: set[str] = set()
+        self.failed: list[str] = []
+        for each in agenda.replays:
+            self.shares[each.target].total += len(each.scripts)
+            if (path := each.folder(folder.units) / REPLAYED).exists():
+                self.shares[each.target].done += len(each.scripts)
+                self.ran.update(script.name for script in each.scripts)
+                self.failed += json.loads(path.read_bytes())
+
+
+def _carried_over(stored: Stored, replayed: _Replayed, fresh: Iterable[Published]) -> list[Published]:
+    """List the stored findings that hold for the present builds, and that no unit has found anew."""
+    found = {each.finding.id for each in fresh}
+    showing = [each for each in stored.to_replay if each.finding.id in replayed.failed]
+    return [each for each in (*stored.kept, *showing) if found.isdisjoint(each.finding.ids)]
+
+
+def _share(lines: Sequence[Reached]) -> Share:
+    return Share(done=sum(each.is_tested for each in lines), total=len(lines))
+
+
+def _remove_outdated(agenda: Agenda, parent: Path) -> None:
+    current = {each.folder(parent) for each in (*agenda.units, *agenda.replays)}
+    current |= {seeds_folder(each, parent).parent for each in agenda.units}
+    for folder in set(parent.glob("*")) - current:
+        shutil.rmtree(folder)
+
+
+def gather(job: Job) -> None:
+    """Save a branch for each target that has a unit done, and one that says how much was reached."""
+    settings, folder = Settings.model_validate(job.options["settings"]), TimedFolder(job.work)
+    agenda, stored = load_agenda(folder.agenda), load_stored(folder.agenda)
+    replayed, fresh = _Replayed(agenda, folder), list[Published]()
+    shutil.rmtree(folder.branches, ignore_errors=True)
+    done = sorted((each for each in agenda.units if each.folder(folder.units).exists()), key=lambda each: each.place)
+    for target, units in map_reduce(done, lambda each: each.target).items():
+        branch = gather_units(target, units, job, settings, folder.units)
+        branch._replace(lines={**branch.lines, "reached": []}).save(
+            folder.branches / f"{target}.h5", settings_of_target(target, settings)
+        )
+        fresh += branch.published
+    lines = [_line_now(*each, folder, replayed.failed) for each in zip(agenda.units, agenda.lines, strict=True)]
+    lines.sort(key=lambda each: (each.target, each.library, each.name))
+    with writing(folder.waiting) as archive:
+        archive["stored"] = [[], [each.dump() for each in stored.to_replay if each.finding.id not in replayed.ran]]
+    gone = {each.finding.id for each in stored.to_replay} & replayed.ran - {*replayed.failed}
+    reach = TimedReach(
+        minutes=settings.minutes or 0,
+        units={target: _share([each for each in lines if each.target == target]) for target in job.options["targets"]},
+        changed=_share([each for each in lines if each.is_changed]),
+        changed_files=agenda.changed_files,
+        baseline_calls=replayed.shares["baseline"],
+        stored_findings=replayed.shares["findings"],
+        no_longer_showing=sorted(gone - {each.finding.id for each in fresh}),
+    )
+    entries = {name: library_entry(each) for name, each in job.libraries.items()}
+    listed = {"reached": [each.model_dump() for each in lines]}
+    own = Branch(entries, {"reach": reach.model_dump()}, listed, _carried_over(stored, replayed, fresh))
+    own.save(folder.branches / f"{TIMED}.h5", job.settings.given)
+    _remove_outdated(agenda, folder.units)

@@ -1,0 +1,1 @@
+"""Timed runs: a campaign cut into small units, of which as many are done as `minutes` allows."""

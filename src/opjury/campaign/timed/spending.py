@@ -1,0 +1,119 @@
+"""The job that spends a timed run's minutes. Each core has one, which takes the next unit that none has begun."""
+
+import json
+import logging
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from opjury.campaign.costs import StageKey, estimate
+from opjury.campaign.jobs.job import Job
+from opjury.campaign.runner import Runner
+from opjury.campaign.timed.agenda import REPLAYED, Agenda, Replays, TimedFolder, load_agenda
+from opjury.campaign.timed.performing import SEEDS, Performer, finishing, seeds_folder
+from opjury.campaign.timed.units import WorkUnit
+from opjury.config import Settings
+from opjury.runtime.client import COMPILE_SECONDS
+from opjury.store.archive import write_text
+from opjury.triage.scripts import fails_as_expected
+
+_LOG = logging.getLogger(__name__)
+# Installing counts against the minutes, but leaves at least this share of them. So does the wait in a cluster's queue.
+_LEAST_SHARE = 0.5
+_REPLAY_SHARE = 0.25  # after this share of a job's time, what is left to replay waits for the next run
+_LAST_START_SHARE = 0.96  # a unit that began later would seldom finish
+
+
+class _OutOfTime(BaseException):
+    """The deadline has come. This is no `Exception`, so that nothing takes it for a failure of the code under test."""
+
+
+@contextmanager
+def _until(deadline: float) -> Iterator[None]:
+    def interrupt(*_: object) -> None:
+        raise _OutOfTime
+
+    signal.signal(signal.SIGALRM, interrupt)
+    with suppress(_OutOfTime):
+        signal.setitimer(signal.ITIMER_REAL, max(deadline - time.time(), 1e-3))
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+class _Spender:
+    def __init__(self, runner: Runner, settings: Settings, folder: TimedFolder, deadline: float) -> None:
+        self._runner, self._settings, self._folder = runner, settings, folder
+        self._performer = Performer(runner, settings, folder.work, folder.units)
+        self._start, self._deadline = time.time(), deadline
+        self._may_harvest = True
+
+    @property
+    def _spent_share(self) -> float:
+        return (time.time() - self._start) / (self._deadline - self._start)
+
+    def _claim(self, name: str) -> bool:
+        """Tell whether this job is the first of the run to ask for something."""
+        try:
+            (self._folder.claims / name).touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        return True
+
+    def _takes(self, unit: WorkUnit) -> bool:
+        done = unit.folder(self._folder.units)
+        return not done.exists() and self._claim(done.name)
+
+    def _gets_seeds(self, unit: WorkUnit) -> bool:
+        """Tell whether a unit of mutants has its seeds, or may gather them. That takes a minute or more, so a job does
+        it for one library at most, and only with twice the time left."""
+        shared = seeds_folder(unit, self._folder.units)
+        if (shared / SEEDS).exists() or self._performer.has_seeds(unit.library):
+            return True
+        seconds = estimate(self._settings)[StageKey("harvest", unit.library)].seconds
+        gathers = self._may_harvest and time.time() + 2 * seconds < self._deadline and self._claim(shared.parent.name)
+        self._may_harvest &= not gathers
+        return gathers
+
+    def _replay(self, replays: Replays) -> list[str]:
+        """Run scripts, and store and return the names of those that fail."""
+        worker, failed = self._runner.pool[replays.library], []
+        _LOG.info("replaying %d scripts of %s", len(replays.scripts), replays.library)
+        for name, source, symptom in replays.scripts:
+            # A finding's script may damage its process, or compile.
+            (outcome,) = worker.run([source], fresh=bool(symptom), seconds=COMPILE_SECONDS if symptom else None)
+            if fails_as_expected(symptom, outcome) if symptom else outcome.status != "ok":
+                failed.append(name)
+        worker.ask("retire_child")
+        with finishing(replays.folder(self._folder.units)) as folder:
+            write_text(folder / REPLAYED, json.dumps(failed))
+        return failed
+
+    def _perform(self, unit: WorkUnit) -> None:
+        if self._spent_share >= _LAST_START_SHARE or (unit.target == "crashes" and not self._gets_seeds(unit)):
+            return
+        if self._takes(unit):
+            self._performer.perform(unit)
+
+    def spend(self, agenda: Agenda) -> None:
+        operations = {each.name: each for each in agenda.units if each.target == "differential"}
+        for replays in agenda.replays:
+            if self._spent_share < _REPLAY_SHARE and self._takes(replays):
+                # An operation whose call worked in the baseline, and fails now, cannot wait for its turn.
+                for name in filter(operations.__contains__, self._replay(replays)):
+                    self._perform(operations[name])
+        # The second round is for the mutants whose seeds another job was still gathering.
+        for unit in agenda.units * 2:
+            self._perform(unit)
+
+
+def spend(job: Job) -> None:
+    """Replay and perform what the agenda lists, until it is all done or the time is up."""
+    settings, folder = Settings.model_validate(job.options["settings"]), TimedFolder(job.work)
+    seconds = 60 * (settings.minutes or 0)
+    deadline = max(float(folder.started.read_text()) + seconds, time.time() + _LEAST_SHARE * seconds)
+    with job.runner(settings=settings) as runner, _until(deadline):
+        _Spender(runner, settings, folder, deadline).spend(load_agenda(folder.agenda))
+    write_text(job.output, "")
