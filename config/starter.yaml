@@ -1,12 +1,13 @@
 # What `opjury run` does in this folder. Every key is optional, and paths start from the working directory.
 format: 1
 
-# quick: 26 core operations, in minutes. full: everything, in hours on two cores. paper: the papers' settings.
+# quick: 26 core operations, in minutes. full: everything, in 90 minutes on two cores. paper: the papers' settings.
 preset: quick
 
 # only_libraries: [torch, jax]         # of torch, tensorflow, keras, jax, paddle, mindspore and chainer;
 #                                      # keras_jax, keras_torch and mlx are tested only if they are named here
-# only_operations: [erfinv, softmax]   # in place of the preset's
+# only_operations: [erfinv, linalg]    # in place of the preset's; `opjury list` shows the choices
+# minutes: 5                           # stop after this long; what has changed since the baseline comes first
 # modes: [value, gradient, compiled]
 # seed: 0                              # the same seed gives the same findings
 

@@ -25,3 +25,12 @@ def test_one_operation_goes_from_its_candidates_to_a_finding(tmp_path, capsys):
     assert "WRONG baker.tanh returns nan instead of 1.0" in printed
     assert "excluded charlie.tanh(x, scale): it requires `scale`" in printed
     assert "untested able.tanh: the library's adapter has no gradients" in printed
+
+
+def test_an_api_that_is_composed_of_many_functions_gets_fewer_signatures(tmp_path):
+    composed = "def cumsum(x, axis): return [(lambda: x)() for _ in range(2000)] and _real(np.cumsum, x, axis=axis)"
+    libraries = [environment(tmp_path, "plain"), environment(tmp_path, "composed", composed)]
+    with Runner.start(libraries, StageSettings(sweeps=Sweeps(signatures=18, min_cases=0))) as runner:
+        swept = runner.sweep(runner.sweep_plan(named("cumsum")), ["plain.cumsum", "composed.cumsum"])
+    plain, composed = ({index for index, x in each.outcomes.items() if x.status == "ok"} for each in swept.values())
+    assert len(plain) / 4 < len(composed) < len(plain)

@@ -174,7 +174,7 @@ def test_another_seed_passes_a_clean_rebuild_and_still_stops_a_broken_one(good, 
 def test_a_narrower_run_keeps_the_results_and_verify_replaces_none(good, tmp_path):
     project, results = copy_of(good, tmp_path), tmp_path / RESULTS
     before = (results / "findings.jsonl").read_text()
-    assert all("script" in job for job in jobs_of(project("run", "verify", "only_operations=exp")))
+    assert {"script" in job for job in jobs_of(project("run", "verify", "only_operations=exp", "--verbose"))} == {True}
     assert (results / "findings.jsonl").read_text() == before
     assert {each["reproduced"] for each in read_lines(results / "verification.jsonl")} == {True}
 

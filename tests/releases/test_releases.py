@@ -119,7 +119,7 @@ def test_the_gate_passes_the_baseline_and_stops_a_regression(opjury):
 
 
 def test_a_rebuilt_wheel_is_noticed_and_a_failed_run_does_not_pass_the_gate(opjury):
-    assert "Discovering the APIs of demo" not in jobs_of(opjury("run", *FROM_WHEEL))
+    assert "Discovering the APIs of demo" not in jobs_of(opjury("run", *FROM_WHEEL, "--verbose"))
     build_wheel(opjury.folder / "dist", "2.11.dev1", "import no_such_module")
     assert "No module named 'no_such_module'" in opjury("run", *FROM_WHEEL, status=1)
     assert "incomplete" in opjury("gate", "--results", "next", status=3)
@@ -145,7 +145,7 @@ def test_check_prints_the_answers_of_one_api(opjury):
     assert "demo.tanh returns 0.0 instead of nan" in printed
     assert "reference" in printed
     assert "demo.log" not in printed
-    assert "Did you mean 'tanh'?" in opjury("check", "demo.tanhh", status=2)
+    assert "The nearest that are: demo.tanh (tanh)" in opjury("check", "demo.tanhh", status=2)
 
 
 @pytest.mark.parametrize("options", [(), ("--newest",)])

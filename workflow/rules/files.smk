@@ -48,7 +48,11 @@ def own_scripts(wildcards):
 def timed_options(wildcards):
     """A timed run's jobs do the work of every stage, so they get all the settings."""
     settings = SETTINGS.model_dump(mode="json")
-    return {"settings": settings, "targets": wanted_branches(), "code": [code_digest(STAGES["spend"].function), catalog_digest()]}
+    return {
+        "config": settings,
+        "targets": wanted_branches(),
+        "code": [code_digest(STAGES["spend"].function), catalog_digest()],
+    }
 
 
 DISCOVERIES = expand(DISCOVERY, library=LIBRARIES)

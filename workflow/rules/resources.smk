@@ -59,7 +59,11 @@ def needs(name):
             return int(any(each["device"] == "cuda" for each in Results(RESULTS).summary["libraries"].values()))
         return int(stage.fuzzes and any(each in ON_CUDA for each in workers_of(stage, wildcards)))
 
-    return {"seconds": seconds, "runtime": minutes, "mem_mb": megabytes, "gpu": gpus} if stage.work else {"seconds": seconds}
+    return (
+        {"seconds": seconds, "runtime": minutes, "mem_mb": megabytes, "gpu": gpus}
+        if stage.work
+        else {"seconds": seconds}
+    )
 
 
 def priority_of(name):

@@ -1,10 +1,10 @@
 """Works out how far a run has come from its jobs' estimates, and reads the defects that they confirm."""
 
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from time import monotonic
 from typing import NamedTuple
 
 from opjury.store.findings import Finding
@@ -28,7 +28,7 @@ class RunningJob:
     message: str
     seconds: float  # its estimate
     logs: Sequence[Path]
-    start: float = field(default_factory=time.monotonic)
+    start: float = field(default_factory=lambda: monotonic())
     _read: int = 0  # bytes of its log
 
     def confirmed(self) -> Iterator[Finding]:
@@ -47,25 +47,25 @@ class Progress:
     """The time left is the estimate of what is left, scaled by how the estimates have held so far."""
 
     def __init__(self, forecast: Forecast) -> None:
-        self._forecast, self._start = forecast, time.monotonic()
+        self._forecast, self._start = forecast, monotonic()
         self.running: dict[int, RunningJob] = {}
         self._estimated = self._taken = 0.0  # of the jobs that have ended
 
     def finish(self, number: int) -> None:
         job = self.running.pop(number)
         self._estimated += job.seconds
-        self._taken += time.monotonic() - job.start
+        self._taken += monotonic() - job.start
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self._start
+        return monotonic() - self._start
 
     @property
     def seconds_left(self) -> float:
         if self._forecast.minutes:
             return max(60 * self._forecast.minutes - self.elapsed, 0)
         pace = (self._taken + _TRUSTED_SECONDS) / (self._estimated + _TRUSTED_SECONDS)
-        credits = [(each.seconds * pace, time.monotonic() - each.start) for each in self.running.values()]
+        credits = [(each.seconds * pace, monotonic() - each.start) for each in self.running.values()]
         own = [whole - min(spent, _MOST_CREDIT * whole) for whole, spent in credits]
         waiting = max(self._forecast.seconds - self._estimated - sum(x.seconds for x in self.running.values()), 0)
         return max([(waiting * pace + sum(own)) / self._forecast.cores, *own])

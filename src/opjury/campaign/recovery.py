@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from opjury.campaign.timed.agenda import TimedFolder
 from opjury.errors import OpjuryError
 from opjury.store.archive import FULL_DISK_BYTES, PARTIAL, Damaged, reading
 
@@ -63,6 +64,9 @@ class Owner:
             damaged = list(self._damaged())
             for path in (*locks, *damaged, *self._results.glob(f"**/.*{PARTIAL}")):
                 path.unlink()
+            units = TimedFolder(self._results / "work").units
+            for path in (each for each in damaged if each.is_relative_to(units)):  # a unit is whole, or not there
+                shutil.rmtree(units / path.relative_to(units).parts[0], ignore_errors=True)
             lifted = ["The last run was killed, so its lock is lifted."] if locks else []
             return lifted + [f"{path} is damaged, and is made again where it is needed." for path in damaged]
         finally:

@@ -152,7 +152,7 @@ def _changes(job: Job, baseline: Baseline) -> tuple[dict[str, list[str]], dict[s
 
 def plan(job: Job) -> None:
     """Order the units: those nearest to a change first, and then those that have been begun least often."""
-    settings, folder = Settings.model_validate(job.options["settings"]), TimedFolder(job.work)
+    settings, folder = Settings.model_validate(job.options["config"]), TimedFolder(job.work)
     baseline, results = read_accepted(settings.known_file)[1], _earlier_results(settings)
     # An operation whose last API is gone must still be tested, or the gate would not see the loss.
     accepted = {line.operation for line in baseline.apis.values() if line.library in job.libraries}

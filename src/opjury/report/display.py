@@ -24,6 +24,7 @@ from opjury.report.reasons import counted
 _TICK_SECONDS = 1
 LINE_SECONDS = 60  # between two lines of progress, where there is no terminal
 _BAR_WIDTH = 20
+_GREETINGS = ("Using ", "Assuming unrestricted", "Building DAG", "host: ")  # what Snakemake says at every start
 
 
 def duration(seconds: float) -> str:
@@ -106,7 +107,8 @@ class Display:
             if "forecast" in fields:
                 self._begin(record)
             elif self._progress is None:
-                self._held.append(record)
+                if event != "workflow_started" and not record.getMessage().startswith(_GREETINGS):
+                    self._held.append(record)
             elif "closing" in fields:
                 self._stop()
                 print(record.getMessage(), flush=True)

@@ -45,7 +45,7 @@ class TimedReach(BaseModel):
     no_longer_showing: list[str]  # the ids of stored findings whose scripts pass, or fail in another way
 
     def sentences(self) -> list[str]:
-        shares = ", ".join(f"{share} {_UNITS[target]}" for target, share in self.units.items())
+        shares = ", ".join(f"{share} {_UNITS[target]}" for target, share in self.units.items() if share.total)
         is_whole = all(each.done == each.total for each in self.units.values())
         told = [f"Reached with minutes={self.minutes:g}: {shares}.{'' if is_whole else ' The next run goes on.'}"]
         if files := sum(map(len, self.changed_files.values())):

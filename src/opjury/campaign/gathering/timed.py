@@ -98,7 +98,7 @@ def _remove_outdated(agenda: Agenda, parent: Path) -> None:
 
 def gather(job: Job) -> None:
     """Save a branch for each target that has a unit done, and one that says how much was reached."""
-    settings, folder = Settings.model_validate(job.options["settings"]), TimedFolder(job.work)
+    settings, folder = Settings.model_validate(job.options["config"]), TimedFolder(job.work)
     agenda, stored = load_agenda(folder.agenda), load_stored(folder.agenda)
     replayed, fresh = _Replayed(agenda, folder), list[Published]()
     shutil.rmtree(folder.branches, ignore_errors=True)

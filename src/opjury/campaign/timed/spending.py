@@ -111,7 +111,7 @@ class _Spender:
 
 def spend(job: Job) -> None:
     """Replay and perform what the agenda lists, until it is all done or the time is up."""
-    settings, folder = Settings.model_validate(job.options["settings"]), TimedFolder(job.work)
+    settings, folder = Settings.model_validate(job.options["config"]), TimedFolder(job.work)
     seconds = 60 * (settings.minutes or 0)
     deadline = max(float(folder.started.read_text()) + seconds, time.time() + _LEAST_SHARE * seconds)
     with job.runner(settings=settings) as runner, _until(deadline):
