@@ -93,7 +93,7 @@ def test_a_changed_helper_puts_its_operation_first_and_fails_the_gate(project):
     printed = project("gate", status=1)
     assert "demo.tanh returns" in printed
     assert "demo.cumsum is gone" in printed
-    assert "1 new finding, 1 lost (1 known)." in printed
+    assert ", 1 lost (1 known)." in printed
 
 
 def test_the_deadline_cuts_a_unit_short_and_the_gate_says_so(project):

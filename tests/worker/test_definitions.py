@@ -61,10 +61,9 @@ def test_other_line_ends_and_blank_lines_between_definitions_are_no_change(edite
 def test_a_change_is_nearest_to_its_definition_and_then_to_those_that_use_it(edited):
     files, distances = edited("LIMIT = 20", "LIMIT = 2")
     assert files == ["kernels.py"]
-    assert (
-        0 == distances["LIMIT"] < distances["_clipped"] < distances["softplus"] < distances["mish"] < distances["relu"]
-    )
-    assert "Adam" not in distances
+    assert 0 == distances["LIMIT"] < distances["_clipped"] < distances["softplus"] < distances["mish"]
+    assert distances.keys().isdisjoint(["relu", "Adam"])
+    assert "relu" in edited("import math", "import cmath as math")[1]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import heapq
 import math
 import re
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -23,8 +23,8 @@ _START = re.compile(
 )
 _WORD = re.compile(r"[A-Za-z_]\w+")
 # A distance says how directly a change concerns a name: 0 for a changed definition, and more for each step through
-# its users. A file's other definitions may use a changed import or table, which has no name that they mention.
-_FILE_NAME_DISTANCE, _SAME_FILE_DISTANCE, _FARTHEST = 2, 8, 12
+# its users. A change in a file's imports has no name, and may concern any definition there.
+_FILE_NAME_DISTANCE, _SAME_FILE_DISTANCE, _FARTHEST = 2, 5, 7
 
 
 class _Definition(NamedTuple):
@@ -73,18 +73,21 @@ def digests_of(module: str) -> str:
 
 def _through_users(definitions: list[_Definition], start: Iterable[tuple[float, str]]) -> dict[str, float]:
     """Give each name its least distance. A step from a name to its users is longer the more users it has, since a
-    helper of three functions says more about them than one of a thousand does."""
+    helper of three functions says more about them than one of a hundred does. It is also longer if the name is defined
+    in many places, as `forward` is, since most users then mean another."""
     users: dict[str, set[tuple[str, ...]]] = defaultdict(set)
     for each in definitions:
         for word in set(_WORD.findall(each.text)).difference(each.names):
             users[word].add(each.names)
+    namesakes = Counter(each.names[-1] for each in definitions if each.names)
     distances: dict[str, float] = {}
     waiting = sorted(start)
     while waiting:
         distance, name = heapq.heappop(waiting)
         if name not in distances:
             distances[name] = distance
-            if (further := distance + math.log2(1 + len(users[name]))) <= _FARTHEST:
+            further = distance + math.log2((1 + len(users[name])) * math.sqrt(namesakes[name] or 1))
+            if further <= _FARTHEST:
                 for user in {each for names in users[name] for each in names} - distances.keys():
                     heapq.heappush(waiting, (further, user))
     return distances
@@ -101,7 +104,8 @@ def changes_since(module: str, earlier: str) -> tuple[list[str], dict[str, float
     if not changed:
         return [], {}
     distances = _through_users(definitions, ((0, name) for each in changed for name in each.names))
-    nearby = [(name, _SAME_FILE_DISTANCE) for each in definitions if each.file in files for name in each.names]
+    imports = {each.file for each in changed if not each.names}
+    nearby = [(name, _SAME_FILE_DISTANCE) for each in definitions if each.file in imports for name in each.names]
     for name, distance in [*nearby, *((Path(file).stem, _FILE_NAME_DISTANCE) for file in files)]:
         distances[name] = min(distance, distances.get(name, distance))
     return sorted(files), distances
