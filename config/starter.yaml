@@ -1,7 +1,7 @@
 # What `opjury run` does in this folder. Every key is optional, and paths start from the working directory.
 format: 1
 
-# quick: 26 core operations, in minutes. full: everything, in 90 minutes on two cores. paper: the papers' settings.
+# quick: 26 core operations, in minutes. full: everything, in over an hour on two cores. paper: the papers' settings.
 preset: quick
 
 # only_libraries: [torch, jax]         # of torch, tensorflow, keras, jax, paddle, mindspore and chainer;
@@ -13,7 +13,7 @@ preset: quick
 
 # results: results
 # known: known-findings.yaml           # what `opjury gate` lets pass; `opjury accept` writes it
-# cache: ~/.cache/opjury               # the libraries' environments, about 10 GB
+# cache: ~/.cache/opjury               # the libraries' environments
 # device: cpu                          # or cuda
 # runtime: venv                        # or docker, apptainer
 

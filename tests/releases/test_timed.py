@@ -79,6 +79,7 @@ def test_what_the_baseline_has_not_tested_counts_only_if_it_has_changed(project)
     assert excuse(["exp"], is_changed=True) == excuse(["log"]) == excuse([EVERYTHING]) == ""
     assert "failed in the baseline" in excuse(["log"], failing=["demo.log", "demo.exp"])
     assert excuse(["log"], failing=["demo.exp"]) == ""
+    assert timed_excuses(Baseline(Baseline.of(Run(results)).apis, scopes={("other", ""): None}), Run(results)) == {}
     assert timed_excuses(Baseline(), Run(results)) == {}
 
 

@@ -64,6 +64,7 @@ def test_a_change_is_nearest_to_its_definition_and_then_to_those_that_use_it(edi
     assert 0 == distances["LIMIT"] < distances["_clipped"] < distances["softplus"] < distances["mish"]
     assert distances.keys().isdisjoint(["relu", "Adam"])
     assert "relu" in edited("import math", "import cmath as math")[1]
+    assert "relu" in edited("defjvp(relu_p, lambda g, x: g * (x > 0))", "")[1]
 
 
 @pytest.mark.parametrize(

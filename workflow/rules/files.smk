@@ -47,12 +47,8 @@ def own_scripts(wildcards):
 
 def timed_options(wildcards):
     """A timed run's jobs do the work of every stage, so they get all the settings."""
-    settings = SETTINGS.model_dump(mode="json")
-    return {
-        "config": settings,
-        "targets": wanted_branches(),
-        "code": [code_digest(STAGES["spend"].function), catalog_digest()],
-    }
+    code = [code_digest(STAGES["spend"].function), catalog_digest()]
+    return {"config": SETTINGS.model_dump(mode="json"), "code": code}
 
 
 DISCOVERIES = expand(DISCOVERY, library=LIBRARIES)

@@ -4,7 +4,7 @@ import time
 
 from opjury.campaign.installation import has_slurm_plugin
 from opjury.campaign.progress import Forecast
-from opjury.store.archive import write_text
+from opjury.campaign.timed.agenda import Start
 
 HAS_DISPLAY = "opjury" in workflow.output_settings.log_handler_settings
 KEPT = []
@@ -66,7 +66,7 @@ def begin_run():
         logger.warning(f"{SETTINGS.results} was made elsewhere and from something else, so every job runs again.")
     provenance().begin()
     if SETTINGS.minutes:
-        write_text(TIMED_FOLDER.started, str(STARTED))
+        TIMED_FOLDER.begin(Start(time=STARTED, targets=wanted_branches()))
     forced = {job.rule.name for job in workflow.dag.needrun_jobs() if workflow.dag.reason(job).forced}
     forced |= set(STAGES) if workflow.dag_settings.forceall else {each.name for each in workflow.dag.forcerules}
     for folder in (WORK / CACHE).glob("*"):

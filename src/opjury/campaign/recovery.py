@@ -66,7 +66,7 @@ class Owner:
                 path.unlink()
             units = TimedFolder(self._results / "work").units
             for path in (each for each in damaged if each.is_relative_to(units)):  # a unit is whole, or not there
-                shutil.rmtree(units / path.relative_to(units).parts[0], ignore_errors=True)
+                shutil.rmtree(path.parents[1], ignore_errors=True)
             lifted = ["The last run was killed, so its lock is lifted."] if locks else []
             return lifted + [f"{path} is damaged, and is made again where it is needed." for path in damaged]
         finally:

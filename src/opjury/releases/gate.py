@@ -36,7 +36,7 @@ class Item(NamedTuple):
 
 @dataclass
 class GateResult:
-    """The gate's decision. Without `results`, `problem` says why the run is incomplete. `passed` are the items that do
+    """The gate's decision. A `problem` says why the run is incomplete. `passed` are the items that do
     not count, each with the reason. `gaps` say what the gate could not check."""
 
     results: Results | None = None
@@ -146,9 +146,14 @@ def judge_run(
         items.append((_defect_item(finding, script, how), excuse or ("" if how else timed.get(finding.id, ""))))
     for loss in write_scripts(folder, lost.found):
         items.append((_loss_item(loss), "" if LOST in verdicts else "losses are not counted"))
+    failed, problem = [item for item, excuse in items if not excuse], ""
+    if results.reach and results.reach.unexplained and LOST in verdicts and not failed:
+        names = ", ".join(results.reach.unexplained)
+        problem = f"Calls of the baseline fail now, and the time ran out before {names} could be tested. Run it again."
     return GateResult(
         results,
-        failed=[item for item, excuse in items if not excuse],
+        problem,
+        failed=failed,
         passed=[(item, excuse) for item, excuse in items if excuse],
         gaps=list(_gaps(baseline, run, lost)),
         warnings=[*run.left_out.values(), *([] if results.reach else unmatched)],  # a timed run misses most

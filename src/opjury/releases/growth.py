@@ -61,12 +61,24 @@ def _ways(finding: Finding, was: Severity, same_inputs: bool, operations: Collec
             yield from (_on_same_inputs if strictly else _on_other_inputs)(operation, was, now)
 
 
+def _with_vanished(was: Severity, baseline: Baseline, run: Run) -> Severity:
+    """Add the extents of the baseline's other defects in the same APIs that a timed run has not found. An operation
+    that is triaged alone may have one defect, where among its relatives it has a cause and a consequence."""
+    shown, extent = {id_ for each in run.results.defects for id_ in each.ids}, dict(was.extent)
+    for other in (each for each in baseline.severities.values() if each.id not in shown):
+        for operation in extent.keys() & other.extent.keys():
+            if set(other.extent[operation].apis) <= set(was.apis):
+                extent[operation] |= other.extent[operation]
+    return was.model_copy(update={"extent": extent})
+
+
 def growth(baseline: Baseline, run: Run) -> dict[str, str]:
     """Map the id of each defect that has grown to a text that says how. An operation that the baseline never tested is
     left out, since a wider run finds more of an unchanged defect."""
     grown = {}
     for finding in run.results.defects:
         if was := baseline.severities.get(finding.id):
+            was = _with_vanished(was, baseline, run) if run.results.reach else was
             tested = {line.operation for line in baseline.apis.values() if line.library == finding.library}
             if ways := dict.fromkeys(_ways(finding, was, was.inputs == run.severity(finding).inputs, tested)):
                 grown[finding.id] = "; ".join(ways)

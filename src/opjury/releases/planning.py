@@ -1,20 +1,18 @@
 """The job that makes a timed run's agenda, from the baseline and from what earlier runs have left."""
 
-import json
 import math
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import h5py
-from more_itertools import chunked, interleave_longest, map_reduce, substrings
+from more_itertools import chunked, interleave_longest, substrings
 
 from opjury.calls import Tensor
 from opjury.campaign.gathering.branch import library_entry
 from opjury.campaign.jobs.job import Job
 from opjury.campaign.timed.agenda import (
-    REPLAYED,
+    UNREPLAYED,
     Agenda,
     Replays,
     Script,
@@ -31,7 +29,7 @@ from opjury.errors import OpjuryError
 from opjury.matching.apis import match_key, normalise
 from opjury.matching.discovery import Discovery
 from opjury.releases.accepting import read_accepted
-from opjury.releases.baseline import Baseline
+from opjury.releases.baseline import Baseline, Run
 from opjury.releases.verifying import for_device
 from opjury.store.archive import digest_of
 from opjury.store.findings import Finding
@@ -76,17 +74,18 @@ def _published(results: Results, findings: Sequence[Finding]) -> Iterator[Publis
     with h5py.File(results.folder / "campaign.h5", locking=False) as file:
         for finding in findings:
             if finding.repro and (results.folder / finding.repro).is_file():
-                parts = file["findings"][finding.id].items()
-                datasets = {f"{name}/{key}": each for name, part in parts for key, each in part.items()}
+                group, names = file["findings"][finding.id], list[str]()
+                group.visit(names.append)
                 tensors = {
                     name: Tensor(each.attrs["dtype"], each.shape, each[()].tobytes(), each.attrs["layout"])
-                    for name, each in datasets.items()
+                    for name in names
+                    if isinstance(each := group[name], h5py.Dataset)
                 }
                 plain = Finding(**finding.model_dump(exclude=_OF_THE_REPORT))
                 yield Published(plain, results.text_of(finding.repro), tensors)
 
 
-def _stored(results: Results | None, waiting: Path, settings: Settings, libraries: Mapping[str, Discovery]) -> Stored:
+def _stored(results: Results | None, settings: Settings, libraries: Mapping[str, Discovery]) -> Stored:
     """Collect the earlier defects of this run's libraries and operations."""
     only = settings.only_operations
     chosen = {each.name for each in select(only)} | {each.name for each in select_stateful(only)}
@@ -94,8 +93,11 @@ def _stored(results: Results | None, waiting: Path, settings: Settings, librarie
     def is_wanted(finding: Finding) -> bool:
         return finding.library in libraries and not (only and chosen.isdisjoint(finding.operations))
 
-    stored = Stored([], [])
-    if results and (results.folder / "campaign.h5").exists():
+    stored, tolerance = Stored([], [], []), settings.tolerance.model_dump()
+    # With another tolerance, they may be no defects.
+    if results is None or results.summary["settings"].get("tolerance", tolerance) != tolerance:
+        return stored
+    if (results.folder / "campaign.h5").exists():
         for each in _published(results, list(filter(is_wanted, results.defects))):
             library = libraries[each.finding.library or ""]
             if build_of(results.summary["libraries"][library.name]) == build_of(library_entry(library)):
@@ -104,8 +106,10 @@ def _stored(results: Results | None, waiting: Path, settings: Settings, librarie
                 each.finding.extent = {}  # it was measured on the other build
                 stored.to_replay.append(each)
     known = {each.finding.id for findings in stored for each in findings}
-    left = load_stored(waiting).to_replay if waiting.exists() else []
-    stored.to_replay.extend(each for each in left if is_wanted(each.finding) and each.finding.id not in known)
+    waiting = results.folder / UNREPLAYED
+    for each in load_stored(waiting).to_replay if results.reach and waiting.exists() else ():
+        if each.finding.id not in known:
+            (stored.to_replay if is_wanted(each.finding) else stored.aside).append(each)
     return stored
 
 
@@ -128,7 +132,7 @@ def _replays_of(library: Discovery, baseline: Baseline, operations: Collection[s
     ]
     own = (each for each in stored.to_replay if each.finding.library == library.name)
     findings = [
-        Script(finding.id, for_device(script or "", library), finding.symptom)
+        Script(finding.operation, for_device(script or "", library), finding.id, finding.symptom)
         for finding, script, *_ in sorted(own, key=lambda each: each.finding.verdict == "hang")
     ]
     return list(
@@ -156,29 +160,29 @@ def plan(job: Job) -> None:
     baseline, results = read_accepted(settings.known_file)[1], _earlier_results(settings)
     # An operation whose last API is gone must still be tested, or the gate would not see the loss.
     accepted = {line.operation for line in baseline.apis.values() if line.library in job.libraries}
-    units = units_of(job.options["targets"], settings, job.libraries, digest_of(*job.options["code"]), accepted)
+    units = units_of(folder.start.targets, settings, job.libraries, digest_of(*job.options["code"]), accepted)
     operations = {each.name for each in units if each.target == "differential"}
-    stored = _stored(results, folder.waiting, settings, job.libraries)
+    stored = _stored(results, settings, job.libraries)
     replays = list(
         interleave_longest(*(_replays_of(each, baseline, operations, stored) for each in job.libraries.values()))
     )
-    done = (each.folder(folder.units) / REPLAYED for each in replays)
-    failed = {name for path in done if path.exists() for name in json.loads(path.read_bytes())}
+    failed = {x.operation for each in replays if each.target == "baseline" for x in each.surprises(folder.units) or ()}
     files, keyed = _changes(job, baseline)
     distances = {
         each.place: -1 if each.target == "differential" and each.name in failed else _distance(each, keyed)
         for each in units
     }
-    earlier = map_reduce(results.lines("reached") if results else [], lambda x: (x["target"], x["library"], x["name"]))
+    earlier = {each.place: each for each in (Run(results).reached if results and results.reach else ())}
 
     def line(unit: WorkUnit) -> Reached:
-        before = earlier.get(unit.place, [{"times": 0}])[0]
-        place = dict(zip(("target", "library", "name"), unit.place, strict=True))
-        return Reached.model_validate(before | place | {"is_changed": distances[unit.place] < math.inf})
+        before = earlier.get(unit.place) or Reached(target=unit.target, library=unit.library, name=unit.name, times=0)
+        return before.model_copy(update={"is_changed": distances[unit.place] < math.inf})
 
     # The digest mixes the targets and the libraries evenly.
     units.sort(key=lambda each: (distances[each.place], line(each).times, digest_of(each.place)))
     shutil.rmtree(folder.claims, ignore_errors=True)
     folder.claims.mkdir(parents=True)
-    agenda = Agenda(replays=replays, units=units, lines=list(map(line, units)), changed_files=files)
+    untested = {"is_tested": False, "is_changed": False}
+    others = [each.model_copy(update=untested) for place, each in earlier.items() if place not in distances]
+    agenda = Agenda(replays=replays, units=units, lines=list(map(line, units)), other_lines=others, changed_files=files)
     save_agenda(job.output, agenda, stored)

@@ -11,11 +11,13 @@ def _excuse(finding: Finding, unit: Reached, baseline: Baseline) -> str:
     scope = baseline.scopes.get((unit.target, unit.library))
     if unit.is_changed:
         return ""
-    if scope is None or not scope.has(unit):
+    covered = any((x.library, x.operation) == (finding.library, unit.name) for x in baseline.apis.values())
+    if not (covered and unit.target == "differential") and not (scope and scope.has(unit)):
         return "the baseline has never tested this, and no changed file concerns it"
     # A whole run files the failures of several units under one id, which a single unit may not arrive at.
-    failing = set(unit.failing).intersection(finding.apis) or set(unit.failing)
-    return "the same programs or callables failed in the baseline" if failing and failing <= {*scope.failing} else ""
+    failing = set(unit.failing) if unit.target == "programs" else set(unit.failing).intersection(finding.apis)
+    is_old = scope and failing and failing <= set(scope.failing)
+    return "the same programs or callables failed in the baseline" if is_old else ""
 
 
 def timed_excuses(baseline: Baseline, run: Run) -> dict[str, str]:

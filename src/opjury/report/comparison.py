@@ -39,7 +39,7 @@ def _row(results: Results, work: Path, case: Case, api: dict[str, Any]) -> list[
     operation, folder = case.structure.operation, work / "libraries" / api["library"]
     library = Discovery.model_validate_json((folder / "discovery.json").read_bytes())
     binding = Binding(operation, library.by_name[api["name"]])
-    with reading_records(work.glob("units/*/*/record.h5")) as records:
+    with reading_records(work.glob("units/*/*/*/record.h5")) as records:
         outcome = records[operation.name][api["name"]].outcomes.get(0)
     if outcome and outcome.status == "ok":
         answer = _first_values(binding.answer(outcome, case).arrays)

@@ -24,6 +24,10 @@ class Reached(BaseModel):
     failing: list[str] = []  # the programs or callables that failed before triage
     findings: list[str] = []
 
+    @property
+    def place(self) -> tuple[str, str, str]:
+        return self.target, self.library, self.name
+
 
 class Share(BaseModel):
     done: int = 0
@@ -41,6 +45,7 @@ class TimedReach(BaseModel):
     changed: Share
     changed_files: dict[str, list[str]]  # by library; one that the baseline has no digests of is absent
     baseline_calls: Share
+    unexplained: list[str]  # the operations whose calls of the baseline fail, and that there was no time to test
     stored_findings: Share
     no_longer_showing: list[str]  # the ids of stored findings whose scripts pass, or fail in another way
 

@@ -23,7 +23,7 @@ _START = re.compile(
 )
 _WORD = re.compile(r"[A-Za-z_]\w+")
 # A distance says how directly a change concerns a name: 0 for a changed definition, and more for each step through
-# its users. A change in a file's imports has no name, and may concern any definition there.
+# its users. A changed import or a deletion has no name, and may concern any definition in its file.
 _FILE_NAME_DISTANCE, _SAME_FILE_DISTANCE, _FARTHEST = 2, 5, 7
 
 
@@ -63,7 +63,9 @@ def _definitions_of(module: str) -> Iterator[_Definition]:
     if not folders and str(imported.__file__).endswith(".py"):
         files = {f"{module}.py": Path(str(imported.__file__))}
     for name, path in sorted(files.items()):
-        yield from _definitions_in(name, path.read_text(encoding="utf-8", errors="replace"))
+        own = list(_definitions_in(name, path.read_text(encoding="utf-8", errors="replace")))
+        # The list of a file's names stands for the file, so that a deleted definition is a change too.
+        yield from [*own, _Definition(name, (), "_".join("_".join(each.names) for each in own))]
 
 
 def digests_of(module: str) -> str:
@@ -104,8 +106,8 @@ def changes_since(module: str, earlier: str) -> tuple[list[str], dict[str, float
     if not changed:
         return [], {}
     distances = _through_users(definitions, ((0, name) for each in changed for name in each.names))
-    imports = {each.file for each in changed if not each.names}
-    nearby = [(name, _SAME_FILE_DISTANCE) for each in definitions if each.file in imports for name in each.names]
+    unexplained = files - {each.file for each in changed if each.names}
+    nearby = [(name, _SAME_FILE_DISTANCE) for each in definitions if each.file in unexplained for name in each.names]
     for name, distance in [*nearby, *((Path(file).stem, _FILE_NAME_DISTANCE) for file in files)]:
         distances[name] = min(distance, distances.get(name, distance))
     return sorted(files), distances

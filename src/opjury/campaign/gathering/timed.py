@@ -1,6 +1,5 @@
 """Puts together the results of the units that are done, with the same code that gathers each target's jobs."""
 
-import json
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from opjury.campaign.gathering import crashes, differential, programs, stateful
 from opjury.campaign.gathering.branch import Branch, library_entry
 from opjury.campaign.jobs.job import Job
 from opjury.campaign.stages import gathering_stage, settings_of_target, stage_settings
-from opjury.campaign.timed.agenda import REPLAYED, TIMED, Agenda, Stored, TimedFolder, load_agenda, load_stored
+from opjury.campaign.timed.agenda import UNREPLAYED, Agenda, Stored, TimedFolder, load_agenda, load_stored, save_stored
 from opjury.campaign.timed.performing import SEEDS, seeds_folder
 from opjury.campaign.timed.units import WorkUnit
 from opjury.config import Settings
@@ -44,45 +43,43 @@ def gather_units(target: str, units: Sequence[WorkUnit], job: Job, settings: Set
         files += [seeds_folder(firsts[name], parent) / SEEDS for name in libraries]
     if target == "differential":
         validations = [Validation.model_validate_json(x.read_bytes()) for x in files if x.stem == "validation"]
-        files.append(parent.parent / "matching.json")
+        files.append(parent.with_name("matching.json"))
         write_text(files[-1], match(job.libraries, validations, whole_catalog=False).model_dump_json())
         own = own.model_copy(update={"only_operations": [each.name for each in units]})
     return _BRANCHES[target](Job(stage=job.stage, function=job.function, settings=own, output=job.output, inputs=files))
 
 
-def _line_now(unit: WorkUnit, before: Reached, folder: TimedFolder, failing_calls: Sequence[str]) -> Reached:
-    files = _files_of([unit], folder.units)
-    triaged = Triaged.read(each for each in files if each.name.startswith(_TRIAGED))
-    update = {
-        "is_tested": bool(files),
-        "times": before.times + (folder.claims / unit.folder(folder.units).name).exists(),
-        "is_changed": before.is_changed or (unit.target == "differential" and unit.name in failing_calls),
-        "failing": sorted({*programs.failing_in(files), *crashes.failing_in(files)}),
-        "findings": sorted({*before.findings, *(each.finding.id for each in triaged.published)}),
-    }
-    return before.model_copy(update=update)
+def _line_now(unit: WorkUnit, before: Reached, folder: TimedFolder) -> Reached:
+    files, is_begun = _files_of([unit], folder.units), (folder.claims / unit.folder(folder.units).name).exists()
+    line = before.model_copy(update={"is_tested": bool(files), "times": before.times + is_begun})
+    if files:
+        triaged = Triaged.read(each for each in files if each.name.startswith(_TRIAGED))
+        line.failing = sorted({*programs.failing_in(files), *crashes.failing_in(files)})
+        line.findings = sorted({each.finding.id for each in triaged.published})
+    return line
 
 
 class _Replayed:
-    """What has come of the replays, for the targets `baseline` and `findings`."""
+    """What has come of the replays, whose targets are `baseline` and `findings`."""
 
     def __init__(self, agenda: Agenda, folder: TimedFolder) -> None:
         self.shares = {"baseline": Share(), "findings": Share()}
-        self.ran: set[str] = set()
-        self.failed: list[str] = []
+        self.ran: set[str] = set()  # the ids of findings
+        self.gone: set[str] = set()
+        self.failing_calls: set[str] = set()  # the names of their operations
         for each in agenda.replays:
             self.shares[each.target].total += len(each.scripts)
-            if (path := each.folder(folder.units) / REPLAYED).exists():
+            if (surprises := each.surprises(folder.units)) is not None:
                 self.shares[each.target].done += len(each.scripts)
-                self.ran.update(script.name for script in each.scripts)
-                self.failed += json.loads(path.read_bytes())
+                self.ran.update(script.id for script in each.scripts)
+                self.gone.update(script.id for script in surprises if script.id)
+                self.failing_calls.update(script.operation for script in surprises if not script.id)
 
 
-def _carried_over(stored: Stored, replayed: _Replayed, fresh: Iterable[Published]) -> list[Published]:
-    """List the stored findings that hold for the present builds, and that no unit has found anew."""
-    found = {each.finding.id for each in fresh}
-    showing = [each for each in stored.to_replay if each.finding.id in replayed.failed]
-    return [each for each in (*stored.kept, *showing) if found.isdisjoint(each.finding.ids)]
+def _carried_over(stored: Stored, replayed: _Replayed, settled: set[str]) -> list[Published]:
+    """List the stored findings that hold for the present builds, but for those that a unit has `settled` anew."""
+    showing = [each for each in stored.to_replay if each.finding.id in replayed.ran - replayed.gone]
+    return [each for each in (*stored.kept, *showing) if settled.isdisjoint(each.finding.ids)]
 
 
 def _share(lines: Sequence[Reached]) -> Share:
@@ -90,41 +87,47 @@ def _share(lines: Sequence[Reached]) -> Share:
 
 
 def _remove_outdated(agenda: Agenda, parent: Path) -> None:
-    current = {each.folder(parent) for each in (*agenda.units, *agenda.replays)}
-    current |= {seeds_folder(each, parent).parent for each in agenda.units}
-    for folder in set(parent.glob("*")) - current:
-        shutil.rmtree(folder)
+    """Remove what this run's targets and libraries have left with other builds or settings."""
+    for group in {each.group(parent) for each in (*agenda.units, *agenda.replays)}:
+        for other in set(parent.glob(f"{group.name.rpartition('-')[0]}-*")) - {group}:
+            shutil.rmtree(other)
 
 
 def gather(job: Job) -> None:
     """Save a branch for each target that has a unit done, and one that says how much was reached."""
     settings, folder = Settings.model_validate(job.options["config"]), TimedFolder(job.work)
     agenda, stored = load_agenda(folder.agenda), load_stored(folder.agenda)
-    replayed, fresh = _Replayed(agenda, folder), list[Published]()
     shutil.rmtree(folder.branches, ignore_errors=True)
     done = sorted((each for each in agenda.units if each.folder(folder.units).exists()), key=lambda each: each.place)
     for target, units in map_reduce(done, lambda each: each.target).items():
         branch = gather_units(target, units, job, settings, folder.units)
-        branch._replace(lines={**branch.lines, "reached": []}).save(
-            folder.branches / f"{target}.h5", settings_of_target(target, settings)
-        )
-        fresh += branch.published
-    lines = [_line_now(*each, folder, replayed.failed) for each in zip(agenda.units, agenda.lines, strict=True)]
-    lines.sort(key=lambda each: (each.target, each.library, each.name))
-    with writing(folder.waiting) as archive:
-        archive["stored"] = [[], [each.dump() for each in stored.to_replay if each.finding.id not in replayed.ran]]
-    gone = {each.finding.id for each in stored.to_replay} & replayed.ran - {*replayed.failed}
+        branch = branch._replace(lines={**branch.lines, "reached": []})
+        branch.save(folder.branches / f"{target}.h5", settings_of_target(target, settings))
+    lines = [_line_now(*each, folder) for each in zip(agenda.units, agenda.lines, strict=True)]
+    found = {id_ for each in lines if each.is_tested for id_ in each.findings}
+    retested = {
+        id_ for now, before in zip(lines, agenda.lines, strict=True) if now.is_tested for id_ in before.findings
+    }
+    replayed = _Replayed(agenda, folder)
+    failing = [each for each in lines if each.target == "differential" and each.name in replayed.failing_calls]
+    for line in failing:
+        line.is_changed = True
     reach = TimedReach(
         minutes=settings.minutes or 0,
-        units={target: _share([each for each in lines if each.target == target]) for target in job.options["targets"]},
+        units={target: _share([each for each in lines if each.target == target]) for target in folder.start.targets},
         changed=_share([each for each in lines if each.is_changed]),
         changed_files=agenda.changed_files,
         baseline_calls=replayed.shares["baseline"],
+        unexplained=sorted(each.name for each in failing if not each.is_tested),
         stored_findings=replayed.shares["findings"],
-        no_longer_showing=sorted(gone - {each.finding.id for each in fresh}),
+        no_longer_showing=sorted(replayed.gone - found),
     )
     entries = {name: library_entry(each) for name, each in job.libraries.items()}
-    listed = {"reached": [each.model_dump() for each in lines]}
-    own = Branch(entries, {"reach": reach.model_dump()}, listed, _carried_over(stored, replayed, fresh))
-    own.save(folder.branches / f"{TIMED}.h5", job.settings.given)
+    listed = sorted([*lines, *agenda.other_lines], key=lambda each: each.place)
+    carried = _carried_over(stored, replayed, found | retested)
+    own = Branch(entries, {"reach": reach.model_dump()}, {"reached": [each.model_dump() for each in listed]}, carried)
+    waiting = [each for each in stored.to_replay if each.finding.id not in replayed.ran | found | retested]
+    with writing(job.work.with_name(UNREPLAYED)) as archive:
+        save_stored(archive, Stored([], [*waiting, *stored.aside], []))
+    own.save(job.output, job.settings.given)
     _remove_outdated(agenda, folder.units)

@@ -116,4 +116,4 @@ class Performer:
 
 def seeds_folder(unit: WorkUnit, parent: Path) -> Path:
     """Name the folder of the seeds that a library's units of mutants share."""
-    return parent / f"seeds-{unit.key}" / unit.library
+    return unit.group(parent) / "seeds" / unit.library

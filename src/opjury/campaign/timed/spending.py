@@ -6,11 +6,12 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from opjury.campaign.costs import StageKey, estimate
 from opjury.campaign.jobs.job import Job
 from opjury.campaign.runner import Runner
-from opjury.campaign.timed.agenda import REPLAYED, Agenda, Replays, TimedFolder, load_agenda
+from opjury.campaign.timed.agenda import SURPRISES, Agenda, Replays, TimedFolder, load_agenda
 from opjury.campaign.timed.performing import SEEDS, Performer, finishing, seeds_folder
 from opjury.campaign.timed.units import WorkUnit
 from opjury.config import Settings
@@ -73,23 +74,23 @@ class _Spender:
         if (shared / SEEDS).exists() or self._performer.has_seeds(unit.library):
             return True
         seconds = estimate(self._settings)[StageKey("harvest", unit.library)].seconds
-        gathers = self._may_harvest and time.time() + 2 * seconds < self._deadline and self._claim(shared.parent.name)
+        gathers = (
+            self._may_harvest and time.time() + 2 * seconds < self._deadline and self._claim(unit.group(Path()).name)
+        )
         self._may_harvest &= not gathers
         return gathers
 
-    def _replay(self, replays: Replays) -> list[str]:
-        """Run scripts, and store and return the names of those that fail."""
-        worker, failed = self._runner.pool[replays.library], []
+    def _replay(self, replays: Replays) -> None:
+        worker, surprises = self._runner.pool[replays.library], []
         _LOG.info("replaying %d scripts of %s", len(replays.scripts), replays.library)
-        for name, source, symptom in replays.scripts:
+        for position, (_, source, _, symptom) in enumerate(replays.scripts):
             # A finding's script may damage its process, or compile.
             (outcome,) = worker.run([source], fresh=bool(symptom), seconds=COMPILE_SECONDS if symptom else None)
-            if fails_as_expected(symptom, outcome) if symptom else outcome.status != "ok":
-                failed.append(name)
+            if not (fails_as_expected(symptom, outcome) if symptom else outcome.status == "ok"):
+                surprises.append(position)
         worker.ask("retire_child")
         with finishing(replays.folder(self._folder.units)) as folder:
-            write_text(folder / REPLAYED, json.dumps(failed))
-        return failed
+            write_text(folder / SURPRISES, json.dumps(surprises))
 
     def _perform(self, unit: WorkUnit) -> None:
         if self._spent_share >= _LAST_START_SHARE or (unit.target == "crashes" and not self._gets_seeds(unit)):
@@ -98,12 +99,14 @@ class _Spender:
             self._performer.perform(unit)
 
     def spend(self, agenda: Agenda) -> None:
-        operations = {each.name: each for each in agenda.units if each.target == "differential"}
         for replays in agenda.replays:
             if self._spent_share < _REPLAY_SHARE and self._takes(replays):
-                # An operation whose call worked in the baseline, and fails now, cannot wait for its turn.
-                for name in filter(operations.__contains__, self._replay(replays)):
-                    self._perform(operations[name])
+                self._replay(replays)
+                # Something has become better or worse there, which cannot wait for the operation's turn.
+                names = {each.operation for each in replays.surprises(self._folder.units) or ()}
+                for unit in agenda.units:
+                    if unit.name in names and unit.library in ("", replays.library):
+                        self._perform(unit)
         # The second round is for the mutants whose seeds another job was still gathering.
         for unit in agenda.units * 2:
             self._perform(unit)
@@ -113,7 +116,7 @@ def spend(job: Job) -> None:
     """Replay and perform what the agenda lists, until it is all done or the time is up."""
     settings, folder = Settings.model_validate(job.options["config"]), TimedFolder(job.work)
     seconds = 60 * (settings.minutes or 0)
-    deadline = max(float(folder.started.read_text()) + seconds, time.time() + _LEAST_SHARE * seconds)
+    deadline = max(folder.start.time + seconds, time.time() + _LEAST_SHARE * seconds)
     with job.runner(settings=settings) as runner, _until(deadline):
         _Spender(runner, settings, folder, deadline).spend(load_agenda(folder.agenda))
     write_text(job.output, "")

@@ -40,9 +40,13 @@ class WorkUnit(BaseModel):
         """What tells it from the other units, on any build."""
         return self.target, self.library, self.name
 
+    def group(self, parent: Path) -> Path:
+        """Name the folder that it shares with the units of its target, library and key."""
+        return parent / f"{self.target}-{self.library}-{self.key}"
+
     def folder(self, parent: Path) -> Path:
         """Name the folder of its results, which exists only once it is done."""
-        return parent / digest_of(self.key, self.place, self.part)
+        return self.group(parent) / digest_of(self.key, self.place, self.part)
 
 
 def _operations(settings: Settings, libraries: Mapping[str, Discovery], also: Collection[str]) -> Iterator[WorkUnit]:
@@ -92,6 +96,9 @@ def units_of(
             own = list(_operations(settings, libraries, also))
         else:
             own = [unit for each in libraries.values() for unit in _of_library(target, settings, each)]
-        common = code, settings_of_target(target, settings)
+        given = settings_of_target(target, settings)
+        if target in ("differential", "stateful"):  # their units do not depend on which others were chosen
+            del given["only_operations"]
+        common = code, given
         units += [each.model_copy(update={"key": digest_of(common, builds.get(each.library, builds))}) for each in own]
     return units
