@@ -1,11 +1,11 @@
-"""Timed runs and the gate, on the wheels of a planted library. No test depends on how much fits into the time."""
+"""Timed runs and the gate, on the builds of a planted library. No test depends on how much fits into the time."""
 
 import json
 import sys
 from pathlib import Path
 
 import pytest
-from planted import ADAPTER, Project, build_wheel, read_lines
+from planted import Project, plant, read_lines
 
 from opjury.campaign.timed.agenda import TimedFolder, load_agenda
 from opjury.releases.baseline import Baseline, Run, Scope
@@ -28,7 +28,7 @@ BROKEN = GOOD.replace("return _real(np.tanh, x)", "return np.where(x > 5, x, _re
 ENDLESS = GOOD + "\ndef exp(x):\n    time.sleep(3)\n    return _real(np.exp, x)\n"
 CONFIG = """
 libraries:
-  demo: {wheel: dist/*.whl, requires: [numpy], adapter: adapter.py, namespaces: [demo]}
+  demo: %s
 only_libraries: demo
 only_operations: [exp, log, tanh, sum, cumsum]
 modes: value
@@ -43,9 +43,7 @@ crashes: {sources: catalog, cases: 50}
 def project(tmp_path_factory):
     """The baseline is of a timed run that has reached everything."""
     folder = tmp_path_factory.mktemp("timed")
-    build_wheel(folder / "dist", "1.0", GOOD)
-    (folder / "adapter.py").write_text(ADAPTER.format(folder="", name="demo"))
-    (folder / "opjury.yaml").write_text(CONFIG)
+    (folder / "opjury.yaml").write_text(CONFIG % json.dumps(plant(folder, "demo", GOOD)))
     project = Project(folder, Path(sys.executable).with_name("opjury"))
     project.first = project("run", "minutes=10")
     project("accept")
@@ -84,7 +82,7 @@ def test_what_the_baseline_has_not_tested_counts_only_if_it_has_changed(project)
 
 
 def test_a_changed_helper_puts_its_operation_first_and_fails_the_gate(project):
-    build_wheel(project.folder / "dist", "1.0", BROKEN)
+    plant(project.folder, "demo", BROKEN)
     project("run", "differential", "minutes=10")
     agenda = load_agenda(TimedFolder(project.folder / "results" / "work").agenda)
     assert agenda.units[0].name == "tanh"
@@ -100,7 +98,7 @@ def test_a_changed_helper_puts_its_operation_first_and_fails_the_gate(project):
 def test_the_deadline_cuts_a_unit_short_and_the_gate_says_so(project):
     lines = read_lines(project.folder / "results" / "reached.jsonl")
     write_lines(project.folder / "results" / "reached.jsonl", [x | {"times": 9 * (x["name"] != "sum")} for x in lines])
-    build_wheel(project.folder / "dist", "1.0", ENDLESS)
+    plant(project.folder, "demo", ENDLESS)
     project("run", "differential", "minutes=0.05", "only_operations=exp,sum,log")
     agenda = load_agenda(TimedFolder(project.folder / "results" / "work").agenda)
     assert [each.name for each in agenda.units] == ["exp", "sum", "log"], "the changed one, and then the least tested"

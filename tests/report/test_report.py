@@ -429,7 +429,7 @@ def test_the_search_box_is_a_few_keys_away(page):
     expect(page.get_by_role("searchbox")).to_be_focused()
     expect(page.get_by_role("searchbox")).to_have_value("")
     page.reload()
-    for _ in range(5):  # the warnings, three tabs and the box
+    for _ in range(6):  # the warnings, four tabs and the box
         page.keyboard.press("Tab")
     expect(page.get_by_role("searchbox")).to_be_focused()
 

@@ -12,6 +12,7 @@ from opjury.catalog import operations
 from opjury.checks import traits
 from opjury.checks.documentation import Documentation
 from opjury.config import Limits, StageSettings, Sweeps
+from opjury.store.findings import VERDICTS
 
 PLATFORMS = """
 import re
@@ -27,7 +28,8 @@ def published(folder, name, source):
     with Runner.start([environment(folder, "lib", source)], settings) as runner:
         operation = operations()[name]
         apis = [each for each in runner.libraries["lib"].apis if each.normalised[0] in (name, *operation.aliases)]
-        return [each for each in runner.test(operation, apis).published if each.script]
+        scripted = (each for each in runner.test(operation, apis).published if each.script)
+        return sorted(scripted, key=lambda each: VERDICTS.index(each.finding.verdict))
 
 
 def run(script):
