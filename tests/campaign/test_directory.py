@@ -36,6 +36,7 @@ def test_apis_and_their_patterns_choose_their_operations(keys):
     assert chosen(keys, "Demo.Tanh, demo.*sum, exp") == ["tanh", "cumsum", "sum", "exp"]
     # The records of `stateful` name their APIs, so no library is installed for these.
     assert chosen(keys | {"only_libraries": "torch,jax"}, ["torch.optim.Adagrad", "optax.lion"]) == ["adagrad", "lion"]
+    assert chosen(keys | {"only_libraries": "paddle"}, ["PaddlePaddle.optimizer.Adagrad"]) == ["adagrad"]
 
 
 @pytest.mark.parametrize(

@@ -149,8 +149,7 @@ def _programs(library: str, settings: Settings) -> Iterator[tuple[str, Work]]:
 
 
 def _stateful(library: str, settings: Settings) -> Work:
-    declared, budget = settings.libraries[library], settings.stateful
-    module = declared.module or declared.like or library
+    module, budget = settings.module_of(library), settings.stateful
     counts = {record: len(members_of(record, module)) for record in select_stateful(settings.only_operations)}
     inputs = sum(
         count * (budget.samplings if isinstance(each, Sampler) else budget.sequences) for each, count in counts.items()

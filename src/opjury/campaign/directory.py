@@ -82,6 +82,11 @@ def _listed(library: str, apis: list[Api]) -> Iterator[ListedApi]:
         yield ListedApi(library, api.names, own, "" if own else why_no_candidate(api) or _NO_OPERATION)
 
 
+def _top_modules(module: str) -> set[str]:
+    """Name what a library's APIs may start with: its module, or a package beside it, as Optax is beside JAX."""
+    return {module, *(each.partition(".")[0] for each in NAMESPACES.get(module, ()))}
+
+
 class Directory:
     """The APIs of the libraries that the settings select. A library is imported once, and what it has is then kept in
     the cache. Close the `pool` afterwards."""
@@ -92,10 +97,6 @@ class Directory:
         self.pool = Pool([], settings.limits)
         self.discovery: Callable[[str], Discovery] = cache(self._discover)
         self.apis: Callable[[str], list[ListedApi]] = cache(self._apis)
-
-    def _module_of(self, library: str) -> str:
-        declared = self._settings.libraries[library]
-        return declared.module or declared.like or library
 
     def _kept(self, library: str) -> Path:
         environment, code = self.environment(library), code_digest(STAGES["discover"].function)
@@ -119,7 +120,7 @@ class Directory:
 
     def stateful_apis(self, library: str) -> list[ListedApi]:
         """List the APIs that the `stateful` target's records name. This needs no library."""
-        records, module = stateful_records().values(), self._module_of(library)
+        records, module = stateful_records().values(), self._settings.module_of(library)
         return [ListedApi(library, (api.api,), (each.name,)) for each in records for api in members_of(each, module)]
 
     def _apis(self, library: str) -> list[ListedApi]:
@@ -131,13 +132,7 @@ class Directory:
     def libraries_of(self, word: str) -> list[str]:
         """List the libraries in which an API's name or pattern may match."""
         starts = {each.partition(".")[0] for each in in_full(word.lower())}
-        tops = {
-            name: {
-                self._module_of(name),
-                *(each.partition(".")[0] for each in NAMESPACES.get(self._module_of(name), ())),
-            }
-            for name in self._settings.selected
-        }
+        tops = {name: _top_modules(self._settings.module_of(name)) for name in self._settings.selected}
         found = [name for name, own in tops.items() if any(fnmatchcase(x, start) for x in own for start in starts)]
         if not found:
             raise unknown("library", min(starts), {each for own in tops.values() for each in own})
@@ -145,7 +140,7 @@ class Directory:
 
     def by_name_alone(self, library: str, word: str) -> list[ListedApi]:
         """Say what an API would be tested as, for a library that is not installed."""
-        names = [each for each in in_full(word) if each.startswith(f"{self._module_of(library)}.")]
+        names = [each for each in in_full(word) if each.startswith(f"{self._settings.module_of(library)}.")]
         entries = ({"form": "function", "signatures": [], "names": [each, each.removesuffix("Loss")]} for each in names)
         guessed = _listed(library, [describe_api(library, each) for each in entries])
         return matching_apis(word, self.stateful_apis(library)) or [x._replace(names=x.names[:1]) for x in guessed]
@@ -154,7 +149,7 @@ class Directory:
         module, declared = name.lower().rpartition(".")[0], self._settings.libraries[library]
         if any(fnmatchcase(module, each.lower()) for each in declared.namespaces):
             return f"{library} {self.discovery(library).version} has no such callable"
-        if module in map(str.lower, NAMESPACES.get(self._module_of(library), ())):
+        if module in map(str.lower, NAMESPACES.get(self._settings.module_of(library), ())):
             return f"if {library} has it, {why_untested(name) or 'it is a base class or a helper'}"
         return f"its module is not among `libraries.{library}.namespaces`"
 

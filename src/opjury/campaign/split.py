@@ -77,7 +77,7 @@ class Split:
 
     def job_seconds(self, work: Work, parts: int) -> int:
         """Estimate one of the jobs that share some work."""
-        return math.ceil(self._start_seconds(work) + work.seconds / (1 if work.is_timed else min(parts, work.pieces)))
+        return math.ceil(self._start_seconds(work) + work.seconds / min(parts, work.pieces))
 
     @property
     def longest_seconds(self) -> int:

@@ -208,6 +208,10 @@ class Settings(Section):
         only = self.only_libraries or usual - self.left_out.keys()
         return {name: library for name, library in self.libraries.items() if name in only}
 
+    def module_of(self, library: str) -> str:
+        """Name what a library is imported as."""
+        return self.libraries[library].module or self.libraries[library].like or library
+
     def _value_for(self, exceptions: Mapping[str, T], library: str, usual: T) -> T:
         """Return the library's entry in `exceptions`, or else that of the library it is `like`, or else `usual`."""
         return exceptions.get(library, exceptions.get(self.libraries[library].like or library, usual))

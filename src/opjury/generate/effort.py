@@ -19,8 +19,8 @@ _FORMULA_SIGNATURES = 12
 # Where each signature is compiled, an elementwise API needs one for each dtype. Any other gets this share of the limit.
 _COMPILED_SHARE = 3 / 4
 # An API that enters this many Python functions in a call is composed of many operations, which have sweeps of their
-# own. The lower number is for a library that compiles each of those. Such APIs are a fifth of all, and took half the
-# time. They get a share of their signatures.
+# own. The lower number is for a library that compiles each of those. Such an API is slow, and gets a
+# share of its signatures.
 _COMPOSED_FROM, _COMPILED_COMPOSED_FROM = 1800, 750
 _COMPOSED_SHARE = 2 / 3
 # An API gets one pair of parameters and one edge for this many signatures, but no fewer than two.

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from opjury.catalog.roles import role_of
+from opjury.config.fields import library_name
 
 _BACKEND_SUFFIX = re.compile(r"(_v\d+|_eager_fallback|_ext)+$")
 # Names of functions whose result is random or uninitialised.
@@ -53,7 +54,6 @@ ABBREVIATIONS = {
     "tnp": ["tensorflow.experimental.numpy"],
     "jnp": ["jax.numpy"],
     "lax": ["jax.lax"],
-    "pytorch": ["torch"],
     "jsp": ["jax.scipy"],
     "np": ["numpy"],
     "F": ["torch.nn.functional", "paddle.nn.functional", "mindspore.mint.nn.functional", "chainer.functions"],
@@ -124,7 +124,8 @@ def in_full(typed: str) -> list[str]:
         if typed.lower().startswith(f"{short.lower()}.")
         for whole in meanings
     )
-    return list(found) or [typed]
+    first, dot, rest = typed.partition(".")
+    return list(found) or [f"{library_name(first)}{dot}{rest}"]
 
 
 def normalise(name: str) -> str:

@@ -41,7 +41,7 @@ class _Definition(NamedTuple):
 
 
 def _definitions_in(file: str, source: str) -> Iterator[_Definition]:
-    """Cut a file into definitions. Python's parser would take twenty times as long."""
+    """Cut a file into definitions. Every run does this for all of a library, and a pattern is quicker than parsing."""
     enclosing: list[tuple[int, str]] = []  # each with its indentation
     names: tuple[str, ...] = ()
     start = 0

@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
+from opjury.campaign.gathering.accounting import cost_lines, reached_lines
 from opjury.campaign.gathering.branch import Branch, library_entry, seeded_modules
-from opjury.campaign.gathering.effort import cost_lines, reached_lines
 from opjury.campaign.jobs.job import Job
 from opjury.generate.crashes.fuzzing import minimum_for
 from opjury.generate.crashes.seeds import Harvest, Target, load_crashing_calls

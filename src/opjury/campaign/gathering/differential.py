@@ -11,9 +11,9 @@ from typing import Any
 
 import pandas as pd
 
+from opjury.campaign.gathering.accounting import cost_lines, reached_lines
 from opjury.campaign.gathering.branch import Branch, library_entry, seeded_modules
 from opjury.campaign.gathering.coverage import coverage_lines
-from opjury.campaign.gathering.effort import cost_lines, reached_lines
 from opjury.campaign.gathering.parameters import ParameterCoverage
 from opjury.campaign.gathering.porting import porting_notes
 from opjury.campaign.jobs.job import Job

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from opjury.campaign.gathering.accounting import cost_lines, reached_lines
 from opjury.campaign.gathering.branch import Branch, library_entry
-from opjury.campaign.gathering.effort import cost_lines, reached_lines
 from opjury.campaign.jobs.job import Job
 from opjury.store.archive import read_documents
 from opjury.store.triaged import Triaged

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
+from opjury.campaign.gathering.accounting import cost_lines, reached_lines
 from opjury.campaign.gathering.branch import Branch, library_entry
-from opjury.campaign.gathering.effort import cost_lines, reached_lines
 from opjury.campaign.jobs.job import Job
 from opjury.catalog.stateful import select_stateful
 from opjury.catalog.stateful.scope import NAMESPACES

@@ -7,6 +7,7 @@ from pathlib import Path
 from more_itertools import map_reduce
 
 from opjury.campaign.gathering import crashes, differential, programs, stateful
+from opjury.campaign.gathering.accounting import TRIAGED
 from opjury.campaign.gathering.branch import Branch, library_entry
 from opjury.campaign.jobs.job import Job
 from opjury.campaign.stages import gathering_stage, settings_of_target, stage_settings
@@ -26,7 +27,6 @@ _BRANCHES: Mapping[str, Callable[[Job], Branch]] = {
     "programs": programs.branch_of,
     "stateful": stateful.branch_of,
 }
-_TRIAGED = ("triage", "crashes", "shrunk-programs", "stateful")
 
 
 def _files_of(units: Iterable[WorkUnit], parent: Path) -> list[Path]:
@@ -39,8 +39,8 @@ def gather_units(target: str, units: Sequence[WorkUnit], job: Job, settings: Set
     files = [path for path in job.files("discovery") if path.parent.name in libraries] + _files_of(units, parent)
     own = stage_settings(gathering_stage(target), settings)
     if target == "crashes":
-        firsts = {each.library: each for each in units}
-        files += [seeds_folder(firsts[name], parent) / SEEDS for name in libraries]
+        one_of_each = {each.library: each for each in units}
+        files += [seeds_folder(one_of_each[name], parent) / SEEDS for name in libraries]
     if target == "differential":
         validations = [Validation.model_validate_json(x.read_bytes()) for x in files if x.stem == "validation"]
         files.append(parent.with_name("matching.json"))
@@ -53,7 +53,7 @@ def _line_now(unit: WorkUnit, before: Reached, folder: TimedFolder) -> Reached:
     files, is_begun = _files_of([unit], folder.units), (folder.claims / unit.folder(folder.units).name).exists()
     line = before.model_copy(update={"is_tested": bool(files), "times": before.times + is_begun})
     if files:
-        triaged = Triaged.read(each for each in files if each.name.startswith(_TRIAGED))
+        triaged = Triaged.read(each for each in files if each.name.startswith(TRIAGED))
         line.failing = sorted({*programs.failing_in(files), *crashes.failing_in(files)})
         line.findings = sorted({each.finding.id for each in triaged.published})
     return line
@@ -78,7 +78,8 @@ class _Replayed:
 
 def _carried_over(stored: Stored, replayed: _Replayed, settled: set[str]) -> list[Published]:
     """List the stored findings that hold for the present builds, but for those that a unit has `settled` anew."""
-    showing = [each for each in stored.to_replay if each.finding.id in replayed.ran - replayed.gone]
+    still_failing = replayed.ran - replayed.gone
+    showing = [each for each in stored.to_replay if each.finding.id in still_failing]
     return [each for each in (*stored.kept, *showing) if settled.isdisjoint(each.finding.ids)]
 
 
@@ -88,8 +89,8 @@ def _share(lines: Sequence[Reached]) -> Share:
 
 def _remove_outdated(agenda: Agenda, parent: Path) -> None:
     """Remove what this run's targets and libraries have left with other builds or settings."""
-    for group in {each.group(parent) for each in (*agenda.units, *agenda.replays)}:
-        for other in set(parent.glob(f"{group.name.rpartition('-')[0]}-*")) - {group}:
+    for current in {each.shared_folder(parent) for each in (*agenda.units, *agenda.replays)}:
+        for other in set(parent.glob(f"{current.name.rpartition('-')[0]}-*")) - {current}:
             shutil.rmtree(other)
 
 
@@ -126,7 +127,8 @@ def gather(job: Job) -> None:
     listed = sorted([*lines, *agenda.other_lines], key=lambda each: each.place)
     carried = _carried_over(stored, replayed, found | retested)
     own = Branch(entries, {"reach": reach.model_dump()}, {"reached": [each.model_dump() for each in listed]}, carried)
-    waiting = [each for each in stored.to_replay if each.finding.id not in replayed.ran | found | retested]
+    decided = replayed.ran | found | retested
+    waiting = [each for each in stored.to_replay if each.finding.id not in decided]
     with writing(job.work.with_name(UNREPLAYED)) as archive:
         save_stored(archive, Stored([], [*waiting, *stored.aside], []))
     own.save(job.output, job.settings.given)

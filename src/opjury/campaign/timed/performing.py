@@ -116,4 +116,4 @@ class Performer:
 
 def seeds_folder(unit: WorkUnit, parent: Path) -> Path:
     """Name the folder of the seeds that a library's units of mutants share."""
-    return unit.group(parent) / "seeds" / unit.library
+    return unit.shared_folder(parent) / "seeds" / unit.library

@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from opjury.campaign.costs import StageKey, estimate
@@ -46,10 +47,11 @@ def _until(deadline: float) -> Iterator[None]:
 
 class _Spender:
     def __init__(self, runner: Runner, settings: Settings, folder: TimedFolder, deadline: float) -> None:
-        self._runner, self._settings, self._folder = runner, settings, folder
+        self._runner, self._folder = runner, folder
         self._performer = Performer(runner, settings, folder.work, folder.units)
         self._start, self._deadline = time.time(), deadline
         self._may_harvest = True
+        self._estimates, self._has_seeds = estimate(settings), cache(self._performer.has_seeds)
 
     @property
     def _spent_share(self) -> float:
@@ -71,11 +73,13 @@ class _Spender:
         """Tell whether a unit of mutants has its seeds, or may gather them. That takes a minute or more, so a job does
         it for one library at most, and only with twice the time left."""
         shared = seeds_folder(unit, self._folder.units)
-        if (shared / SEEDS).exists() or self._performer.has_seeds(unit.library):
+        if (shared / SEEDS).exists() or self._has_seeds(unit.library):
             return True
-        seconds = estimate(self._settings)[StageKey("harvest", unit.library)].seconds
+        seconds = self._estimates[StageKey("harvest", unit.library)].seconds
         gathers = (
-            self._may_harvest and time.time() + 2 * seconds < self._deadline and self._claim(unit.group(Path()).name)
+            self._may_harvest
+            and time.time() + 2 * seconds < self._deadline
+            and self._claim(unit.shared_folder(Path()).name)
         )
         self._may_harvest &= not gathers
         return gathers

@@ -40,13 +40,13 @@ class WorkUnit(BaseModel):
         """What tells it from the other units, on any build."""
         return self.target, self.library, self.name
 
-    def group(self, parent: Path) -> Path:
+    def shared_folder(self, parent: Path) -> Path:
         """Name the folder that it shares with the units of its target, library and key."""
         return parent / f"{self.target}-{self.library}-{self.key}"
 
     def folder(self, parent: Path) -> Path:
         """Name the folder of its results, which exists only once it is done."""
-        return self.group(parent) / digest_of(self.key, self.place, self.part)
+        return self.shared_folder(parent) / digest_of(self.key, self.place, self.part)
 
 
 def _operations(settings: Settings, libraries: Mapping[str, Discovery], also: Collection[str]) -> Iterator[WorkUnit]:

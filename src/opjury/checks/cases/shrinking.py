@@ -180,7 +180,7 @@ class CaseShrinking(Shrinking[CaseObservation]):
         seconds = _SLOW_SECONDS if input.structure.signature in self._signatures else None
         self._signatures.add(input.structure.signature)
         seen = best.check.observe(input, precise=False, seconds=seconds)
-        # Most proposals pass, and on a special function mpmath may take a thousand times as long as the call.
+        # Most proposals pass, and on a special function mpmath may take far longer than the call.
         if seen and input.size <= _CONFIRM_UP_TO and input.structure.operation.exact:
             seen = best.check.observe(input, seconds=seconds)
         if seen is None or (best.failure.verdict == "wrong" and seen.failure.verdict != "wrong"):

@@ -11,6 +11,8 @@ from opjury.campaign.jobs.job import Job
 from opjury.store.archive import reading
 from opjury.store.reached import EVERYTHING, Reached
 
+# How the names of the files that hold findings start.
+TRIAGED = ("triage", "self-check", "crashes", "replay", "devices", "shrunk-programs", "stateful")
 # The kind of work that a job's file belongs to, by how its name starts. Any other is named for its check.
 _WORK = {
     "record": "matching",
@@ -44,7 +46,7 @@ def cost_lines(job: Job) -> list[dict[str, Any]]:
         for path in paths:
             with reading(path) as archive:
                 seconds += archive.seconds
-                if re.match("triage|self-check|crashes|replay|devices|shrunk|stateful", path.name):
+                if path.name.startswith(TRIAGED):
                     ids |= {finding["id"] for name in archive for finding, *_ in archive[name]["published"]}
         lines.append({"work": work, "library": library, "seconds": round(seconds, 1), "findings": sorted(ids)})
     return [each for each in lines if each["seconds"] or each["findings"]]
