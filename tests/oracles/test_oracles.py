@@ -2,6 +2,7 @@ import ml_dtypes
 import mpmath
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.special
 
 from opjury.catalog import named
@@ -209,11 +210,26 @@ def test_self_consistency_needs_no_reference():
     assert (found.verdict, found.symptom, found.element) == ("wrong", "inconsistent", 1)
 
 
-def test_a_reference_that_may_have_overflowed_in_float64_decides_nothing():
-    """The solution is finite, but LAPACK's steps towards it are not."""
-    spec = AccuracySpec(name="solve", reference=np.linalg.solve, accuracy="normwise")
-    system = {"x": np.array([[1.0, 1], [-1, 1]]), "y": np.full((2, 1), 1e308)}
+@pytest.mark.parametrize(
+    ("reference", "operands"),
+    [
+        (np.linalg.solve, {"x": [[1.0, 1], [-1, 1]], "y": [[1e308], [1e308]]}),
+        (lambda x, y: scipy.linalg.cho_solve((x, False), y), {"x": [[1, -1e-12], [0, 7e-155]], "y": np.eye(2)}),
+        (lambda x: np.linalg.matrix_power(x, 256), {"x": [[16.0, 1], [0, 4]]}),
+    ],
+    ids=["large", "tiny", "ordinary"],
+)
+def test_a_reference_that_may_have_overflowed_in_float64_decides_nothing(reference, operands):
+    """Each result has an element that fits float64, but that the reference's steps may not reach."""
+
+    def in_float64(*arrays):
+        if any(each.dtype != "float64" for each in arrays):
+            raise TypeError("LAPACK has no long double")
+        return reference(*arrays)
+
+    spec = AccuracySpec(name="solve", reference=in_float64, accuracy="normwise")
+    arrays = {name: np.array(each, "float64") for name, each in operands.items()}
     with np.errstate(all="ignore"):
-        expectation = Expectation(spec, Inputs(system, "float64", ("x", "y")))
+        expectation = Expectation(spec, Inputs(arrays, "float64", tuple(arrays)))
         assert np.isinf(expectation.values[0]).any()
         assert expectation.undecided(0).all()

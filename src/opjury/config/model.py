@@ -82,6 +82,10 @@ class LibrarySettings(Section):
     cuda: CudaBuild | None = None
     """What `device=cuda` installs. A library without this key stays on the CPU."""
 
+    def imported_as(self, name: str) -> str:
+        """Return the module of the library whose entry has this name."""
+        return self.module or self.like or name
+
     @property
     def distribution(self) -> str:
         """Name the distribution to install: the wheel's, or `package` without its extras."""
@@ -210,7 +214,7 @@ class Settings(Section):
 
     def module_of(self, library: str) -> str:
         """Name what a library is imported as."""
-        return self.libraries[library].module or self.libraries[library].like or library
+        return self.libraries[library].imported_as(library)
 
     def _value_for(self, exceptions: Mapping[str, T], library: str, usual: T) -> T:
         """Return the library's entry in `exceptions`, or else that of the library it is `like`, or else `usual`."""

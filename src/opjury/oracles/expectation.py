@@ -40,6 +40,7 @@ _LONG = 2048  # elements from which a result is first compared with `bounds`
 _POLE_STEP = 1e-9  # the relative step at which `near_finite` looks beside an input
 # Below this, floats are so coarse that any input is treated as a negative integer, where gamma and others have poles.
 _INTEGERS_BELOW = -(2.0**22)
+_HUGE = np.float64(1e100)  # a few multiplications away from the end of float64
 _FLOAT32_EPS = dtypes.precision("float32").eps
 # What a reference raises on an input with no answer, such as the maximum of nothing or a singular system.
 _NO_ANSWER = (ArithmeticError, ValueError, IndexError)
@@ -204,6 +205,16 @@ class Expectation:
     def _finite_input(self) -> Any:
         return ~self.touches(lambda x: ~np.isfinite(x))
 
+    def _may_have_overflowed(self, expected: np.ndarray) -> bool:
+        """Tell whether an infinity may come from a step of a reference in float64, which then spoils other elements.
+        A step overflows on large operands, on dividing by tiny ones, or on growing from ordinary ones."""
+        if self.has_extra_precision or self.spec.elementwise or not np.isinf(expected).any():
+            return False
+        if self.trigger in ("infinity", "nan", "large"):
+            return self.trigger == "large"
+        has_tiny_operand = np.any(self.touches(lambda x: (x != 0) & (np.abs(x) < 1 / _HUGE)))
+        return bool(has_tiny_operand or largest_finite(expected) > _HUGE)
+
     @remembered
     def undecided(self, output: int) -> Any:
         """Find the elements for which neither mathematics nor a standard says what the answer is."""
@@ -216,8 +227,8 @@ class Expectation:
             only_copies = spec.accuracy == "exact" and spec.nonfinite == "specified" and not spec.elementwise
             # Complex arithmetic on NaN and infinity is C99 Annex G, which is optional and which no library claims.
             return mask if only_copies else mask | ~self._finite_input | ~np.isfinite(expected)
-        if not (self.has_extra_precision or spec.elementwise) and self.trigger == "large" and np.isinf(expected).any():
-            return np.True_  # the reference has no wider range than the input, so it may have overflowed on the way
+        if self._may_have_overflowed(expected):
+            return np.True_
         if spec.nonfinite == "specified":
             return mask
         if spec.nonfinite == "unspecified":

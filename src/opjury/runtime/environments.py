@@ -55,7 +55,7 @@ class Environment(BaseModel):
     @property
     def module(self) -> str:
         """What the library is imported as."""
-        return self.settings.module or self.original
+        return self.settings.imported_as(self.name)
 
     def credentials(self) -> dict[str, str]:
         """Return the real values of the library's masked variables, as far as this process has them."""
@@ -116,7 +116,7 @@ def plan_environment(
     device = device if library.cuda else "cpu"
     if library.cuda and device == "cuda":
         library = library.model_copy(update=library.cuda.model_dump(exclude_none=True))
-    build = fingerprint(library.module or library.like or name, library)
+    build = fingerprint(library.imported_as(name), library)
     plan = Environment(name=name, settings=library, cache=cache, requirements=[], build=build, device=device)
     if library.python is not None:
         return plan

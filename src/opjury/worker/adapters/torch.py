@@ -7,6 +7,7 @@ operator library, and a schema is the declaration of one overload of an operator
 
 from __future__ import annotations
 
+import hashlib
 import importlib
 import os
 import re
@@ -15,7 +16,9 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from opjury.calls.printing import Dialect
 from opjury.worker.encoding import Invocation
@@ -124,12 +127,29 @@ def synchronise() -> None:
     sys.modules["torch"].cuda.synchronize()
 
 
+def _pick_vector_instructions() -> None:
+    """Let Inductor choose its vector instructions. It tries each set in a new interpreter that imports torch, which
+    takes twenty seconds in all. So the compile cache keeps a mark for each trial that this C++ compiler has passed."""
+    module = importlib.import_module("torch._inductor.cpu_vec_isa")
+    trial = module.VecISA.check_build
+
+    def remembered(instructions: Any, code: str) -> bool:
+        key = module._get_isa_dry_compile_fingerprint(instructions.build_arch_flags()) + code
+        mark = Path(os.environ["OPJURY_COMPILE_CACHE"], f"passed-{hashlib.sha256(key.encode()).hexdigest()}")
+        if not mark.exists() and trial(instructions, code):
+            mark.touch()
+        return mark.exists()
+
+    with mock.patch.object(module.VecISA, "check_build", remembered):
+        module.pick_vec_isa()
+
+
 def warm_compiler() -> None:
-    """Make Inductor probe the processor and hash its own source now, which would take ten seconds in each child."""
+    """Make Inductor probe the processor and hash its own source now, and not again in each child."""
     after_fork()
     importlib.import_module("torch._inductor.compile_fx")
-    importlib.import_module("torch._inductor.cpu_vec_isa").pick_vec_isa()
     importlib.import_module("torch._inductor.codecache").torch_key()
+    _pick_vector_instructions()
 
 
 def schemas(target: Any) -> list[Signature]:
