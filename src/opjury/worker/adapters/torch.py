@@ -11,6 +11,7 @@ import hashlib
 import importlib
 import os
 import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -144,9 +145,18 @@ def _pick_vector_instructions() -> None:
         module.pick_vec_isa()
 
 
+def _link_with_gold() -> None:
+    """Have g++ link with gold, if that is installed. GNU ld spends half of a small kernel's compile time on reading
+    torch's symbols, and gold a fifth. g++ looks for `ld` in COMPILER_PATH first."""
+    if gold := shutil.which("ld.gold"):
+        os.environ["COMPILER_PATH"] = tempfile.mkdtemp(prefix="linker-")
+        Path(os.environ["COMPILER_PATH"], "ld").symlink_to(gold)
+
+
 def warm_compiler() -> None:
     """Make Inductor probe the processor and hash its own source now, and not again in each child."""
     after_fork()
+    _link_with_gold()
     importlib.import_module("torch._inductor.compile_fx")
     importlib.import_module("torch._inductor.codecache").torch_key()
     _pick_vector_instructions()
