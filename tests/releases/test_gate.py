@@ -12,6 +12,8 @@ from planted import ADAPTER, CLEAN, Project, build_wheel, jobs_of, read_lines, s
 from samples import finding
 
 from opjury.cli import gating, main
+from opjury.releases.baseline import Baseline, Severity
+from opjury.store.findings import Extent
 
 GOOD = """
 def sqrt(x): return _real(np.sqrt, x)
@@ -274,3 +276,12 @@ def test_a_run_that_snakemake_refuses_does_not_pass_the_gate(good, tmp_path):
     shutil.rmtree(tmp_path / "dist")
     assert "there is no file dist" in snakemake(tmp_path, "--configfile", "opjury.yaml").stdout
     project("gate", status=3)
+
+
+def test_a_baseline_holds_an_error_that_is_past_the_largest_float(tmp_path):
+    extent = {"heaviside": Extent(elements=1, worst_error=float("1.8e308"))}
+    severity = Severity(
+        id="c4d284fa287d", verdict="wrong", scope="public", apis=[], dtypes=[], inputs="", extent=extent
+    )
+    Baseline(severities={severity.id: severity}).write(tmp_path / "baseline.jsonl")
+    assert Baseline.read(tmp_path / "baseline.jsonl").severities == {severity.id: severity}

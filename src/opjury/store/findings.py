@@ -1,9 +1,11 @@
 """A finding, as a line of findings.jsonl."""
 
+import sys
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, model_validator
+from pydantic import AfterValidator, BaseModel, model_validator
 
 from opjury.calls.text import map_text, printable
 
@@ -43,7 +45,8 @@ class Extent(BaseModel):
     dtypes: list[str] = []
     triggers: list[str] = []
     elements: int = 0
-    worst_error: float = 0  # relative
+    # Relative, and at most the largest float, since JSON has no infinity.
+    worst_error: Annotated[float, AfterValidator(partial(min, sys.float_info.max))] = 0
 
     def __or__(self, other: "Extent") -> "Extent":
         return Extent(
