@@ -39,10 +39,10 @@ class Work(NamedTuple):
 
 
 class _Costs(NamedTuple):
-    """One library's CPU seconds on an AMD EPYC, for the whole catalog. docs/scale.md has the method."""
+    """One library's CPU seconds on an AMD EPYC, for the whole catalog. docs/figures.md describes the run."""
 
     record: float
-    sweep: float  # at 24 signatures
+    sweep: float  # at `_FULL_SIGNATURES`
     value_triage: float
     forms: float
     gradient: float  # for each signature
@@ -58,22 +58,22 @@ class _Costs(NamedTuple):
 
 # fmt: off
 _COSTS = {
-    "torch":      _Costs( 13,   90,  55,  40,  24,  30, 235, 170, 180,  95, 110, 0.6, 3700),
-    "tensorflow": _Costs(  9,  130, 105,  40,  35,  50,  50,  40, 130, 200, 180, 1.6, 3150),
-    "keras":      _Costs( 16,  390, 130,  30,  62,  30,  40,  15,  85,  65,  45, 3.0,  970),
-    "jax":        _Costs(190, 1750, 495, 220, 310, 145,  55,   1, 140, 160,   3,  27,  810),
-    "paddle":     _Costs(  9,  105, 205,  20,  12,  45,   7,   1,  20,  35, 120, 1.0, 1590),
-    "mindspore":  _Costs( 33,  815, 465, 120,  67,  85,  15,   1, 190, 145,  55, 1.6, 2160),
-    "chainer":    _Costs(  4,   45,  10,  10,   9,  11,   1,   0,  10,  10,   1, 0.7,  260),
+    "torch":      _Costs( 11,   70,  40,  40,  18,  25, 210, 200,  70,  75,  45, 0.4, 3700),
+    "tensorflow": _Costs(  9,  105,  70,  40,  31,  55,  36,  45, 100, 165, 105, 1.0, 3100),
+    "keras":      _Costs( 13,  195,  90,  25,  37,  20,  20,  12,  60,  45,  12, 2.6,  950),
+    "jax":        _Costs(135,  810, 295, 145, 145,  80,  34,   1,  95, 115,   3,  25,  820),
+    "paddle":     _Costs(  7,   90, 150,  25,  13,  50,   7,   1,  16,  30,  50, 0.9, 1570),
+    "mindspore":  _Costs( 24,  380, 365,  65,  43,  90,   9,   1,  65, 110,  25, 1.5, 2140),
+    "chainer":    _Costs(  3,   22,   9,   5,   5,   6,   1,   0,   5,   7,   1, 0.7,  260),
 }
 # fmt: on
 # CPU seconds for each program: to screen it, and to triage what fails.
 _PROGRAMS = {
-    "torch": (2.4, 1.2),
-    "tensorflow": (0.43, 0.03),
+    "torch": (2.7, 1.2),
+    "tensorflow": (0.38, 0.03),
     "keras": (0.5, 0.03),
     "jax": (1.2, 0.07),
-    "paddle": (0.15, 0.15),
+    "paddle": (0.13, 0.25),
     "mindspore": (0.6, 0.02),
     "chainer": (0, 0),
 }
@@ -88,10 +88,10 @@ _STATEFUL = {
     "chainer": 0.007,
 }
 _KINDS_OF_FAILURE = 3  # into which a library's failing programs usually fall, each for one job
-_FULL_SIGNATURES, _FULL_VALUES = 24, 8192  # the settings of `sweeps` that the costs were measured with
+_FULL_SIGNATURES, _FULL_VALUES = 18, 8192  # the settings of `sweeps` that the costs were measured with
 # CPU seconds of the stages that take all seven libraries together, for the whole catalog.
-_VALIDATION, _COMPARISON, _DISAGREEMENTS, _ANSWERS = 10, 280, 140, 200
-_SEARCH_PER_CASE = 325 / 32
+_VALIDATION, _COMPARISON, _DISAGREEMENTS, _ANSWERS = 10, 230, 110, 155
+_SEARCH_PER_CASE = 210 / 16
 _EXPERIMENT_PER_INPUT = 984 / (26 * 256 * 3)  # over all the settings
 _SCRIPT = 4  # seconds to run a finding's script, most of them to import the library
 _FINDINGS = 1700  # expected of all seven libraries and the whole catalog
