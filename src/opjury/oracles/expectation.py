@@ -210,8 +210,10 @@ class Expectation:
         A step overflows on large operands, on dividing by tiny ones, or on growing from ordinary ones."""
         if self.has_extra_precision or self.spec.elementwise or not np.isinf(expected).any():
             return False
-        if self.trigger in ("infinity", "nan", "large"):
-            return self.trigger == "large"
+        if self.trigger in ("infinity", "nan"):  # the input itself may explain the infinity
+            return False
+        if self.trigger == "large":
+            return True
         has_tiny_operand = np.any(self.touches(lambda x: (x != 0) & (np.abs(x) < 1 / _HUGE)))
         return bool(has_tiny_operand or largest_finite(expected) > _HUGE)
 
